@@ -1,0 +1,105 @@
+cmake_minimum_required(VERSION 3.25)
+project(assay VERSION 0.1.0 LANGUAGES CXX)
+
+option(ASSAY_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS ON) # For 128-bit integers in the standard library's traits.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(ASSAY_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Boost 1.74 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(spdlog REQUIRED)
+pkg_check_modules(MPFR REQUIRED IMPORTED_TARGET mpfr gmp)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+
+# One library a folder. USES lists the folders that it may include; tests/layers holds it to that.
+function(assay_folder folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h ${folder}/*.inc)
+  add_library(assay_${name} STATIC ${sources})
+  target_include_directories(assay_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  list(TRANSFORM arg_USES PREPEND assay_)
+  target_link_libraries(assay_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  set_property(GLOBAL APPEND PROPERTY assay_sources ${sources})
+endfunction()
+
+assay_folder(support LINKS OpenMP::OpenMP_CXX PkgConfig::SODIUM spdlog::spdlog)
+assay_folder(domains USES support)
+assay_folder(graph USES domains)
+assay_folder(contracts USES domains)
+assay_folder(oracle USES graph contracts LINKS Boost::headers PkgConfig::MPFR)
+assay_folder(kernel USES contracts)
+assay_folder(planner USES graph kernel)
+assay_folder(formats USES graph contracts LINKS nlohmann_json::nlohmann_json)
+assay_folder(backends/cpu USES planner LINKS ${CMAKE_DL_LIBS})
+assay_folder(evidence USES contracts LINKS nlohmann_json::nlohmann_json)
+assay_folder(runtime USES cpu evidence formats oracle)
+assay_folder(validation USES runtime)
+assay_folder(api USES validation)
+target_include_directories(assay_api PUBLIC api/include)
+
+add_executable(assay_cli cli/main.cpp)
+set_target_properties(assay_cli PROPERTIES OUTPUT_NAME assay)
+target_link_libraries(assay_cli PRIVATE assay_api CLI11::CLI11)
+
+
+target_link_libraries(assay_support PUBLIC fmt::fmt)
+
+# The filter changes the rounding mode, so the compiler may not assume one.
+target_compile_options(assay_oracle PRIVATE -frounding-math -fno-math-errno)
+set_source_files_properties(oracle/panels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
+add_custom_command(
+  OUTPUT generated/prelude_text.inc
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/backends/cpu/prelude.inc
+          -DOUTPUT=generated/prelude_text.inc -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS backends/cpu/prelude.inc cmake/embed.cmake)
+target_sources(assay_cpu PRIVATE ${PROJECT_BINARY_DIR}/generated/prelude_text.inc)
+target_include_directories(assay_cpu PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
+# Cached evidence is keyed by a digest of these sources, so no change to them can leave it stale.
+get_property(sources GLOBAL PROPERTY assay_sources)
+list(JOIN sources "\n" listing)
+file(CONFIGURE OUTPUT sources.txt CONTENT "${listing}")
+add_custom_command(
+  OUTPUT source_digest.cpp
+  COMMAND ${CMAKE_COMMAND} -DLISTING=sources.txt -DOUTPUT=source_digest.cpp
+          -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
+  DEPENDS ${sources} ${PROJECT_BINARY_DIR}/sources.txt cmake/source_digest.cmake)
+target_sources(assay_support PRIVATE ${PROJECT_BINARY_DIR}/source_digest.cpp)
+
+# What is installed: the program, and a shared library that exports only api/include.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+add_library(assay SHARED $<TARGET_OBJECTS:assay_api>)
+add_library(assay::assay ALIAS assay)
+set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_libraries(assay PRIVATE assay_validation)
+target_compile_features(assay PUBLIC cxx_std_17)
+target_include_directories(assay PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>
+                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+write_basic_package_version_file(assayConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS assay_cli)
+install(TARGETS assay EXPORT assay)
+install(DIRECTORY api/include/ TYPE INCLUDE)
+install(EXPORT assay NAMESPACE assay:: FILE assayConfig.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)
+install(FILES ${PROJECT_BINARY_DIR}/assayConfigVersion.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)

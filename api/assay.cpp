@@ -1,0 +1,129 @@
+#include "assay/assay.h"
+
+#include <mutex>
+
+#include "api/job.h"
+#include "support/text.h"
+
+namespace assay::api {
+namespace {
+
+/// Callers see only the public kind of error.
+template <class Action>
+auto publicly(Action action) {
+  try {
+    return action();
+  } catch (const assay::Error& error) {
+    throw Error(error.what());
+  }
+}
+
+Specification parsed(const Graph& graph) { return parse_graph(graph.text(), graph.name()); }
+
+GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
+  GivenInputs given;
+  for (const auto& [name, array] : arrays) {
+    const auto type = type_named(array.type);
+    if (!type) fail("the array for '{}' has the unknown type '{}'", printable(name), printable(array.type));
+    if (array.shape.size() > most_axes || std::any_of(array.shape.begin(), array.shape.end(), [](int64_t extent) { return extent < 0; })) {
+      fail("the array for '{}' has the impossible shape {}", printable(name), extents_text(array.shape));
+    }
+    // Nothing writes to a tensor that it was given.
+    const Tensor tensor{*type, array.shape, dense_strides(array.shape), static_cast<std::byte*>(const_cast<void*>(array.data))};
+    if (tensor.count() > 0 && (array.data == nullptr || reinterpret_cast<uintptr_t>(array.data) % byte_size(*type) != 0)) {
+      fail("the array for '{}' has no data, or data that is not aligned for {}", printable(name), array.type);
+    }
+    give_input(given, graph, name, tensor, "its array");
+  }
+  return given;
+}
+
+}  // namespace
+
+Graph::Graph(std::string text, std::string name) : text_(std::move(text)), name_(std::move(name)) {}
+
+Graph Graph::load(const std::string& path) {
+  return publicly([&] { return Graph(read_graph(path).graph.source.text, path); });
+}
+
+void Graph::add(const std::string& statement) {
+  if (statement.find_first_of("\r\n#") != std::string::npos) {
+    throw Error(fmt::format("'{}' holds a line break or a #", printable(statement)));
+  }
+  if (!text_.empty() && !text_.ends_with('\n')) text_ += '\n';
+  text_ += statement + '\n';
+}
+
+std::string Graph::dim(const std::string& name, int64_t low, int64_t high) {
+  add(fmt::format("dim {} = {}..{}", name, low, high));
+  return name;
+}
+
+std::string Graph::input(const std::string& name, const std::string& type, const std::vector<std::string>& shape) {
+  add(fmt::format("input {}: {}[{}]", name, type, join(shape)));
+  return name;
+}
+
+std::string Graph::call(const std::string& operator_name, const std::vector<std::string>& operands,
+                        const std::map<std::string, std::string>& attributes) {
+  std::vector<std::string> arguments = operands;
+  for (const auto& [key, value] : attributes) arguments.push_back(fmt::format("{}={}", key, value));
+  std::string result = fmt::format("_{}_{}", operator_name, text_.size());
+  add(fmt::format("{} = {}({})", result, operator_name, join(arguments)));
+  return result;
+}
+
+void Graph::output(const std::string& name, const std::string& value, const std::string& type) {
+  if (name != value) add(fmt::format("{} = {}", name, value));
+  add(fmt::format("output {}{}{}", name, type.empty() ? "" : ": ", type));
+}
+
+struct Program::State {
+  State(const Graph& graph, const Options& options) : job(parsed(graph), options, {}) {}
+
+  Job job;
+  Report evidence;
+  std::mutex running;
+};
+
+Program::Program(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+const Report& Program::evidence() const { return state_->evidence; }
+
+Arrays Program::run(const Arrays& inputs) const {
+  return publicly([&] {
+    const std::lock_guard lock(state_->running);
+    const assay::Graph& graph = state_->job.executable().graph();
+    Arrays results;
+    size_t position = 0;
+    for (const Tensor& output : state_->job.run(given_from(graph, inputs))) {
+      const Tensor dense = output.is_dense() ? output : dense_copy(output);
+      results[graph.outputs[position++].name] = {std::string(name_of(dense.type)), dense.shape, dense.data, dense.owner};
+    }
+    return results;
+  });
+}
+
+Program compile(const Graph& graph, const Options& options) {
+  return Program(publicly([&] {
+    auto state = std::make_shared<Program::State>(graph, options);
+    state->job.record.command = "compile";
+    state->job.admit();
+    state->evidence = report_of(state->job.record);
+    if (!state->job.passes()) throw Error(state->evidence.text);
+    return state;
+  }));
+}
+
+Report check(const Graph& graph, const Options& options, const Arrays& inputs) {
+  return publicly([&] {
+    Specification specification = parsed(graph);
+    GivenInputs given = given_from(specification.graph, inputs);
+    Job job(std::move(specification), options, std::move(given));
+    job.record.command = "check";
+    job.check();
+    return report_of(job.record);
+  });
+}
+
+}  // namespace assay::api

@@ -1,0 +1,149 @@
+#include "api/commands.h"
+
+#include <charconv>
+#include <cstdio>
+#include <filesystem>
+
+#include "api/job.h"
+#include "formats/npy.h"
+#include "graph/operators.h"
+#include "runtime/standalone.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::pair<std::string, std::string> split_pair(const std::string& text, std::string_view form) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) fail("expected {}, but got '{}'", form, printable(text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+api::Options options_of(const Request& request) {
+  api::Options options = request.options;
+  for (const std::string& pair : request.dims) {
+    const auto [name, digits] = split_pair(pair, "--dim NAME=N");
+    int64_t value = 0;
+    const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (problem != std::errc() || end != digits.data() + digits.size()) fail("--dim {}: '{}' is not a whole number", printable(name), printable(digits));
+    if (options.dims.emplace(name, value).first->second != value) fail("--dim {} is given twice", printable(name));
+  }
+  // The oracle cannot be written out as source.
+  if (request.command == "emit") options.fallback = false;
+  return options;
+}
+
+GivenInputs inputs_of(const Request& request, const Graph& graph) {
+  GivenInputs given;
+  for (const std::string& pair : request.inputs) {
+    const auto [name, path] = split_pair(pair, "--input NAME=FILE");
+    give_input(given, graph, name, read_npy(path), path);
+  }
+  if (!request.weights.empty()) give_weights(given, graph, request.weights);
+  return given;
+}
+
+std::string new_file(Record& record, const Request& request, const std::string& name) {
+  make_directories(request.output_directory);
+  return record.files.emplace_back((fs::path(request.output_directory) / name).string());
+}
+
+void run(Job& job, const Request& request) {
+  std::vector<Tensor> outputs;
+  if (request.check_this_call) {
+    outputs = job.check();
+  } else {
+    job.admit();
+    if (job.passes()) outputs = job.run(job.given());
+    if (job.record.cases > 0) job.record.non_claims.emplace_back("this call's own elements were not compared; --check does that");
+  }
+  for (size_t position = 0; position < outputs.size() && job.passes(); ++position) {
+    write_npy(new_file(job.record, request, job.executable().graph().outputs[position].name + ".npy"), outputs[position]);
+  }
+}
+
+void emit(Job& job, const Request& request) {
+  if (!job.executable().backend) fail("the scalar backend has no source to emit");
+  job.check();
+  if (!job.passes()) return;
+  const std::string stem = fs::path(request.graph).stem().string();
+  const std::string source = new_file(job.record, request, stem + ".cpp");
+  const std::string evidence = new_file(job.record, request, stem + ".evidence.json");
+  job.record.non_claims.emplace_back("the emitted launch function, and the kernels under another compiler or other flags");
+  write_file(source, {standalone_source(job.executable())});
+  write_file(evidence, {to_json(job.record)});
+}
+
+void bench(Job& job) {
+  job.fix_dims(job.executable().typical);
+  job.admit();
+  if (job.passes()) job.record.median_seconds = job.time();
+}
+
+Record graph_command(const Request& request) {
+  const api::Options options = options_of(request);
+  Specification specification = read_graph(request.graph);
+  GivenInputs given = inputs_of(request, specification.graph);
+  Job job(std::move(specification), options, std::move(given), request.command == "run");
+  job.record.command = request.command;
+  if (request.command == "check") job.check();
+  if (request.command == "run") run(job, request);
+  if (request.command == "emit") emit(job, request);
+  if (request.command == "bench") bench(job);
+  if (request.command == "plan") job.record.non_claims.emplace_back("nothing was compiled or run");
+  return job.record;
+}
+
+void print(std::FILE* stream, const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
+    fail("cannot write to standard {}", stream == stdout ? "output" : "error");
+  }
+}
+
+/// Standard output holds the JSON alone, if it is asked for there.
+int deliver(const Request& request, Verdict verdict, const std::string& text, const std::string& json) {
+  const bool json_on_stdout = request.json_path == "-";
+  try {
+    print(json_on_stdout || verdict == Verdict::error ? stderr : stdout, text);
+    if (json_on_stdout) print(stdout, json);
+    if (!json_on_stdout && !request.json_path.empty()) write_file(request.json_path, {json});
+  } catch (const Error& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return exit_status(Verdict::error);
+  }
+  return exit_status(verdict);
+}
+
+int list_backends(const Request& request) {
+  const std::vector<BackendRecord> backends = survey_backends(Cache());
+  std::vector<std::string> operators;
+  for (const Operator& each : all_operators()) operators.push_back(each.name);
+  std::sort(operators.begin(), operators.end());
+  return deliver(request, Verdict::pass, to_text(backends, operators), to_json(backends, operators));
+}
+
+}  // namespace
+
+int execute(const Request& request) {
+  try {
+    if (request.command == "backends") return list_backends(request);
+    const Record record = graph_command(request);
+    return deliver(request, record.verdict, to_text(record), to_json(record));
+  } catch (const std::bad_alloc&) {
+    return refuse(request, "out of memory");
+  } catch (const std::exception& error) {
+    return refuse(request, error.what());
+  }
+}
+
+int refuse(const Request& request, const std::string& cause) {
+  const Record record{Verdict::error, request.command, cause};
+  return deliver(request, record.verdict, to_text(record), to_json(record));
+}
+
+std::string version_text() { return fmt::format("assay {}", version()); }
+
+}  // namespace assay

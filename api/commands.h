@@ -1,0 +1,32 @@
+// The commands, as the command line calls them. This header is not installed.
+// A command never throws: bad input is a report whose verdict is `error`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "assay/assay.h"
+
+namespace assay {
+
+struct Request {
+  std::string command;
+  std::string graph;
+  api::Options options;
+  std::vector<std::string> dims;    ///< NAME=N
+  std::vector<std::string> inputs;  ///< NAME=FILE
+  std::string weights;
+  std::string output_directory;
+  std::string json_path;
+  bool check_this_call = false;
+};
+
+/// Runs the command, prints its report and writes its JSON. Returns the exit status.
+int execute(const Request& request);
+
+/// Reports a mistake in the command line itself, in the same ways.
+int refuse(const Request& request, const std::string& cause);
+
+std::string version_text();
+
+}  // namespace assay

@@ -1,0 +1,55 @@
+// One graph on its way from a specification to a checked program, with its evidence so far.
+// The commands and the public API are both written in terms of it. It is not installed.
+#pragma once
+
+#include <memory>
+
+#include "assay/assay.h"
+#include "validation/check.h"
+
+namespace assay {
+
+class Job {
+ public:
+  /// Plans and proves. With `one_size`, every input must be given and settles the sizes.
+  Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size = false);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() = default;
+
+  Record record;
+
+  [[nodiscard]] const Executable& executable() const { return executable_; }
+  [[nodiscard]] const GivenInputs& given() const { return checking_.inputs; }
+  [[nodiscard]] bool passes() const { return record.verdict == Verdict::pass; }
+
+  /// Checks on the given inputs, and on designed ones for the rest. Returns the outputs, if every
+  /// input was given.
+  std::vector<Tensor> check();
+  /// Checks as a program must be before its first use, or finds that evidence in the cache.
+  void admit();
+  /// From here on, the only sizes that the job checks and runs.
+  void fix_dims(const DimValues& dims);
+
+  /// These need an admitted program.
+  std::vector<Tensor> run(const GivenInputs& inputs);
+  /// The median seconds of a warm run, on the given inputs and typical ones for the rest.
+  double time();
+
+ private:
+  /// Returns whether there is a program to check.
+  bool load();
+  Session& session_at(const DimValues& dims);
+
+  Cache cache_;
+  std::map<std::string, int64_t> named_dims_;
+  CheckOptions checking_;
+  Executable executable_;
+  std::unique_ptr<Session> session_;
+  bool loaded_ = false;
+  bool admitted_ = false;
+};
+
+api::Report report_of(const Record& record);
+
+}  // namespace assay

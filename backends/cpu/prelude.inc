@@ -1,0 +1,222 @@
+// What generated kernels share: vector types, and the operations that C++ has no operator for.
+// Each has a plain form that any processor runs, and a quicker one where the instructions exist.
+#if defined(__clang__)
+#pragma clang fp contract(off)
+#else
+#pragma GCC optimize("fp-contract=off")
+#pragma GCC diagnostic ignored "-Wpsabi"
+#endif
+
+namespace assay_kernels {
+
+using f32 = float;
+using f64 = double;
+using i8 = __INT8_TYPE__;
+using i16 = __INT16_TYPE__;
+using i32 = __INT32_TYPE__;
+using i64 = __INT64_TYPE__;
+using u8 = __UINT8_TYPE__;
+using u16 = __UINT16_TYPE__;
+using u32 = __UINT32_TYPE__;
+using u64 = __UINT64_TYPE__;
+using f16 = u16;
+using bf16 = u16;
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * N)));
+  typedef T loose __attribute__((vector_size(sizeof(T) * N), aligned(sizeof(T)), may_alias));
+};
+template <class T, int N>
+using Vector = typename VectorOf<T, N>::type;
+
+#define ASSAY_INLINE static inline __attribute__((always_inline, unused))
+#if defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512VL__)
+#define ASSAY_AVX512 1
+#endif
+
+ASSAY_INLINE i64 min(i64 a, i64 b) { return a < b ? a : b; }
+ASSAY_INLINE i64 max(i64 a, i64 b) { return a < b ? b : a; }
+ASSAY_INLINE i64 floor_div(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+
+template <int N, class T>
+ASSAY_INLINE Vector<T, N> splat(T x) {
+  return x - Vector<T, N>{};  // Not +, which would lose the sign of -0.
+}
+
+template <int N, class T>
+ASSAY_INLINE Vector<T, N> load(const T* from) {
+  return *(const typename VectorOf<T, N>::loose*)from;
+}
+
+template <int N, class T>
+ASSAY_INLINE void store(T* to, Vector<T, N> x) {
+  *(typename VectorOf<T, N>::loose*)to = x;
+}
+
+template <int N, class T>
+static __attribute__((noinline, unused)) void copy_lanes(T* to, i64 to_stride, const T* from,
+                                                         i64 from_stride, i64 count) {
+  for (i64 lane = 0; lane < min(count, N); ++lane) to[lane * to_stride] = from[lane * from_stride];
+}
+
+template <int N>
+ASSAY_INLINE u32 first_lanes(i64 count) {
+  return (1u << max(min(count, N), 0)) - 1;
+}
+
+template <int N, class T>
+ASSAY_INLINE Vector<T, N> load_some(const T* from, i64 stride, i64 count) {
+  using V = Vector<T, N>;
+  if (__builtin_expect(stride == 1, 1)) {
+#if ASSAY_AVX512
+    if constexpr (sizeof(V) == 64 && sizeof(T) == 4) {
+      return (V)__builtin_ia32_loadups512_mask((const f32*)from, Vector<f32, 16>{},
+                                               first_lanes<N>(count));
+    } else if constexpr (sizeof(V) == 64 && sizeof(T) == 8) {
+      return (V)__builtin_ia32_loadupd512_mask((const f64*)from, Vector<f64, 8>{},
+                                               first_lanes<N>(count));
+    }
+#endif
+    if (__builtin_expect(count >= N, 1)) return load<N>(from);
+  }
+  T lanes[N] = {};
+  copy_lanes<N>(lanes, 1, from, stride, count);
+  return load<N>(lanes);
+}
+
+template <int N, class T>
+ASSAY_INLINE void store_some(T* to, i64 stride, i64 count, Vector<T, N> x) {
+  if (__builtin_expect(stride == 1, 1)) {
+    if (__builtin_expect(count >= N, 1)) return store<N>(to, x);
+#if ASSAY_AVX512
+    if constexpr (sizeof x == 64 && sizeof(T) == 4) {
+      return __builtin_ia32_storeups512_mask((f32*)to, (Vector<f32, 16>)x, first_lanes<N>(count));
+    } else if constexpr (sizeof x == 64 && sizeof(T) == 8) {
+      return __builtin_ia32_storeupd512_mask((f64*)to, (Vector<f64, 8>)x, first_lanes<N>(count));
+    }
+#endif
+  }
+  T lanes[N];
+  store<N>(lanes, x);
+  copy_lanes<N>(to, stride, lanes, 1, count);
+}
+
+template <class V>
+ASSAY_INLINE V fused(V a, V b, V c) {
+  [[maybe_unused]] constexpr bool single = sizeof a[0] == 4;
+#if ASSAY_AVX512
+  if constexpr (sizeof a == 64 && single) return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
+  if constexpr (sizeof a == 64 && !single) return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4);
+#endif
+#if defined(__FMA__) && __has_builtin(__builtin_ia32_vfmaddps256)
+  if constexpr (sizeof a == 32 && single) return __builtin_ia32_vfmaddps256(a, b, c);
+  if constexpr (sizeof a == 32 && !single) return __builtin_ia32_vfmaddpd256(a, b, c);
+  if constexpr (sizeof a == 16 && single) return __builtin_ia32_vfmaddps(a, b, c);
+#endif
+  for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane) {
+    c[lane] = single ? __builtin_fmaf(a[lane], b[lane], c[lane])
+                     : __builtin_fma(a[lane], b[lane], c[lane]);
+  }
+  return c;
+}
+
+// With -fno-math-errno the compiler turns this loop into one instruction.
+template <class V>
+ASSAY_INLINE V square_root(V a) {
+  for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane) {
+    a[lane] = sizeof a[0] == 4 ? __builtin_sqrtf(a[lane]) : __builtin_sqrt(a[lane]);
+  }
+  return a;
+}
+
+// a > b ? a : b, or a < b ? a : b.
+template <bool greater, class V>
+ASSAY_INLINE V extreme(V a, V b) {
+#if ASSAY_AVX512 && !defined(__clang__)
+  if constexpr (__is_same(V, Vector<f32, 16>)) {
+    return greater ? __builtin_ia32_maxps512_mask(a, b, a, -1, 4)
+                   : __builtin_ia32_minps512_mask(a, b, a, -1, 4);
+  }
+#endif
+#if defined(__AVX__) && __has_builtin(__builtin_ia32_maxps256)
+  if constexpr (__is_same(V, Vector<f32, 8>)) {
+    return greater ? __builtin_ia32_maxps256(a, b) : __builtin_ia32_minps256(a, b);
+  }
+#endif
+  return greater ? (a > b ? a : b) : (a < b ? a : b);
+}
+
+// a * 2^n, rounded once.
+template <class V>
+ASSAY_INLINE V scale(V a, V n) {
+  constexpr int N = sizeof a / sizeof a[0];
+  constexpr bool single = sizeof a[0] == 4;
+#if ASSAY_AVX512
+  if constexpr (N == 16 && single) return __builtin_ia32_scalefps512_mask(a, n, a, -1, 4);
+  if constexpr (N == 8 && !single) return __builtin_ia32_scalefpd512_mask(a, n, a, -1, 4);
+#endif
+  // Two powers of two, since 2^n itself may be out of range. Adding `shifter` leaves the biased
+  // exponent in the low bits.
+  if constexpr (single) {
+    const V shifter = splat<N>(0x1.8p23f + 127);
+    const V half = n * 0.5f + shifter;
+    const V rest = n - (half - shifter) + shifter;
+    return a * (V)((Vector<u32, N>)half << 23) * (V)((Vector<u32, N>)rest << 23);
+  } else {
+    const V shifter = splat<N>(0x1.8p52 + 1023);
+    const V half = n * 0.5 + shifter;
+    const V rest = n - (half - shifter) + shifter;
+    return a * (V)((Vector<u64, N>)half << 52) * (V)((Vector<u64, N>)rest << 52);
+  }
+}
+
+template <int N>
+ASSAY_INLINE Vector<f32, N> from_f16(Vector<f16, N> x) {
+  using Floats = Vector<f32, N>;
+  using Bits = Vector<u32, N>;
+#if ASSAY_AVX512
+  if constexpr (N == 16) return __builtin_ia32_vcvtph2ps512_mask((Vector<i16, N>)x, Floats{}, -1, 4);
+#endif
+#if defined(__F16C__)
+  if constexpr (N == 8) return __builtin_ia32_vcvtph2ps256((Vector<i16, N>)x);
+#endif
+  const Bits bits = __builtin_convertvector(x, Bits);
+  const Bits size = (bits & 0x7fff) << 13;
+  const Bits normal = size + (size >= 0x0f800000 ? splat<N>(224u << 23) : splat<N>(112u << 23));
+  const Bits subnormal = (Bits)((Floats)(size + (113u << 23)) - 0x1p-14f);
+  return (Floats)((size < 0x00800000 ? subnormal : normal) | (bits & 0x8000) << 16);
+}
+
+template <int N>
+ASSAY_INLINE Vector<f16, N> to_f16(Vector<f32, N> x) {
+  using Halves = Vector<f16, N>;
+  using Bits = Vector<u32, N>;
+#if ASSAY_AVX512
+  if constexpr (N == 16) return (Halves)__builtin_ia32_vcvtps2ph512_mask(x, 0, Vector<i16, N>{}, -1);
+#endif
+#if defined(__F16C__)
+  if constexpr (N == 8) return (Halves)__builtin_ia32_vcvtps2ph256(x, 0);
+#endif
+  const Bits size = (Bits)x & 0x7fffffff;
+  const Bits normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+  // In a sum with 0.5, the last place is f16's least subnormal.
+  const Bits subnormal = (Bits)((Vector<f32, N>)size + 0.5f) - 0x3f000000;
+  const Bits beyond = size > 0x7f800000 ? splat<N>(0x7e00u) : splat<N>(0x7c00u);
+  const Bits rounded = size >= 0x47800000 ? beyond : size < 0x38800000 ? subnormal : normal;
+  return __builtin_convertvector(rounded | ((Bits)x >> 16 & 0x8000), Halves);
+}
+
+template <int N>
+ASSAY_INLINE Vector<f32, N> from_bf16(Vector<bf16, N> x) {
+  return (Vector<f32, N>)(__builtin_convertvector(x, Vector<u32, N>) << 16);
+}
+
+template <int N>
+ASSAY_INLINE Vector<bf16, N> to_bf16(Vector<f32, N> x) {
+  const auto bits = (Vector<u32, N>)x;
+  const auto rounded = x != x ? bits | 0x00400000 : bits + 0x7fff + (bits >> 16 & 1);
+  return __builtin_convertvector(rounded >> 16, Vector<bf16, N>);
+}
+
+}  // namespace assay_kernels

@@ -1,0 +1,237 @@
+#include "backends/cpu/printer.h"
+
+#include <bit>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace assay::cpu {
+namespace {
+
+using namespace kernel;
+
+std::string text(const Index& index) {
+  return index.text([](int symbol) { return fmt::format("n{}", symbol); });
+}
+
+std::string value(int id) { return fmt::format("v{}", id); }
+
+class Printer {
+ public:
+  explicit Printer(const Kernel& kernel) : kernel_(kernel), lanes_(kernel.lanes) {}
+
+  std::string print(std::string_view name, std::string_view linkage) {
+    depth_ = 2;
+    block(kernel_.body);
+    const std::string body = std::exchange(text_, "");
+    depth_ = 0;
+    line("namespace assay_kernels {{");
+    line("{} int {}(char* const* buffers, [[maybe_unused]] const i64* arguments,", linkage, name);
+    line("    [[maybe_unused]] char* scratch, i64 first, i64 last) {{");
+    depth_ = 1;
+    declarations();
+    line("for (i64 task = first; task < last; ++task) {{");
+    depth_ = 2;
+    std::string rest = "task";
+    for (size_t axis = kernel_.grid.size(); axis-- > 0;) {
+      const std::string extent = "max(" + text(kernel_.grid[axis].extent) + ", 1)";
+      line("const i64 n{} = {}{};", kernel_.grid[axis].symbol, rest, axis == 0 ? "" : " % " + extent);
+      rest += " / " + extent;
+    }
+    return text_ + body + "  }\n  return 0;\n}\n}  // namespace assay_kernels\n";
+  }
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text_.append(2 * depth_, ' ');
+    text_ += fmt::format(format, std::forward<Arguments>(arguments)...) + '\n';
+  }
+
+  void declarations() {
+    for (const Type type : used_) line("using v{0} = Vector<{0}, {1}>;", name_of(type), lanes_);
+    for (size_t i = 0; i < kernel_.parameters.size(); ++i) {
+      line("[[maybe_unused]] const i64 n{} = arguments[{}];", kernel_.parameters[i].symbol, i);
+    }
+    const Shape offsets = kernel_.scratch_offsets();
+    size_t scratch = 0;
+    for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
+      const Buffer& buffer = kernel_.buffers[i];
+      const std::string memory = buffer.role == Buffer::Role::scratch ? "scratch + " + text(offsets[scratch++])
+                                                                      : fmt::format("buffers[{}]", i);
+      line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i, buffer.role == Buffer::Role::input ? "const " : "",
+           name_of(buffer.type), memory, join(buffer.shape, ", ", text));
+    }
+  }
+
+  /// A mask is a signed integer of the lane's width, with all bits set or none.
+  [[nodiscard]] Type held(Type type) const { return type == Type::boolean ? integer_type(kernel_.lane_bytes, true) : type; }
+  [[nodiscard]] Type type_of(int id) const { return kernel_.value_types[static_cast<size_t>(id)]; }
+
+  std::string vector_of(Type type) {
+    used_.insert(held(type));
+    return fmt::format("v{}", name_of(held(type)));
+  }
+
+  std::string converted(const std::string& expression, Type from, Type to) {
+    if (held(from) == held(to)) return expression;
+    return fmt::format("__builtin_convertvector({}, {})", expression, vector_of(to));
+  }
+
+  [[nodiscard]] Type mask_for(Type type) const { return integer_type(byte_size(held(type)), true); }
+
+  [[nodiscard]] std::string address(const Access& access) const {
+    const Buffer& buffer = kernel_.buffers[static_cast<size_t>(access.buffer)];
+    Index offset;
+    for (size_t axis = 0; axis < access.indices.size(); ++axis) offset = offset + access.indices[axis] * buffer.strides[axis];
+    return fmt::format("b{} + ({})", access.buffer, text(offset));
+  }
+
+  /// Nothing if the access is a whole contiguous vector; else its stride and count.
+  [[nodiscard]] std::string partial(const Access& access) const {
+    const Index& stride = kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
+    if (stride == 1 && access.count.constant().value_or(0) >= lanes_) return "";
+    return fmt::format(", {}, {}", text(stride), text(access.count));
+  }
+
+  std::string literal(Type type, uint64_t bits) {
+    const double number = type == Type::f32 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : std::bit_cast<double>(bits);
+    if (is_float(type) && std::isfinite(number)) return fmt::format("splat<{}>({}({:a}))", lanes_, name_of(type), number);
+    const Type whole = integer_type(byte_size(held(type)), false);
+    const uint64_t pattern = type == Type::boolean ? 0 - bits : bits;
+    return fmt::format("({})splat<{}>({}({:#x}))", vector_of(type), lanes_, name_of(whole), pattern);
+  }
+
+  std::string infix(const Define& define, std::string_view symbol) {
+    return fmt::format("{} {} {}", value(define.operands[0]), symbol, value(define.operands[1]));
+  }
+
+  /// Signed overflow is undefined in C++, so integers wrap as unsigned ones.
+  std::string arithmetic(const Define& define, Type type, std::string_view symbol) {
+    if (!is_signed_integer(type)) return infix(define, symbol);
+    const std::string right = define.operands.size() == 2 ? fmt::format("({}){}", unsigned_vector(type), value(define.operands[1]))
+                                                          : std::to_string(define.bits);
+    return fmt::format("({})(({}){} {} {})", vector_of(type), unsigned_vector(type), value(define.operands[0]), symbol, right);
+  }
+
+  std::string unsigned_vector(Type type) { return vector_of(integer_type(byte_size(type), false)); }
+
+  std::string comparison(const Define& define, std::string_view symbol) {
+    return converted(infix(define, symbol), mask_for(type_of(define.operands[0])), Type::boolean);
+  }
+
+  std::string expression(const Define& define, Type type) {
+    const std::string operands = join(define.operands, ", ", value);
+    const Type from = define.operands.empty() ? type : type_of(define.operands[0]);
+    switch (define.operation) {
+      case Operation::literal: return literal(type, define.bits);
+      case Operation::index: {
+        std::vector<std::string> steps;
+        for (int lane = 0; lane < lanes_; ++lane) steps.push_back(std::to_string(lane * define.bits));
+        const std::string base = fmt::format("splat<{}>({}({}))", lanes_, name_of(type), text(define.index));
+        return define.bits == 0 ? base : fmt::format("{} + {}{{{}}}", base, vector_of(type), join(steps));
+      }
+      case Operation::load: {
+        if (!define.access.lane_axis) return fmt::format("splat<{}>(*({}))", lanes_, address(define.access));
+        const std::string rest = partial(define.access);
+        return fmt::format("load{}<{}>({}{})", rest.empty() ? "" : "_some", lanes_, address(define.access), rest);
+      }
+      case Operation::variable: return operands;
+      case Operation::add: return arithmetic(define, type, "+");
+      case Operation::subtract: return arithmetic(define, type, "-");
+      case Operation::multiply: return arithmetic(define, type, "*");
+      case Operation::divide: return infix(define, "/");
+      case Operation::fused_multiply_add: return fmt::format("fused({})", operands);
+      case Operation::square_root: return fmt::format("square_root({})", operands);
+      case Operation::scale: return fmt::format("scale({})", operands);
+      case Operation::greater_of: return fmt::format("extreme<true>({})", operands);
+      case Operation::lesser_of: return fmt::format("extreme<false>({})", operands);
+      case Operation::equal: return comparison(define, "==");
+      case Operation::not_equal: return comparison(define, "!=");
+      case Operation::less: return comparison(define, "<");
+      case Operation::less_equal: return comparison(define, "<=");
+      case Operation::bit_and: return infix(define, "&");
+      case Operation::bit_or: return infix(define, "|");
+      case Operation::bit_xor: return infix(define, "^");
+      case Operation::shift_left:
+        return is_signed_integer(type) ? arithmetic(define, type, "<<") : fmt::format("{} << {}", operands, define.bits);
+      case Operation::shift_right: return fmt::format("{} >> {}", operands, define.bits);
+      case Operation::select:
+        return fmt::format("{} ? {} : {}", converted(value(define.operands[0]), Type::boolean, mask_for(type)),
+                           value(define.operands[1]), value(define.operands[2]));
+      case Operation::convert:
+        if (is_half(from)) return fmt::format("from_{}<{}>({})", name_of(from), lanes_, operands);
+        if (is_half(type)) return fmt::format("to_{}<{}>({})", name_of(type), lanes_, operands);
+        return converted(operands, from, type);
+      case Operation::reinterpret: return fmt::format("({}){}", vector_of(type), operands);
+      case Operation::shuffle:
+        return fmt::format("__builtin_shufflevector({}, {})", operands, join(define.lanes, ", ", [](int lane) { return std::to_string(lane); }));
+    }
+    throw Bug("every operation prints");
+  }
+
+  void store(const Store& store) {
+    if (!store.access.lane_axis) return line("*({}) = {}[0];", address(store.access), value(store.value));
+    const std::string rest = partial(store.access);
+    line("store{}<{}>({}{}, {});", rest.empty() ? "" : "_some", lanes_, address(store.access), rest, value(store.value));
+  }
+
+  void nested(const Block& body) {
+    ++depth_;
+    block(body);
+    --depth_;
+    line("}}");
+  }
+
+  void block(const Block& statements) {
+    for (const Statement& statement : statements) {
+      std::visit(
+          Match{[&](const Define& define) {
+                  const Type type = type_of(define.value);
+                  line("{}{} {} = {};", define.operation == Operation::variable ? "" : "const ", vector_of(type),
+                       value(define.value), expression(define, type));
+                },
+                [&](const Assign& assign) { line("{} = {};", value(assign.variable), value(assign.value)); },
+                [&](const Store& each) { store(each); },
+                [&](const Bind& bind) {
+                  line("const i64 n{} = {}[0];", bind.symbol, value(bind.value));
+                  line("if (n{0} < 0 || n{0} >= {1}) return 1;", bind.symbol, text(bind.limit));
+                },
+                [&](const Trap& trap) {
+                  line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_, value(trap.condition));
+                },
+                [&](const Loop& loop) {
+                  line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol, text(loop.extent));
+                  nested(loop.body);
+                },
+                [&](const Branch& branch) {
+                  line("if ({} >= 0) {{", text(branch.slack));
+                  nested(branch.body);
+                }},
+          statement.what);
+    }
+  }
+
+  const Kernel& kernel_;
+  int lanes_;
+  std::set<Type> used_;
+  std::string text_;
+  size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string_view prelude() {
+  return
+#include "prelude_text.inc"
+      ;
+}
+
+std::string print_kernel(const CheckedKernel& checked, std::string_view name, std::string_view linkage) {
+  return Printer(*checked).print(name, linkage);
+}
+
+}  // namespace assay::cpu

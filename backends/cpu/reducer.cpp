@@ -1,0 +1,66 @@
+#include "backends/cpu/reducer.h"
+
+#include <cmath>
+
+#include "kernel/lanes.h"
+#include "planner/lowering.h"
+
+namespace assay::cpu {
+namespace {
+
+using kernel::Value;
+
+long double identity_of(Reduction reduction, Type type) {
+  if (reduction == Reduction::sum) return 0;
+  if (reduction == Reduction::min) return is_float(type) ? HUGE_VALL : static_cast<long double>(greatest_value(type));
+  return is_float(type) ? -HUGE_VALL : static_cast<long double>(least_value(type));
+}
+
+/// The first NaN wins, and else the first of the greatest.
+Value beats(Value value, Value position, Value best, Value best_position) {
+  const Value earlier = position < best_position;
+  const Value ordered = (best < value) | ((value == best) & earlier);
+  if (!is_float(value.type)) return ordered;
+  // NOLINTNEXTLINE(misc-redundant-expression): these ask for NaN.
+  return ordered | ((value != value) & ((best == best) | earlier));
+}
+
+}  // namespace
+
+Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type) : builder_(builder), reduction_(reduction) {
+  if (reduction == Reduction::argmax) {
+    if (type == Type::boolean) type = Type::i64;
+    position_ = builder.variable(builder.literal(Type::i64, static_cast<long double>(greatest_value(Type::i64))));
+  }
+  value_ = builder.variable(builder.literal(type, identity_of(reduction, type)));
+}
+
+void Reducer::combine(Value value, Value position, std::optional<Value> live) {
+  if (reduction_ == Reduction::argmax) {
+    Value wins = beats(value, position, value_, position_);
+    if (live) wins = wins & *live;
+    builder_.assign(value_, select(wins, value, value_));
+    builder_.assign(position_, select(wins, position, position_));
+    return;
+  }
+  const Value next = reduction_ == Reduction::sum ? value_ + value : extreme(reduction_ == Reduction::max, value_, value);
+  builder_.assign(value_, live ? select(*live, next, value_) : next);
+}
+
+void Reducer::take(Value term, const kernel::Index& position, int lane_step, const kernel::Index& count) {
+  const bool all = count.constant().value_or(0) >= builder_.lanes();
+  combine(convert(term, value_.type),
+          reduction_ == Reduction::argmax ? builder_.index(Type::i64, position, lane_step) : Value{},
+          all ? std::nullopt : std::optional(builder_.lanes_below(count)));
+}
+
+void Reducer::merge(const Reducer& other) { combine(other.value_, other.position_, {}); }
+
+void Reducer::fold_lanes() {
+  for (int distance = builder_.lanes() / 2; distance > 0; distance /= 2) {
+    const Value value = exchanged(value_, distance);
+    combine(value, reduction_ == Reduction::argmax ? exchanged(position_, distance) : Value{}, {});
+  }
+}
+
+}  // namespace assay::cpu

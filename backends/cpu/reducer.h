@@ -1,0 +1,32 @@
+// The running state of one reduction (sum, max, min or argmax) in each lane of a vector.
+// It writes the IR that takes a term, merges two states, and folds the lanes into one.
+#pragma once
+
+#include "graph/graph.h"
+#include "kernel/builder.h"
+
+namespace assay::cpu {
+
+class Reducer {
+ public:
+  /// Starts at the reduction's identity. `type` is that of the terms.
+  Reducer(kernel::Builder& builder, Reduction reduction, Type type);
+
+  /// `position` is the first lane's index, and each lane is `lane_step` further. Lanes from
+  /// `count` on are left as they are: no value would be neutral in them all.
+  void take(kernel::Value term, const kernel::Index& position, int lane_step, const kernel::Index& count);
+  void merge(const Reducer& other);
+  /// Leaves the result of all lanes in every lane.
+  void fold_lanes();
+  [[nodiscard]] kernel::Value result() const { return reduction_ == Reduction::argmax ? position_ : value_; }
+
+ private:
+  void combine(kernel::Value value, kernel::Value position, std::optional<kernel::Value> live);
+
+  kernel::Builder& builder_;
+  Reduction reduction_;
+  kernel::Value value_;
+  kernel::Value position_;
+};
+
+}  // namespace assay::cpu

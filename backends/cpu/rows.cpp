@@ -1,0 +1,283 @@
+// Fused elementwise chains, reductions and scans. A task takes one row, or one vector of rows, and
+// makes a pass along it for each level of reductions: softmax takes three, from the cache.
+#include <algorithm>
+#include <set>
+
+#include "backends/cpu/reducer.h"
+#include "backends/cpu/rules.h"
+#include "kernel/lanes.h"
+
+namespace assay::cpu {
+namespace {
+
+using kernel::Index;
+using kernel::ReductionOrder;
+using kernel::Value;
+
+/// A reduction keeps this many vectors of state, so that each step need not wait for the last.
+constexpr int independent_sums = 4;
+
+/// What it costs to move a vector's lanes one by one, beside a whole vector.
+double lane_penalty(const Region& region, size_t axis, int lanes) {
+  double penalty = 0;
+  for (const View& view : region.views) penalty += view.shape[axis] != 1 && view.strides[axis] != 1 ? 2 * lanes : 0;
+  return penalty + (region.result.shape[axis] != 1 && region.result.strides[axis] != 1 ? 2 * lanes : 0);
+}
+
+double cost_with_lanes_on(size_t axis, const Region& region, const Target& target, const DimValues& typical) {
+  const int lanes = lanes_of(region, target);
+  Shape vectors = region.frame;
+  vectors[axis] = ceil_div(vectors[axis], lanes);
+  return memory_seconds(region, typical) +
+         elements(vectors, typical) * (term_seconds(region) + lane_penalty(region, axis, lanes) * seconds_per_vector_step);
+}
+
+/// The cheapest of the first `count` axes for the lanes; the last of equals.
+size_t best_lane_axis(size_t count, const Region& region, const Target& target, const DimValues& typical) {
+  size_t best = 0;
+  for (size_t axis = 1; axis < count; ++axis) {
+    if (cost_with_lanes_on(axis, region, target, typical) <= cost_with_lanes_on(best, region, target, typical)) best = axis;
+  }
+  return best;
+}
+
+Lowered lower_elementwise(const Region& region, const Target& target, const DimValues& typical) {
+  Lowering out(region, target.vector_bytes, target.fuses);
+  const Shape& frame = out.frame();
+  const size_t along = best_lane_axis(frame.size(), region, target, typical);
+  // Where some view runs across the lanes, a task takes a square, so that no cache line is wasted.
+  std::optional<size_t> across;
+  for (size_t axis = 0; axis < frame.size(); ++axis) {
+    for (const View& view : region.views) {
+      if (axis != along && view.strides[axis] == 1 && view.shape[along] != 1) across = axis;
+    }
+  }
+  const int64_t length = across ? 64 : 4096;
+  const int64_t height = 64;
+  Site origin{{}, along};
+  for (size_t axis = 0; axis < frame.size(); ++axis) {
+    const int64_t block = axis == along ? length : axis == across ? height : 1;
+    origin.indices.push_back(out.grid_axis(ceil_div(frame[axis], block)) * block);
+  }
+  const Index first = origin.indices[along];
+  const Index count = min(frame[along] - first, length);
+  const auto compute = [&](Site site, const Index& offset, const Index& lanes) {
+    site.indices[along] = first + offset;
+    site.count = lanes;
+    TermValues known;
+    out.write(site, out.term(region.terms.size() - 1, site, known));
+  };
+  out.loop(across ? min(frame[*across] - origin.indices[*across], height) : 1, [&](const Index& row) {
+    const Site site = across ? origin.moved(*across, origin.indices[*across] + row) : origin;
+    const Index whole = floor_div(count, out.lanes());
+    out.loop(whole, [&](const Index& vector) { compute(site, vector * out.lanes(), out.lanes()); });
+    if (frame[along].constant().value_or(1) % out.lanes() == 0) return;
+    const Index rest = count - whole * out.lanes();
+    out.when(rest - 1, [&] { compute(site, whole * out.lanes(), rest); });
+  });
+  return out.lowered();
+}
+
+/// A reduction or a scan along the frame's last axis. The lanes lie along that axis, or else on
+/// another, each with a row of its own.
+class RowKernel {
+ public:
+  RowKernel(const Region& region, const Target& target, size_t lane_axis)
+      : out_(region, target.vector_bytes, target.fuses),
+        terms_(region.terms),
+        axis_(region.frame.size() - 1),
+        along_(lane_axis == axis_),
+        extent_(out_.frame()[axis_]) {
+    for (size_t axis = 0; axis < axis_; ++axis) {
+      const int block = axis == lane_axis ? out_.lanes() : 1;
+      row_.indices.push_back(out_.grid_axis(ceil_div(out_.frame()[axis], block)) * block);
+    }
+    row_.indices.emplace_back(0);
+    if (!along_) {
+      row_.lane_axis = lane_axis;
+      row_.count = out_.count_at(out_.frame()[lane_axis], row_.indices[lane_axis], out_.lanes());
+    }
+    for (const Term& term : terms_) {
+      bool varies = (term.op == Op::input && region.views[term.which].shape[axis_] != 1) ||
+                    (term.op == Op::iota && term.which == axis_) || term.op == Op::scan;
+      int level = 0;
+      for (const size_t operand : term.operands) {
+        varies = varies || (varies_[operand] && term.op != Op::reduce);
+        level = std::max(level, levels_[operand]);
+      }
+      varies_.push_back(varies);
+      levels_.push_back(level + (term.op == Op::reduce ? 1 : 0));
+    }
+  }
+
+  Lowered lower() {
+    for (int level = 1; level <= levels_.back(); ++level) reduce(level);
+    const size_t root = terms_.size() - 1;
+    if (out_.result_shape()[axis_] == 1 && out_.region.pattern != Pattern::scan && !varies_[root]) {
+      out_.write(row_, out_.term(root, row_, per_row_));
+    } else if (out_.region.pattern == Pattern::scan) {
+      scan(root);
+    } else {
+      pass({root}, 1, {}, [&](const Site& site, TermValues& known, int) { out_.write(site, out_.term(root, site, known)); });
+    }
+    return out_.lowered();
+  }
+
+ private:
+  using Step = std::function<void(const Site&, TermValues&, int copy)>;
+
+  /// The terms that computing `roots` involves, given those that are kept.
+  [[nodiscard]] std::set<size_t> involved(const std::vector<size_t>& roots) const {
+    std::set<size_t> found(roots.begin(), roots.end());
+    for (size_t at = terms_.size(); at-- > 0;) {
+      if (!found.contains(at) || !varies_[at] || kept_.contains(at)) continue;
+      found.insert(terms_[at].operands.begin(), terms_[at].operands.end());
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool is_costly(size_t at) const {
+    return varies_[at] && terms_[at].op == Op::elementwise && is_transcendental(terms_[at].node->primitive);
+  }
+
+  /// The costly terms of this pass that a later one needs too.
+  [[nodiscard]] std::vector<size_t> worth_keeping(const std::set<size_t>& now, int level) const {
+    std::vector<size_t> later_roots = {terms_.size() - 1};
+    for (size_t at = 0; at < terms_.size(); ++at) {
+      if (terms_[at].op == Op::reduce && levels_[at] > level) later_roots.push_back(terms_[at].operands[0]);
+    }
+    std::vector<size_t> worth;
+    for (const size_t at : involved(later_roots)) {
+      if (along_ && is_costly(at) && now.contains(at) && !kept_.contains(at)) worth.push_back(at);
+    }
+    return worth;
+  }
+
+  /// Walks the axis once, `copies` vectors at a time.
+  void pass(const std::vector<size_t>& roots, int copies, const std::optional<ReductionOrder>& order, const Step& step) {
+    const std::set<size_t> needed = involved(roots);
+    for (const size_t at : needed) {
+      if (!varies_[at]) out_.term(at, row_, per_row_);
+    }
+    const std::map<size_t, int> kept = kept_;
+    const auto at_position = [&](const Index& position, const Index& count, int copy) {
+      Site site = row_.moved(axis_, position);
+      if (along_) site = {site.indices, axis_, count};
+      TermValues known = per_row_;
+      for (const auto& [term, buffer] : kept) {
+        if (needed.contains(term)) known[term] = out_.load({buffer, {position}, 0, out_.lanes()});
+      }
+      step(site, known, copy);
+    };
+    const int64_t width = along_ ? out_.lanes() : 1;
+    const Index groups = floor_div(extent_, width * copies);
+    out_.loop(groups, [&](const Index& group) {
+      for (int copy = 0; copy < copies; ++copy) at_position((group * copies + copy) * width, width, copy);
+    }, order);
+    const Index done = groups * (width * copies);
+    if (width * copies == 1) return;
+    out_.loop(ceil_div(extent_ - done, width), [&](const Index& vector) {
+      const Index position = done + vector * width;
+      at_position(position, out_.count_at(extent_, position, width), 0);
+    }, order);
+  }
+
+  [[nodiscard]] ReductionOrder order() const {
+    return {axis_, extent_, along_ ? ReductionOrder::Order::lane_tree : ReductionOrder::Order::sequential};
+  }
+
+  void reduce(int level) {
+    std::vector<size_t> reductions;
+    std::vector<size_t> roots;
+    for (size_t at = 0; at < terms_.size(); ++at) {
+      if (terms_[at].op != Op::reduce || levels_[at] != level) continue;
+      reductions.push_back(at);
+      roots.push_back(terms_[at].operands[0]);
+    }
+    const std::set<size_t> needed = involved(roots);
+    const bool costly = std::any_of(needed.begin(), needed.end(), [&](size_t at) { return is_costly(at) && !kept_.contains(at); });
+    const int copies = along_ && !costly && needed.size() < 32 ? independent_sums : 1;
+    std::vector<std::vector<Reducer>> states(reductions.size());
+    for (size_t i = 0; i < reductions.size(); ++i) {
+      for (int copy = 0; copy < copies; ++copy) {
+        states[i].emplace_back(out_, terms_[reductions[i]].node->reduction, out_.computed(terms_[roots[i]].type));
+      }
+    }
+    std::map<size_t, int> keeping;
+    for (const size_t at : worth_keeping(needed, level)) {
+      keeping[at] = out_.scratch(out_.region.working, {extent_ + out_.lanes()});
+    }
+    pass(roots, copies, order(), [&](const Site& site, TermValues& known, int copy) {
+      const Index& position = site.indices[axis_];
+      for (size_t i = 0; i < reductions.size(); ++i) {
+        states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known), position, along_ ? 1 : 0,
+                                                  along_ ? site.count : out_.lanes());
+      }
+      for (const auto& [term, buffer] : keeping) out_.store({buffer, {position}, 0, out_.lanes()}, out_.term(term, site, known));
+    });
+    kept_.merge(keeping);
+    for (size_t i = 0; i < reductions.size(); ++i) {
+      Reducer& total = states[i].front();
+      for (size_t copy = 1; copy < states[i].size(); ++copy) total.merge(states[i][copy]);
+      if (along_) total.fold_lanes();
+      per_row_[reductions[i]] = total.result();
+    }
+  }
+
+  void scan(size_t root) {
+    const size_t running = out_.region.core_term();
+    const Value carry = out_.variable(out_.literal(out_.computed(terms_[running].type), 0));
+    pass({root}, 1, order(), [&](const Site& site, TermValues& known, int) {
+      const Value term = out_.term(terms_[running].operands[0], site, known);
+      const Value sums = known[running] = carry + (along_ ? lane_prefix_sums(term) : term);
+      out_.assign(carry, along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums);
+      out_.write(site, out_.term(root, site, known));
+    });
+  }
+
+  Lowering out_;
+  const std::vector<Term>& terms_;
+  size_t axis_;
+  bool along_;
+  Index extent_;
+  Site row_;
+  std::vector<bool> varies_;  ///< Along the axis.
+  std::vector<int> levels_;   ///< How many passes of reductions a term has to wait for.
+  TermValues per_row_;
+  std::map<size_t, int> kept_;  ///< Terms that an earlier pass left in scratch buffers.
+};
+
+}  // namespace
+
+std::vector<Rule> row_rules(const Target& target) {
+  const auto outer_axis = [&target](const Region& region, const DimValues& typical) {
+    return best_lane_axis(region.frame.size() - 1, region, target, typical);
+  };
+  const std::vector<Pattern> along_an_axis = {Pattern::reduction, Pattern::scan};
+  return {
+      {declare("cpu.elementwise", {Pattern::elementwise}),
+       [&target](const Region& region, const DimValues& typical) {
+         return cost_with_lanes_on(best_lane_axis(region.frame.size(), region, target, typical), region, target, typical);
+       },
+       [&target](const Region& region, const DimValues& typical) { return lower_elementwise(region, target, typical); }},
+      {declare("cpu.rows", along_an_axis),
+       [&target](const Region& region, const DimValues& typical) {
+         const Shape rows(region.frame.begin(), region.frame.end() - 1);
+         constexpr double steps_to_fold_lanes = 40;
+         return cost_with_lanes_on(rows.size(), region, target, typical) +
+                elements(rows, typical) * steps_to_fold_lanes * seconds_per_vector_step;
+       },
+       [&target](const Region& region, const DimValues&) { return RowKernel(region, target, region.frame.size() - 1).lower(); }},
+      {declare("cpu.columns", along_an_axis),
+       [&target, outer_axis](const Region& region, const DimValues& typical) {
+         // A single row has no neighbours to share a vector with.
+         const double alone = region.frame.size() == 1 ? 1e3 : 1;
+         return alone * (1e-6 + cost_with_lanes_on(outer_axis(region, typical), region, target, typical));
+       },
+       [&target, outer_axis](const Region& region, const DimValues& typical) {
+         return RowKernel(region, target, outer_axis(region, typical)).lower();
+       }},
+  };
+}
+
+}  // namespace assay::cpu

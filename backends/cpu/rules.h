@@ -1,0 +1,59 @@
+// The CPU's lowering rules, and what their schedules and costs share.
+// Rules are listed explicitly, in backend.cpp.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/cpu/target.h"
+#include "planner/lowering.h"
+
+namespace assay::cpu {
+
+std::vector<Rule> row_rules(const Target& target);
+std::vector<Rule> matmul_rules(const Target& target);
+std::vector<Rule> attention_rules(const Target& target);
+std::vector<Rule> index_rules(const Target& target);
+
+/// A rule for every type, with the obligations and the evidence that all CPU kernels owe.
+RuleDeclaration declare(std::string id, std::vector<Pattern> patterns, Layouts layouts = Layouts::any);
+
+int lanes_of(const Region& region, const Target& target);
+
+/// A rough machine, for costs.
+inline constexpr double seconds_per_vector_step = 0.15e-9;
+inline constexpr double seconds_per_byte = 0.03e-9;
+
+double elements(const Shape& shape, const DimValues& typical);
+/// Reading every view and writing the result, once.
+double memory_seconds(const Region& region, const DimValues& typical);
+/// Computing the region's terms for one vector.
+double term_seconds(const Region& region);
+
+/// A block of accumulators that stays in registers: `rows` by `vectors`.
+struct RegisterTile {
+  int64_t rows = 0;
+  int64_t vectors = 0;
+
+  /// The largest that the target's registers hold, given the vectors that are worth having.
+  static RegisterTile fitting(const Target& target, int64_t useful_vectors);
+};
+
+/// The micro-kernel: a tile of running sums of products.
+class Accumulators {
+ public:
+  using Element = std::function<kernel::Value(int64_t row, int64_t vector)>;
+  using Line = std::function<kernel::Value(int64_t)>;
+
+  Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial);
+
+  /// Adds left(row) * right(vector) to each sum: in all lanes, or in those of `lanes(vector)`.
+  void add_outer_product(const Line& left, const Line& right, const Line& lanes = {}) const;
+  void for_each(const std::function<void(int64_t row, int64_t vector, kernel::Value)>& use) const;
+
+ private:
+  RegisterTile tile_;
+  std::vector<kernel::Value> sums_;
+};
+
+}  // namespace assay::cpu

@@ -1,0 +1,35 @@
+#include "backends/cpu/target.h"
+
+#include "support/error.h"
+#include "support/text.h"
+
+#if defined(__x86_64__)
+#define ASSAY_CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+#else
+#define ASSAY_CPU_HAS(feature) false
+#endif
+
+namespace assay::cpu {
+
+const std::vector<Target>& all_targets() {
+  // Every processor with AVX2 and FMA has F16C too.
+  static const bool avx2 = ASSAY_CPU_HAS("avx2") && ASSAY_CPU_HAS("fma");
+  static const bool avx512 = avx2 && ASSAY_CPU_HAS("avx512f") && ASSAY_CPU_HAS("avx512bw") &&
+                             ASSAY_CPU_HAS("avx512dq") && ASSAY_CPU_HAS("avx512vl");
+  static const std::vector<Target> targets = {
+      {"avx512", 64, 32, true, {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"}, avx512},
+      {"avx2", 32, 16, true, {"-mavx2", "-mfma", "-mf16c"}, avx2},
+      {"portable", 16, 16, false, {}, true}};
+  return targets;
+}
+
+const Target& target_named(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Target& target : all_targets()) {
+    if (name.empty() ? target.runs_here : target.name == name) return target;
+    names.push_back(target.name);
+  }
+  fail("the cpu backend has no target '{}'; it has {}", printable(name), join(names));
+}
+
+}  // namespace assay::cpu

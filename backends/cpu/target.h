@@ -1,0 +1,25 @@
+// The CPU's instruction sets, as data, and which of them this machine runs.
+// Schedules and the toolchain read nothing else about the processor.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace assay::cpu {
+
+struct Target {
+  std::string name;
+  int vector_bytes = 16;
+  int registers = 16;
+  bool fuses = false;  ///< Has a fused multiply-add.
+  std::vector<std::string> flags;
+  bool runs_here = true;
+};
+
+/// The fastest first.
+const std::vector<Target>& all_targets();
+
+/// An empty name picks the fastest that runs here.
+const Target& target_named(const std::string& name);
+
+}  // namespace assay::cpu

@@ -1,0 +1,74 @@
+// What a backend and each of its lowering rules declare that they can do, as plain data.
+// The planner reads nothing else, and the conformance tests are generated from it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "contracts/obligation.h"
+#include "contracts/unsupported.h"
+#include "domains/type.h"
+
+namespace assay {
+
+/// The kinds of step. Each is named for the operator at its heart.
+enum class Pattern : uint8_t {
+  elementwise,
+  reduction,
+  scan,
+  matmul,
+  attention,
+  gather,
+  scatter_add,
+  concat,
+};
+
+inline constexpr std::array all_patterns = {
+    Pattern::elementwise, Pattern::reduction, Pattern::scan,        Pattern::matmul,
+    Pattern::attention,   Pattern::gather,    Pattern::scatter_add, Pattern::concat};
+
+constexpr std::string_view name_of(Pattern pattern) {
+  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul",
+                                "attention",   "gather",    "scatter_add", "concat"};
+  return names[static_cast<size_t>(pattern)];
+}
+
+/// The layouts of a matmul's operands that a rule covers. Other rules take any strides.
+enum class Layouts : uint8_t { any, right_rows_contiguous };
+
+constexpr std::string_view name_of(Layouts layouts) {
+  return layouts == Layouts::any ? "any strides" : "right operand's rows contiguous";
+}
+
+struct RequiredEvidence {
+  Claim claim;
+  Status status;
+};
+
+struct RuleDeclaration {
+  std::string id;
+  std::vector<Pattern> patterns;
+  std::vector<Type> types;
+  Layouts layouts = Layouts::any;
+  std::vector<Claim> obligations;
+  std::vector<RequiredEvidence> required_evidence;
+};
+
+struct PrimitiveSupport {
+  std::string primitive;
+  std::vector<Type> types;  ///< Of its operands.
+};
+
+struct Capabilities {
+  std::string backend;
+  std::string target;
+  bool reproducible_floats = false;
+  std::vector<PrimitiveSupport> primitives;
+  /// Why the backend can take no step on this machine.
+  std::optional<Unsupported> unavailable;
+};
+
+}  // namespace assay

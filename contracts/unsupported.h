@@ -1,0 +1,28 @@
+// The structured report of a step that a backend cannot take.
+// Every such step gets one, whether or not a fallback ran it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace assay {
+
+enum class Reason : uint8_t { no_kernel, contract, no_toolchain, no_device };
+
+constexpr std::string_view name_of(Reason reason) {
+  constexpr std::array names = {"no_kernel", "contract", "no_toolchain", "no_device"};
+  return names[static_cast<size_t>(reason)];
+}
+
+struct Unsupported {
+  std::string op;
+  std::string backend;
+  Reason reason = Reason::no_kernel;
+  std::string message;
+  std::string fallback;  ///< The backend that took the step; empty if none did.
+  int line = 0;
+};
+
+}  // namespace assay

@@ -1,0 +1,251 @@
+#include "formats/graph_file.h"
+
+#include <bit>
+#include <cmath>
+#include <set>
+
+#include "formats/expression.h"
+#include "graph/dims.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+constexpr size_t largest_file = size_t{16} << 20;
+
+/// Reads the statement on one line.
+class StatementReader {
+ public:
+  StatementReader(Tokens& tokens, GraphBuilder& builder, Scope& scope, Contract& contract)
+      : tokens_(tokens),
+        builder_(builder),
+        scope_(scope),
+        contract_(contract),
+        expressions_(tokens, builder, scope) {}
+
+  void read() {
+    const Token first = tokens_.expect(Token::Kind::name, "a statement");
+    if (tokens_.at("=") || tokens_.at(",")) {
+      assignment(first);
+    } else if (first.text == "dim") {
+      dim();
+    } else if (first.text == "input") {
+      input();
+    } else if (first.text == "output") {
+      output();
+    } else if (first.text == "contract") {
+      contract_.reproducible = choice("contract", {"bounded", "reproducible"}) == 1;
+    } else if (first.text == "allow") {
+      permissions();
+    } else if (first.text == "def" || first.text == "import") {
+      tokens_.fail_at(first, fmt::format("'{}' is not supported yet", first.text));
+    } else {
+      tokens_.fail_at(first, fmt::format("expected dim, input, output, contract, allow or NAME = ...{}",
+                                         suggestion(first.text, {"dim", "input", "output", "contract", "allow"})));
+    }
+    tokens_.expect(Token::Kind::end, "the end of the line");
+  }
+
+ private:
+  /// Runs a step of the builder, blaming `token` for what it refuses.
+  template <class Step>
+  auto blaming(const Token& token, Step step) {
+    builder_.place = token.place;
+    return at_place(builder_.graph.source, token.place, step);
+  }
+
+  void define(const Token& name, Argument value) {
+    value.word.clear();
+    const auto [entry, fresh] = scope_.emplace(name.text, Binding{std::move(value), name.place.line});
+    if (!fresh) {
+      tokens_.fail_at(name, fmt::format("'{}' is already defined, on line {}", name.text, entry->second.line));
+    }
+  }
+
+  size_t choice(std::string_view what, const std::vector<std::string>& choices) {
+    const Token word = tokens_.expect(Token::Kind::name, fmt::format("a {} ({})", what, join(choices)));
+    const auto found = std::find(choices.begin(), choices.end(), word.text);
+    if (found == choices.end()) {
+      tokens_.fail_at(word, fmt::format("'{}' is not a {} that assay has ({}){}", word.text, what,
+                                        join(choices), suggestion(word.text, choices)));
+    }
+    return static_cast<size_t>(found - choices.begin());
+  }
+
+  Type type() { return all_types.at(choice("type", type_names())); }
+
+  int64_t whole_number() {
+    const Token first = tokens_.peek();
+    const auto value = expressions_.size().constant();
+    if (!value) tokens_.fail_at(first, "this cannot depend on a dim that varies");
+    return *value;
+  }
+
+  void assignment(const Token& name) {
+    if (tokens_.at(",")) tokens_.fail_at(tokens_.peek(1), "no operator has more than one result yet");
+    tokens_.expect("=");
+    const Argument value = expressions_.value();
+    define(name, value);
+    Node& node = builder_.graph.nodes[static_cast<size_t>(value.node)];
+    if (node.name.empty()) node.name = name.text;
+  }
+
+  void dim() {
+    const Token name = tokens_.expect(Token::Kind::name, "the dim's name");
+    tokens_.expect("=");
+    Dim declared{name.text, expressions_.size()};
+    declared.high = tokens_.accept("..") ? expressions_.size() : declared.low;
+    if (tokens_.accept("step")) declared.step = whole_number();
+    define(name, Argument::of(builder_, blaming(name, [&] { return builder_.add_dim(declared); })));
+  }
+
+  /// Takes the word that opens a clause, which may appear once.
+  bool clause(const std::string& word) {
+    const Token token = tokens_.peek();
+    if (!tokens_.accept(word)) return false;
+    if (!clauses_.insert(word).second) tokens_.fail_at(token, fmt::format("'{}' is given twice", word));
+    return true;
+  }
+
+  bool layout_clause(Layout& layout, Type element, size_t rank) {
+    const Token value = tokens_.peek(1);
+    if (clause("strides")) {
+      layout.strides = expressions_.sizes();
+      if (layout.strides.size() != rank) {
+        tokens_.fail_at(value, fmt::format("expected {}, one for each axis", counted(rank, "stride")));
+      }
+      return true;
+    }
+    if (!clause("align")) return false;
+    layout.alignment = whole_number();
+    if (layout.alignment < byte_size(element) || layout.alignment > 4096 ||
+        !std::has_single_bit(static_cast<uint64_t>(layout.alignment))) {
+      tokens_.fail_at(value, fmt::format("the alignment of {} must be a power of two from {} to 4096",
+                                         name_of(element), byte_size(element)));
+    }
+    return true;
+  }
+
+  Limit limit() {
+    const Token first = tokens_.peek();
+    const Node& node = builder_[expressions_.value().node];
+    if (node.op == Op::size) return {"", node.size};
+    if (node.op != Op::constant || node.text.ends_with("nan") || node.text == "pi") {
+      tokens_.fail_at(first, "expected a plain number, or a whole number in terms of dims");
+    }
+    return {node.text, 0};
+  }
+
+  void range(Input& declared) {
+    const Token first = tokens_.peek();
+    const Limit low = limit();
+    tokens_.expect("..");
+    const Limit high = limit();
+    if (!low.number.empty() && !high.number.empty() && low.value({}) > high.value({})) {
+      tokens_.fail_at(first, "the range is empty");
+    }
+    declared.range = {low, high};
+  }
+
+  void specials(Input& declared, Type element) {
+    do {
+      const Token first = tokens_.peek();
+      const bool negative = tokens_.accept("-");
+      if (!negative) tokens_.accept("+");
+      const bool infinite = choice("special value", {"inf", "nan"}) == 0;
+      if (!is_float(element)) tokens_.fail_at(first, fmt::format("{} has no special values", name_of(element)));
+      declared.specials.push_back(!infinite ? NAN : negative ? -HUGE_VAL : HUGE_VAL);
+    } while (tokens_.accept(","));
+  }
+
+  void input() {
+    const Token name = tokens_.expect(Token::Kind::name, "the input's name");
+    tokens_.expect(":");
+    const Type element = type();
+    const Shape shape = expressions_.sizes();
+    Input declared{name.text};
+    while (tokens_.peek().kind != Token::Kind::end) {
+      if (clause("in")) {
+        range(declared);
+      } else if (clause("with")) {
+        specials(declared, element);
+      } else if (clause("from")) {
+        declared.weight_name = tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
+      } else if (!layout_clause(declared.layout, element, shape.size())) {
+        tokens_.fail_expecting("in, with, strides, align or from");
+      }
+    }
+    define(name, Argument::of(blaming(name, [&] { return builder_.add_input(declared, element, shape); })));
+  }
+
+  void output() {
+    const Token name = tokens_.expect(Token::Kind::name, "the output's name");
+    Output declared{name.text, expressions_.named(name).node};
+    declared.type = tokens_.accept(":") ? type() : builder_[declared.node].type;
+    const auto rank = static_cast<size_t>(builder_.rank(declared.node));
+    while (tokens_.peek().kind != Token::Kind::end) {
+      if (clause("into")) {
+        const Token target = tokens_.expect(Token::Kind::name, "an input's name");
+        const Node& node = builder_[expressions_.named(target).node];
+        if (node.op != Op::input) tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
+        declared.into = node.axis;
+      } else if (!layout_clause(declared.layout, declared.type, rank)) {
+        tokens_.fail_expecting("': TYPE', strides, align or into");
+      }
+    }
+    blaming(name, [&] { builder_.add_output(declared); });
+  }
+
+  void permissions() {
+    const Contract all{false, {all_permissions.begin(), all_permissions.end()}};
+    do {
+      contract_.permissions.insert(all_permissions.at(choice("permission", all.permission_names())));
+    } while (tokens_.accept(","));
+  }
+
+  Tokens& tokens_;
+  GraphBuilder& builder_;
+  Scope& scope_;
+  Contract& contract_;
+  ExpressionReader expressions_;
+  std::set<std::string> clauses_;
+};
+
+}  // namespace
+
+Specification parse_graph(std::string_view text, const std::string& name) {
+  GraphBuilder builder;
+  builder.graph.source = {name, normalised_text(name, text)};
+  const Source& source = builder.graph.source;
+  Scope scope;
+  Contract contract;
+  int contract_line = 0;
+  int line = 0;
+  for (std::string_view rest = source.text; !rest.empty();) {
+    const size_t end = std::min(rest.find('\n'), rest.size() - 1) + 1;
+    Tokens tokens(source, rest.substr(0, rest.find('\n')), ++line);
+    rest.remove_prefix(end);
+    if (tokens.peek().kind == Token::Kind::end) continue;
+    if (tokens.at("contract") && !tokens.at("=", 1)) {
+      if (contract_line != 0) {
+        tokens.fail_at(tokens.peek(), fmt::format("line {} has set the contract already", contract_line));
+      }
+      contract_line = line;
+    }
+    at_place(source, tokens.peek().place, [&] { StatementReader(tokens, builder, scope, contract).read(); });
+  }
+  if (builder.graph.outputs.empty()) {
+    throw Error(source, {std::max(line, 1), 1}, "the graph has no output; add a line like 'output y'");
+  }
+  return {std::move(builder.graph), contract};
+}
+
+Specification read_graph(const std::string& path) {
+  if (path.ends_with(".onnx") || path.ends_with(".mlir")) {
+    fail("{}: ONNX and StableHLO are not supported yet; assay reads .assay files", path);
+  }
+  return parse_graph(read_file(path, largest_file), path);
+}
+
+}  // namespace assay

@@ -1,0 +1,14 @@
+// Makes a tensor of bytes in a mapped file.
+// Shared by the readers of .npy and safetensors.
+#pragma once
+
+#include "domains/tensor.h"
+#include "support/files.h"
+
+namespace assay {
+
+/// `bytes` lie in `file`, and must be exactly the dense tensor's. They are copied only if they
+/// are not aligned for the type.
+Tensor mapped_tensor(const MappedFile& file, std::string_view bytes, Type type, const Extents& shape);
+
+}  // namespace assay

@@ -1,0 +1,20 @@
+// NumPy's .npy files, in either byte order and either element order.
+// A file in this machine's byte order is mapped, not copied.
+#pragma once
+
+#include <string>
+
+#include "domains/tensor.h"
+
+namespace assay {
+
+/// Two-byte void elements, which is how ml_dtypes saves them, are read as bf16.
+Tensor read_npy(const std::string& path);
+
+/// NumPy has no bf16, so those are written as the f32 values that they equal.
+void write_npy(const std::string& path, const Tensor& tensor);
+
+/// An f32 tensor as bf16, if every element is one exactly.
+std::optional<Tensor> as_bf16(const Tensor& tensor);
+
+}  // namespace assay

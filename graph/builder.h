@@ -1,0 +1,78 @@
+// Adds core nodes to a graph, checking shapes and promoting types as it goes.
+// Equal nodes are made once. Mistakes are Errors that name the offending shapes.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace assay {
+
+class GraphBuilder {
+ public:
+  static constexpr size_t most_nodes = 1'000'000;
+  static constexpr size_t most_dims = 64;
+
+  Graph graph;
+  /// Stamped on each new node and requirement.
+  Place place;
+  std::string origin;
+
+  const Node& operator[](NodeId id) const { return graph[id]; }
+  [[nodiscard]] int rank(NodeId id) const { return static_cast<int>(graph[id].shape.size()); }
+  [[nodiscard]] Size extent(NodeId id, int axis) const;
+  /// Counts a negative axis from the end.
+  [[nodiscard]] int checked_axis(NodeId id, int64_t axis) const;
+
+  /// Returns the dim as a size: a symbol, or its value if the range holds just one.
+  Size add_dim(Dim dim);
+  /// Fills in the node, and row-major strides if the input has none.
+  NodeId add_input(Input input, Type type, const Shape& shape);
+  void add_output(Output output);
+
+  /// Fails now if `slack >= 0` can never hold, and else leaves it to be checked with the sizes.
+  void require(const Size& slack, const std::string& message);
+  /// min and max, decided here where the ranges of the dims decide them.
+  [[nodiscard]] Size least(const Size& left, const Size& right) const;
+  [[nodiscard]] Size greatest(const Size& left, const Size& right) const;
+
+  NodeId number(const std::string& text);
+  NodeId number(const Size& size);
+  NodeId iota(const Shape& shape, int axis);
+
+  /// Broadcasts and promotes the operands.
+  NodeId apply(Primitive primitive, std::vector<NodeId> operands);
+  NodeId cast(NodeId value, Type type);
+  NodeId reduce(Reduction reduction, NodeId value, int axis);
+  NodeId scan(NodeId value, int axis);
+  /// Broadcasts the leading axes.
+  NodeId contract(NodeId left, NodeId right, bool causal = false);
+  NodeId transpose(NodeId value, const std::vector<int>& permutation);
+  NodeId reshape(NodeId value, const Shape& shape);
+  NodeId broadcast(NodeId value, const Shape& shape);
+  NodeId slice(NodeId value, int axis, const Size& start, const Size& count, int64_t step);
+  NodeId concat(std::vector<NodeId> parts, int axis);
+  NodeId gather(NodeId value, NodeId index, int axis);
+  NodeId scatter_add(NodeId value, NodeId index, NodeId source, int axis);
+  /// Marks `body` as the operator `name`, for bounds and lowering rules that know it as a whole.
+  NodeId call(const std::string& name, std::vector<NodeId> operands, NodeId body, int axis = 0,
+              bool causal = false);
+
+  [[nodiscard]] Shape broadcast_shape(const Shape& left, const Shape& right) const;
+
+ private:
+  NodeId add(Node node);
+  /// A node of `value`'s type and shape, with `value` as its operand.
+  [[nodiscard]] Node derived(Op op, NodeId value) const;
+  /// Brings the operands to one type, and returns it.
+  Type unify(std::vector<NodeId>& operands);
+  NodeId integer_literal(NodeId literal, Type type);
+  void check_index(NodeId index) const;
+  void check_shape(const Shape& shape);
+
+  std::unordered_map<std::string, NodeId> known_;
+};
+
+}  // namespace assay

@@ -1,0 +1,113 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <cstdlib>
+#include <numbers>
+
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+constexpr std::array primitive_names = {
+    "add", "sub",   "mul",  "div", "neg", "abs", "square", "maximum", "minimum", "sqrt",   "exp",
+    "log", "log1p", "tanh", "erf", "eq",  "ne",  "lt",     "le",      "where",   "promote"};
+
+std::string unnamed_text(const Shape& shape) {
+  return join(shape, ",", [](const Size& size) { return size.text(); });
+}
+
+std::string unnamed_text(const Layout& layout) {
+  return fmt::format("{} align {}", unnamed_text(layout.strides), layout.alignment);
+}
+
+}  // namespace
+
+std::string_view name_of(Primitive primitive) {
+  return primitive_names[static_cast<size_t>(primitive)];
+}
+
+std::vector<Primitive> all_primitives() {
+  std::vector<Primitive> all;
+  for (size_t i = 0; i < primitive_names.size(); ++i) all.push_back(static_cast<Primitive>(i));
+  return all;
+}
+
+template <class Real>
+Real nearest_value(const std::string& constant) {
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  if (constant == "pi") return std::numbers::pi_v<Real>;
+  if constexpr (std::is_same_v<Real, float>) return strtof_l(constant.c_str(), nullptr, plain);
+  if constexpr (std::is_same_v<Real, double>) return strtod_l(constant.c_str(), nullptr, plain);
+  return static_cast<Real>(strtold_l(constant.c_str(), nullptr, plain));
+}
+template float nearest_value(const std::string&);
+template double nearest_value(const std::string&);
+template long double nearest_value(const std::string&);
+
+long double Limit::value(const std::vector<int64_t>& dims) const {
+  return number.empty() ? size.evaluate(dims) : nearest_value<long double>(number);
+}
+
+std::vector<NodeId> Node::sources() const {
+  return op == Op::call ? std::vector<NodeId>{body} : operands;
+}
+
+std::string Node::signature() const {
+  return fmt::format("{} {} [{}] {} {} {} [{}] {} {} '{}' {} {}", static_cast<int>(op),
+                     name_of(type), unnamed_text(shape), name_of(primitive),
+                     static_cast<int>(reduction), axis,
+                     join(permutation, ",", [](int from) { return std::to_string(from); }),
+                     size.text(), step, text, causal, literal);
+}
+
+Type Graph::working_type() const {
+  const auto is_f64 = [](const auto& typed) { return typed.type == Type::f64; };
+  const bool mentioned = std::any_of(nodes.begin(), nodes.end(), is_f64) ||
+                         std::any_of(outputs.begin(), outputs.end(), is_f64);
+  return mentioned ? Type::f64 : Type::f32;
+}
+
+bool Graph::is_overwritten(size_t input) const {
+  return std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) { return output.into == input; });
+}
+
+std::string Graph::hash() const {
+  std::vector<std::string> hashes;
+  hashes.reserve(nodes.size());
+  const auto hash_of = [&](NodeId id) { return hashes[static_cast<size_t>(id)]; };
+  for (const Node& node : nodes) {
+    hashes.push_back(digest({node.signature(), join(node.sources(), "", hash_of)}));
+  }
+  std::string ends(name_of(working_type()));
+  for (const Dim& dim : dims) {
+    ends += fmt::format("\ndim {}..{} step {}", dim.low.text(), dim.high.text(), dim.step);
+  }
+  for (const Input& input : inputs) {
+    ends += fmt::format("\ninput {} {}", hash_of(input.node), unnamed_text(input.layout));
+    if (input.range) {
+      const auto& [low, high] = *input.range;
+      ends += fmt::format(" in {}|{}..{}|{}", low.number, low.size.text(), high.number,
+                          high.size.text());
+    }
+    for (const double special : input.specials) ends += fmt::format(" with {}", special);
+  }
+  for (const Output& output : outputs) {
+    ends += fmt::format("\noutput {} {} {} into {}", hash_of(output.node), name_of(output.type),
+                        unnamed_text(output.layout), output.into.value_or(inputs.size()));
+  }
+  return digest({ends});
+}
+
+std::string Graph::text(const Size& size) const {
+  return size.text([&](int symbol) { return dims[static_cast<size_t>(symbol)].name; });
+}
+
+std::string Graph::text(const Shape& shape) const {
+  return '[' + join(shape, ", ", [&](const Size& size) { return text(size); }) + ']';
+}
+
+}  // namespace assay

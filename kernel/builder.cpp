@@ -1,0 +1,210 @@
+#include "kernel/builder.h"
+
+#include <bit>
+
+#include "support/error.h"
+
+namespace assay::kernel {
+namespace {
+
+Value same_types(Operation operation, Value a, Value b) {
+  ensure(a.type == b.type && !is_half(a.type), "operands have one type, which is not for storage");
+  const bool compares = operation >= Operation::equal && operation <= Operation::less_equal;
+  return a.builder->apply(operation, compares ? Type::boolean : a.type, {a, b});
+}
+
+Value shifted(Operation operation, Value a, int places) {
+  return a.builder->define(a.type, {0, operation, {a.id}, static_cast<uint64_t>(places)});
+}
+
+Value sign_bit(Value bits) { return bits.like(static_cast<long double>(greatest_value(bits.type) / 2 + 1)); }
+
+}  // namespace
+
+Shape Kernel::scratch_offsets() const {
+  Shape offsets = {0};
+  for (const Buffer& buffer : buffers) {
+    if (buffer.role != Buffer::Role::scratch) continue;
+    offsets.push_back(offsets.back() + ceil_div(element_count(buffer.shape) * byte_size(buffer.type), 64) * 64);
+  }
+  return offsets;
+}
+
+Value Value::like(long double number) const { return builder->literal(type, number); }
+
+Builder::Builder(int lanes, int lane_bytes, bool fuses) : kernel_{lanes, lane_bytes}, fuses_(fuses) {}
+
+const Buffer& Builder::buffer(int number) const { return kernel_.buffers.at(static_cast<size_t>(number)); }
+
+Index Builder::parameter(bool is_extent) {
+  kernel_.parameters.push_back({kernel_.symbol_count, is_extent});
+  return Index::symbol(kernel_.symbol_count++);
+}
+
+int Builder::add_buffer(Buffer buffer) {
+  kernel_.buffers.push_back(std::move(buffer));
+  return static_cast<int>(kernel_.buffers.size()) - 1;
+}
+
+int Builder::scratch(Type type, const Shape& shape) {
+  return add_buffer({Buffer::Role::scratch, type, shape, row_major_strides(shape)});
+}
+
+Index Builder::grid_axis(const Index& extent) {
+  if (extent == 1) return 0;
+  kernel_.grid.push_back({kernel_.symbol_count, extent});
+  return Index::symbol(kernel_.symbol_count++);
+}
+
+Value Builder::define(Type type, Define definition) {
+  const int id = definition.value = static_cast<int>(kernel_.value_types.size());
+  kernel_.value_types.push_back(type);
+  block_.push_back({std::move(definition)});
+  return {this, id, type};
+}
+
+Value Builder::apply(Operation operation, Type type, const std::vector<Value>& operands) {
+  Define definition{0, operation};
+  for (const Value& operand : operands) definition.operands.push_back(operand.id);
+  return define(type, std::move(definition));
+}
+
+Value Builder::literal(Type type, long double number) {
+  ensure(!is_half(type), "16-bit floats are only stored");
+  const uint64_t bits = type == Type::f64   ? std::bit_cast<uint64_t>(static_cast<double>(number))
+                        : type == Type::f32 ? std::bit_cast<uint32_t>(static_cast<float>(number))
+                                            : static_cast<uint64_t>(static_cast<WideInt>(number));
+  return define(type, {.bits = bits});
+}
+
+Value Builder::index(Type type, const Index& base, int lane_step) {
+  return define(type, {.operation = Operation::index, .bits = static_cast<uint64_t>(lane_step), .index = base});
+}
+
+Value Builder::lanes_below(const Index& count) {
+  const Type type = integer_type(kernel_.lane_bytes, true);
+  const Value lane = index(type, 0, 1);
+  return lane < index(type, max(min(count, lanes()), 0));
+}
+
+Value Builder::load(const Access& access) {
+  ensure(access.indices.size() == buffer(access.buffer).shape.size(), "one index for each axis");
+  return define(buffer(access.buffer).type, {.operation = Operation::load, .access = access});
+}
+
+Value Builder::variable(Value initial) { return apply(Operation::variable, initial.type, {initial}); }
+
+void Builder::assign(Value variable, Value value) {
+  ensure(variable.type == value.type, "a variable keeps its type");
+  block_.push_back({Assign{variable.id, value.id}});
+}
+
+void Builder::store(const Access& access, Value value) {
+  const Buffer& target = buffer(access.buffer);
+  ensure(target.type == value.type && target.role != Buffer::Role::input &&
+             access.indices.size() == target.shape.size(),
+         "a store suits its buffer");
+  block_.push_back({Store{access, value.id}});
+}
+
+Index Builder::bind(Value integer, const Index& limit) {
+  block_.push_back({Bind{kernel_.symbol_count, integer.id, limit}});
+  return Index::symbol(kernel_.symbol_count++);
+}
+
+void Builder::trap(Value condition) { block_.push_back({Trap{condition.id}}); }
+
+Block Builder::block_of(const std::function<void()>& body) {
+  Block outer = std::exchange(block_, {});
+  body();
+  return std::exchange(block_, std::move(outer));
+}
+
+void Builder::loop(const Index& extent, const std::function<void(const Index&)>& body,
+                   std::optional<ReductionOrder> reduction) {
+  if (extent.constant().value_or(1) <= 0) return;
+  if (extent == 1 && !reduction) return body(0);
+  const int symbol = kernel_.symbol_count++;
+  Block inner = block_of([&] { body(extent == 1 ? 0 : Index::symbol(symbol)); });
+  block_.push_back({Loop{symbol, extent, std::move(reduction), std::move(inner)}});
+}
+
+void Builder::when(const Index& slack, const std::function<void()>& body) {
+  if (const auto known = slack.constant()) return *known >= 0 ? body() : void();
+  Block inner = block_of(body);
+  block_.push_back({Branch{slack, std::move(inner)}});
+}
+
+Index Builder::count_at(const Index& extent, const Index& offset, int64_t step) const {
+  return extent.constant().value_or(1) % step == 0 && extent.constant() ? lanes() : extent - offset;
+}
+
+Kernel Builder::finish() {
+  kernel_.body = std::move(block_);
+  return std::move(kernel_);
+}
+
+Value operator+(Value a, Value b) { return same_types(Operation::add, a, b); }
+Value operator-(Value a, Value b) { return same_types(Operation::subtract, a, b); }
+Value operator*(Value a, Value b) { return same_types(Operation::multiply, a, b); }
+Value operator/(Value a, Value b) { return same_types(Operation::divide, a, b); }
+Value operator==(Value a, Value b) { return same_types(Operation::equal, a, b); }
+Value operator!=(Value a, Value b) { return same_types(Operation::not_equal, a, b); }
+Value operator<(Value a, Value b) { return same_types(Operation::less, a, b); }
+Value operator<=(Value a, Value b) { return same_types(Operation::less_equal, a, b); }
+Value operator&(Value a, Value b) { return same_types(Operation::bit_and, a, b); }
+Value operator|(Value a, Value b) { return same_types(Operation::bit_or, a, b); }
+Value operator^(Value a, Value b) { return same_types(Operation::bit_xor, a, b); }
+Value operator<<(Value a, int places) { return shifted(Operation::shift_left, a, places); }
+Value operator>>(Value a, int places) { return shifted(Operation::shift_right, a, places); }
+Value greater_of(Value a, Value b) { return same_types(Operation::greater_of, a, b); }
+Value lesser_of(Value a, Value b) { return same_types(Operation::lesser_of, a, b); }
+
+Value operator-(Value a) {
+  if (!is_float(a.type)) return a.like(0) - a;
+  const Value bits = bits_of(a);
+  return reinterpret(bits ^ sign_bit(bits), a.type);
+}
+
+Value absolute(Value a) {
+  if (!is_float(a.type)) return is_signed_integer(a.type) ? greater_of(a, -a) : a;
+  const Value bits = bits_of(a);
+  return reinterpret(bits & bits.like(static_cast<long double>(greatest_value(bits.type) >> 1)), a.type);
+}
+
+Value multiply_add(Value a, Value b, Value c) {
+  if (!is_float(a.type) || !a.builder->fuses()) return a * b + c;
+  return a.builder->apply(Operation::fused_multiply_add, a.type, {a, b, c});
+}
+
+Value select(Value condition, Value a, Value b) {
+  ensure(condition.type == Type::boolean && a.type == b.type, "a select has a mask and one type");
+  return a.builder->apply(Operation::select, a.type, {condition, a, b});
+}
+
+Value convert(Value a, Type type) {
+  if (a.type == type) return a;
+  if (type == Type::boolean) return a != a.like(0);
+  if (a.type == Type::boolean) {
+    const Value one = a.builder->literal(type, 1);
+    return select(a, one, one.like(0));
+  }
+  ensure((!is_half(a.type) || type == Type::f32) && (!is_half(type) || a.type == Type::f32),
+         "16-bit floats convert through f32");
+  return a.builder->apply(Operation::convert, type, {a});
+}
+
+Value reinterpret(Value a, Type type) {
+  ensure(byte_size(a.type) == byte_size(type), "a reinterpretation keeps the size");
+  return a.builder->apply(Operation::reinterpret, type, {a});
+}
+
+Value bits_of(Value a) { return reinterpret(a, integer_type(byte_size(a.type), false)); }
+
+Value shuffle(Value a, Value b, const std::function<int(int)>& source) {
+  Define definition{0, Operation::shuffle, {a.id, b.id}};
+  for (int lane = 0; lane < a.builder->lanes(); ++lane) definition.lanes.push_back(source(lane));
+  return a.builder->define(a.type, std::move(definition));
+}
+
+}  // namespace assay::kernel

@@ -1,0 +1,104 @@
+// Writes kernel IR the way one would write the kernel: values combine with operators, and loops
+// take their bodies as lambdas. Types are checked as it goes.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "kernel/ir.h"
+
+namespace assay::kernel {
+
+class Builder;
+
+struct Value {
+  Builder* builder = nullptr;
+  int id = -1;
+  Type type = Type::f32;
+
+  /// A literal of this value's type.
+  [[nodiscard]] Value like(long double number) const;
+};
+
+class Builder {
+ public:
+  /// `fuses`: the target has a fused multiply-add.
+  Builder(int lanes, int lane_bytes, bool fuses);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder() = default;
+
+  [[nodiscard]] int lanes() const { return kernel_.lanes; }
+  [[nodiscard]] bool fuses() const { return fuses_; }
+  [[nodiscard]] const Buffer& buffer(int number) const;
+
+  Index parameter(bool is_extent);
+  int add_buffer(Buffer buffer);
+  int scratch(Type type, const Shape& shape);
+  Index grid_axis(const Index& extent);
+
+  /// `number` must be a value of the type.
+  Value literal(Type type, long double number);
+  /// `base` + `lane_step` times the lane's number, as the type.
+  Value index(Type type, const Index& base, int lane_step = 0);
+  /// True in the lanes whose number is less than `count`.
+  Value lanes_below(const Index& count);
+  Value load(const Access& access);
+  Value variable(Value initial);
+  Value define(Type type, Define definition);
+  Value apply(Operation operation, Type type, const std::vector<Value>& operands);
+
+  void assign(Value variable, Value value);
+  void store(const Access& access, Value value);
+  Index bind(Value integer, const Index& limit);
+  void trap(Value condition);
+
+  void loop(const Index& extent, const std::function<void(const Index&)>& body,
+            std::optional<ReductionOrder> reduction = {});
+  /// Runs the body if `slack` >= 0.
+  void when(const Index& slack, const std::function<void()>& body);
+
+  /// How many lanes hold elements, `offset` into an axis that is walked in multiples of `step`.
+  [[nodiscard]] Index count_at(const Index& extent, const Index& offset, int64_t step) const;
+
+  Kernel finish();
+
+ private:
+  Block block_of(const std::function<void()>& body);
+
+  Kernel kernel_;
+  Block block_;
+  bool fuses_;
+};
+
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator/(Value a, Value b);
+Value operator-(Value a);
+Value operator==(Value a, Value b);
+Value operator!=(Value a, Value b);
+Value operator<(Value a, Value b);
+Value operator<=(Value a, Value b);
+Value operator&(Value a, Value b);
+Value operator|(Value a, Value b);
+Value operator^(Value a, Value b);
+Value operator<<(Value a, int places);
+Value operator>>(Value a, int places);
+
+/// a * b + c: fused where the target can.
+Value multiply_add(Value a, Value b, Value c);
+Value select(Value condition, Value a, Value b);
+/// Both give `b` if either operand is NaN.
+Value greater_of(Value a, Value b);
+Value lesser_of(Value a, Value b);
+Value convert(Value a, Type type);
+Value reinterpret(Value a, Type type);
+/// The value's bits, as an unsigned integer.
+Value bits_of(Value a);
+Value absolute(Value a);
+/// Lane l of the result is lane `source(l)` of a and b side by side.
+Value shuffle(Value a, Value b, const std::function<int(int)>& source);
+
+}  // namespace assay::kernel

@@ -1,0 +1,230 @@
+#include "kernel/queries.h"
+
+#include <set>
+
+#include "domains/tensor.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace assay::kernel {
+namespace {
+
+/// A loop variable, or a symbol bound to data, in [0, extent).
+struct Range {
+  int symbol;
+  Index extent;
+  bool chosen_by_data = false;
+};
+
+/// An access, with everything that holds when it runs.
+struct Site {
+  Access access;
+  bool writes = false;
+  std::vector<Range> ranges;  ///< Outermost first.
+  std::vector<Index> slacks;
+};
+
+void collect(const Block& block, Site context, std::vector<Site>& sites) {
+  const auto add = [&](const Access& access, bool writes) {
+    sites.push_back({access, writes, context.ranges, context.slacks});
+  };
+  for (const Statement& statement : block) {
+    std::visit(Match{[&](const Define& define) {
+                       if (define.operation == Operation::load) add(define.access, false);
+                     },
+                     [&](const Store& store) { add(store.access, true); },
+                     [&](const Bind& bind) { context.ranges.push_back({bind.symbol, bind.limit, true}); },
+                     [&](const Loop& loop) {
+                       Site inner = context;
+                       inner.ranges.push_back({loop.symbol, loop.extent});
+                       collect(loop.body, inner, sites);
+                     },
+                     [&](const Branch& branch) {
+                       Site inner = context;
+                       inner.slacks.push_back(branch.slack);
+                       collect(branch.body, inner, sites);
+                     },
+                     [](const Assign&) {}, [](const Trap&) {}},
+               statement.what);
+  }
+}
+
+std::string all_of(const std::vector<std::string>& formulas) { return "(and true " + join(formulas, " ") + ')'; }
+std::string any_of(const std::set<std::string>& formulas) {
+  return "(or false\n" + join({formulas.begin(), formulas.end()}, "\n") + ')';
+}
+std::string element(size_t axis) { return fmt::format("e{}", axis); }
+
+/// Writes formulas about one run of a site. Two runs share the parameters and nothing else.
+class Run {
+ public:
+  Run(const Kernel& kernel, const Site& site, char letter) : kernel_(kernel), site_(site), letter_(letter) {}
+
+  [[nodiscard]] std::string name(int symbol) const {
+    const bool shared = std::any_of(kernel_.parameters.begin(), kernel_.parameters.end(),
+                                    [&](const Parameter& each) { return each.symbol == symbol; });
+    return fmt::format("{}{}", shared ? 'a' : letter_, symbol);
+  }
+
+  [[nodiscard]] std::string term(const Index& index) const {
+    std::string text = "(+ 0";
+    for (const Size::Term& part : index.terms()) {
+      text += part.coefficient < 0 ? fmt::format(" (* (- {}) 1", -part.coefficient) : fmt::format(" (* {} 1", part.coefficient);
+      for (const Size::Atom& atom : part.factors) text += ' ' + term(atom);
+      text += ')';
+    }
+    return text + ')';
+  }
+
+  [[nodiscard]] std::string happens() const {
+    std::vector<std::string> facts = {fmt::format("(> {} 0)", term(site_.access.count))};
+    for (const Range& range : site_.ranges) {
+      facts.push_back(fmt::format("(<= 0 {0}) (< {0} {1})", name(range.symbol), term(range.extent)));
+    }
+    for (const Index& slack : site_.slacks) facts.push_back(fmt::format("(>= {} 0)", term(slack)));
+    return all_of(facts);
+  }
+
+  [[nodiscard]] std::string strays() const {
+    const Shape& shape = kernel_.buffers[static_cast<size_t>(site_.access.buffer)].shape;
+    std::vector<std::string> inside;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      inside.push_back(fmt::format("(<= 0 {}) (<= {} {})", term(site_.access.indices[axis]), term(end(axis)), term(shape[axis])));
+    }
+    return fmt::format("(and {} (not {}))", happens(), all_of(inside));
+  }
+
+  /// The run happens, and touches the element (e0, e1, ...).
+  [[nodiscard]] std::string touches() const {
+    std::vector<std::string> facts = {happens()};
+    for (size_t axis = 0; axis < site_.access.indices.size(); ++axis) {
+      facts.push_back(fmt::format("(<= {1} {0}) (< {0} {2})", element(axis), term(site_.access.indices[axis]), term(end(axis))));
+    }
+    return all_of(facts);
+  }
+
+  /// Like `touches`, for loop variables worked out from the element, outermost first. This guess
+  /// is not trusted: a bad one can only fail to show that the element is written.
+  [[nodiscard]] std::string touches_by_witness() const {
+    std::string formula = touches();
+    for (size_t depth = site_.ranges.size(); depth-- > 0;) {
+      // A store behind a check of the data is no sure write.
+      if (site_.ranges[depth].chosen_by_data && is_in_indices(site_.ranges[depth].symbol)) return "false";
+      formula = fmt::format("(let (({} {})) {})", name(site_.ranges[depth].symbol), witness(depth), formula);
+    }
+    return formula;
+  }
+
+ private:
+  [[nodiscard]] std::string term(const Size::Atom& atom) const {
+    using Kind = Size::Atom::Kind;
+    if (atom.kind == Kind::symbol) return name(atom.symbol);
+    // SMT-LIB's div rounds down for a positive divisor, as floor_div does.
+    ensure(atom.kind != Kind::quotient || atom.operands[1].constant().value_or(0) > 0,
+           "a kernel divides indices by positive constants only");
+    const char* function = atom.kind == Kind::quotient ? "div" : atom.kind == Kind::minimum ? "least" : "most";
+    return fmt::format("({} {} {})", function, term(atom.operands[0]), term(atom.operands[1]));
+  }
+
+  [[nodiscard]] Index end(size_t axis) const {
+    const Access& access = site_.access;
+    return access.indices[axis] + (access.lane_axis == axis ? min(access.count, kernel_.lanes) : 1);
+  }
+
+  [[nodiscard]] bool is_in_indices(int symbol) const {
+    const Shape& indices = site_.access.indices;
+    return std::any_of(indices.begin(), indices.end(), [&](const Index& index) { return index.mentions(symbol); });
+  }
+
+  [[nodiscard]] std::string witness(size_t depth) const {
+    const Range& range = site_.ranges[depth];
+    for (size_t axis = 0; axis < site_.access.indices.size(); ++axis) {
+      const Index& index = site_.access.indices[axis];
+      const int64_t step = index.coefficient(range.symbol);
+      if (step <= 0) continue;
+      Index outer;
+      for (const Size::Term& part : index.terms()) {
+        const Index piece(part);
+        const bool inner = std::any_of(site_.ranges.begin() + static_cast<ptrdiff_t>(depth), site_.ranges.end(),
+                                       [&](const Range& each) { return piece.mentions(each.symbol); });
+        if (!inner) outer = outer + piece;
+      }
+      return fmt::format("(div (- {} {}) {})", element(axis), term(outer), step);
+    }
+    return term(range.extent - 1);
+  }
+
+  const Kernel& kernel_;
+  const Site& site_;
+  char letter_;
+};
+
+std::set<std::string> double_writes(const Kernel& kernel, const std::vector<Site>& stores) {
+  std::set<std::string> clashes;
+  for (size_t i = 0; i < stores.size(); ++i) {
+    for (size_t j = i; j < stores.size(); ++j) {
+      const Run one(kernel, stores[i], 'a');
+      const Run other(kernel, stores[j], 'b');
+      std::set<std::string> differences;
+      for (const Range& range : stores[i].ranges) {
+        differences.insert(fmt::format("(distinct {} {})", one.name(range.symbol), other.name(range.symbol)));
+      }
+      clashes.insert(all_of({one.touches(), other.touches(), i == j ? any_of(differences) : "true"}));
+    }
+  }
+  return clashes;
+}
+
+std::string unwritten(const Kernel& kernel, const Buffer& buffer, const std::vector<Site>& stores) {
+  std::vector<std::string> facts;
+  const Site nowhere;
+  for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+    facts.push_back(fmt::format("(<= 0 {0}) (< {0} {1})", element(axis), Run(kernel, nowhere, 'a').term(buffer.shape[axis])));
+  }
+  for (const Site& store : stores) {
+    facts.push_back(fmt::format("(not {})", Run(kernel, store, 'a').touches_by_witness()));
+  }
+  return all_of(facts);
+}
+
+}  // namespace
+
+Queries queries_for(const Kernel& kernel) {
+  Queries result;
+  result.declarations =
+      "(define-fun least ((x Int) (y Int)) Int (ite (< x y) x y))\n"
+      "(define-fun most ((x Int) (y Int)) Int (ite (< x y) y x))\n";
+  for (int symbol = 0; symbol < kernel.symbol_count; ++symbol) {
+    result.declarations += fmt::format("(declare-const a{0} Int) (declare-const b{0} Int)\n", symbol);
+  }
+  for (size_t axis = 0; axis < 2 * most_axes; ++axis) {
+    result.declarations += fmt::format("(declare-const {} Int)", element(axis));
+  }
+  // The only premises. They bound distinct symbols from below, so they can always hold together.
+  for (const Parameter& parameter : kernel.parameters) {
+    if (!parameter.is_extent) continue;
+    result.extents.push_back(fmt::format("a{}", parameter.symbol));
+    result.declarations += fmt::format("\n(assert (>= a{} 0))", parameter.symbol);
+  }
+
+  Site grid;
+  for (const GridAxis& axis : kernel.grid) grid.ranges.push_back({axis.symbol, axis.extent});
+  std::vector<Site> sites;
+  collect(kernel.body, grid, sites);
+
+  std::set<std::string> strays;
+  for (const Site& site : sites) strays.insert(Run(kernel, site, 'a').strays());
+  result.queries.push_back({Claim::in_bounds, "an access is out of bounds", any_of(strays)});
+  for (size_t number = 0; number < kernel.buffers.size(); ++number) {
+    if (kernel.buffers[number].role != Buffer::Role::output) continue;
+    std::vector<Site> stores;
+    std::copy_if(sites.begin(), sites.end(), std::back_inserter(stores), [&](const Site& site) {
+      return site.writes && static_cast<size_t>(site.access.buffer) == number;
+    });
+    result.queries.push_back({Claim::written_once, "an element is written twice", any_of(double_writes(kernel, stores))});
+    result.queries.push_back({Claim::written_once, "no write is found for an element", unwritten(kernel, kernel.buffers[number], stores)});
+  }
+  return result;
+}
+
+}  // namespace assay::kernel

@@ -1,0 +1,242 @@
+// Holds a result against the contract, and wrong results against the same bounds.
+#include <mutex>
+
+#include "oracle/exact.h"
+#include "oracle/oracle.h"
+#include "oracle/sweep.h"
+
+namespace assay::oracle {
+namespace {
+
+/// What the contract admits for one element of a result.
+template <class Real>
+class Bound {
+ public:
+  Bound(const Estimate<Real>& estimate, Type type) : estimate_(estimate), type_(type) {}
+
+  [[nodiscard]] Real stored(Real value) const {
+    return is_float(type_) ? rounded(value, format_of(type_)) : value;
+  }
+
+  /// Whether the admitted interval, rounded to the result's type, holds `got`.
+  [[nodiscard]] bool surely_admits(Real got) const {
+    const Interval<Real>& admitted = estimate_.admitted;
+    if (std::isnan(got)) return admitted.nan;
+    if (!admitted.holds(got) && !(stored(admitted.low) <= got && got <= stored(admitted.high))) {
+      return false;
+    }
+    return estimate_.fringe == infinity<Real> || got <= stored(admitted.low + estimate_.fringe) ||
+           got >= stored(add_down(admitted.high, -estimate_.fringe));
+  }
+
+  /// The bound is a margin on each side of the true value, wherever the filter's doubt about that
+  /// value is a sliver of it. Elsewhere (an infinity, two outcomes) it is the interval itself.
+  [[nodiscard]] bool has_margins() const {
+    const auto& [exact, admitted, fringe, debt] = estimate_;
+    return is_float(type_) && exact.is_finite() && admitted.is_finite() && fringe == infinity<Real> &&
+           (exact.high - exact.low) * 256 <= admitted.high - admitted.low;
+  }
+  [[nodiscard]] Real below() const { return estimate_.exact.high - estimate_.admitted.low; }
+  [[nodiscard]] Real above() const { return estimate_.admitted.high - estimate_.exact.low; }
+
+  [[nodiscard]] bool surely_rejects(Real got) const {
+    if (!has_margins() || std::isnan(got)) return !surely_admits(got);
+    return got < stored(add_down(estimate_.exact.low, -below())) ||
+           got > stored(estimate_.exact.high + above());
+  }
+
+  /// The error as a share of its bound, which includes the result's own rounding.
+  [[nodiscard]] double share_used(Real got, Real error, const Precision& result) const {
+    const Real bound = (got > estimate_.exact.high ? above() : below()) +
+                       std::max<Real>(result.unit * std::abs(got), result.floor / 2);
+    return bound > 0 ? static_cast<double>(error / bound) : 0;
+  }
+
+  [[nodiscard]] bool is_unbounded() const {
+    return estimate_.admitted.low == -infinity<Real> && estimate_.admitted.high == infinity<Real> &&
+           estimate_.fringe != 0;
+  }
+
+  /// Whether a kernel that computed `wrong` instead would be caught at this element.
+  [[nodiscard]] Sight sight_of(const Interval<Real>& wrong) const {
+    const Interval<Real>& right = estimate_.exact;
+    if (!wrong.has_numbers() || !right.has_numbers()) {
+      if (wrong.nan && right.nan) return Sight::no_change;
+    } else if (stored(wrong.low) <= stored(right.high) && stored(right.low) <= stored(wrong.high)) {
+      return Sight::no_change;
+    }
+    return surely_rejects(stored(wrong.middle())) ? Sight::rejected : Sight::missed;
+  }
+
+ private:
+  const Estimate<Real>& estimate_;
+  Type type_;
+};
+
+/// The maxima inside definitions only steady an exponential: leaving a term out changes nothing.
+bool can_drop_a_term(const Vertex& vertex) {
+  const Node& node = *vertex.node;
+  if (vertex.leaf != nullptr) return false;
+  if (node.op == Op::reduce) return node.reduction != Reduction::max || node.origin == "max";
+  return node.op == Op::contract || node.op == Op::scan || node.op == Op::scatter_add;
+}
+
+template <class Real>
+class Judge {
+ public:
+  Judge(const Piece& piece, const Allowance& allowance, const Tensor& got, const Settings& settings,
+        Power* power)
+      : piece_(piece),
+        allowance_(allowance),
+        got_(got),
+        settings_(settings),
+        power_(power),
+        filter_(piece, allowance),
+        from_(filter_.vertices().back().node->type) {
+    if (is_float(piece.type)) result_precision_ = Precision::of(piece.type, false);
+  }
+
+  Comparison run() {
+    sweep(Chunks(filter_.vertices()), settings_.threads, [&](const Box& box) {
+      const Block<Real> block = filter_.evaluate(box);
+      compare_box(box, block);
+      if (power_ != nullptr) try_wrong_results(box, block);
+    });
+    Exact exact(piece_);
+    for (const Question& question : questions_) {
+      const bool admitted = exact.result(question.position, -question.below) <= question.got &&
+                            question.got <= exact.result(question.position, question.above);
+      if (!admitted) record(total_, question);
+    }
+    total_.sent_to_exact = static_cast<int64_t>(questions_.size());
+    if (auto& wrong = total_.first_wrong) {
+      wrong->expected = exact.result(wrong->position);
+      ensure(std::isnan(wrong->expected) ||
+                 (wrong->least <= wrong->expected && wrong->expected <= wrong->greatest),
+             "the exact value lies within the filter's bounds");
+    }
+    total_.guessed = exact.guessed();
+    return total_;
+  }
+
+ private:
+  struct Question : Mismatch {
+    long double below = 0;
+    long double above = 0;
+  };
+
+  static void record(Comparison& comparison, const Mismatch& mismatch, int64_t count = 1) {
+    comparison.wrong += count;
+    if (!comparison.first_wrong || mismatch.position < comparison.first_wrong->position) {
+      comparison.first_wrong = mismatch;
+    }
+  }
+
+  [[nodiscard]] Estimate<Real> finished(const Estimate<Real>& root) const {
+    return leaving(root, from_, piece_.type, allowance_);
+  }
+
+  void compare_box(const Box& box, const Block<Real>& block) {
+    const Block<Real> results{.leaf = &got_, .strides = got_.strides};
+    Comparison found;
+    std::vector<Question> questions;
+    Walk source(box, block);
+    Walk target(box, results);
+    Walk positions(box, dense_strides(got_.shape));
+    for (int64_t left = box.count(); left > 0; --left) {
+      const Estimate<Real> estimate = finished(block[source.next()]);
+      const Bound<Real> bound(estimate, piece_.type);
+      const Real got = results.leaf_value(target.next());
+      const int64_t position = positions.next();
+      found.unbounded += bound.is_unbounded() ? 1 : 0;
+      const Real error = std::max(got - estimate.exact.high, estimate.exact.low - got);
+      if (std::isfinite(error)) {
+        found.greatest_error = std::max(found.greatest_error, static_cast<double>(error));
+        found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
+        if (error > 0) found.bound_used = std::max(found.bound_used, bound.share_used(got, error, result_precision_));
+      }
+      const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
+      if (!must_ask && bound.surely_admits(got)) continue;
+      const Mismatch mismatch{position, got, 0, bound.stored(estimate.admitted.low),
+                              bound.stored(estimate.admitted.high)};
+      if (!must_ask && bound.surely_rejects(got)) {
+        record(found, mismatch);
+      } else {
+        questions.push_back({mismatch, bound.below(), bound.above()});
+      }
+    }
+    const std::lock_guard lock(mutex_);
+    if (found.first_wrong) record(total_, *found.first_wrong, found.wrong);
+    total_.bound_used = std::max(total_.bound_used, found.bound_used);
+    total_.greatest_error = std::max(total_.greatest_error, found.greatest_error);
+    total_.greatest_value = std::max(total_.greatest_value, found.greatest_value);
+    total_.unbounded += found.unbounded;
+    questions_.insert(questions_.end(), questions.begin(), questions.end());
+  }
+
+  /// `make()` returns a function that gives the wrong result's elements in turn.
+  template <class Find, class Make>
+  void try_wrong(const Box& box, const Block<Real>& block, Find recorded, Make make) {
+    std::unique_lock lock(mutex_);
+    Sight sight = recorded();
+    lock.unlock();
+    if (sight == Sight::rejected) return;
+    auto next_wrong = make();
+    Walk source(box, block);
+    for (int64_t left = box.count(); left > 0 && sight != Sight::rejected; --left) {
+      const Estimate<Real> right = finished(block[source.next()]);
+      sight = std::max(sight, Bound<Real>(right, piece_.type).sight_of(next_wrong()));
+    }
+    lock.lock();
+    recorded() = std::max(recorded(), sight);
+  }
+
+  void try_wrong_results(const Box& box, const Block<Real>& block) {
+    const auto elements_of = [this, &box](const Block<Real>& wrong, int skipped) {
+      Walk walk(box, wrong);
+      for (int i = 0; i < skipped; ++i) walk.next();
+      return [this, wrong, walk]() mutable { return finished(wrong[walk.next()]).exact; };
+    };
+    try_wrong(
+        box, block, [&]() -> Sight& { return power_->zeros; },
+        [] { return [] { return Interval<Real>::of(0); }; });
+    try_wrong(
+        box, block, [&]() -> Sight& { return power_->shifted_index; },
+        [&] { return elements_of(block, 1); });
+    for (const Vertex& vertex : filter_.vertices()) {
+      if (!can_drop_a_term(vertex)) continue;
+      try {
+        try_wrong(
+            box, block, [&]() -> Sight& { return power_->dropped_term[vertex.id]; },
+            [&] { return elements_of(Filter<Real>(piece_, allowance_, vertex.id).evaluate(box), 0); });
+      } catch (const DomainError&) {
+        continue;  // The mutant has no result here, so this case says nothing about it.
+      }
+    }
+  }
+
+  const Piece& piece_;
+  const Allowance& allowance_;
+  const Tensor& got_;
+  Settings settings_;
+  Power* power_;
+  Filter<Real> filter_;
+  Type from_;
+  Precision result_precision_;
+  std::mutex mutex_;
+  Comparison total_;
+  std::vector<Question> questions_;
+};
+
+}  // namespace
+
+Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
+                   const Settings& settings, Power* power) {
+  ensure(got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
+         "a result has its piece's type and shape");
+  return in_sufficient_real(allowance, [&]<class Real>(Real) {
+    return Judge<Real>(piece, allowance, got, settings, power).run();
+  });
+}
+
+}  // namespace assay::oracle

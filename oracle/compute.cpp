@@ -1,0 +1,98 @@
+// The oracle's own results: correctly rounded, or approximate for measurements.
+#include <atomic>
+
+#include "oracle/exact.h"
+#include "oracle/oracle.h"
+#include "oracle/sweep.h"
+
+namespace assay::oracle {
+namespace {
+
+/// Stores what the filter can decide of the elements marked `open`, and unmarks them.
+template <class Real>
+void filter_open(const Piece& piece, const Allowance& allowance, const Tensor& result, int threads,
+                 std::vector<uint8_t>& open) {
+  Filter<Real> filter(piece, allowance);
+  const Type from = filter.vertices().back().node->type;
+  const Extents dense = dense_strides(result.shape);
+  sweep(Chunks(filter.vertices()), threads, [&](const Box& box) {
+    const int64_t count = box.count();
+    bool any_open = false;
+    Walk scout(box, dense);
+    for (int64_t i = 0; i < count && !any_open; ++i) any_open = open[scout.next()] != 0;
+    if (!any_open) return;
+
+    const Block<Real> block = filter.evaluate(box);
+    Walk source(box, block);
+    Walk position(box, dense);
+    Walk target(box, result.strides);
+    for (int64_t i = 0; i < count; ++i) {
+      const Interval<Real> exact = block[source.next()].exact;
+      const Interval<Real> value =
+          cast(Estimate<Real>::of(exact, exact), from, piece.type, allowance).exact;
+      const int64_t at = position.next();
+      const int64_t offset = target.next();
+      if (value.has_numbers() && !value.is_point()) continue;
+      store_value(result, offset, value.nan ? std::numeric_limits<Real>::quiet_NaN() : value.high);
+      open[at] = 0;
+    }
+  });
+}
+
+}  // namespace
+
+bool compute(const Piece& piece, const Allowance& allowance, const Tensor& result,
+             const Settings& settings) {
+  std::vector<uint8_t> open(static_cast<size_t>(result.count()), 1);
+  if (settings.filter) {
+    const bool was_double = in_sufficient_real(allowance, [&]<class Real>(Real) {
+      filter_open<Real>(piece, allowance, result, settings.threads, open);
+      return std::is_same_v<Real, double>;
+    });
+    // A few elements of a shallow piece cost less on the exact path than a second filter does.
+    const auto left = std::count(open.begin(), open.end(), 1);
+    const std::vector<Vertex> vertices = vertices_of(piece);
+    const auto products = std::count_if(vertices.begin(), vertices.end(), [](const Vertex& vertex) {
+      return vertex.leaf == nullptr && vertex.node->op == Op::contract;
+    });
+    if (was_double && left > 0 && (products > 1 || left > result.count() / 64)) {
+      filter_open<long double>(piece, allowance, result, settings.threads, open);
+    }
+  }
+  std::vector<int64_t> positions;
+  for (size_t at = 0; at < open.size(); ++at) {
+    if (open[at] != 0) positions.push_back(static_cast<int64_t>(at));
+  }
+  const auto count = static_cast<int64_t>(positions.size());
+  std::atomic<bool> guessed = false;
+  parallel_for(count, (count + settings.threads - 1) / settings.threads, settings.threads,
+               [&](int64_t first, int64_t last, int) {
+                 Exact exact(piece);
+                 for (int64_t i = first; i < last; ++i) {
+                   const int64_t position = positions[static_cast<size_t>(i)];
+                   store_value(result, result.offset_of(position), exact.result(position));
+                 }
+                 if (exact.guessed()) guessed = true;
+               });
+  return guessed;
+}
+
+Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) {
+  const Node& root = (*piece.graph)[piece.root];
+  Tensor result = allocate(is_float(piece.type) ? Type::f64 : piece.type, evaluate(root.shape, piece.dims));
+  in_sufficient_real(allowance, [&]<class Real>(Real) {
+    Filter<Real> filter(piece, allowance);
+    sweep(Chunks(filter.vertices()), threads, [&](const Box& box) {
+      const Block<Real> block = filter.evaluate(box);
+      Walk source(box, block);
+      Walk target(box, result.strides);
+      for (int64_t left = box.count(); left > 0; --left) {
+        const Interval<Real> value = leaving(block[source.next()], root.type, piece.type, allowance).exact;
+        store_value(result, target.next(), cast_value(value.middle(), result.type));
+      }
+    });
+  });
+  return result;
+}
+
+}  // namespace assay::oracle

@@ -1,0 +1,221 @@
+#include "oracle/contraction.h"
+
+#include "oracle/rows.h"
+
+namespace assay::oracle {
+namespace {
+
+template <class Real>
+Interval<Real> as_multiplied(Interval<Real> admitted, const OperandRounding& rounding) {
+  if (rounding.narrowed) admitted = maybe_rounded(admitted, *rounding.narrowed);
+  // TF32 may truncate, so it loses up to a whole unit in the eleventh bit.
+  const bool fits = admitted.magnitude() < quantum_of(admitted) * 0x1p11;
+  return rounding.tf32 && !fits ? stretched<Real>(admitted, 0x1p-10) : admitted;
+}
+
+template <class Real>
+Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
+                            int64_t column, const ProductKind& kind, const Allowance& allowance) {
+  Estimate<Real> sum = Estimate<Real>::of(0);
+  for (int64_t k = 0; k < left.middle.depth(); ++k) {
+    const Estimate<Real> b = right.at(column, k);
+    if (kind.causal_row && k > *kind.causal_row + row) {
+      // A kernel may skip a masked term, or multiply it by zero.
+      sum.admitted.nan = sum.admitted.nan || !b.admitted.is_finite();
+      continue;
+    }
+    const auto term = apply<Real>(Primitive::mul, kind.type, {left.at(row, k), b}, allowance);
+    sum = accumulated(sum, *term, kind.type, allowance);
+    if (!sum.admitted.has_numbers() || sum.exact == Interval<Real>::anything()) break;
+  }
+  sum.debt.truncating = kind.tensor_cores;
+  return sum;
+}
+
+template <class Real>
+Estimate<Real> wrapping_sum(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
+                            int64_t column, Type type) {
+  const auto bits = [](Real value) {
+    return value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value))
+                     : static_cast<uint64_t>(value);
+  };
+  uint64_t sum = 0;
+  for (int64_t k = 0; k < left.middle.depth(); ++k) {
+    sum += bits(left.middle.at(row, k)) * bits(right.middle.at(column, k));
+  }
+  return Estimate<Real>::of(checked_integer(static_cast<Real>(wrapped(sum, type))));
+}
+
+}  // namespace
+
+template <class Real>
+Lines<Real>::Lines(const Source& source, const OperandRounding& rounding, const Allowance& allowance)
+    : facts(static_cast<size_t>(source.lines)),
+      middle(source.lines, source.depth),
+      size(source.lines, source.depth) {
+  const bool untouched = !source.block.flushes && !rounding.tf32 && !rounding.narrowed;
+  if (source.block.leaf != nullptr && untouched && read_in_place(source)) return;
+  exact_size = Panels<Real>(source.lines, source.depth);
+  admitted_size = Panels<Real>(source.lines, source.depth);
+  for (int64_t line = 0; line < source.lines; ++line) read_line(source, line, rounding, allowance);
+}
+
+/// The quick way for a given tensor. Returns false if it is not finite throughout.
+template <class Real>
+bool Lines<Real>::read_in_place(const Source& source) {
+  constexpr int64_t width = Panels<Real>::width;
+  for (int64_t first = 0; first < source.lines; first += width) {
+    const auto count = static_cast<size_t>(std::min(width, source.lines - first));
+    std::array<Real, width> quantum{};
+    std::array<Real, width> terms{};
+    std::array<Real, width> least{};
+    std::array<Real, width> greatest{};
+    std::array<Real, width> zero_if_finite{};
+    quantum.fill(infinity<Real>);
+    for (int64_t k = 0; k < source.depth; ++k) {
+      Real* values = &middle.at(first, k);
+      Real* sizes = &size.at(first, k);
+      int64_t offset = source.start + first * source.line_stride + k * source.depth_stride;
+      for (size_t i = 0; i < count; ++i, offset += source.line_stride) {
+        const Real value = values[i] = source.block.leaf_value(offset);
+        sizes[i] = std::abs(value);
+        quantum[i] = std::min(quantum[i], quantum_of(value));
+        terms[i] += static_cast<Real>(value != 0);
+        least[i] = std::min(least[i], value);
+        greatest[i] = std::max(greatest[i], value);
+        zero_if_finite[i] += value * 0;
+      }
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (zero_if_finite[i] != 0) return false;
+      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i],        true,
+                                               true,       greatest[i] > 0, least[i] < 0};
+    }
+  }
+  return true;
+}
+
+template <class Real>
+void Lines<Real>::read_line(const Source& source, int64_t line, const OperandRounding& rounding,
+                            const Allowance& allowance) {
+  std::vector<Estimate<Real>> elements;
+  elements.reserve(static_cast<size_t>(source.depth));
+  bool finite = true;
+  for (int64_t k = 0; k < source.depth; ++k) {
+    const int64_t offset = source.start + line * source.line_stride + k * source.depth_stride;
+    Estimate<Real>& element = elements.emplace_back(settled(source.block[offset], allowance));
+    element.admitted = as_multiplied(element.admitted, rounding);
+    finite = finite && element.admitted.is_finite() && element.exact.is_finite();
+  }
+  Facts& line_facts = facts[static_cast<size_t>(line)] = {};
+  for (int64_t k = 0; k < source.depth; ++k) {
+    const Estimate<Real> x = finite ? elements[static_cast<size_t>(k)] : Estimate<Real>::of(0);
+    const Real centre = middle.at(line, k) = x.exact.middle();
+    const Real magnitude = size.at(line, k) = std::abs(centre);
+    // Adding a term cannot err by more than the term, so one that has all but underflowed (a
+    // softmax's far tail) is charged its size rather than a rounding of the whole sum.
+    const bool negligible =
+        !x.admitted.is_point() && x.admitted.magnitude() < 8 * allowance.working.floor;
+    exact_size.at(line, k) = magnitude + x.exact.reach_from(centre);
+    admitted_size.at(line, k) =
+        magnitude + x.admitted.reach_from(centre) + (negligible ? 2 * x.admitted.magnitude() : 0);
+    line_facts.quantum = std::min(line_facts.quantum, quantum_of(centre));
+    line_facts.terms += negligible || x.admitted.is_zero() ? 0 : 1;
+    line_facts.exact = line_facts.exact && x.exact.is_point();
+    line_facts.certain = line_facts.certain && x.admitted.is_point();
+    line_facts.positive = line_facts.positive || x.admitted.high > 0;
+    line_facts.negative = line_facts.negative || x.admitted.low < 0;
+  }
+  if (!finite) special[line] = std::move(elements);
+}
+
+template <class Real>
+Estimate<Real> Lines<Real>::at(int64_t line, int64_t k) const {
+  if (const auto found = special.find(line); found != special.end()) {
+    return found->second[static_cast<size_t>(k)];
+  }
+  const Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
+  if (exact_size.empty()) return centre;
+  return Estimate<Real>::of(widened(centre.exact, exact_size.at(line, k) - size.at(line, k)),
+                            widened(centre.exact, admitted_size.at(line, k) - size.at(line, k)));
+}
+
+template <class Real>
+void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKind& kind,
+              const Allowance& allowance, Estimate<Real>* result) {
+  using Limits = std::numeric_limits<Real>;
+  std::vector<Real> centres;
+  std::vector<Real> masses;
+  std::vector<Real> exact_masses;
+  std::vector<Real> admitted_masses;
+  multiply(left.middle, right.middle, centres);
+  multiply(left.size, right.size, masses);
+  const bool doubtful = !left.exact_size.empty() || !right.exact_size.empty();
+  if (doubtful) {
+    const auto either = [](const Panels<Real>& wide, const Panels<Real>& plain) -> const auto& {
+      return wide.empty() ? plain : wide;
+    };
+    multiply(either(left.exact_size, left.size), either(right.exact_size, right.size), exact_masses);
+    multiply(either(left.admitted_size, left.size), either(right.admitted_size, right.size),
+             admitted_masses);
+  }
+
+  // Each of our own `depth` steps is rounded upward, which errs by at most epsilon.
+  const auto depth = static_cast<Real>(left.middle.depth());
+  const Real own_growth = (depth + 1) * Limits::epsilon() * (1 + (depth + 1) * Limits::epsilon());
+  const bool any_special = !left.special.empty() || !right.special.empty();
+  const auto rows = static_cast<int64_t>(left.facts.size());
+  const auto columns = static_cast<int64_t>(right.facts.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto& a = left.facts[static_cast<size_t>(row)];
+    for (int64_t column = 0; column < columns; ++column) {
+      const auto& b = right.facts[static_cast<size_t>(column)];
+      const auto at = static_cast<size_t>(row * right.middle.padded_lines() + column);
+      Estimate<Real>& element = *result++;
+      const Real mass = doubtful ? admitted_masses[at] : masses[at];
+      if (!(mass < Limits::max()) ||
+          (any_special && (left.special.contains(row) || right.special.contains(column)))) {
+        element = term_by_term(left, row, right, column, kind, allowance);
+        continue;
+      }
+      const Real quantum = a.quantum == 0 || b.quantum == 0 ? 0 : mul_down(a.quantum, b.quantum);
+      const bool own_sum_exact = masses[at] == 0 || masses[at] * Limits::epsilon() < quantum;
+      const Real own_error = own_sum_exact ? 0 : own_growth * masses[at] + depth * Limits::min();
+      const bool certain = a.certain && b.certain;
+      // (|a| + r)(|b| + s) - |a||b| is how far the radii r and s can move a term.
+      const auto around = [&](bool points, const std::vector<Real>& wide) {
+        const Real reach = points ? own_error : wide[at] - masses[at] + 2 * own_error;
+        return widened(Interval<Real>::of(centres[at]), reach);
+      };
+      element.exact = around(a.exact && b.exact, exact_masses);
+      element.admitted = around(certain, admitted_masses);
+      element.fringe = infinity<Real>;
+      if (!is_float(kind.type)) {
+        element = certain && own_sum_exact ? cast(Estimate<Real>::of(centres[at]), Type::i64, kind.type, allowance)
+                  : certain ? wrapping_sum(left, row, right, column, kind.type)
+                            : term_by_term(left, row, right, column, kind, allowance);
+        continue;
+      }
+      element.debt = {.mass = mass,
+                      .quantum = certain ? quantum : 0,
+                      .underflow = depth * allowance.accumulating.floor,
+                      .terms = std::max(std::min(a.terms, b.terms), Real{1}),
+                      .scalings = 1,
+                      .open = mass != 0,
+                      .reduction = true,
+                      .truncating = kind.tensor_cores,
+                      .positive = (a.positive && b.positive) || (a.negative && b.negative),
+                      .negative = (a.positive && b.negative) || (a.negative && b.positive)};
+      admit_overflow(element, allowance);
+    }
+  }
+}
+
+template struct Lines<double>;
+template struct Lines<long double>;
+template void contract(const Lines<double>&, const Lines<double>&, const ProductKind&,
+                       const Allowance&, Estimate<double>*);
+template void contract(const Lines<long double>&, const Lines<long double>&, const ProductKind&,
+                       const Allowance&, Estimate<long double>*);
+
+}  // namespace assay::oracle

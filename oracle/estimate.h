@@ -1,0 +1,209 @@
+// What the filter knows of one element: where its true value lies, and what the contract admits.
+// Sums and products carry their rounding as a debt, so that any order and grouping is covered.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "oracle/allowance.h"
+#include "oracle/encoding.h"
+#include "oracle/interval.h"
+
+namespace assay::oracle {
+
+/// A sum of scaled terms whose rounding errors have not been charged yet.
+template <class Real>
+struct Debt {
+  Real mass;       ///< The terms' magnitudes, added up.
+  Real quantum;    ///< A power of two that divides every term; 0 if some term is inexact.
+  Real underflow;  ///< What underflows in the terms' products may have cost.
+  Real terms;      ///< How many are not zero.
+  int scalings;    ///< The most roundings in any one term's product.
+  bool open;       ///< If not, there is no debt and the other fields mean nothing.
+  bool reduction;  ///< From a reduction, so a later factor may be folded into its terms.
+  bool truncating; ///< May be accumulated by tensor cores, whose errors are twice as large.
+  bool positive;   ///< Some term may be positive.
+  bool negative;
+};
+
+template <class Real>
+struct Estimate {
+  Interval<Real> exact;
+  Interval<Real> admitted;  ///< Before the debt is charged.
+  /// Admitted values lie this close to one end. It is finite where there are two outcomes.
+  Real fringe;
+  Debt<Real> debt;
+
+  static Estimate of(const Interval<Real>& exact, const Interval<Real>& admitted) {
+    return {exact, admitted, infinity<Real>, {}};
+  }
+  static Estimate of(Real value) { return of(Interval<Real>::of(value), Interval<Real>::of(value)); }
+};
+
+/// The value of the lowest set bit; infinity for zero. 0 if the number is wider than a double.
+template <class Real>
+Real quantum_of(Real value) {
+  if (value == 0) return infinity<Real>;
+  const auto narrow = static_cast<double>(std::abs(value));
+  if (narrow != std::abs(value)) return 0;
+  const auto bits = std::bit_cast<uint64_t>(narrow);
+  if (bits << 12 == 0) return narrow;
+  return narrow - std::bit_cast<double>(bits & (bits - 1));
+}
+
+template <class Real>
+Real quantum_of(const Interval<Real>& a) {
+  return a.is_point() ? quantum_of(a.low) : 0;
+}
+
+/// Adds an absolute error that cannot change a value's sign.
+template <class Real>
+Interval<Real> with_underflow(const Interval<Real>& a, Real floor) {
+  Interval<Real> result = widened(a, floor);
+  if (a.low >= 0) result.low = std::max(result.low, Real{0});
+  if (a.high <= 0) result.high = std::min(result.high, Real{0});
+  return result;
+}
+
+/// What a step with this relative error may give, underflow and overflow included.
+template <class Real>
+Interval<Real> with_error(const Interval<Real>& a, Real relative, const Precision& precision) {
+  if (!a.has_numbers() || a.is_zero()) return a;
+  Interval<Real> result = stretched(a, relative);
+  if (absolute(result).low < precision.floor / precision.unit) {
+    result = with_underflow<Real>(result, precision.floor);
+  }
+  if (result.high > precision.largest) result.high = infinity<Real>;
+  if (result.low < -precision.largest) result.low = -infinity<Real>;
+  return result;
+}
+
+/// What may be left after one rounding to a format, or none.
+template <class Real>
+Interval<Real> maybe_rounded(const Interval<Real>& a, const Precision& precision) {
+  const bool fits = a.is_point() && std::abs(a.low) >= precision.floor &&
+                    rounded(a.low, precision.format) == a.low;
+  return fits ? a : with_error<Real>(a, precision.unit, precision);
+}
+
+template <class Real>
+const Precision& precision_of(const Debt<Real>& debt, const Allowance& allowance) {
+  return debt.reduction ? allowance.accumulating : allowance.working;
+}
+
+/// Charges the debt.
+template <class Real>
+Estimate<Real> settled(Estimate<Real> a, const Allowance& allowance) {
+  const Debt<Real>& debt = a.debt;
+  if (!debt.open) return a;
+  a.debt.open = false;
+  const Precision& precision = precision_of(debt, allowance);
+  // The contract's clause of zero tolerance: every partial sum, in any order, is representable.
+  const bool exact = debt.mass * precision.unit <= debt.quantum && debt.quantum >= precision.floor;
+  if (exact || !a.admitted.has_numbers()) return a;
+
+  // The last addition errs in proportion to the result, and those before it to the mass.
+  const Real additions = debt.truncating ? 2 * debt.terms : std::max(debt.terms - 2, Real{0});
+  Real error = precision.growth(additions + debt.scalings) * debt.mass + debt.underflow;
+  if (debt.terms >= 2) {
+    error += precision.unit * (a.admitted.finite_magnitude() + error) + debt.terms * precision.floor;
+  }
+  a.admitted = widened(a.admitted, error);
+  if (!debt.negative) a.admitted.low = std::max(a.admitted.low, Real{0});
+  if (!debt.positive) a.admitted.high = std::min(a.admitted.high, Real{0});
+  return a;
+}
+
+/// The estimate's debt, or else itself as a sum of one term.
+template <class Real>
+Debt<Real> as_terms(const Estimate<Real>& a) {
+  if (a.debt.open) return a.debt;
+  const Interval<Real>& term = a.admitted;
+  return {.mass = term.finite_magnitude(),
+          .quantum = quantum_of(term),
+          .terms = term.is_zero() ? Real{0} : Real{1},
+          .open = true,
+          .positive = term.high > 0,
+          .negative = term.low < 0};
+}
+
+/// Some partial sum may overflow, even if the whole does not.
+template <class Real>
+void admit_overflow(Estimate<Real>& a, const Allowance& allowance) {
+  const Debt<Real>& debt = a.debt;
+  const Precision& precision = precision_of(debt, allowance);
+  const Real peak = debt.mass * (1 + precision.growth(2 * debt.terms + debt.scalings));
+  if (peak <= precision.largest || !a.admitted.has_numbers()) return;
+  const bool opposed = (debt.positive && debt.negative && debt.terms >= 2);
+  // A sum that is surely infinite stays so, or else is NaN.
+  const bool infinite = a.admitted.low == a.admitted.high && std::isinf(a.admitted.low);
+  if (debt.positive && !infinite) a.admitted.high = infinity<Real>;
+  if (debt.negative && !infinite) a.admitted.low = -infinity<Real>;
+  a.admitted.nan = a.admitted.nan || opposed;
+}
+
+template <class Real>
+Estimate<Real> negated(Estimate<Real> a) {
+  a.exact = -a.exact;
+  a.admitted = -a.admitted;
+  std::swap(a.debt.positive, a.debt.negative);
+  return a;
+}
+
+/// `reduction`: this is one step of a reduction, not a + that the user wrote.
+template <class Real>
+Estimate<Real> sum_of(const Estimate<Real>& a, const Estimate<Real>& b, bool reduction,
+                      const Allowance& allowance) {
+  const Debt<Real> x = as_terms(a);
+  const Debt<Real> y = as_terms(b);
+  Estimate<Real> sum = Estimate<Real>::of(a.exact + b.exact, a.admitted + b.admitted);
+  sum.debt = {x.mass + y.mass,
+              std::min(x.quantum, y.quantum),
+              x.underflow + y.underflow,
+              x.terms + y.terms,
+              std::max(x.scalings, y.scalings),
+              true,
+              reduction || x.reduction || y.reduction,
+              x.truncating || y.truncating,
+              x.positive || y.positive,
+              x.negative || y.negative};
+  admit_overflow(sum, allowance);
+  return sum;
+}
+
+/// A factor may be folded into a reduction's terms, or regrouped with another product's factors.
+template <class Real>
+bool takes_factors(const Estimate<Real>& a) {
+  return a.debt.open && (a.debt.reduction || a.debt.terms <= 1);
+}
+
+template <class Real>
+Estimate<Real> product_of(const Estimate<Real>& a, const Estimate<Real>& b,
+                          const Allowance& allowance) {
+  if (takes_factors(b) && (!takes_factors(a) || (b.debt.reduction && !a.debt.reduction))) {
+    return product_of(b, a, allowance);
+  }
+  const Estimate<Real> scaled = takes_factors(a) ? a : settled(a, allowance);
+  const Interval<Real> factor = settled(b, allowance).admitted;
+  Estimate<Real> product = Estimate<Real>::of(a.exact * b.exact, scaled.admitted * factor);
+  const Debt<Real> before = as_terms(scaled);
+  if (factor.is_zero() || before.terms == 0) return product;
+
+  const Real size = factor.finite_magnitude();
+  const Real quantum = quantum_of(factor);
+  Debt<Real>& debt = product.debt = before;
+  debt.mass *= size;
+  debt.quantum = quantum == 0 || debt.quantum == 0 ? 0 : mul_down(debt.quantum, quantum);
+  debt.underflow = debt.underflow * size + debt.terms * allowance.working.floor;
+  debt.scalings += quantum == size ? 0 : 1;
+  debt.positive = (before.positive && factor.high > 0) || (before.negative && factor.low < 0);
+  debt.negative = (before.negative && factor.high > 0) || (before.positive && factor.low < 0);
+  admit_overflow(product, allowance);
+  if (factor.reaches_infinity() && settled(scaled, allowance).admitted != scaled.admitted) {
+    // An error that is charged late cannot change the sign of an infinity, so charge it now.
+    return product_of(settled(scaled, allowance), settled(b, allowance), allowance);
+  }
+  return product;
+}
+
+}  // namespace assay::oracle

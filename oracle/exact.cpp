@@ -1,0 +1,315 @@
+#include "oracle/exact.h"
+
+#include <functional>
+#include <unordered_map>
+
+#include "oracle/encoding.h"
+#include "oracle/number.h"
+
+namespace assay::oracle {
+namespace {
+
+struct Element {
+  size_t vertex;
+  int64_t position;
+};
+
+/// A row-major position, seen from one axis.
+struct AlongAxis {
+  int64_t outer, index, inner, stride;
+
+  AlongAxis(const Vertex& vertex, int64_t position) : stride(1) {
+    for (size_t axis = vertex.axis() + 1; axis < vertex.shape.size(); ++axis) {
+      stride *= vertex.shape[axis];
+    }
+    inner = position % stride;
+    index = position / stride % vertex.shape[vertex.axis()];
+    outer = position / stride / vertex.shape[vertex.axis()];
+  }
+
+  /// The same place in a tensor whose axis has `extent`, at index `at`.
+  [[nodiscard]] int64_t position(int64_t at, int64_t extent) const {
+    return (outer * extent + at) * stride + inner;
+  }
+};
+
+Integer wrap(const Integer& value, Type type) {
+  if (type == Type::boolean) return value != 0 ? 1 : 0;
+  const Integer modulus = Integer(1) << (8 * byte_size(type));
+  const Integer residue = (value % modulus + modulus) % modulus;
+  return is_signed_integer(type) && residue * 2 >= modulus ? Integer(residue - modulus) : residue;
+}
+
+/// Every element of every vertex, computed on demand at one precision.
+class Evaluator {
+ public:
+  Arithmetic arithmetic;
+
+  Evaluator(const Piece& piece, const std::vector<Vertex>& vertices, int precision)
+      : arithmetic(precision), piece_(piece), vertices_(vertices), known_(vertices.size()) {}
+
+  /// Graphs can be deeper than the stack: an element met too deep is thrown out, and done first.
+  Number root(int64_t position) {
+    constexpr size_t most_remembered = 4'000'000;
+    if (std::exchange(remembered_, remembered_ % most_remembered) >= most_remembered) {
+      for (auto& values : known_) values.clear();
+    }
+    for (std::vector<Element> wanted = {{vertices_.size() - 1, position}};;) {
+      try {
+        depth_ = 0;
+        const Element element = wanted.back();
+        Number result = value(element.vertex, element.position);
+        wanted.pop_back();
+        if (wanted.empty()) return result;
+      } catch (const Element& deep) {
+        wanted.push_back(deep);
+      }
+    }
+  }
+
+  Number cast(const Number& number, Type from, Type to) {
+    if (!is_float(from) && !is_float(to)) return arithmetic.from(wrap(integer_of(number), to));
+    return arithmetic.from(arithmetic.cast(number, to));
+  }
+
+ private:
+  Number value(size_t at, int64_t position) {
+    constexpr int deepest = 200;
+    while (vertices_[at].leaf == nullptr && only_moves(*vertices_[at].node)) {
+      position = source_position(vertices_[at], position);
+      at = vertices_[at].operands[0];
+    }
+    const Vertex& vertex = vertices_[at];
+    if (vertex.leaf != nullptr) {
+      return arithmetic.from(value_at<long double>(*vertex.leaf, vertex.leaf->offset_of(position)));
+    }
+    if (const auto found = known_[at].find(position); found != known_[at].end()) {
+      return found->second;
+    }
+    if (++depth_ > deepest) throw Element{at, position};
+    Number result = compute(at, position);
+    --depth_;
+    ++remembered_;
+    known_[at].emplace(position, result);
+    return result;
+  }
+
+  static bool only_moves(const Node& node) { return node.is_index_map() || node.op == Op::call; }
+
+  [[nodiscard]] int64_t source_position(const Vertex& vertex, int64_t position) const {
+    const Node& node = *vertex.node;
+    if (node.op == Op::reshape || node.op == Op::call) return position;
+    const Extents& from = vertices_[vertex.operands[0]].shape;
+    if (node.op == Op::slice) {
+      const AlongAxis place(vertex, position);
+      return place.position(vertex.size + place.index * node.step, from[vertex.axis()]);
+    }
+    std::array<int64_t, 2 * most_axes> indices{};
+    for (size_t axis = from.size(); axis-- > 0; position /= vertex.shape[axis]) {
+      const size_t to = node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
+      indices.at(to) = from[to] == 1 ? 0 : position % vertex.shape[axis];
+    }
+    int64_t source = 0;
+    for (size_t axis = 0; axis < from.size(); ++axis) source = source * from[axis] + indices[axis];
+    return source;
+  }
+
+  Number whole(int64_t value) const { return arithmetic.from(static_cast<long double>(value)); }
+
+  Number combine(const Vertex& vertex, Primitive primitive, const Number& a, const Number& b) {
+    const Type type = vertex.node->type;
+    if (is_float(type)) return arithmetic.combine(primitive, a, b);
+    const Integer x = integer_of(a);
+    const Integer y = integer_of(b);
+    switch (primitive) {
+      case Primitive::add: return arithmetic.from(wrap(x + y, type));
+      case Primitive::sub: return arithmetic.from(wrap(x - y, type));
+      case Primitive::mul: return arithmetic.from(wrap(x * y, type));
+      default:
+        if (y == 0) fail_on_integer(piece_, vertex);
+        return arithmetic.from(wrap(x / y, type));
+    }
+  }
+
+  bool holds(Primitive comparison, const Number& a, const Number& b) {
+    if (is_nan(a) || is_nan(b)) return comparison == Primitive::ne;
+    const int order = arithmetic.compare(a, b);
+    switch (comparison) {
+      case Primitive::eq: return order == 0;
+      case Primitive::ne: return order != 0;
+      case Primitive::lt: return order < 0;
+      default: return order <= 0;
+    }
+  }
+
+  Number elementwise(const Vertex& vertex, int64_t position) {
+    const auto operand = [&](size_t i) { return value(vertex.operands[i], position); };
+    const Primitive primitive = vertex.node->primitive;
+    const Type type = vertex.node->type;
+    const Number a = operand(0);
+    if (primitive == Primitive::where) return operand(integer_of(a) != 0 ? 1 : 2);
+    if (is_comparison(primitive)) return whole(holds(primitive, a, operand(1)) ? 1 : 0);
+    if (primitive == Primitive::maximum || primitive == Primitive::minimum) {
+      return arithmetic.extreme(primitive == Primitive::maximum, a, operand(1));
+    }
+    if (vertex.operands.size() == 2) return combine(vertex, primitive, a, operand(1));
+    if (is_float(type)) return arithmetic.apply(primitive, a);
+    if (primitive != Primitive::sqrt) return cast(arithmetic.apply(primitive, a), type, type);
+    if (integer_of(a) < 0) fail_on_integer(piece_, vertex);
+    return arithmetic.from(Integer(sqrt(integer_of(a))));
+  }
+
+  Number reduce(const Vertex& vertex, int64_t position) {
+    const AlongAxis place(vertex, position);
+    const int64_t extent = vertices_[vertex.operands[0]].shape[vertex.axis()];
+    const auto term = [&](int64_t k) { return value(vertex.operands[0], place.position(k, extent)); };
+    const Reduction reduction = vertex.node->reduction;
+    if (extent == 0) {
+      if (reduction == Reduction::sum) return whole(0);
+      return arithmetic.from(reduction == Reduction::min ? HUGE_VALL : -HUGE_VALL);
+    }
+    Number result = term(0);
+    int64_t winner = 0;
+    for (int64_t k = 1; k < extent; ++k) {
+      const Number next = term(k);
+      if (reduction == Reduction::sum) {
+        result = combine(vertex, Primitive::add, result, next);
+      } else if (reduction != Reduction::argmax) {
+        result = arithmetic.extreme(reduction == Reduction::max, result, next);
+      } else if (!is_nan(result) && !holds(Primitive::le, next, result)) {
+        result = next;
+        winner = k;
+      }
+    }
+    return reduction == Reduction::argmax ? whole(winner) : result;
+  }
+
+  Number contract(const Vertex& vertex, int64_t position) {
+    const int64_t columns = vertex.shape.back();
+    const int64_t rows = vertex.shape[vertex.shape.size() - 2];
+    const int64_t depth = vertices_[vertex.operands[0]].shape.back();
+    const int64_t batch = position / columns / rows;
+    const int64_t row = position / columns % rows;
+    const int64_t terms = vertex.node->causal ? std::min(depth, row + 1) : depth;
+    Number sum = whole(0);
+    for (int64_t k = 0; k < terms; ++k) {
+      const Number a = value(vertex.operands[0], (batch * rows + row) * depth + k);
+      const Number b = value(vertex.operands[1], (batch * depth + k) * columns + position % columns);
+      sum = combine(vertex, Primitive::add, sum, combine(vertex, Primitive::mul, a, b));
+    }
+    return sum;
+  }
+
+  int64_t index_at(const Vertex& vertex, int64_t position) {
+    const int64_t extent = vertices_[vertex.operands[0]].shape[vertex.axis()];
+    const long double index = mpfr_get_ld(value(vertex.operands[1], position).low, MPFR_RNDN);
+    if (index < 0 || index >= extent) {
+      fail_on_index(piece_, vertex, static_cast<WideInt>(index), extent);
+    }
+    return static_cast<int64_t>(index);
+  }
+
+  /// The operators that work along one axis, but for reductions.
+  Number along_axis(size_t at, int64_t position) {
+    const Vertex& vertex = vertices_[at];
+    const AlongAxis place(vertex, position);
+    const auto extent_of = [&](size_t operand) { return vertices_[operand].shape[vertex.axis()]; };
+    const auto read = [&](size_t operand, int64_t index) {
+      return value(operand, place.position(index, extent_of(operand)));
+    };
+    const std::vector<size_t>& operands = vertex.operands;
+    switch (vertex.node->op) {
+      case Op::iota: return whole(place.index);
+      case Op::gather: return read(operands[0], index_at(vertex, place.index));
+      case Op::scan: {
+        if (place.index == 0) return read(operands[0], 0);
+        const Number before = read(at, place.index - 1);
+        return combine(vertex, Primitive::add, before, read(operands[0], place.index));
+      }
+      case Op::scatter_add: {
+        Number sum = read(operands[0], place.index);
+        for (int64_t j = 0; j < extent_of(operands[2]); ++j) {
+          if (index_at(vertex, j) != place.index) continue;
+          sum = combine(vertex, Primitive::add, sum, read(operands[2], j));
+        }
+        return sum;
+      }
+      default: {
+        int64_t index = place.index;
+        size_t part = 0;
+        while (index >= extent_of(operands[part])) index -= extent_of(operands[part++]);
+        return read(operands[part], index);
+      }
+    }
+  }
+
+  Number compute(size_t at, int64_t position) {
+    const Vertex& vertex = vertices_[at];
+    switch (vertex.node->op) {
+      case Op::constant: return arithmetic.from(vertex.node->text);
+      case Op::size: return whole(vertex.size);
+      case Op::elementwise: return elementwise(vertex, position);
+      case Op::cast:
+        return cast(value(vertex.operands[0], position), vertices_[vertex.operands[0]].node->type,
+                    vertex.node->type);
+      case Op::reduce: return reduce(vertex, position);
+      case Op::contract: return contract(vertex, position);
+      default: return along_axis(at, position);
+    }
+  }
+
+  const Piece& piece_;
+  const std::vector<Vertex>& vertices_;
+  std::vector<std::unordered_map<int64_t, Number>> known_;
+  size_t remembered_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+struct Exact::State {
+  const Piece& piece;
+  std::vector<Vertex> vertices;
+  std::vector<Evaluator> evaluators;
+  mpfr_exp_t least_exponent = mpfr_get_emin();
+  mpfr_exp_t greatest_exponent = mpfr_get_emax();
+};
+
+Exact::Exact(const Piece& piece) : state_(new State{piece, vertices_of(piece)}) {
+  for (const int precision : {Arithmetic::first_precision, 256, 1024, Arithmetic::last_precision}) {
+    state_->evaluators.emplace_back(piece, state_->vertices, precision);
+  }
+  // MPFR's default exponents would let exp(-1e9) underflow. The setting is this thread's own.
+  mpfr_set_emin(mpfr_get_emin_min());
+  mpfr_set_emax(mpfr_get_emax_max());
+}
+
+Exact::~Exact() {
+  mpfr_set_emin(state_->least_exponent);
+  mpfr_set_emax(state_->greatest_exponent);
+  mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
+}
+
+long double Exact::result(int64_t position, long double shift) {
+  const Type from = state_->vertices.back().node->type;
+  for (Evaluator& evaluator : state_->evaluators) {
+    try {
+      Arithmetic& arithmetic = evaluator.arithmetic;
+      Number value = evaluator.root(position);
+      if (shift != 0) value = arithmetic.combine(Primitive::add, value, arithmetic.from(shift));
+      return mpfr_get_ld(evaluator.cast(value, from, state_->piece.type).low, MPFR_RNDN);
+    } catch (const Undecided&) {
+      continue;
+    }
+  }
+  throw Bug("the last precision decides every question");
+}
+
+bool Exact::guessed() const { return state_->evaluators.back().arithmetic.guessed; }
+
+std::pair<long double, long double> enclose_constant(const std::string& text) {
+  const Number number = Arithmetic(Arithmetic::first_precision).from(text);
+  return {mpfr_get_ld(number.low, MPFR_RNDD), mpfr_get_ld(number.high, MPFR_RNDU)};
+}
+
+}  // namespace assay::oracle

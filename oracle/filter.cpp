@@ -1,0 +1,383 @@
+#include "oracle/filter.h"
+
+#include "oracle/exact.h"
+
+namespace assay::oracle {
+namespace {
+
+/// The node that a value is a view of.
+const Node& underlying(const Graph& graph, NodeId id) {
+  while (graph[id].is_index_map()) id = graph[id].operands[0];
+  return graph[id];
+}
+
+/// A value that is stored in 16 bits by definition, as opposed to computed.
+bool is_given_half(const Node& node) {
+  return is_half(node.type) && (node.op == Op::input || node.op == Op::cast);
+}
+
+}  // namespace
+
+template <class Real>
+auto LineCache<Real>::find(size_t vertex, const Box& box) -> Entry {
+  const std::lock_guard lock(mutex_);
+  for (const Kept& kept : kept_) {
+    if (kept.vertex == vertex && kept.box == box) return kept.lines;
+  }
+  return nullptr;
+}
+
+template <class Real>
+void LineCache<Real>::keep(size_t vertex, const Box& box, Entry lines) {
+  constexpr size_t most_entries = 512;
+  const std::lock_guard lock(mutex_);
+  room_ -= box.count();
+  for (; !kept_.empty() && (room_ < 0 || kept_.size() == most_entries); kept_.pop_front()) {
+    room_ += kept_.front().box.count();
+  }
+  kept_.push_back({vertex, box, std::move(lines)});
+}
+
+/// The evaluation of one box of the root.
+template <class Real>
+class Filter<Real>::Pass {
+ public:
+  using E = Estimate<Real>;
+
+  explicit Pass(Filter& filter)
+      : filter_(filter),
+        vertices_(filter.vertices_),
+        allowance_(filter.allowance_),
+        blocks_(vertices_.size()) {}
+
+  Block<Real> run(const Box& root) {
+    const auto boxes = demands(vertices_, root, [&](size_t at, size_t operand, const Box& box) {
+      if (vertices_[at].node->op != Op::contract) return false;
+      return (lines_[{at, operand}] = cache(operand).find(at, box)) != nullptr;
+    });
+    std::vector<size_t> last_user(vertices_.size());
+    for (size_t at = 0; at < vertices_.size(); ++at) {
+      blocks_[at].strides.resize(vertices_[at].shape.size());
+      for (const size_t operand : vertices_[at].operands) last_user[operand] = at;
+    }
+    for (size_t at = 0; at < vertices_.size(); ++at) {
+      if (boxes[at]) blocks_[at] = block_of(at, *boxes[at]);
+      for (const size_t operand : vertices_[at].operands) {
+        if (last_user[operand] == at) blocks_[operand].values.reset();
+      }
+    }
+    return blocks_.back();
+  }
+
+ private:
+  LineCache<Real>& cache(size_t operand) { return operand == 0 ? filter_.rows_ : filter_.columns_; }
+  const Block<Real>& operand(const Vertex& vertex, size_t i) { return blocks_[vertex.operands[i]]; }
+  const Vertex& source(const Vertex& vertex, size_t i) { return vertices_[vertex.operands[i]]; }
+  [[nodiscard]] bool drops(const Vertex& vertex) const { return vertex.id == filter_.dropping_; }
+
+  Block<Real> block_of(size_t at, const Box& box) {
+    const Vertex& vertex = vertices_[at];
+    const Node& node = *vertex.node;
+    if (vertex.leaf != nullptr) {
+      const bool flushes = allowance_.contract.allows(Permission::ftz) && is_float(vertex.leaf->type);
+      return {vertex.leaf, flushes, nullptr, vertex.leaf->strides};
+    }
+    const bool narrows = allowance_.stored && node.visible && is_float(node.type) && !node.literal;
+    if (is_view(vertices_, vertex) && !(narrows && node.op == Op::reshape)) return view(vertex);
+    const bool bounded = vertex.operands.size() == 2 && has_own_bound(node.text);
+    if (node.op == Op::call && !bounded && !narrows) return operand(vertex, 0);
+    Block<Real> block = Block<Real>::over(box);
+    fill(at, box, block);
+    for (int64_t i = 0, count = narrows ? box.count() : 0; i < count; ++i) {
+      E& element = block.values[i] = settled(block.values[i], allowance_);
+      element = E::of(element.exact, maybe_rounded(element.admitted, *allowance_.stored));
+    }
+    return block;
+  }
+
+  Block<Real> view(const Vertex& vertex) {
+    const Node& node = *vertex.node;
+    const Extents& from = source(vertex, 0).shape;
+    Block<Real> block = operand(vertex, 0);
+    const Extents strides = block.strides;
+    if (node.op == Op::slice) {
+      block.origin += vertex.size * strides[vertex.axis()];
+      block.strides[vertex.axis()] *= vertex.shape[vertex.axis()] > 1 ? node.step : 1;
+    } else if (node.op != Op::reshape) {
+      for (size_t axis = 0; axis < from.size(); ++axis) {
+        const size_t was = node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
+        block.strides[axis] = from[was] == 1 ? 0 : strides[was];
+      }
+    } else if (const Tensor* leaf = source(vertex, 0).leaf; leaf != nullptr && leaf->is_dense()) {
+      block.strides = dense_strides(vertex.shape);
+    } else {
+      block.strides.assign(vertex.shape.size(), 0);
+      for (size_t axis = 0, was = 0; axis < vertex.shape.size(); ++axis) {
+        if (vertex.shape[axis] == 1) continue;
+        while (from[was] == 1) ++was;
+        block.strides[axis] = strides[was++];
+      }
+    }
+    return block;
+  }
+
+  void fill(size_t at, const Box& box, const Block<Real>& block) {
+    const Vertex& vertex = vertices_[at];
+    E* const values = block.values.get();
+    switch (vertex.node->op) {
+      case Op::constant:
+      case Op::size: {
+        const Interval<Real> exact = filter_.constants_[at];
+        const bool real = is_float(vertex.node->type);
+        if (!real) checked_integer(exact.magnitude());
+        values[0] = E::of(exact, real ? maybe_rounded(exact, allowance_.working) : exact);
+        return;
+      }
+      case Op::iota: {
+        Extents strides(box.first.size(), 0);
+        strides[vertex.axis()] = 1;
+        Walk index(box, strides);
+        std::generate_n(values, box.count(), [&] { return E::of(static_cast<Real>(index.next())); });
+        return;
+      }
+      case Op::elementwise:
+      case Op::cast: return elementwise(vertex, box, values);
+      case Op::contract: return product(at, box, values);
+      case Op::reshape: {
+        const Extents& shape = source(vertex, 0).shape;
+        const Block<Real>& from = operand(vertex, 0);
+        Walk position(box, dense_strides(vertex.shape));
+        std::generate_n(values, box.count(), [&] {
+          return from[from.origin + Cursor(shape, from.strides, position.next()).offset()];
+        });
+        return;
+      }
+      default: return along_axis(vertex, box, block);
+    }
+  }
+
+  void elementwise(const Vertex& vertex, const Box& box, E* values) {
+    const Node& node = *vertex.node;
+    std::vector<Walk> walks;
+    for (const size_t from : vertex.operands) walks.emplace_back(box, blocks_[from]);
+    const Type from = source(vertex, 0).node->type;
+    Operands<Real> operands{};
+    for (E* const end = values + box.count(); values != end; ++values) {
+      for (size_t i = 0; i < walks.size(); ++i) operands[i] = operand(vertex, i)[walks[i].next()];
+      if (node.op == Op::cast) {
+        *values = cast(operands[0], from, node.type, allowance_);
+      } else if (const auto result = apply(node.primitive, node.type, operands, allowance_)) {
+        *values = *result;
+      } else {
+        fail_on_integer(filter_.piece_, vertex);
+      }
+    }
+  }
+
+  /// Runs `work(read, result)` for each line of the box along the vertex's axis. `read(i, k)` is
+  /// operand i's element k on that line, and `result(k)` is the vertex's own.
+  template <class Work>
+  void for_each_line(const Vertex& vertex, const Box& box, const Block<Real>& block, Work work) {
+    const size_t axis = vertex.axis();
+    const Box starts = box.with_axis(axis, 0, 1);
+    std::vector<Walk> walks;
+    for (size_t i = 0; i < vertex.operands.size(); ++i) {
+      const bool is_index = i == 1 && (vertex.node->op == Op::gather || vertex.node->op == Op::scatter_add);
+      walks.push_back(is_index ? Walk(Box{}, Extents{}) : Walk(starts, operand(vertex, i)));
+    }
+    std::vector<int64_t> offsets(walks.size());
+    const auto read = [&](size_t i, int64_t index) {
+      const Block<Real>& from = operand(vertex, i);
+      return from[offsets[i] + index * from.strides[axis]];
+    };
+    Walk target(starts, block);
+    int64_t start = 0;
+    const auto result = [&](int64_t index) -> E& {
+      return block.values[start + index * block.strides[axis]];
+    };
+    for (int64_t lines = starts.count(); lines > 0; --lines) {
+      for (size_t i = 0; i < walks.size(); ++i) offsets[i] = walks[i].next();
+      start = target.next();
+      work(read, result);
+    }
+  }
+
+  /// The indices that element `position` of the vertex's index operand may be.
+  Estimate<Real> index_at(const Vertex& vertex, int64_t position) {
+    const Block<Real>& indices = operand(vertex, 1);
+    const E index = indices[indices.origin + position * indices.strides[0]];
+    const int64_t extent = source(vertex, 0).shape[vertex.axis()];
+    if (index.exact.high < 0 || index.exact.low >= static_cast<Real>(extent)) {
+      fail_on_index(filter_.piece_, vertex, static_cast<WideInt>(index.exact.low), extent);
+    }
+    return index;
+  }
+
+  /// For an element that depends on an index that is in doubt.
+  static E unknown(Type type) {
+    const Interval<Real> any = Interval<Real>::anything();
+    return is_float(type) ? E::of(any, any) : E::of(within_type(any, type), within_type(any, type));
+  }
+
+  void along_axis(const Vertex& vertex, const Box& box, const Block<Real>& block) {
+    const Node& node = *vertex.node;
+    const int64_t first = box.first[vertex.axis()];
+    const int64_t last = first + box.extent[vertex.axis()];
+    const auto extent = [&](size_t i) { return source(vertex, i).shape[vertex.axis()]; };
+    const int64_t first_term = drops(vertex) ? 1 : 0;
+    Row<Real> row;
+    const auto read_row = [&](const auto& read, size_t i) {
+      row.clear();
+      for (int64_t k = 0; k < extent(i); ++k) row.push_back(read(i, k));
+    };
+    for_each_line(vertex, box, block, [&](const auto& read, const auto& result) {
+      switch (node.op) {
+        case Op::reduce:
+          read_row(read, 0);
+          if (drops(vertex) && !row.empty()) {
+            row[0] = node.reduction == Reduction::sum ? E::of(0) : row[row.size() > 1 ? 1 : 0];
+          }
+          result(0) = reduced(node.reduction, source(vertex, 0).node->type, row, allowance_);
+          break;
+        case Op::scan: {
+          E sum = E::of(0);
+          for (int64_t k = 0; k < last; ++k) {
+            if (k >= first_term) sum = accumulated(sum, read(0, k), node.type, allowance_);
+            if (k >= first) result(k) = sum;
+          }
+          break;
+        }
+        case Op::concat:
+          for (size_t part = 0, start = 0; part < vertex.operands.size(); start += extent(part++)) {
+            const auto from = static_cast<int64_t>(start);
+            for (int64_t k = std::max(first, from); k < std::min(last, from + extent(part)); ++k) {
+              result(k) = read(part, k - from);
+            }
+          }
+          break;
+        case Op::gather:
+          for (int64_t k = first; k < last; ++k) {
+            const Interval<Real> index = index_at(vertex, k).admitted;
+            result(k) = index.is_point() ? read(0, static_cast<int64_t>(index.low)) : unknown(node.type);
+          }
+          break;
+        case Op::scatter_add:
+          for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
+          for (int64_t j = first_term; j < extent(2); ++j) {
+            const Interval<Real> index = index_at(vertex, j).admitted;
+            const auto from = static_cast<int64_t>(std::clamp<Real>(index.low, first, last));
+            for (int64_t k = from; k < last && index.holds(static_cast<Real>(k)); ++k) {
+              result(k) = index.is_point() ? accumulated(result(k), read(2, j), node.type, allowance_)
+                                           : unknown(node.type);
+            }
+          }
+          break;
+        default: {
+          for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
+          if (vertex.operands.size() == 1 || !has_own_bound(node.text)) break;
+          read_row(read, 1);
+          const auto bounds = own_bound(node.text, row, allowance_);
+          for (int64_t k = first; k < last && !bounds.empty(); ++k) {
+            const E defined = settled(result(k), allowance_);
+            const Interval<Real>& own = bounds[static_cast<size_t>(k)];
+            // The bound of a mean or a variance knows nothing of overflow; the definition's does.
+            const bool overflows = !defined.admitted.is_finite() && is_statistic(node.text);
+            result(k) = E::of(defined.exact, hull(own, overflows ? defined.admitted : own));
+          }
+        }
+      }
+    });
+  }
+
+  OperandRounding rounding_of(const Node& node, size_t side) {
+    const Graph& graph = *filter_.piece_.graph;
+    const Node& own = underlying(graph, node.operands[side]);
+    const Node& other = underlying(graph, node.operands[1 - side]);
+    OperandRounding rounding;
+    if (!is_float(node.type) || allowance_.wide) return rounding;
+    rounding.tf32 = allowance_.contract.allows(Permission::tf32);
+    if (is_given_half(other) && own.op != Op::input && own.op != Op::cast) {
+      rounding.narrowed = Precision::of(other.type, other.type == Type::bf16);
+    }
+    return rounding;
+  }
+
+  typename LineCache<Real>::Entry lines_of(size_t at, size_t side, const Box& result) {
+    if (auto found = lines_[{at, side}]) return found;
+    const Vertex& vertex = vertices_[at];
+    const Box box = operand_box(vertices_, vertex, side, result);
+    const size_t across = box.first.size() - 2 + side;
+    const size_t along = box.first.size() - 1 - side;
+    const Box batches = box.with_axis(across, box.first[across], 1).with_axis(along, 0, 1);
+    const Block<Real>& block = operand(vertex, side);
+    const int64_t skipped = drops(vertex) && box.extent[along] > 0 ? 1 : 0;
+    const OperandRounding rounding = rounding_of(*vertex.node, side);
+    auto lines = std::make_shared<std::vector<Lines<Real>>>();
+    Walk start(batches, block);
+    for (int64_t left = batches.count(); left > 0; --left) {
+      const typename Lines<Real>::Source matrix{block,
+                                                start.next() + skipped * block.strides[along],
+                                                block.strides[across],
+                                                block.strides[along],
+                                                box.extent[across],
+                                                box.extent[along] - skipped};
+      lines->emplace_back(matrix, rounding, allowance_);
+    }
+    cache(side).keep(at, box, lines);
+    return lines;
+  }
+
+  void product(size_t at, const Box& box, E* values) {
+    const Node& node = *vertices_[at].node;
+    const Graph& graph = *filter_.piece_.graph;
+    const size_t rows = box.first.size() - 2;
+    ProductKind kind{node.type};
+    kind.tensor_cores = !allowance_.wide && (allowance_.contract.allows(Permission::tf32) ||
+                                             (allowance_.stored && allowance_.stored->format.precision < 24) ||
+                                             is_given_half(underlying(graph, node.operands[0])) ||
+                                             is_given_half(underlying(graph, node.operands[1])));
+    if (node.causal) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
+    const auto left = lines_of(at, 0, box);
+    const auto right = lines_of(at, 1, box);
+    for (size_t batch = 0; batch < left->size(); ++batch) {
+      contract((*left)[batch], (*right)[batch], kind, allowance_, values);
+      values += box.extent[rows] * box.extent[rows + 1];
+    }
+  }
+
+  Filter& filter_;
+  const std::vector<Vertex>& vertices_;
+  const Allowance& allowance_;
+  std::vector<Block<Real>> blocks_;
+  std::map<std::pair<size_t, size_t>, typename LineCache<Real>::Entry> lines_;
+};
+
+template <class Real>
+Filter<Real>::Filter(const Piece& piece, const Allowance& allowance, NodeId dropping)
+    : piece_(piece),
+      allowance_(allowance),
+      dropping_(dropping),
+      vertices_(vertices_of(piece)),
+      constants_(vertices_.size()) {
+  for (size_t at = 0; at < vertices_.size(); ++at) {
+    const Vertex& vertex = vertices_[at];
+    if (vertex.node->op != Op::constant && vertex.node->op != Op::size) continue;
+    const auto [low, high] = enclose_constant(
+        vertex.node->op == Op::size ? std::to_string(vertex.size) : vertex.node->text);
+    Interval<Real>& constant = constants_[at] = {static_cast<Real>(low), static_cast<Real>(high), false};
+    if (constant.low > low) constant.low = std::nextafter(constant.low, -infinity<Real>);
+    if (constant.high < high) constant.high = std::nextafter(constant.high, infinity<Real>);
+    if (std::isnan(low)) constant = Interval<Real>::only_nan();
+  }
+}
+
+template <class Real>
+Block<Real> Filter<Real>::evaluate(const Box& box) {
+  ensure(std::fegetround() == FE_UPWARD, "the filter runs with upward rounding");
+  return Pass(*this).run(box);
+}
+
+template class Filter<double>;
+template class Filter<long double>;
+
+}  // namespace assay::oracle

@@ -1,0 +1,64 @@
+// The filter: evaluates a piece in interval arithmetic, a box at a time, giving each element's
+// enclosure and what the contract admits for it. Callers must round upward.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "oracle/contraction.h"
+#include "oracle/demand.h"
+#include "oracle/rows.h"
+
+namespace assay::oracle {
+
+/// Operands of products, kept for the next box that needs the same lines. Safe across threads.
+template <class Real>
+class LineCache {
+ public:
+  /// One set of lines for each batch in the box.
+  using Entry = std::shared_ptr<const std::vector<Lines<Real>>>;
+
+  explicit LineCache(int64_t most_elements) : room_(most_elements) {}
+  Entry find(size_t vertex, const Box& box);
+  /// Drops the oldest entries to make room.
+  void keep(size_t vertex, const Box& box, Entry lines);
+
+ private:
+  struct Kept {
+    size_t vertex;
+    Box box;
+    Entry lines;
+  };
+  std::deque<Kept> kept_;
+  int64_t room_;
+  std::mutex mutex_;
+};
+
+template <class Real>
+class Filter {
+ public:
+  /// If `dropping` names a reduction, that one leaves out its first term: a mutant, to see
+  /// whether the bounds would notice.
+  Filter(const Piece& piece, const Allowance& allowance, NodeId dropping = -1);
+
+  [[nodiscard]] const std::vector<Vertex>& vertices() const { return vertices_; }
+
+  /// The root within `box`. Its debts are not settled, and it is not yet cast to the piece's type.
+  Block<Real> evaluate(const Box& box);
+
+ private:
+  class Pass;
+
+  const Piece& piece_;
+  const Allowance& allowance_;
+  NodeId dropping_;
+  std::vector<Vertex> vertices_;
+  std::vector<Interval<Real>> constants_;
+  // Boxes come in row-major order, so a left operand is soon done with, and a right one recurs.
+  LineCache<Real> rows_{int64_t{1} << 19};
+  LineCache<Real> columns_{int64_t{1} << 23};
+};
+
+}  // namespace assay::oracle

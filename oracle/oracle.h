@@ -1,0 +1,61 @@
+// What the rest of assay asks the oracle: the right result of a piece, whether a given result is
+// within the contract, and whether the bounds were tight enough for that to mean anything.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "oracle/allowance.h"
+#include "oracle/piece.h"
+
+namespace assay::oracle {
+
+struct Settings {
+  int threads = 1;
+  /// Off, every element goes to the exact path. The answers are the same.
+  bool filter = true;
+};
+
+/// Writes the correctly rounded result. Returns true if some question was still open at 4,096 bits
+/// and was taken for a tie.
+bool compute(const Piece& piece, const Allowance& allowance, const Tensor& result,
+             const Settings& settings);
+
+/// The result to about 53 bits, as f64 where it is a float: for measuring, not for verdicts.
+Tensor approximate(const Piece& piece, const Allowance& allowance, int threads);
+
+/// How the bounds have fared against one wrong result.
+enum class Sight : uint8_t { no_change, missed, rejected };
+
+/// Gathered over the cases of a check.
+struct Power {
+  Sight zeros = Sight::no_change;
+  Sight shifted_index = Sight::no_change;
+  std::map<NodeId, Sight> dropped_term;  ///< For each reduction.
+};
+
+struct Mismatch {
+  int64_t position = 0;  ///< In row-major order.
+  long double got = 0;
+  long double expected = 0;
+  long double least = 0;  ///< Of the admitted results; above `greatest` if only NaN is.
+  long double greatest = 0;
+};
+
+struct Comparison {
+  int64_t wrong = 0;
+  std::optional<Mismatch> first_wrong;
+  double bound_used = 0;    ///< The largest error, as a share of its bound.
+  double greatest_error = 0;
+  double greatest_value = 0;
+  int64_t unbounded = 0;    ///< Elements for which the contract admits any number.
+  int64_t sent_to_exact = 0;
+  bool guessed = false;
+};
+
+/// Compares every element, and if `power` is given, tries the wrong results not yet rejected.
+Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
+                   const Settings& settings, Power* power = nullptr);
+
+}  // namespace assay::oracle

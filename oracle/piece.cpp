@@ -1,0 +1,72 @@
+#include "oracle/piece.h"
+
+#include <set>
+
+#include "support/text.h"
+
+namespace assay::oracle {
+namespace {
+
+/// The nodes that `root` is computed from, going no further than those that `stops` picks.
+template <class Stops>
+std::set<NodeId> reachable(const Graph& graph, NodeId root, Stops stops) {
+  std::set<NodeId> found = {root};
+  for (std::vector<NodeId> open = {root}; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (stops(id)) continue;
+    for (const NodeId source : graph[id].sources()) {
+      if (found.insert(source).second) open.push_back(source);
+    }
+  }
+  return found;
+}
+
+bool is_whole(const Piece& piece, const Node& call) {
+  const auto is_argument = [&](NodeId id) { return contains(call.operands, id); };
+  const std::set<NodeId> inside = reachable(*piece.graph, call.body, is_argument);
+  return std::none_of(inside.begin(), inside.end(),
+                      [&](NodeId id) { return piece.leaves.contains(id) && !is_argument(id); });
+}
+
+}  // namespace
+
+std::vector<Vertex> vertices_of(const Piece& piece) {
+  const Graph& graph = *piece.graph;
+  std::vector<Vertex> vertices;
+  std::map<NodeId, size_t> positions;
+  for (const NodeId id :
+       reachable(graph, piece.root, [&](NodeId each) { return piece.leaves.contains(each); })) {
+    const Node& node = graph[id];
+    Vertex vertex{id, &node, evaluate(node.shape, piece.dims)};
+    if (const auto leaf = piece.leaves.find(id); leaf != piece.leaves.end()) {
+      ensure(leaf->second.shape == vertex.shape, "a leaf has its node's shape");
+      vertex.leaf = &leaf->second;
+    } else {
+      ensure(node.op != Op::input, "every input of a piece is given");
+      vertex.size = node.size.evaluate(piece.dims);
+      for (const NodeId source : node.sources()) vertex.operands.push_back(positions.at(source));
+      if (node.op == Op::call && node.operands.size() == 1 && is_whole(piece, node)) {
+        vertex.operands.push_back(positions.at(node.operands[0]));
+      }
+    }
+    positions[id] = vertices.size();
+    vertices.push_back(std::move(vertex));
+  }
+  return vertices;
+}
+
+void fail_on_index(const Piece& piece, const Vertex& vertex, WideInt index, int64_t extent) {
+  throw DomainError(piece.graph->source, vertex.node->place,
+                    fmt::format("{}: index {} is out of range for an axis of {}",
+                                vertex.node->origin, index, extent));
+}
+
+void fail_on_integer(const Piece& piece, const Vertex& vertex) {
+  throw DomainError(piece.graph->source, vertex.node->place,
+                    vertex.node->primitive == Primitive::div
+                        ? "an integer is divided by zero"
+                        : "a negative integer has no square root");
+}
+
+}  // namespace assay::oracle

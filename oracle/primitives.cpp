@@ -1,0 +1,234 @@
+#include "oracle/primitives.h"
+
+namespace assay::oracle {
+namespace {
+
+using enum Primitive;
+
+template <class Real>
+Interval<Real> outcomes(bool may_fail, bool may_hold) {
+  return {may_fail ? Real{0} : Real{1}, may_hold ? Real{1} : Real{0}, false};
+}
+
+template <class Real>
+Interval<Real> compared(Primitive comparison, const Interval<Real>& a, const Interval<Real>& b) {
+  const bool numbers = a.has_numbers() && b.has_numbers();
+  const bool less = numbers && a.low < b.high;
+  const bool greater = numbers && a.high > b.low;
+  const bool equal = numbers && a.low <= b.high && b.low <= a.high;
+  const bool unordered = a.nan || b.nan;
+  switch (comparison) {
+    case eq: return outcomes<Real>(less || greater || unordered, equal);
+    case ne: return outcomes<Real>(equal, less || greater || unordered);
+    case lt: return outcomes<Real>(equal || greater || unordered, less);
+    default: return outcomes<Real>(greater || unordered, less || equal);
+  }
+}
+
+template <class Real>
+Interval<Real> within_one(Interval<Real> a) {
+  if (a.has_numbers()) a = {std::max(a.low, Real{-1}), std::min(a.high, Real{1}), a.nan};
+  return a;
+}
+
+/// The primitive over the reals, with no rounding.
+template <class Real>
+Interval<Real> image(Primitive primitive, const Interval<Real>& a, const Interval<Real>& b) {
+  constexpr Real everywhere = -infinity<Real>;
+  switch (primitive) {
+    case add: return a + b;
+    case sub: return a - b;
+    case mul: return a * b;
+    case div: return a / b;
+    case neg: return -a;
+    case abs: return absolute(a);
+    case square: return squared(a);
+    case maximum: return greater_of(a, b);
+    case minimum: return -greater_of(-a, -b);
+    case sqrt: return square_root(a);
+    case exp: return exponential(a);
+    case log: return logarithm(a);
+    case log1p: return increasing(a, Real{-1}, [](Real x) { return std::log1p(x); });
+    case tanh: return within_one(increasing(a, everywhere, [](Real x) { return std::tanh(x); }));
+    case erf: return within_one(increasing(a, everywhere, [](Real x) { return std::erf(x); }));
+    case eq:
+    case ne:
+    case lt:
+    case le: return compared(primitive, a, b);
+    case promote: return a;
+    case where: break;
+  }
+  throw Bug("where has three operands");
+}
+
+template <class Real>
+Estimate<Real> chosen(const Operands<Real>& operands, const Allowance& allowance) {
+  const auto& [condition, if_true, if_false] = operands;
+  if (condition.admitted.is_point()) return condition.admitted.low != 0 ? if_true : if_false;
+  const Estimate<Real> a = settled(if_true, allowance);
+  const Estimate<Real> b = settled(if_false, allowance);
+  const Interval<Real> exact = !condition.exact.is_point() ? hull(a.exact, b.exact)
+                               : condition.exact.low != 0  ? a.exact
+                                                           : b.exact;
+  Estimate<Real> either = Estimate<Real>::of(exact, hull(a.admitted, b.admitted));
+  const auto width = [](const Interval<Real>& x) { return x.low < x.high ? x.high - x.low : 0; };
+  either.fringe = std::max(width(a.admitted), width(b.admitted));
+  return either;
+}
+
+WideInt integer_root(WideInt value) {
+  auto root = static_cast<WideInt>(std::sqrt(static_cast<long double>(value)));
+  while (root * root > value) --root;
+  return root;
+}
+
+template <class Real>
+std::optional<Interval<Real>> integer_image(Primitive primitive, Type type, const Interval<Real>& a,
+                                            const Interval<Real>& b) {
+  if ((primitive == div && b.is_zero()) || (primitive == sqrt && a.high < 0)) return std::nullopt;
+  const bool unary = primitive == neg || primitive == abs || primitive == square || primitive == sqrt;
+  if (!a.is_point() || !(unary || b.is_point())) {
+    return within_type(image(primitive, a, b), type);
+  }
+  const auto x = static_cast<WideInt>(a.low);
+  const auto y = primitive == square ? x : unary ? 0 : static_cast<WideInt>(b.low);
+  WideInt result = 0;
+  switch (primitive) {
+    case add: result = x + y; break;
+    case sub: result = x - y; break;
+    case div: result = x / y; break;
+    case neg: result = -x; break;
+    case abs: result = x < 0 ? -x : x; break;
+    case sqrt: result = integer_root(x); break;
+    default: result = static_cast<uint64_t>(x) * static_cast<uint64_t>(y);
+  }
+  return Interval<Real>::of(checked_integer(static_cast<Real>(wrapped(result, type))));
+}
+
+/// A division may be a reciprocal, rounded, and a product.
+template <class Real>
+Estimate<Real> quotient_of(const Estimate<Real>& a, const Estimate<Real>& b,
+                           const Allowance& allowance) {
+  const Interval<Real> divisor = settled(b, allowance).admitted;
+  const Interval<Real> one = Interval<Real>::of(1);
+  Interval<Real> inverse = one / divisor;
+  // __fdividef is good to 2 ulp.
+  inverse = allowance.approximates()
+                ? with_error<Real>(inverse, 4 * allowance.working.unit, allowance.working)
+                : maybe_rounded(inverse, allowance.working);
+  Estimate<Real> quotient = product_of(a, Estimate<Real>::of(one, inverse), allowance);
+  quotient.exact = a.exact / b.exact;
+  if (divisor.is_zero()) {
+    quotient.admitted = settled(a, allowance).admitted / divisor;
+    quotient.debt.open = false;
+    quotient.fringe = 0;
+  }
+  return quotient;
+}
+
+template <class Real>
+Interval<Real> with_function_error(Primitive primitive, const Interval<Real>& argument,
+                                   const Interval<Real>& result, const Allowance& allowance) {
+  Real relative = allowance.library();
+  if (primitive == exp) {
+    // Beyond this the result has underflowed or overflowed anyway.
+    relative = exp_error(std::min(argument.finite_magnitude(), Real{200}), allowance);
+  }
+  if (primitive == tanh && allowance.approximates()) relative = 0x1p-11;  // tanh.approx.f32
+  const Interval<Real> admitted = with_error(result, relative, allowance.working);
+  return primitive == log ? widened<Real>(admitted, log_error(allowance)) : admitted;
+}
+
+template <class Real>
+Estimate<Real> float_result(Primitive primitive, const Estimate<Real>& a, const Estimate<Real>& b,
+                            const Allowance& allowance) {
+  switch (primitive) {
+    case add:
+    case sub: {
+      // Regrouping is admitted among a few neighbours, or a long chain would loosen every bound.
+      constexpr Real most_regrouped = 64;
+      const auto sum = sum_of(a, primitive == add ? b : negated(b), false, allowance);
+      return !sum.debt.reduction && sum.debt.terms > most_regrouped ? settled(sum, allowance) : sum;
+    }
+    case mul: return product_of(a, b, allowance);
+    case div: return quotient_of(a, b, allowance);
+    case neg: return negated(a);
+    case square: {
+      const Estimate<Real> x = settled(a, allowance);
+      const auto size = Estimate<Real>::of(absolute(x.exact), absolute(x.admitted));
+      return product_of(size, size, allowance);
+    }
+    case promote: return Estimate<Real>::of(a.exact, maybe_rounded(a.admitted, allowance.working));
+    default: break;
+  }
+  const Interval<Real> x = settled(a, allowance).admitted;
+  const Interval<Real> y = settled(b, allowance).admitted;
+  const Interval<Real> exact = image(primitive, a.exact, b.exact);
+  const Interval<Real> admitted = x == a.exact && y == b.exact ? exact : image(primitive, x, y);
+  const bool rounds = primitive == sqrt || is_transcendental(primitive);
+  return Estimate<Real>::of(
+      exact, rounds ? with_function_error(primitive, x, admitted, allowance) : admitted);
+}
+
+template <class Real>
+Interval<Real> cast_interval(const Interval<Real>& a, Type from, Type to) {
+  if (to == Type::boolean) return compared(ne, a, Interval<Real>::of(0));
+  if (!is_float(from) && !is_float(to)) {
+    if (!a.is_point()) return within_type(a, to);
+    return Interval<Real>::of(
+        checked_integer(static_cast<Real>(wrapped(static_cast<WideInt>(a.low), to))));
+  }
+  Interval<Real> result = a;
+  if (a.has_numbers()) {
+    result.high = cast_value(a.high, to);
+    result.low = a.low == a.high ? result.high : cast_value(a.low, to);
+  }
+  if (is_float(to)) return result;
+  if (a.nan) result = hull(result, Interval<Real>::of(0));
+  return {checked_integer(result.low), checked_integer(result.high), false};
+}
+
+}  // namespace
+
+template <class Real>
+Interval<Real> within_type(const Interval<Real>& a, Type type) {
+  const auto least = static_cast<Real>(least_value(type));
+  const auto greatest = static_cast<Real>(greatest_value(type));
+  if (a.nan || a.low < least || a.high > greatest) return {least, greatest, false};
+  return {std::trunc(a.low), std::trunc(a.high), false};
+}
+
+template <class Real>
+std::optional<Estimate<Real>> apply(Primitive primitive, Type type, const Operands<Real>& operands,
+                                    const Allowance& allowance) {
+  if (primitive == where) return chosen(operands, allowance);
+  const Estimate<Real>& a = operands[0];
+  const Estimate<Real>& b = operands[1];
+  if (is_float(type) || is_comparison(primitive) || primitive == maximum || primitive == minimum) {
+    return float_result(primitive, a, b, allowance);
+  }
+  const auto exact = integer_image(primitive, type, a.exact, b.exact);
+  if (!exact) return std::nullopt;
+  if (a.admitted == a.exact && b.admitted == b.exact) return Estimate<Real>::of(*exact, *exact);
+  return Estimate<Real>::of(*exact,
+                            integer_image(primitive, type, a.admitted, b.admitted).value_or(*exact));
+}
+
+template <class Real>
+Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allowance& allowance) {
+  const Interval<Real> exact = cast_interval(value.exact, from, to);
+  const Interval<Real> admitted = settled(value, allowance).admitted;
+  return Estimate<Real>::of(exact,
+                            admitted == value.exact ? exact : cast_interval(admitted, from, to));
+}
+
+template std::optional<Estimate<double>> apply(Primitive, Type, const Operands<double>&,
+                                               const Allowance&);
+template std::optional<Estimate<long double>> apply(Primitive, Type, const Operands<long double>&,
+                                                    const Allowance&);
+template Estimate<double> cast(const Estimate<double>&, Type, Type, const Allowance&);
+template Estimate<long double> cast(const Estimate<long double>&, Type, Type, const Allowance&);
+template Interval<double> within_type(const Interval<double>&, Type);
+template Interval<long double> within_type(const Interval<long double>&, Type);
+
+}  // namespace assay::oracle

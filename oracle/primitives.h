@@ -1,0 +1,48 @@
+// The filter's elementwise primitives and casts: each gives the enclosure of the true value, and
+// the values that a kernel within the contract may compute.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "oracle/estimate.h"
+
+namespace assay::oracle {
+
+/// An integer was met that a double cannot hold. The filter starts again in long double.
+struct NeedsWiderReal {};
+
+template <class Real>
+Real checked_integer(Real value) {
+  if (std::numeric_limits<Real>::digits < 64 && std::abs(value) >= 0x1p53) throw NeedsWiderReal{};
+  return value;
+}
+
+template <class Real>
+using Operands = std::array<Estimate<Real>, 3>;
+
+/// Nothing if the primitive has no result: an integer divided by zero, or the root of a negative.
+/// `type` is the result's.
+template <class Real>
+std::optional<Estimate<Real>> apply(Primitive primitive, Type type, const Operands<Real>& operands,
+                                    const Allowance& allowance);
+
+template <class Real>
+Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allowance& allowance);
+
+/// Integers from real arithmetic on uncertain ones: the whole type, if they may have wrapped.
+template <class Real>
+Interval<Real> within_type(const Interval<Real>& a, Type type);
+
+/// The relative error of exp at an argument of this size.
+template <class Real>
+Real exp_error(Real argument, const Allowance& allowance) {
+  // __expf is good to 2 + 1.173 |x| ulp.
+  return allowance.library() +
+         (allowance.approximates() ? argument * (2 * 1.173) * allowance.working.unit : 0);
+}
+
+/// __logf's absolute error near 1 is 2^-21.41.
+inline double log_error(const Allowance& allowance) { return allowance.approximates() ? 3.6e-7 : 0; }
+
+}  // namespace assay::oracle

@@ -1,0 +1,276 @@
+// docs/contracts.md derives the bounds in this file.
+#include "oracle/rows.h"
+
+#include "oracle/primitives.h"
+
+namespace assay::oracle {
+namespace {
+
+template <class Real>
+using Intervals = std::vector<Interval<Real>>;
+
+/// The indices that may be the first NaN, or else the first of the greatest.
+template <class Real>
+std::vector<size_t> argmax_candidates(const Intervals<Real>& row) {
+  std::vector<size_t> candidates;
+  size_t surest = 0;
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (row[i].nan) candidates.push_back(i);
+    if (!row[i].has_numbers()) return candidates;
+    if (row[i].low > row[surest].low) surest = i;
+  }
+  for (size_t i = 0; i < row.size(); ++i) {
+    const Real to_beat = row[surest].low;
+    if (row[i].high > to_beat || (row[i].high == to_beat && i <= surest)) candidates.push_back(i);
+  }
+  std::sort(candidates.begin(), candidates.end());
+  return candidates;
+}
+
+template <class Real>
+Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
+  Intervals<Real> exact;
+  Intervals<Real> admitted;
+  for (const Estimate<Real>& element : row) {
+    exact.push_back(element.exact);
+    admitted.push_back(settled(element, allowance).admitted);
+  }
+  const auto span = [](const std::vector<size_t>& indices) {
+    return Interval<Real>{static_cast<Real>(indices.front()), static_cast<Real>(indices.back()),
+                          false};
+  };
+  const std::vector<size_t> candidates = argmax_candidates(admitted);
+  Estimate<Real> result = Estimate<Real>::of(span(argmax_candidates(exact)), span(candidates));
+  size_t fringe = 0;
+  for (const size_t index : candidates) {
+    fringe = std::max(fringe, std::min(index - candidates.front(), candidates.back() - index));
+  }
+  result.fringe = static_cast<Real>(fringe);
+  return result;
+}
+
+/// Covers a sum in any order, scaled before or after, and Welford's and Chan's running means.
+template <class Real>
+struct Mean {
+  Real count;
+  Real extra_roundings = 8 + 4 * std::log(count);
+  Interval<Real> value = Interval<Real>::of(0);
+  Real mean_size = 0;
+  Real greatest_size = 0;
+
+  explicit Mean(const Intervals<Real>& row) : count(static_cast<Real>(row.size())) {
+    for (const Interval<Real>& x : row) {
+      value = value + x;
+      mean_size += x.magnitude();
+      greatest_size = std::max(greatest_size, x.magnitude());
+    }
+    value = value / Interval<Real>::of(count);
+    mean_size /= count;
+  }
+
+  [[nodiscard]] Real underflow(const Precision& precision) const {
+    return mean_size == 0 ? 0 : (count + 2) * precision.floor;
+  }
+  [[nodiscard]] Interval<Real> admitted(const Precision& precision) const {
+    return widened(value, precision.growth(count + extra_roundings) * mean_size + underflow(precision));
+  }
+};
+
+template <class Real>
+Interval<Real> mean_bound(const Intervals<Real>& row, const Precision& precision) {
+  Interval<Real> bound = Mean<Real>(row).admitted(precision);
+  if (std::all_of(row.begin(), row.end(), [](const Interval<Real>& x) { return x.low >= 0; })) {
+    bound.low = std::max(bound.low, Real{0});
+  }
+  return bound;
+}
+
+/// Covers two passes, Welford's update and Chan's merges. It does not cover one pass.
+template <class Real>
+Interval<Real> variance_bound(const Intervals<Real>& row, const Precision& precision) {
+  using I = Interval<Real>;
+  const Mean<Real> mean(row);
+  I centre = I::of(0);
+  for (const I& x : row) centre = centre + I::of(x.middle());
+  centre = centre / I::of(mean.count);
+
+  // The variance of the middles, and how far the rest of each interval can move it.
+  I squares = I::of(0);
+  Real cross = 0;
+  Real noise = 0;
+  Real distance = 0;
+  for (const I& x : row) {
+    const I deviation = I::of(x.middle()) - centre;
+    const Real radius = x.reach_from(x.middle());
+    squares = squares + squared(deviation);
+    cross += 2 * deviation.magnitude() * radius;
+    noise += radius * radius;
+    distance += deviation.magnitude() + radius;
+  }
+  I variance = widened(squares, cross);
+  variance.high += noise;
+  variance = variance / I::of(mean.count);
+
+  // Every mean that an algorithm forms on the way is within `drift` of the true one.
+  const Real drift = precision.growth(mean.count) * mean.mean_size +
+                     precision.growth(mean.extra_roundings) * mean.greatest_size;
+  const Real lever =
+      std::min((1 + std::log(mean.count)) * distance / mean.count, std::sqrt(variance.high));
+  variance = widened(variance, 2 * drift * lever + mean.underflow(precision));
+  variance.high += drift * drift;
+  variance = stretched(variance, precision.growth(mean.count + mean.extra_roundings));
+  variance.low = std::max(variance.low, Real{0});
+  return variance;
+}
+
+/// Moves each rounding error of a softmax, online or not, into the exponent of its term.
+template <class Real>
+struct Exponents {
+  Intervals<Real> terms;
+  Interval<Real> log_total{};  ///< Of the computed sum of the terms' exponentials.
+  Real most_rescaling = 0;
+
+  Exponents(const Intervals<Real>& row, const Allowance& allowance) : terms(row) {
+    const Real unit = allowance.working.unit;
+    Real top = -infinity<Real>;
+    Real second = top;
+    for (const Interval<Real>& x : row) {
+      second = std::max(second, std::min(top, x.high));
+      top = std::max(top, x.high);
+    }
+    // Terms below this are too small to round a sum by a whole unit, and are charged by size.
+    const Real heavy_edge = top + 2 * std::log(unit);
+    Real heavy = 0;
+    Real live = 0;
+    for (const Interval<Real>& x : row) {
+      heavy += x.high >= heavy_edge ? 1 : 0;
+      live += x.high > -infinity<Real> ? 1 : 0;
+    }
+    const Real each_rescale = allowance.library() + allowance.accumulating.unit;
+    most_rescaling = live * each_rescale;
+    for (Interval<Real>& x : terms) {
+      // A term is rescaled at most once for each that may be greater.
+      const bool greatest = x.low >= (x.high == top ? second : top);
+      const Real rescales = greatest ? 0 : (x.low >= heavy_edge ? heavy : live) - 1;
+      const Real gap = (x - Interval<Real>::of(top)).finite_magnitude();
+      const Real argument = unit * (x.finite_magnitude() + 2 * std::abs(top) + 3 * gap);
+      const Real relative = exp_error(gap, allowance) + rescales * each_rescale;
+      x = widened(x, argument + relative * (1 + 16 * allowance.accumulating.unit));
+    }
+    const Real summing = allowance.accumulating.growth(heavy) + 3 * live * unit * unit;
+    log_total = stretched_log(log_sum_exp(), summing);
+  }
+
+ private:
+  [[nodiscard]] Interval<Real> log_sum_exp() const {
+    using I = Interval<Real>;
+    I shift = terms.front();
+    for (const I& x : terms) shift = greater_of(shift, x);
+    I total = I::of(0);
+    for (const I& x : terms) {
+      total = total + I{exponential(I::of(add_down(x.low, -shift.low))).low,
+                        exponential(I::of(x.high - shift.high)).high, false};
+    }
+    return {add_down(shift.low, logarithm(I::of(total.low)).low),
+            shift.high + logarithm(I::of(total.high)).high, false};
+  }
+
+  /// The logarithm of a sum of positive terms that errs by `share`.
+  static Interval<Real> stretched_log(const Interval<Real>& log, Real share) {
+    return log + logarithm(Interval<Real>{std::max(add_down(Real{1}, -share), Real{0}), 1 + share, false});
+  }
+};
+
+template <class Real>
+Intervals<Real> exponential_bound(const std::string& name, const Intervals<Real>& row,
+                                  const Allowance& allowance) {
+  const bool defined =
+      std::any_of(row.begin(), row.end(), [](const auto& x) { return x.is_finite(); }) &&
+      std::none_of(row.begin(), row.end(),
+                   [](const auto& x) { return x.nan || x.high == infinity<Real>; });
+  if (!defined) return {};
+  const Exponents<Real> exponents(row, allowance);
+  const Precision& precision = allowance.working;
+  const Real in_log = allowance.library() * std::log(static_cast<Real>(row.size()) + 1) +
+                      log_error(allowance);
+  const Interval<Real> log_total = widened(exponents.log_total, name == "softmax" ? 0 : in_log);
+  if (name == "logsumexp") return {with_error<Real>(log_total, precision.unit, precision)};
+
+  const Real ceiling = exponents.most_rescaling + in_log + allowance.library();
+  Intervals<Real> results;
+  results.reserve(row.size());
+  for (const Interval<Real>& term : exponents.terms) {
+    Interval<Real> log_share = term.high == -infinity<Real> ? term : term - log_total;
+    log_share.high = std::min(log_share.high, ceiling);
+    const Interval<Real> share = name == "softmax" ? exponential(log_share) : log_share;
+    results.push_back(with_error<Real>(share, 6 * precision.unit, precision));
+  }
+  return results;
+}
+
+}  // namespace
+
+template <class Real>
+Estimate<Real> accumulated(const Estimate<Real>& sum, const Estimate<Real>& term, Type type,
+                           const Allowance& allowance) {
+  if (is_float(type)) return sum_of(sum, term, true, allowance);
+  return *apply<Real>(Primitive::add, type, {sum, term}, allowance);
+}
+
+template <class Real>
+Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
+                       const Allowance& allowance) {
+  if (reduction == Reduction::sum) {
+    Estimate<Real> sum = Estimate<Real>::of(0);
+    for (const Estimate<Real>& term : row) sum = accumulated(sum, term, type, allowance);
+    return sum;
+  }
+  if (reduction == Reduction::argmax) return argmax(row, allowance);
+  const bool least = reduction == Reduction::min;
+  Estimate<Real> best = Estimate<Real>::of(-infinity<Real>);
+  for (const Estimate<Real>& element : row) {
+    const Estimate<Real> x = settled(least ? negated(element) : element, allowance);
+    best.exact = greater_of(best.exact, x.exact);
+    best.admitted = greater_of(best.admitted, x.admitted);
+  }
+  return least ? negated(best) : best;
+}
+
+bool is_statistic(const std::string& name) { return name == "mean" || name == "variance"; }
+
+bool has_own_bound(const std::string& name) {
+  return is_statistic(name) || name == "softmax" || name == "log_softmax" || name == "logsumexp";
+}
+
+template <class Real>
+std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Row<Real>& row,
+                                      const Allowance& allowance) {
+  const bool statistic = is_statistic(operator_name);
+  Intervals<Real> admitted;
+  admitted.reserve(row.size());
+  for (Estimate<Real> element : row) {
+    if (!statistic) {
+      // log2(e) may be folded into the terms of a score, which are then no longer exact.
+      element.debt.quantum = 0;
+      element.debt.scalings += 2;
+    }
+    admitted.push_back(settled(element, allowance).admitted);
+  }
+  if (!statistic) return exponential_bound(operator_name, admitted, allowance);
+  const auto finite = [](const Interval<Real>& x) { return x.is_finite(); };
+  if (row.empty() || !std::all_of(admitted.begin(), admitted.end(), finite)) return {};
+  return {operator_name == "mean" ? mean_bound(admitted, allowance.accumulating)
+                                  : variance_bound(admitted, allowance.accumulating)};
+}
+
+template Estimate<double> accumulated(const Estimate<double>&, const Estimate<double>&, Type,
+                                      const Allowance&);
+template Estimate<long double> accumulated(const Estimate<long double>&,
+                                           const Estimate<long double>&, Type, const Allowance&);
+template Estimate<double> reduced(Reduction, Type, const Row<double>&, const Allowance&);
+template Estimate<long double> reduced(Reduction, Type, const Row<long double>&, const Allowance&);
+template Intervals<double> own_bound(const std::string&, const Row<double>&, const Allowance&);
+template Intervals<long double> own_bound(const std::string&, const Row<long double>&,
+                                          const Allowance&);
+
+}  // namespace assay::oracle

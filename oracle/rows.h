@@ -1,0 +1,34 @@
+// The filter's work along one axis: reductions, and the operators that carry a bound of their own
+// because their stable algorithms (Welford, online softmax) are no regrouping of the definition.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "oracle/estimate.h"
+
+namespace assay::oracle {
+
+template <class Real>
+using Row = std::vector<Estimate<Real>>;
+
+/// One step of a sum of any type.
+template <class Real>
+Estimate<Real> accumulated(const Estimate<Real>& sum, const Estimate<Real>& term, Type type,
+                           const Allowance& allowance);
+
+/// `type` is that of the row's elements.
+template <class Real>
+Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
+                       const Allowance& allowance);
+
+bool is_statistic(const std::string& name);
+bool has_own_bound(const std::string& name);
+
+/// What the operator may give for this row: one interval, or one for each element. None where the
+/// row is not finite enough for the bound to apply, and the definition's own bound stands.
+template <class Real>
+std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Row<Real>& row,
+                                      const Allowance& allowance);
+
+}  // namespace assay::oracle

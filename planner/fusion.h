@@ -1,0 +1,39 @@
+// Fusion: grows a region back from a value that must be stored, taking in every operator that can
+// share its loop nest. What it cannot take in must be stored too, and starts a region of its own.
+#pragma once
+
+#include <vector>
+
+#include "planner/region.h"
+
+namespace assay {
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph);
+
+  /// Whether some region so far reads this node from memory.
+  [[nodiscard]] bool is_read(NodeId id) const { return read_[static_cast<size_t>(id)]; }
+  /// How the node is held when it is read from memory.
+  [[nodiscard]] View stored(NodeId id) const;
+
+  /// The region that computes `root` into memory of this type and these strides. Ask for roots
+  /// from the last node to the first, so that each knows which later ones read it.
+  Region computing(NodeId root, Type type, const Shape& strides);
+  /// The region that copies the stored `root` there.
+  Region copying(NodeId root, Type type, const Shape& strides);
+
+ private:
+  class Growth;
+
+  /// Follows index maps down to a stored node, as far as strides can express them.
+  View view_of(NodeId id);
+  [[nodiscard]] bool must_be_loaded(NodeId id) const;
+
+  const Graph& graph_;
+  Type working_;
+  std::vector<int> uses_;  ///< Counts outputs too.
+  std::vector<bool> read_;
+};
+
+}  // namespace assay

@@ -1,0 +1,173 @@
+#include "planner/lowering.h"
+
+#include "kernel/math.h"
+
+namespace assay {
+namespace {
+
+using kernel::Index;
+using kernel::Value;
+
+Value integer_quotient(Value a, Value b, Value live) {
+  const Value zero = b == b.like(0);
+  a.builder->trap(zero & live);
+  if (!is_signed_integer(a.type)) return a / select(zero, b.like(1), b);
+  // The least integer over -1 wraps, where the processor's division would trap.
+  const Value negates = b == b.like(-1);
+  const Value quotient = a / select(zero | negates, b.like(1), b);
+  return select(negates, -a, quotient);
+}
+
+/// Bools compute as 0 and 1, and any result but 0 is true.
+Value on_bools(Primitive primitive, Value a, Value b) {
+  const auto negation = [](Value x) { return x ^ (x.like(0) == x.like(0)); };
+  switch (primitive) {
+    case Primitive::add:
+    case Primitive::maximum: return a | b;
+    case Primitive::mul:
+    case Primitive::minimum: return a & b;
+    case Primitive::eq: return negation(a ^ b);
+    case Primitive::ne: return a ^ b;
+    case Primitive::lt: return negation(a) & b;
+    case Primitive::le: return negation(a) | b;
+    default: return a;
+  }
+}
+
+Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type type, const Site& site) {
+  const Value a = operands.front();
+  const Value b = operands.back();
+  if (a.type == Type::boolean && primitive != Primitive::where && primitive != Primitive::promote) {
+    return on_bools(primitive, a, b);
+  }
+  switch (primitive) {
+    case Primitive::add: return a + b;
+    case Primitive::sub: return a - b;
+    case Primitive::mul:
+    case Primitive::square: return a * b;
+    case Primitive::div: return is_float(type) ? a / b : integer_quotient(a, b, a.builder->lanes_below(site.count));
+    case Primitive::neg: return -a;
+    case Primitive::abs: return absolute(a);
+    case Primitive::maximum: return extreme(true, a, b);
+    case Primitive::minimum: return extreme(false, a, b);
+    case Primitive::sqrt: return a.builder->apply(kernel::Operation::square_root, type, {a});
+    case Primitive::exp: return kernel::exp(a);
+    case Primitive::log: return kernel::log(a);
+    case Primitive::log1p: return kernel::log1p(a);
+    case Primitive::tanh: return kernel::tanh(a);
+    case Primitive::erf: return kernel::erf(a);
+    case Primitive::eq: return a == b;
+    case Primitive::ne: return a != b;
+    case Primitive::lt: return a < b;
+    case Primitive::le: return a <= b;
+    case Primitive::where: return select(a, operands[1], b);
+    case Primitive::promote: return convert(a, type);
+  }
+  throw Bug("every primitive has a lowering");
+}
+
+}  // namespace
+
+Value extreme(bool greater, Value a, Value b) {
+  if (a.type == Type::boolean) return greater ? a | b : a & b;
+  const Value best = greater ? greater_of(a, b) : lesser_of(a, b);
+  return is_float(a.type) ? select(a != a, a, best) : best;  // NOLINT(misc-redundant-expression)
+}
+
+int Lowering::lane_bytes(const Region& region) {
+  int widest = 4;
+  if (region.pattern == Pattern::gather || region.pattern == Pattern::scatter_add) {
+    // An index is used one at a time, and need not fit a lane.
+    Region without_index = region;
+    without_index.pattern = Pattern::concat;
+    without_index.views.erase(without_index.views.begin() + 1);
+    return lane_bytes(without_index);
+  }
+  for (const Type type : region.types()) widest = std::max(widest, byte_size(type));
+  return widest;
+}
+
+Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
+    : Builder(vector_bytes / lane_bytes(lowered_region), lane_bytes(lowered_region), fuses),
+      region(lowered_region) {
+  const auto extents = [&](const Shape& shape) {
+    Shape known;
+    for (const Size& size : shape) known.push_back(extent(size));
+    return known;
+  };
+  frame_ = extents(region.frame);
+  for (const View& view : region.views) add_view(view, kernel::Buffer::Role::input, extents(view.shape));
+  Shape result = extents(region.result.shape);
+  if (region.pattern == Pattern::concat) {
+    // The checker sees no relation between two parameters, so this one is spelled out.
+    const auto axis = static_cast<size_t>(region.core->axis);
+    result[axis] = 0;
+    for (size_t part = 0; part < region.views.size(); ++part) result[axis] = result[axis] + shape_of(part)[axis];
+  }
+  add_view(region.result, kernel::Buffer::Role::output, result);
+}
+
+Index Lowering::argument(const Size& size, bool is_extent) {
+  if (size.constant()) return size;
+  const auto [entry, fresh] = parameters_.try_emplace({size, is_extent});
+  if (fresh) {
+    entry->second = parameter(is_extent);
+    arguments_.push_back(size);
+  }
+  return entry->second;
+}
+
+void Lowering::add_view(const View& view, kernel::Buffer::Role role, Shape shape) {
+  kernel::Buffer added{role, view.type == Type::boolean ? Type::u8 : view.type, std::move(shape)};
+  for (const Size& stride : view.strides) added.strides.push_back(argument(stride, false));
+  add_buffer(added);
+}
+
+kernel::Access Lowering::access(size_t view, const Site& site) const {
+  kernel::Access result{static_cast<int>(view), site.indices, site.lane_axis, site.count};
+  const Shape& shape = shape_of(view);
+  const bool reading = view < region.views.size();
+  for (size_t axis = 0; axis < shape.size() && reading; ++axis) {
+    if (shape[axis] != 1) continue;
+    result.indices[axis] = 0;
+    if (site.lane_axis == axis) result.lane_axis.reset();
+  }
+  if (!result.lane_axis) result.count = 1;
+  return result;
+}
+
+Value Lowering::read(size_t view, const Site& site) {
+  return kernel::cast(load(access(view, site)), computed(region.views[view].type));
+}
+
+void Lowering::write(const Site& site, Value value) {
+  const kernel::Access target = access(region.views.size(), site);
+  store(target, convert(kernel::cast(value, region.result.type), buffer(target.buffer).type));
+}
+
+Value Lowering::leaf(const Term& term, const Site& site) {
+  const Type type = computed(term.type);
+  if (term.op == Op::input) return read(term.which, site);
+  if (term.op == Op::iota) return index(type, site.indices[term.which], site.lane_axis == term.which ? 1 : 0);
+  if (term.op == Op::size) return index(type, argument(term.node->size, false));
+  const std::string& text = term.node->text;
+  return literal(type, type == Type::f32   ? nearest_value<float>(text)
+                       : type == Type::f64 ? nearest_value<double>(text)
+                                           : nearest_value<long double>(text));
+}
+
+Value Lowering::term(size_t number, const Site& site, TermValues& known) {
+  if (const auto found = known.find(number); found != known.end()) return found->second;
+  const Term& wanted = region.terms[number];
+  if (wanted.operands.empty()) return known[number] = leaf(wanted, site);
+  ensure(wanted.op == Op::cast || wanted.op == Op::elementwise, "rules compute the other terms");
+  std::vector<Value> operands;
+  for (const size_t operand : wanted.operands) operands.push_back(term(operand, site, known));
+  const Type type = computed(wanted.type);
+  return known[number] = wanted.op == Op::cast ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
+                                               : primitive_on(wanted.node->primitive, operands, type, site);
+}
+
+Lowered Lowering::lowered() { return {finish(), arguments_}; }
+
+}  // namespace assay

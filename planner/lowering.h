@@ -1,0 +1,71 @@
+// What every rule starts from: a kernel builder that has the region's buffers and sizes, and can
+// write the IR of the region's terms at any point of its frame. No target is assumed.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "kernel/builder.h"
+#include "planner/rule.h"
+
+namespace assay {
+
+/// One vector's worth of indices.
+struct Site {
+  Shape indices;
+  std::optional<size_t> lane_axis;  ///< Without one, all lanes hold the same element.
+  kernel::Index count = 1;          ///< Lanes from this one on are idle.
+
+  [[nodiscard]] Site moved(size_t axis, const kernel::Index& index) const {
+    Site site = *this;
+    site.indices[axis] = index;
+    return site;
+  }
+};
+
+/// The values of the terms that have been computed already.
+using TermValues = std::map<size_t, kernel::Value>;
+
+class Lowering : public kernel::Builder {
+ public:
+  /// `vector_bytes` and `fuses` describe the target.
+  Lowering(const Region& region, int vector_bytes, bool fuses);
+
+  const Region& region;
+
+  /// The size of the widest type that the region's kernel holds in a lane.
+  static int lane_bytes(const Region& region);
+
+  /// An extent in terms of the graph's dims, as the kernel knows it.
+  kernel::Index extent(const Size& size) { return argument(size, true); }
+  [[nodiscard]] const Shape& shape_of(size_t view) const { return buffer(static_cast<int>(view)).shape; }
+  [[nodiscard]] const Shape& result_shape() const { return shape_of(region.views.size()); }
+  [[nodiscard]] const Shape& frame() const { return frame_; }
+  /// The type in which values of a graph's type are computed.
+  [[nodiscard]] Type computed(Type type) const { return is_float(type) ? region.working : type; }
+
+  /// An element of a view, in the type that it is computed in. Axes of extent 1 repeat.
+  kernel::Value read(size_t view, const Site& site);
+  /// Casts to the result's type, and stores.
+  void write(const Site& site, kernel::Value value);
+  /// Computes a term and its operands, but for those in `known`, which must hold every reduction,
+  /// scan and product that it needs.
+  kernel::Value term(size_t number, const Site& site, TermValues& known);
+
+  Lowered lowered();
+
+ private:
+  kernel::Index argument(const Size& size, bool is_extent);
+  void add_view(const View& view, kernel::Buffer::Role role, Shape shape);
+  [[nodiscard]] kernel::Access access(size_t view, const Site& site) const;
+  kernel::Value leaf(const Term& term, const Site& site);
+
+  std::map<std::pair<Size, bool>, kernel::Index> parameters_;
+  Shape arguments_;
+  Shape frame_;
+};
+
+/// The graph's maximum and minimum, which give NaN if either operand is.
+kernel::Value extreme(bool greater, kernel::Value a, kernel::Value b);
+
+}  // namespace assay

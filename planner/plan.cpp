@@ -1,0 +1,170 @@
+#include "planner/plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "planner/fusion.h"
+#include "planner/memory.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+/// Cuts the graph into steps, and makes a stored value for what each one writes.
+class Cutter {
+ public:
+  Cutter(const Graph& graph, Plan& plan) : graph_(graph), plan_(plan), fuser_(graph) {
+    for (const Input& input : graph.inputs) {
+      const View held = fuser_.stored(input.node);
+      homes_[input.node] = add({input.name, held.type, held.shape, held.strides, Stored::Home::input, plan.values.size()});
+    }
+    for (size_t position = 0; position < graph.outputs.size(); ++position) {
+      const Output& output = graph.outputs[position];
+      const Shape& shape = graph[output.node].shape;
+      const auto home = output.into ? Stored::Home::input : Stored::Home::output;
+      plan.outputs.push_back(add({output.name, output.type, shape, output.layout.strides, home, output.into.value_or(position)}));
+      targets_[output.node].push_back(
+          output.into ? add({output.name, output.type, shape, row_major_strides(shape)}) : plan.outputs.back());
+      if (output.into) asides_.emplace_back(targets_[output.node].back(), position);
+    }
+  }
+
+  void cut_fused() {
+    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
+      std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
+      const bool given = graph_[id].op == Op::input;
+      if (targets.size() == 1 && !given && !fuser_.is_read(id)) {
+        const Stored& target = plan_.values[targets[0]];
+        add_step(fuser_.computing(id, target.type, target.strides), targets[0]);
+        if (!fuser_.is_read(id)) continue;
+        // A reshape that no strides express has to be stored densely first.
+        targets.clear();
+      }
+      if (targets.empty() && !fuser_.is_read(id)) continue;
+      if (!given) homes_[id] = home_for(id, targets);
+      for (const size_t target : targets) add_step(copy_to(id, target), target);
+      const View held = fuser_.stored(id);
+      if (!given) add_step(fuser_.computing(id, held.type, held.strides), homes_[id]);
+    }
+    std::reverse(plan_.steps.begin(), plan_.steps.end());
+  }
+
+  void cut_whole() {
+    for (const auto& [root, targets] : targets_) {
+      Region region{.root = root};
+      std::set<NodeId> open = {root};
+      while (!open.empty()) {
+        const NodeId id = open.extract(std::prev(open.end())).value();
+        const Node& node = graph_[id];
+        for (const NodeId source : node.sources()) open.insert(source);
+        if (node.op == Op::input) region.views.push_back(fuser_.stored(id));
+        note_operator(region, node);
+      }
+      for (const size_t target : targets) add_step(region, target);
+    }
+  }
+
+  /// Connects each step to the values that it reads, and copies the outputs that go `into` inputs.
+  void finish() {
+    for (Step& step : plan_.steps) {
+      for (const View& view : step.region.views) step.reads[view.source] = homes_.at(view.source);
+    }
+    for (const auto& [aside, position] : asides_) {
+      const NodeId node = graph_.outputs[position].node;
+      const Stored& from = plan_.values[aside];
+      const Stored& to = plan_.values[plan_.outputs[position]];
+      Region copy{.root = node, .working = graph_.working_type(), .frame = from.shape};
+      copy.terms = {{Op::input, from.type}};
+      copy.views = {{node, from.type, from.shape, from.strides}};
+      copy.result = {node, to.type, to.shape, to.strides};
+      simplify_frame(copy);
+      add_step(copy, plan_.outputs[position]);
+      plan_.steps.back().reads[node] = aside;
+    }
+  }
+
+ private:
+  size_t add(Stored value) {
+    plan_.values.push_back(std::move(value));
+    return plan_.values.size() - 1;
+  }
+
+  void add_step(Region region, size_t writes) { plan_.steps.push_back({std::move(region), {}, writes}); }
+
+  Region copy_to(NodeId id, size_t target) {
+    return fuser_.copying(id, plan_.values[target].type, plan_.values[target].strides);
+  }
+
+  /// Where later steps read a node: an output that holds it unrounded, which then needs no step
+  /// of its own, or else a temporary.
+  size_t home_for(NodeId id, std::vector<size_t>& targets) {
+    const View held = fuser_.stored(id);
+    for (const size_t target : targets) {
+      const Stored& value = plan_.values[target];
+      if (value.home == Stored::Home::output && value.type == held.type && value.strides == held.strides) {
+        std::erase(targets, target);
+        return target;
+      }
+    }
+    const Node& node = graph_[id];
+    const std::string name = node.name.empty() ? fmt::format("(line {})", node.place.line) : node.name;
+    return add({name, held.type, held.shape, held.strides});
+  }
+
+  const Graph& graph_;
+  Plan& plan_;
+  Fuser fuser_;
+  std::map<NodeId, size_t> homes_;
+  std::map<NodeId, std::vector<size_t>> targets_;
+  std::vector<std::pair<size_t, size_t>> asides_;  ///< A value, and the output that it becomes.
+};
+
+void choose_rule(Step& step, const Backend& backend, const DimValues& typical) {
+  std::multimap<double, const Rule*> by_cost;
+  for (const Rule& rule : backend.rules) {
+    if (covers(rule.declaration, step.region)) by_cost.emplace(rule.cost(step.region, typical), &rule);
+  }
+  for (const auto& [cost, rule] : by_cost) step.candidates.push_back({rule->declaration.id, cost});
+  const Rule& cheapest = *by_cost.begin()->second;
+  step.backend = backend.capabilities.backend;
+  step.rule = cheapest.declaration;
+  step.lowered = cheapest.lower(step.region, typical);
+}
+
+}  // namespace
+
+RuleDeclaration scalar_rule() {
+  return {.id = "scalar.oracle",
+          .patterns = {all_patterns.begin(), all_patterns.end()},
+          .types = {all_types.begin(), all_types.end()},
+          .obligations = {Claim::matches_oracle},
+          .required_evidence = {{Claim::matches_oracle, Status::tested}}};
+}
+
+Plan make_plan(const Graph& graph, const Contract& contract, const Backend* backend,
+               bool may_fall_back, const DimValues& typical) {
+  Plan plan;
+  Cutter cutter(graph, plan);
+  backend == nullptr ? cutter.cut_whole() : cutter.cut_fused();
+  cutter.finish();
+  for (Step& step : plan.steps) {
+    auto refused = backend == nullptr ? std::nullopt : refusal(*backend, step.region, contract);
+    if (backend != nullptr && !refused) {
+      choose_rule(step, *backend, typical);
+    } else if (!refused || may_fall_back) {
+      step.backend = scalar_backend;
+      step.rule = scalar_rule();
+    } else {
+      plan.complete = false;
+    }
+    if (!refused) continue;
+    if (refused->line == 0) refused->line = graph[step.region.root].place.line;
+    refused->fallback = step.backend;
+    plan.unsupported.push_back(*refused);
+  }
+  write_in_place(plan, graph);
+  assign_slots(plan, typical);
+  return plan;
+}
+
+}  // namespace assay

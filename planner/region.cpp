@@ -1,0 +1,107 @@
+#include "planner/region.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+std::vector<View*> all_views(Region& region) {
+  std::vector<View*> views = {&region.result};
+  for (View& view : region.views) views.push_back(&view);
+  return views;
+}
+
+void drop_axis(Region& region, size_t axis) {
+  std::vector<int> order(region.frame.size());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + static_cast<ptrdiff_t>(axis));
+  reorder_frame(region, order);
+}
+
+bool can_merge(Region& region, size_t outer) {
+  const size_t inner = outer + 1;
+  for (const Term& term : region.terms) {
+    if (term.op == Op::iota && (term.which == outer || term.which == inner)) return false;
+  }
+  const std::vector<View*> views = all_views(region);
+  return std::all_of(views.begin(), views.end(), [&](const View* view) {
+    if (view->shape[outer] == 1 || view->shape[inner] == 1) return view->shape[outer] == view->shape[inner];
+    return view->strides[outer] == view->strides[inner] * view->shape[inner];
+  });
+}
+
+}  // namespace
+
+size_t Region::core_term() const {
+  const auto found = std::find_if(terms.begin(), terms.end(), [&](const Term& term) { return term.node == core; });
+  ensure(found != terms.end(), "the core is among the terms");
+  return static_cast<size_t>(found - terms.begin());
+}
+
+size_t Region::factor_view(size_t side) const {
+  size_t at = terms[core_term()].operands[side];
+  while (terms[at].op != Op::input) at = terms[at].operands[0];
+  return terms[at].which;
+}
+
+std::vector<Type> Region::types() const {
+  std::vector<Type> found = {result.type};
+  if (core != nullptr) found.push_back(core->type);
+  for (const View& view : views) found.push_back(view.type);
+  for (const Term& term : terms) found.push_back(term.type);
+  if (std::any_of(found.begin(), found.end(), is_float)) found.push_back(working);
+  std::sort(found.begin(), found.end());
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
+void note_operator(Region& region, const Node& node) {
+  const bool counts = node.visible && !node.literal && !node.origin.empty();
+  if (counts && !contains(region.operators, node.origin)) {
+    region.operators.insert(region.operators.begin(), node.origin);
+  }
+}
+
+void reorder_frame(Region& region, const std::vector<int>& order) {
+  const auto reordered = [&](const Shape& sizes, const Size& fresh) {
+    Shape result;
+    for (const int was : order) result.push_back(was < 0 ? fresh : sizes[static_cast<size_t>(was)]);
+    return result;
+  };
+  region.frame = reordered(region.frame, 1);
+  for (View* view : all_views(region)) {
+    view->shape = reordered(view->shape, 1);
+    view->strides = reordered(view->strides, 0);
+  }
+  for (Term& term : region.terms) {
+    if (term.op != Op::iota) continue;
+    term.which = static_cast<size_t>(std::find(order.begin(), order.end(), static_cast<int>(term.which)) - order.begin());
+  }
+}
+
+void simplify_frame(Region& region) {
+  const bool matmul = region.pattern == Pattern::matmul;
+  const size_t fixed = matmul ? 3 : region.pattern == Pattern::elementwise ? 0 : 1;
+  for (size_t axis = region.frame.size() - fixed; axis-- > 0;) {
+    if (region.frame[axis] == 1) drop_axis(region, axis);
+  }
+  if (region.frame.empty()) reorder_frame(region, {-1});
+  // A batch of single rows against one matrix is a matrix of rows.
+  if (const size_t rank = region.frame.size(); matmul && rank > 3 && region.frame[rank - 3] == 1 &&
+                                               region.views[region.factor_view(1)].shape[rank - 4] == 1) {
+    drop_axis(region, rank - 3);
+  }
+  // A matmul's rows may absorb its batches, but N and K stay apart.
+  const size_t apart = matmul ? 2 : fixed;
+  for (size_t inner = region.frame.size() - apart; inner-- > 1;) {
+    if (region.frame[inner] == 1 || !can_merge(region, inner - 1)) continue;
+    region.frame[inner] = region.frame[inner] * region.frame[inner - 1];
+    for (View* view : all_views(region)) view->shape[inner] = view->shape[inner] * view->shape[inner - 1];
+    drop_axis(region, inner - 1);
+  }
+}
+
+}  // namespace assay

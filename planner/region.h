@@ -1,0 +1,68 @@
+// A region: the part of a graph that one step computes, flattened into what a rule needs.
+// Index maps have become strides, and the fused operators a list of terms over one loop nest.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "contracts/capability.h"
+#include "graph/graph.h"
+
+namespace assay {
+
+/// Elements of a stored value. In a region with a frame, it has the frame's axes, with extent 1
+/// on those that it does not depend on.
+struct View {
+  NodeId source = -1;
+  Type type = Type::f32;  ///< As stored.
+  Shape shape;
+  Shape strides;
+  Size offset;
+
+  bool operator==(const View&) const = default;
+};
+
+/// A value at each point of the frame.
+struct Term {
+  /// One of input (a load of the view numbered `which`), constant, size, iota (along the frame's
+  /// axis `which`), elementwise, cast, reduce, scan and contract.
+  Op op = Op::input;
+  Type type = Type::f32;  ///< The graph's type.
+  std::vector<size_t> operands;
+  size_t which = 0;
+  const Node* node = nullptr;
+};
+
+struct Region {
+  Pattern pattern = Pattern::elementwise;
+  NodeId root = -1;
+  Type working = Type::f32;  ///< The type of float arithmetic.
+  /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K.
+  /// The patterns from attention on have none: their views are the operands of `core`.
+  Shape frame;
+  std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
+  std::vector<View> views;
+  View result;
+  const Node* core = nullptr;  ///< The node that gives the pattern its name.
+  std::vector<std::string> operators;  ///< As the user called them, in order.
+
+  [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
+  /// The view from which a matmul's operand (0 or 1) is loaded.
+  [[nodiscard]] size_t factor_view(size_t side) const;
+  /// The term that `core` became.
+  [[nodiscard]] size_t core_term() const;
+  /// Every type that a value has on the way from the views to the result.
+  [[nodiscard]] std::vector<Type> types() const;
+};
+
+/// Records the operator that a node is the result of. Call it from the last node to the first.
+void note_operator(Region& region, const Node& node);
+
+/// Drops axes of extent 1 and merges neighbours that every view walks as one.
+void simplify_frame(Region& region);
+
+/// Axis i becomes what `order[i]` was; -1 makes a new axis of extent 1.
+void reorder_frame(Region& region, const std::vector<int>& order);
+
+}  // namespace assay

@@ -1,0 +1,31 @@
+#include "support/hash.h"
+
+#include <sodium.h>
+
+#include <array>
+#include <cstdint>
+
+#include "support/error.h"
+
+namespace assay {
+
+std::string digest(std::initializer_list<std::string_view> parts) {
+  static const bool ready = sodium_init() >= 0;
+  ensure(ready, "libsodium starts");
+  std::array<unsigned char, digest_length / 2> bytes{};
+  crypto_generichash_state state;
+  crypto_generichash_init(&state, nullptr, 0, bytes.size());
+  const auto absorb = [&](std::string_view text) {
+    crypto_generichash_update(&state, reinterpret_cast<const unsigned char*>(text.data()),
+                              text.size());
+  };
+  for (const std::string_view part : parts) {
+    absorb(std::to_string(part.size()) + ':');
+    absorb(part);
+  }
+  crypto_generichash_final(&state, bytes.data(), bytes.size());
+  std::array<char, digest_length + 1> hex{};
+  return sodium_bin2hex(hex.data(), hex.size(), bytes.data(), bytes.size());
+}
+
+}  // namespace assay

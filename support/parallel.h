@@ -1,0 +1,18 @@
+// The one parallel loop, on OpenMP's threads. Kernels, the oracle and the toolchain all use it.
+// An exception from any range stops the loop and reaches the caller.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace assay {
+
+/// OMP_NUM_THREADS if it is set, else the cores that this process may run on.
+int default_threads();
+
+using RangeWork = std::function<void(int64_t first, int64_t last, int worker)>;
+
+/// Hands out [0, count) in ranges of `grain`, to workers numbered from 0 to `threads` - 1.
+void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work);
+
+}  // namespace assay

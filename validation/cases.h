@@ -1,0 +1,29 @@
+// The cases of a check: every design at one large size, then a sweep that puts each dim on both
+// sides of every power of two and of every tile in the kernels.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "planner/plan.h"
+#include "validation/designs.h"
+
+namespace assay {
+
+struct Case {
+  DimValues dims;
+  Design design = Design::typical;
+  uint64_t seed = 0;
+  bool costly = false;  ///< Too large to run a second time, step by step.
+};
+
+struct Sweep {
+  std::vector<Case> cases;
+  bool skips_undefined_sizes = false;
+};
+
+/// With `count`, exactly that many. Throws if the graph has a meaning at no size that was tried.
+Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, uint64_t seed, std::optional<int64_t> count);
+
+}  // namespace assay

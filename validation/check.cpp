@@ -1,0 +1,265 @@
+#include "validation/check.h"
+
+#include "oracle/encoding.h"
+#include "oracle/exact.h"
+#include "planner/memory.h"
+#include "support/log.h"
+#include "validation/arena.h"
+#include "validation/end_to_end.h"
+
+namespace assay {
+namespace {
+
+using Kind = Finding::Kind;
+
+class Checker {
+ public:
+  Checker(const Executable& executable, const CheckOptions& options)
+      : executable_(executable),
+        graph_(executable.graph()),
+        plan_(executable.plan),
+        options_(options),
+        allowance_(graph_, executable.specification.contract),
+        all_given_(!graph_.inputs.empty() && options.inputs.size() == graph_.inputs.size()) {
+    outcome_.steps.resize(plan_.steps.size());
+  }
+
+  Outcome run() {
+    const Stopwatch watch;
+    const Sweep sweep = sweep_cases(graph_, plan_, options_.dims, options_.seed, options_.cases);
+    outcome_.skipped_undefined_sizes = sweep.skips_undefined_sizes;
+    outcome_.dims = sweep.cases.front().dims;
+    progress_.emplace("checking", static_cast<int64_t>(sweep.cases.size() * plan_.steps.size()));
+    for (const Case& each : sweep.cases) {
+      const bool repeats_given = all_given_ && outcome_.cases > 0 && each.dims == outcome_.dims;
+      if (repeats_given && !options_.cases && has_power()) break;
+      run_case(each, !repeats_given);
+      if (!outcome_.findings.empty()) break;
+    }
+    progress_.reset();
+    if (outcome_.findings.empty() && whole_runs_ == 0 && first_undefined_) throw Error(*first_undefined_);
+    outcome_.verdict = !outcome_.findings.empty() ? Verdict::fail : has_power() ? Verdict::pass : Verdict::inconclusive;
+    outcome_.seconds = watch.seconds();
+    return outcome_;
+  }
+
+ private:
+  [[nodiscard]] bool has_power() const {
+    return std::all_of(outcome_.steps.begin(), outcome_.steps.end(), [](const StepOutcome& step) { return step.blind_to().empty(); });
+  }
+
+  void run_case(const Case& each, bool whole) {
+    case_ = &each;
+    Session session(executable_, each.dims, options_.threads);
+    bool ran = whole && defined([&] { run_whole(session); });
+    whole_runs_ += ran ? 1 : 0;
+    for (size_t number = 0; number < plan_.steps.size() && outcome_.findings.empty(); ++number) {
+      if (needs_own_case(number, whole)) ran = defined([&] { run_alone(session, number); }) || ran;
+    }
+    outcome_.guessed = outcome_.guessed || session.guessed();
+    if (!ran) return;
+    if (outcome_.cases++ == 0) outcome_.least = outcome_.greatest = each.dims;
+    for (size_t dim = 0; dim < each.dims.size(); ++dim) {
+      outcome_.least[dim] = std::min(outcome_.least[dim], each.dims[dim]);
+      outcome_.greatest[dim] = std::max(outcome_.greatest[dim], each.dims[dim]);
+    }
+  }
+
+  /// Returns false if the case's values left an operator without a result.
+  template <class Run>
+  bool defined(Run run) {
+    try {
+      run();
+      return true;
+    } catch (const DomainError& error) {
+      if (all_given_ && whole_runs_ == 0) throw;
+      if (!first_undefined_) first_undefined_ = error;
+      ++outcome_.undefined_cases;
+      return false;
+    }
+  }
+
+  /// The whole plan's run served as a step's own case if all that it read was designed.
+  [[nodiscard]] bool needs_own_case(size_t number, bool ran_whole) const {
+    const Step& step = plan_.steps[number];
+    if (!step.lowered || case_->costly) return false;
+    const bool blind = !outcome_.steps[number].blind_to().empty();
+    if (all_given_) return !ran_whole && (blind || options_.cases);
+    return (options_.beyond_ranges && blind) || std::any_of(step.reads.begin(), step.reads.end(), [&](const auto& read) {
+      return read.second >= graph_.inputs.size() || options_.inputs.contains(read.second);
+    });
+  }
+
+  void run_whole(Session& session) {
+    Arena arena(graph_, *case_);
+    const std::vector<Tensor> inputs = arena.inputs(options_.inputs);
+    std::vector<Tensor> outputs;
+    for (const Output& output : graph_.outputs) {
+      const Layout& layout = output.layout;
+      outputs.push_back(output.into ? Tensor{} : arena.blank(output.name, output.type, graph_[output.node].shape, layout.strides, layout.alignment));
+    }
+    const std::vector<Tensor> values = session.bind(inputs, outputs);
+
+    // Steps are judged on what their operands were when they were made, not on what the buffers
+    // hold now. Otherwise a buffer that is reused too early would go unseen.
+    std::vector<Tensor> made(values.size());
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      const bool safe = options_.inputs.contains(position) && !graph_.is_overwritten(position);
+      made[position] = safe ? inputs[position] : dense_copy(inputs[position]);
+    }
+    const std::vector<size_t> last = last_readers(plan_);
+    for (size_t number = 0; number < plan_.steps.size(); ++number) {
+      const Step& step = plan_.steps[number];
+      const Tensor& result = values[step.writes];
+      if (plan_.values[step.writes].home != Stored::Home::input) poison(result);
+      if (!run_and_judge(session, number, leaves_of(step, values), leaves_of(step, made), result, arena)) return;
+      made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
+      for (const auto& [node, value] : step.reads) {
+        if (last[value] == number && plan_.values[value].home == Stored::Home::slot) made[value] = {};
+      }
+      progress_->advance();
+    }
+    look_for_changes(values, made);
+    if (whole_runs_ > 0 || !outcome_.findings.empty()) return;
+    if (plan_.steps.size() > 1) outcome_.end_to_end = measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
+    if (all_given_) {
+      for (const size_t value : plan_.outputs) outcome_.outputs.push_back(values[value]);
+    }
+  }
+
+  /// Inputs must be as they were given, and outputs as they were judged.
+  void look_for_changes(const std::vector<Tensor>& values, const std::vector<Tensor>& made) {
+    const auto changed = [&](size_t value) { return values[value].data != made[value].data && !same_bits(values[value], made[value]); };
+    const size_t last = plan_.steps.size() - 1;
+    for (size_t position = 0; position < graph_.inputs.size(); ++position) {
+      if (!graph_.is_overwritten(position) && changed(position)) {
+        return report(Kind::input_modified, last, fmt::format("input '{}' was changed", graph_.inputs[position].name));
+      }
+    }
+    for (const size_t value : plan_.outputs) {
+      if (changed(value)) return report(Kind::mismatch, last, fmt::format("output '{}' was changed after it was made", plan_.values[value].name));
+    }
+  }
+
+  void run_alone(Session& session, size_t number) {
+    const Step& step = plan_.steps[number];
+    std::set<NodeId> edge;
+    for (const auto& [node, value] : step.reads) edge.insert(node);
+    std::map<NodeId, Role> roles = roles_of(graph_, {step.region.root}, edge, case_->dims);
+    Arena arena(graph_, *case_);
+    Leaves leaves;
+    for (const auto& [node, position] : step.reads) {
+      const bool bounded = position < graph_.inputs.size() && !options_.beyond_ranges;
+      const Stored& value = plan_.values[position];
+      leaves[node] = arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type), roles[node],
+                                    (number + 1) << 32 | position);
+    }
+    const Stored& value = plan_.values[step.writes];
+    run_and_judge(session, number, leaves, leaves, arena.blank(value.name, value.type, value.shape, value.strides, byte_size(value.type)), arena);
+  }
+
+  /// `leaves` are what the kernel reads, and `received` what the oracle does. False on a finding.
+  bool run_and_judge(Session& session, size_t number, const Leaves& leaves, const Leaves& received, const Tensor& result, const Arena& arena) {
+    const Step& step = plan_.steps[number];
+    StepOutcome& tally = outcome_.steps[number];
+    const Stopwatch watch;
+    try {
+      options_.substitute ? options_.substitute(number, leaves, result) : session.run_step(number, leaves, result);
+    } catch (const KernelFault&) {
+      report(Kind::crash, number, "the kernel reported a fault on values that are in order");
+      return false;
+    }
+    if (case_->dims == outcome_.dims) tally.seconds = std::min(watch.seconds(), tally.seconds.value_or(HUGE_VAL));
+    if (const auto name = arena.damaged()) {
+      report(Kind::out_of_bounds, number, fmt::format("memory beside the elements of '{}' was written", *name));
+      return false;
+    }
+    const oracle::Piece piece = piece_of(graph_, step, result.type, case_->dims, received);
+    ++tally.cases;
+    try {
+      step.lowered ? judge_kernel(number, piece, result) : judge_oracle(number, piece, result);
+    } catch (const DomainError& error) {
+      report(Kind::mismatch, number, fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
+    }
+    return outcome_.findings.empty();
+  }
+
+  void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
+    StepOutcome& tally = outcome_.steps[number];
+    const oracle::Comparison found = oracle::compare(piece, allowance_, result, {options_.threads}, &tally.power);
+    tally.elements += result.count();
+    tally.unbounded += found.unbounded;
+    tally.bound_used = std::max(tally.bound_used, found.bound_used);
+    outcome_.guessed = outcome_.guessed || found.guessed;
+    if (plan_.steps.size() == 1 && !outcome_.end_to_end) outcome_.end_to_end = {found.greatest_error, found.greatest_value};
+    if (found.first_wrong) report_wrong(number, result, *found.first_wrong, found.wrong);
+  }
+
+  /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.
+  void judge_oracle(size_t number, const oracle::Piece& piece, const Tensor& result) {
+    constexpr int64_t sample = 8;
+    oracle::Exact exact(piece);
+    // Neighbours share most of their work.
+    const int64_t count = std::min(result.count(), sample);
+    const int64_t first = Random(case_->seed).below(result.count() - count + 1);
+    for (int64_t position = first; position < first + count; ++position) {
+      const auto got = oracle::value_at<long double>(result, result.offset_of(position));
+      const long double expected = exact.result(position);
+      ++outcome_.steps[number].elements;
+      if (got == expected || (std::isnan(got) && std::isnan(expected))) continue;
+      return report_wrong(number, result, {position, got, expected, expected, expected}, 1);
+    }
+  }
+
+  void report_wrong(size_t number, const Tensor& result, const oracle::Mismatch& wrong, int64_t count) {
+    const auto text = [&](long double value) { return oracle::value_text(value, result.type); };
+    const std::string element = plan_.values[plan_.steps[number].writes].name + extents_text(indices_of(wrong.position, result.shape));
+    const std::string extent = fmt::format("{} of {} elements are wrong", count, result.count());
+    if (result.bits(result.offset_of(wrong.position)) == poison_bits(result.type)) {
+      return report(Kind::unwritten_output, number, fmt::format("{} was not written; {}", element, extent));
+    }
+    const std::string admitted = wrong.least < wrong.greatest ? fmt::format("{} to {} is admitted", text(wrong.least), text(wrong.greatest)) : "exactly";
+    report(Kind::mismatch, number, fmt::format("{} is {}, but should be {} ({}); {}", element, text(wrong.got), text(wrong.expected), admitted, extent));
+  }
+
+  void report(Kind kind, size_t number, const std::string& what) {
+    const std::string_view inputs = all_given_ && whole_runs_ == 0 ? "given" : name_of(case_->design);
+    outcome_.findings.push_back({kind, fmt::format("step {} ({}), on {} inputs: {}", number, plan_.steps[number].rule.id, inputs, what),
+                                 named_dims(graph_, case_->dims), number});
+  }
+
+  const Executable& executable_;
+  const Graph& graph_;
+  const Plan& plan_;
+  const CheckOptions& options_;
+  oracle::Allowance allowance_;
+  bool all_given_;
+  const Case* case_ = nullptr;
+  int64_t whole_runs_ = 0;
+  std::optional<Error> first_undefined_;
+  std::optional<Progress> progress_;
+  Outcome outcome_;
+};
+
+}  // namespace
+
+std::vector<std::string> StepOutcome::blind_to() const {
+  using oracle::Sight;
+  if (cases == 0) return {"anything, since no case reached it"};
+  std::vector<std::string> missed;
+  if (power.zeros == Sight::missed) missed.emplace_back("a result of zeros");
+  if (power.shifted_index == Sight::missed) missed.emplace_back("a shifted index");
+  const auto is_missed = [](const auto& reduction) { return reduction.second == Sight::missed; };
+  if (std::any_of(power.dropped_term.begin(), power.dropped_term.end(), is_missed)) missed.emplace_back("a dropped term");
+  return missed;
+}
+
+Outcome check(const Executable& executable, const CheckOptions& options) { return Checker(executable, options).run(); }
+
+NamedDims named_dims(const Graph& graph, const DimValues& dims) {
+  NamedDims named;
+  for (size_t dim = 0; dim < dims.size(); ++dim) named.emplace_back(graph.dims[dim].name, dims[dim]);
+  return named;
+}
+
+}  // namespace assay

@@ -1,0 +1,61 @@
+// Checks an executable against the oracle. Each case runs the whole plan, judging each step on
+// the values that it really received, and then each step alone, on inputs designed for it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/inputs.h"
+#include "runtime/session.h"
+
+namespace assay {
+
+struct CheckOptions {
+  FixedDims dims;
+  GivenInputs inputs;
+  uint64_t seed = 0;
+  std::optional<int64_t> cases;
+  int threads = 1;
+  /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
+  /// give a check power that the ranges deny it.
+  bool beyond_ranges = false;
+  /// Runs in place of each step's kernel, to check some other implementation of the step.
+  std::function<void(size_t step, const Leaves&, const Tensor& result)> substitute;
+};
+
+struct StepOutcome {
+  int64_t cases = 0;
+  int64_t elements = 0;
+  int64_t unbounded = 0;
+  double bound_used = 0;
+  std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
+  oracle::Power power;
+
+  /// What the bounds failed to reject, if anything.
+  [[nodiscard]] std::vector<std::string> blind_to() const;
+};
+
+struct Outcome {
+  Verdict verdict = Verdict::pass;
+  std::vector<Finding> findings;
+  std::vector<StepOutcome> steps;
+  int64_t cases = 0;
+  int64_t undefined_cases = 0;  ///< Skipped, since an operator had no result.
+  bool skipped_undefined_sizes = false;
+  bool guessed = false;
+  DimValues dims;  ///< Of the first case.
+  DimValues least;
+  DimValues greatest;
+  std::optional<EndToEnd> end_to_end;
+  std::vector<Tensor> outputs;  ///< Of the first case, if every input was given.
+  double seconds = 0;
+};
+
+/// If every input is given, designed cases are added only while the check lacks power.
+Outcome check(const Executable& executable, const CheckOptions& options);
+
+NamedDims named_dims(const Graph& graph, const DimValues& dims);
+
+}  // namespace assay

@@ -1,0 +1,222 @@
+#include "validation/designs.h"
+
+#include <cmath>
+#include <utility>
+
+#include "oracle/encoding.h"
+
+namespace assay {
+namespace {
+
+/// The value of the type that is nearest to `end` from the side of `inward` (1 or -1).
+double float_end(long double end, Type type, int inward) {
+  const FloatFormat format = format_of(type);
+  const long double largest = oracle::greatest_finite(format);
+  end = std::clamp(end, -largest, largest);
+  const int spacing = std::max(end == 0 ? format.min_exponent : std::ilogb(end), format.min_exponent) - format.precision + 1;
+  return static_cast<double>(std::scalbn(inward * std::ceil(inward * std::scalbn(end, -spacing)), spacing));
+}
+
+/// The lines of a tensor along the axis that it is reduced over.
+template <class FillLine>
+void for_each_line(const Tensor& tensor, const Role& role, FillLine fill_line) {
+  Extents starts = tensor.shape;
+  int64_t length = 1;
+  int64_t stride = 0;
+  if (!starts.empty()) {
+    const size_t axis = role.axis.value_or(starts.size() - 1);
+    length = std::exchange(starts[axis], 1);
+    stride = tensor.strides[axis];
+  }
+  Cursor start(starts, tensor.strides);
+  for (int64_t lines = length == 0 ? 0 : element_count(starts); lines > 0; --lines, start.advance()) {
+    fill_line(start.offset(), stride, length);
+  }
+}
+
+/// Draws the lines of one float tensor.
+class FloatDesigner {
+ public:
+  FloatDesigner(Type type, const Domain& domain, const Role& role, Design design, Random random)
+      : specials_(domain.specials),
+        least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
+        low_(float_end(domain.low, type, 1)),
+        high_(float_end(domain.high, type, -1)),
+        design_(design),
+        random_(random),
+        sign_(random_.one_in(2) ? 1 : -1) {
+    // A range that falls between two values of the type stands for the nearer.
+    if (low_ > high_) low_ = high_ = static_cast<double>(oracle::cast_value(domain.low, type));
+    base_ = within(0);
+    if (design == Design::sparse_left && (role.right_factor || !role.axis)) design_ = Design::typical;
+    if (design == Design::sparse_right && !role.right_factor) design_ = Design::typical;
+    while (grid_ > least_normal_ && std::floor(high_ / grid_) - std::ceil(low_ / grid_) < 1) grid_ /= 2;
+  }
+
+  void draw(std::vector<double>& line) {
+    const auto each = [&](auto value) { std::generate(line.begin(), line.end(), value); };
+    switch (design_) {
+      case Design::typical: return each([&] { return typical(); });
+      case Design::integers: return each([&] { return small_whole(line.size()); });
+      case Design::sparse_left:
+      case Design::sparse_right:
+        each([&] { return base_; });
+        for (int i = 0; i < 2; ++i) somewhere(line) = typical();
+        return;
+      case Design::offset: return offset(line);
+      case Design::spikes: {
+        const double top = random_.pick<double>({within(0), within(100), within(-100)});
+        each([&] { return top - 200 - random_.unit(); });
+        for (int64_t count = 1 + random_.below(2); count > 0; --count) somewhere(line) = top - random_.unit();
+        return;
+      }
+      case Design::wide: return wide(line);
+      case Design::ties: {
+        const std::vector<double> few = {0.0, -0.0, typical(), typical()};
+        const double only = random_.pick(few);
+        const bool constant = random_.one_in(3);
+        return each([&] { return constant ? only : random_.pick(few); });
+      }
+      case Design::same_sign: return each([&] { return base_ + sign_ * (0.5 + 3 * random_.unit()); });
+      case Design::specials: return each([&] { return typical(); });
+    }
+  }
+
+  [[nodiscard]] double within(double value) const { return std::clamp(value, low_, high_); }
+
+  /// Called on a line that is already within the range.
+  void add_specials(std::vector<double>& line) {
+    if (design_ != Design::specials || specials_.empty()) return;
+    const double special = random_.pick(specials_);
+    const auto length = static_cast<int64_t>(line.size());
+    switch (random_.below(8)) {
+      case 0: somewhere(line) = special; return;
+      case 1: std::fill(line.begin(), line.begin() + random_.below(length), special); return;
+      case 2: std::fill(line.end() - random_.below(length), line.end(), special); return;
+      case 3: std::fill(line.begin(), line.end(), special); return;
+      case 4:
+        for (double& value : line) value = random_.one_in(2) ? random_.pick(specials_) : value;
+        return;
+      default: return;
+    }
+  }
+
+ private:
+  double between(double low, double high) {
+    const double share = random_.unit();
+    return low * (1 - share) + high * share;
+  }
+  double typical() { return between(within(base_ - 2), within(base_ + 2)); }
+
+  /// One of the few multiples of `grid_` nearest to zero. Long sums get smaller terms.
+  double small_whole(size_t terms) {
+    const double reach = terms > (size_t{1} << 18) ? 1 : 3;
+    const double centre = std::round(base_ / grid_);
+    const double first = std::max(std::ceil(low_ / grid_), centre - reach);
+    const double last = std::min(std::floor(high_ / grid_), centre + reach);
+    return (first + std::floor(random_.unit() * (last - first + 1))) * grid_;
+  }
+
+  /// Faults gather at the ends.
+  double& somewhere(std::vector<double>& line) {
+    const int64_t choice = random_.below(6);
+    if (choice < 2) return choice == 0 ? line.front() : line.back();
+    return line[static_cast<size_t>(random_.below(static_cast<int64_t>(line.size())))];
+  }
+
+  void offset(std::vector<double>& line) {
+    const double end = std::abs(low_) > std::abs(high_) || (low_ == -high_ && random_.one_in(2)) ? low_ : high_;
+    const double centre = between(end, within(end * 0.75));
+    const double spread = std::ldexp(std::abs(centre), -3 - static_cast<int>(random_.below(13)));
+    // One outlier leaves the variance's bound far tighter than noise in every element does.
+    const bool outlier = random_.one_in(2);
+    for (double& value : line) value = outlier ? centre : centre - std::copysign(spread, end) * random_.unit();
+    if (outlier) somewhere(line) = centre - std::copysign(spread, end);
+  }
+
+  void wide(std::vector<double>& line) {
+    const int64_t kind = random_.below(4);
+    const int line_shrink = static_cast<int>(random_.below(24));
+    for (double& value : line) {
+      value = between(low_, high_);
+      if (kind == 1) value = std::ldexp(value, -line_shrink);
+      if (kind == 2) value = std::ldexp(value, -static_cast<int>(random_.below(40)));
+      if (kind == 3 && random_.one_in(4)) {
+        const double tiny = least_normal_ * random_.unit();
+        value = random_.pick<double>({low_, high_, 0, 1, -1, tiny, -tiny});
+      }
+    }
+  }
+
+  std::vector<double> specials_;
+  double least_normal_;
+  double low_;
+  double high_;
+  double base_ = 0;  ///< The value nearest to zero.
+  double grid_ = 1;  ///< The coarsest power of two, up to 1, with two multiples in the range.
+  Design design_;
+  Random random_;
+  double sign_;
+};
+
+void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+  FloatDesigner designer(tensor.type, domain, role, design, random);
+  std::vector<double> line;
+  for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
+    line.resize(static_cast<size_t>(length));
+    designer.draw(line);
+    for (double& value : line) value = designer.within(value);
+    designer.add_specials(line);
+    for (const double value : line) {
+      if (tensor.type == Type::f32) {
+        tensor.write(start, static_cast<float>(value));
+      } else {
+        oracle::store_value(tensor, start, oracle::cast_value(value, tensor.type));
+      }
+      start += stride;
+    }
+  });
+}
+
+void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+  auto low = static_cast<WideInt>(oracle::cast_value(std::ceil(domain.low), tensor.type));
+  auto high = static_cast<WideInt>(oracle::cast_value(std::floor(domain.high), tensor.type));
+  if ((role.index_limit || role.radicand) && high >= 0) low = std::max<WideInt>(low, 0);
+  if (role.index_limit && *role.index_limit > low) high = std::min<WideInt>(high, *role.index_limit - 1);
+  high = std::max(low, high);
+  const bool whole_range = design == Design::wide || (role.index_limit && design != Design::ties);
+  const WideInt reach = design == Design::ties ? 1 : design == Design::integers ? 3 : 100;
+  const WideInt base = design == Design::offset ? (random.one_in(2) ? low : high) : std::clamp<WideInt>(0, low, high);
+  const WideInt first = whole_range ? low : std::max(low, base - reach);
+  const WideInt last = whole_range ? high : std::min(high, base + (design == Design::same_sign && low < -1 ? -1 : reach));
+  for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
+    for (; length > 0; --length, start += stride) {
+      WideInt value = first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
+      if (whole_range && random.one_in(8)) value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
+      if (role.divisor && value == 0) value = high > 0 ? 1 : std::max<WideInt>(low, -1);
+      tensor.set_bits(start, static_cast<uint64_t>(value));
+    }
+  });
+}
+
+}  // namespace
+
+Domain domain_of(Type type, const Input* input, const DimValues& dims) {
+  Domain domain{-1000, 1000};
+  if (!is_float(type)) domain = {static_cast<long double>(least_value(type)), static_cast<long double>(greatest_value(type))};
+  if (input == nullptr) return domain;
+  domain.specials = input->specials;
+  if (!input->range) return domain;
+  domain.low = input->range->first.value(dims);
+  domain.high = input->range->second.value(dims);
+  for (const long double end : {domain.low, domain.high}) {
+    if (std::isinf(end) && is_float(type)) domain.specials.push_back(static_cast<double>(end));
+  }
+  return domain;
+}
+
+void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+  (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, domain, role, design, random);
+}
+
+}  // namespace assay

@@ -1,0 +1,46 @@
+// Designed inputs: values chosen to make the bounds tight, or to reach a known kind of fault.
+// The same seed gives the same values on every machine.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "domains/tensor.h"
+#include "support/random.h"
+#include "validation/roles.h"
+
+namespace assay {
+
+enum class Design : uint8_t {
+  typical,       ///< Uniform, near zero.
+  integers,      ///< Small, so that sums are exact in any order and have no tolerance.
+  sparse_left,   ///< Two terms in each sum, at full precision, which exposes lost bits.
+  offset,        ///< A small spread far from zero, which exposes cancellation.
+  spikes,        ///< One or two values far above the rest, which make a softmax a selector.
+  wide,          ///< The whole range, its ends and its smallest magnitudes.
+  ties,          ///< Few distinct values, both zeros, constant rows and duplicate indices.
+  same_sign,     ///< Nothing cancels, and a maximum of negatives is not zero.
+  sparse_right,  ///< As sparse_left, but it is a product's right operand that has the zeros.
+  specials,      ///< The infinities and NaN that the input declares, alone and in runs.
+};
+
+inline constexpr std::array design_names = {"typical", "integers", "sparse left", "offset",       "spikes",
+                                            "wide",    "ties",     "same sign",   "sparse right", "specials"};
+
+constexpr std::string_view name_of(Design design) { return design_names[static_cast<size_t>(design)]; }
+
+/// What a tensor may hold.
+struct Domain {
+  long double low = 0;
+  long double high = 0;
+  std::vector<double> specials;
+};
+
+/// -1000..1000 for floats and the whole type otherwise, unless `input` declares a range.
+Domain domain_of(Type type, const Input* input, const DimValues& dims);
+
+void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random);
+
+}  // namespace assay

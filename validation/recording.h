@@ -1,0 +1,18 @@
+// Turns a plan, and what checking it showed, into an evidence record.
+// Statuses and non-claims are derived here from what ran, and nowhere typed in.
+#pragma once
+
+#include "validation/check.h"
+
+namespace assay {
+
+inline constexpr std::string_view undecided_note =
+    "which neighbour is nearer, where 4,096 bits could not tell a value from a tie";
+
+/// The plan and its proofs. The verdict is `pass` if it can go on to be compiled.
+Record record_plan(const Executable& executable, const Cache& cache);
+
+/// `fixed` are the dims that the check was not asked to vary.
+void record_outcome(Record& record, const Executable& executable, const Outcome& outcome, const FixedDims& fixed);
+
+}  // namespace assay

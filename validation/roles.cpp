@@ -1,0 +1,63 @@
+#include "validation/roles.h"
+
+#include <algorithm>
+
+namespace assay {
+namespace {
+
+/// The role that `node`, which has the role `own`, gives to one of its operands.
+Role operand_role(const Graph& graph, const Node& node, size_t operand, const Role& own, const DimValues& dims) {
+  const auto axis = static_cast<size_t>(node.axis);
+  const size_t rank = graph[node.sources()[operand]].shape.size();
+  Role role = own;
+  switch (node.op) {
+    case Op::reduce:
+    case Op::scan: return {axis};
+    case Op::contract: return {rank - 1 - operand, operand == 1};
+    case Op::gather:
+    case Op::scatter_add:
+      if (operand == 1) return {.index_limit = graph[node.operands[0]].shape[axis].evaluate(dims)};
+      return operand == 2 ? Role{axis} : own;
+    case Op::elementwise: {
+      const bool integers = !is_float(node.type);
+      return {own.axis, own.right_factor, std::nullopt, integers && node.primitive == Primitive::div && operand == 1,
+              integers && node.primitive == Primitive::sqrt};
+    }
+    case Op::transpose:
+      if (own.axis) role.axis = node.permutation[*own.axis];
+      return role;
+    case Op::reshape:
+      // Counted from the back, which is right for the reshapes that broadcasting adds.
+      role.axis.reset();
+      if (own.axis && *own.axis + rank >= node.shape.size()) role.axis = *own.axis + rank - node.shape.size();
+      return role;
+    default: return role;
+  }
+}
+
+}  // namespace
+
+std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& roots, const std::set<NodeId>& leaves, const DimValues& dims) {
+  std::map<NodeId, Role> roles;
+  for (const NodeId root : roots) roles[root] = {};
+  // Operands have lower numbers, so a node's role is complete when its turn comes.
+  for (auto each = roles.end(); each != roles.begin();) {
+    const auto& [id, own] = *--each;
+    if (leaves.contains(id)) continue;
+    const std::vector<NodeId> sources = graph[id].sources();
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Role given = operand_role(graph, graph[id], i, own, dims);
+      Role& role = roles[sources[i]];
+      if (given.axis) {
+        role.axis = given.axis;
+        role.right_factor = given.right_factor;
+      }
+      if (given.index_limit) role.index_limit = std::min(*given.index_limit, role.index_limit.value_or(*given.index_limit));
+      role.divisor = role.divisor || given.divisor;
+      role.radicand = role.radicand || given.radicand;
+    }
+  }
+  return roles;
+}
+
+}  // namespace assay
