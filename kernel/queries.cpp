@@ -67,11 +67,12 @@ class Run {
   }
 
   [[nodiscard]] std::string term(const Index& index) const {
+    if (const auto value = index.constant(); value >= 0) return std::to_string(*value);
     std::string text = "(+ 0";
     for (const Size::Term& part : index.terms()) {
-      text += part.coefficient < 0 ? fmt::format(" (* (- {}) 1", -part.coefficient) : fmt::format(" (* {} 1", part.coefficient);
-      for (const Size::Atom& atom : part.factors) text += ' ' + term(atom);
-      text += ')';
+      ensure(part.factors.size() <= 1, "a kernel's indices are linear");
+      const std::string number = part.coefficient < 0 ? fmt::format("(- {})", -part.coefficient) : std::to_string(part.coefficient);
+      text += part.factors.empty() ? ' ' + number : fmt::format(" (* {} {})", number, term(part.factors[0]));
     }
     return text + ')';
   }

@@ -111,9 +111,9 @@ class Judge {
     total_.sent_to_exact = static_cast<int64_t>(questions_.size());
     if (auto& wrong = total_.first_wrong) {
       wrong->expected = exact.result(wrong->position);
-      ensure(std::isnan(wrong->expected) ||
-                 (wrong->least <= wrong->expected && wrong->expected <= wrong->greatest),
-             "the exact value lies within the filter's bounds");
+      if (wrong->expected < wrong->least || wrong->expected > wrong->greatest) {
+        throw Bug(fmt::format("the exact value {} lies outside the filter's bounds {} to {}", wrong->expected, wrong->least, wrong->greatest));
+      }
     }
     total_.guessed = exact.guessed();
     return total_;

@@ -13,6 +13,12 @@ Interval<Real> as_multiplied(Interval<Real> admitted, const OperandRounding& rou
   return rounding.tf32 && !fits ? stretched<Real>(admitted, 0x1p-10) : admitted;
 }
 
+/// No further term can narrow this.
+template <class Real>
+bool is_final(const Interval<Real>& sum) {
+  return !sum.has_numbers() || sum == Interval<Real>::anything();
+}
+
 template <class Real>
 Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
                             int64_t column, const ProductKind& kind, const Allowance& allowance) {
@@ -26,7 +32,7 @@ Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Re
     }
     const auto term = apply<Real>(Primitive::mul, kind.type, {left.at(row, k), b}, allowance);
     sum = accumulated(sum, *term, kind.type, allowance);
-    if (!sum.admitted.has_numbers() || sum.exact == Interval<Real>::anything()) break;
+    if (is_final(sum.exact) && is_final(sum.admitted)) break;
   }
   sum.debt.truncating = kind.tensor_cores;
   return sum;

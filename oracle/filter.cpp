@@ -283,6 +283,8 @@ class Filter<Real>::Pass {
             // The bound of a mean or a variance knows nothing of overflow; the definition's does.
             const bool overflows = !defined.admitted.is_finite() && is_statistic(node.text);
             result(k) = E::of(defined.exact, hull(own, overflows ? defined.admitted : own));
+            // The true value is admitted, which rescues an enclosure that has overflowed.
+            if (!defined.exact.is_finite() && own.is_finite() && filter_.dropping_ < 0) result(k).exact = own;
           }
         }
       }

@@ -166,13 +166,14 @@ struct Exponents {
     using I = Interval<Real>;
     I shift = terms.front();
     for (const I& x : terms) shift = greater_of(shift, x);
-    I total = I::of(0);
+    // Each end has a shift of its own, so that neither sum can underflow.
+    Real least = 0;
+    Real most = 0;
     for (const I& x : terms) {
-      total = total + I{exponential(I::of(add_down(x.low, -shift.low))).low,
-                        exponential(I::of(x.high - shift.high)).high, false};
+      least = add_down(least, exponential(I::of(add_down(x.low, -shift.low))).low);
+      most += exponential(I::of(x.high - shift.high)).high;
     }
-    return {add_down(shift.low, logarithm(I::of(total.low)).low),
-            shift.high + logarithm(I::of(total.high)).high, false};
+    return {add_down(shift.low, logarithm(I::of(least)).low), shift.high + logarithm(I::of(most)).high, false};
   }
 
   /// The logarithm of a sum of positive terms that errs by `share`.

@@ -6,10 +6,10 @@ namespace assay {
 namespace {
 
 /// Kernels with a frame read an element for the last time before they write at its index.
-bool reads_only_where_it_writes(const Step& step, NodeId input) {
+bool reads_only_where_it_writes(const Step& step, size_t input) {
   const View& result = step.region.result;
   return std::all_of(step.region.views.begin(), step.region.views.end(), [&](const View& view) {
-    return view.source != input || (step.lowered && step.region.has_frame() && view.offset == 0 &&
+    return step.reads.at(view.source) != input || (step.lowered && step.region.has_frame() && view.offset == 0 &&
                                     view.shape == result.shape && view.strides == result.strides);
   });
 }
@@ -28,26 +28,17 @@ std::vector<size_t> last_readers(const Plan& plan) {
   return last;
 }
 
-void write_in_place(Plan& plan, const Graph& graph) {
+std::set<size_t> unsafe_in_place(const Plan& plan) {
   const std::vector<size_t> last = last_readers(plan);
-  std::vector<size_t> writer(plan.values.size());
-  for (size_t number = 0; number < plan.steps.size(); ++number) writer[plan.steps[number].writes] = number;
-
-  std::vector<size_t> dropped;
-  for (size_t position = 0; position < graph.outputs.size(); ++position) {
-    const std::optional<size_t> input = graph.outputs[position].into;
-    if (!input) continue;
-    const size_t final_value = plan.outputs[position];
-    const size_t aside = plan.steps[writer[final_value]].reads.begin()->second;
-    Step& step = plan.steps[writer[aside]];
-    if (last[*input] <= writer[aside] && plan.values[aside].strides == plan.values[final_value].strides &&
-        reads_only_where_it_writes(step, graph.inputs[*input].node)) {
-      step.writes = final_value;
-      dropped.push_back(writer[final_value]);
-    }
+  std::set<size_t> unsafe;
+  for (size_t number = 0; number < plan.steps.size(); ++number) {
+    const Step& step = plan.steps[number];
+    const Stored& value = plan.values[step.writes];
+    if (value.home != Stored::Home::input) continue;
+    const size_t input = value.position;
+    if (last[input] > number || !reads_only_where_it_writes(step, input)) unsafe.insert(input);
   }
-  std::sort(dropped.rbegin(), dropped.rend());
-  for (const size_t number : dropped) plan.steps.erase(plan.steps.begin() + static_cast<ptrdiff_t>(number));
+  return unsafe;
 }
 
 void assign_slots(Plan& plan, const DimValues& typical) {

@@ -13,7 +13,8 @@ namespace {
 /// Cuts the graph into steps, and makes a stored value for what each one writes.
 class Cutter {
  public:
-  Cutter(const Graph& graph, Plan& plan) : graph_(graph), plan_(plan), fuser_(graph) {
+  /// An output that goes into one of the `protected_inputs` is written aside, and copied last.
+  Cutter(const Graph& graph, Plan& plan, const std::set<size_t>& protected_inputs) : graph_(graph), plan_(plan), fuser_(graph) {
     for (const Input& input : graph.inputs) {
       const View held = fuser_.stored(input.node);
       homes_[input.node] = add({input.name, held.type, held.shape, held.strides, Stored::Home::input, plan.values.size()});
@@ -23,9 +24,10 @@ class Cutter {
       const Shape& shape = graph[output.node].shape;
       const auto home = output.into ? Stored::Home::input : Stored::Home::output;
       plan.outputs.push_back(add({output.name, output.type, shape, output.layout.strides, home, output.into.value_or(position)}));
+      const bool aside = output.into && protected_inputs.contains(*output.into);
       targets_[output.node].push_back(
-          output.into ? add({output.name, output.type, shape, row_major_strides(shape)}) : plan.outputs.back());
-      if (output.into) asides_.emplace_back(targets_[output.node].back(), position);
+          aside ? add({output.name, output.type, shape, row_major_strides(shape)}) : plan.outputs.back());
+      if (aside) asides_.emplace_back(targets_[output.node].back(), position);
     }
   }
 
@@ -131,6 +133,22 @@ void choose_rule(Step& step, const Backend& backend, const DimValues& typical) {
   step.lowered = cheapest.lower(step.region, typical);
 }
 
+void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract, const Backend* backend,
+                bool may_fall_back, const DimValues& typical) {
+  auto refused = backend == nullptr ? std::nullopt : refusal(*backend, step.region, contract);
+  if (backend != nullptr && !refused) return choose_rule(step, *backend, typical);
+  if (!refused || may_fall_back) {
+    step.backend = scalar_backend;
+    step.rule = scalar_rule();
+  } else {
+    plan.complete = false;
+  }
+  if (!refused) return;
+  if (refused->line == 0) refused->line = graph[step.region.root].place.line;
+  refused->fallback = step.backend;
+  plan.unsupported.push_back(*refused);
+}
+
 }  // namespace
 
 RuleDeclaration scalar_rule() {
@@ -143,28 +161,21 @@ RuleDeclaration scalar_rule() {
 
 Plan make_plan(const Graph& graph, const Contract& contract, const Backend* backend,
                bool may_fall_back, const DimValues& typical) {
-  Plan plan;
-  Cutter cutter(graph, plan);
-  backend == nullptr ? cutter.cut_whole() : cutter.cut_fused();
-  cutter.finish();
-  for (Step& step : plan.steps) {
-    auto refused = backend == nullptr ? std::nullopt : refusal(*backend, step.region, contract);
-    if (backend != nullptr && !refused) {
-      choose_rule(step, *backend, typical);
-    } else if (!refused || may_fall_back) {
-      step.backend = scalar_backend;
-      step.rule = scalar_rule();
-    } else {
-      plan.complete = false;
+  // Outputs are written in place, until that turns out to be unsafe for some.
+  for (std::set<size_t> protected_inputs;;) {
+    Plan plan;
+    Cutter cutter(graph, plan, protected_inputs);
+    backend == nullptr ? cutter.cut_whole() : cutter.cut_fused();
+    cutter.finish();
+    for (Step& step : plan.steps) place_step(step, plan, graph, contract, backend, may_fall_back, typical);
+    std::set<size_t> unsafe = unsafe_in_place(plan);
+    if (unsafe.empty()) {
+      assign_slots(plan, typical);
+      return plan;
     }
-    if (!refused) continue;
-    if (refused->line == 0) refused->line = graph[step.region.root].place.line;
-    refused->fallback = step.backend;
-    plan.unsupported.push_back(*refused);
+    protected_inputs.merge(unsafe);
+    ensure(unsafe.empty(), "a copy at the very end is safe");
   }
-  write_in_place(plan, graph);
-  assign_slots(plan, typical);
-  return plan;
 }
 
 }  // namespace assay

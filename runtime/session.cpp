@@ -80,8 +80,7 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs, const std::
     const Extents shape = evaluate(value.shape, dims_);
     const Extents strides = evaluate(value.strides, dims_);
     if (value.home == Stored::Home::slot) {
-      // A value that was planned aside but is written in place has no slot, and is never used.
-      const auto slot = value.position < slots_.size() ? slots_[value.position] : nullptr;
+      const auto& slot = slots_[value.position];
       values.push_back({value.type, shape, strides, slot.get(), slot});
       continue;
     }
