@@ -63,7 +63,7 @@ target_link_libraries(assay_cli PRIVATE assay_api CLI11::CLI11)
 target_link_libraries(assay_support PUBLIC fmt::fmt)
 
 # The filter changes the rounding mode, so the compiler may not assume one.
-target_compile_options(assay_oracle PRIVATE -frounding-math -fno-math-errno)
+target_compile_options(assay_oracle PRIVATE -frounding-math -fno-math-errno -fno-trapping-math -fno-tree-slp-vectorize)
 set_source_files_properties(oracle/panels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 add_custom_command(

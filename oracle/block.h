@@ -45,7 +45,7 @@ struct Block {
     return is_float(leaf->type) ? value : checked_integer(value);
   }
 
-  [[nodiscard]] Estimate<Real> operator[](int64_t offset) const {
+  [[nodiscard, gnu::always_inline]] Estimate<Real> operator[](int64_t offset) const {
     if (leaf == nullptr) return values[offset];
     Estimate<Real> element = Estimate<Real>::of(leaf_value(offset));
     if (flushes && element.exact.magnitude() < std::ldexp(1.0, format_of(leaf->type).min_exponent)) {

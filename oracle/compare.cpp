@@ -12,7 +12,11 @@ namespace {
 template <class Real>
 class Bound {
  public:
-  Bound(const Estimate<Real>& estimate, Type type) : estimate_(estimate), type_(type) {}
+  Interval<Real> exact;
+  Interval<Real> admitted;
+
+  Bound(const Estimate<Real>& estimate, Type type, const Allowance& allowance)
+      : exact(estimate.exact), admitted(charged(estimate, allowance)), fringe_(estimate.fringe), type_(type) {}
 
   [[nodiscard]] Real stored(Real value) const {
     return is_float(type_) ? rounded(value, format_of(type_)) : value;
@@ -20,46 +24,48 @@ class Bound {
 
   /// Whether the admitted interval, rounded to the result's type, holds `got`.
   [[nodiscard]] bool surely_admits(Real got) const {
-    const Interval<Real>& admitted = estimate_.admitted;
     if (std::isnan(got)) return admitted.nan;
     if (!admitted.holds(got) && !(stored(admitted.low) <= got && got <= stored(admitted.high))) {
       return false;
     }
-    return estimate_.fringe == infinity<Real> || got <= stored(admitted.low + estimate_.fringe) ||
-           got >= stored(add_down(admitted.high, -estimate_.fringe));
+    return fringe_ == infinity<Real> || got <= stored(admitted.low + fringe_) ||
+           got >= stored(add_down(admitted.high, -fringe_));
   }
 
   /// The bound is a margin on each side of the true value, wherever the filter's doubt about that
   /// value is a sliver of it. Elsewhere (an infinity, two outcomes) it is the interval itself.
   [[nodiscard]] bool has_margins() const {
-    const auto& [exact, admitted, fringe, debt] = estimate_;
-    return is_float(type_) && exact.is_finite() && admitted.is_finite() && fringe == infinity<Real> &&
+    return is_float(type_) && exact.is_finite() && admitted.is_finite() && fringe_ == infinity<Real> &&
            (exact.high - exact.low) * 256 <= admitted.high - admitted.low;
   }
-  [[nodiscard]] Real below() const { return estimate_.exact.high - estimate_.admitted.low; }
-  [[nodiscard]] Real above() const { return estimate_.admitted.high - estimate_.exact.low; }
+  [[nodiscard]] Real below() const { return exact.high - admitted.low; }
+  [[nodiscard]] Real above() const { return admitted.high - exact.low; }
 
   [[nodiscard]] bool surely_rejects(Real got) const {
     if (!has_margins() || std::isnan(got)) return !surely_admits(got);
-    return got < stored(add_down(estimate_.exact.low, -below())) ||
-           got > stored(estimate_.exact.high + above());
+    return got < stored(add_down(exact.low, -below())) ||
+           got > stored(exact.high + above());
   }
 
-  /// The error as a share of its bound, which includes the result's own rounding.
-  [[nodiscard]] double share_used(Real got, Real error, const Precision& result) const {
-    const Real bound = (got > estimate_.exact.high ? above() : below()) +
-                       std::max<Real>(result.unit * std::abs(got), result.floor / 2);
-    return bound > 0 ? static_cast<double>(error / bound) : 0;
+  /// Raises `most` to the error's share of its bound, which includes the result's own rounding.
+  void track_share(Real got, const Precision& result, double& most) const {
+    const Real rounding = result.unit * std::abs(got) + result.floor / 2;
+    const auto track = [&](Real error, Real bound) {
+      // Seldom true, so the processor neither divides nor guesses wrong.
+      if (error > most * bound && bound > 0 && std::isfinite(error)) most = static_cast<double>(error / bound);
+    };
+    track(got - exact.high, above() + rounding);
+    track(exact.low - got, below() + rounding);
   }
 
   [[nodiscard]] bool is_unbounded() const {
-    return estimate_.admitted.low == -infinity<Real> && estimate_.admitted.high == infinity<Real> &&
-           estimate_.fringe != 0;
+    return admitted.low == -infinity<Real> && admitted.high == infinity<Real> &&
+           fringe_ != 0;
   }
 
   /// Whether a kernel that computed `wrong` instead would be caught at this element.
   [[nodiscard]] Sight sight_of(const Interval<Real>& wrong) const {
-    const Interval<Real>& right = estimate_.exact;
+    const Interval<Real>& right = exact;
     if (!wrong.has_numbers() || !right.has_numbers()) {
       if (wrong.nan && right.nan) return Sight::no_change;
     } else if (stored(wrong.low) <= stored(right.high) && stored(right.low) <= stored(wrong.high)) {
@@ -69,7 +75,7 @@ class Bound {
   }
 
  private:
-  const Estimate<Real>& estimate_;
+  Real fringe_;
   Type type_;
 };
 
@@ -132,39 +138,47 @@ class Judge {
     }
   }
 
-  [[nodiscard]] Estimate<Real> finished(const Estimate<Real>& root) const {
-    return leaving(root, from_, piece_.type, allowance_);
+  [[nodiscard]] Bound<Real> bound_at(const Block<Real>& block, int64_t offset) const {
+    if (block.leaf == nullptr && keeps_value(from_, piece_.type)) return {block.values[offset], piece_.type, allowance_};
+    return {leaving(block[offset], from_, piece_.type, allowance_), piece_.type, allowance_};
   }
 
-  void compare_box(const Box& box, const Block<Real>& block) {
+  [[gnu::flatten]] void compare_box(const Box& box, const Block<Real>& block) {
     const Block<Real> results{.leaf = &got_, .strides = got_.strides};
     Comparison found;
     std::vector<Question> questions;
-    Walk source(box, block);
-    Walk target(box, results);
-    Walk positions(box, dense_strides(got_.shape));
-    for (int64_t left = box.count(); left > 0; --left) {
-      const Estimate<Real> estimate = finished(block[source.next()]);
-      const Bound<Real> bound(estimate, piece_.type);
-      const Real got = results.leaf_value(target.next());
-      const int64_t position = positions.next();
+    const Extents dense = dense_strides(got_.shape);
+    const size_t rank = dense.size();
+    const Box rows = rank == 0 ? box : box.with_axis(rank - 1, box.first.back(), 1);
+    const int64_t length = rank == 0 ? 1 : box.extent.back();
+    const int64_t source_stride = rank == 0 ? 0 : block.strides.back();
+    const int64_t target_stride = rank == 0 ? 0 : got_.strides.back();
+    Walk sources(rows, block);
+    Walk targets(rows, results);
+    Walk positions(rows, dense);
+    for (int64_t left = rows.count(); left > 0; --left) {
+     int64_t source = sources.next();
+     int64_t target = targets.next();
+     for (int64_t position = positions.next(), end = position + length; position < end; ++position, source += source_stride, target += target_stride) {
+      const Bound<Real> bound = bound_at(block, source);
+      const Real got = results.leaf_value(target);
       found.unbounded += bound.is_unbounded() ? 1 : 0;
-      const Real error = std::max(got - estimate.exact.high, estimate.exact.low - got);
+      const Real error = std::max(got - bound.exact.high, bound.exact.low - got);
       if (std::isfinite(error)) {
         found.greatest_error = std::max(found.greatest_error, static_cast<double>(error));
         found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
-        if (error > 0) found.bound_used = std::max(found.bound_used, bound.share_used(got, error, result_precision_));
       }
+      bound.track_share(got, result_precision_, found.bound_used);
       const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
       if (!must_ask && bound.surely_admits(got)) continue;
-      const Mismatch mismatch{position, got, 0, bound.stored(estimate.admitted.low),
-                              bound.stored(estimate.admitted.high)};
+      const Mismatch mismatch{position, got, 0, bound.stored(bound.admitted.low),
+                              bound.stored(bound.admitted.high)};
       if (!must_ask && bound.surely_rejects(got)) {
         record(found, mismatch);
       } else {
         questions.push_back({mismatch, bound.below(), bound.above()});
       }
-    }
+    }}
     const std::lock_guard lock(mutex_);
     if (found.first_wrong) record(total_, *found.first_wrong, found.wrong);
     total_.bound_used = std::max(total_.bound_used, found.bound_used);
@@ -184,8 +198,7 @@ class Judge {
     auto next_wrong = make();
     Walk source(box, block);
     for (int64_t left = box.count(); left > 0 && sight != Sight::rejected; --left) {
-      const Estimate<Real> right = finished(block[source.next()]);
-      sight = std::max(sight, Bound<Real>(right, piece_.type).sight_of(next_wrong()));
+      sight = std::max(sight, bound_at(block, source.next()).sight_of(next_wrong()));
     }
     lock.lock();
     recorded() = std::max(recorded(), sight);
@@ -195,7 +208,7 @@ class Judge {
     const auto elements_of = [this, &box](const Block<Real>& wrong, int skipped) {
       Walk walk(box, wrong);
       for (int i = 0; i < skipped; ++i) walk.next();
-      return [this, wrong, walk]() mutable { return finished(wrong[walk.next()]).exact; };
+      return [this, wrong, walk]() mutable { return bound_at(wrong, walk.next()).exact; };
     };
     try_wrong(
         box, block, [&]() -> Sight& { return power_->zeros; },

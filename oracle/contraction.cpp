@@ -20,7 +20,7 @@ bool is_final(const Interval<Real>& sum) {
 }
 
 template <class Real>
-Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
+[[gnu::noinline]] Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
                             int64_t column, const ProductKind& kind, const Allowance& allowance) {
   Estimate<Real> sum = Estimate<Real>::of(0);
   for (int64_t k = 0; k < left.middle.depth(); ++k) {
@@ -30,8 +30,10 @@ Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Re
       sum.admitted.nan = sum.admitted.nan || !b.admitted.is_finite();
       continue;
     }
-    const auto term = apply<Real>(Primitive::mul, kind.type, {left.at(row, k), b}, allowance);
-    sum = accumulated(sum, *term, kind.type, allowance);
+    const Estimate<Real> a = left.at(row, k);
+    Estimate<Real> term{};
+    apply<Real>(Primitive::mul, kind.type, {&a, &b}, allowance, term);
+    sum = accumulated(sum, term, kind.type, allowance);
     if (is_final(sum.exact) && is_final(sum.admitted)) break;
   }
   sum.debt.truncating = kind.tensor_cores;
@@ -52,26 +54,84 @@ Estimate<Real> wrapping_sum(const Lines<Real>& left, int64_t row, const Lines<Re
   return Estimate<Real>::of(checked_integer(static_cast<Real>(wrapped(sum, type))));
 }
 
+template <class Real, class Function>
+Panels<Real> mapped(const Panels<Real>& panels, Function function) {
+  Panels<Real> result(panels.padded_lines(), panels.depth());
+  for (int64_t i = 0; i < panels.padded_lines() * panels.depth(); ++i) result.data()[i] = function(panels.data()[i], i);
+  return result;
+}
+
+template <class Real>
+Panels<Magnitude<Real>> magnitudes(const Panels<Real>& middle) {
+  constexpr int64_t width = Panels<Real>::width;
+  Panels<Magnitude<Real>> sizes(middle.padded_lines(), middle.depth());
+  for (int64_t first = 0; first < middle.padded_lines(); first += width) {
+    for (int64_t k = 0; k < middle.depth(); ++k) {
+      const Real* values = &middle.at(first, k);
+      std::transform(values, values + width, &sizes.at(first, k), [](Real value) { return static_cast<Magnitude<Real>>(std::abs(value)); });
+    }
+  }
+  return sizes;
+}
+
+/// How far radii r and s can move each sum of products of a and b: the sum of r(|b| + s) + |a|s.
+/// Empty if there are no radii.
+template <class Real>
+Products<Real> reach_of(const Lines<Real>& left, const Lines<Real>& right, Panels<Real> Lines<Real>::*radius) {
+  const Panels<Real>& r = left.*radius;
+  const Panels<Real>& s = right.*radius;
+  Products<Real> reach;
+  if (!r.empty()) {
+    reach = multiply(r, mapped(right.middle, [&](Real b, int64_t i) { return std::abs(b) + (s.empty() ? 0 : s.data()[i]); }));
+  }
+  if (s.empty()) return reach;
+  Products<Real> more = multiply(mapped(left.middle, [](Real a, int64_t) { return std::abs(a); }), s);
+  for (size_t i = 0; i < reach.size(); ++i) more[i] += reach[i];
+  return more;
+}
+
 }  // namespace
 
 template <class Real>
 Lines<Real>::Lines(const Source& source, const OperandRounding& rounding, const Allowance& allowance)
     : facts(static_cast<size_t>(source.lines)),
-      middle(source.lines, source.depth),
-      size(source.lines, source.depth) {
+      middle(source.lines, source.depth) {
   const bool untouched = !source.block.flushes && !rounding.tf32 && !rounding.narrowed;
-  if (source.block.leaf != nullptr && untouched && read_in_place(source)) return;
-  exact_size = Panels<Real>(source.lines, source.depth);
-  admitted_size = Panels<Real>(source.lines, source.depth);
-  for (int64_t line = 0; line < source.lines; ++line) read_line(source, line, rounding, allowance);
+  if (source.block.leaf == nullptr || !untouched || !read_in_place(source)) {
+    exact_radius = Panels<Real>(source.lines, source.depth);
+    admitted_radius = Panels<Real>(source.lines, source.depth);
+    for (int64_t line = 0; line < source.lines; ++line) read_line(source, line, rounding, allowance);
+  }
+  size = magnitudes(middle);
 }
 
 /// The quick way for a given tensor. Returns false if it is not finite throughout.
 template <class Real>
 bool Lines<Real>::read_in_place(const Source& source) {
   constexpr int64_t width = Panels<Real>::width;
+  const auto copy = [&](auto read) {
+    // Short runs along the other axis keep both the reads and the writes within the cache.
+    const bool along_depth = std::abs(source.depth_stride) < std::abs(source.line_stride);
+    const int64_t run = along_depth ? 256 : 1;
+    for (int64_t first = 0; first < source.depth; first += run) {
+      const int64_t last = std::min(first + run, source.depth);
+      for (int64_t line = 0; !along_depth && first + 8 < source.depth && line < source.lines; line += 16) {
+        __builtin_prefetch(source.block.leaf->data + (source.start + line * source.line_stride + (first + 8) * source.depth_stride) * byte_size(source.block.leaf->type));
+      }
+      for (int64_t line = 0; line < source.lines; ++line) {
+        const int64_t start = source.start + line * source.line_stride;
+        for (int64_t k = first; k < last; ++k) middle.at(line, k) = read(start + k * source.depth_stride);
+      }
+    }
+  };
+  const Tensor& leaf = *source.block.leaf;
+  if (leaf.type == Type::f32) {
+    copy([&](int64_t offset) { return leaf.read<float>(offset); });
+  } else {
+    copy([&](int64_t offset) { return source.block.leaf_value(offset); });
+  }
+
   for (int64_t first = 0; first < source.lines; first += width) {
-    const auto count = static_cast<size_t>(std::min(width, source.lines - first));
     std::array<Real, width> quantum{};
     std::array<Real, width> terms{};
     std::array<Real, width> least{};
@@ -79,23 +139,19 @@ bool Lines<Real>::read_in_place(const Source& source) {
     std::array<Real, width> zero_if_finite{};
     quantum.fill(infinity<Real>);
     for (int64_t k = 0; k < source.depth; ++k) {
-      Real* values = &middle.at(first, k);
-      Real* sizes = &size.at(first, k);
-      int64_t offset = source.start + first * source.line_stride + k * source.depth_stride;
-      for (size_t i = 0; i < count; ++i, offset += source.line_stride) {
-        const Real value = values[i] = source.block.leaf_value(offset);
-        sizes[i] = std::abs(value);
+      const Real* values = &middle.at(first, k);
+      for (size_t i = 0; i < width; ++i) {
+        const Real value = values[i];
         quantum[i] = std::min(quantum[i], quantum_of(value));
-        terms[i] += static_cast<Real>(value != 0);
+        terms[i] += value != 0 ? 1 : 0;
         least[i] = std::min(least[i], value);
         greatest[i] = std::max(greatest[i], value);
         zero_if_finite[i] += value * 0;
       }
     }
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < static_cast<size_t>(std::min(width, source.lines - first)); ++i) {
       if (zero_if_finite[i] != 0) return false;
-      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i],        true,
-                                               true,       greatest[i] > 0, least[i] < 0};
+      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i], true, greatest[i] > 0, least[i] < 0};
     }
   }
   return true;
@@ -117,17 +173,14 @@ void Lines<Real>::read_line(const Source& source, int64_t line, const OperandRou
   for (int64_t k = 0; k < source.depth; ++k) {
     const Estimate<Real> x = finite ? elements[static_cast<size_t>(k)] : Estimate<Real>::of(0);
     const Real centre = middle.at(line, k) = x.exact.middle();
-    const Real magnitude = size.at(line, k) = std::abs(centre);
     // Adding a term cannot err by more than the term, so one that has all but underflowed (a
     // softmax's far tail) is charged its size rather than a rounding of the whole sum.
     const bool negligible =
         !x.admitted.is_point() && x.admitted.magnitude() < 8 * allowance.working.floor;
-    exact_size.at(line, k) = magnitude + x.exact.reach_from(centre);
-    admitted_size.at(line, k) =
-        magnitude + x.admitted.reach_from(centre) + (negligible ? 2 * x.admitted.magnitude() : 0);
+    exact_radius.at(line, k) = x.exact.reach_from(centre);
+    admitted_radius.at(line, k) = x.admitted.reach_from(centre) + (negligible ? 2 * x.admitted.magnitude() : 0);
     line_facts.quantum = std::min(line_facts.quantum, quantum_of(centre));
     line_facts.terms += negligible || x.admitted.is_zero() ? 0 : 1;
-    line_facts.exact = line_facts.exact && x.exact.is_point();
     line_facts.certain = line_facts.certain && x.admitted.is_point();
     line_facts.positive = line_facts.positive || x.admitted.high > 0;
     line_facts.negative = line_facts.negative || x.admitted.low < 0;
@@ -141,30 +194,18 @@ Estimate<Real> Lines<Real>::at(int64_t line, int64_t k) const {
     return found->second[static_cast<size_t>(k)];
   }
   const Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
-  if (exact_size.empty()) return centre;
-  return Estimate<Real>::of(widened(centre.exact, exact_size.at(line, k) - size.at(line, k)),
-                            widened(centre.exact, admitted_size.at(line, k) - size.at(line, k)));
+  if (exact_radius.empty()) return centre;
+  return Estimate<Real>::of(widened(centre.exact, exact_radius.at(line, k)), widened(centre.exact, admitted_radius.at(line, k)));
 }
 
 template <class Real>
-void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKind& kind,
+[[gnu::flatten]] void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKind& kind,
               const Allowance& allowance, Estimate<Real>* result) {
   using Limits = std::numeric_limits<Real>;
-  std::vector<Real> centres;
-  std::vector<Real> masses;
-  std::vector<Real> exact_masses;
-  std::vector<Real> admitted_masses;
-  multiply(left.middle, right.middle, centres);
-  multiply(left.size, right.size, masses);
-  const bool doubtful = !left.exact_size.empty() || !right.exact_size.empty();
-  if (doubtful) {
-    const auto either = [](const Panels<Real>& wide, const Panels<Real>& plain) -> const auto& {
-      return wide.empty() ? plain : wide;
-    };
-    multiply(either(left.exact_size, left.size), either(right.exact_size, right.size), exact_masses);
-    multiply(either(left.admitted_size, left.size), either(right.admitted_size, right.size),
-             admitted_masses);
-  }
+  const Products<Real> centres = multiply(left.middle, right.middle);
+  const Products<Magnitude<Real>> masses = multiply(left.size, right.size);
+  const Products<Real> exact_reach = reach_of(left, right, &Lines<Real>::exact_radius);
+  const Products<Real> admitted_reach = reach_of(left, right, &Lines<Real>::admitted_radius);
 
   // Each of our own `depth` steps is rounded upward, which errs by at most epsilon.
   const auto depth = static_cast<Real>(left.middle.depth());
@@ -178,23 +219,20 @@ void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKi
       const auto& b = right.facts[static_cast<size_t>(column)];
       const auto at = static_cast<size_t>(row * right.middle.padded_lines() + column);
       Estimate<Real>& element = *result++;
-      const Real mass = doubtful ? admitted_masses[at] : masses[at];
+      const Real own_mass = masses[static_cast<size_t>(row * right.size.padded_lines() + column)];
+      const Real mass = own_mass + (admitted_reach.empty() ? 0 : admitted_reach[at]);
       if (!(mass < Limits::max()) ||
           (any_special && (left.special.contains(row) || right.special.contains(column)))) {
         element = term_by_term(left, row, right, column, kind, allowance);
         continue;
       }
       const Real quantum = a.quantum == 0 || b.quantum == 0 ? 0 : mul_down(a.quantum, b.quantum);
-      const bool own_sum_exact = masses[at] == 0 || masses[at] * Limits::epsilon() < quantum;
-      const Real own_error = own_sum_exact ? 0 : own_growth * masses[at] + depth * Limits::min();
+      const bool own_sum_exact = own_mass == 0 || own_mass * Limits::epsilon() < quantum;
+      const Real own_error = own_sum_exact ? 0 : own_growth * own_mass + depth * Limits::min();
       const bool certain = a.certain && b.certain;
-      // (|a| + r)(|b| + s) - |a||b| is how far the radii r and s can move a term.
-      const auto around = [&](bool points, const std::vector<Real>& wide) {
-        const Real reach = points ? own_error : wide[at] - masses[at] + 2 * own_error;
-        return widened(Interval<Real>::of(centres[at]), reach);
-      };
-      element.exact = around(a.exact && b.exact, exact_masses);
-      element.admitted = around(certain, admitted_masses);
+      const auto centre = Interval<Real>{centres[at], centres[at], false};
+      element.exact = widened(centre, own_error + (exact_reach.empty() ? 0 : exact_reach[at]));
+      element.admitted = widened(centre, own_error + (admitted_reach.empty() ? 0 : admitted_reach[at]));
       element.fringe = infinity<Real>;
       if (!is_float(kind.type)) {
         element = certain && own_sum_exact ? cast(Estimate<Real>::of(centres[at]), Type::i64, kind.type, allowance)

@@ -17,24 +17,27 @@ struct OperandRounding {
   std::optional<Precision> narrowed;
 };
 
+/// Sums of magnitudes only scale a bound, and every rounding is upward, so floats serve for them.
+template <class Real>
+using Magnitude = std::conditional_t<std::is_same_v<Real, double>, float, Real>;
+
 /// The rows of a left operand, or the columns of a right one.
 template <class Real>
 struct Lines {
   struct Facts {
     Real quantum = infinity<Real>;  ///< Divides every middle.
     Real terms = 0;                 ///< How many can round a sum.
-    bool exact = true;              ///< No element's true value is in doubt.
-    bool certain = true;            ///< Nor is any element's computed value.
+    bool certain = true;  ///< No element's computed value is in doubt.
     bool positive = false;
     bool negative = false;
   };
 
   std::vector<Facts> facts;
   Panels<Real> middle;
-  Panels<Real> size;  ///< |middle|
-  /// `size` plus the distance to the interval's ends; empty while those are all zero.
-  Panels<Real> exact_size;
-  Panels<Real> admitted_size;
+  Panels<Magnitude<Real>> size;  ///< |middle|, rounded up.
+  /// From the middle to the ends of the intervals; empty where the lines are given exactly.
+  Panels<Real> exact_radius;
+  Panels<Real> admitted_radius;
   /// Lines that are not finite throughout. They are zeros in the panels.
   std::map<int64_t, std::vector<Estimate<Real>>> special;
 

@@ -26,7 +26,7 @@ inline double half_value(uint64_t bits) {
 
 /// Exact, unless Real is double and the element is an integer beyond 2^53.
 template <class Real>
-Real value_at(const Tensor& tensor, int64_t offset) {
+[[gnu::always_inline]] inline Real value_at(const Tensor& tensor, int64_t offset) {
   switch (tensor.type) {
     case Type::f64: return tensor.read<double>(offset);
     case Type::f32: return tensor.read<float>(offset);

@@ -19,7 +19,7 @@ struct Debt {
   Real underflow;  ///< What underflows in the terms' products may have cost.
   Real terms;      ///< How many are not zero.
   int scalings;    ///< The most roundings in any one term's product.
-  bool open;       ///< If not, there is no debt and the other fields mean nothing.
+  Flag open;       ///< If not, there is no debt and the other fields mean nothing.
   bool reduction;  ///< From a reduction, so a later factor may be folded into its terms.
   bool truncating; ///< May be accumulated by tensor cores, whose errors are twice as large.
   bool positive;   ///< Some term may be positive.
@@ -91,16 +91,16 @@ const Precision& precision_of(const Debt<Real>& debt, const Allowance& allowance
   return debt.reduction ? allowance.accumulating : allowance.working;
 }
 
-/// Charges the debt.
+/// What is admitted once the debt is charged. This and its kin are inlined because copying an
+/// Estimate through memory costs more than their arithmetic.
 template <class Real>
-Estimate<Real> settled(Estimate<Real> a, const Allowance& allowance) {
+[[gnu::always_inline]] inline Interval<Real> charged(const Estimate<Real>& a, const Allowance& allowance) {
   const Debt<Real>& debt = a.debt;
-  if (!debt.open) return a;
-  a.debt.open = false;
+  if (!debt.open) return a.admitted;
   const Precision& precision = precision_of(debt, allowance);
   // The contract's clause of zero tolerance: every partial sum, in any order, is representable.
   const bool exact = debt.mass * precision.unit <= debt.quantum && debt.quantum >= precision.floor;
-  if (exact || !a.admitted.has_numbers()) return a;
+  if (exact || !a.admitted.has_numbers()) return a.admitted;
 
   // The last addition errs in proportion to the result, and those before it to the mass.
   const Real additions = debt.truncating ? 2 * debt.terms : std::max(debt.terms - 2, Real{0});
@@ -108,17 +108,19 @@ Estimate<Real> settled(Estimate<Real> a, const Allowance& allowance) {
   if (debt.terms >= 2) {
     error += precision.unit * (a.admitted.finite_magnitude() + error) + debt.terms * precision.floor;
   }
-  a.admitted = widened(a.admitted, error);
-  if (!debt.negative) a.admitted.low = std::max(a.admitted.low, Real{0});
-  if (!debt.positive) a.admitted.high = std::min(a.admitted.high, Real{0});
-  return a;
+  Interval<Real> admitted = widened(a.admitted, error);
+  if (!debt.negative) admitted.low = std::max(admitted.low, Real{0});
+  if (!debt.positive) admitted.high = std::min(admitted.high, Real{0});
+  return admitted;
 }
 
-/// The estimate's debt, or else itself as a sum of one term.
 template <class Real>
-Debt<Real> as_terms(const Estimate<Real>& a) {
-  if (a.debt.open) return a.debt;
-  const Interval<Real>& term = a.admitted;
+[[gnu::always_inline]] inline Estimate<Real> settled(const Estimate<Real>& a, const Allowance& allowance) {
+  return {a.exact, charged(a, allowance), a.fringe, {}};
+}
+
+template <class Real>
+[[gnu::always_inline]] inline Debt<Real> one_term(const Interval<Real>& term) {
   return {.mass = term.finite_magnitude(),
           .quantum = quantum_of(term),
           .terms = term.is_zero() ? Real{0} : Real{1},
@@ -129,7 +131,7 @@ Debt<Real> as_terms(const Estimate<Real>& a) {
 
 /// Some partial sum may overflow, even if the whole does not.
 template <class Real>
-void admit_overflow(Estimate<Real>& a, const Allowance& allowance) {
+[[gnu::always_inline]] inline void admit_overflow(Estimate<Real>& a, const Allowance& allowance) {
   const Debt<Real>& debt = a.debt;
   const Precision& precision = precision_of(debt, allowance);
   const Real peak = debt.mass * (1 + precision.growth(2 * debt.terms + debt.scalings));
@@ -143,7 +145,7 @@ void admit_overflow(Estimate<Real>& a, const Allowance& allowance) {
 }
 
 template <class Real>
-Estimate<Real> negated(Estimate<Real> a) {
+[[gnu::always_inline]] inline Estimate<Real> negated(Estimate<Real> a) {
   a.exact = -a.exact;
   a.admitted = -a.admitted;
   std::swap(a.debt.positive, a.debt.negative);
@@ -152,10 +154,10 @@ Estimate<Real> negated(Estimate<Real> a) {
 
 /// `reduction`: this is one step of a reduction, not a + that the user wrote.
 template <class Real>
-Estimate<Real> sum_of(const Estimate<Real>& a, const Estimate<Real>& b, bool reduction,
+[[gnu::always_inline]] inline Estimate<Real> sum_of(const Estimate<Real>& a, const Estimate<Real>& b, bool reduction,
                       const Allowance& allowance) {
-  const Debt<Real> x = as_terms(a);
-  const Debt<Real> y = as_terms(b);
+  const Debt<Real> x = a.debt.open ? a.debt : one_term(a.admitted);
+  const Debt<Real> y = b.debt.open ? b.debt : one_term(b.admitted);
   Estimate<Real> sum = Estimate<Real>::of(a.exact + b.exact, a.admitted + b.admitted);
   sum.debt = {x.mass + y.mass,
               std::min(x.quantum, y.quantum),
@@ -178,15 +180,16 @@ bool takes_factors(const Estimate<Real>& a) {
 }
 
 template <class Real>
-Estimate<Real> product_of(const Estimate<Real>& a, const Estimate<Real>& b,
+[[gnu::always_inline]] inline Estimate<Real> product_of(const Estimate<Real>& a, const Estimate<Real>& b,
                           const Allowance& allowance) {
-  if (takes_factors(b) && (!takes_factors(a) || (b.debt.reduction && !a.debt.reduction))) {
-    return product_of(b, a, allowance);
-  }
-  const Estimate<Real> scaled = takes_factors(a) ? a : settled(a, allowance);
-  const Interval<Real> factor = settled(b, allowance).admitted;
-  Estimate<Real> product = Estimate<Real>::of(a.exact * b.exact, scaled.admitted * factor);
-  const Debt<Real> before = as_terms(scaled);
+  const bool swap = takes_factors(b) && (!takes_factors(a) || (b.debt.reduction && !a.debt.reduction));
+  const Estimate<Real>& carrier = swap ? b : a;
+  const Interval<Real> factor = charged(swap ? a : b, allowance);
+  // An error that is charged late could not change the sign of an infinity.
+  const bool folds = takes_factors(carrier) && !factor.reaches_infinity();
+  const Interval<Real> scaled = folds ? carrier.admitted : charged(carrier, allowance);
+  Estimate<Real> product = Estimate<Real>::of(a.exact * b.exact, scaled * factor);
+  const Debt<Real> before = folds ? carrier.debt : one_term(scaled);
   if (factor.is_zero() || before.terms == 0) return product;
 
   const Real size = factor.finite_magnitude();
@@ -199,10 +202,6 @@ Estimate<Real> product_of(const Estimate<Real>& a, const Estimate<Real>& b,
   debt.positive = (before.positive && factor.high > 0) || (before.negative && factor.low < 0);
   debt.negative = (before.negative && factor.high > 0) || (before.positive && factor.low < 0);
   admit_overflow(product, allowance);
-  if (factor.reaches_infinity() && settled(scaled, allowance).admitted != scaled.admitted) {
-    // An error that is charged late cannot change the sign of an infinity, so charge it now.
-    return product_of(settled(scaled, allowance), settled(b, allowance), allowance);
-  }
   return product;
 }
 

@@ -161,14 +161,18 @@ class Filter<Real>::Pass {
     std::vector<Walk> walks;
     for (const size_t from : vertex.operands) walks.emplace_back(box, blocks_[from]);
     const Type from = source(vertex, 0).node->type;
+    std::array<E, 3> from_leaves{};
     Operands<Real> operands{};
     for (E* const end = values + box.count(); values != end; ++values) {
-      for (size_t i = 0; i < walks.size(); ++i) operands[i] = operand(vertex, i)[walks[i].next()];
+      for (size_t i = 0; i < walks.size(); ++i) {
+        const Block<Real>& block = operand(vertex, i);
+        const int64_t offset = walks[i].next();
+        operands[i] = block.leaf == nullptr ? &block.values[offset] : &(from_leaves[i] = block[offset]);
+      }
+      if (walks.size() == 1) operands[1] = operands[0];
       if (node.op == Op::cast) {
-        *values = cast(operands[0], from, node.type, allowance_);
-      } else if (const auto result = apply(node.primitive, node.type, operands, allowance_)) {
-        *values = *result;
-      } else {
+        *values = cast(*operands[0], from, node.type, allowance_);
+      } else if (!apply(node.primitive, node.type, operands, allowance_, *values)) {
         fail_on_integer(filter_.piece_, vertex);
       }
     }

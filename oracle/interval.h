@@ -37,12 +37,32 @@ Real div_down(Real a, Real b) {
   return -(-a / b);
 }
 
+/// A bool that makes the compiler copy its struct field by field. Copied as a block of bytes
+/// straight after its fields were written, a struct stalls the processor.
+class Flag {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor,modernize-use-equals-default,cert-oop54-cpp)
+  Flag() = default;
+  Flag(bool value) : value_(value) {}
+  Flag(const Flag& other) : value_(other.value_) {}
+  Flag& operator=(const Flag& other) {
+    value_ = other.value_;
+    return *this;
+  }
+  ~Flag() = default;
+  operator bool() const { return value_; }
+  // NOLINTEND(google-explicit-constructor,modernize-use-equals-default,cert-oop54-cpp)
+
+ private:
+  bool value_;
+};
+
 /// The numbers from `low` to `high` (none if low > high), and NaN if `nan`.
 template <class Real>
 struct Interval {
   Real low;
   Real high;
-  bool nan;
+  Flag nan;
 
   static Interval of(Real value) {
     return std::isnan(value) ? only_nan() : Interval{value, value, false};
@@ -60,12 +80,13 @@ struct Interval {
   }
   [[nodiscard]] Real magnitude() const { return std::max(std::abs(low), std::abs(high)); }
   [[nodiscard]] Real finite_magnitude() const {
+    if (magnitude() < infinity<Real>) return magnitude();
     return std::max(std::isinf(low) ? 0 : std::abs(low), std::isinf(high) ? 0 : std::abs(high));
   }
   [[nodiscard]] Real middle() const { return low == high ? high : low / 2 + high / 2; }
   [[nodiscard]] Real reach_from(Real centre) const { return std::max(high - centre, centre - low); }
 
-  bool operator==(const Interval&) const = default;
+  bool operator==(const Interval& other) const { return low == other.low && high == other.high && nan == other.nan; }
 };
 
 template <class Real>
@@ -75,7 +96,8 @@ Interval<Real> hull(const Interval<Real>& a, const Interval<Real>& b) {
 
 /// Infinite ends stay where they are.
 template <class Real>
-Interval<Real> widened(const Interval<Real>& a, Real by) {
+[[gnu::always_inline]] inline Interval<Real> widened(const Interval<Real>& a, Real by) {
+  if (by < infinity<Real>) return {add_down(a.low, -by), a.high + by, a.nan};
   return {std::isinf(a.low) ? a.low : add_down(a.low, -by),
           std::isinf(a.high) ? a.high : a.high + by, a.nan};
 }
@@ -88,12 +110,12 @@ Interval<Real> stretched(const Interval<Real>& a, Real share) {
 }
 
 template <class Real>
-Interval<Real> operator-(const Interval<Real>& a) {
+[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& a) {
   return {-a.high, -a.low, a.nan};
 }
 
 template <class Real>
-Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
   constexpr Real inf = infinity<Real>;
   if (!a.has_numbers() || !b.has_numbers()) return Interval<Real>::only_nan();
   const bool opposed = (a.high == inf && b.low == -inf) || (a.low == -inf && b.high == inf);
@@ -103,26 +125,28 @@ Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
 }
 
 template <class Real>
-Interval<Real> operator-(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& a, const Interval<Real>& b) {
   return a + -b;
 }
 
 /// The hull of an operation on the four pairs of ends, leaving out those that give NaN.
 template <class Real, class Down, class Up>
-Interval<Real> corners(const Interval<Real>& a, const Interval<Real>& b, Down down, Up up) {
+[[gnu::always_inline]] inline Interval<Real> corners(const Interval<Real>& a, const Interval<Real>& b, Down down, Up up) {
   Interval<Real> result{infinity<Real>, -infinity<Real>, a.nan || b.nan};
   if (!a.has_numbers() || !b.has_numbers()) return result;
-  for (const Real x : {a.low, a.high}) {
-    for (const Real y : {b.low, b.high}) {
-      result.low = std::min(result.low, down(x, y));
-      result.high = std::max(result.high, up(x, y));
-    }
-  }
+  const auto include = [&](Real x, Real y) {
+    result.low = std::min(result.low, down(x, y));
+    result.high = std::max(result.high, up(x, y));
+  };
+  include(a.low, b.low);
+  include(a.low, b.high);
+  include(a.high, b.low);
+  include(a.high, b.high);
   return result;
 }
 
 template <class Real>
-Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
   Interval<Real> result = corners(
       a, b, [](Real x, Real y) { return mul_down(x, y); }, [](Real x, Real y) { return x * y; });
   const auto meet_zero = [&](const Interval<Real>& zero, const Interval<Real>& other) {
@@ -137,7 +161,7 @@ Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
 
 /// A zero may have either sign, so dividing by one gives either infinity.
 template <class Real>
-Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
   if (!a.has_numbers() || (a.is_zero() && b.is_zero())) return Interval<Real>::only_nan();
   const bool both_infinite = a.reaches_infinity() && b.reaches_infinity();
   if (b.holds(0)) {

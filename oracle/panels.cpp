@@ -40,39 +40,60 @@ template <class Vector, int64_t rows, class Real>
   }
 }
 
+template <class Real, int bytes>
+struct VectorOf {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  typedef Real Type __attribute__((vector_size(bytes)));
+};
+
 #if defined(__x86_64__)
-[[gnu::target("avx512f")]] void multiply_avx512(const Panels<double>& left,
-                                                const Panels<double>& right, double* result) {
-  using Vector = double __attribute__((vector_size(64)));
-  multiply_tiles<Vector, 8>(left, right, result);
+template <class Real>
+[[gnu::target("avx512f")]] void multiply_avx512(const Panels<Real>& left, const Panels<Real>& right, Real* result) {
+  multiply_tiles<typename VectorOf<Real, 64>::Type, 8>(left, right, result);
 }
 
-[[gnu::target("avx2,fma")]] void multiply_avx2(const Panels<double>& left,
-                                               const Panels<double>& right, double* result) {
-  using Vector = double __attribute__((vector_size(32)));
-  multiply_tiles<Vector, 4>(left, right, result);
+template <class Real>
+[[gnu::target("avx2,fma")]] void multiply_avx2(const Panels<Real>& left, const Panels<Real>& right, Real* result) {
+  multiply_tiles<typename VectorOf<Real, 32>::Type, 4>(left, right, result);
 }
 #endif
+
+template <class Real>
+void multiply_into(const Panels<Real>& left, const Panels<Real>& right, Real* result) {
+  if constexpr (std::is_same_v<Real, long double>) {
+    multiply_tiles<Real, 2>(left, right, result);
+  } else {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f")) return multiply_avx512(left, right, result);
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return multiply_avx2(left, right, result);
+#endif
+    multiply_tiles<typename VectorOf<Real, 16>::Type, 4>(left, right, result);
+  }
+}
 
 }  // namespace
 
-void multiply(const Panels<double>& left, const Panels<double>& right,
-              std::vector<double>& result) {
-  result.resize(static_cast<size_t>(left.padded_lines() * right.padded_lines()));
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) return multiply_avx512(left, right, result.data());
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return multiply_avx2(left, right, result.data());
-  }
-#endif
-  using Vector = double __attribute__((vector_size(16)));
-  multiply_tiles<Vector, 4>(left, right, result.data());
+std::shared_ptr<std::byte> panel_memory(int64_t bytes) {
+  // Faulting in a panel page by page takes as long as filling it, so the middling ones are cut
+  // from slabs that are large enough for huge pages.
+  constexpr int64_t slab_bytes = int64_t{2} << 20;
+  thread_local std::shared_ptr<std::byte> slab;
+  thread_local int64_t left = 0;
+  if (bytes < slab_bytes / 16 || bytes > slab_bytes / 2) return allocate_bytes(bytes);
+  if (bytes > left) slab = allocate_bytes(left = slab_bytes);
+  left -= (bytes + 63) / 64 * 64;
+  return {slab, slab.get() + left};
 }
 
-void multiply(const Panels<long double>& left, const Panels<long double>& right,
-              std::vector<long double>& result) {
-  result.resize(static_cast<size_t>(left.padded_lines() * right.padded_lines()));
-  multiply_tiles<long double, 2>(left, right, result.data());
+template <class Real>
+Products<Real> multiply(const Panels<Real>& left, const Panels<Real>& right) {
+  Products<Real> result(static_cast<size_t>(left.padded_lines() * right.padded_lines()));
+  multiply_into(left, right, result.data());
+  return result;
 }
+
+template Products<float> multiply(const Panels<float>&, const Panels<float>&);
+template Products<double> multiply(const Panels<double>&, const Panels<double>&);
+template Products<long double> multiply(const Panels<long double>&, const Panels<long double>&);
 
 }  // namespace assay::oracle

@@ -63,7 +63,9 @@ Interval<Real> image(Primitive primitive, const Interval<Real>& a, const Interva
 
 template <class Real>
 Estimate<Real> chosen(const Operands<Real>& operands, const Allowance& allowance) {
-  const auto& [condition, if_true, if_false] = operands;
+  const Estimate<Real>& condition = *operands[0];
+  const Estimate<Real>& if_true = *operands[1];
+  const Estimate<Real>& if_false = *operands[2];
   if (condition.admitted.is_point()) return condition.admitted.low != 0 ? if_true : if_false;
   const Estimate<Real> a = settled(if_true, allowance);
   const Estimate<Real> b = settled(if_false, allowance);
@@ -83,7 +85,7 @@ WideInt integer_root(WideInt value) {
 }
 
 template <class Real>
-std::optional<Interval<Real>> integer_image(Primitive primitive, Type type, const Interval<Real>& a,
+[[gnu::noinline]] std::optional<Interval<Real>> integer_image(Primitive primitive, Type type, const Interval<Real>& a,
                                             const Interval<Real>& b) {
   if ((primitive == div && b.is_zero()) || (primitive == sqrt && a.high < 0)) return std::nullopt;
   const bool unary = primitive == neg || primitive == abs || primitive == square || primitive == sqrt;
@@ -107,9 +109,9 @@ std::optional<Interval<Real>> integer_image(Primitive primitive, Type type, cons
 
 /// A division may be a reciprocal, rounded, and a product.
 template <class Real>
-Estimate<Real> quotient_of(const Estimate<Real>& a, const Estimate<Real>& b,
+[[gnu::always_inline]] inline Estimate<Real> quotient_of(const Estimate<Real>& a, const Estimate<Real>& b,
                            const Allowance& allowance) {
-  const Interval<Real> divisor = settled(b, allowance).admitted;
+  const Interval<Real> divisor = charged(b, allowance);
   const Interval<Real> one = Interval<Real>::of(1);
   Interval<Real> inverse = one / divisor;
   // __fdividef is good to 2 ulp.
@@ -119,7 +121,7 @@ Estimate<Real> quotient_of(const Estimate<Real>& a, const Estimate<Real>& b,
   Estimate<Real> quotient = product_of(a, Estimate<Real>::of(one, inverse), allowance);
   quotient.exact = a.exact / b.exact;
   if (divisor.is_zero()) {
-    quotient.admitted = settled(a, allowance).admitted / divisor;
+    quotient.admitted = charged(a, allowance) / divisor;
     quotient.debt.open = false;
     quotient.fringe = 0;
   }
@@ -140,7 +142,7 @@ Interval<Real> with_function_error(Primitive primitive, const Interval<Real>& ar
 }
 
 template <class Real>
-Estimate<Real> float_result(Primitive primitive, const Estimate<Real>& a, const Estimate<Real>& b,
+[[gnu::always_inline]] inline Estimate<Real> float_result(Primitive primitive, const Estimate<Real>& a, const Estimate<Real>& b,
                             const Allowance& allowance) {
   switch (primitive) {
     case add:
@@ -161,8 +163,8 @@ Estimate<Real> float_result(Primitive primitive, const Estimate<Real>& a, const 
     case promote: return Estimate<Real>::of(a.exact, maybe_rounded(a.admitted, allowance.working));
     default: break;
   }
-  const Interval<Real> x = settled(a, allowance).admitted;
-  const Interval<Real> y = settled(b, allowance).admitted;
+  const Interval<Real> x = charged(a, allowance);
+  const Interval<Real> y = charged(b, allowance);
   const Interval<Real> exact = image(primitive, a.exact, b.exact);
   const Interval<Real> admitted = x == a.exact && y == b.exact ? exact : image(primitive, x, y);
   const bool rounds = primitive == sqrt || is_transcendental(primitive);
@@ -199,33 +201,32 @@ Interval<Real> within_type(const Interval<Real>& a, Type type) {
 }
 
 template <class Real>
-std::optional<Estimate<Real>> apply(Primitive primitive, Type type, const Operands<Real>& operands,
-                                    const Allowance& allowance) {
-  if (primitive == where) return chosen(operands, allowance);
-  const Estimate<Real>& a = operands[0];
-  const Estimate<Real>& b = operands[1];
-  if (is_float(type) || is_comparison(primitive) || primitive == maximum || primitive == minimum) {
-    return float_result(primitive, a, b, allowance);
+[[gnu::flatten]] bool apply(Primitive primitive, Type type, const Operands<Real>& operands, const Allowance& allowance, Estimate<Real>& result) {
+  const Estimate<Real>& a = *operands[0];
+  const Estimate<Real>& b = *operands[1];
+  if (primitive == where) {
+    result = chosen(operands, allowance);
+  } else if (is_float(type) || is_comparison(primitive) || primitive == maximum || primitive == minimum) {
+    result = float_result(primitive, a, b, allowance);
+  } else if (const auto exact = integer_image(primitive, type, a.exact, b.exact)) {
+    const bool certain = a.admitted == a.exact && b.admitted == b.exact;
+    result = Estimate<Real>::of(*exact, certain ? *exact : integer_image(primitive, type, a.admitted, b.admitted).value_or(*exact));
+  } else {
+    return false;
   }
-  const auto exact = integer_image(primitive, type, a.exact, b.exact);
-  if (!exact) return std::nullopt;
-  if (a.admitted == a.exact && b.admitted == b.exact) return Estimate<Real>::of(*exact, *exact);
-  return Estimate<Real>::of(*exact,
-                            integer_image(primitive, type, a.admitted, b.admitted).value_or(*exact));
+  return true;
 }
 
 template <class Real>
 Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allowance& allowance) {
   const Interval<Real> exact = cast_interval(value.exact, from, to);
-  const Interval<Real> admitted = settled(value, allowance).admitted;
+  const Interval<Real> admitted = charged(value, allowance);
   return Estimate<Real>::of(exact,
                             admitted == value.exact ? exact : cast_interval(admitted, from, to));
 }
 
-template std::optional<Estimate<double>> apply(Primitive, Type, const Operands<double>&,
-                                               const Allowance&);
-template std::optional<Estimate<long double>> apply(Primitive, Type, const Operands<long double>&,
-                                                    const Allowance&);
+template bool apply(Primitive, Type, const Operands<double>&, const Allowance&, Estimate<double>&);
+template bool apply(Primitive, Type, const Operands<long double>&, const Allowance&, Estimate<long double>&);
 template Estimate<double> cast(const Estimate<double>&, Type, Type, const Allowance&);
 template Estimate<long double> cast(const Estimate<long double>&, Type, Type, const Allowance&);
 template Interval<double> within_type(const Interval<double>&, Type);

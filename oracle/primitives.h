@@ -19,13 +19,12 @@ Real checked_integer(Real value) {
 }
 
 template <class Real>
-using Operands = std::array<Estimate<Real>, 3>;
+using Operands = std::array<const Estimate<Real>*, 3>;
 
-/// Nothing if the primitive has no result: an integer divided by zero, or the root of a negative.
-/// `type` is the result's.
+/// Returns false if there is no result: an integer divided by zero, or the root of a negative one.
+/// `type` is the result's. A primitive of one operand is given it twice.
 template <class Real>
-std::optional<Estimate<Real>> apply(Primitive primitive, Type type, const Operands<Real>& operands,
-                                    const Allowance& allowance);
+bool apply(Primitive primitive, Type type, const Operands<Real>& operands, const Allowance& allowance, Estimate<Real>& result);
 
 template <class Real>
 Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allowance& allowance);

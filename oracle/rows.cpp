@@ -33,7 +33,7 @@ Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
   Intervals<Real> admitted;
   for (const Estimate<Real>& element : row) {
     exact.push_back(element.exact);
-    admitted.push_back(settled(element, allowance).admitted);
+    admitted.push_back(charged(element, allowance));
   }
   const auto span = [](const std::vector<size_t>& indices) {
     return Interval<Real>{static_cast<Real>(indices.front()), static_cast<Real>(indices.back()),
@@ -215,7 +215,9 @@ template <class Real>
 Estimate<Real> accumulated(const Estimate<Real>& sum, const Estimate<Real>& term, Type type,
                            const Allowance& allowance) {
   if (is_float(type)) return sum_of(sum, term, true, allowance);
-  return *apply<Real>(Primitive::add, type, {sum, term}, allowance);
+  Estimate<Real> result{};
+  apply<Real>(Primitive::add, type, {&sum, &term}, allowance, result);
+  return result;
 }
 
 template <class Real>
@@ -223,7 +225,7 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
                        const Allowance& allowance) {
   if (reduction == Reduction::sum) {
     Estimate<Real> sum = Estimate<Real>::of(0);
-    for (const Estimate<Real>& term : row) sum = accumulated(sum, term, type, allowance);
+    for (const Estimate<Real>& term : row) sum = is_float(type) ? sum_of(sum, term, true, allowance) : accumulated(sum, term, type, allowance);
     return sum;
   }
   if (reduction == Reduction::argmax) return argmax(row, allowance);
@@ -255,7 +257,7 @@ std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Ro
       element.debt.quantum = 0;
       element.debt.scalings += 2;
     }
-    admitted.push_back(settled(element, allowance).admitted);
+    admitted.push_back(charged(element, allowance));
   }
   if (!statistic) return exponential_bound(operator_name, admitted, allowance);
   const auto finite = [](const Interval<Real>& x) { return x.is_finite(); };

@@ -9,12 +9,13 @@
 
 namespace assay::oracle {
 
-/// An element as it leaves the piece, with its debt settled. A float that stays a float is not
-/// rounded yet, so that its error can be measured.
+/// A float that stays a float is not rounded on its way out, so that its error can be measured.
+inline bool keeps_value(Type from, Type to) { return from == to || (is_float(from) && is_float(to)); }
+
+/// An element as it leaves the piece.
 template <class Real>
 Estimate<Real> leaving(const Estimate<Real>& root, Type from, Type to, const Allowance& allowance) {
-  if (from == to || (is_float(from) && is_float(to))) return settled(root, allowance);
-  return cast(root, from, to, allowance);
+  return keeps_value(from, to) ? root : cast(root, from, to, allowance);
 }
 
 /// Calls `work(box)` for each chunk, with upward rounding.
