@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(assay VERSION 0.1.0 LANGUAGES CXX)
 
-option(ASSAY_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(ASSAY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -103,3 +103,8 @@ install(EXPORT assay NAMESPACE assay:: FILE assayConfig.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)
 install(FILES ${PROJECT_BINARY_DIR}/assayConfigVersion.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)
+
+if(ASSAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

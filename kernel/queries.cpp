@@ -109,8 +109,6 @@ class Run {
   [[nodiscard]] std::string touches_by_witness() const {
     std::string formula = touches();
     for (size_t depth = site_.ranges.size(); depth-- > 0;) {
-      // A store behind a check of the data is no sure write.
-      if (site_.ranges[depth].chosen_by_data && is_in_indices(site_.ranges[depth].symbol)) return "false";
       formula = fmt::format("(let (({} {})) {})", name(site_.ranges[depth].symbol), witness(depth), formula);
     }
     return formula;
@@ -130,11 +128,6 @@ class Run {
   [[nodiscard]] Index end(size_t axis) const {
     const Access& access = site_.access;
     return access.indices[axis] + (access.lane_axis == axis ? min(access.count, kernel_.lanes) : 1);
-  }
-
-  [[nodiscard]] bool is_in_indices(int symbol) const {
-    const Shape& indices = site_.access.indices;
-    return std::any_of(indices.begin(), indices.end(), [&](const Index& index) { return index.mentions(symbol); });
   }
 
   [[nodiscard]] std::string witness(size_t depth) const {
@@ -222,6 +215,9 @@ Queries queries_for(const Kernel& kernel) {
     std::copy_if(sites.begin(), sites.end(), std::back_inserter(stores), [&](const Site& site) {
       return site.writes && static_cast<size_t>(site.access.buffer) == number;
     });
+    // The claim is about kernels that do not stop with a fault, whatever the data: a symbol that
+    // the data chooses makes no run of its own, and is left free for the solver to abuse.
+    for (Site& store : stores) std::erase_if(store.ranges, [](const Range& range) { return range.chosen_by_data; });
     result.queries.push_back({Claim::written_once, "an element is written twice", any_of(double_writes(kernel, stores))});
     result.queries.push_back({Claim::written_once, "no write is found for an element", unwritten(kernel, kernel.buffers[number], stores)});
   }

@@ -59,7 +59,8 @@ std::vector<Type> Region::types() const {
 }
 
 void note_operator(Region& region, const Node& node) {
-  const bool counts = node.visible && !node.literal && !node.origin.empty();
+  const bool works = !node.is_index_map() && !node.operands.empty();
+  const bool counts = (node.visible || works) && !node.literal && !node.origin.empty();
   if (counts && !contains(region.operators, node.origin)) {
     region.operators.insert(region.operators.begin(), node.origin);
   }
