@@ -24,14 +24,20 @@ GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
   GivenInputs given;
   for (const auto& [name, array] : arrays) {
     const auto type = type_named(array.type);
-    if (!type) fail("the array for '{}' has the unknown type '{}'", printable(name), printable(array.type));
-    if (array.shape.size() > most_axes || std::any_of(array.shape.begin(), array.shape.end(), [](int64_t extent) { return extent < 0; })) {
-      fail("the array for '{}' has the impossible shape {}", printable(name), extents_text(array.shape));
+    if (!type)
+      fail("the array for '{}' has the unknown type '{}'", printable(name), printable(array.type));
+    if (array.shape.size() > most_axes || std::any_of(array.shape.begin(), array.shape.end(),
+                                                      [](int64_t extent) { return extent < 0; })) {
+      fail("the array for '{}' has the impossible shape {}", printable(name),
+           extents_text(array.shape));
     }
     // Nothing writes to a tensor that it was given.
-    const Tensor tensor{*type, array.shape, dense_strides(array.shape), static_cast<std::byte*>(const_cast<void*>(array.data))};
-    if (tensor.count() > 0 && (array.data == nullptr || reinterpret_cast<uintptr_t>(array.data) % byte_size(*type) != 0)) {
-      fail("the array for '{}' has no data, or data that is not aligned for {}", printable(name), array.type);
+    const Tensor tensor{*type, array.shape, dense_strides(array.shape),
+                        static_cast<std::byte*>(const_cast<void*>(array.data))};
+    if (tensor.count() > 0 && (array.data == nullptr ||
+                               reinterpret_cast<uintptr_t>(array.data) % byte_size(*type) != 0)) {
+      fail("the array for '{}' has no data, or data that is not aligned for {}", printable(name),
+           array.type);
     }
     give_input(given, graph, name, tensor, "its array");
   }
@@ -59,7 +65,8 @@ std::string Graph::dim(const std::string& name, int64_t low, int64_t high) {
   return name;
 }
 
-std::string Graph::input(const std::string& name, const std::string& type, const std::vector<std::string>& shape) {
+std::string Graph::input(const std::string& name, const std::string& type,
+                         const std::vector<std::string>& shape) {
   add(fmt::format("input {}: {}[{}]", name, type, join(shape)));
   return name;
 }
@@ -98,7 +105,8 @@ Arrays Program::run(const Arrays& inputs) const {
     size_t position = 0;
     for (const Tensor& output : state_->job.run(given_from(graph, inputs))) {
       const Tensor dense = output.is_dense() ? output : dense_copy(output);
-      results[graph.outputs[position++].name] = {std::string(name_of(dense.type)), dense.shape, dense.data, dense.owner};
+      results[graph.outputs[position++].name] = {std::string(name_of(dense.type)), dense.shape,
+                                                 dense.data, dense.owner};
     }
     return results;
   });

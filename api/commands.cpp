@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 
 std::pair<std::string, std::string> split_pair(const std::string& text, std::string_view form) {
   const size_t equals = text.find('=');
-  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) fail("expected {}, but got '{}'", form, printable(text));
+  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size())
+    fail("expected {}, but got '{}'", form, printable(text));
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
@@ -27,9 +28,12 @@ api::Options options_of(const Request& request) {
   for (const std::string& pair : request.dims) {
     const auto [name, digits] = split_pair(pair, "--dim NAME=N");
     int64_t value = 0;
-    const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (problem != std::errc() || end != digits.data() + digits.size()) fail("--dim {}: '{}' is not a whole number", printable(name), printable(digits));
-    if (options.dims.emplace(name, value).first->second != value) fail("--dim {} is given twice", printable(name));
+    const auto [end, problem] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (problem != std::errc() || end != digits.data() + digits.size())
+      fail("--dim {}: '{}' is not a whole number", printable(name), printable(digits));
+    if (options.dims.emplace(name, value).first->second != value)
+      fail("--dim {} is given twice", printable(name));
   }
   // The oracle cannot be written out as source.
   if (request.command == "emit") options.fallback = false;
@@ -58,10 +62,14 @@ void run(Job& job, const Request& request) {
   } else {
     job.admit();
     if (job.passes()) outputs = job.run(job.given());
-    if (job.record.cases > 0) job.record.non_claims.emplace_back("this call's own elements were not compared; --check does that");
+    if (job.record.cases > 0)
+      job.record.non_claims.emplace_back(
+          "this call's own elements were not compared; --check does that");
   }
   for (size_t position = 0; position < outputs.size() && job.passes(); ++position) {
-    write_npy(new_file(job.record, request, job.executable().graph().outputs[position].name + ".npy"), outputs[position]);
+    write_npy(
+        new_file(job.record, request, job.executable().graph().outputs[position].name + ".npy"),
+        outputs[position]);
   }
 }
 
@@ -72,7 +80,8 @@ void emit(Job& job, const Request& request) {
   const std::string stem = fs::path(request.graph).stem().string();
   const std::string source = new_file(job.record, request, stem + ".cpp");
   const std::string evidence = new_file(job.record, request, stem + ".evidence.json");
-  job.record.non_claims.emplace_back("the emitted launch function, and the kernels under another compiler or other flags");
+  job.record.non_claims.emplace_back(
+      "the emitted launch function, and the kernels under another compiler or other flags");
   write_file(source, {standalone_source(job.executable())});
   write_file(evidence, {to_json(job.record)});
 }
@@ -104,7 +113,8 @@ void print(std::FILE* stream, const std::string& text) {
 }
 
 /// Standard output holds the JSON alone, if it is asked for there.
-int deliver(const Request& request, Verdict verdict, const std::string& text, const std::string& json) {
+int deliver(const Request& request, Verdict verdict, const std::string& text,
+            const std::string& json) {
   const bool json_on_stdout = request.json_path == "-";
   try {
     print(json_on_stdout || verdict == Verdict::error ? stderr : stdout, text);
@@ -122,7 +132,8 @@ int list_backends(const Request& request) {
   std::vector<std::string> operators;
   for (const Operator& each : all_operators()) operators.push_back(each.name);
   std::sort(operators.begin(), operators.end());
-  return deliver(request, Verdict::pass, to_text(backends, operators), to_json(backends, operators));
+  return deliver(request, Verdict::pass, to_text(backends, operators),
+                 to_json(backends, operators));
 }
 
 }  // namespace

@@ -17,16 +17,24 @@ constexpr int64_t most_cases = 1'000'000;
 
 Job::Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size)
     : named_dims_(options.dims),
-      checking_{.inputs = std::move(given), .seed = options.seed, .cases = options.cases, .threads = options.threads.value_or(default_threads())} {
-  if (checking_.threads < 1 || checking_.threads > most_threads) fail("the number of threads must be from 1 to {}", most_threads);
-  if (options.cases.value_or(1) < 1 || options.cases.value_or(1) > most_cases) fail("the number of cases must be from 1 to {}", most_cases);
+      checking_{.inputs = std::move(given),
+                .seed = options.seed,
+                .cases = options.cases,
+                .threads = options.threads.value_or(default_threads())} {
+  if (checking_.threads < 1 || checking_.threads > most_threads)
+    fail("the number of threads must be from 1 to {}", most_threads);
+  if (options.cases.value_or(1) < 1 || options.cases.value_or(1) > most_cases)
+    fail("the number of cases must be from 1 to {}", most_cases);
   const Graph& graph = specification.graph;
   checking_.dims = dims_from(graph, checking_.inputs, options.dims);
   if (one_size) fix_dims(dims_to_run(graph, checking_.inputs, checking_.dims));
-  if (!contains(checking_.dims, std::nullopt)) check_dims(graph, nearest_dims(graph, checking_.dims, DimValues(graph.dims.size())));
+  if (!contains(checking_.dims, std::nullopt))
+    check_dims(graph, nearest_dims(graph, checking_.dims, DimValues(graph.dims.size())));
 
   const Stopwatch watch;
-  executable_ = plan_and_prove(std::move(specification), {options.backend, options.target, options.fallback, checking_.dims}, cache_);
+  executable_ =
+      plan_and_prove(std::move(specification),
+                     {options.backend, options.target, options.fallback, checking_.dims}, cache_);
   record = record_plan(executable_, cache_);
   record.threads = checking_.threads;
   record.seed = options.seed;
@@ -55,15 +63,18 @@ std::vector<Tensor> Job::check() {
 void Job::admit() {
   if (!load()) return;
   const std::vector<Step>& steps = executable_.plan.steps;
-  if (std::any_of(steps.begin(), steps.end(), [](const Step& step) { return step.lowered.has_value(); })) {
-    record_outcome(record, executable_, assay::admit(executable_, checking_, cache_), checking_.dims);
+  if (std::any_of(steps.begin(), steps.end(),
+                  [](const Step& step) { return step.lowered.has_value(); })) {
+    record_outcome(record, executable_, assay::admit(executable_, checking_, cache_),
+                   checking_.dims);
   }
   admitted_ = passes();
 }
 
 Session& Job::session_at(const DimValues& dims) {
   ensure(admitted_, "no program runs unchecked");
-  if (!session_ || session_->dims() != dims) session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
+  if (!session_ || session_->dims() != dims)
+    session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
   record.executed = true;
   record.dims = named_dims(executable_.graph(), dims);
   return *session_;
@@ -73,11 +84,13 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs) {
   const Graph& graph = executable_.graph();
   const DimValues dims = dims_to_run(graph, inputs, dims_from(graph, inputs, named_dims_));
   std::vector<Tensor> laid;
-  for (const auto& [position, tensor] : inputs) laid.push_back(as_declared(graph, position, tensor, dims));
+  for (const auto& [position, tensor] : inputs)
+    laid.push_back(as_declared(graph, position, tensor, dims));
   Session& session = session_at(dims);
   const std::vector<Tensor> values = session.bind(laid, allocate_outputs(graph, dims));
   session.run(values);
-  if (session.guessed() && !contains(record.non_claims, undecided_note)) record.non_claims.emplace_back(undecided_note);
+  if (session.guessed() && !contains(record.non_claims, undecided_note))
+    record.non_claims.emplace_back(undecided_note);
   std::vector<Tensor> outputs;
   for (const size_t value : executable_.plan.outputs) outputs.push_back(values[value]);
   return outputs;
@@ -90,7 +103,8 @@ double Job::time() {
   const Graph& graph = executable_.graph();
   const DimValues dims = nearest_dims(graph, checking_.dims, executable_.typical);
   Session& session = session_at(dims);
-  const std::vector<Tensor> inputs = Arena(graph, {dims, Design::typical, checking_.seed}).inputs(checking_.inputs);
+  const std::vector<Tensor> inputs =
+      Arena(graph, {dims, Design::typical, checking_.seed}).inputs(checking_.inputs);
   const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   // An input that a run overwrites is restored, or the values would drift from run to run.
   std::vector<std::pair<Tensor, Tensor>> originals;
@@ -105,11 +119,14 @@ double Job::time() {
   };
   for (const Stopwatch warming; warming.seconds() < warm_seconds;) one_run();
   std::vector<double> times;
-  for (const Stopwatch timing; timing.seconds() < timed_seconds || times.size() < least_runs;) times.push_back(one_run());
+  for (const Stopwatch timing; timing.seconds() < timed_seconds || times.size() < least_runs;)
+    times.push_back(one_run());
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];
 }
 
-api::Report report_of(const Record& record) { return {std::string(name_of(record.verdict)), to_text(record), to_json(record)}; }
+api::Report report_of(const Record& record) {
+  return {std::string(name_of(record.verdict)), to_text(record), to_json(record)};
+}
 
 }  // namespace assay

@@ -12,7 +12,8 @@ namespace assay {
 class Job {
  public:
   /// Plans and proves. With `one_size`, every input must be given and settles the sizes.
-  Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size = false);
+  Job(Specification specification, const api::Options& options, GivenInputs given,
+      bool one_size = false);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;

@@ -6,21 +6,41 @@
 namespace {
 
 void add_json_option(CLI::App& command, assay::Request& request) {
-  command.add_option("--json", request.json_path, "Write the evidence record here; - is standard output")->type_name("FILE");
+  command
+      .add_option("--json", request.json_path,
+                  "Write the evidence record here; - is standard output")
+      ->type_name("FILE");
 }
 
-CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::string& job, assay::Request& request) {
+CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::string& job,
+                            assay::Request& request) {
   CLI::App& command = *app.add_subcommand(name, job);
   assay::api::Options& options = request.options;
   command.add_option("graph", request.graph, "A .assay file")->required()->type_name("FILE");
-  command.add_option("--backend", options.backend, "scalar, cpu, cuda, hip or auto (the default)")->type_name("NAME");
-  command.add_option("--target", options.target, "avx512, avx2 or portable; by default the fastest that runs here")->type_name("NAME");
-  command.add_flag_callback("--no-fallback", [&options] { options.fallback = false; }, "Stop at an unsupported step, rather than run it on scalar");
-  command.add_option("--input", request.inputs, "An input's .npy file")->type_name("NAME=FILE")->allow_extra_args(false);
-  command.add_option("--weights", request.weights, "A .safetensors file that holds inputs")->type_name("FILE");
-  command.add_option("--dim", request.dims, "Fix a size")->type_name("NAME=N")->allow_extra_args(false);
-  command.add_option("--seed", options.seed, "Seed of the cases (default 0)")->type_name("N")->check(CLI::NonNegativeNumber.description(""));
-  command.add_option("--cases", options.cases, "How many cases to check; by default enough to sweep the sizes")->type_name("N");
+  command.add_option("--backend", options.backend, "scalar, cpu, cuda, hip or auto (the default)")
+      ->type_name("NAME");
+  command
+      .add_option("--target", options.target,
+                  "avx512, avx2 or portable; by default the fastest that runs here")
+      ->type_name("NAME");
+  command.add_flag_callback(
+      "--no-fallback", [&options] { options.fallback = false; },
+      "Stop at an unsupported step, rather than run it on scalar");
+  command.add_option("--input", request.inputs, "An input's .npy file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  command.add_option("--weights", request.weights, "A .safetensors file that holds inputs")
+      ->type_name("FILE");
+  command.add_option("--dim", request.dims, "Fix a size")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+  command.add_option("--seed", options.seed, "Seed of the cases (default 0)")
+      ->type_name("N")
+      ->check(CLI::NonNegativeNumber.description(""));
+  command
+      .add_option("--cases", options.cases,
+                  "How many cases to check; by default enough to sweep the sizes")
+      ->type_name("N");
   command.add_option("--threads", options.threads, "By default, one for each core")->type_name("N");
   add_json_option(command, request);
   return command;
@@ -30,27 +50,37 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
 std::string json_path_in(const std::vector<std::string>& words) {
   for (size_t i = 0; i < words.size(); ++i) {
     if (words[i].starts_with("--json=")) return words[i].substr(words[i].find('=') + 1);
-    if (words[i] == "--json" && i + 1 < words.size() && !words[i + 1].starts_with("--")) return words[i + 1];
+    if (words[i] == "--json" && i + 1 < words.size() && !words[i + 1].starts_with("--"))
+      return words[i + 1];
   }
   return "";
 }
 
 int run(int count, char** words) {
   assay::Request request;
-  CLI::App app("assay compiles tensor graphs into fast kernels, and checks them against an exact oracle.", "assay");
+  CLI::App app(
+      "assay compiles tensor graphs into fast kernels, and checks them against an exact oracle.",
+      "assay");
   app.footer("Exit status: 0 pass, 1 fail, 2 error, 3 unsupported or inconclusive.");
   app.set_version_flag("--version", assay::version_text());
   app.require_subcommand(0, 1);
   add_graph_command(app, "check", "Compile, run and compare with the oracle", request);
-  CLI::App& runner = add_graph_command(app, "run", "Compute, and write DIR/NAME.npy for each output", request);
-  runner.add_flag("--check", request.check_this_call, "Compare every element of this call with the oracle");
-  add_graph_command(app, "plan", "Show the steps, their rules and costs, and what is unsupported", request);
-  CLI::App& emitter = add_graph_command(app, "emit", "Write standalone C++ source, with its evidence", request);
+  CLI::App& runner =
+      add_graph_command(app, "run", "Compute, and write DIR/NAME.npy for each output", request);
+  runner.add_flag("--check", request.check_this_call,
+                  "Compare every element of this call with the oracle");
+  add_graph_command(app, "plan", "Show the steps, their rules and costs, and what is unsupported",
+                    request);
+  CLI::App& emitter =
+      add_graph_command(app, "emit", "Write standalone C++ source, with its evidence", request);
   for (CLI::App* command : {&runner, &emitter}) {
-    command->add_option("--output", request.output_directory, "The directory to write to")->required()->type_name("DIR");
+    command->add_option("--output", request.output_directory, "The directory to write to")
+        ->required()
+        ->type_name("DIR");
   }
   add_graph_command(app, "bench", "Time the compiled program", request);
-  add_json_option(*app.add_subcommand("backends", "Show what each backend can do on this machine"), request);
+  add_json_option(*app.add_subcommand("backends", "Show what each backend can do on this machine"),
+                  request);
   try {
     app.parse(count, words);
   } catch (const CLI::Success& done) {

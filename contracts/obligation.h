@@ -28,8 +28,9 @@ struct Obligation {
 };
 
 constexpr std::string_view name_of(Claim claim) {
-  constexpr std::array names = {"in_bounds",        "written_once", "aligned",  "no_index_overflow",
-                                "terms_taken_once", "race_free",    "matches_oracle"};
+  constexpr std::array names = {"in_bounds",         "written_once",     "aligned",
+                                "no_index_overflow", "terms_taken_once", "race_free",
+                                "matches_oracle"};
   return names[static_cast<size_t>(claim)];
 }
 

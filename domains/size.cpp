@@ -70,8 +70,9 @@ std::optional<Term> divided(Term term, const Term& divisor) {
   if (term.coefficient % divisor.coefficient != 0) return std::nullopt;
   term.coefficient /= divisor.coefficient;
   for (const Atom& factor : divisor.factors) {
-    const auto found = std::find_if(term.factors.begin(), term.factors.end(),
-                                    [&](const Atom& own) { return compare_atoms(own, factor) == 0; });
+    const auto found = std::find_if(term.factors.begin(), term.factors.end(), [&](const Atom& own) {
+      return compare_atoms(own, factor) == 0;
+    });
     if (found == term.factors.end()) return std::nullopt;
     term.factors.erase(found);
   }

@@ -13,9 +13,9 @@ namespace assay {
 
 enum class Type : uint8_t { f64, f32, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
 
-inline constexpr std::array all_types = {
-    Type::f64, Type::f32, Type::f16, Type::bf16, Type::i8,  Type::i16,    Type::i32,
-    Type::i64, Type::u8,  Type::u16, Type::u32,  Type::u64, Type::boolean};
+inline constexpr std::array all_types = {Type::f64, Type::f32, Type::f16,    Type::bf16, Type::i8,
+                                         Type::i16, Type::i32, Type::i64,    Type::u8,   Type::u16,
+                                         Type::u32, Type::u64, Type::boolean};
 
 /// Holds a value of any integer type.
 using WideInt = __int128_t;

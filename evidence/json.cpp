@@ -43,10 +43,13 @@ Json required(const std::vector<RequiredEvidence>& evidence) {
 }
 
 Json step_json(const StepRecord& step) {
-  Json json = {{"result", step.result}, {"type", step.type}, {"memory", step.memory}, {"operators", step.operators},
+  Json json = {{"result", step.result},      {"type", step.type},
+               {"memory", step.memory},      {"operators", step.operators},
                {"rule", or_null(step.rule)}, {"backend", or_null(step.backend)}};
   if (!step.costs.empty()) json["cost"] = step.costs.front().second;
-  json["candidates"] = list(step.costs, [](const auto& cost) { return Json{{"rule", cost.first}, {"cost", cost.second}}; });
+  json["candidates"] = list(step.costs, [](const auto& cost) {
+    return Json{{"rule", cost.first}, {"cost", cost.second}};
+  });
   if (!step.source_hash.empty()) json["source_hash"] = step.source_hash;
   json["obligations"] = list(step.obligations, [](const Obligation& obligation) {
     Json each = {{"name", name_of(obligation.claim)}, {"status", name_of(obligation.status)}};
@@ -61,41 +64,53 @@ Json step_json(const StepRecord& step) {
 }
 
 /// Paths and messages may hold bytes that are not UTF-8.
-std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 }  // namespace
 
 std::string to_json(const Record& record) {
-  Json json = {{"format", format_version},
-               {"verdict", name_of(record.verdict)},
-               {"command", record.command},
-               {"backend", or_null(record.backend)},
-               {"target", or_null(record.target)},
-               {"executed_on", record.executed ? "host" : "none"}};
+  Json json = {
+      {"format", format_version},         {"verdict", name_of(record.verdict)},
+      {"command", record.command},        {"backend", or_null(record.backend)},
+      {"target", or_null(record.target)}, {"executed_on", record.executed ? "host" : "none"}};
   if (!record.message.empty()) json["message"] = record.message;
   json["findings"] = list(record.findings, [](const Finding& finding) {
-    return Json{{"kind", name_of(finding.kind)}, {"message", finding.message}, {"dims", object(finding.dims)}, {"step", finding.step}};
+    return Json{{"kind", name_of(finding.kind)},
+                {"message", finding.message},
+                {"dims", object(finding.dims)},
+                {"step", finding.step}};
   });
   json["unsupported"] = list(record.unsupported, [](const Unsupported& each) {
-    return Json{{"op", each.op},           {"backend", each.backend}, {"reason", name_of(each.reason)}, {"fallback", or_null(each.fallback)},
-                {"message", each.message}, {"line", each.line}};
+    return Json{{"op", each.op},
+                {"backend", each.backend},
+                {"reason", name_of(each.reason)},
+                {"fallback", or_null(each.fallback)},
+                {"message", each.message},
+                {"line", each.line}};
   });
   json["steps"] = list(record.steps, step_json);
   json["non_claims"] = record.non_claims;
   json["assay"] = {{"version", version()}, {"source_hash", source_digest()}};
   if (record.graph_hash.empty()) return text_of(json);
 
-  json["graph"] = {{"name", record.graph}, {"hash", record.graph_hash}, {"contract", record.contract.name()},
+  json["graph"] = {{"name", record.graph},
+                   {"hash", record.graph_hash},
+                   {"contract", record.contract.name()},
                    {"permissions", record.contract.permission_names()}};
   json["toolchain"] = or_null(record.toolchain);
   json["threads"] = record.threads;
   json["seed"] = record.seed;
   json["cases"] = record.cases;
   json["dims"] = object(record.dims);
-  if (record.cases > 0) json["dims_checked"] = {{"least", object(record.least_dims)}, {"greatest", object(record.greatest_dims)}};
+  if (record.cases > 0)
+    json["dims_checked"] = {{"least", object(record.least_dims)},
+                            {"greatest", object(record.greatest_dims)}};
   put_if_known(json, "temporary_bytes", record.temporary_bytes);
   if (record.end_to_end) {
-    json["end_to_end"] = {{"greatest_error", record.end_to_end->greatest_error}, {"greatest_value", record.end_to_end->greatest_value}};
+    json["end_to_end"] = {{"greatest_error", record.end_to_end->greatest_error},
+                          {"greatest_value", record.end_to_end->greatest_value}};
   }
   if (!record.files.empty()) json["files"] = record.files;
   put_if_known(json, "compile_seconds", record.compile_seconds);
@@ -104,23 +119,35 @@ std::string to_json(const Record& record) {
   return text_of(json);
 }
 
-std::string to_json(const std::vector<BackendRecord>& backends, const std::vector<std::string>& operators) {
+std::string to_json(const std::vector<BackendRecord>& backends,
+                    const std::vector<std::string>& operators) {
   const auto rule_json = [](const RuleDeclaration& rule) {
-    return Json{{"id", rule.id}, {"patterns", names(rule.patterns)}, {"types", names(rule.types)}, {"layouts", name_of(rule.layouts)},
-                {"obligations", names(rule.obligations)}, {"required_evidence", required(rule.required_evidence)}};
+    return Json{{"id", rule.id},
+                {"patterns", names(rule.patterns)},
+                {"types", names(rule.types)},
+                {"layouts", name_of(rule.layouts)},
+                {"obligations", names(rule.obligations)},
+                {"required_evidence", required(rule.required_evidence)}};
   };
   const auto backend_json = [&](const BackendRecord& backend) {
     const Capabilities& can = backend.capabilities;
-    Json json = {{"backend", can.backend}, {"target", or_null(can.target)}, {"available", !can.unavailable}};
-    if (can.unavailable) json["unavailable"] = {{"reason", name_of(can.unavailable->reason)}, {"message", can.unavailable->message}};
+    Json json = {
+        {"backend", can.backend}, {"target", or_null(can.target)}, {"available", !can.unavailable}};
+    if (can.unavailable)
+      json["unavailable"] = {{"reason", name_of(can.unavailable->reason)},
+                             {"message", can.unavailable->message}};
     json["toolchain"] = or_null(backend.toolchain);
     json["reproducible_floats"] = can.reproducible_floats;
     json["rules"] = list(backend.rules, rule_json);
     json["primitives"] = Json::object();
-    for (const PrimitiveSupport& support : can.primitives) json["primitives"][support.primitive] = names(support.types);
+    for (const PrimitiveSupport& support : can.primitives)
+      json["primitives"][support.primitive] = names(support.types);
     return json;
   };
-  return text_of({{"format", format_version}, {"verdict", name_of(Verdict::pass)}, {"backends", list(backends, backend_json)}, {"operators", operators}});
+  return text_of({{"format", format_version},
+                  {"verdict", name_of(Verdict::pass)},
+                  {"backends", list(backends, backend_json)},
+                  {"operators", operators}});
 }
 
 }  // namespace assay

@@ -36,7 +36,8 @@ struct Finding {
 };
 
 constexpr std::string_view name_of(Finding::Kind kind) {
-  constexpr std::array names = {"mismatch", "unwritten_output", "input_modified", "out_of_bounds", "crash"};
+  constexpr std::array names = {"mismatch", "unwritten_output", "input_modified", "out_of_bounds",
+                                "crash"};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -101,7 +102,9 @@ struct BackendRecord {
   std::string toolchain;
 };
 
-std::string to_json(const std::vector<BackendRecord>& backends, const std::vector<std::string>& operators);
-std::string to_text(const std::vector<BackendRecord>& backends, const std::vector<std::string>& operators);
+std::string to_json(const std::vector<BackendRecord>& backends,
+                    const std::vector<std::string>& operators);
+std::string to_text(const std::vector<BackendRecord>& backends,
+                    const std::vector<std::string>& operators);
 
 }  // namespace assay

@@ -1,10 +1,11 @@
 // Records as short text for a terminal.
+#include "support/text.h"
+
 #include <fmt/core.h>
 
 #include <map>
 
 #include "evidence/record.h"
-#include "support/text.h"
 
 namespace assay {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 std::string dims_text(const NamedDims& dims) {
-  return join(dims, ", ", [](const auto& dim) { return fmt::format("{}={}", dim.first, dim.second); });
+  return join(dims, ", ",
+              [](const auto& dim) { return fmt::format("{}={}", dim.first, dim.second); });
 }
 
 std::string status_text(const StepRecord& step, const Record& record, size_t number) {
@@ -38,19 +40,23 @@ std::string proved_text(const StepRecord& step) {
 std::string steps_text(const Record& record) {
   const bool planned = record.command == "plan";
   Rows rows = {{"step", "result", "operators", "rule"}};
-  for (const char* heading : planned ? std::vector{"cost", "memory", "proved"} : std::vector{"bound used", "time", "verdict"}) {
+  for (const char* heading : planned ? std::vector{"cost", "memory", "proved"}
+                                     : std::vector{"bound used", "time", "verdict"}) {
     rows[0].emplace_back(heading);
   }
   for (size_t number = 0; number < record.steps.size(); ++number) {
     const StepRecord& step = record.steps[number];
     auto& row = rows.emplace_back();
     row = {std::to_string(number), planned ? step.result + ": " + step.type : step.result,
-           step.operators.empty() ? "copy" : printable(join(step.operators, " "), 44), step.rule.empty() ? "-" : step.rule};
+           step.operators.empty() ? "copy" : printable(join(step.operators, " "), 44),
+           step.rule.empty() ? "-" : step.rule};
     if (planned) {
-      row.insert(row.end(), {step.costs.empty() ? "-" : duration_text(step.costs[0].second), step.memory, proved_text(step)});
+      row.insert(row.end(), {step.costs.empty() ? "-" : duration_text(step.costs[0].second),
+                             step.memory, proved_text(step)});
     } else {
       row.insert(row.end(), {step.bound_used ? fmt::format("{:.1f}%", 100 * *step.bound_used) : "-",
-                             step.seconds ? duration_text(*step.seconds) : "-", status_text(step, record, number)});
+                             step.seconds ? duration_text(*step.seconds) : "-",
+                             status_text(step, record, number)});
     }
   }
   return table_text(rows);
@@ -59,7 +65,8 @@ std::string steps_text(const Record& record) {
 std::string coverage_text(const Record& record) {
   int64_t elements = 0;
   for (const StepRecord& step : record.steps) elements += step.elements_checked;
-  std::vector<std::string> parts = {counted(static_cast<size_t>(record.cases), "case"), counted(static_cast<size_t>(elements), "element")};
+  std::vector<std::string> parts = {counted(static_cast<size_t>(record.cases), "case"),
+                                    counted(static_cast<size_t>(elements), "element")};
   for (size_t i = 0; i < record.least_dims.size(); ++i) {
     const auto& [name, least] = record.least_dims[i];
     const int64_t greatest = record.greatest_dims[i].second;
@@ -80,51 +87,67 @@ std::string to_text(const Record& record) {
   std::string text;
   const bool brief = record.command == "run" && record.verdict == Verdict::pass;
   if (!brief && !record.steps.empty()) {
-    text += fmt::format("{} on {}{}, {}{}\n\n{}\n", record.graph, record.backend, record.target.empty() ? "" : " (" + record.target + ')',
-                        counted(static_cast<size_t>(record.threads), "thread"), record.dims.empty() ? "" : ", at " + dims_text(record.dims), steps_text(record));
+    text += fmt::format("{} on {}{}, {}{}\n\n{}\n", record.graph, record.backend,
+                        record.target.empty() ? "" : " (" + record.target + ')',
+                        counted(static_cast<size_t>(record.threads), "thread"),
+                        record.dims.empty() ? "" : ", at " + dims_text(record.dims),
+                        steps_text(record));
   }
   for (const Unsupported& each : record.unsupported) {
-    text += fmt::format("{}:{}: unsupported on {}: {} ({}: {}); {}\n", record.graph, each.line, each.backend, each.op, name_of(each.reason),
-                        each.message, each.fallback.empty() ? "no fallback" : "falls back to " + each.fallback);
+    text += fmt::format("{}:{}: unsupported on {}: {} ({}: {}); {}\n", record.graph, each.line,
+                        each.backend, each.op, name_of(each.reason), each.message,
+                        each.fallback.empty() ? "no fallback" : "falls back to " + each.fallback);
   }
   for (const Finding& finding : record.findings) {
     text += fmt::format("{}: {}\n", name_of(finding.kind), finding.message);
     if (!finding.dims.empty()) text += fmt::format("  at {}\n", dims_text(finding.dims));
   }
-  if (record.command == "plan" && record.temporary_bytes) text += fmt::format("temporaries: {} bytes\n", *record.temporary_bytes);
+  if (record.command == "plan" && record.temporary_bytes)
+    text += fmt::format("temporaries: {} bytes\n", *record.temporary_bytes);
   if (record.end_to_end && !brief) {
-    text += fmt::format("end to end: error at most {:.2g}, on values up to {:.2g} (measured on one case)\n",
-                        record.end_to_end->greatest_error, record.end_to_end->greatest_value);
+    text += fmt::format(
+        "end to end: error at most {:.2g}, on values up to {:.2g} (measured on one case)\n",
+        record.end_to_end->greatest_error, record.end_to_end->greatest_value);
   }
   if (record.median_seconds) {
-    text += fmt::format("median {}; compiled in {}\n", duration_text(*record.median_seconds), duration_text(record.compile_seconds.value_or(0)));
+    text += fmt::format("median {}; compiled in {}\n", duration_text(*record.median_seconds),
+                        duration_text(record.compile_seconds.value_or(0)));
   }
-  for (const std::string& claim : brief ? std::vector<std::string>{} : record.non_claims) text += fmt::format("not claimed: {}\n", claim);
+  for (const std::string& claim : brief ? std::vector<std::string>{} : record.non_claims)
+    text += fmt::format("not claimed: {}\n", claim);
   for (const std::string& file : record.files) text += fmt::format("wrote {}\n", file);
   const std::string reason = !record.message.empty() ? record.message
                              : record.cases > 0      ? coverage_text(record)
-                                                     : "planned " + counted(record.steps.size(), "step");
+                                                : "planned " + counted(record.steps.size(), "step");
   return text + fmt::format("{}: {}\n", name_of(record.verdict), reason);
 }
 
-std::string to_text(const std::vector<BackendRecord>& backends, const std::vector<std::string>& operators) {
+std::string to_text(const std::vector<BackendRecord>& backends,
+                    const std::vector<std::string>& operators) {
   Rows found = {{"backend", "target", "status"}};
   Rows rules = {{"rule", "covers", "types", "layouts"}};
   std::map<std::string, std::vector<std::string>> primitives;
   std::vector<std::string> shown;
   for (const auto& [can, declared, toolchain] : backends) {
     found.push_back({can.backend, can.target.empty() ? "-" : can.target,
-                     can.unavailable ? "unavailable: " + can.unavailable->message : toolchain.empty() ? "available" : "available, with " + toolchain});
+                     can.unavailable     ? "unavailable: " + can.unavailable->message
+                     : toolchain.empty() ? "available"
+                                         : "available, with " + toolchain});
     if (contains(shown, can.backend)) continue;
     shown.push_back(can.backend);
     for (const RuleDeclaration& rule : declared) {
-      const std::string patterns = join(rule.patterns, ", ", [](Pattern pattern) { return std::string(name_of(pattern)); });
-      rules.push_back({rule.id, rule.patterns.size() == all_patterns.size() ? "everything" : patterns, types_text(rule.types), std::string(name_of(rule.layouts))});
+      const std::string patterns =
+          join(rule.patterns, ", ", [](Pattern pattern) { return std::string(name_of(pattern)); });
+      rules.push_back({rule.id,
+                       rule.patterns.size() == all_patterns.size() ? "everything" : patterns,
+                       types_text(rule.types), std::string(name_of(rule.layouts))});
     }
-    for (const PrimitiveSupport& support : can.primitives) primitives[can.backend + ", " + types_text(support.types)].push_back(support.primitive);
+    for (const PrimitiveSupport& support : can.primitives)
+      primitives[can.backend + ", " + types_text(support.types)].push_back(support.primitive);
   }
   std::string text = table_text(found) + '\n' + table_text(rules) + "\nprimitives\n";
-  for (const auto& [where, names] : primitives) text += fmt::format("  {}: {}\n", where, join(names, " "));
+  for (const auto& [where, names] : primitives)
+    text += fmt::format("  {}: {}\n", where, join(names, " "));
   return text + fmt::format("\noperators\n  {}\n", join(operators, " "));
 }
 

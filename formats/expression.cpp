@@ -46,7 +46,8 @@ void ExpressionReader::each_item(std::string_view close, Item item) {
 template <class Inner>
 Argument ExpressionReader::nested(Inner inner) {
   if (++depth_ > deepest_nesting) {
-    tokens_.fail_at(tokens_.peek(), fmt::format("nested deeper than the limit of {}", deepest_nesting));
+    tokens_.fail_at(tokens_.peek(),
+                    fmt::format("nested deeper than the limit of {}", deepest_nesting));
   }
   Argument result = inner();
   --depth_;
@@ -80,8 +81,11 @@ Argument ExpressionReader::apply(const Token& where, const std::string& name,
 /// so an expression that has one keeps both readings.
 Argument ExpressionReader::arithmetic(const Token& symbol, const std::string& name,
                                       const Argument& left, const Argument& right) {
-  const auto size = left.size && right.size ? size_result(name, *left.size, *right.size) : std::nullopt;
-  const auto is_whole = [&](const Argument& operand) { return builder_[operand.node].op != Op::elementwise; };
+  const auto size =
+      left.size && right.size ? size_result(name, *left.size, *right.size) : std::nullopt;
+  const auto is_whole = [&](const Argument& operand) {
+    return builder_[operand.node].op != Op::elementwise;
+  };
   if (size && is_whole(left) && is_whole(right) &&
       (name != "div" || size_result("mul", *size, *right.size) == left.size)) {
     return Argument::of(builder_, *size);
@@ -96,9 +100,11 @@ Argument ExpressionReader::binary(size_t level) {
   const Operators& operators = infix_levels()[level];
   Argument left = binary(level + 1);
   for (int count = 0;
-       tokens_.peek().kind == Token::Kind::symbol && operators.contains(tokens_.peek().text); ++count) {
+       tokens_.peek().kind == Token::Kind::symbol && operators.contains(tokens_.peek().text);
+       ++count) {
     const Token symbol = tokens_.take();
-    if (level == 0 && count > 0) tokens_.fail_at(symbol, "comparisons do not chain; use parentheses");
+    if (level == 0 && count > 0)
+      tokens_.fail_at(symbol, "comparisons do not chain; use parentheses");
     const Argument right = binary(level + 1);
     left = arithmetic(symbol, operators.at(symbol.text), left, right);
   }
@@ -110,10 +116,12 @@ Argument ExpressionReader::unary() {
   const Token sign = tokens_.take();
   Argument operand = nested([&] { return unary(); });
   if (sign.text == "+") return operand;
-  if (const Node& node = builder_[operand.node]; node.op == Op::constant && node.literal && node.text != "pi") {
+  if (const Node& node = builder_[operand.node];
+      node.op == Op::constant && node.literal && node.text != "pi") {
     return number(node.text.starts_with('-') ? node.text.substr(1) : '-' + node.text);
   }
-  return operand.size ? arithmetic(sign, "sub", number("0"), operand) : apply(sign, "neg", {operand});
+  return operand.size ? arithmetic(sign, "sub", number("0"), operand)
+                      : apply(sign, "neg", {operand});
 }
 
 Argument ExpressionReader::number(const std::string& text) {
@@ -130,7 +138,8 @@ Argument ExpressionReader::named(const Token& name) {
   if (name.text == "inf" || name.text == "nan" || name.text == "pi") return number(name.text);
   std::vector<std::string> names;
   for (const auto& [known, binding] : scope_) names.push_back(known);
-  tokens_.fail_at(name, fmt::format("'{}' is not defined{}", name.text, suggestion(name.text, names)));
+  tokens_.fail_at(name,
+                  fmt::format("'{}' is not defined{}", name.text, suggestion(name.text, names)));
 }
 
 Argument ExpressionReader::primary() {
@@ -153,7 +162,8 @@ Argument ExpressionReader::argument(bool may_be_word) {
   const Token first = tokens_.peek();
   const bool alone = first.kind == Token::Kind::name && (tokens_.at(",", 1) || tokens_.at(")", 1));
   const bool is_keyword = first.text == "true" || first.text == "false" || type_named(first.text);
-  const bool is_value = scope_.contains(first.text) || first.text == "inf" || first.text == "nan" || first.text == "pi";
+  const bool is_value = scope_.contains(first.text) || first.text == "inf" || first.text == "nan" ||
+                        first.text == "pi";
   if (first.kind == Token::Kind::string || (alone && !is_value && (may_be_word || is_keyword))) {
     return {.kind = Argument::Kind::word, .word = tokens_.take().text};
   }

@@ -41,7 +41,8 @@ class ExpressionReader {
   Argument number(const std::string& text);
   Argument arithmetic(const Token& symbol, const std::string& name, const Argument& left,
                       const Argument& right);
-  Argument apply(const Token& where, const std::string& name, const std::vector<Argument>& arguments);
+  Argument apply(const Token& where, const std::string& name,
+                 const std::vector<Argument>& arguments);
   /// Reads items separated by commas, up to and including `close`.
   template <class Item>
   void each_item(std::string_view close, Item item);

@@ -41,8 +41,10 @@ class StatementReader {
     } else if (first.text == "def" || first.text == "import") {
       tokens_.fail_at(first, fmt::format("'{}' is not supported yet", first.text));
     } else {
-      tokens_.fail_at(first, fmt::format("expected dim, input, output, contract, allow or NAME = ...{}",
-                                         suggestion(first.text, {"dim", "input", "output", "contract", "allow"})));
+      tokens_.fail_at(
+          first,
+          fmt::format("expected dim, input, output, contract, allow or NAME = ...{}",
+                      suggestion(first.text, {"dim", "input", "output", "contract", "allow"})));
     }
     tokens_.expect(Token::Kind::end, "the end of the line");
   }
@@ -57,14 +59,17 @@ class StatementReader {
 
   void define(const Token& name, Argument value) {
     value.word.clear();
-    const auto [entry, fresh] = scope_.emplace(name.text, Binding{std::move(value), name.place.line});
+    const auto [entry, fresh] =
+        scope_.emplace(name.text, Binding{std::move(value), name.place.line});
     if (!fresh) {
-      tokens_.fail_at(name, fmt::format("'{}' is already defined, on line {}", name.text, entry->second.line));
+      tokens_.fail_at(
+          name, fmt::format("'{}' is already defined, on line {}", name.text, entry->second.line));
     }
   }
 
   size_t choice(std::string_view what, const std::vector<std::string>& choices) {
-    const Token word = tokens_.expect(Token::Kind::name, fmt::format("a {} ({})", what, join(choices)));
+    const Token word =
+        tokens_.expect(Token::Kind::name, fmt::format("a {} ({})", what, join(choices)));
     const auto found = std::find(choices.begin(), choices.end(), word.text);
     if (found == choices.end()) {
       tokens_.fail_at(word, fmt::format("'{}' is not a {} that assay has ({}){}", word.text, what,
@@ -83,7 +88,8 @@ class StatementReader {
   }
 
   void assignment(const Token& name) {
-    if (tokens_.at(",")) tokens_.fail_at(tokens_.peek(1), "no operator has more than one result yet");
+    if (tokens_.at(","))
+      tokens_.fail_at(tokens_.peek(1), "no operator has more than one result yet");
     tokens_.expect("=");
     const Argument value = expressions_.value();
     define(name, value);
@@ -104,7 +110,8 @@ class StatementReader {
   bool clause(const std::string& word) {
     const Token token = tokens_.peek();
     if (!tokens_.accept(word)) return false;
-    if (!clauses_.insert(word).second) tokens_.fail_at(token, fmt::format("'{}' is given twice", word));
+    if (!clauses_.insert(word).second)
+      tokens_.fail_at(token, fmt::format("'{}' is given twice", word));
     return true;
   }
 
@@ -113,7 +120,8 @@ class StatementReader {
     if (clause("strides")) {
       layout.strides = expressions_.sizes();
       if (layout.strides.size() != rank) {
-        tokens_.fail_at(value, fmt::format("expected {}, one for each axis", counted(rank, "stride")));
+        tokens_.fail_at(value,
+                        fmt::format("expected {}, one for each axis", counted(rank, "stride")));
       }
       return true;
     }
@@ -121,8 +129,9 @@ class StatementReader {
     layout.alignment = whole_number();
     if (layout.alignment < byte_size(element) || layout.alignment > 4096 ||
         !std::has_single_bit(static_cast<uint64_t>(layout.alignment))) {
-      tokens_.fail_at(value, fmt::format("the alignment of {} must be a power of two from {} to 4096",
-                                         name_of(element), byte_size(element)));
+      tokens_.fail_at(value,
+                      fmt::format("the alignment of {} must be a power of two from {} to 4096",
+                                  name_of(element), byte_size(element)));
     }
     return true;
   }
@@ -154,7 +163,8 @@ class StatementReader {
       const bool negative = tokens_.accept("-");
       if (!negative) tokens_.accept("+");
       const bool infinite = choice("special value", {"inf", "nan"}) == 0;
-      if (!is_float(element)) tokens_.fail_at(first, fmt::format("{} has no special values", name_of(element)));
+      if (!is_float(element))
+        tokens_.fail_at(first, fmt::format("{} has no special values", name_of(element)));
       declared.specials.push_back(!infinite ? NAN : negative ? -HUGE_VAL : HUGE_VAL);
     } while (tokens_.accept(","));
   }
@@ -171,12 +181,14 @@ class StatementReader {
       } else if (clause("with")) {
         specials(declared, element);
       } else if (clause("from")) {
-        declared.weight_name = tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
+        declared.weight_name =
+            tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
       } else if (!layout_clause(declared.layout, element, shape.size())) {
         tokens_.fail_expecting("in, with, strides, align or from");
       }
     }
-    define(name, Argument::of(blaming(name, [&] { return builder_.add_input(declared, element, shape); })));
+    define(name, Argument::of(
+                     blaming(name, [&] { return builder_.add_input(declared, element, shape); })));
   }
 
   void output() {
@@ -188,7 +200,8 @@ class StatementReader {
       if (clause("into")) {
         const Token target = tokens_.expect(Token::Kind::name, "an input's name");
         const Node& node = builder_[expressions_.named(target).node];
-        if (node.op != Op::input) tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
+        if (node.op != Op::input)
+          tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
         declared.into = node.axis;
       } else if (!layout_clause(declared.layout, declared.type, rank)) {
         tokens_.fail_expecting("': TYPE', strides, align or into");
@@ -200,7 +213,8 @@ class StatementReader {
   void permissions() {
     const Contract all{false, {all_permissions.begin(), all_permissions.end()}};
     do {
-      contract_.permissions.insert(all_permissions.at(choice("permission", all.permission_names())));
+      contract_.permissions.insert(
+          all_permissions.at(choice("permission", all.permission_names())));
     } while (tokens_.accept(","));
   }
 
@@ -229,14 +243,17 @@ Specification parse_graph(std::string_view text, const std::string& name) {
     if (tokens.peek().kind == Token::Kind::end) continue;
     if (tokens.at("contract") && !tokens.at("=", 1)) {
       if (contract_line != 0) {
-        tokens.fail_at(tokens.peek(), fmt::format("line {} has set the contract already", contract_line));
+        tokens.fail_at(tokens.peek(),
+                       fmt::format("line {} has set the contract already", contract_line));
       }
       contract_line = line;
     }
-    at_place(source, tokens.peek().place, [&] { StatementReader(tokens, builder, scope, contract).read(); });
+    at_place(source, tokens.peek().place,
+             [&] { StatementReader(tokens, builder, scope, contract).read(); });
   }
   if (builder.graph.outputs.empty()) {
-    throw Error(source, {std::max(line, 1), 1}, "the graph has no output; add a line like 'output y'");
+    throw Error(source, {std::max(line, 1), 1},
+                "the graph has no output; add a line like 'output y'");
   }
   return {std::move(builder.graph), contract};
 }

@@ -32,7 +32,8 @@ size_t number_length(std::string_view text) {
     const size_t digits = end + 1 + (rest.starts_with('-') || rest.starts_with('+') ? 1 : 0);
     end = skip(text, digits, is_digit);
     if (end == digits) fail("the exponent has no digits");
-    if (end - digits > 5 || std::stoi(std::string(text.substr(digits, end - digits))) > greatest_exponent) {
+    if (end - digits > 5 ||
+        std::stoi(std::string(text.substr(digits, end - digits))) > greatest_exponent) {
       fail("the exponent is beyond the limit of {}", greatest_exponent);
     }
   }

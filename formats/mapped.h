@@ -9,6 +9,7 @@ namespace assay {
 
 /// `bytes` lie in `file`, and must be exactly the dense tensor's. They are copied only if they
 /// are not aligned for the type.
-Tensor mapped_tensor(const MappedFile& file, std::string_view bytes, Type type, const Extents& shape);
+Tensor mapped_tensor(const MappedFile& file, std::string_view bytes, Type type,
+                     const Extents& shape);
 
 }  // namespace assay

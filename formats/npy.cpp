@@ -13,9 +13,9 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 
 std::string type_code(Type type) {
-  const char kind = type == Type::bf16       ? 'V'
-                    : is_float(type)         ? 'f'
-                    : type == Type::boolean  ? 'b'
+  const char kind = type == Type::bf16        ? 'V'
+                    : is_float(type)          ? 'f'
+                    : type == Type::boolean   ? 'b'
                     : is_signed_integer(type) ? 'i'
                                               : 'u';
   return fmt::format("{}{}", kind, byte_size(type));
@@ -76,13 +76,17 @@ Tensor parse_npy(const MappedFile& file) {
   const std::string_view quoted = field(header, "descr");
   if (!quoted.starts_with('\'') && !quoted.starts_with('"')) fail("records are not supported");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted[0], 1) - 1);
-  const std::string_view code = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
-  const auto* type = std::find_if(all_types.begin(), all_types.end(), [&](Type each) { return type_code(each) == code; });
+  const std::string_view code =
+      descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
+  const auto* type = std::find_if(all_types.begin(), all_types.end(),
+                                  [&](Type each) { return type_code(each) == code; });
   if (type == all_types.end()) fail("the element type '{}' is not supported", printable(descr));
   const std::string_view order = field(header, "fortran_order");
-  if (!order.starts_with("True") && !order.starts_with("False")) fail("fortran_order is neither True nor False");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    fail("fortran_order is neither True nor False");
 
-  Tensor tensor = mapped_tensor(file, bytes.substr(start + length), *type, shape_in(field(header, "shape")));
+  Tensor tensor =
+      mapped_tensor(file, bytes.substr(start + length), *type, shape_in(field(header, "shape")));
   if (descr.starts_with('>')) tensor = byte_swapped(tensor);
   if (order.starts_with("True")) {
     tensor.strides = dense_strides({tensor.shape.rbegin(), tensor.shape.rend()});
@@ -122,7 +126,8 @@ void write_npy(const std::string& path, const Tensor& tensor) {
       byte_size(dense.type) == 1 ? '|' : '<', type_code(dense.type),
       join(dense.shape, " ", [](int64_t extent) { return std::to_string(extent) + ','; }));
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');
-  const std::string lead = {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  const std::string lead = {1, 0, static_cast<char>(header.size()),
+                            static_cast<char>(header.size() >> 8)};
   write_file(path, {magic, lead, header, dense.bytes()});
 }
 

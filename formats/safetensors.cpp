@@ -42,7 +42,8 @@ Extents sizes_in(const Json& entry, const char* key) {
   if (!entry.contains(key) || !entry[key].is_array()) fail("it has no list '{}'", key);
   Extents sizes;
   for (const Json& size : entry[key]) {
-    if (!size.is_number_unsigned() || size.get<uint64_t>() > INT64_MAX) fail("'{}' is not made of sizes", key);
+    if (!size.is_number_unsigned() || size.get<uint64_t>() > INT64_MAX)
+      fail("'{}' is not made of sizes", key);
     sizes.push_back(size.get<int64_t>());
   }
   return sizes;
@@ -60,7 +61,8 @@ WeightsFile::WeightsFile(std::string path) : path_(std::move(path)), file_(map_f
 
 void WeightsFile::read_header() {
   uint64_t length = 0;
-  if (file_.bytes.starts_with("version https://git-lfs")) fail("this is a Git LFS pointer, not the weights");
+  if (file_.bytes.starts_with("version https://git-lfs"))
+    fail("this is a Git LFS pointer, not the weights");
   if (file_.bytes.size() < sizeof length) fail("too short for a safetensors file");
   std::memcpy(&length, file_.bytes.data(), sizeof length);
   const std::string_view rest = file_.bytes.substr(sizeof length);
@@ -81,11 +83,13 @@ void WeightsFile::read_header() {
       }
       if (span[0] < span[1]) {
         const auto after = spans.lower_bound(span[1]);
-        if (after != spans.begin() && std::prev(after)->second > span[0]) fail("it overlaps another tensor");
+        if (after != spans.begin() && std::prev(after)->second > span[0])
+          fail("it overlaps another tensor");
         spans[span[0]] = span[1];
       }
-      entries_[name] = {entry["dtype"].get<std::string>(), sizes_in(entry, "shape"),
-                        data.substr(static_cast<size_t>(span[0]), static_cast<size_t>(span[1] - span[0]))};
+      entries_[name] = {
+          entry["dtype"].get<std::string>(), sizes_in(entry, "shape"),
+          data.substr(static_cast<size_t>(span[0]), static_cast<size_t>(span[1] - span[0]))};
     } catch (const Error& error) {
       fail("tensor '{}': {}", printable(name), error.what());
     }
@@ -102,7 +106,8 @@ std::vector<std::string> WeightsFile::names() const {
 Tensor WeightsFile::tensor(const std::string& name) const {
   const Entry& entry = entries_.at(name);
   std::string lower = entry.type;
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : lower)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   try {
     const auto type = type_named(lower);
     if (!type) fail("the element type '{}' is not supported", printable(entry.type));

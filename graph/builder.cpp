@@ -345,7 +345,8 @@ NodeId GraphBuilder::concat(std::vector<NodeId> parts, int axis) {
   // The proof that the parts do not overlap is quadratic in their number.
   if (constexpr size_t most_parts = 32; parts.size() > most_parts) {
     const auto middle = parts.begin() + static_cast<ptrdiff_t>(parts.size() / 2);
-    return concat({concat({parts.begin(), middle}, axis), concat({middle, parts.end()}, axis)}, axis);
+    return concat({concat({parts.begin(), middle}, axis), concat({middle, parts.end()}, axis)},
+                  axis);
   }
   const auto joined = static_cast<size_t>(axis);
   Node node{.op = Op::concat, .type = unify(parts), .shape = graph[parts[0]].shape, .axis = axis};

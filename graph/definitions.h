@@ -47,7 +47,8 @@ inline Formula operand(const Call& call, const std::string& name = "x") {
 
 inline Formula float_operand(const Call& call, const std::string& name = "x") {
   const Formula value = operand(call, name);
-  if (!is_float(value->type)) fail("needs a float, but got {}; cast it first", name_of(value->type));
+  if (!is_float(value->type))
+    fail("needs a float, but got {}; cast it first", name_of(value->type));
   return value;
 }
 

@@ -72,7 +72,8 @@ Type Graph::working_type() const {
 }
 
 bool Graph::is_overwritten(size_t input) const {
-  return std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) { return output.into == input; });
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [&](const Output& output) { return output.into == input; });
 }
 
 std::string Graph::hash() const {

@@ -87,7 +87,8 @@ NodeId attention(const Call& call) {
   Formula scores = product(q, transposed(k)) / apply(sqrt, q.number(q.extent(-1)));
   if (causal) {
     const Shape square = {q.extent(-2), k.extent(-2)};
-    const Formula seen = apply(le, q.with(builder.iota(square, 1)), q.with(builder.iota(square, 0)));
+    const Formula seen =
+        apply(le, q.with(builder.iota(square, 1)), q.with(builder.iota(square, 0)));
     scores = apply(where, seen, scores, masked);
   }
   const Formula all_masked = apply(eq, scores.reduced(Reduction::max, keys), masked);

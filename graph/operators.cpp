@@ -8,8 +8,8 @@ namespace assay {
 const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> catalogue = [] {
     std::vector<Operator> all;
-    for (const auto& family : {elementwise_operators(), shape_operators(), reduction_operators(),
-                               layer_operators()}) {
+    for (const auto& family :
+         {elementwise_operators(), shape_operators(), reduction_operators(), layer_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

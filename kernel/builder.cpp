@@ -17,7 +17,9 @@ Value shifted(Operation operation, Value a, int places) {
   return a.builder->define(a.type, {0, operation, {a.id}, static_cast<uint64_t>(places)});
 }
 
-Value sign_bit(Value bits) { return bits.like(static_cast<long double>(greatest_value(bits.type) / 2 + 1)); }
+Value sign_bit(Value bits) {
+  return bits.like(static_cast<long double>(greatest_value(bits.type) / 2 + 1));
+}
 
 }  // namespace
 
@@ -25,16 +27,20 @@ Shape Kernel::scratch_offsets() const {
   Shape offsets = {0};
   for (const Buffer& buffer : buffers) {
     if (buffer.role != Buffer::Role::scratch) continue;
-    offsets.push_back(offsets.back() + ceil_div(element_count(buffer.shape) * byte_size(buffer.type), 64) * 64);
+    offsets.push_back(offsets.back() +
+                      ceil_div(element_count(buffer.shape) * byte_size(buffer.type), 64) * 64);
   }
   return offsets;
 }
 
 Value Value::like(long double number) const { return builder->literal(type, number); }
 
-Builder::Builder(int lanes, int lane_bytes, bool fuses) : kernel_{lanes, lane_bytes}, fuses_(fuses) {}
+Builder::Builder(int lanes, int lane_bytes, bool fuses)
+    : kernel_{lanes, lane_bytes}, fuses_(fuses) {}
 
-const Buffer& Builder::buffer(int number) const { return kernel_.buffers.at(static_cast<size_t>(number)); }
+const Buffer& Builder::buffer(int number) const {
+  return kernel_.buffers.at(static_cast<size_t>(number));
+}
 
 Index Builder::parameter(bool is_extent) {
   kernel_.parameters.push_back({kernel_.symbol_count, is_extent});
@@ -78,7 +84,9 @@ Value Builder::literal(Type type, long double number) {
 }
 
 Value Builder::index(Type type, const Index& base, int lane_step) {
-  return define(type, {.operation = Operation::index, .bits = static_cast<uint64_t>(lane_step), .index = base});
+  return define(
+      type,
+      {.operation = Operation::index, .bits = static_cast<uint64_t>(lane_step), .index = base});
 }
 
 Value Builder::lanes_below(const Index& count) {
@@ -92,7 +100,9 @@ Value Builder::load(const Access& access) {
   return define(buffer(access.buffer).type, {.operation = Operation::load, .access = access});
 }
 
-Value Builder::variable(Value initial) { return apply(Operation::variable, initial.type, {initial}); }
+Value Builder::variable(Value initial) {
+  return apply(Operation::variable, initial.type, {initial});
+}
 
 void Builder::assign(Value variable, Value value) {
   ensure(variable.type == value.type, "a variable keeps its type");
@@ -169,7 +179,8 @@ Value operator-(Value a) {
 Value absolute(Value a) {
   if (!is_float(a.type)) return is_signed_integer(a.type) ? greater_of(a, -a) : a;
   const Value bits = bits_of(a);
-  return reinterpret(bits & bits.like(static_cast<long double>(greatest_value(bits.type) >> 1)), a.type);
+  return reinterpret(bits & bits.like(static_cast<long double>(greatest_value(bits.type) >> 1)),
+                     a.type);
 }
 
 Value multiply_add(Value a, Value b, Value c) {

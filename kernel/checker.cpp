@@ -18,8 +18,9 @@ std::string script_for(const Queries& queries) {
   std::string script;
   for (size_t i = 0; i < queries.queries.size(); ++i) {
     // (reset) rather than (push): Z3 simplifies far less in its incremental mode.
-    script += fmt::format("(reset)\n(set-logic QF_LIA)\n{}\n(assert {})\n(echo \"{}\")\n(check-sat)\n",
-                          queries.declarations, queries.queries[i].formula, marker(i));
+    script +=
+        fmt::format("(reset)\n(set-logic QF_LIA)\n{}\n(assert {})\n(echo \"{}\")\n(check-sat)\n",
+                    queries.declarations, queries.queries[i].formula, marker(i));
     script += fmt::format("(echo \"model\")\n(get-value (e0 {}))\n", join(queries.extents, " "));
   }
   return script;
@@ -36,7 +37,8 @@ std::string_view answer_to(size_t query, std::string_view output) {
 
 /// Z3 skips a command that it cannot read, and would then answer a different question.
 bool read_everything(std::string_view output) {
-  for (size_t at = output.find("(error"); at != std::string_view::npos; at = output.find("(error", at + 1)) {
+  for (size_t at = output.find("(error"); at != std::string_view::npos;
+       at = output.find("(error", at + 1)) {
     if (!output.substr(0, at).ends_with("model\n")) return false;
   }
   return true;
@@ -78,7 +80,9 @@ std::string solve(const std::string& solver, const Queries& queries, const Cache
 }
 
 /// Several queries may serve one claim. The worst answer stands.
-int badness(Status status) { return status == Status::proved ? 0 : status == Status::refuted ? 2 : 1; }
+int badness(Status status) {
+  return status == Status::proved ? 0 : status == Status::refuted ? 2 : 1;
+}
 
 }  // namespace
 

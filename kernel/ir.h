@@ -45,7 +45,7 @@ enum class Operation : uint8_t {
   divide,  ///< Integers truncate, and the quotient must exist.
   fused_multiply_add,
   square_root,
-  scale,    ///< a * 2^b, rounded once, for a in [1/4, 2] and a whole b within twice the exponents.
+  scale,  ///< a * 2^b, rounded once, for a in [1/4, 2] and a whole b within twice the exponents.
   greater_of,  ///< a > b ? a : b
   lesser_of,   ///< a < b ? a : b
   equal,

@@ -7,7 +7,8 @@ Value exchanged(Value a, int distance) {
 }
 
 Value lane_sum(Value a) {
-  for (int distance = a.builder->lanes() / 2; distance > 0; distance /= 2) a = a + exchanged(a, distance);
+  for (int distance = a.builder->lanes() / 2; distance > 0; distance /= 2)
+    a = a + exchanged(a, distance);
   return a;
 }
 
@@ -28,8 +29,10 @@ std::vector<Value> transposed(std::vector<Value> rows) {
       if ((row & bit) != 0) continue;
       const Value a = rows[row];
       const Value b = rows[row + bit];
-      rows[row] = shuffle(a, b, [&](int lane) { return (lane & bit) != 0 ? lanes + lane - bit : lane; });
-      rows[row + bit] = shuffle(a, b, [&](int lane) { return (lane & bit) != 0 ? lanes + lane : lane + bit; });
+      rows[row] =
+          shuffle(a, b, [&](int lane) { return (lane & bit) != 0 ? lanes + lane - bit : lane; });
+      rows[row + bit] =
+          shuffle(a, b, [&](int lane) { return (lane & bit) != 0 ? lanes + lane : lane + bit; });
     }
   }
   return rows;

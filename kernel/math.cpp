@@ -16,11 +16,14 @@ bool is_single(Value x) { return x.type == Type::f32; }
 Value polynomial(Value x, std::span<const double> for_f32, std::span<const double> for_f64) {
   const std::span<const double> coefficients = is_single(x) ? for_f32 : for_f64;
   Value sum = x.like(coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = multiply_add(sum, x, x.like(coefficients[i]));
+  for (size_t i = coefficients.size() - 1; i-- > 0;)
+    sum = multiply_add(sum, x, x.like(coefficients[i]));
   return sum;
 }
 
-Value scaled(Value x, Value exponent) { return x.builder->apply(Operation::scale, x.type, {x, exponent}); }
+Value scaled(Value x, Value exponent) {
+  return x.builder->apply(Operation::scale, x.type, {x, exponent});
+}
 
 Value with_sign_of(Value size, Value x) {
   const Value sign = bits_of(x) ^ bits_of(absolute(x));
@@ -46,7 +49,8 @@ struct Exponential {
 Exponential split_exp(Value x) {
   // Adding this pushes the fraction out, which rounds to a whole number.
   const Value shifter = x.like(std::ldexp(1.5L, format_of(x.type).precision - 1));
-  const Value exponent = multiply_add(x, x.like(std::numbers::log2e_v<long double>), shifter) - shifter;
+  const Value exponent =
+      multiply_add(x, x.like(std::numbers::log2e_v<long double>), shifter) - shifter;
   const LogTwo ln2 = log_two(x);
   Value r = multiply_add(exponent, x.like(-ln2.head), x);
   r = multiply_add(exponent, x.like(-ln2.tail), r);
@@ -126,7 +130,8 @@ Value log(Value x) {
   // x = 2^exponent * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
   const Type whole = integer_type(byte_size(x.type), true);
   const Value bits = reinterpret(normal, whole);
-  const Value steps = (bits - reinterpret(x.like(std::numbers::sqrt2_v<long double> / 2), whole)) >> (format.precision - 1);
+  const Value steps = (bits - reinterpret(x.like(std::numbers::sqrt2_v<long double> / 2), whole)) >>
+                      (format.precision - 1);
   const Value f = reinterpret(bits - (steps << (format.precision - 1)), x.type) - x.like(1);
   const Value zero = x.like(0);
   const Value lifted = select(subnormal, x.like(format.precision), zero);
@@ -149,7 +154,8 @@ Value log1p(Value x) {
   const Value sum = one + x;
   // What the sum lost, through the logarithm's slope. It is NaN at 0 and at infinity.
   const Value lost = (x - (sum - one)) / sum;
-  const Value correction = select(lost == lost, lost, x.like(0));  // NOLINT(misc-redundant-expression)
+  const Value correction =
+      select(lost == lost, lost, x.like(0));  // NOLINT(misc-redundant-expression)
   return log(sum) + correction;
 }
 
@@ -158,7 +164,8 @@ Value cast(Value x, Type type) {
   if (is_half(x.type)) return cast(convert(x, Type::f32), type);
   if (is_half(type)) {
     const bool fits_f32 = x.type == Type::f32 || byte_size(x.type) <= 2;
-    const Value single = fits_f32 ? convert(x, Type::f32) : rounded_to_odd(is_float(x.type) ? x : sticky_double(x));
+    const Value single =
+        fits_f32 ? convert(x, Type::f32) : rounded_to_odd(is_float(x.type) ? x : sticky_double(x));
     return convert(single, type);
   }
   return is_float(x.type) && is_integer(type) ? saturated(x, type) : convert(x, type);

@@ -33,7 +33,9 @@ void collect(const Block& block, Site context, std::vector<Site>& sites) {
                        if (define.operation == Operation::load) add(define.access, false);
                      },
                      [&](const Store& store) { add(store.access, true); },
-                     [&](const Bind& bind) { context.ranges.push_back({bind.symbol, bind.limit, true}); },
+                     [&](const Bind& bind) {
+                       context.ranges.push_back({bind.symbol, bind.limit, true});
+                     },
                      [&](const Loop& loop) {
                        Site inner = context;
                        inner.ranges.push_back({loop.symbol, loop.extent});
@@ -49,7 +51,9 @@ void collect(const Block& block, Site context, std::vector<Site>& sites) {
   }
 }
 
-std::string all_of(const std::vector<std::string>& formulas) { return "(and true " + join(formulas, " ") + ')'; }
+std::string all_of(const std::vector<std::string>& formulas) {
+  return "(and true " + join(formulas, " ") + ')';
+}
 std::string any_of(const std::set<std::string>& formulas) {
   return "(or false\n" + join({formulas.begin(), formulas.end()}, "\n") + ')';
 }
@@ -58,7 +62,8 @@ std::string element(size_t axis) { return fmt::format("e{}", axis); }
 /// Writes formulas about one run of a site. Two runs share the parameters and nothing else.
 class Run {
  public:
-  Run(const Kernel& kernel, const Site& site, char letter) : kernel_(kernel), site_(site), letter_(letter) {}
+  Run(const Kernel& kernel, const Site& site, char letter)
+      : kernel_(kernel), site_(site), letter_(letter) {}
 
   [[nodiscard]] std::string name(int symbol) const {
     const bool shared = std::any_of(kernel_.parameters.begin(), kernel_.parameters.end(),
@@ -71,8 +76,10 @@ class Run {
     std::string text = "(+ 0";
     for (const Size::Term& part : index.terms()) {
       ensure(part.factors.size() <= 1, "a kernel's indices are linear");
-      const std::string number = part.coefficient < 0 ? fmt::format("(- {})", -part.coefficient) : std::to_string(part.coefficient);
-      text += part.factors.empty() ? ' ' + number : fmt::format(" (* {} {})", number, term(part.factors[0]));
+      const std::string number = part.coefficient < 0 ? fmt::format("(- {})", -part.coefficient)
+                                                      : std::to_string(part.coefficient);
+      text += part.factors.empty() ? ' ' + number
+                                   : fmt::format(" (* {} {})", number, term(part.factors[0]));
     }
     return text + ')';
   }
@@ -80,7 +87,8 @@ class Run {
   [[nodiscard]] std::string happens() const {
     std::vector<std::string> facts = {fmt::format("(> {} 0)", term(site_.access.count))};
     for (const Range& range : site_.ranges) {
-      facts.push_back(fmt::format("(<= 0 {0}) (< {0} {1})", name(range.symbol), term(range.extent)));
+      facts.push_back(
+          fmt::format("(<= 0 {0}) (< {0} {1})", name(range.symbol), term(range.extent)));
     }
     for (const Index& slack : site_.slacks) facts.push_back(fmt::format("(>= {} 0)", term(slack)));
     return all_of(facts);
@@ -90,7 +98,8 @@ class Run {
     const Shape& shape = kernel_.buffers[static_cast<size_t>(site_.access.buffer)].shape;
     std::vector<std::string> inside;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      inside.push_back(fmt::format("(<= 0 {}) (<= {} {})", term(site_.access.indices[axis]), term(end(axis)), term(shape[axis])));
+      inside.push_back(fmt::format("(<= 0 {}) (<= {} {})", term(site_.access.indices[axis]),
+                                   term(end(axis)), term(shape[axis])));
     }
     return fmt::format("(and {} (not {}))", happens(), all_of(inside));
   }
@@ -99,7 +108,8 @@ class Run {
   [[nodiscard]] std::string touches() const {
     std::vector<std::string> facts = {happens()};
     for (size_t axis = 0; axis < site_.access.indices.size(); ++axis) {
-      facts.push_back(fmt::format("(<= {1} {0}) (< {0} {2})", element(axis), term(site_.access.indices[axis]), term(end(axis))));
+      facts.push_back(fmt::format("(<= {1} {0}) (< {0} {2})", element(axis),
+                                  term(site_.access.indices[axis]), term(end(axis))));
     }
     return all_of(facts);
   }
@@ -109,7 +119,8 @@ class Run {
   [[nodiscard]] std::string touches_by_witness() const {
     std::string formula = touches();
     for (size_t depth = site_.ranges.size(); depth-- > 0;) {
-      formula = fmt::format("(let (({} {})) {})", name(site_.ranges[depth].symbol), witness(depth), formula);
+      formula = fmt::format("(let (({} {})) {})", name(site_.ranges[depth].symbol), witness(depth),
+                            formula);
     }
     return formula;
   }
@@ -121,7 +132,9 @@ class Run {
     // SMT-LIB's div rounds down for a positive divisor, as floor_div does.
     ensure(atom.kind != Kind::quotient || atom.operands[1].constant().value_or(0) > 0,
            "a kernel divides indices by positive constants only");
-    const char* function = atom.kind == Kind::quotient ? "div" : atom.kind == Kind::minimum ? "least" : "most";
+    const char* function = atom.kind == Kind::quotient  ? "div"
+                           : atom.kind == Kind::minimum ? "least"
+                                                        : "most";
     return fmt::format("({} {} {})", function, term(atom.operands[0]), term(atom.operands[1]));
   }
 
@@ -139,8 +152,9 @@ class Run {
       Index outer;
       for (const Size::Term& part : index.terms()) {
         const Index piece(part);
-        const bool inner = std::any_of(site_.ranges.begin() + static_cast<ptrdiff_t>(depth), site_.ranges.end(),
-                                       [&](const Range& each) { return piece.mentions(each.symbol); });
+        const bool inner =
+            std::any_of(site_.ranges.begin() + static_cast<ptrdiff_t>(depth), site_.ranges.end(),
+                        [&](const Range& each) { return piece.mentions(each.symbol); });
         if (!inner) outer = outer + piece;
       }
       return fmt::format("(div (- {} {}) {})", element(axis), term(outer), step);
@@ -161,9 +175,11 @@ std::set<std::string> double_writes(const Kernel& kernel, const std::vector<Site
       const Run other(kernel, stores[j], 'b');
       std::set<std::string> differences;
       for (const Range& range : stores[i].ranges) {
-        differences.insert(fmt::format("(distinct {} {})", one.name(range.symbol), other.name(range.symbol)));
+        differences.insert(
+            fmt::format("(distinct {} {})", one.name(range.symbol), other.name(range.symbol)));
       }
-      clashes.insert(all_of({one.touches(), other.touches(), i == j ? any_of(differences) : "true"}));
+      clashes.insert(
+          all_of({one.touches(), other.touches(), i == j ? any_of(differences) : "true"}));
     }
   }
   return clashes;
@@ -173,7 +189,8 @@ std::string unwritten(const Kernel& kernel, const Buffer& buffer, const std::vec
   std::vector<std::string> facts;
   const Site nowhere;
   for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
-    facts.push_back(fmt::format("(<= 0 {0}) (< {0} {1})", element(axis), Run(kernel, nowhere, 'a').term(buffer.shape[axis])));
+    facts.push_back(fmt::format("(<= 0 {0}) (< {0} {1})", element(axis),
+                                Run(kernel, nowhere, 'a').term(buffer.shape[axis])));
   }
   for (const Site& store : stores) {
     facts.push_back(fmt::format("(not {})", Run(kernel, store, 'a').touches_by_witness()));
@@ -189,7 +206,8 @@ Queries queries_for(const Kernel& kernel) {
       "(define-fun least ((x Int) (y Int)) Int (ite (< x y) x y))\n"
       "(define-fun most ((x Int) (y Int)) Int (ite (< x y) y x))\n";
   for (int symbol = 0; symbol < kernel.symbol_count; ++symbol) {
-    result.declarations += fmt::format("(declare-const a{0} Int) (declare-const b{0} Int)\n", symbol);
+    result.declarations +=
+        fmt::format("(declare-const a{0} Int) (declare-const b{0} Int)\n", symbol);
   }
   for (size_t axis = 0; axis < 2 * most_axes; ++axis) {
     result.declarations += fmt::format("(declare-const {} Int)", element(axis));
@@ -217,9 +235,12 @@ Queries queries_for(const Kernel& kernel) {
     });
     // The claim is about kernels that do not stop with a fault, whatever the data: a symbol that
     // the data chooses makes no run of its own, and is left free for the solver to abuse.
-    for (Site& store : stores) std::erase_if(store.ranges, [](const Range& range) { return range.chosen_by_data; });
-    result.queries.push_back({Claim::written_once, "an element is written twice", any_of(double_writes(kernel, stores))});
-    result.queries.push_back({Claim::written_once, "no write is found for an element", unwritten(kernel, kernel.buffers[number], stores)});
+    for (Site& store : stores)
+      std::erase_if(store.ranges, [](const Range& range) { return range.chosen_by_data; });
+    result.queries.push_back({Claim::written_once, "an element is written twice",
+                              any_of(double_writes(kernel, stores))});
+    result.queries.push_back({Claim::written_once, "no write is found for an element",
+                              unwritten(kernel, kernel.buffers[number], stores)});
   }
   return result;
 }

@@ -48,7 +48,8 @@ struct Block {
   [[nodiscard, gnu::always_inline]] Estimate<Real> operator[](int64_t offset) const {
     if (leaf == nullptr) return values[offset];
     Estimate<Real> element = Estimate<Real>::of(leaf_value(offset));
-    if (flushes && element.exact.magnitude() < std::ldexp(1.0, format_of(leaf->type).min_exponent)) {
+    if (flushes &&
+        element.exact.magnitude() < std::ldexp(1.0, format_of(leaf->type).min_exponent)) {
       element.admitted = hull(element.admitted, Interval<Real>::of(0));
     }
     return element;

@@ -16,7 +16,10 @@ class Bound {
   Interval<Real> admitted;
 
   Bound(const Estimate<Real>& estimate, Type type, const Allowance& allowance)
-      : exact(estimate.exact), admitted(charged(estimate, allowance)), fringe_(estimate.fringe), type_(type) {}
+      : exact(estimate.exact),
+        admitted(charged(estimate, allowance)),
+        fringe_(estimate.fringe),
+        type_(type) {}
 
   [[nodiscard]] Real stored(Real value) const {
     return is_float(type_) ? rounded(value, format_of(type_)) : value;
@@ -35,7 +38,8 @@ class Bound {
   /// The bound is a margin on each side of the true value, wherever the filter's doubt about that
   /// value is a sliver of it. Elsewhere (an infinity, two outcomes) it is the interval itself.
   [[nodiscard]] bool has_margins() const {
-    return is_float(type_) && exact.is_finite() && admitted.is_finite() && fringe_ == infinity<Real> &&
+    return is_float(type_) && exact.is_finite() && admitted.is_finite() &&
+           fringe_ == infinity<Real> &&
            (exact.high - exact.low) * 256 <= admitted.high - admitted.low;
   }
   [[nodiscard]] Real below() const { return exact.high - admitted.low; }
@@ -43,8 +47,7 @@ class Bound {
 
   [[nodiscard]] bool surely_rejects(Real got) const {
     if (!has_margins() || std::isnan(got)) return !surely_admits(got);
-    return got < stored(add_down(exact.low, -below())) ||
-           got > stored(exact.high + above());
+    return got < stored(add_down(exact.low, -below())) || got > stored(exact.high + above());
   }
 
   /// Raises `most` to the error's share of its bound, which includes the result's own rounding.
@@ -52,15 +55,15 @@ class Bound {
     const Real rounding = result.unit * std::abs(got) + result.floor / 2;
     const auto track = [&](Real error, Real bound) {
       // Seldom true, so the processor neither divides nor guesses wrong.
-      if (error > most * bound && bound > 0 && std::isfinite(error)) most = static_cast<double>(error / bound);
+      if (error > most * bound && bound > 0 && std::isfinite(error))
+        most = static_cast<double>(error / bound);
     };
     track(got - exact.high, above() + rounding);
     track(exact.low - got, below() + rounding);
   }
 
   [[nodiscard]] bool is_unbounded() const {
-    return admitted.low == -infinity<Real> && admitted.high == infinity<Real> &&
-           fringe_ != 0;
+    return admitted.low == -infinity<Real> && admitted.high == infinity<Real> && fringe_ != 0;
   }
 
   /// Whether a kernel that computed `wrong` instead would be caught at this element.
@@ -118,7 +121,8 @@ class Judge {
     if (auto& wrong = total_.first_wrong) {
       wrong->expected = exact.result(wrong->position);
       if (wrong->expected < wrong->least || wrong->expected > wrong->greatest) {
-        throw Bug(fmt::format("the exact value {} lies outside the filter's bounds {} to {}", wrong->expected, wrong->least, wrong->greatest));
+        throw Bug(fmt::format("the exact value {} lies outside the filter's bounds {} to {}",
+                              wrong->expected, wrong->least, wrong->greatest));
       }
     }
     total_.guessed = exact.guessed();
@@ -139,7 +143,8 @@ class Judge {
   }
 
   [[nodiscard]] Bound<Real> bound_at(const Block<Real>& block, int64_t offset) const {
-    if (block.leaf == nullptr && keeps_value(from_, piece_.type)) return {block.values[offset], piece_.type, allowance_};
+    if (block.leaf == nullptr && keeps_value(from_, piece_.type))
+      return {block.values[offset], piece_.type, allowance_};
     return {leaving(block[offset], from_, piece_.type, allowance_), piece_.type, allowance_};
   }
 
@@ -157,28 +162,30 @@ class Judge {
     Walk targets(rows, results);
     Walk positions(rows, dense);
     for (int64_t left = rows.count(); left > 0; --left) {
-     int64_t source = sources.next();
-     int64_t target = targets.next();
-     for (int64_t position = positions.next(), end = position + length; position < end; ++position, source += source_stride, target += target_stride) {
-      const Bound<Real> bound = bound_at(block, source);
-      const Real got = results.leaf_value(target);
-      found.unbounded += bound.is_unbounded() ? 1 : 0;
-      const Real error = std::max(got - bound.exact.high, bound.exact.low - got);
-      if (std::isfinite(error)) {
-        found.greatest_error = std::max(found.greatest_error, static_cast<double>(error));
-        found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
+      int64_t source = sources.next();
+      int64_t target = targets.next();
+      for (int64_t position = positions.next(), end = position + length; position < end;
+           ++position, source += source_stride, target += target_stride) {
+        const Bound<Real> bound = bound_at(block, source);
+        const Real got = results.leaf_value(target);
+        found.unbounded += bound.is_unbounded() ? 1 : 0;
+        const Real error = std::max(got - bound.exact.high, bound.exact.low - got);
+        if (std::isfinite(error)) {
+          found.greatest_error = std::max(found.greatest_error, static_cast<double>(error));
+          found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
+        }
+        bound.track_share(got, result_precision_, found.bound_used);
+        const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
+        if (!must_ask && bound.surely_admits(got)) continue;
+        const Mismatch mismatch{position, got, 0, bound.stored(bound.admitted.low),
+                                bound.stored(bound.admitted.high)};
+        if (!must_ask && bound.surely_rejects(got)) {
+          record(found, mismatch);
+        } else {
+          questions.push_back({mismatch, bound.below(), bound.above()});
+        }
       }
-      bound.track_share(got, result_precision_, found.bound_used);
-      const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
-      if (!must_ask && bound.surely_admits(got)) continue;
-      const Mismatch mismatch{position, got, 0, bound.stored(bound.admitted.low),
-                              bound.stored(bound.admitted.high)};
-      if (!must_ask && bound.surely_rejects(got)) {
-        record(found, mismatch);
-      } else {
-        questions.push_back({mismatch, bound.below(), bound.above()});
-      }
-    }}
+    }
     const std::lock_guard lock(mutex_);
     if (found.first_wrong) record(total_, *found.first_wrong, found.wrong);
     total_.bound_used = std::max(total_.bound_used, found.bound_used);
@@ -221,7 +228,9 @@ class Judge {
       try {
         try_wrong(
             box, block, [&]() -> Sight& { return power_->dropped_term[vertex.id]; },
-            [&] { return elements_of(Filter<Real>(piece_, allowance_, vertex.id).evaluate(box), 0); });
+            [&] {
+              return elements_of(Filter<Real>(piece_, allowance_, vertex.id).evaluate(box), 0);
+            });
       } catch (const DomainError&) {
         continue;  // The mutant has no result here, so this case says nothing about it.
       }
@@ -245,8 +254,9 @@ class Judge {
 
 Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
                    const Settings& settings, Power* power) {
-  ensure(got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
-         "a result has its piece's type and shape");
+  ensure(
+      got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
+      "a result has its piece's type and shape");
   return in_sufficient_real(allowance, [&]<class Real>(Real) {
     return Judge<Real>(piece, allowance, got, settings, power).run();
   });

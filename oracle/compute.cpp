@@ -79,7 +79,8 @@ bool compute(const Piece& piece, const Allowance& allowance, const Tensor& resul
 
 Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) {
   const Node& root = (*piece.graph)[piece.root];
-  Tensor result = allocate(is_float(piece.type) ? Type::f64 : piece.type, evaluate(root.shape, piece.dims));
+  Tensor result =
+      allocate(is_float(piece.type) ? Type::f64 : piece.type, evaluate(root.shape, piece.dims));
   in_sufficient_real(allowance, [&]<class Real>(Real) {
     Filter<Real> filter(piece, allowance);
     sweep(Chunks(filter.vertices()), threads, [&](const Box& box) {
@@ -87,7 +88,8 @@ Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) 
       Walk source(box, block);
       Walk target(box, result.strides);
       for (int64_t left = box.count(); left > 0; --left) {
-        const Interval<Real> value = leaving(block[source.next()], root.type, piece.type, allowance).exact;
+        const Interval<Real> value =
+            leaving(block[source.next()], root.type, piece.type, allowance).exact;
         store_value(result, target.next(), cast_value(value.middle(), result.type));
       }
     });

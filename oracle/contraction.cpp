@@ -20,8 +20,9 @@ bool is_final(const Interval<Real>& sum) {
 }
 
 template <class Real>
-[[gnu::noinline]] Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row, const Lines<Real>& right,
-                            int64_t column, const ProductKind& kind, const Allowance& allowance) {
+[[gnu::noinline]] Estimate<Real> term_by_term(const Lines<Real>& left, int64_t row,
+                                              const Lines<Real>& right, int64_t column,
+                                              const ProductKind& kind, const Allowance& allowance) {
   Estimate<Real> sum = Estimate<Real>::of(0);
   for (int64_t k = 0; k < left.middle.depth(); ++k) {
     const Estimate<Real> b = right.at(column, k);
@@ -57,7 +58,8 @@ Estimate<Real> wrapping_sum(const Lines<Real>& left, int64_t row, const Lines<Re
 template <class Real, class Function>
 Panels<Real> mapped(const Panels<Real>& panels, Function function) {
   Panels<Real> result(panels.padded_lines(), panels.depth());
-  for (int64_t i = 0; i < panels.padded_lines() * panels.depth(); ++i) result.data()[i] = function(panels.data()[i], i);
+  for (int64_t i = 0; i < panels.padded_lines() * panels.depth(); ++i)
+    result.data()[i] = function(panels.data()[i], i);
   return result;
 }
 
@@ -68,7 +70,8 @@ Panels<Magnitude<Real>> magnitudes(const Panels<Real>& middle) {
   for (int64_t first = 0; first < middle.padded_lines(); first += width) {
     for (int64_t k = 0; k < middle.depth(); ++k) {
       const Real* values = &middle.at(first, k);
-      std::transform(values, values + width, &sizes.at(first, k), [](Real value) { return static_cast<Magnitude<Real>>(std::abs(value)); });
+      std::transform(values, values + width, &sizes.at(first, k),
+                     [](Real value) { return static_cast<Magnitude<Real>>(std::abs(value)); });
     }
   }
   return sizes;
@@ -77,15 +80,19 @@ Panels<Magnitude<Real>> magnitudes(const Panels<Real>& middle) {
 /// How far radii r and s can move each sum of products of a and b: the sum of r(|b| + s) + |a|s.
 /// Empty if there are no radii.
 template <class Real>
-Products<Real> reach_of(const Lines<Real>& left, const Lines<Real>& right, Panels<Real> Lines<Real>::*radius) {
+Products<Real> reach_of(const Lines<Real>& left, const Lines<Real>& right,
+                        Panels<Real> Lines<Real>::*radius) {
   const Panels<Real>& r = left.*radius;
   const Panels<Real>& s = right.*radius;
   Products<Real> reach;
   if (!r.empty()) {
-    reach = multiply(r, mapped(right.middle, [&](Real b, int64_t i) { return std::abs(b) + (s.empty() ? 0 : s.data()[i]); }));
+    reach = multiply(r, mapped(right.middle, [&](Real b, int64_t i) {
+                       return std::abs(b) + (s.empty() ? 0 : s.data()[i]);
+                     }));
   }
   if (s.empty()) return reach;
-  Products<Real> more = multiply(mapped(left.middle, [](Real a, int64_t) { return std::abs(a); }), s);
+  Products<Real> more =
+      multiply(mapped(left.middle, [](Real a, int64_t) { return std::abs(a); }), s);
   for (size_t i = 0; i < reach.size(); ++i) more[i] += reach[i];
   return more;
 }
@@ -93,14 +100,15 @@ Products<Real> reach_of(const Lines<Real>& left, const Lines<Real>& right, Panel
 }  // namespace
 
 template <class Real>
-Lines<Real>::Lines(const Source& source, const OperandRounding& rounding, const Allowance& allowance)
-    : facts(static_cast<size_t>(source.lines)),
-      middle(source.lines, source.depth) {
+Lines<Real>::Lines(const Source& source, const OperandRounding& rounding,
+                   const Allowance& allowance)
+    : facts(static_cast<size_t>(source.lines)), middle(source.lines, source.depth) {
   const bool untouched = !source.block.flushes && !rounding.tf32 && !rounding.narrowed;
   if (source.block.leaf == nullptr || !untouched || !read_in_place(source)) {
     exact_radius = Panels<Real>(source.lines, source.depth);
     admitted_radius = Panels<Real>(source.lines, source.depth);
-    for (int64_t line = 0; line < source.lines; ++line) read_line(source, line, rounding, allowance);
+    for (int64_t line = 0; line < source.lines; ++line)
+      read_line(source, line, rounding, allowance);
   }
   size = magnitudes(middle);
 }
@@ -115,12 +123,16 @@ bool Lines<Real>::read_in_place(const Source& source) {
     const int64_t run = along_depth ? 256 : 1;
     for (int64_t first = 0; first < source.depth; first += run) {
       const int64_t last = std::min(first + run, source.depth);
-      for (int64_t line = 0; !along_depth && first + 8 < source.depth && line < source.lines; line += 16) {
-        __builtin_prefetch(source.block.leaf->data + (source.start + line * source.line_stride + (first + 8) * source.depth_stride) * byte_size(source.block.leaf->type));
+      for (int64_t line = 0; !along_depth && first + 8 < source.depth && line < source.lines;
+           line += 16) {
+        __builtin_prefetch(source.block.leaf->data + (source.start + line * source.line_stride +
+                                                      (first + 8) * source.depth_stride) *
+                                                         byte_size(source.block.leaf->type));
       }
       for (int64_t line = 0; line < source.lines; ++line) {
         const int64_t start = source.start + line * source.line_stride;
-        for (int64_t k = first; k < last; ++k) middle.at(line, k) = read(start + k * source.depth_stride);
+        for (int64_t k = first; k < last; ++k)
+          middle.at(line, k) = read(start + k * source.depth_stride);
       }
     }
   };
@@ -151,7 +163,8 @@ bool Lines<Real>::read_in_place(const Source& source) {
     }
     for (size_t i = 0; i < static_cast<size_t>(std::min(width, source.lines - first)); ++i) {
       if (zero_if_finite[i] != 0) return false;
-      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i], true, greatest[i] > 0, least[i] < 0};
+      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i], true, greatest[i] > 0,
+                                               least[i] < 0};
     }
   }
   return true;
@@ -178,7 +191,8 @@ void Lines<Real>::read_line(const Source& source, int64_t line, const OperandRou
     const bool negligible =
         !x.admitted.is_point() && x.admitted.magnitude() < 8 * allowance.working.floor;
     exact_radius.at(line, k) = x.exact.reach_from(centre);
-    admitted_radius.at(line, k) = x.admitted.reach_from(centre) + (negligible ? 2 * x.admitted.magnitude() : 0);
+    admitted_radius.at(line, k) =
+        x.admitted.reach_from(centre) + (negligible ? 2 * x.admitted.magnitude() : 0);
     line_facts.quantum = std::min(line_facts.quantum, quantum_of(centre));
     line_facts.terms += negligible || x.admitted.is_zero() ? 0 : 1;
     line_facts.certain = line_facts.certain && x.admitted.is_point();
@@ -195,12 +209,14 @@ Estimate<Real> Lines<Real>::at(int64_t line, int64_t k) const {
   }
   const Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
   if (exact_radius.empty()) return centre;
-  return Estimate<Real>::of(widened(centre.exact, exact_radius.at(line, k)), widened(centre.exact, admitted_radius.at(line, k)));
+  return Estimate<Real>::of(widened(centre.exact, exact_radius.at(line, k)),
+                            widened(centre.exact, admitted_radius.at(line, k)));
 }
 
 template <class Real>
-[[gnu::flatten]] void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKind& kind,
-              const Allowance& allowance, Estimate<Real>* result) {
+[[gnu::flatten]] void contract(const Lines<Real>& left, const Lines<Real>& right,
+                               const ProductKind& kind, const Allowance& allowance,
+                               Estimate<Real>* result) {
   using Limits = std::numeric_limits<Real>;
   const Products<Real> centres = multiply(left.middle, right.middle);
   const Products<Magnitude<Real>> masses = multiply(left.size, right.size);
@@ -232,10 +248,12 @@ template <class Real>
       const bool certain = a.certain && b.certain;
       const auto centre = Interval<Real>{centres[at], centres[at], false};
       element.exact = widened(centre, own_error + (exact_reach.empty() ? 0 : exact_reach[at]));
-      element.admitted = widened(centre, own_error + (admitted_reach.empty() ? 0 : admitted_reach[at]));
+      element.admitted =
+          widened(centre, own_error + (admitted_reach.empty() ? 0 : admitted_reach[at]));
       element.fringe = infinity<Real>;
       if (!is_float(kind.type)) {
-        element = certain && own_sum_exact ? cast(Estimate<Real>::of(centres[at]), Type::i64, kind.type, allowance)
+        element = certain && own_sum_exact
+                      ? cast(Estimate<Real>::of(centres[at]), Type::i64, kind.type, allowance)
                   : certain ? wrapping_sum(left, row, right, column, kind.type)
                             : term_by_term(left, row, right, column, kind, allowance);
         continue;

@@ -27,7 +27,7 @@ struct Lines {
   struct Facts {
     Real quantum = infinity<Real>;  ///< Divides every middle.
     Real terms = 0;                 ///< How many can round a sum.
-    bool certain = true;  ///< No element's computed value is in doubt.
+    bool certain = true;            ///< No element's computed value is in doubt.
     bool positive = false;
     bool negative = false;
   };

@@ -83,7 +83,8 @@ Box operand_box(const std::vector<Vertex>& vertices, const Vertex& vertex, size_
       return operand == 0 ? box : operand == 1 ? Box::whole(shape) : whole_along(axis);
     case Op::transpose:
       for (size_t i = 0; i < shape.size(); ++i) {
-        source = source.with_axis(static_cast<size_t>(node.permutation[i]), box.first[i], box.extent[i]);
+        source =
+            source.with_axis(static_cast<size_t>(node.permutation[i]), box.first[i], box.extent[i]);
       }
       return source;
     case Op::broadcast:

@@ -14,15 +14,15 @@ namespace assay::oracle {
 /// A sum of scaled terms whose rounding errors have not been charged yet.
 template <class Real>
 struct Debt {
-  Real mass;       ///< The terms' magnitudes, added up.
-  Real quantum;    ///< A power of two that divides every term; 0 if some term is inexact.
-  Real underflow;  ///< What underflows in the terms' products may have cost.
-  Real terms;      ///< How many are not zero.
-  int scalings;    ///< The most roundings in any one term's product.
-  Flag open;       ///< If not, there is no debt and the other fields mean nothing.
-  bool reduction;  ///< From a reduction, so a later factor may be folded into its terms.
-  bool truncating; ///< May be accumulated by tensor cores, whose errors are twice as large.
-  bool positive;   ///< Some term may be positive.
+  Real mass;        ///< The terms' magnitudes, added up.
+  Real quantum;     ///< A power of two that divides every term; 0 if some term is inexact.
+  Real underflow;   ///< What underflows in the terms' products may have cost.
+  Real terms;       ///< How many are not zero.
+  int scalings;     ///< The most roundings in any one term's product.
+  Flag open;        ///< If not, there is no debt and the other fields mean nothing.
+  bool reduction;   ///< From a reduction, so a later factor may be folded into its terms.
+  bool truncating;  ///< May be accumulated by tensor cores, whose errors are twice as large.
+  bool positive;    ///< Some term may be positive.
   bool negative;
 };
 
@@ -37,7 +37,9 @@ struct Estimate {
   static Estimate of(const Interval<Real>& exact, const Interval<Real>& admitted) {
     return {exact, admitted, infinity<Real>, {}};
   }
-  static Estimate of(Real value) { return of(Interval<Real>::of(value), Interval<Real>::of(value)); }
+  static Estimate of(Real value) {
+    return of(Interval<Real>::of(value), Interval<Real>::of(value));
+  }
 };
 
 /// The value of the lowest set bit; infinity for zero. 0 if the number is wider than a double.
@@ -94,7 +96,8 @@ const Precision& precision_of(const Debt<Real>& debt, const Allowance& allowance
 /// What is admitted once the debt is charged. This and its kin are inlined because copying an
 /// Estimate through memory costs more than their arithmetic.
 template <class Real>
-[[gnu::always_inline]] inline Interval<Real> charged(const Estimate<Real>& a, const Allowance& allowance) {
+[[gnu::always_inline]] inline Interval<Real> charged(const Estimate<Real>& a,
+                                                     const Allowance& allowance) {
   const Debt<Real>& debt = a.debt;
   if (!debt.open) return a.admitted;
   const Precision& precision = precision_of(debt, allowance);
@@ -106,7 +109,8 @@ template <class Real>
   const Real additions = debt.truncating ? 2 * debt.terms : std::max(debt.terms - 2, Real{0});
   Real error = precision.growth(additions + debt.scalings) * debt.mass + debt.underflow;
   if (debt.terms >= 2) {
-    error += precision.unit * (a.admitted.finite_magnitude() + error) + debt.terms * precision.floor;
+    error +=
+        precision.unit * (a.admitted.finite_magnitude() + error) + debt.terms * precision.floor;
   }
   Interval<Real> admitted = widened(a.admitted, error);
   if (!debt.negative) admitted.low = std::max(admitted.low, Real{0});
@@ -115,7 +119,8 @@ template <class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Estimate<Real> settled(const Estimate<Real>& a, const Allowance& allowance) {
+[[gnu::always_inline]] inline Estimate<Real> settled(const Estimate<Real>& a,
+                                                     const Allowance& allowance) {
   return {a.exact, charged(a, allowance), a.fringe, {}};
 }
 
@@ -154,8 +159,9 @@ template <class Real>
 
 /// `reduction`: this is one step of a reduction, not a + that the user wrote.
 template <class Real>
-[[gnu::always_inline]] inline Estimate<Real> sum_of(const Estimate<Real>& a, const Estimate<Real>& b, bool reduction,
-                      const Allowance& allowance) {
+[[gnu::always_inline]] inline Estimate<Real> sum_of(const Estimate<Real>& a,
+                                                    const Estimate<Real>& b, bool reduction,
+                                                    const Allowance& allowance) {
   const Debt<Real> x = a.debt.open ? a.debt : one_term(a.admitted);
   const Debt<Real> y = b.debt.open ? b.debt : one_term(b.admitted);
   Estimate<Real> sum = Estimate<Real>::of(a.exact + b.exact, a.admitted + b.admitted);
@@ -180,9 +186,11 @@ bool takes_factors(const Estimate<Real>& a) {
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Estimate<Real> product_of(const Estimate<Real>& a, const Estimate<Real>& b,
-                          const Allowance& allowance) {
-  const bool swap = takes_factors(b) && (!takes_factors(a) || (b.debt.reduction && !a.debt.reduction));
+[[gnu::always_inline]] inline Estimate<Real> product_of(const Estimate<Real>& a,
+                                                        const Estimate<Real>& b,
+                                                        const Allowance& allowance) {
+  const bool swap =
+      takes_factors(b) && (!takes_factors(a) || (b.debt.reduction && !a.debt.reduction));
   const Estimate<Real>& carrier = swap ? b : a;
   const Interval<Real> factor = charged(swap ? a : b, allowance);
   // An error that is charged late could not change the sign of an infinity.

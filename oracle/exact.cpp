@@ -106,7 +106,8 @@ class Evaluator {
     }
     std::array<int64_t, 2 * most_axes> indices{};
     for (size_t axis = from.size(); axis-- > 0; position /= vertex.shape[axis]) {
-      const size_t to = node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
+      const size_t to =
+          node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
       indices.at(to) = from[to] == 1 ? 0 : position % vertex.shape[axis];
     }
     int64_t source = 0;
@@ -162,7 +163,9 @@ class Evaluator {
   Number reduce(const Vertex& vertex, int64_t position) {
     const AlongAxis place(vertex, position);
     const int64_t extent = vertices_[vertex.operands[0]].shape[vertex.axis()];
-    const auto term = [&](int64_t k) { return value(vertex.operands[0], place.position(k, extent)); };
+    const auto term = [&](int64_t k) {
+      return value(vertex.operands[0], place.position(k, extent));
+    };
     const Reduction reduction = vertex.node->reduction;
     if (extent == 0) {
       if (reduction == Reduction::sum) return whole(0);
@@ -194,7 +197,8 @@ class Evaluator {
     Number sum = whole(0);
     for (int64_t k = 0; k < terms; ++k) {
       const Number a = value(vertex.operands[0], (batch * rows + row) * depth + k);
-      const Number b = value(vertex.operands[1], (batch * depth + k) * columns + position % columns);
+      const Number b =
+          value(vertex.operands[1], (batch * depth + k) * columns + position % columns);
       sum = combine(vertex, Primitive::add, sum, combine(vertex, Primitive::mul, a, b));
     }
     return sum;

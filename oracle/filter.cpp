@@ -79,7 +79,8 @@ class Filter<Real>::Pass {
     const Vertex& vertex = vertices_[at];
     const Node& node = *vertex.node;
     if (vertex.leaf != nullptr) {
-      const bool flushes = allowance_.contract.allows(Permission::ftz) && is_float(vertex.leaf->type);
+      const bool flushes =
+          allowance_.contract.allows(Permission::ftz) && is_float(vertex.leaf->type);
       return {vertex.leaf, flushes, nullptr, vertex.leaf->strides};
     }
     const bool narrows = allowance_.stored && node.visible && is_float(node.type) && !node.literal;
@@ -105,7 +106,8 @@ class Filter<Real>::Pass {
       block.strides[vertex.axis()] *= vertex.shape[vertex.axis()] > 1 ? node.step : 1;
     } else if (node.op != Op::reshape) {
       for (size_t axis = 0; axis < from.size(); ++axis) {
-        const size_t was = node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
+        const size_t was =
+            node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
         block.strides[axis] = from[was] == 1 ? 0 : strides[was];
       }
     } else if (const Tensor* leaf = source(vertex, 0).leaf; leaf != nullptr && leaf->is_dense()) {
@@ -137,7 +139,8 @@ class Filter<Real>::Pass {
         Extents strides(box.first.size(), 0);
         strides[vertex.axis()] = 1;
         Walk index(box, strides);
-        std::generate_n(values, box.count(), [&] { return E::of(static_cast<Real>(index.next())); });
+        std::generate_n(values, box.count(),
+                        [&] { return E::of(static_cast<Real>(index.next())); });
         return;
       }
       case Op::elementwise:
@@ -167,7 +170,8 @@ class Filter<Real>::Pass {
       for (size_t i = 0; i < walks.size(); ++i) {
         const Block<Real>& block = operand(vertex, i);
         const int64_t offset = walks[i].next();
-        operands[i] = block.leaf == nullptr ? &block.values[offset] : &(from_leaves[i] = block[offset]);
+        operands[i] =
+            block.leaf == nullptr ? &block.values[offset] : &(from_leaves[i] = block[offset]);
       }
       if (walks.size() == 1) operands[1] = operands[0];
       if (node.op == Op::cast) {
@@ -186,7 +190,8 @@ class Filter<Real>::Pass {
     const Box starts = box.with_axis(axis, 0, 1);
     std::vector<Walk> walks;
     for (size_t i = 0; i < vertex.operands.size(); ++i) {
-      const bool is_index = i == 1 && (vertex.node->op == Op::gather || vertex.node->op == Op::scatter_add);
+      const bool is_index =
+          i == 1 && (vertex.node->op == Op::gather || vertex.node->op == Op::scatter_add);
       walks.push_back(is_index ? Walk(Box{}, Extents{}) : Walk(starts, operand(vertex, i)));
     }
     std::vector<int64_t> offsets(walks.size());
@@ -262,7 +267,8 @@ class Filter<Real>::Pass {
         case Op::gather:
           for (int64_t k = first; k < last; ++k) {
             const Interval<Real> index = index_at(vertex, k).admitted;
-            result(k) = index.is_point() ? read(0, static_cast<int64_t>(index.low)) : unknown(node.type);
+            result(k) =
+                index.is_point() ? read(0, static_cast<int64_t>(index.low)) : unknown(node.type);
           }
           break;
         case Op::scatter_add:
@@ -271,8 +277,9 @@ class Filter<Real>::Pass {
             const Interval<Real> index = index_at(vertex, j).admitted;
             const auto from = static_cast<int64_t>(std::clamp<Real>(index.low, first, last));
             for (int64_t k = from; k < last && index.holds(static_cast<Real>(k)); ++k) {
-              result(k) = index.is_point() ? accumulated(result(k), read(2, j), node.type, allowance_)
-                                           : unknown(node.type);
+              result(k) = index.is_point()
+                              ? accumulated(result(k), read(2, j), node.type, allowance_)
+                              : unknown(node.type);
             }
           }
           break;
@@ -288,7 +295,8 @@ class Filter<Real>::Pass {
             const bool overflows = !defined.admitted.is_finite() && is_statistic(node.text);
             result(k) = E::of(defined.exact, hull(own, overflows ? defined.admitted : own));
             // The true value is admitted, which rescues an enclosure that has overflowed.
-            if (!defined.exact.is_finite() && own.is_finite() && filter_.dropping_ < 0) result(k).exact = own;
+            if (!defined.exact.is_finite() && own.is_finite() && filter_.dropping_ < 0)
+              result(k).exact = own;
           }
         }
       }
@@ -338,10 +346,11 @@ class Filter<Real>::Pass {
     const Graph& graph = *filter_.piece_.graph;
     const size_t rows = box.first.size() - 2;
     ProductKind kind{node.type};
-    kind.tensor_cores = !allowance_.wide && (allowance_.contract.allows(Permission::tf32) ||
-                                             (allowance_.stored && allowance_.stored->format.precision < 24) ||
-                                             is_given_half(underlying(graph, node.operands[0])) ||
-                                             is_given_half(underlying(graph, node.operands[1])));
+    kind.tensor_cores =
+        !allowance_.wide && (allowance_.contract.allows(Permission::tf32) ||
+                             (allowance_.stored && allowance_.stored->format.precision < 24) ||
+                             is_given_half(underlying(graph, node.operands[0])) ||
+                             is_given_half(underlying(graph, node.operands[1])));
     if (node.causal) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
     const auto left = lines_of(at, 0, box);
     const auto right = lines_of(at, 1, box);
@@ -370,7 +379,8 @@ Filter<Real>::Filter(const Piece& piece, const Allowance& allowance, NodeId drop
     if (vertex.node->op != Op::constant && vertex.node->op != Op::size) continue;
     const auto [low, high] = enclose_constant(
         vertex.node->op == Op::size ? std::to_string(vertex.size) : vertex.node->text);
-    Interval<Real>& constant = constants_[at] = {static_cast<Real>(low), static_cast<Real>(high), false};
+    Interval<Real>& constant =
+        constants_[at] = {static_cast<Real>(low), static_cast<Real>(high), false};
     if (constant.low > low) constant.low = std::nextafter(constant.low, -infinity<Real>);
     if (constant.high < high) constant.high = std::nextafter(constant.high, infinity<Real>);
     if (std::isnan(low)) constant = Interval<Real>::only_nan();

@@ -86,7 +86,9 @@ struct Interval {
   [[nodiscard]] Real middle() const { return low == high ? high : low / 2 + high / 2; }
   [[nodiscard]] Real reach_from(Real centre) const { return std::max(high - centre, centre - low); }
 
-  bool operator==(const Interval& other) const { return low == other.low && high == other.high && nan == other.nan; }
+  bool operator==(const Interval& other) const {
+    return low == other.low && high == other.high && nan == other.nan;
+  }
 };
 
 template <class Real>
@@ -115,7 +117,8 @@ template <class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator+(const Interval<Real>& a,
+                                                       const Interval<Real>& b) {
   constexpr Real inf = infinity<Real>;
   if (!a.has_numbers() || !b.has_numbers()) return Interval<Real>::only_nan();
   const bool opposed = (a.high == inf && b.low == -inf) || (a.low == -inf && b.high == inf);
@@ -125,13 +128,15 @@ template <class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& a,
+                                                       const Interval<Real>& b) {
   return a + -b;
 }
 
 /// The hull of an operation on the four pairs of ends, leaving out those that give NaN.
 template <class Real, class Down, class Up>
-[[gnu::always_inline]] inline Interval<Real> corners(const Interval<Real>& a, const Interval<Real>& b, Down down, Up up) {
+[[gnu::always_inline]] inline Interval<Real> corners(const Interval<Real>& a,
+                                                     const Interval<Real>& b, Down down, Up up) {
   Interval<Real> result{infinity<Real>, -infinity<Real>, a.nan || b.nan};
   if (!a.has_numbers() || !b.has_numbers()) return result;
   const auto include = [&](Real x, Real y) {
@@ -146,7 +151,8 @@ template <class Real, class Down, class Up>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator*(const Interval<Real>& a,
+                                                       const Interval<Real>& b) {
   Interval<Real> result = corners(
       a, b, [](Real x, Real y) { return mul_down(x, y); }, [](Real x, Real y) { return x * y; });
   const auto meet_zero = [&](const Interval<Real>& zero, const Interval<Real>& other) {
@@ -161,7 +167,8 @@ template <class Real>
 
 /// A zero may have either sign, so dividing by one gives either infinity.
 template <class Real>
-[[gnu::always_inline]] inline Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator/(const Interval<Real>& a,
+                                                       const Interval<Real>& b) {
   if (!a.has_numbers() || (a.is_zero() && b.is_zero())) return Interval<Real>::only_nan();
   const bool both_infinite = a.reaches_infinity() && b.reaches_infinity();
   if (b.holds(0)) {

@@ -196,9 +196,12 @@ Number Arithmetic::combine(Primitive primitive, const Number& a, const Number& b
   if (dividing && !b.point && compare(b, from(0.0L)) == 0) return combine(primitive, a, from(0.0L));
 
   // Beside an infinity, or a zero factor, only the sign of the other operand counts.
-  const auto dominates = [&](const Number& x) { return is_infinite(x) || (!additive && is_zero(x)); };
+  const auto dominates = [&](const Number& x) {
+    return is_infinite(x) || (!additive && is_zero(x));
+  };
   if (dominates(a) || dominates(b)) {
-    const bool sign_matters = !additive && (is_infinite(a) || (dividing ? is_zero(b) : is_infinite(b)));
+    const bool sign_matters =
+        !additive && (is_infinite(a) || (dividing ? is_zero(b) : is_infinite(b)));
     const auto stand_in = [&](const Number& x) {
       if (x.point) return x;
       const int sign = sign_matters ? compare(x, from(0.0L)) : mpfr_sgn(x.high) > 0 ? 1 : -1;

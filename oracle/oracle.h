@@ -46,10 +46,10 @@ struct Mismatch {
 struct Comparison {
   int64_t wrong = 0;
   std::optional<Mismatch> first_wrong;
-  double bound_used = 0;    ///< The largest error, as a share of its bound.
+  double bound_used = 0;  ///< The largest error, as a share of its bound.
   double greatest_error = 0;
   double greatest_value = 0;
-  int64_t unbounded = 0;    ///< Elements for which the contract admits any number.
+  int64_t unbounded = 0;  ///< Elements for which the contract admits any number.
   int64_t sent_to_exact = 0;
   bool guessed = false;
 };

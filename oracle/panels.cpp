@@ -48,12 +48,14 @@ struct VectorOf {
 
 #if defined(__x86_64__)
 template <class Real>
-[[gnu::target("avx512f")]] void multiply_avx512(const Panels<Real>& left, const Panels<Real>& right, Real* result) {
+[[gnu::target("avx512f")]] void multiply_avx512(const Panels<Real>& left, const Panels<Real>& right,
+                                                Real* result) {
   multiply_tiles<typename VectorOf<Real, 64>::Type, 8>(left, right, result);
 }
 
 template <class Real>
-[[gnu::target("avx2,fma")]] void multiply_avx2(const Panels<Real>& left, const Panels<Real>& right, Real* result) {
+[[gnu::target("avx2,fma")]] void multiply_avx2(const Panels<Real>& left, const Panels<Real>& right,
+                                               Real* result) {
   multiply_tiles<typename VectorOf<Real, 32>::Type, 4>(left, right, result);
 }
 #endif
@@ -65,7 +67,8 @@ void multiply_into(const Panels<Real>& left, const Panels<Real>& right, Real* re
   } else {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512f")) return multiply_avx512(left, right, result);
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return multiply_avx2(left, right, result);
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+      return multiply_avx2(left, right, result);
 #endif
     multiply_tiles<typename VectorOf<Real, 16>::Type, 4>(left, right, result);
   }

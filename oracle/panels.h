@@ -33,7 +33,8 @@ class Panels {
   [[nodiscard]] int64_t padded_lines() const { return lines_; }
   [[nodiscard]] int64_t depth() const { return depth_; }
   [[nodiscard]] Real& at(int64_t line, int64_t k) const {
-    return data()[(static_cast<uint64_t>(line) / width * depth_ + k) * width + static_cast<uint64_t>(line) % width];
+    return data()[(static_cast<uint64_t>(line) / width * depth_ + k) * width +
+                  static_cast<uint64_t>(line) % width];
   }
 
   [[nodiscard]] Real* data() const { return reinterpret_cast<Real*>(memory_.get()); }

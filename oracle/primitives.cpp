@@ -85,10 +85,12 @@ WideInt integer_root(WideInt value) {
 }
 
 template <class Real>
-[[gnu::noinline]] std::optional<Interval<Real>> integer_image(Primitive primitive, Type type, const Interval<Real>& a,
-                                            const Interval<Real>& b) {
+[[gnu::noinline]] std::optional<Interval<Real>> integer_image(Primitive primitive, Type type,
+                                                              const Interval<Real>& a,
+                                                              const Interval<Real>& b) {
   if ((primitive == div && b.is_zero()) || (primitive == sqrt && a.high < 0)) return std::nullopt;
-  const bool unary = primitive == neg || primitive == abs || primitive == square || primitive == sqrt;
+  const bool unary =
+      primitive == neg || primitive == abs || primitive == square || primitive == sqrt;
   if (!a.is_point() || !(unary || b.is_point())) {
     return within_type(image(primitive, a, b), type);
   }
@@ -109,8 +111,9 @@ template <class Real>
 
 /// A division may be a reciprocal, rounded, and a product.
 template <class Real>
-[[gnu::always_inline]] inline Estimate<Real> quotient_of(const Estimate<Real>& a, const Estimate<Real>& b,
-                           const Allowance& allowance) {
+[[gnu::always_inline]] inline Estimate<Real> quotient_of(const Estimate<Real>& a,
+                                                         const Estimate<Real>& b,
+                                                         const Allowance& allowance) {
   const Interval<Real> divisor = charged(b, allowance);
   const Interval<Real> one = Interval<Real>::of(1);
   Interval<Real> inverse = one / divisor;
@@ -142,8 +145,10 @@ Interval<Real> with_function_error(Primitive primitive, const Interval<Real>& ar
 }
 
 template <class Real>
-[[gnu::always_inline]] inline Estimate<Real> float_result(Primitive primitive, const Estimate<Real>& a, const Estimate<Real>& b,
-                            const Allowance& allowance) {
+[[gnu::always_inline]] inline Estimate<Real> float_result(Primitive primitive,
+                                                          const Estimate<Real>& a,
+                                                          const Estimate<Real>& b,
+                                                          const Allowance& allowance) {
   switch (primitive) {
     case add:
     case sub: {
@@ -201,16 +206,20 @@ Interval<Real> within_type(const Interval<Real>& a, Type type) {
 }
 
 template <class Real>
-[[gnu::flatten]] bool apply(Primitive primitive, Type type, const Operands<Real>& operands, const Allowance& allowance, Estimate<Real>& result) {
+[[gnu::flatten]] bool apply(Primitive primitive, Type type, const Operands<Real>& operands,
+                            const Allowance& allowance, Estimate<Real>& result) {
   const Estimate<Real>& a = *operands[0];
   const Estimate<Real>& b = *operands[1];
   if (primitive == where) {
     result = chosen(operands, allowance);
-  } else if (is_float(type) || is_comparison(primitive) || primitive == maximum || primitive == minimum) {
+  } else if (is_float(type) || is_comparison(primitive) || primitive == maximum ||
+             primitive == minimum) {
     result = float_result(primitive, a, b, allowance);
   } else if (const auto exact = integer_image(primitive, type, a.exact, b.exact)) {
     const bool certain = a.admitted == a.exact && b.admitted == b.exact;
-    result = Estimate<Real>::of(*exact, certain ? *exact : integer_image(primitive, type, a.admitted, b.admitted).value_or(*exact));
+    result = Estimate<Real>::of(
+        *exact,
+        certain ? *exact : integer_image(primitive, type, a.admitted, b.admitted).value_or(*exact));
   } else {
     return false;
   }
@@ -226,7 +235,8 @@ Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allow
 }
 
 template bool apply(Primitive, Type, const Operands<double>&, const Allowance&, Estimate<double>&);
-template bool apply(Primitive, Type, const Operands<long double>&, const Allowance&, Estimate<long double>&);
+template bool apply(Primitive, Type, const Operands<long double>&, const Allowance&,
+                    Estimate<long double>&);
 template Estimate<double> cast(const Estimate<double>&, Type, Type, const Allowance&);
 template Estimate<long double> cast(const Estimate<long double>&, Type, Type, const Allowance&);
 template Interval<double> within_type(const Interval<double>&, Type);

@@ -24,7 +24,8 @@ using Operands = std::array<const Estimate<Real>*, 3>;
 /// Returns false if there is no result: an integer divided by zero, or the root of a negative one.
 /// `type` is the result's. A primitive of one operand is given it twice.
 template <class Real>
-bool apply(Primitive primitive, Type type, const Operands<Real>& operands, const Allowance& allowance, Estimate<Real>& result);
+bool apply(Primitive primitive, Type type, const Operands<Real>& operands,
+           const Allowance& allowance, Estimate<Real>& result);
 
 template <class Real>
 Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Allowance& allowance);
@@ -42,6 +43,8 @@ Real exp_error(Real argument, const Allowance& allowance) {
 }
 
 /// __logf's absolute error near 1 is 2^-21.41.
-inline double log_error(const Allowance& allowance) { return allowance.approximates() ? 3.6e-7 : 0; }
+inline double log_error(const Allowance& allowance) {
+  return allowance.approximates() ? 3.6e-7 : 0;
+}
 
 }  // namespace assay::oracle

@@ -72,7 +72,8 @@ struct Mean {
     return mean_size == 0 ? 0 : (count + 2) * precision.floor;
   }
   [[nodiscard]] Interval<Real> admitted(const Precision& precision) const {
-    return widened(value, precision.growth(count + extra_roundings) * mean_size + underflow(precision));
+    return widened(value,
+                   precision.growth(count + extra_roundings) * mean_size + underflow(precision));
   }
 };
 
@@ -173,12 +174,14 @@ struct Exponents {
       least = add_down(least, exponential(I::of(add_down(x.low, -shift.low))).low);
       most += exponential(I::of(x.high - shift.high)).high;
     }
-    return {add_down(shift.low, logarithm(I::of(least)).low), shift.high + logarithm(I::of(most)).high, false};
+    return {add_down(shift.low, logarithm(I::of(least)).low),
+            shift.high + logarithm(I::of(most)).high, false};
   }
 
   /// The logarithm of a sum of positive terms that errs by `share`.
   static Interval<Real> stretched_log(const Interval<Real>& log, Real share) {
-    return log + logarithm(Interval<Real>{std::max(add_down(Real{1}, -share), Real{0}), 1 + share, false});
+    return log + logarithm(Interval<Real>{std::max(add_down(Real{1}, -share), Real{0}), 1 + share,
+                                          false});
   }
 };
 
@@ -192,8 +195,8 @@ Intervals<Real> exponential_bound(const std::string& name, const Intervals<Real>
   if (!defined) return {};
   const Exponents<Real> exponents(row, allowance);
   const Precision& precision = allowance.working;
-  const Real in_log = allowance.library() * std::log(static_cast<Real>(row.size()) + 1) +
-                      log_error(allowance);
+  const Real in_log =
+      allowance.library() * std::log(static_cast<Real>(row.size()) + 1) + log_error(allowance);
   const Interval<Real> log_total = widened(exponents.log_total, name == "softmax" ? 0 : in_log);
   if (name == "logsumexp") return {with_error<Real>(log_total, precision.unit, precision)};
 
@@ -225,7 +228,9 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
                        const Allowance& allowance) {
   if (reduction == Reduction::sum) {
     Estimate<Real> sum = Estimate<Real>::of(0);
-    for (const Estimate<Real>& term : row) sum = is_float(type) ? sum_of(sum, term, true, allowance) : accumulated(sum, term, type, allowance);
+    for (const Estimate<Real>& term : row)
+      sum = is_float(type) ? sum_of(sum, term, true, allowance)
+                           : accumulated(sum, term, type, allowance);
     return sum;
   }
   if (reduction == Reduction::argmax) return argmax(row, allowance);

@@ -10,7 +10,9 @@
 namespace assay::oracle {
 
 /// A float that stays a float is not rounded on its way out, so that its error can be measured.
-inline bool keeps_value(Type from, Type to) { return from == to || (is_float(from) && is_float(to)); }
+inline bool keeps_value(Type from, Type to) {
+  return from == to || (is_float(from) && is_float(to));
+}
 
 /// An element as it leaves the piece.
 template <class Real>

@@ -26,7 +26,8 @@ std::optional<Pattern> own_pattern(const Node& node) {
 }
 
 bool is_conversion(const Node& node) {
-  return node.op == Op::cast || (node.op == Op::elementwise && node.primitive == Primitive::promote);
+  return node.op == Op::cast ||
+         (node.op == Op::elementwise && node.primitive == Primitive::promote);
 }
 
 bool has_no_operands(const Node& node) { return node.operands.empty() && node.op != Op::input; }
@@ -49,7 +50,8 @@ class Fuser::Growth {
       auto entry = wanted_.extract(std::prev(wanted_.end()));
       const bool is_head = entry.key() == head;
       const bool full = visited.size() >= most_nodes_fused || wanted_.size() >= most_open_operands;
-      if (!(is_head ? !load : !fuser_.must_be_loaded(entry.key())) || !absorb(entry.key(), entry.mapped(), full && !is_head)) {
+      if (!(is_head ? !load : !fuser_.must_be_loaded(entry.key())) ||
+          !absorb(entry.key(), entry.mapped(), full && !is_head)) {
         entry.mapped().view = fuser_.view_of(entry.key());
         for (const NodeId passed : chain_to(entry.key(), entry.mapped().view->source)) note(passed);
       } else {
@@ -59,7 +61,8 @@ class Fuser::Growth {
     }
     region_.result = in_frame(region_.result, whole.mapping);
     for (auto each = visited.rbegin(); each != visited.rend(); ++each) {
-      for (const Use& use : each->second.uses) terms_[{each->first, use}] = term_for(each->first, use, each->second);
+      for (const Use& use : each->second.uses)
+        terms_[{each->first, use}] = term_for(each->first, use, each->second);
     }
     ensure(terms_.at({head, whole}) + 1 == region_.terms.size(), "the result is the last term");
     put_axes_in_order();
@@ -82,7 +85,8 @@ class Fuser::Growth {
 
   [[nodiscard]] Mapping identity() const {
     Mapping mapping;
-    for (const Size& extent : region_.frame) mapping.push_back(extent == 1 ? -1 : static_cast<int>(mapping.size()));
+    for (const Size& extent : region_.frame)
+      mapping.push_back(extent == 1 ? -1 : static_cast<int>(mapping.size()));
     return mapping;
   }
 
@@ -120,7 +124,8 @@ class Fuser::Growth {
              lacking == (extent == 1 ? std::vector<int>{} : std::vector{axis_});
     }
     return region_.pattern == Pattern::elementwise &&
-           (lacking.empty() || (lacking.size() == 1 && region_.frame[static_cast<size_t>(lacking[0])] == extent));
+           (lacking.empty() ||
+            (lacking.size() == 1 && region_.frame[static_cast<size_t>(lacking[0])] == extent));
   }
 
   /// Claims the region's one loop for a node that needs it. Returns false if it is taken.
@@ -142,7 +147,8 @@ class Fuser::Growth {
         }
         return true;
       case Op::scan:
-        if (unclaimed) anchor(Pattern::scan, node, mapping[along] >= 0 ? mapping[along] : new_axis(1));
+        if (unclaimed)
+          anchor(Pattern::scan, node, mapping[along] >= 0 ? mapping[along] : new_axis(1));
         return unclaimed;
       case Op::contract:
         if (!unclaimed) return false;
@@ -156,9 +162,11 @@ class Fuser::Growth {
   bool absorb(NodeId id, const Demand& demand, bool full) {
     const Node& node = graph_[id];
     if (node.op == Op::input || own_pattern(node) || node.op == Op::slice) return false;
-    if (node.op == Op::reshape && !only_moves_ones(graph_[node.operands[0]].shape, node.shape)) return false;
+    if (node.op == Op::reshape && !only_moves_ones(graph_[node.operands[0]].shape, node.shape))
+      return false;
     const bool own = demand.own_uses == fuser_.uses_[static_cast<size_t>(id)];
-    const bool factor = std::any_of(demand.uses.begin(), demand.uses.end(), [](const Use& use) { return use.factor; });
+    const bool factor = std::any_of(demand.uses.begin(), demand.uses.end(),
+                                    [](const Use& use) { return use.factor; });
     const bool free = node.is_index_map() || is_conversion(node);
     if (!free && factor) return false;
     if (full && !has_no_operands(node) && !node.is_index_map()) return false;
@@ -181,7 +189,8 @@ class Fuser::Growth {
     if (node.op == Op::reduce) mapping[static_cast<size_t>(node.axis)] = axis_;
     if (node.op == Op::contract) mapping[mapping.size() - 1 - operand] = axis_;
     if (node.op == Op::transpose) {
-      for (size_t i = 0; i < mapping.size(); ++i) mapping[static_cast<size_t>(node.permutation[i])] = use.mapping[i];
+      for (size_t i = 0; i < mapping.size(); ++i)
+        mapping[static_cast<size_t>(node.permutation[i])] = use.mapping[i];
     }
     if (node.op == Op::reshape) {
       std::erase(mapping, -1);
@@ -214,7 +223,8 @@ class Fuser::Growth {
       region_.views.push_back(in_frame(*demand.view, use.mapping));
     } else {
       const std::vector<NodeId> sources = node.sources();
-      for (size_t i = 0; i < sources.size(); ++i) term.operands.push_back(terms_.at({sources[i], operand_use(node, i, use)}));
+      for (size_t i = 0; i < sources.size(); ++i)
+        term.operands.push_back(terms_.at({sources[i], operand_use(node, i, use)}));
       if (node.is_index_map() || node.op == Op::call) return term.operands[0];
       if (node.op == Op::iota) {
         const int axis = use.mapping[static_cast<size_t>(node.axis)];
@@ -229,7 +239,8 @@ class Fuser::Growth {
   void put_axes_in_order() {
     if (region_.pattern == Pattern::elementwise) return;
     std::vector<int> last = {axis_};
-    if (region_.pattern == Pattern::matmul) last.insert(last.begin(), product_axes_.end() - 2, product_axes_.end());
+    if (region_.pattern == Pattern::matmul)
+      last.insert(last.begin(), product_axes_.end() - 2, product_axes_.end());
     std::vector<int> order(region_.frame.size());
     std::iota(order.begin(), order.end(), 0);
     std::erase_if(order, [&](int axis) { return contains(last, axis); });
@@ -247,7 +258,10 @@ class Fuser::Growth {
 };
 
 Fuser::Fuser(const Graph& graph)
-    : graph_(graph), working_(graph.working_type()), uses_(graph.nodes.size()), read_(graph.nodes.size()) {
+    : graph_(graph),
+      working_(graph.working_type()),
+      uses_(graph.nodes.size()),
+      read_(graph.nodes.size()) {
   for (const Output& output : graph.outputs) ++uses_[static_cast<size_t>(output.node)];
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     if (uses_[id] == 0) continue;
@@ -258,7 +272,8 @@ Fuser::Fuser(const Graph& graph)
 View Fuser::stored(NodeId id) const {
   const Node& node = graph_[id];
   if (node.op == Op::input) {
-    return {id, node.type, node.shape, graph_.inputs[static_cast<size_t>(node.axis)].layout.strides};
+    return {id, node.type, node.shape,
+            graph_.inputs[static_cast<size_t>(node.axis)].layout.strides};
   }
   const bool real = is_float(node.type) && node.op != Op::cast;
   return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
@@ -278,7 +293,8 @@ View Fuser::view_of(NodeId id) {
 }
 
 Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
-  Region region{.root = root, .working = working_, .result = {root, type, graph_[root].shape, strides}};
+  Region region{
+      .root = root, .working = working_, .result = {root, type, graph_[root].shape, strides}};
   Growth growth(*this, region);
   // Dense memory is the same under any shape, so what a reshape reads is written in its place.
   NodeId head = root;
@@ -307,7 +323,8 @@ Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
 }
 
 Region Fuser::copying(NodeId root, Type type, const Shape& strides) {
-  Region region{.root = root, .working = working_, .result = {root, type, graph_[root].shape, strides}};
+  Region region{
+      .root = root, .working = working_, .result = {root, type, graph_[root].shape, strides}};
   read_[static_cast<size_t>(root)] = true;
   Growth(*this, region).grow(root, true);
   return region;

@@ -34,7 +34,8 @@ Value on_bools(Primitive primitive, Value a, Value b) {
   }
 }
 
-Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type type, const Site& site) {
+Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type type,
+                   const Site& site) {
   const Value a = operands.front();
   const Value b = operands.back();
   if (a.type == Type::boolean && primitive != Primitive::where && primitive != Primitive::promote) {
@@ -45,7 +46,8 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
     case Primitive::sub: return a - b;
     case Primitive::mul:
     case Primitive::square: return a * b;
-    case Primitive::div: return is_float(type) ? a / b : integer_quotient(a, b, a.builder->lanes_below(site.count));
+    case Primitive::div:
+      return is_float(type) ? a / b : integer_quotient(a, b, a.builder->lanes_below(site.count));
     case Primitive::neg: return -a;
     case Primitive::abs: return absolute(a);
     case Primitive::maximum: return extreme(true, a, b);
@@ -96,13 +98,15 @@ Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
     return known;
   };
   frame_ = extents(region.frame);
-  for (const View& view : region.views) add_view(view, kernel::Buffer::Role::input, extents(view.shape));
+  for (const View& view : region.views)
+    add_view(view, kernel::Buffer::Role::input, extents(view.shape));
   Shape result = extents(region.result.shape);
   if (region.pattern == Pattern::concat) {
     // The checker sees no relation between two parameters, so this one is spelled out.
     const auto axis = static_cast<size_t>(region.core->axis);
     result[axis] = 0;
-    for (size_t part = 0; part < region.views.size(); ++part) result[axis] = result[axis] + shape_of(part)[axis];
+    for (size_t part = 0; part < region.views.size(); ++part)
+      result[axis] = result[axis] + shape_of(part)[axis];
   }
   add_view(region.result, kernel::Buffer::Role::output, result);
 }
@@ -148,7 +152,8 @@ void Lowering::write(const Site& site, Value value) {
 Value Lowering::leaf(const Term& term, const Site& site) {
   const Type type = computed(term.type);
   if (term.op == Op::input) return read(term.which, site);
-  if (term.op == Op::iota) return index(type, site.indices[term.which], site.lane_axis == term.which ? 1 : 0);
+  if (term.op == Op::iota)
+    return index(type, site.indices[term.which], site.lane_axis == term.which ? 1 : 0);
   if (term.op == Op::size) return index(type, argument(term.node->size, false));
   const std::string& text = term.node->text;
   return literal(type, type == Type::f32   ? nearest_value<float>(text)
@@ -164,8 +169,9 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   std::vector<Value> operands;
   for (const size_t operand : wanted.operands) operands.push_back(term(operand, site, known));
   const Type type = computed(wanted.type);
-  return known[number] = wanted.op == Op::cast ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
-                                               : primitive_on(wanted.node->primitive, operands, type, site);
+  return known[number] = wanted.op == Op::cast
+                             ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
+                             : primitive_on(wanted.node->primitive, operands, type, site);
 }
 
 Lowered Lowering::lowered() { return {finish(), arguments_}; }

@@ -38,7 +38,9 @@ class Lowering : public kernel::Builder {
 
   /// An extent in terms of the graph's dims, as the kernel knows it.
   kernel::Index extent(const Size& size) { return argument(size, true); }
-  [[nodiscard]] const Shape& shape_of(size_t view) const { return buffer(static_cast<int>(view)).shape; }
+  [[nodiscard]] const Shape& shape_of(size_t view) const {
+    return buffer(static_cast<int>(view)).shape;
+  }
   [[nodiscard]] const Shape& result_shape() const { return shape_of(region.views.size()); }
   [[nodiscard]] const Shape& frame() const { return frame_; }
   /// The type in which values of a graph's type are computed.

@@ -14,19 +14,23 @@ namespace {
 class Cutter {
  public:
   /// An output that goes into one of the `protected_inputs` is written aside, and copied last.
-  Cutter(const Graph& graph, Plan& plan, const std::set<size_t>& protected_inputs) : graph_(graph), plan_(plan), fuser_(graph) {
+  Cutter(const Graph& graph, Plan& plan, const std::set<size_t>& protected_inputs)
+      : graph_(graph), plan_(plan), fuser_(graph) {
     for (const Input& input : graph.inputs) {
       const View held = fuser_.stored(input.node);
-      homes_[input.node] = add({input.name, held.type, held.shape, held.strides, Stored::Home::input, plan.values.size()});
+      homes_[input.node] = add({input.name, held.type, held.shape, held.strides,
+                                Stored::Home::input, plan.values.size()});
     }
     for (size_t position = 0; position < graph.outputs.size(); ++position) {
       const Output& output = graph.outputs[position];
       const Shape& shape = graph[output.node].shape;
       const auto home = output.into ? Stored::Home::input : Stored::Home::output;
-      plan.outputs.push_back(add({output.name, output.type, shape, output.layout.strides, home, output.into.value_or(position)}));
+      plan.outputs.push_back(add({output.name, output.type, shape, output.layout.strides, home,
+                                  output.into.value_or(position)}));
       const bool aside = output.into && protected_inputs.contains(*output.into);
       targets_[output.node].push_back(
-          aside ? add({output.name, output.type, shape, row_major_strides(shape)}) : plan.outputs.back());
+          aside ? add({output.name, output.type, shape, row_major_strides(shape)})
+                : plan.outputs.back());
       if (aside) asides_.emplace_back(targets_[output.node].back(), position);
     }
   }
@@ -91,7 +95,9 @@ class Cutter {
     return plan_.values.size() - 1;
   }
 
-  void add_step(Region region, size_t writes) { plan_.steps.push_back({std::move(region), {}, writes}); }
+  void add_step(Region region, size_t writes) {
+    plan_.steps.push_back({std::move(region), {}, writes});
+  }
 
   Region copy_to(NodeId id, size_t target) {
     return fuser_.copying(id, plan_.values[target].type, plan_.values[target].strides);
@@ -103,13 +109,15 @@ class Cutter {
     const View held = fuser_.stored(id);
     for (const size_t target : targets) {
       const Stored& value = plan_.values[target];
-      if (value.home == Stored::Home::output && value.type == held.type && value.strides == held.strides) {
+      if (value.home == Stored::Home::output && value.type == held.type &&
+          value.strides == held.strides) {
         std::erase(targets, target);
         return target;
       }
     }
     const Node& node = graph_[id];
-    const std::string name = node.name.empty() ? fmt::format("(line {})", node.place.line) : node.name;
+    const std::string name =
+        node.name.empty() ? fmt::format("(line {})", node.place.line) : node.name;
     return add({name, held.type, held.shape, held.strides});
   }
 
@@ -124,7 +132,8 @@ class Cutter {
 void choose_rule(Step& step, const Backend& backend, const DimValues& typical) {
   std::multimap<double, const Rule*> by_cost;
   for (const Rule& rule : backend.rules) {
-    if (covers(rule.declaration, step.region)) by_cost.emplace(rule.cost(step.region, typical), &rule);
+    if (covers(rule.declaration, step.region))
+      by_cost.emplace(rule.cost(step.region, typical), &rule);
   }
   for (const auto& [cost, rule] : by_cost) step.candidates.push_back({rule->declaration.id, cost});
   const Rule& cheapest = *by_cost.begin()->second;
@@ -133,8 +142,8 @@ void choose_rule(Step& step, const Backend& backend, const DimValues& typical) {
   step.lowered = cheapest.lower(step.region, typical);
 }
 
-void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract, const Backend* backend,
-                bool may_fall_back, const DimValues& typical) {
+void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract,
+                const Backend* backend, bool may_fall_back, const DimValues& typical) {
   auto refused = backend == nullptr ? std::nullopt : refusal(*backend, step.region, contract);
   if (backend != nullptr && !refused) return choose_rule(step, *backend, typical);
   if (!refused || may_fall_back) {
@@ -167,7 +176,8 @@ Plan make_plan(const Graph& graph, const Contract& contract, const Backend* back
     Cutter cutter(graph, plan, protected_inputs);
     backend == nullptr ? cutter.cut_whole() : cutter.cut_fused();
     cutter.finish();
-    for (Step& step : plan.steps) place_step(step, plan, graph, contract, backend, may_fall_back, typical);
+    for (Step& step : plan.steps)
+      place_step(step, plan, graph, contract, backend, may_fall_back, typical);
     std::set<size_t> unsafe = unsafe_in_place(plan);
     if (unsafe.empty()) {
       assign_slots(plan, typical);

@@ -28,7 +28,8 @@ bool can_merge(Region& region, size_t outer) {
   }
   const std::vector<View*> views = all_views(region);
   return std::all_of(views.begin(), views.end(), [&](const View* view) {
-    if (view->shape[outer] == 1 || view->shape[inner] == 1) return view->shape[outer] == view->shape[inner];
+    if (view->shape[outer] == 1 || view->shape[inner] == 1)
+      return view->shape[outer] == view->shape[inner];
     return view->strides[outer] == view->strides[inner] * view->shape[inner];
   });
 }
@@ -36,7 +37,8 @@ bool can_merge(Region& region, size_t outer) {
 }  // namespace
 
 size_t Region::core_term() const {
-  const auto found = std::find_if(terms.begin(), terms.end(), [&](const Term& term) { return term.node == core; });
+  const auto found =
+      std::find_if(terms.begin(), terms.end(), [&](const Term& term) { return term.node == core; });
   ensure(found != terms.end(), "the core is among the terms");
   return static_cast<size_t>(found - terms.begin());
 }
@@ -79,7 +81,8 @@ void reorder_frame(Region& region, const std::vector<int>& order) {
   }
   for (Term& term : region.terms) {
     if (term.op != Op::iota) continue;
-    term.which = static_cast<size_t>(std::find(order.begin(), order.end(), static_cast<int>(term.which)) - order.begin());
+    term.which = static_cast<size_t>(
+        std::find(order.begin(), order.end(), static_cast<int>(term.which)) - order.begin());
   }
 }
 
@@ -91,8 +94,9 @@ void simplify_frame(Region& region) {
   }
   if (region.frame.empty()) reorder_frame(region, {-1});
   // A batch of single rows against one matrix is a matrix of rows.
-  if (const size_t rank = region.frame.size(); matmul && rank > 3 && region.frame[rank - 3] == 1 &&
-                                               region.views[region.factor_view(1)].shape[rank - 4] == 1) {
+  if (const size_t rank = region.frame.size();
+      matmul && rank > 3 && region.frame[rank - 3] == 1 &&
+      region.views[region.factor_view(1)].shape[rank - 4] == 1) {
     drop_axis(region, rank - 3);
   }
   // A matmul's rows may absorb its batches, but N and K stay apart.
@@ -100,7 +104,8 @@ void simplify_frame(Region& region) {
   for (size_t inner = region.frame.size() - apart; inner-- > 1;) {
     if (region.frame[inner] == 1 || !can_merge(region, inner - 1)) continue;
     region.frame[inner] = region.frame[inner] * region.frame[inner - 1];
-    for (View* view : all_views(region)) view->shape[inner] = view->shape[inner] * view->shape[inner - 1];
+    for (View* view : all_views(region))
+      view->shape[inner] = view->shape[inner] * view->shape[inner - 1];
     drop_axis(region, inner - 1);
   }
 }

@@ -44,7 +44,7 @@ struct Region {
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
   std::vector<View> views;
   View result;
-  const Node* core = nullptr;  ///< The node that gives the pattern its name.
+  const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }

@@ -19,14 +19,16 @@ bool rounds_floats(const Region& region) {
 bool covers(const RuleDeclaration& rule, const Region& region) {
   const std::vector<Type> types = region.types();
   if (!contains(rule.patterns, region.pattern) ||
-      !std::all_of(types.begin(), types.end(), [&](Type type) { return contains(rule.types, type); })) {
+      !std::all_of(types.begin(), types.end(),
+                   [&](Type type) { return contains(rule.types, type); })) {
     return false;
   }
   if (rule.layouts == Layouts::any) return true;
   return region.views[region.factor_view(1)].strides[region.frame.size() - 2] == 1;
 }
 
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region, const Contract& contract) {
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
+                                   const Contract& contract) {
   const Capabilities& can = backend.capabilities;
   Unsupported report{region.operators.empty() ? "copy" : join(region.operators, "+"), can.backend};
   if (can.unavailable) {
@@ -54,8 +56,9 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
   }
   const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
   if (std::any_of(backend.rules.begin(), backend.rules.end(), applies)) return std::nullopt;
-  report.message = fmt::format("no rule covers this {} in {}", name_of(region.pattern),
-                               join(region.types(), ", ", [](Type type) { return std::string(name_of(type)); }));
+  report.message =
+      fmt::format("no rule covers this {} in {}", name_of(region.pattern),
+                  join(region.types(), ", ", [](Type type) { return std::string(name_of(type)); }));
   return report;
 }
 

@@ -36,6 +36,7 @@ struct Backend {
 bool covers(const RuleDeclaration& rule, const Region& region);
 
 /// Why the backend cannot take the region, if it cannot. The place and the fallback are left blank.
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region, const Contract& contract);
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
+                                   const Contract& contract);
 
 }  // namespace assay

@@ -17,7 +17,8 @@ struct CompileOptions {
   std::string backend = "auto";
   std::string target;
   bool may_fall_back = true;
-  FixedDims dims;  ///< They steer the schedules. The kernels still serve every size.
+  FixedDims dims;         ///< They steer the schedules. The kernels still serve every size.
+  std::string only_rule;  ///< If not empty, the backend's other rules are left out.
 };
 
 struct CompiledStep {
@@ -39,7 +40,8 @@ struct Executable {
 };
 
 /// Plans, and puts each kernel's obligations to the solver.
-Executable plan_and_prove(Specification specification, const CompileOptions& options, const Cache& cache);
+Executable plan_and_prove(Specification specification, const CompileOptions& options,
+                          const Cache& cache);
 
 /// Compiles and loads the kernels, of a plan that is complete and not refuted.
 void load_kernels(Executable& executable, const Cache& cache);

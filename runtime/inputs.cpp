@@ -12,7 +12,8 @@ namespace {
   throw Error(graph.source, input.place, cause);
 }
 
-void check_values(const Graph& graph, const Input& input, const Tensor& tensor, const DimValues& dims) {
+void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
+                  const DimValues& dims) {
   if (!input.range && tensor.type != Type::boolean) return;
   long double low = 0;
   long double high = 1;
@@ -23,32 +24,45 @@ void check_values(const Graph& graph, const Input& input, const Tensor& tensor, 
       return is_float(tensor.type) ? pick(value, oracle::cast_value(value, tensor.type)) : value;
     };
     low = outward(input.range->first, [](long double a, long double b) { return std::min(a, b); });
-    high = outward(input.range->second, [](long double a, long double b) { return std::max(a, b); });
+    high =
+        outward(input.range->second, [](long double a, long double b) { return std::max(a, b); });
     if (tensor.type == Type::boolean) high = std::min(high, 1.0L);
   }
   Cursor cursor(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, cursor.advance()) {
     const auto value = oracle::value_at<long double>(tensor, cursor.offset());
     if (low <= value && value <= high) continue;
-    const auto is_it = [&](double special) { return special == value || (std::isnan(special) && std::isnan(value)); };
+    const auto is_it = [&](double special) {
+      return special == value || (std::isnan(special) && std::isnan(value));
+    };
     if (std::any_of(input.specials.begin(), input.specials.end(), is_it)) continue;
-    fail_at(graph, input, fmt::format("{}{} is {}, outside the declared {}..{}", input.name, extents_text(indices_of(i, tensor.shape)),
-                                      oracle::value_text(value, tensor.type), static_cast<double>(low), static_cast<double>(high)));
+    fail_at(graph, input,
+            fmt::format("{}{} is {}, outside the declared {}..{}", input.name,
+                        extents_text(indices_of(i, tensor.shape)),
+                        oracle::value_text(value, tensor.type), static_cast<double>(low),
+                        static_cast<double>(high)));
   }
 }
 
 bool is_used_beyond_strides(const Graph& graph, int dim) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-    const auto uses = [&](const Size& size) { return size.mentions(dim); };
-    return (node.op != Op::size && uses(node.size)) || std::any_of(node.shape.begin(), node.shape.end(), uses) ||
-           std::any_of(node.operands.begin(), node.operands.end(), [&](NodeId id) { return uses(graph[id].size); });
-  }) || std::any_of(graph.outputs.begin(), graph.outputs.end(), [&](const Output& output) { return graph[output.node].size.mentions(dim); });
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                     [&](const Node& node) {
+                       const auto uses = [&](const Size& size) { return size.mentions(dim); };
+                       return (node.op != Op::size && uses(node.size)) ||
+                              std::any_of(node.shape.begin(), node.shape.end(), uses) ||
+                              std::any_of(node.operands.begin(), node.operands.end(),
+                                          [&](NodeId id) { return uses(graph[id].size); });
+                     }) ||
+         std::any_of(graph.outputs.begin(), graph.outputs.end(),
+                     [&](const Output& output) { return graph[output.node].size.mentions(dim); });
 }
 
 }  // namespace
 
-void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor, const std::string& origin) {
-  const auto input = std::find_if(graph.inputs.begin(), graph.inputs.end(), [&](const Input& each) { return each.name == name; });
+void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor,
+                const std::string& origin) {
+  const auto input = std::find_if(graph.inputs.begin(), graph.inputs.end(),
+                                  [&](const Input& each) { return each.name == name; });
   if (input == graph.inputs.end()) {
     fail("{} has no input '{}'; its inputs are {}", graph.source.name, printable(name),
          join(graph.inputs, ", ", [](const Input& each) { return each.name; }));
@@ -56,13 +70,19 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
   const Type declared = graph[input->node].type;
   if (declared == Type::bf16 && tensor.type == Type::f32) {
     const auto narrow = as_bf16(tensor);
-    if (!narrow) fail_at(graph, *input, fmt::format("input '{}' is bf16, but {} holds f32 values that are not exactly bf16", name, origin));
+    if (!narrow)
+      fail_at(graph, *input,
+              fmt::format("input '{}' is bf16, but {} holds f32 values that are not exactly bf16",
+                          name, origin));
     tensor = *narrow;
   }
   if (tensor.type != declared) {
-    fail_at(graph, *input, fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin, name_of(tensor.type)));
+    fail_at(graph, *input,
+            fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin,
+                        name_of(tensor.type)));
   }
-  if (!given.emplace(static_cast<size_t>(input - graph.inputs.begin()), tensor).second) fail("input '{}' is given twice", name);
+  if (!given.emplace(static_cast<size_t>(input - graph.inputs.begin()), tensor).second)
+    fail("input '{}' is given twice", name);
 }
 
 void give_weights(GivenInputs& given, const Graph& graph, const std::string& path) {
@@ -76,13 +96,18 @@ void give_weights(GivenInputs& given, const Graph& graph, const std::string& pat
     if (weights.has(name)) {
       give_input(given, graph, input.name, weights.tensor(name), path);
     } else if (!input.weight_name.empty()) {
-      fail_at(graph, input, fmt::format("{} has no tensor '{}'{}", path, printable(name), suggestion(name, weights.names())));
+      fail_at(graph, input,
+              fmt::format("{} has no tensor '{}'{}", path, printable(name),
+                          suggestion(name, weights.names())));
     }
   }
-  if (!any) fail("{} holds no input of {}; name a tensor with: input NAME: ... from \"TENSOR\"", path, graph.source.name);
+  if (!any)
+    fail("{} holds no input of {}; name a tensor with: input NAME: ... from \"TENSOR\"", path,
+         graph.source.name);
 }
 
-FixedDims dims_from(const Graph& graph, const GivenInputs& given, const std::map<std::string, int64_t>& named) {
+FixedDims dims_from(const Graph& graph, const GivenInputs& given,
+                    const std::map<std::string, int64_t>& named) {
   std::map<size_t, Extents> shapes;
   for (const auto& [position, tensor] : given) shapes[position] = tensor.shape;
   return fix_dims(graph, named, shapes);
@@ -92,13 +117,16 @@ DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedD
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     const Input& input = graph.inputs[position];
     if (!given.contains(position)) {
-      fail_at(graph, input, fmt::format("input '{0}' is not given; pass --input {0}=FILE.npy or --weights", input.name));
+      fail_at(graph, input,
+              fmt::format("input '{0}' is not given; pass --input {0}=FILE.npy or --weights",
+                          input.name));
     }
   }
   for (size_t position = 0; position < fixed.size(); ++position) {
     const Dim& dim = graph.dims[position];
     if (!fixed[position] && is_used_beyond_strides(graph, static_cast<int>(position))) {
-      throw Error(graph.source, dim.place, fmt::format("no input settles '{0}'; pass --dim {0}=N", dim.name));
+      throw Error(graph.source, dim.place,
+                  fmt::format("no input settles '{0}'; pass --dim {0}=N", dim.name));
     }
   }
   // Small strides, but large enough to keep elements apart if any are.
@@ -106,8 +134,9 @@ DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedD
   const auto overlaps = [&](const auto& end) {
     return may_overlap(evaluate(graph[end.node].shape, dims), evaluate(end.layout.strides, dims));
   };
-  for (int64_t wanted = 1; wanted < (int64_t{1} << 32) && (std::any_of(graph.inputs.begin(), graph.inputs.end(), overlaps) ||
-                                                            std::any_of(graph.outputs.begin(), graph.outputs.end(), overlaps));
+  for (int64_t wanted = 1; wanted < (int64_t{1} << 32) &&
+                           (std::any_of(graph.inputs.begin(), graph.inputs.end(), overlaps) ||
+                            std::any_of(graph.outputs.begin(), graph.outputs.end(), overlaps));
        wanted *= 2) {
     dims = nearest_dims(graph, fixed, DimValues(fixed.size(), wanted));
   }
@@ -115,7 +144,8 @@ DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedD
   return dims;
 }
 
-Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor, const DimValues& dims) {
+Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor,
+                   const DimValues& dims) {
   const Input& input = graph.inputs[position];
   check_values(graph, input, tensor, dims);
   const Extents strides = evaluate(input.layout.strides, dims);
@@ -123,7 +153,10 @@ Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor, co
   Tensor laid = allocate(tensor.type, tensor.shape, strides);
   copy_elements(tensor, laid);
   if (may_overlap(tensor.shape, strides) && !same_bits(tensor, laid)) {
-    fail_at(graph, input, fmt::format("the strides {} make elements of '{}' share memory, but the given ones differ", extents_text(strides), input.name));
+    fail_at(
+        graph, input,
+        fmt::format("the strides {} make elements of '{}' share memory, but the given ones differ",
+                    extents_text(strides), input.name));
   }
   return laid;
 }
@@ -131,7 +164,9 @@ Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor, co
 std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims) {
   std::vector<Tensor> outputs;
   for (const Output& output : graph.outputs) {
-    outputs.push_back(output.into ? Tensor{} : allocate(output.type, evaluate(graph[output.node].shape, dims), evaluate(output.layout.strides, dims)));
+    outputs.push_back(output.into ? Tensor{}
+                                  : allocate(output.type, evaluate(graph[output.node].shape, dims),
+                                             evaluate(output.layout.strides, dims)));
   }
   return outputs;
 }

@@ -14,20 +14,23 @@ namespace assay {
 using GivenInputs = std::map<size_t, Tensor>;
 
 /// Checks the name and the type, and adds the tensor. `origin` says where it came from.
-void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor, const std::string& origin);
+void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor,
+                const std::string& origin);
 
 /// Adds each input that is not given yet and is in the file, under its `from` name or its own.
 void give_weights(GivenInputs& given, const Graph& graph, const std::string& path);
 
 /// The named dims, and those that the given shapes settle.
-FixedDims dims_from(const Graph& graph, const GivenInputs& given, const std::map<std::string, int64_t>& named);
+FixedDims dims_from(const Graph& graph, const GivenInputs& given,
+                    const std::map<std::string, int64_t>& named);
 
 /// Every input must be given, and every dim settled, but for dims that only strides use.
 DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedDims& fixed);
 
 /// Checks the declared range, and returns the values in the declared layout: the tensor itself
 /// where it has that layout and no output overwrites it, or else a copy.
-Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor, const DimValues& dims);
+Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor,
+                   const DimValues& dims);
 
 /// Uninitialised; empty for an output that goes `into` an input.
 std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims);

@@ -21,7 +21,8 @@ Leaves leaves_of(const Step& step, const std::vector<Tensor>& values) {
   return leaves;
 }
 
-oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims, Leaves leaves) {
+oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
+                       Leaves leaves) {
   return {&graph, dims, step.region.root, type, std::move(leaves)};
 }
 
@@ -47,12 +48,14 @@ Session::Launch Session::prepare(size_t number) const {
   launch.arguments = evaluate(step.lowered->arguments, dims_);
   Extents symbols(static_cast<size_t>(kernel.symbol_count));
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
-    ensure(!kernel.parameters[i].is_extent || launch.arguments[i] >= 0, "the premises of the proofs hold");
+    ensure(!kernel.parameters[i].is_extent || launch.arguments[i] >= 0,
+           "the premises of the proofs hold");
     symbols[static_cast<size_t>(kernel.parameters[i].symbol)] = launch.arguments[i];
   }
   for (size_t i = 0; i <= step.region.views.size(); ++i) {
     const View& view = i < step.region.views.size() ? step.region.views[i] : step.region.result;
-    const Footprint span = footprint(evaluate(kernel.buffers[i].shape, symbols), evaluate(kernel.buffers[i].strides, symbols));
+    const Footprint span = footprint(evaluate(kernel.buffers[i].shape, symbols),
+                                     evaluate(kernel.buffers[i].strides, symbols));
     const int64_t offset = span.first == span.last ? 0 : view.offset.evaluate(dims_);
     launch.offsets.push_back(offset * byte_size(view.type));
     launch.footprints.push_back({span.first + offset, span.last + offset});
@@ -62,15 +65,19 @@ Session::Launch Session::prepare(size_t number) const {
   launch.scratch_bytes = ceil_div(kernel.scratch_offsets().back(), 4096).evaluate(symbols) * 4096;
 
   const std::vector<Rule>& rules = executable_.backend->rules;
-  const auto rule = std::find_if(rules.begin(), rules.end(), [&](const Rule& each) { return each.declaration.id == step.rule.id; });
+  const auto rule = std::find_if(rules.begin(), rules.end(), [&](const Rule& each) {
+    return each.declaration.id == step.rule.id;
+  });
   const double seconds = rule->cost(step.region, dims_);
   const auto tasks = static_cast<double>(launch.tasks);
   launch.threads = seconds < seconds_worth_a_thread || launch.tasks < 2 ? 1 : threads_;
-  launch.grain = static_cast<int64_t>(std::max(1.0, tasks * std::min(seconds_per_batch / seconds, 0.125 / launch.threads)));
+  launch.grain = static_cast<int64_t>(
+      std::max(1.0, tasks * std::min(seconds_per_batch / seconds, 0.125 / launch.threads)));
   return launch;
 }
 
-std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
+                                  const std::vector<Tensor>& outputs) {
   const Plan& plan = executable_.plan;
   if (slots_.empty()) {
     for (const int64_t bytes : slot_bytes(plan, dims_)) slots_.push_back(allocate_bytes(bytes));
@@ -85,7 +92,8 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs, const std::
       continue;
     }
     const Tensor& given = (value.home == Stored::Home::input ? inputs : outputs).at(value.position);
-    ensure(given.type == value.type && given.shape == shape && given.has_layout(strides), "a tensor is bound as it was declared");
+    ensure(given.type == value.type && given.shape == shape && given.has_layout(strides),
+           "a tensor is bound as it was declared");
     values.push_back(given);
   }
   return values;
@@ -100,7 +108,9 @@ void Session::run(const std::vector<Tensor>& values) {
 
 void Session::run_step(size_t number, const Leaves& leaves, const Tensor& result) {
   const Step& step = executable_.plan.steps[number];
-  const auto piece = [&] { return piece_of(executable_.graph(), step, result.type, dims_, leaves); };
+  const auto piece = [&] {
+    return piece_of(executable_.graph(), step, result.type, dims_, leaves);
+  };
   if (!step.lowered) {
     guessed_ = oracle::compute(piece(), allowance_, result, {threads_}) || guessed_;
     return;
@@ -109,19 +119,23 @@ void Session::run_step(size_t number, const Leaves& leaves, const Tensor& result
   if (launch.tasks == 0) return;
   std::vector<char*> buffers;
   for (size_t i = 0; i < launch.offsets.size(); ++i) {
-    const Tensor& tensor = i < step.region.views.size() ? leaves.at(step.region.views[i].source) : result;
+    const Tensor& tensor =
+        i < step.region.views.size() ? leaves.at(step.region.views[i].source) : result;
     // The proofs keep a kernel inside its buffers; this keeps its buffers inside their memory.
     const Footprint& used = launch.footprints[i];
     const Footprint held = footprint(tensor.shape, tensor.strides);
-    ensure(used.first == used.last || (held.first <= used.first && used.last <= held.last), "a view lies inside its tensor");
+    ensure(used.first == used.last || (held.first <= used.first && used.last <= held.last),
+           "a view lies inside its tensor");
     buffers.push_back(reinterpret_cast<char*>(tensor.data) + launch.offsets[i]);
   }
   const cpu::KernelFunction function = executable_.steps[number].loaded.function;
   std::atomic<bool> faulted = false;
-  parallel_for(launch.tasks, launch.grain, launch.threads, [&](int64_t first, int64_t last, int worker) {
-    char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * launch.scratch_bytes;
-    if (function(buffers.data(), launch.arguments.data(), scratch, first, last) != 0) faulted = true;
-  });
+  parallel_for(
+      launch.tasks, launch.grain, launch.threads, [&](int64_t first, int64_t last, int worker) {
+        char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * launch.scratch_bytes;
+        if (function(buffers.data(), launch.arguments.data(), scratch, first, last) != 0)
+          faulted = true;
+      });
   if (!faulted) return;
   // The kernel knows only that something is wrong. The oracle says what, and where.
   oracle::approximate(piece(), allowance_, threads_);

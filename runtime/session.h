@@ -27,7 +27,8 @@ class Session {
 
   /// A tensor for each of the plan's values, given those of the inputs and the outputs in their
   /// declared layouts. An output that goes `into` an input needs none.
-  [[nodiscard]] std::vector<Tensor> bind(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs);
+  [[nodiscard]] std::vector<Tensor> bind(const std::vector<Tensor>& inputs,
+                                         const std::vector<Tensor>& outputs);
 
   void run(const std::vector<Tensor>& values);
   /// The tensors must have the types and layouts of the step's values.
@@ -39,7 +40,7 @@ class Session {
  private:
   struct Launch {
     Extents arguments;
-    Extents offsets;                   ///< Of each view, in bytes.
+    Extents offsets;                    ///< Of each view, in bytes.
     std::vector<Footprint> footprints;  ///< Of each buffer, in its stored value.
     int64_t tasks = 0;
     int64_t grain = 1;
@@ -62,6 +63,7 @@ class Session {
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values);
 
 /// What a step must compute, in the oracle's terms.
-oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims, Leaves leaves);
+oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
+                       Leaves leaves);
 
 }  // namespace assay

@@ -2,6 +2,7 @@
 // <random>'s distributions would not: they differ between standard libraries.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

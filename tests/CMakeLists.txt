@@ -12,3 +12,7 @@ target_link_libraries(assay_tests PRIVATE assay_api GTest::gmock rapidcheck PkgC
 # Tests run side by side, so threads must not spin while they wait.
 gtest_discover_tests(assay_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 3000)
+
+# tests/cli builds this against an installed copy. Here it gives clang-tidy its flags.
+add_executable(assay_example EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/example.cpp)
+target_link_libraries(assay_example PRIVATE assay)

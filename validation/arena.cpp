@@ -2,37 +2,44 @@
 
 namespace assay {
 
-  Tensor Arena::blank(const std::string& name, Type type, const Shape& shape, const Shape& strides, int64_t alignment) {
-    return guarded_.emplace_back(name, GuardedTensor(type, evaluate(shape, case_.dims), evaluate(strides, case_.dims), alignment)).second.tensor();
-  }
+Tensor Arena::blank(const std::string& name, Type type, const Shape& shape, const Shape& strides,
+                    int64_t alignment) {
+  return guarded_
+      .emplace_back(name, GuardedTensor(type, evaluate(shape, case_.dims),
+                                        evaluate(strides, case_.dims), alignment))
+      .second.tensor();
+}
 
-  Tensor Arena::designed(const Stored& value, const Input* input, int64_t alignment, const Role& role, uint64_t label) {
-    Tensor tensor = blank(value.name, value.type, value.shape, value.strides, alignment);
-    fill(tensor, domain_of(value.type, input, case_.dims), role, case_.design, Random(case_.seed).fork(label));
-    return tensor;
-  }
+Tensor Arena::designed(const Stored& value, const Input* input, int64_t alignment, const Role& role,
+                       uint64_t label) {
+  Tensor tensor = blank(value.name, value.type, value.shape, value.strides, alignment);
+  fill(tensor, domain_of(value.type, input, case_.dims), role, case_.design,
+       Random(case_.seed).fork(label));
+  return tensor;
+}
 
-  std::optional<std::string> Arena::damaged() const {
-    for (const auto& [name, guarded] : guarded_) {
-      if (!guarded.is_intact()) return name;
-    }
-    return std::nullopt;
+std::optional<std::string> Arena::damaged() const {
+  for (const auto& [name, guarded] : guarded_) {
+    if (!guarded.is_intact()) return name;
   }
+  return std::nullopt;
+}
 
-  std::vector<Tensor> Arena::inputs(const GivenInputs& given) {
-    std::set<NodeId> roots;
-    for (const Output& output : graph_.outputs) roots.insert(output.node);
-    std::map<NodeId, Role> roles = roles_of(graph_, roots, {}, case_.dims);
-    std::vector<Tensor> tensors;
-    for (size_t position = 0; position < graph_.inputs.size(); ++position) {
-      const Input& input = graph_.inputs[position];
-      const Node& node = graph_[input.node];
-      const auto found = given.find(position);
-      tensors.push_back(found != given.end()
-                            ? as_declared(graph_, position, found->second, case_.dims)
-                            : designed({input.name, node.type, node.shape, input.layout.strides}, &input, input.layout.alignment, roles[input.node], position));
-    }
-    return tensors;
+std::vector<Tensor> Arena::inputs(const GivenInputs& given) {
+  std::set<NodeId> roots;
+  for (const Output& output : graph_.outputs) roots.insert(output.node);
+  std::map<NodeId, Role> roles = roles_of(graph_, roots, {}, case_.dims);
+  std::vector<Tensor> tensors;
+  for (size_t position = 0; position < graph_.inputs.size(); ++position) {
+    const Input& input = graph_.inputs[position];
+    const Node& node = graph_[input.node];
+    const auto found = given.find(position);
+    tensors.push_back(found != given.end()
+                          ? as_declared(graph_, position, found->second, case_.dims)
+                          : designed({input.name, node.type, node.shape, input.layout.strides},
+                                     &input, input.layout.alignment, roles[input.node], position));
   }
+  return tensors;
+}
 
 }  // namespace assay

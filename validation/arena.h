@@ -13,9 +13,11 @@ class Arena {
   Arena(const Graph& graph, Case each) : graph_(graph), case_(std::move(each)) {}
 
   /// Full of poison.
-  Tensor blank(const std::string& name, Type type, const Shape& shape, const Shape& strides, int64_t alignment);
+  Tensor blank(const std::string& name, Type type, const Shape& shape, const Shape& strides,
+               int64_t alignment);
   /// `input` gives the range; without one it is the default. `label` picks a stream of the seed.
-  Tensor designed(const Stored& value, const Input* input, int64_t alignment, const Role& role, uint64_t label);
+  Tensor designed(const Stored& value, const Input* input, int64_t alignment, const Role& role,
+                  uint64_t label);
   /// The graph's inputs in their declared layouts: those given, and designed ones for the rest.
   std::vector<Tensor> inputs(const GivenInputs& given);
 

@@ -17,7 +17,8 @@ constexpr double scalar_slowdown = 30;
 void collect_divisors(const Size& size, std::set<int64_t>& tiles) {
   for (const Size::Term& term : size.terms()) {
     for (const Size::Atom& atom : term.factors) {
-      if (atom.kind == Size::Atom::Kind::quotient) tiles.insert(atom.operands[1].constant().value_or(1));
+      if (atom.kind == Size::Atom::Kind::quotient)
+        tiles.insert(atom.operands[1].constant().value_or(1));
       for (const Size& operand : atom.operands) collect_divisors(operand, tiles);
     }
   }
@@ -40,7 +41,8 @@ std::set<int64_t> edges_of(const Plan& plan) {
   for (int power = 0; power <= 32; ++power) edges.insert(int64_t{1} << power);
   for (const Step& step : plan.steps) {
     if (!step.lowered) continue;
-    for (const kernel::GridAxis& axis : step.lowered->kernel.grid) collect_divisors(axis.extent, edges);
+    for (const kernel::GridAxis& axis : step.lowered->kernel.grid)
+      collect_divisors(axis.extent, edges);
     collect_divisors(step.lowered->kernel.body, edges);
   }
   return edges;
@@ -61,7 +63,8 @@ class Sweeper {
     const DimValues large = largest_valid();
     const std::vector<DimValues> sizes = edge_sizes();
     const size_t designs = design_names.size();
-    const auto total = static_cast<size_t>(count.value_or(static_cast<int64_t>(designs + sizes.size())));
+    const auto total =
+        static_cast<size_t>(count.value_or(static_cast<int64_t>(designs + sizes.size())));
     size_t at_large = 0;
     size_t at_edges = 0;
     while (sweep_.cases.size() < total) {
@@ -73,7 +76,9 @@ class Sweeper {
       } else {
         next.dims = at_edges < sizes.size() ? sizes[at_edges] : random_size().value_or(large);
         // Every other one has no tolerance, so that no tail goes unseen.
-        next.design = at_edges % 2 == 0 ? Design::integers : static_cast<Design>(random_.below(static_cast<int64_t>(designs)));
+        next.design = at_edges % 2 == 0
+                          ? Design::integers
+                          : static_cast<Design>(random_.below(static_cast<int64_t>(designs)));
         at_edges += 1;
       }
       next.costly = work(next.dims) > usual_;
@@ -83,23 +88,28 @@ class Sweeper {
   }
 
  private:
-  [[nodiscard]] DimValues at(const DimValues& wanted) const { return nearest_dims(graph_, fixed_, wanted); }
+  [[nodiscard]] DimValues at(const DimValues& wanted) const {
+    return nearest_dims(graph_, fixed_, wanted);
+  }
 
   [[nodiscard]] double work(const DimValues& dims) const {
     const auto count = [&](const Shape& shape) {
       double product = 1;
-      for (const Size& extent : shape) product *= static_cast<double>(std::abs(extent.evaluate(dims)));
+      for (const Size& extent : shape)
+        product *= static_cast<double>(std::abs(extent.evaluate(dims)));
       return product;
     };
     double total = 0;
     try {
       for (const Node& node : graph_.nodes) {
-        if (node.op == Op::contract) total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / 200;
+        if (node.op == Op::contract)
+          total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / 200;
         if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);
       }
       // Gaps between elements have to be poisoned and watched.
       const auto add_span = [&](const auto& end) {
-        const Footprint span = footprint(evaluate(graph_[end.node].shape, dims), evaluate(end.layout.strides, dims));
+        const Footprint span =
+            footprint(evaluate(graph_[end.node].shape, dims), evaluate(end.layout.strides, dims));
         total += static_cast<double>(span.last - span.first) / 4;
       };
       std::for_each(graph_.inputs.begin(), graph_.inputs.end(), add_span);
@@ -115,9 +125,12 @@ class Sweeper {
       check_dims(graph_, dims);
       for (const Input& input : graph_.inputs) {
         const Domain domain = domain_of(graph_[input.node].type, &input, dims);
-        const bool no_value = is_float(graph_[input.node].type) ? domain.low > domain.high : std::ceil(domain.low) > domain.high;
+        const bool no_value = is_float(graph_[input.node].type)
+                                  ? domain.low > domain.high
+                                  : std::ceil(domain.low) > domain.high;
         if (no_value && element_count(evaluate(graph_[input.node].shape, dims)) > 0) {
-          throw Error(graph_.source, input.place, "the range holds no value at " + dims_text(graph_, dims));
+          throw Error(graph_.source, input.place,
+                      "the range holds no value at " + dims_text(graph_, dims));
         }
       }
       return true;
@@ -134,7 +147,9 @@ class Sweeper {
     while (work(at(wanted)) > usual_) {
       std::optional<size_t> largest;
       for (size_t dim = 0; dim < wanted.size(); ++dim) {
-        if (dim != kept && !fixed_[dim] && wanted[dim] > 2 && (!largest || wanted[dim] > wanted[*largest])) largest = dim;
+        if (dim != kept && !fixed_[dim] && wanted[dim] > 2 &&
+            (!largest || wanted[dim] > wanted[*largest]))
+          largest = dim;
       }
       if (!largest) break;
       wanted[*largest] /= 2;
@@ -170,7 +185,8 @@ class Sweeper {
     std::set<int64_t> values = {range.low, range.nearest(range.low + range.step), range.high};
     for (const int64_t edge : edges_) {
       if (edge < range.low || edge > range.high) continue;
-      values.insert({range.nearest(edge - 1), range.nearest(edge), range.nearest(edge + range.step)});
+      values.insert(
+          {range.nearest(edge - 1), range.nearest(edge), range.nearest(edge + range.step)});
     }
     return {values.begin(), values.end()};
   }
@@ -192,7 +208,8 @@ class Sweeper {
       }
       return true;
     };
-    if (std::all_of(all.begin(), all.end(), [](const auto& values) { return values.empty(); })) return {};
+    if (std::all_of(all.begin(), all.end(), [](const auto& values) { return values.empty(); }))
+      return {};
     add(at(DimValues(all.size(), 0)));
     for (size_t focus = 0; focus < all.size(); ++focus) {
       while (!untried[focus].empty()) {
@@ -202,9 +219,13 @@ class Sweeper {
         for (int attempt = 0; attempt < attempts; ++attempt) {
           DimValues wanted(all.size());
           for (size_t dim = 0; dim < all.size(); ++dim) {
-            if (!all[dim].empty()) wanted[dim] = std::max<int64_t>(random_.pick(untried[dim].empty() ? all[dim] : untried[dim]), 1);
+            if (!all[dim].empty())
+              wanted[dim] = std::max<int64_t>(
+                  random_.pick(untried[dim].empty() ? all[dim] : untried[dim]), 1);
             // A range that follows the focus must be able to reach its value, and the reverse.
-            if (attempt > 0 && dim < focus && graph_.dims[focus].high.mentions(static_cast<int>(dim))) wanted[dim] = value;
+            if (attempt > 0 && dim < focus &&
+                graph_.dims[focus].high.mentions(static_cast<int>(dim)))
+              wanted[dim] = value;
           }
           wanted[focus] = value;
           const DimValues dims = shrunk(wanted, focus);
@@ -228,7 +249,8 @@ class Sweeper {
 
 }  // namespace
 
-Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, uint64_t seed, std::optional<int64_t> count) {
+Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, uint64_t seed,
+                  std::optional<int64_t> count) {
   return Sweeper(graph, plan, fixed, seed).run(count);
 }
 

@@ -24,6 +24,7 @@ struct Sweep {
 };
 
 /// With `count`, exactly that many. Throws if the graph has a meaning at no size that was tried.
-Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, uint64_t seed, std::optional<int64_t> count);
+Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, uint64_t seed,
+                  std::optional<int64_t> count);
 
 }  // namespace assay

@@ -37,15 +37,19 @@ class Checker {
       if (!outcome_.findings.empty()) break;
     }
     progress_.reset();
-    if (outcome_.findings.empty() && whole_runs_ == 0 && first_undefined_) throw Error(*first_undefined_);
-    outcome_.verdict = !outcome_.findings.empty() ? Verdict::fail : has_power() ? Verdict::pass : Verdict::inconclusive;
+    if (outcome_.findings.empty() && whole_runs_ == 0 && first_undefined_)
+      throw Error(*first_undefined_);
+    outcome_.verdict = !outcome_.findings.empty() ? Verdict::fail
+                       : has_power()              ? Verdict::pass
+                                                  : Verdict::inconclusive;
     outcome_.seconds = watch.seconds();
     return outcome_;
   }
 
  private:
   [[nodiscard]] bool has_power() const {
-    return std::all_of(outcome_.steps.begin(), outcome_.steps.end(), [](const StepOutcome& step) { return step.blind_to().empty(); });
+    return std::all_of(outcome_.steps.begin(), outcome_.steps.end(),
+                       [](const StepOutcome& step) { return step.blind_to().empty(); });
   }
 
   void run_case(const Case& each, bool whole) {
@@ -85,9 +89,10 @@ class Checker {
     if (!step.lowered || case_->costly) return false;
     const bool blind = !outcome_.steps[number].blind_to().empty();
     if (all_given_) return !ran_whole && (blind || options_.cases);
-    return (options_.beyond_ranges && blind) || std::any_of(step.reads.begin(), step.reads.end(), [&](const auto& read) {
-      return read.second >= graph_.inputs.size() || options_.inputs.contains(read.second);
-    });
+    return (options_.beyond_ranges && blind) ||
+           std::any_of(step.reads.begin(), step.reads.end(), [&](const auto& read) {
+             return read.second >= graph_.inputs.size() || options_.inputs.contains(read.second);
+           });
   }
 
   void run_whole(Session& session) {
@@ -96,7 +101,10 @@ class Checker {
     std::vector<Tensor> outputs;
     for (const Output& output : graph_.outputs) {
       const Layout& layout = output.layout;
-      outputs.push_back(output.into ? Tensor{} : arena.blank(output.name, output.type, graph_[output.node].shape, layout.strides, layout.alignment));
+      outputs.push_back(output.into
+                            ? Tensor{}
+                            : arena.blank(output.name, output.type, graph_[output.node].shape,
+                                          layout.strides, layout.alignment));
     }
     const std::vector<Tensor> values = session.bind(inputs, outputs);
 
@@ -112,16 +120,21 @@ class Checker {
       const Step& step = plan_.steps[number];
       const Tensor& result = values[step.writes];
       if (plan_.values[step.writes].home != Stored::Home::input) poison(result);
-      if (!run_and_judge(session, number, leaves_of(step, values), leaves_of(step, made), result, arena)) return;
+      if (!run_and_judge(session, number, leaves_of(step, values), leaves_of(step, made), result,
+                         arena))
+        return;
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
       for (const auto& [node, value] : step.reads) {
-        if (last[value] == number && plan_.values[value].home == Stored::Home::slot) made[value] = {};
+        if (last[value] == number && plan_.values[value].home == Stored::Home::slot)
+          made[value] = {};
       }
       progress_->advance();
     }
     look_for_changes(values, made);
     if (whole_runs_ > 0 || !outcome_.findings.empty()) return;
-    if (plan_.steps.size() > 1) outcome_.end_to_end = measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
+    if (plan_.steps.size() > 1)
+      outcome_.end_to_end =
+          measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
     if (all_given_) {
       for (const size_t value : plan_.outputs) outcome_.outputs.push_back(values[value]);
     }
@@ -129,15 +142,21 @@ class Checker {
 
   /// Inputs must be as they were given, and outputs as they were judged.
   void look_for_changes(const std::vector<Tensor>& values, const std::vector<Tensor>& made) {
-    const auto changed = [&](size_t value) { return values[value].data != made[value].data && !same_bits(values[value], made[value]); };
+    const auto changed = [&](size_t value) {
+      return values[value].data != made[value].data && !same_bits(values[value], made[value]);
+    };
     const size_t last = plan_.steps.size() - 1;
     for (size_t position = 0; position < graph_.inputs.size(); ++position) {
       if (!graph_.is_overwritten(position) && changed(position)) {
-        return report(Kind::input_modified, last, fmt::format("input '{}' was changed", graph_.inputs[position].name));
+        return report(Kind::input_modified, last,
+                      fmt::format("input '{}' was changed", graph_.inputs[position].name));
       }
     }
     for (const size_t value : plan_.outputs) {
-      if (changed(value)) return report(Kind::mismatch, last, fmt::format("output '{}' was changed after it was made", plan_.values[value].name));
+      if (changed(value))
+        return report(
+            Kind::mismatch, last,
+            fmt::format("output '{}' was changed after it was made", plan_.values[value].name));
     }
   }
 
@@ -151,27 +170,35 @@ class Checker {
     for (const auto& [node, position] : step.reads) {
       const bool bounded = position < graph_.inputs.size() && !options_.beyond_ranges;
       const Stored& value = plan_.values[position];
-      leaves[node] = arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type), roles[node],
-                                    (number + 1) << 32 | position);
+      leaves[node] =
+          arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type),
+                         roles[node], (number + 1) << 32 | position);
     }
     const Stored& value = plan_.values[step.writes];
-    run_and_judge(session, number, leaves, leaves, arena.blank(value.name, value.type, value.shape, value.strides, byte_size(value.type)), arena);
+    run_and_judge(
+        session, number, leaves, leaves,
+        arena.blank(value.name, value.type, value.shape, value.strides, byte_size(value.type)),
+        arena);
   }
 
   /// `leaves` are what the kernel reads, and `received` what the oracle does. False on a finding.
-  bool run_and_judge(Session& session, size_t number, const Leaves& leaves, const Leaves& received, const Tensor& result, const Arena& arena) {
+  bool run_and_judge(Session& session, size_t number, const Leaves& leaves, const Leaves& received,
+                     const Tensor& result, const Arena& arena) {
     const Step& step = plan_.steps[number];
     StepOutcome& tally = outcome_.steps[number];
     const Stopwatch watch;
     try {
-      options_.substitute ? options_.substitute(number, leaves, result) : session.run_step(number, leaves, result);
+      options_.substitute ? options_.substitute(number, leaves, result)
+                          : session.run_step(number, leaves, result);
     } catch (const KernelFault&) {
       report(Kind::crash, number, "the kernel reported a fault on values that are in order");
       return false;
     }
-    if (case_->dims == outcome_.dims) tally.seconds = std::min(watch.seconds(), tally.seconds.value_or(HUGE_VAL));
+    if (case_->dims == outcome_.dims)
+      tally.seconds = std::min(watch.seconds(), tally.seconds.value_or(HUGE_VAL));
     if (const auto name = arena.damaged()) {
-      report(Kind::out_of_bounds, number, fmt::format("memory beside the elements of '{}' was written", *name));
+      report(Kind::out_of_bounds, number,
+             fmt::format("memory beside the elements of '{}' was written", *name));
       return false;
     }
     const oracle::Piece piece = piece_of(graph_, step, result.type, case_->dims, received);
@@ -179,19 +206,22 @@ class Checker {
     try {
       step.lowered ? judge_kernel(number, piece, result) : judge_oracle(number, piece, result);
     } catch (const DomainError& error) {
-      report(Kind::mismatch, number, fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
+      report(Kind::mismatch, number,
+             fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
     }
     return outcome_.findings.empty();
   }
 
   void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
-    const oracle::Comparison found = oracle::compare(piece, allowance_, result, {options_.threads}, &tally.power);
+    const oracle::Comparison found =
+        oracle::compare(piece, allowance_, result, {options_.threads}, &tally.power);
     tally.elements += result.count();
     tally.unbounded += found.unbounded;
     tally.bound_used = std::max(tally.bound_used, found.bound_used);
     outcome_.guessed = outcome_.guessed || found.guessed;
-    if (plan_.steps.size() == 1 && !outcome_.end_to_end) outcome_.end_to_end = {found.greatest_error, found.greatest_value};
+    if (plan_.steps.size() == 1 && !outcome_.end_to_end)
+      outcome_.end_to_end = {found.greatest_error, found.greatest_value};
     if (found.first_wrong) report_wrong(number, result, *found.first_wrong, found.wrong);
   }
 
@@ -211,20 +241,31 @@ class Checker {
     }
   }
 
-  void report_wrong(size_t number, const Tensor& result, const oracle::Mismatch& wrong, int64_t count) {
+  void report_wrong(size_t number, const Tensor& result, const oracle::Mismatch& wrong,
+                    int64_t count) {
     const auto text = [&](long double value) { return oracle::value_text(value, result.type); };
-    const std::string element = plan_.values[plan_.steps[number].writes].name + extents_text(indices_of(wrong.position, result.shape));
+    const std::string element = plan_.values[plan_.steps[number].writes].name +
+                                extents_text(indices_of(wrong.position, result.shape));
     const std::string extent = fmt::format("{} of {} elements are wrong", count, result.count());
     if (result.bits(result.offset_of(wrong.position)) == poison_bits(result.type)) {
-      return report(Kind::unwritten_output, number, fmt::format("{} was not written; {}", element, extent));
+      return report(Kind::unwritten_output, number,
+                    fmt::format("{} was not written; {}", element, extent));
     }
-    const std::string admitted = wrong.least < wrong.greatest ? fmt::format("{} to {} is admitted", text(wrong.least), text(wrong.greatest)) : "exactly";
-    report(Kind::mismatch, number, fmt::format("{} is {}, but should be {} ({}); {}", element, text(wrong.got), text(wrong.expected), admitted, extent));
+    const std::string admitted =
+        wrong.least < wrong.greatest
+            ? fmt::format("{} to {} is admitted", text(wrong.least), text(wrong.greatest))
+            : "exactly";
+    report(Kind::mismatch, number,
+           fmt::format("{} is {}, but should be {} ({}); {}", element, text(wrong.got),
+                       text(wrong.expected), admitted, extent));
   }
 
   void report(Kind kind, size_t number, const std::string& what) {
-    const std::string_view inputs = all_given_ && whole_runs_ == 0 ? "given" : name_of(case_->design);
-    outcome_.findings.push_back({kind, fmt::format("step {} ({}), on {} inputs: {}", number, plan_.steps[number].rule.id, inputs, what),
+    const std::string_view inputs =
+        all_given_ && whole_runs_ == 0 ? "given" : name_of(case_->design);
+    outcome_.findings.push_back({kind,
+                                 fmt::format("step {} ({}), on {} inputs: {}", number,
+                                             plan_.steps[number].rule.id, inputs, what),
                                  named_dims(graph_, case_->dims), number});
   }
 
@@ -250,15 +291,19 @@ std::vector<std::string> StepOutcome::blind_to() const {
   if (power.zeros == Sight::missed) missed.emplace_back("a result of zeros");
   if (power.shifted_index == Sight::missed) missed.emplace_back("a shifted index");
   const auto is_missed = [](const auto& reduction) { return reduction.second == Sight::missed; };
-  if (std::any_of(power.dropped_term.begin(), power.dropped_term.end(), is_missed)) missed.emplace_back("a dropped term");
+  if (std::any_of(power.dropped_term.begin(), power.dropped_term.end(), is_missed))
+    missed.emplace_back("a dropped term");
   return missed;
 }
 
-Outcome check(const Executable& executable, const CheckOptions& options) { return Checker(executable, options).run(); }
+Outcome check(const Executable& executable, const CheckOptions& options) {
+  return Checker(executable, options).run();
+}
 
 NamedDims named_dims(const Graph& graph, const DimValues& dims) {
   NamedDims named;
-  for (size_t dim = 0; dim < dims.size(); ++dim) named.emplace_back(graph.dims[dim].name, dims[dim]);
+  for (size_t dim = 0; dim < dims.size(); ++dim)
+    named.emplace_back(graph.dims[dim].name, dims[dim]);
   return named;
 }
 

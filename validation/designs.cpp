@@ -13,8 +13,11 @@ double float_end(long double end, Type type, int inward) {
   const FloatFormat format = format_of(type);
   const long double largest = oracle::greatest_finite(format);
   end = std::clamp(end, -largest, largest);
-  const int spacing = std::max(end == 0 ? format.min_exponent : std::ilogb(end), format.min_exponent) - format.precision + 1;
-  return static_cast<double>(std::scalbn(inward * std::ceil(inward * std::scalbn(end, -spacing)), spacing));
+  const int spacing =
+      std::max(end == 0 ? format.min_exponent : std::ilogb(end), format.min_exponent) -
+      format.precision + 1;
+  return static_cast<double>(
+      std::scalbn(inward * std::ceil(inward * std::scalbn(end, -spacing)), spacing));
 }
 
 /// The lines of a tensor along the axis that it is reduced over.
@@ -29,7 +32,8 @@ void for_each_line(const Tensor& tensor, const Role& role, FillLine fill_line) {
     stride = tensor.strides[axis];
   }
   Cursor start(starts, tensor.strides);
-  for (int64_t lines = length == 0 ? 0 : element_count(starts); lines > 0; --lines, start.advance()) {
+  for (int64_t lines = length == 0 ? 0 : element_count(starts); lines > 0;
+       --lines, start.advance()) {
     fill_line(start.offset(), stride, length);
   }
 }
@@ -48,9 +52,11 @@ class FloatDesigner {
     // A range that falls between two values of the type stands for the nearer.
     if (low_ > high_) low_ = high_ = static_cast<double>(oracle::cast_value(domain.low, type));
     base_ = within(0);
-    if (design == Design::sparse_left && (role.right_factor || !role.axis)) design_ = Design::typical;
+    if (design == Design::sparse_left && (role.right_factor || !role.axis))
+      design_ = Design::typical;
     if (design == Design::sparse_right && !role.right_factor) design_ = Design::typical;
-    while (grid_ > least_normal_ && std::floor(high_ / grid_) - std::ceil(low_ / grid_) < 1) grid_ /= 2;
+    while (grid_ > least_normal_ && std::floor(high_ / grid_) - std::ceil(low_ / grid_) < 1)
+      grid_ /= 2;
   }
 
   void draw(std::vector<double>& line) {
@@ -67,7 +73,8 @@ class FloatDesigner {
       case Design::spikes: {
         const double top = random_.pick<double>({within(0), within(100), within(-100)});
         each([&] { return top - 200 - random_.unit(); });
-        for (int64_t count = 1 + random_.below(2); count > 0; --count) somewhere(line) = top - random_.unit();
+        for (int64_t count = 1 + random_.below(2); count > 0; --count)
+          somewhere(line) = top - random_.unit();
         return;
       }
       case Design::wide: return wide(line);
@@ -77,7 +84,8 @@ class FloatDesigner {
         const bool constant = random_.one_in(3);
         return each([&] { return constant ? only : random_.pick(few); });
       }
-      case Design::same_sign: return each([&] { return base_ + sign_ * (0.5 + 3 * random_.unit()); });
+      case Design::same_sign:
+        return each([&] { return base_ + sign_ * (0.5 + 3 * random_.unit()); });
       case Design::specials: return each([&] { return typical(); });
     }
   }
@@ -125,12 +133,14 @@ class FloatDesigner {
   }
 
   void offset(std::vector<double>& line) {
-    const double end = std::abs(low_) > std::abs(high_) || (low_ == -high_ && random_.one_in(2)) ? low_ : high_;
+    const double end =
+        std::abs(low_) > std::abs(high_) || (low_ == -high_ && random_.one_in(2)) ? low_ : high_;
     const double centre = between(end, within(end * 0.75));
     const double spread = std::ldexp(std::abs(centre), -3 - static_cast<int>(random_.below(13)));
     // One outlier leaves the variance's bound far tighter than noise in every element does.
     const bool outlier = random_.one_in(2);
-    for (double& value : line) value = outlier ? centre : centre - std::copysign(spread, end) * random_.unit();
+    for (double& value : line)
+      value = outlier ? centre : centre - std::copysign(spread, end) * random_.unit();
     if (outlier) somewhere(line) = centre - std::copysign(spread, end);
   }
 
@@ -159,7 +169,8 @@ class FloatDesigner {
   double sign_;
 };
 
-void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+                 Random random) {
   FloatDesigner designer(tensor.type, domain, role, design, random);
   std::vector<double> line;
   for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
@@ -178,21 +189,28 @@ void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, D
   });
 }
 
-void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+                   Random random) {
   auto low = static_cast<WideInt>(oracle::cast_value(std::ceil(domain.low), tensor.type));
   auto high = static_cast<WideInt>(oracle::cast_value(std::floor(domain.high), tensor.type));
   if ((role.index_limit || role.radicand) && high >= 0) low = std::max<WideInt>(low, 0);
-  if (role.index_limit && *role.index_limit > low) high = std::min<WideInt>(high, *role.index_limit - 1);
+  if (role.index_limit && *role.index_limit > low)
+    high = std::min<WideInt>(high, *role.index_limit - 1);
   high = std::max(low, high);
   const bool whole_range = design == Design::wide || (role.index_limit && design != Design::ties);
   const WideInt reach = design == Design::ties ? 1 : design == Design::integers ? 3 : 100;
-  const WideInt base = design == Design::offset ? (random.one_in(2) ? low : high) : std::clamp<WideInt>(0, low, high);
+  const WideInt base = design == Design::offset ? (random.one_in(2) ? low : high)
+                                                : std::clamp<WideInt>(0, low, high);
   const WideInt first = whole_range ? low : std::max(low, base - reach);
-  const WideInt last = whole_range ? high : std::min(high, base + (design == Design::same_sign && low < -1 ? -1 : reach));
+  const WideInt last =
+      whole_range ? high
+                  : std::min(high, base + (design == Design::same_sign && low < -1 ? -1 : reach));
   for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
     for (; length > 0; --length, start += stride) {
-      WideInt value = first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
-      if (whole_range && random.one_in(8)) value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
+      WideInt value =
+          first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
+      if (whole_range && random.one_in(8))
+        value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
       if (role.divisor && value == 0) value = high > 0 ? 1 : std::max<WideInt>(low, -1);
       tensor.set_bits(start, static_cast<uint64_t>(value));
     }
@@ -203,7 +221,9 @@ void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role,
 
 Domain domain_of(Type type, const Input* input, const DimValues& dims) {
   Domain domain{-1000, 1000};
-  if (!is_float(type)) domain = {static_cast<long double>(least_value(type)), static_cast<long double>(greatest_value(type))};
+  if (!is_float(type))
+    domain = {static_cast<long double>(least_value(type)),
+              static_cast<long double>(greatest_value(type))};
   if (input == nullptr) return domain;
   domain.specials = input->specials;
   if (!input->range) return domain;
@@ -215,7 +235,8 @@ Domain domain_of(Type type, const Input* input, const DimValues& dims) {
   return domain;
 }
 
-void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random) {
+void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+          Random random) {
   (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, domain, role, design, random);
 }
 

@@ -26,10 +26,13 @@ enum class Design : uint8_t {
   specials,      ///< The infinities and NaN that the input declares, alone and in runs.
 };
 
-inline constexpr std::array design_names = {"typical", "integers", "sparse left", "offset",       "spikes",
-                                            "wide",    "ties",     "same sign",   "sparse right", "specials"};
+inline constexpr std::array design_names = {"typical",      "integers", "sparse left", "offset",
+                                            "spikes",       "wide",     "ties",        "same sign",
+                                            "sparse right", "specials"};
 
-constexpr std::string_view name_of(Design design) { return design_names[static_cast<size_t>(design)]; }
+constexpr std::string_view name_of(Design design) {
+  return design_names[static_cast<size_t>(design)];
+}
 
 /// What a tensor may hold.
 struct Domain {
@@ -41,6 +44,7 @@ struct Domain {
 /// -1000..1000 for floats and the whole type otherwise, unless `input` declares a range.
 Domain domain_of(Type type, const Input* input, const DimValues& dims);
 
-void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design, Random random);
+void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+          Random random);
 
 }  // namespace assay

@@ -5,8 +5,10 @@
 
 namespace assay {
 
-std::optional<EndToEnd> measure_end_to_end(const Executable& executable, const oracle::Allowance& allowance, const DimValues& dims,
-                                           const std::vector<Tensor>& values, int threads) {
+std::optional<EndToEnd> measure_end_to_end(const Executable& executable,
+                                           const oracle::Allowance& allowance,
+                                           const DimValues& dims, const std::vector<Tensor>& values,
+                                           int threads) {
   const Plan& plan = executable.plan;
   const std::vector<size_t> last = last_readers(plan);
   std::vector<Tensor> reference = values;
@@ -14,9 +16,12 @@ std::optional<EndToEnd> measure_end_to_end(const Executable& executable, const o
     for (size_t number = 0; number < plan.steps.size(); ++number) {
       const Step& step = plan.steps[number];
       const Type type = plan.values[step.writes].type;
-      reference[step.writes] = oracle::approximate(piece_of(executable.graph(), step, type, dims, leaves_of(step, reference)), allowance, threads);
+      reference[step.writes] = oracle::approximate(
+          piece_of(executable.graph(), step, type, dims, leaves_of(step, reference)), allowance,
+          threads);
       for (const auto& [node, value] : step.reads) {
-        if (last[value] == number && plan.values[value].home == Stored::Home::slot) reference[value] = {};
+        if (last[value] == number && plan.values[value].home == Stored::Home::slot)
+          reference[value] = {};
       }
     }
   } catch (const DomainError&) {
@@ -30,7 +35,8 @@ std::optional<EndToEnd> measure_end_to_end(const Executable& executable, const o
       const auto expected = oracle::value_at<double>(reference[output], i);
       const double error = std::abs(oracle::value_at<double>(got, cursor.offset()) - expected);
       if (!std::isfinite(error)) continue;
-      measured = {std::max(measured.greatest_error, error), std::max(measured.greatest_value, std::abs(expected))};
+      measured = {std::max(measured.greatest_error, error),
+                  std::max(measured.greatest_value, std::abs(expected))};
     }
   }
   return measured;

@@ -23,7 +23,8 @@ void poison(const Tensor& tensor) {
   for (int64_t i = 0; i < count; ++i, cursor.advance()) tensor.set_bits(cursor.offset(), bits);
 }
 
-GuardedTensor::GuardedTensor(Type type, const Extents& shape, const Extents& strides, int64_t alignment) {
+GuardedTensor::GuardedTensor(Type type, const Extents& shape, const Extents& strides,
+                             int64_t alignment) {
   const int64_t size = byte_size(type);
   const Footprint span = footprint(shape, strides);
   // The first element sits at an odd multiple of the alignment.
@@ -42,7 +43,8 @@ bool GuardedTensor::is_intact() const {
     return first == last;
   };
   if (tensor_.is_dense()) {
-    return is_poison(whole_, 0, origin) && is_poison(whole_, origin + tensor_.count(), whole_.shape[0]);
+    return is_poison(whole_, 0, origin) &&
+           is_poison(whole_, origin + tensor_.count(), whole_.shape[0]);
   }
   const Tensor copy = dense_copy(whole_);
   poison({tensor_.type, tensor_.shape, tensor_.strides, copy.data + (tensor_.data - whole_.data)});

@@ -9,15 +9,21 @@ namespace {
 
 std::string memory_text(const Graph& graph, const Stored& value) {
   if (value.home == Stored::Home::slot) return fmt::format("slot {}", value.position);
-  return value.home == Stored::Home::output ? "output" : "into " + graph.inputs[value.position].name;
+  return value.home == Stored::Home::output ? "output"
+                                            : "into " + graph.inputs[value.position].name;
 }
 
 StepRecord record_step(const Executable& executable, size_t number) {
   const Step& step = executable.plan.steps[number];
   const Stored& value = executable.plan.values[step.writes];
-  StepRecord record{value.name, std::string(name_of(value.type)) + executable.graph().text(value.shape),
-                    memory_text(executable.graph(), value), step.region.operators, step.rule.id, step.backend};
-  for (const Candidate& candidate : step.candidates) record.costs.emplace_back(candidate.rule, candidate.cost);
+  StepRecord record{value.name,
+                    std::string(name_of(value.type)) + executable.graph().text(value.shape),
+                    memory_text(executable.graph(), value),
+                    step.region.operators,
+                    step.rule.id,
+                    step.backend};
+  for (const Candidate& candidate : step.candidates)
+    record.costs.emplace_back(candidate.rule, candidate.cost);
   record.required_evidence = step.rule.required_evidence;
   for (const Claim claim : step.rule.obligations) {
     Obligation& obligation = record.obligations.emplace_back(Obligation{claim});
@@ -34,14 +40,17 @@ void list_unproved(Record& record) {
     for (const Obligation& obligation : step.obligations) {
       std::string name(name_of(obligation.claim));
       if (!obligation.detail.empty()) name += " (" + obligation.detail + ')';
-      const bool open = obligation.status == Status::not_run || obligation.status == Status::unknown;
-      if (open && obligation.claim != Claim::matches_oracle && !contains(unproved, name)) unproved.push_back(name);
+      const bool open =
+          obligation.status == Status::not_run || obligation.status == Status::unknown;
+      if (open && obligation.claim != Claim::matches_oracle && !contains(unproved, name))
+        unproved.push_back(name);
     }
   }
   if (!unproved.empty()) record.non_claims.push_back("no proof of " + join(unproved));
 }
 
-void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outcome, const FixedDims& fixed) {
+void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outcome,
+                        const FixedDims& fixed) {
   const DimValues tops = nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX));
   for (size_t dim = 0; dim < outcome.greatest.size(); ++dim) {
     const Dim& declared = graph.dims[dim];
@@ -51,7 +60,8 @@ void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outco
       record.non_claims.push_back(fmt::format("{} above {}", declared.name, outcome.greatest[dim]));
     }
   }
-  if (outcome.skipped_undefined_sizes) record.non_claims.emplace_back("sizes at which the graph has no meaning");
+  if (outcome.skipped_undefined_sizes)
+    record.non_claims.emplace_back("sizes at which the graph has no meaning");
 }
 
 }  // namespace
@@ -59,7 +69,9 @@ void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outco
 Record record_plan(const Executable& executable, const Cache& cache) {
   const Graph& graph = executable.graph();
   const Plan& plan = executable.plan;
-  Record record{.graph = graph.source.name, .graph_hash = graph.hash(), .contract = executable.specification.contract};
+  Record record{.graph = graph.source.name,
+                .graph_hash = graph.hash(),
+                .contract = executable.specification.contract};
   record.backend = executable.backend ? executable.backend->capabilities.backend : scalar_backend;
   if (executable.backend) record.target = executable.backend->capabilities.target;
   if (executable.toolchain) record.toolchain = executable.toolchain->version(cache);
@@ -68,10 +80,15 @@ Record record_plan(const Executable& executable, const Cache& cache) {
   const Extents slots = slot_bytes(plan, executable.typical);
   record.temporary_bytes = std::accumulate(slots.begin(), slots.end(), int64_t{0});
   for (size_t number = 0; number < plan.steps.size(); ++number) {
-    for (const Obligation& obligation : record.steps.emplace_back(record_step(executable, number)).obligations) {
+    for (const Obligation& obligation :
+         record.steps.emplace_back(record_step(executable, number)).obligations) {
       if (obligation.status != Status::refuted) continue;
-      record.findings.push_back({obligation.claim == Claim::in_bounds ? Finding::Kind::out_of_bounds : Finding::Kind::unwritten_output,
-                                 fmt::format("step {} ({}): {}", number, plan.steps[number].rule.id, obligation.detail), {}, number});
+      record.findings.push_back(
+          {obligation.claim == Claim::in_bounds ? Finding::Kind::out_of_bounds
+                                                : Finding::Kind::unwritten_output,
+           fmt::format("step {} ({}): {}", number, plan.steps[number].rule.id, obligation.detail),
+           {},
+           number});
     }
   }
   list_unproved(record);
@@ -80,12 +97,14 @@ Record record_plan(const Executable& executable, const Cache& cache) {
     record.message = "an obligation is refuted";
   } else if (!plan.complete) {
     record.verdict = Verdict::unsupported;
-    record.message = fmt::format("{} cannot run on {}", counted(plan.unsupported.size(), "step"), record.backend);
+    record.message = fmt::format("{} cannot run on {}", counted(plan.unsupported.size(), "step"),
+                                 record.backend);
   }
   return record;
 }
 
-void record_outcome(Record& record, const Executable& executable, const Outcome& outcome, const FixedDims& fixed) {
+void record_outcome(Record& record, const Executable& executable, const Outcome& outcome,
+                    const FixedDims& fixed) {
   const Graph& graph = executable.graph();
   record.verdict = outcome.verdict;
   record.executed = true;
@@ -102,7 +121,8 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
     step.source_hash = executable.steps[number].source_hash;
     step.elements_checked = found.elements;
     step.seconds = found.seconds;
-    if (found.cases > 0 && executable.plan.steps[number].lowered) step.bound_used = found.bound_used;
+    if (found.cases > 0 && executable.plan.steps[number].lowered)
+      step.bound_used = found.bound_used;
     unbounded += found.unbounded;
 
     Obligation matches{Claim::matches_oracle, Status::tested};
@@ -111,8 +131,10 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
       // A failure ends the check, so the other steps have not seen all its cases.
       matches.status = outcome.findings.front().step == number ? Status::refuted : Status::not_run;
     } else if (!blind.empty()) {
-      matches = {Claim::matches_oracle, Status::unknown, "no case's bounds would reject " + join(blind, ", or ")};
-      if (record.message.empty()) record.message = fmt::format("step {} ({}): {}", number, step.result, matches.detail);
+      matches = {Claim::matches_oracle, Status::unknown,
+                 "no case's bounds would reject " + join(blind, ", or ")};
+      if (record.message.empty())
+        record.message = fmt::format("step {} ({}): {}", number, step.result, matches.detail);
     }
     for (Obligation& obligation : step.obligations) {
       if (obligation.claim == matches.claim) obligation = matches;
@@ -120,9 +142,12 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   }
   record.non_claims.emplace_back("values are tested on these cases, not proved for all");
   if (outcome.verdict != Verdict::fail) list_untried_sizes(record, graph, outcome, fixed);
-  if (unbounded > 0) record.non_claims.push_back(fmt::format("{} for which the contract admits any number", counted(static_cast<size_t>(unbounded), "element")));
+  if (unbounded > 0)
+    record.non_claims.push_back(fmt::format("{} for which the contract admits any number",
+                                            counted(static_cast<size_t>(unbounded), "element")));
   if (outcome.undefined_cases > 0) {
-    record.non_claims.push_back(counted(static_cast<size_t>(outcome.undefined_cases), "run") + " whose values left an operator without a result");
+    record.non_claims.push_back(counted(static_cast<size_t>(outcome.undefined_cases), "run") +
+                                " whose values left an operator without a result");
   }
   if (outcome.guessed) record.non_claims.emplace_back(undecided_note);
 }

@@ -13,6 +13,7 @@ inline constexpr std::string_view undecided_note =
 Record record_plan(const Executable& executable, const Cache& cache);
 
 /// `fixed` are the dims that the check was not asked to vary.
-void record_outcome(Record& record, const Executable& executable, const Outcome& outcome, const FixedDims& fixed);
+void record_outcome(Record& record, const Executable& executable, const Outcome& outcome,
+                    const FixedDims& fixed);
 
 }  // namespace assay

@@ -6,7 +6,8 @@ namespace assay {
 namespace {
 
 /// The role that `node`, which has the role `own`, gives to one of its operands.
-Role operand_role(const Graph& graph, const Node& node, size_t operand, const Role& own, const DimValues& dims) {
+Role operand_role(const Graph& graph, const Node& node, size_t operand, const Role& own,
+                  const DimValues& dims) {
   const auto axis = static_cast<size_t>(node.axis);
   const size_t rank = graph[node.sources()[operand]].shape.size();
   Role role = own;
@@ -20,7 +21,8 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
       return operand == 2 ? Role{axis} : own;
     case Op::elementwise: {
       const bool integers = !is_float(node.type);
-      return {own.axis, own.right_factor, std::nullopt, integers && node.primitive == Primitive::div && operand == 1,
+      return {own.axis, own.right_factor, std::nullopt,
+              integers && node.primitive == Primitive::div && operand == 1,
               integers && node.primitive == Primitive::sqrt};
     }
     case Op::transpose:
@@ -29,7 +31,8 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
     case Op::reshape:
       // Counted from the back, which is right for the reshapes that broadcasting adds.
       role.axis.reset();
-      if (own.axis && *own.axis + rank >= node.shape.size()) role.axis = *own.axis + rank - node.shape.size();
+      if (own.axis && *own.axis + rank >= node.shape.size())
+        role.axis = *own.axis + rank - node.shape.size();
       return role;
     default: return role;
   }
@@ -37,7 +40,8 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
 
 }  // namespace
 
-std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& roots, const std::set<NodeId>& leaves, const DimValues& dims) {
+std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& roots,
+                                const std::set<NodeId>& leaves, const DimValues& dims) {
   std::map<NodeId, Role> roles;
   for (const NodeId root : roots) roles[root] = {};
   // Operands have lower numbers, so a node's role is complete when its turn comes.
@@ -52,7 +56,9 @@ std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& root
         role.axis = given.axis;
         role.right_factor = given.right_factor;
       }
-      if (given.index_limit) role.index_limit = std::min(*given.index_limit, role.index_limit.value_or(*given.index_limit));
+      if (given.index_limit)
+        role.index_limit =
+            std::min(*given.index_limit, role.index_limit.value_or(*given.index_limit));
       role.divisor = role.divisor || given.divisor;
       role.radicand = role.radicand || given.radicand;
     }

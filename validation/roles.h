@@ -14,11 +14,12 @@ struct Role {
   std::optional<size_t> axis;  ///< Along which it is reduced.
   bool right_factor = false;   ///< Of a matrix product.
   std::optional<int64_t> index_limit;
-  bool divisor = false;  ///< Of integers, so not zero.
+  bool divisor = false;   ///< Of integers, so not zero.
   bool radicand = false;  ///< Of integers, so not negative.
 };
 
 /// The role of each of `leaves` in computing `roots`.
-std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& roots, const std::set<NodeId>& leaves, const DimValues& dims);
+std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& roots,
+                                const std::set<NodeId>& leaves, const DimValues& dims);
 
 }  // namespace assay

@@ -17,7 +17,8 @@ enum Operand : size_t { queries, keys, values };
 
 RegisterTile tile_for(const Region& region, const Target& target, const DimValues& typical) {
   const Shape& shape = region.views[queries].shape;
-  return RegisterTile::fitting(target, ceil_div(shape[shape.size() - 2], lanes_of(region, target)).evaluate(typical));
+  return RegisterTile::fitting(
+      target, ceil_div(shape[shape.size() - 2], lanes_of(region, target)).evaluate(typical));
 }
 
 class AttentionKernel {
@@ -33,7 +34,8 @@ class AttentionKernel {
         key_count_(out_.shape_of(keys)[token_axis_]),
         depth_(out_.shape_of(keys).back()),
         width_(out_.shape_of(values).back()) {
-    for (size_t axis = 0; axis < token_axis_; ++axis) batch_.push_back(out_.grid_axis(out_.result_shape()[axis]));
+    for (size_t axis = 0; axis < token_axis_; ++axis)
+      batch_.push_back(out_.grid_axis(out_.result_shape()[axis]));
     first_query_ = out_.grid_axis(ceil_div(tokens_, block_queries_)) * block_queries_;
     // All three are transposed: a row for each feature or key, and a column for each query.
     packed_ = out_.scratch(region.working, {depth_ + lanes_, block_queries_});
@@ -45,23 +47,29 @@ class AttentionKernel {
     pack_queries();
     const Value zero = number(0);
     out_.loop(width_ + lanes_ + tile_.rows, [&](const Index& feature) {
-      for (int64_t vector = 0; vector < tile_.vectors; ++vector) out_.store(at(sums_, feature, vector), zero);
+      for (int64_t vector = 0; vector < tile_.vectors; ++vector)
+        out_.store(at(sums_, feature, vector), zero);
     });
     for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
       tops_.push_back(out_.variable(number(-HUGE_VALL)));
       totals_.push_back(out_.variable(zero));
     }
-    const Value root = out_.apply(kernel::Operation::square_root, zero.type, {out_.index(zero.type, depth_)});
+    const Value root =
+        out_.apply(kernel::Operation::square_root, zero.type, {out_.index(zero.type, depth_)});
     const Value scale = number(1) / root;
     const bool causal = out_.region.core->causal;
     const Index seen = causal ? min(key_count_, first_query_ + block_queries_) : key_count_;
-    out_.loop(ceil_div(seen, block_keys_), [&](const Index& block) {
-      const Index first = block * block_keys_;
-      const Index count = min(seen - first, block_keys_);
-      const KeyBlock span{first, count, causal ? max(min(first_query_ + 1 - first, count), 0) : count};
-      score(span, scale);
-      accumulate(span, exponentiate(span));
-    }, key_order());
+    out_.loop(
+        ceil_div(seen, block_keys_),
+        [&](const Index& block) {
+          const Index first = block * block_keys_;
+          const Index count = min(seen - first, block_keys_);
+          const KeyBlock span{first, count,
+                              causal ? max(min(first_query_ + 1 - first, count), 0) : count};
+          score(span, scale);
+          accumulate(span, exponentiate(span));
+        },
+        key_order());
     write_results();
     return out_.lowered();
   }
@@ -77,7 +85,8 @@ class AttentionKernel {
   [[nodiscard]] Access at(int buffer, const Index& row, const Index& vector) const {
     return {buffer, {row, vector * lanes_}, 1, lanes_};
   }
-  [[nodiscard]] Site site(const Index& token, const Index& feature, std::optional<Index> count = {}) const {
+  [[nodiscard]] Site site(const Index& token, const Index& feature,
+                          std::optional<Index> count = {}) const {
     Site made{batch_, count ? std::optional(token_axis_ + 1) : std::nullopt, count.value_or(1)};
     made.indices.insert(made.indices.end(), {token, feature});
     return made;
@@ -97,10 +106,12 @@ class AttentionKernel {
         std::vector<Value> square;
         for (int64_t i = 0; i < lanes_; ++i) {
           const Index token = min(first_query_ + vector * lanes_ + i, tokens_ - 1);
-          square.push_back(out_.read(queries, site(token, feature, out_.count_at(depth_, feature, lanes_))));
+          square.push_back(
+              out_.read(queries, site(token, feature, out_.count_at(depth_, feature, lanes_))));
         }
         int64_t row = 0;
-        for (const Value turned : transposed(square)) out_.store(at(packed_, feature + row++, vector), turned);
+        for (const Value turned : transposed(square))
+          out_.store(at(packed_, feature + row++, vector), turned);
       });
     });
   }
@@ -109,18 +120,27 @@ class AttentionKernel {
     out_.loop(ceil_div(block.count, tile_.rows), [&](const Index& band) {
       const Index first = band * tile_.rows;
       const Accumulators scores(out_, tile_, [&](int64_t, int64_t) { return number(0); });
-      out_.loop(depth_, [&](const Index& feature) {
-        scores.add_outer_product(
-            [&](int64_t row) { return out_.read(keys, site(min(block.first + first + row, key_count_ - 1), feature)); },
-            [&](int64_t vector) { return out_.load(at(packed_, feature, vector)); });
-      }, kernel::ReductionOrder{token_axis_ + 1, depth_});
-      scores.for_each([&](int64_t row, int64_t vector, Value sum) { out_.store(at(weights_, first + row, vector), sum * scale); });
+      out_.loop(
+          depth_,
+          [&](const Index& feature) {
+            scores.add_outer_product(
+                [&](int64_t row) {
+                  return out_.read(keys,
+                                   site(min(block.first + first + row, key_count_ - 1), feature));
+                },
+                [&](int64_t vector) { return out_.load(at(packed_, feature, vector)); });
+          },
+          kernel::ReductionOrder{token_axis_ + 1, depth_});
+      scores.for_each([&](int64_t row, int64_t vector, Value sum) {
+        out_.store(at(weights_, first + row, vector), sum * scale);
+      });
     });
     out_.loop(block.count - block.unmasked, [&](const Index& offset) {
       const Index key = block.unmasked + offset;
       for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
         const Value score = out_.load(at(weights_, key, vector));
-        out_.store(at(weights_, key, vector), select(sees(block.first + key, vector), score, number(-HUGE_VALL)));
+        out_.store(at(weights_, key, vector),
+                   select(sees(block.first + key, vector), score, number(-HUGE_VALL)));
       }
     });
   }
@@ -128,14 +148,20 @@ class AttentionKernel {
   /// Turns the scores into weights. Returns the factors by which earlier sums must shrink.
   std::vector<Value> exponentiate(const KeyBlock& block) {
     const auto each_score = [&](const std::function<void(size_t, const Access&)>& use) {
-      out_.loop(block.count, [&](const Index& key) {
-        for (size_t vector = 0; vector < tops_.size(); ++vector) use(vector, at(weights_, key, static_cast<int64_t>(vector)));
-      }, key_order());
+      out_.loop(
+          block.count,
+          [&](const Index& key) {
+            for (size_t vector = 0; vector < tops_.size(); ++vector)
+              use(vector, at(weights_, key, static_cast<int64_t>(vector)));
+          },
+          key_order());
     };
     std::vector<Value> before;
     for (const Value top : tops_) before.push_back(out_.variable(top));
     // The maximum passes over a NaN, which reaches the result through its weight instead.
-    each_score([&](size_t vector, const Access& score) { out_.assign(tops_[vector], greater_of(out_.load(score), tops_[vector])); });
+    each_score([&](size_t vector, const Access& score) {
+      out_.assign(tops_[vector], greater_of(out_.load(score), tops_[vector]));
+    });
     std::vector<Value> shifts;
     std::vector<Value> factors;
     for (size_t vector = 0; vector < tops_.size(); ++vector) {
@@ -160,16 +186,24 @@ class AttentionKernel {
       });
       const auto take = [&](const Index& key, const Accumulators::Line& lanes) {
         sums.add_outer_product(
-            [&](int64_t row) { return out_.read(values, site(block.first + key, min(first + row, width_ - 1))); },
+            [&](int64_t row) {
+              return out_.read(values, site(block.first + key, min(first + row, width_ - 1)));
+            },
             [&](int64_t vector) { return out_.load(at(weights_, key, vector)); }, lanes);
       };
-      out_.loop(block.unmasked, [&](const Index& key) { take(key, {}); }, key_order());
+      out_.loop(
+          block.unmasked, [&](const Index& key) { take(key, {}); }, key_order());
       // A masked key is left out, not weighted by zero: its value may be infinite.
-      out_.loop(block.count - block.unmasked, [&](const Index& offset) {
-        const Index key = block.unmasked + offset;
-        take(key, [&](int64_t vector) { return sees(block.first + key, vector); });
-      }, key_order());
-      sums.for_each([&](int64_t row, int64_t vector, Value sum) { out_.store(at(sums_, first + row, vector), sum); });
+      out_.loop(
+          block.count - block.unmasked,
+          [&](const Index& offset) {
+            const Index key = block.unmasked + offset;
+            take(key, [&](int64_t vector) { return sees(block.first + key, vector); });
+          },
+          key_order());
+      sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+        out_.store(at(sums_, first + row, vector), sum);
+      });
     });
   }
 
@@ -178,18 +212,21 @@ class AttentionKernel {
     const int square = out_.scratch(out_.region.working, {lanes_, lanes_});
     int64_t column = 0;
     // A query that sees no key has sums of zero, and gives them.
-    for (const Value total : totals_) out_.store(at(totals, 0, column++), select(total == number(0), number(1), total));
+    for (const Value total : totals_)
+      out_.store(at(totals, 0, column++), select(total == number(0), number(1), total));
     out_.loop(tile_.vectors, [&](const Index& vector) {
       const Value total = out_.load(at(totals, 0, vector));
       out_.loop(ceil_div(width_, lanes_), [&](const Index& step) {
         const Index feature = step * lanes_;
         std::vector<Value> rows;
-        for (int64_t i = 0; i < lanes_; ++i) rows.push_back(out_.load(at(sums_, feature + i, vector)) / total);
+        for (int64_t i = 0; i < lanes_; ++i)
+          rows.push_back(out_.load(at(sums_, feature + i, vector)) / total);
         int64_t row = 0;
         for (const Value turned : transposed(rows)) out_.store(at(square, row++, 0), turned);
         const Index first = first_query_ + vector * lanes_;
         out_.loop(min(tokens_ - first, lanes_), [&](const Index& i) {
-          out_.write(site(first + i, feature, out_.count_at(width_, feature, lanes_)), out_.load(at(square, i, 0)));
+          out_.write(site(first + i, feature, out_.count_at(width_, feature, lanes_)),
+                     out_.load(at(square, i, 0)));
         });
       });
     });
@@ -215,12 +252,16 @@ std::vector<Rule> attention_rules(const Target& target) {
     const Size depth = scores.back();
     scores.back() = region.views[keys].shape[scores.size() - 2];
     constexpr int steps_of_softmax = 20;
-    const double steps = elements({depth + region.views[values].shape.back() + steps_of_softmax}, typical);
-    return memory_seconds(region, typical) + elements(scores, typical) / lanes_of(region, target) * steps *
-                                                 seconds_per_vector_step * (region.core->causal ? 0.5 : 1);
+    const double steps =
+        elements({depth + region.views[values].shape.back() + steps_of_softmax}, typical);
+    return memory_seconds(region, typical) + elements(scores, typical) / lanes_of(region, target) *
+                                                 steps * seconds_per_vector_step *
+                                                 (region.core->causal ? 0.5 : 1);
   };
   return {{declare("cpu.attention.flash", {Pattern::attention}), cost,
-           [&target](const Region& region, const DimValues& typical) { return AttentionKernel(region, target, typical).lower(); }}};
+           [&target](const Region& region, const DimValues& typical) {
+             return AttentionKernel(region, target, typical).lower();
+           }}};
 }
 
 }  // namespace assay::cpu

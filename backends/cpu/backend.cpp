@@ -27,7 +27,8 @@ Backend make_backend(const Target& target) {
       if (has_lowering(primitive, type)) support.types.push_back(type);
     }
   }
-  for (const auto& family : {row_rules(target), matmul_rules(target), attention_rules(target), index_rules(target)}) {
+  for (const auto& family :
+       {row_rules(target), matmul_rules(target), attention_rules(target), index_rules(target)}) {
     backend.rules.insert(backend.rules.end(), family.begin(), family.end());
   }
   return backend;

@@ -33,7 +33,8 @@ void copy_row(Lowering& out, size_t view, const Site& from, const Site& to) {
   out.loop(ceil_div(length, out.lanes()), [&](const Index& vector) {
     const Index offset = vector * out.lanes();
     const auto lanes_at = [&](const Site& site) {
-      return Site{site.moved(last, site.indices[last] + offset).indices, last, out.count_at(length, offset, out.lanes())};
+      return Site{site.moved(last, site.indices[last] + offset).indices, last,
+                  out.count_at(length, offset, out.lanes())};
     };
     out.write(lanes_at(to), out.read(view, lanes_at(from)));
   });
@@ -64,16 +65,24 @@ void scatter_add(Lowering& out) {
   const Index width = axis != last ? min(shape[last], out.lanes()) : 1;
   const int sums = out.scratch(out.computed(out.region.core->type), {shape[axis], width});
   const auto sum_at = [&](const Index& position) {
-    return kernel::Access{sums, {position, 0}, axis != last ? std::optional<size_t>(1) : std::nullopt, width};
+    return kernel::Access{
+        sums, {position, 0}, axis != last ? std::optional<size_t>(1) : std::nullopt, width};
   };
-  out.loop(shape[axis], [&](const Index& position) { out.store(sum_at(position), out.read(data, strip.moved(axis, position))); });
+  out.loop(shape[axis], [&](const Index& position) {
+    out.store(sum_at(position), out.read(data, strip.moved(axis, position)));
+  });
   const Index count = out.shape_of(indices)[0];
-  out.loop(count, [&](const Index& position) {
-    const kernel::Access sum = sum_at(index_at(out, position));
-    const Value update = out.read(updates, strip.moved(axis, position));
-    out.store(sum, out.load(sum) + update);
-  }, kernel::ReductionOrder{0, count});
-  out.loop(shape[axis], [&](const Index& position) { out.write(strip.moved(axis, position), out.load(sum_at(position))); });
+  out.loop(
+      count,
+      [&](const Index& position) {
+        const kernel::Access sum = sum_at(index_at(out, position));
+        const Value update = out.read(updates, strip.moved(axis, position));
+        out.store(sum, out.load(sum) + update);
+      },
+      kernel::ReductionOrder{0, count});
+  out.loop(shape[axis], [&](const Index& position) {
+    out.write(strip.moved(axis, position), out.load(sum_at(position)));
+  });
 }
 
 void concat(Lowering& out) {
@@ -86,7 +95,8 @@ void concat(Lowering& out) {
       copy_row(out, part, row, row.moved(axis, start));
     } else {
       const Index within = row.indices[axis] - start;
-      out.when(min(within, length - 1 - within), [&] { copy_row(out, part, row.moved(axis, within), row); });
+      out.when(min(within, length - 1 - within),
+               [&] { copy_row(out, part, row.moved(axis, within), row); });
     }
     start = start + length;
   }
@@ -96,13 +106,15 @@ void concat(Lowering& out) {
 
 std::vector<Rule> index_rules(const Target& target) {
   const auto rule = [&target](const std::string& id, Pattern pattern, void (*build)(Lowering&)) {
-    return Rule{declare(id, {pattern}), memory_seconds, [&target, build](const Region& region, const DimValues&) {
+    return Rule{declare(id, {pattern}), memory_seconds,
+                [&target, build](const Region& region, const DimValues&) {
                   Lowering out(region, target.vector_bytes, target.fuses);
                   build(out);
                   return out.lowered();
                 }};
   };
-  return {rule("cpu.gather", Pattern::gather, gather), rule("cpu.scatter_add", Pattern::scatter_add, scatter_add),
+  return {rule("cpu.gather", Pattern::gather, gather),
+          rule("cpu.scatter_add", Pattern::scatter_add, scatter_add),
           rule("cpu.concat", Pattern::concat, concat)};
 }
 

@@ -176,7 +176,8 @@ ASSAY_INLINE Vector<f32, N> from_f16(Vector<f16, N> x) {
   using Floats = Vector<f32, N>;
   using Bits = Vector<u32, N>;
 #if ASSAY_AVX512
-  if constexpr (N == 16) return __builtin_ia32_vcvtph2ps512_mask((Vector<i16, N>)x, Floats{}, -1, 4);
+  if constexpr (N == 16)
+    return __builtin_ia32_vcvtph2ps512_mask((Vector<i16, N>)x, Floats{}, -1, 4);
 #endif
 #if defined(__F16C__)
   if constexpr (N == 8) return __builtin_ia32_vcvtph2ps256((Vector<i16, N>)x);
@@ -193,7 +194,8 @@ ASSAY_INLINE Vector<f16, N> to_f16(Vector<f32, N> x) {
   using Halves = Vector<f16, N>;
   using Bits = Vector<u32, N>;
 #if ASSAY_AVX512
-  if constexpr (N == 16) return (Halves)__builtin_ia32_vcvtps2ph512_mask(x, 0, Vector<i16, N>{}, -1);
+  if constexpr (N == 16)
+    return (Halves)__builtin_ia32_vcvtps2ph512_mask(x, 0, Vector<i16, N>{}, -1);
 #endif
 #if defined(__F16C__)
   if constexpr (N == 8) return (Halves)__builtin_ia32_vcvtps2ph256(x, 0);

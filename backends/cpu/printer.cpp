@@ -38,7 +38,8 @@ class Printer {
     std::string rest = "task";
     for (size_t axis = kernel_.grid.size(); axis-- > 0;) {
       const std::string extent = "max(" + text(kernel_.grid[axis].extent) + ", 1)";
-      line("const i64 n{} = {}{};", kernel_.grid[axis].symbol, rest, axis == 0 ? "" : " % " + extent);
+      line("const i64 n{} = {}{};", kernel_.grid[axis].symbol, rest,
+           axis == 0 ? "" : " % " + extent);
       rest += " / " + extent;
     }
     return text_ + body + "  }\n  return 0;\n}\n}  // namespace assay_kernels\n";
@@ -60,15 +61,19 @@ class Printer {
     size_t scratch = 0;
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& buffer = kernel_.buffers[i];
-      const std::string memory = buffer.role == Buffer::Role::scratch ? "scratch + " + text(offsets[scratch++])
-                                                                      : fmt::format("buffers[{}]", i);
-      line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i, buffer.role == Buffer::Role::input ? "const " : "",
-           name_of(buffer.type), memory, join(buffer.shape, ", ", text));
+      const std::string memory = buffer.role == Buffer::Role::scratch
+                                     ? "scratch + " + text(offsets[scratch++])
+                                     : fmt::format("buffers[{}]", i);
+      line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i,
+           buffer.role == Buffer::Role::input ? "const " : "", name_of(buffer.type), memory,
+           join(buffer.shape, ", ", text));
     }
   }
 
   /// A mask is a signed integer of the lane's width, with all bits set or none.
-  [[nodiscard]] Type held(Type type) const { return type == Type::boolean ? integer_type(kernel_.lane_bytes, true) : type; }
+  [[nodiscard]] Type held(Type type) const {
+    return type == Type::boolean ? integer_type(kernel_.lane_bytes, true) : type;
+  }
   [[nodiscard]] Type type_of(int id) const { return kernel_.value_types[static_cast<size_t>(id)]; }
 
   std::string vector_of(Type type) {
@@ -86,23 +91,28 @@ class Printer {
   [[nodiscard]] std::string address(const Access& access) const {
     const Buffer& buffer = kernel_.buffers[static_cast<size_t>(access.buffer)];
     Index offset;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis) offset = offset + access.indices[axis] * buffer.strides[axis];
+    for (size_t axis = 0; axis < access.indices.size(); ++axis)
+      offset = offset + access.indices[axis] * buffer.strides[axis];
     return fmt::format("b{} + ({})", access.buffer, text(offset));
   }
 
   /// Nothing if the access is a whole contiguous vector; else its stride and count.
   [[nodiscard]] std::string partial(const Access& access) const {
-    const Index& stride = kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
+    const Index& stride =
+        kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
     if (stride == 1 && access.count.constant().value_or(0) >= lanes_) return "";
     return fmt::format(", {}, {}", text(stride), text(access.count));
   }
 
   std::string literal(Type type, uint64_t bits) {
-    const double number = type == Type::f32 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : std::bit_cast<double>(bits);
-    if (is_float(type) && std::isfinite(number)) return fmt::format("splat<{}>({}({:a}))", lanes_, name_of(type), number);
+    const double number = type == Type::f32 ? std::bit_cast<float>(static_cast<uint32_t>(bits))
+                                            : std::bit_cast<double>(bits);
+    if (is_float(type) && std::isfinite(number))
+      return fmt::format("splat<{}>({}({:a}))", lanes_, name_of(type), number);
     const Type whole = integer_type(byte_size(held(type)), false);
     const uint64_t pattern = type == Type::boolean ? 0 - bits : bits;
-    return fmt::format("({})splat<{}>({}({:#x}))", vector_of(type), lanes_, name_of(whole), pattern);
+    return fmt::format("({})splat<{}>({}({:#x}))", vector_of(type), lanes_, name_of(whole),
+                       pattern);
   }
 
   std::string infix(const Define& define, std::string_view symbol) {
@@ -112,9 +122,12 @@ class Printer {
   /// Signed overflow is undefined in C++, so integers wrap as unsigned ones.
   std::string arithmetic(const Define& define, Type type, std::string_view symbol) {
     if (!is_signed_integer(type)) return infix(define, symbol);
-    const std::string right = define.operands.size() == 2 ? fmt::format("({}){}", unsigned_vector(type), value(define.operands[1]))
-                                                          : std::to_string(define.bits);
-    return fmt::format("({})(({}){} {} {})", vector_of(type), unsigned_vector(type), value(define.operands[0]), symbol, right);
+    const std::string right =
+        define.operands.size() == 2
+            ? fmt::format("({}){}", unsigned_vector(type), value(define.operands[1]))
+            : std::to_string(define.bits);
+    return fmt::format("({})(({}){} {} {})", vector_of(type), unsigned_vector(type),
+                       value(define.operands[0]), symbol, right);
   }
 
   std::string unsigned_vector(Type type) { return vector_of(integer_type(byte_size(type), false)); }
@@ -130,14 +143,19 @@ class Printer {
       case Operation::literal: return literal(type, define.bits);
       case Operation::index: {
         std::vector<std::string> steps;
-        for (int lane = 0; lane < lanes_; ++lane) steps.push_back(std::to_string(lane * define.bits));
-        const std::string base = fmt::format("splat<{}>({}({}))", lanes_, name_of(type), text(define.index));
-        return define.bits == 0 ? base : fmt::format("{} + {}{{{}}}", base, vector_of(type), join(steps));
+        for (int lane = 0; lane < lanes_; ++lane)
+          steps.push_back(std::to_string(lane * define.bits));
+        const std::string base =
+            fmt::format("splat<{}>({}({}))", lanes_, name_of(type), text(define.index));
+        return define.bits == 0 ? base
+                                : fmt::format("{} + {}{{{}}}", base, vector_of(type), join(steps));
       }
       case Operation::load: {
-        if (!define.access.lane_axis) return fmt::format("splat<{}>(*({}))", lanes_, address(define.access));
+        if (!define.access.lane_axis)
+          return fmt::format("splat<{}>(*({}))", lanes_, address(define.access));
         const std::string rest = partial(define.access);
-        return fmt::format("load{}<{}>({}{})", rest.empty() ? "" : "_some", lanes_, address(define.access), rest);
+        return fmt::format("load{}<{}>({}{})", rest.empty() ? "" : "_some", lanes_,
+                           address(define.access), rest);
       }
       case Operation::variable: return operands;
       case Operation::add: return arithmetic(define, type, "+");
@@ -157,10 +175,12 @@ class Printer {
       case Operation::bit_or: return infix(define, "|");
       case Operation::bit_xor: return infix(define, "^");
       case Operation::shift_left:
-        return is_signed_integer(type) ? arithmetic(define, type, "<<") : fmt::format("{} << {}", operands, define.bits);
+        return is_signed_integer(type) ? arithmetic(define, type, "<<")
+                                       : fmt::format("{} << {}", operands, define.bits);
       case Operation::shift_right: return fmt::format("{} >> {}", operands, define.bits);
       case Operation::select:
-        return fmt::format("{} ? {} : {}", converted(value(define.operands[0]), Type::boolean, mask_for(type)),
+        return fmt::format("{} ? {} : {}",
+                           converted(value(define.operands[0]), Type::boolean, mask_for(type)),
                            value(define.operands[1]), value(define.operands[2]));
       case Operation::convert:
         if (is_half(from)) return fmt::format("from_{}<{}>({})", name_of(from), lanes_, operands);
@@ -168,15 +188,18 @@ class Printer {
         return converted(operands, from, type);
       case Operation::reinterpret: return fmt::format("({}){}", vector_of(type), operands);
       case Operation::shuffle:
-        return fmt::format("__builtin_shufflevector({}, {})", operands, join(define.lanes, ", ", [](int lane) { return std::to_string(lane); }));
+        return fmt::format("__builtin_shufflevector({}, {})", operands,
+                           join(define.lanes, ", ", [](int lane) { return std::to_string(lane); }));
     }
     throw Bug("every operation prints");
   }
 
   void store(const Store& store) {
-    if (!store.access.lane_axis) return line("*({}) = {}[0];", address(store.access), value(store.value));
+    if (!store.access.lane_axis)
+      return line("*({}) = {}[0];", address(store.access), value(store.value));
     const std::string rest = partial(store.access);
-    line("store{}<{}>({}{}, {});", rest.empty() ? "" : "_some", lanes_, address(store.access), rest, value(store.value));
+    line("store{}<{}>({}{}, {});", rest.empty() ? "" : "_some", lanes_, address(store.access), rest,
+         value(store.value));
   }
 
   void nested(const Block& body) {
@@ -191,20 +214,24 @@ class Printer {
       std::visit(
           Match{[&](const Define& define) {
                   const Type type = type_of(define.value);
-                  line("{}{} {} = {};", define.operation == Operation::variable ? "" : "const ", vector_of(type),
-                       value(define.value), expression(define, type));
+                  line("{}{} {} = {};", define.operation == Operation::variable ? "" : "const ",
+                       vector_of(type), value(define.value), expression(define, type));
                 },
-                [&](const Assign& assign) { line("{} = {};", value(assign.variable), value(assign.value)); },
+                [&](const Assign& assign) {
+                  line("{} = {};", value(assign.variable), value(assign.value));
+                },
                 [&](const Store& each) { store(each); },
                 [&](const Bind& bind) {
                   line("const i64 n{} = {}[0];", bind.symbol, value(bind.value));
                   line("if (n{0} < 0 || n{0} >= {1}) return 1;", bind.symbol, text(bind.limit));
                 },
                 [&](const Trap& trap) {
-                  line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_, value(trap.condition));
+                  line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_,
+                       value(trap.condition));
                 },
                 [&](const Loop& loop) {
-                  line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol, text(loop.extent));
+                  line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol,
+                       text(loop.extent));
                   nested(loop.body);
                 },
                 [&](const Branch& branch) {
@@ -230,7 +257,8 @@ std::string_view prelude() {
       ;
 }
 
-std::string print_kernel(const CheckedKernel& checked, std::string_view name, std::string_view linkage) {
+std::string print_kernel(const CheckedKernel& checked, std::string_view name,
+                         std::string_view linkage) {
   return Printer(*checked).print(name, linkage);
 }
 

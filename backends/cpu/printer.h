@@ -19,6 +19,7 @@ using KernelFunction = int (*)(char* const* buffers, const int64_t* arguments, c
 std::string_view prelude();
 
 /// Defines `assay_kernels::NAME`, a KernelFunction. `linkage` comes before it.
-std::string print_kernel(const kernel::CheckedKernel& checked, std::string_view name, std::string_view linkage);
+std::string print_kernel(const kernel::CheckedKernel& checked, std::string_view name,
+                         std::string_view linkage);
 
 }  // namespace assay::cpu

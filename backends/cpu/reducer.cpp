@@ -12,7 +12,8 @@ using kernel::Value;
 
 long double identity_of(Reduction reduction, Type type) {
   if (reduction == Reduction::sum) return 0;
-  if (reduction == Reduction::min) return is_float(type) ? HUGE_VALL : static_cast<long double>(greatest_value(type));
+  if (reduction == Reduction::min)
+    return is_float(type) ? HUGE_VALL : static_cast<long double>(greatest_value(type));
   return is_float(type) ? -HUGE_VALL : static_cast<long double>(least_value(type));
 }
 
@@ -27,10 +28,12 @@ Value beats(Value value, Value position, Value best, Value best_position) {
 
 }  // namespace
 
-Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type) : builder_(builder), reduction_(reduction) {
+Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type)
+    : builder_(builder), reduction_(reduction) {
   if (reduction == Reduction::argmax) {
     if (type == Type::boolean) type = Type::i64;
-    position_ = builder.variable(builder.literal(Type::i64, static_cast<long double>(greatest_value(Type::i64))));
+    position_ = builder.variable(
+        builder.literal(Type::i64, static_cast<long double>(greatest_value(Type::i64))));
   }
   value_ = builder.variable(builder.literal(type, identity_of(reduction, type)));
 }
@@ -43,15 +46,19 @@ void Reducer::combine(Value value, Value position, std::optional<Value> live) {
     builder_.assign(position_, select(wins, position, position_));
     return;
   }
-  const Value next = reduction_ == Reduction::sum ? value_ + value : extreme(reduction_ == Reduction::max, value_, value);
+  const Value next = reduction_ == Reduction::sum
+                         ? value_ + value
+                         : extreme(reduction_ == Reduction::max, value_, value);
   builder_.assign(value_, live ? select(*live, next, value_) : next);
 }
 
-void Reducer::take(Value term, const kernel::Index& position, int lane_step, const kernel::Index& count) {
+void Reducer::take(Value term, const kernel::Index& position, int lane_step,
+                   const kernel::Index& count) {
   const bool all = count.constant().value_or(0) >= builder_.lanes();
-  combine(convert(term, value_.type),
-          reduction_ == Reduction::argmax ? builder_.index(Type::i64, position, lane_step) : Value{},
-          all ? std::nullopt : std::optional(builder_.lanes_below(count)));
+  combine(
+      convert(term, value_.type),
+      reduction_ == Reduction::argmax ? builder_.index(Type::i64, position, lane_step) : Value{},
+      all ? std::nullopt : std::optional(builder_.lanes_below(count)));
 }
 
 void Reducer::merge(const Reducer& other) { combine(other.value_, other.position_, {}); }

@@ -14,11 +14,14 @@ class Reducer {
 
   /// `position` is the first lane's index, and each lane is `lane_step` further. Lanes from
   /// `count` on are left as they are: no value would be neutral in them all.
-  void take(kernel::Value term, const kernel::Index& position, int lane_step, const kernel::Index& count);
+  void take(kernel::Value term, const kernel::Index& position, int lane_step,
+            const kernel::Index& count);
   void merge(const Reducer& other);
   /// Leaves the result of all lanes in every lane.
   void fold_lanes();
-  [[nodiscard]] kernel::Value result() const { return reduction_ == Reduction::argmax ? position_ : value_; }
+  [[nodiscard]] kernel::Value result() const {
+    return reduction_ == Reduction::argmax ? position_ : value_;
+  }
 
  private:
   void combine(kernel::Value value, kernel::Value position, std::optional<kernel::Value> live);

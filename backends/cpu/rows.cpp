@@ -20,23 +20,30 @@ constexpr int independent_sums = 4;
 /// What it costs to move a vector's lanes one by one, beside a whole vector.
 double lane_penalty(const Region& region, size_t axis, int lanes) {
   double penalty = 0;
-  for (const View& view : region.views) penalty += view.shape[axis] != 1 && view.strides[axis] != 1 ? 2 * lanes : 0;
-  return penalty + (region.result.shape[axis] != 1 && region.result.strides[axis] != 1 ? 2 * lanes : 0);
+  for (const View& view : region.views)
+    penalty += view.shape[axis] != 1 && view.strides[axis] != 1 ? 2 * lanes : 0;
+  return penalty +
+         (region.result.shape[axis] != 1 && region.result.strides[axis] != 1 ? 2 * lanes : 0);
 }
 
-double cost_with_lanes_on(size_t axis, const Region& region, const Target& target, const DimValues& typical) {
+double cost_with_lanes_on(size_t axis, const Region& region, const Target& target,
+                          const DimValues& typical) {
   const int lanes = lanes_of(region, target);
   Shape vectors = region.frame;
   vectors[axis] = ceil_div(vectors[axis], lanes);
   return memory_seconds(region, typical) +
-         elements(vectors, typical) * (term_seconds(region) + lane_penalty(region, axis, lanes) * seconds_per_vector_step);
+         elements(vectors, typical) *
+             (term_seconds(region) + lane_penalty(region, axis, lanes) * seconds_per_vector_step);
 }
 
 /// The cheapest of the first `count` axes for the lanes; the last of equals.
-size_t best_lane_axis(size_t count, const Region& region, const Target& target, const DimValues& typical) {
+size_t best_lane_axis(size_t count, const Region& region, const Target& target,
+                      const DimValues& typical) {
   size_t best = 0;
   for (size_t axis = 1; axis < count; ++axis) {
-    if (cost_with_lanes_on(axis, region, target, typical) <= cost_with_lanes_on(best, region, target, typical)) best = axis;
+    if (cost_with_lanes_on(axis, region, target, typical) <=
+        cost_with_lanes_on(best, region, target, typical))
+      best = axis;
   }
   return best;
 }
@@ -67,14 +74,16 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
     TermValues known;
     out.write(site, out.term(region.terms.size() - 1, site, known));
   };
-  out.loop(across ? min(frame[*across] - origin.indices[*across], height) : 1, [&](const Index& row) {
-    const Site site = across ? origin.moved(*across, origin.indices[*across] + row) : origin;
-    const Index whole = floor_div(count, out.lanes());
-    out.loop(whole, [&](const Index& vector) { compute(site, vector * out.lanes(), out.lanes()); });
-    if (frame[along].constant().value_or(1) % out.lanes() == 0) return;
-    const Index rest = count - whole * out.lanes();
-    out.when(rest - 1, [&] { compute(site, whole * out.lanes(), rest); });
-  });
+  out.loop(
+      across ? min(frame[*across] - origin.indices[*across], height) : 1, [&](const Index& row) {
+        const Site site = across ? origin.moved(*across, origin.indices[*across] + row) : origin;
+        const Index whole = floor_div(count, out.lanes());
+        out.loop(whole,
+                 [&](const Index& vector) { compute(site, vector * out.lanes(), out.lanes()); });
+        if (frame[along].constant().value_or(1) % out.lanes() == 0) return;
+        const Index rest = count - whole * out.lanes();
+        out.when(rest - 1, [&] { compute(site, whole * out.lanes(), rest); });
+      });
   return out.lowered();
 }
 
@@ -118,7 +127,9 @@ class RowKernel {
     } else if (out_.region.pattern == Pattern::scan) {
       scan(root);
     } else {
-      pass({root}, 1, {}, [&](const Site& site, TermValues& known, int) { out_.write(site, out_.term(root, site, known)); });
+      pass({root}, 1, {}, [&](const Site& site, TermValues& known, int) {
+        out_.write(site, out_.term(root, site, known));
+      });
     }
     return out_.lowered();
   }
@@ -137,14 +148,16 @@ class RowKernel {
   }
 
   [[nodiscard]] bool is_costly(size_t at) const {
-    return varies_[at] && terms_[at].op == Op::elementwise && is_transcendental(terms_[at].node->primitive);
+    return varies_[at] && terms_[at].op == Op::elementwise &&
+           is_transcendental(terms_[at].node->primitive);
   }
 
   /// The costly terms of this pass that a later one needs too.
   [[nodiscard]] std::vector<size_t> worth_keeping(const std::set<size_t>& now, int level) const {
     std::vector<size_t> later_roots = {terms_.size() - 1};
     for (size_t at = 0; at < terms_.size(); ++at) {
-      if (terms_[at].op == Op::reduce && levels_[at] > level) later_roots.push_back(terms_[at].operands[0]);
+      if (terms_[at].op == Op::reduce && levels_[at] > level)
+        later_roots.push_back(terms_[at].operands[0]);
     }
     std::vector<size_t> worth;
     for (const size_t at : involved(later_roots)) {
@@ -154,7 +167,8 @@ class RowKernel {
   }
 
   /// Walks the axis once, `copies` vectors at a time.
-  void pass(const std::vector<size_t>& roots, int copies, const std::optional<ReductionOrder>& order, const Step& step) {
+  void pass(const std::vector<size_t>& roots, int copies,
+            const std::optional<ReductionOrder>& order, const Step& step) {
     const std::set<size_t> needed = involved(roots);
     for (const size_t at : needed) {
       if (!varies_[at]) out_.term(at, row_, per_row_);
@@ -171,19 +185,27 @@ class RowKernel {
     };
     const int64_t width = along_ ? out_.lanes() : 1;
     const Index groups = floor_div(extent_, width * copies);
-    out_.loop(groups, [&](const Index& group) {
-      for (int copy = 0; copy < copies; ++copy) at_position((group * copies + copy) * width, width, copy);
-    }, order);
+    out_.loop(
+        groups,
+        [&](const Index& group) {
+          for (int copy = 0; copy < copies; ++copy)
+            at_position((group * copies + copy) * width, width, copy);
+        },
+        order);
     const Index done = groups * (width * copies);
     if (width * copies == 1) return;
-    out_.loop(ceil_div(extent_ - done, width), [&](const Index& vector) {
-      const Index position = done + vector * width;
-      at_position(position, out_.count_at(extent_, position, width), 0);
-    }, order);
+    out_.loop(
+        ceil_div(extent_ - done, width),
+        [&](const Index& vector) {
+          const Index position = done + vector * width;
+          at_position(position, out_.count_at(extent_, position, width), 0);
+        },
+        order);
   }
 
   [[nodiscard]] ReductionOrder order() const {
-    return {axis_, extent_, along_ ? ReductionOrder::Order::lane_tree : ReductionOrder::Order::sequential};
+    return {axis_, extent_,
+            along_ ? ReductionOrder::Order::lane_tree : ReductionOrder::Order::sequential};
   }
 
   void reduce(int level) {
@@ -195,12 +217,15 @@ class RowKernel {
       roots.push_back(terms_[at].operands[0]);
     }
     const std::set<size_t> needed = involved(roots);
-    const bool costly = std::any_of(needed.begin(), needed.end(), [&](size_t at) { return is_costly(at) && !kept_.contains(at); });
+    const bool costly = std::any_of(needed.begin(), needed.end(), [&](size_t at) {
+      return is_costly(at) && !kept_.contains(at);
+    });
     const int copies = along_ && !costly && needed.size() < 32 ? independent_sums : 1;
     std::vector<std::vector<Reducer>> states(reductions.size());
     for (size_t i = 0; i < reductions.size(); ++i) {
       for (int copy = 0; copy < copies; ++copy) {
-        states[i].emplace_back(out_, terms_[reductions[i]].node->reduction, out_.computed(terms_[roots[i]].type));
+        states[i].emplace_back(out_, terms_[reductions[i]].node->reduction,
+                               out_.computed(terms_[roots[i]].type));
       }
     }
     std::map<size_t, int> keeping;
@@ -210,10 +235,12 @@ class RowKernel {
     pass(roots, copies, order(), [&](const Site& site, TermValues& known, int copy) {
       const Index& position = site.indices[axis_];
       for (size_t i = 0; i < reductions.size(); ++i) {
-        states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known), position, along_ ? 1 : 0,
+        states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known), position,
+                                                  along_ ? 1 : 0,
                                                   along_ ? site.count : out_.lanes());
       }
-      for (const auto& [term, buffer] : keeping) out_.store({buffer, {position}, 0, out_.lanes()}, out_.term(term, site, known));
+      for (const auto& [term, buffer] : keeping)
+        out_.store({buffer, {position}, 0, out_.lanes()}, out_.term(term, site, known));
     });
     kept_.merge(keeping);
     for (size_t i = 0; i < reductions.size(); ++i) {
@@ -230,7 +257,8 @@ class RowKernel {
     pass({root}, 1, order(), [&](const Site& site, TermValues& known, int) {
       const Value term = out_.term(terms_[running].operands[0], site, known);
       const Value sums = known[running] = carry + (along_ ? lane_prefix_sums(term) : term);
-      out_.assign(carry, along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums);
+      out_.assign(carry,
+                  along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums);
       out_.write(site, out_.term(root, site, known));
     });
   }
@@ -257,9 +285,12 @@ std::vector<Rule> row_rules(const Target& target) {
   return {
       {declare("cpu.elementwise", {Pattern::elementwise}),
        [&target](const Region& region, const DimValues& typical) {
-         return cost_with_lanes_on(best_lane_axis(region.frame.size(), region, target, typical), region, target, typical);
+         return cost_with_lanes_on(best_lane_axis(region.frame.size(), region, target, typical),
+                                   region, target, typical);
        },
-       [&target](const Region& region, const DimValues& typical) { return lower_elementwise(region, target, typical); }},
+       [&target](const Region& region, const DimValues& typical) {
+         return lower_elementwise(region, target, typical);
+       }},
       {declare("cpu.rows", along_an_axis),
        [&target](const Region& region, const DimValues& typical) {
          const Shape rows(region.frame.begin(), region.frame.end() - 1);
@@ -267,12 +298,15 @@ std::vector<Rule> row_rules(const Target& target) {
          return cost_with_lanes_on(rows.size(), region, target, typical) +
                 elements(rows, typical) * steps_to_fold_lanes * seconds_per_vector_step;
        },
-       [&target](const Region& region, const DimValues&) { return RowKernel(region, target, region.frame.size() - 1).lower(); }},
+       [&target](const Region& region, const DimValues&) {
+         return RowKernel(region, target, region.frame.size() - 1).lower();
+       }},
       {declare("cpu.columns", along_an_axis),
        [&target, outer_axis](const Region& region, const DimValues& typical) {
          // A single row has no neighbours to share a vector with.
          const double alone = region.frame.size() == 1 ? 1e3 : 1;
-         return alone * (1e-6 + cost_with_lanes_on(outer_axis(region, typical), region, target, typical));
+         return alone *
+                (1e-6 + cost_with_lanes_on(outer_axis(region, typical), region, target, typical));
        },
        [&target, outer_axis](const Region& region, const DimValues& typical) {
          return RowKernel(region, target, outer_axis(region, typical)).lower();

@@ -11,12 +11,16 @@ RuleDeclaration declare(std::string id, std::vector<Pattern> patterns, Layouts l
           std::move(patterns),
           {all_types.begin(), all_types.end()},
           layouts,
-          {Claim::in_bounds, Claim::written_once, Claim::aligned, Claim::no_index_overflow, Claim::terms_taken_once,
-           Claim::race_free, Claim::matches_oracle},
-          {{Claim::in_bounds, Status::proved}, {Claim::written_once, Status::proved}, {Claim::matches_oracle, Status::tested}}};
+          {Claim::in_bounds, Claim::written_once, Claim::aligned, Claim::no_index_overflow,
+           Claim::terms_taken_once, Claim::race_free, Claim::matches_oracle},
+          {{Claim::in_bounds, Status::proved},
+           {Claim::written_once, Status::proved},
+           {Claim::matches_oracle, Status::tested}}};
 }
 
-int lanes_of(const Region& region, const Target& target) { return target.vector_bytes / Lowering::lane_bytes(region); }
+int lanes_of(const Region& region, const Target& target) {
+  return target.vector_bytes / Lowering::lane_bytes(region);
+}
 
 double elements(const Shape& shape, const DimValues& typical) {
   double count = 1;
@@ -26,7 +30,8 @@ double elements(const Shape& shape, const DimValues& typical) {
 
 double memory_seconds(const Region& region, const DimValues& typical) {
   double bytes = elements(region.result.shape, typical) * byte_size(region.result.type);
-  for (const View& view : region.views) bytes += elements(view.shape, typical) * byte_size(view.type);
+  for (const View& view : region.views)
+    bytes += elements(view.shape, typical) * byte_size(view.type);
   return bytes * seconds_per_byte;
 }
 
@@ -41,12 +46,15 @@ double term_seconds(const Region& region) {
 RegisterTile RegisterTile::fitting(const Target& target, int64_t useful_vectors) {
   const int64_t vectors = std::clamp<int64_t>(useful_vectors, 1, target.registers / 8);
   // Each row needs an address register too, and more than eight gain nothing.
-  return {std::min<int64_t>(target.registers * 3 / 4 / vectors - (target.fuses ? 0 : 1), 8), vectors};
+  return {std::min<int64_t>(target.registers * 3 / 4 / vectors - (target.fuses ? 0 : 1), 8),
+          vectors};
 }
 
-Accumulators::Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial) : tile_(tile) {
+Accumulators::Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial)
+    : tile_(tile) {
   for (int64_t row = 0; row < tile.rows; ++row) {
-    for (int64_t vector = 0; vector < tile.vectors; ++vector) sums_.push_back(builder.variable(initial(row, vector)));
+    for (int64_t vector = 0; vector < tile.vectors; ++vector)
+      sums_.push_back(builder.variable(initial(row, vector)));
   }
 }
 

@@ -16,7 +16,8 @@ std::vector<Rule> attention_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);
 
 /// A rule for every type, with the obligations and the evidence that all CPU kernels owe.
-RuleDeclaration declare(std::string id, std::vector<Pattern> patterns, Layouts layouts = Layouts::any);
+RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
+                        Layouts layouts = Layouts::any);
 
 int lanes_of(const Region& region, const Target& target);
 

@@ -17,7 +17,12 @@ const std::vector<Target>& all_targets() {
   static const bool avx512 = avx2 && ASSAY_CPU_HAS("avx512f") && ASSAY_CPU_HAS("avx512bw") &&
                              ASSAY_CPU_HAS("avx512dq") && ASSAY_CPU_HAS("avx512vl");
   static const std::vector<Target> targets = {
-      {"avx512", 64, 32, true, {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"}, avx512},
+      {"avx512",
+       64,
+       32,
+       true,
+       {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"},
+       avx512},
       {"avx2", 32, 16, true, {"-mavx2", "-mfma", "-mf16c"}, avx2},
       {"portable", 16, 16, false, {}, true}};
   return targets;

@@ -14,7 +14,8 @@ namespace {
 constexpr const char* entry_point = "assay_kernel";
 constexpr double compiler_seconds = 600;
 
-void compile(const Toolchain& toolchain, const std::string& source, const std::string& key, const Cache& cache) {
+void compile(const Toolchain& toolchain, const std::string& source, const std::string& key,
+             const Cache& cache) {
   const Stopwatch watch;
   const TemporaryDirectory work(cache.workspace());
   write_file(work.file("kernel.cpp"), {source});
@@ -23,8 +24,9 @@ void compile(const Toolchain& toolchain, const std::string& source, const std::s
   command.insert(command.end(), {work.file("kernel.cpp"), "-o", work.file("kernel.so")});
   const ProcessResult result = run_process(command, compiler_seconds);
   if (result.status != 0) {
-    fail("{} {} on a generated kernel (it must be GCC 12 or Clang 14 or later; set ASSAY_CXX):\n{}", toolchain.compiler,
-         result.timed_out ? "timed out" : "failed", result.output.substr(0, 2000));
+    fail("{} {} on a generated kernel (it must be GCC 12 or Clang 14 or later; set ASSAY_CXX):\n{}",
+         toolchain.compiler, result.timed_out ? "timed out" : "failed",
+         result.output.substr(0, 2000));
   }
   cache.write(key, map_file(work.file("kernel.so")).bytes);
   log_debug(fmt::format("compiled {} in {}", key, duration_text(watch.seconds())));
@@ -34,18 +36,22 @@ void compile(const Toolchain& toolchain, const std::string& source, const std::s
 
 std::optional<Toolchain> Toolchain::find(const Target& target) {
   const std::string chosen = environment("ASSAY_CXX");
-  for (const std::string& name : chosen.empty() ? std::vector<std::string>{"g++", "c++", "clang++"} : std::vector{chosen}) {
+  for (const std::string& name :
+       chosen.empty() ? std::vector<std::string>{"g++", "c++", "clang++"} : std::vector{chosen}) {
     const auto path = find_program(name);
     if (!path) continue;
-    Toolchain found{*path, {"-std=c++17", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions",
-                            "-fno-strict-aliasing", "-w", "-fPIC", "-shared", "-nostdlib", "-pipe"}};
+    Toolchain found{*path,
+                    {"-std=c++17", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions",
+                     "-fno-strict-aliasing", "-w", "-fPIC", "-shared", "-nostdlib", "-pipe"}};
     found.flags.insert(found.flags.end(), target.flags.begin(), target.flags.end());
     return found;
   }
   return std::nullopt;
 }
 
-std::string Toolchain::identity() const { return program_fingerprint(compiler) + ' ' + join(flags, " "); }
+std::string Toolchain::identity() const {
+  return program_fingerprint(compiler) + ' ' + join(flags, " ");
+}
 
 std::string Toolchain::version(const Cache& cache) const {
   const std::string key = "version-" + digest({program_fingerprint(compiler)});
@@ -62,7 +68,8 @@ LoadedKernel Toolchain::load(const std::string& source, const Cache& cache) cons
   // The loader ignores the checksum at the end of the file.
   void* library = ::dlopen(cache.path(key).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("cannot load a compiled kernel: {}", ::dlerror());
-  LoadedKernel loaded{{library, ::dlclose}, reinterpret_cast<KernelFunction>(::dlsym(library, entry_point))};
+  LoadedKernel loaded{{library, ::dlclose},
+                      reinterpret_cast<KernelFunction>(::dlsym(library, entry_point))};
   if (loaded.function == nullptr) fail("{} holds no kernel", cache.path(key));
   return loaded;
 }

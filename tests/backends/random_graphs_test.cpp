@@ -1,4 +1,5 @@
-// Whatever the planner fuses and whatever rule it picks, the kernels are proved and match the oracle.
+// Whatever the planner fuses and whatever rule it picks, the kernels are proved and match the
+// oracle.
 #include "support/process.h"
 #include "tests/common/helpers.h"
 #include "tests/common/random_graph.h"
@@ -20,11 +21,15 @@ TEST_P(RandomGraphs, MatchTheOracle) {
     try {
       const Record record = check_text(text, options);
       // Some graphs do deny a check its power, such as a sum that is added to a huge number.
-      if (record.verdict == Verdict::inconclusive) { printf("INCONCLUSIVE %s\n%s\n", text.c_str(), record.message.c_str()); continue; }
+      if (record.verdict == Verdict::inconclusive) {
+        printf("INCONCLUSIVE %s\n%s\n", text.c_str(), record.message.c_str());
+        continue;
+      }
       EXPECT_TRUE(passes(record));
       ++passed;
     } catch (const Error& error) {
-      EXPECT_THAT(error.what(), testing::ContainsRegex("divided by zero|no square root|axis is empty|out of range"));
+      EXPECT_THAT(error.what(), testing::ContainsRegex(
+                                    "divided by zero|no square root|axis is empty|out of range"));
     } catch (const Bug& bug) {
       ADD_FAILURE() << bug.what();
     }

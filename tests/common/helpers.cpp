@@ -19,22 +19,26 @@ Tensor tensor_of(Type type, const Extents& shape, const Values& values) {
   Tensor tensor = allocate(type, shape);
   ensure(tensor.count() == static_cast<int64_t>(values.size()), "a test gives every element");
   int64_t offset = 0;
-  for (const long double value : values) oracle::store_value(tensor, offset++, oracle::cast_value(value, type));
+  for (const long double value : values)
+    oracle::store_value(tensor, offset++, oracle::cast_value(value, type));
   return tensor;
 }
 
 Values values_of(const Tensor& tensor) {
   Values values;
   Cursor cursor(tensor.shape, tensor.strides);
-  for (int64_t left = tensor.count(); left > 0; --left, cursor.advance()) values.push_back(oracle::value_at<long double>(tensor, cursor.offset()));
+  for (int64_t left = tensor.count(); left > 0; --left, cursor.advance())
+    values.push_back(oracle::value_at<long double>(tensor, cursor.offset()));
   return values;
 }
 
 testing::AssertionResult same_values(const Values& got, const Values& expected) {
-  if (got.size() != expected.size()) return testing::AssertionFailure() << got.size() << " elements, not " << expected.size();
+  if (got.size() != expected.size())
+    return testing::AssertionFailure() << got.size() << " elements, not " << expected.size();
   for (size_t i = 0; i < got.size(); ++i) {
     if (got[i] == expected[i] || (std::isnan(got[i]) && std::isnan(expected[i]))) continue;
-    return testing::AssertionFailure() << fmt::format("element {} is {}, not {}", i, got[i], expected[i]);
+    return testing::AssertionFailure()
+           << fmt::format("element {} is {}, not {}", i, got[i], expected[i]);
   }
   return testing::AssertionSuccess();
 }
@@ -55,7 +59,8 @@ GivenInputs given_of(const Graph& graph, const NamedValues& inputs) {
   for (const Input& input : graph.inputs) {
     const Node& node = graph[input.node];
     if (inputs.contains(input.name)) {
-      give_input(given, graph, input.name, tensor_of(node.type, evaluate(node.shape, {}), inputs.at(input.name)), "the test");
+      give_input(given, graph, input.name,
+                 tensor_of(node.type, evaluate(node.shape, {}), inputs.at(input.name)), "the test");
     }
   }
   return given;
@@ -80,9 +85,13 @@ testing::AssertionResult passes(const Record& record) {
   if (record.verdict != Verdict::pass) return testing::AssertionFailure() << to_text(record);
   for (const StepRecord& step : record.steps) {
     for (const RequiredEvidence& required : step.required_evidence) {
-      const auto meets = [&](const Obligation& obligation) { return obligation.claim == required.claim && obligation.status == required.status; };
+      const auto meets = [&](const Obligation& obligation) {
+        return obligation.claim == required.claim && obligation.status == required.status;
+      };
       if (std::none_of(step.obligations.begin(), step.obligations.end(), meets)) {
-        return testing::AssertionFailure() << step.rule << " lacks " << name_of(required.claim) << '\n' << to_text(record);
+        return testing::AssertionFailure()
+               << step.rule << " lacks " << name_of(required.claim) << '\n'
+               << to_text(record);
       }
     }
   }
@@ -90,7 +99,8 @@ testing::AssertionResult passes(const Record& record) {
 }
 
 oracle::Piece whole_piece(const Graph& graph, const GivenInputs& given) {
-  oracle::Piece piece{&graph, DimValues(graph.dims.size()), graph.outputs[0].node, graph.outputs[0].type};
+  oracle::Piece piece{&graph, DimValues(graph.dims.size()), graph.outputs[0].node,
+                      graph.outputs[0].type};
   for (const auto& [position, tensor] : given) piece.leaves[graph.inputs[position].node] = tensor;
   return piece;
 }

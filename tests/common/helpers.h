@@ -35,7 +35,8 @@ std::string error_of(const std::function<void()>& action);
 /// For a graph whose dims are fixed.
 GivenInputs given_of(const Graph& graph, const NamedValues& inputs);
 /// The first output of a graph whose dims are fixed.
-Values compute(const std::string& text, const NamedValues& inputs, const std::string& backend = "scalar");
+Values compute(const std::string& text, const NamedValues& inputs,
+               const std::string& backend = "scalar");
 
 Record check_text(const std::string& text, const api::Options& options = {});
 testing::AssertionResult passes(const Record& record);

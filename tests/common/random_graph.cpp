@@ -15,8 +15,9 @@ class Writer {
   Writer(uint64_t seed, bool free_dims) : random_(seed) {
     for (const char* dim : {"A", "B", "C"}) {
       const int64_t top = random_.pick<int64_t>({1, 2, 3, 5, 9, 17, 33});
-      text_ += free_dims && !random_.one_in(3) ? fmt::format("dim {} = {}..{}\n", dim, random_.below(2), top + 3)
-                                               : fmt::format("dim {} = {}\n", dim, top);
+      text_ += free_dims && !random_.one_in(3)
+                   ? fmt::format("dim {} = {}..{}\n", dim, random_.below(2), top + 3)
+                   : fmt::format("dim {} = {}\n", dim, top);
     }
     common_type_ = pick({"f32", "f32", "f32", "f16", "bf16", "f64", "i32", "i8", "u64"});
   }
@@ -35,9 +36,12 @@ class Writer {
         names_ = names_before;
       }
     }
-    for (const std::string& name : {names_.back(), random_.one_in(2) ? pick(names_) : names_.back()}) {
+    for (const std::string& name :
+         {names_.back(), random_.one_in(2) ? pick(names_) : names_.back()}) {
       const std::string type = random_.one_in(4) ? ": " + any_type() : "";
-      const std::string into = random_.one_in(3) ? " into x0" : random_.one_in(4) ? strides(shape_of(name), false) : "";
+      const std::string into = random_.one_in(3)   ? " into x0"
+                               : random_.one_in(4) ? strides(shape_of(name), false)
+                                                   : "";
       if (!accept("output " + name + type + into, "")) accept("output " + name + type, "");
     }
     if (random_.one_in(8)) text_ += "allow " + pick({"tf32", "ftz", "approx"}) + '\n';
@@ -50,13 +54,15 @@ class Writer {
   std::string value() { return random_.one_in(2) ? names_.back() : pick(names_); }
 
   Words any_shape() {
-    return random_.pick<Words>({{"A", "B"}, {"A", "B"}, {"B", "C"}, {"B"}, {"A", "1"}, {"C", "A", "B"}, {"B", "B"}, {}});
+    return random_.pick<Words>(
+        {{"A", "B"}, {"A", "B"}, {"B", "C"}, {"B"}, {"A", "1"}, {"C", "A", "B"}, {"B", "B"}, {}});
   }
 
   Words shape_of(const std::string& name) {
     const Graph graph = parse_graph(text_ + "probe = " + name + "\noutput probe", "").graph;
     Words shape;
-    for (const Size& size : graph[graph.outputs.back().node].shape) shape.push_back('(' + graph.text(size) + ')');
+    for (const Size& size : graph[graph.outputs.back().node].shape)
+      shape.push_back('(' + graph.text(size) + ')');
     return shape;
   }
 
@@ -76,7 +82,8 @@ class Writer {
   std::string input(const std::string& type, const Words& shape) {
     std::string name = fmt::format("x{}", names_.size());
     std::string clauses = random_.one_in(4) ? strides(shape, true) : "";
-    if (is_float(*type_named(type)) && random_.one_in(3)) clauses += " with " + pick({"-inf", "nan", "inf, -inf, nan"});
+    if (is_float(*type_named(type)) && random_.one_in(3))
+      clauses += " with " + pick({"-inf", "nan", "inf, -inf, nan"});
     accept(fmt::format("input {}: {}[{}]{}", name, type, join(shape), clauses), name);
     names_.push_back(name);
     return name;
@@ -92,7 +99,8 @@ class Writer {
   std::string expression() {
     const std::string x = value();
     Words shape = shape_of(x);
-    const auto axis = static_cast<size_t>(random_.below(std::max<int64_t>(static_cast<int64_t>(shape.size()), 1)));
+    const auto axis = static_cast<size_t>(
+        random_.below(std::max<int64_t>(static_cast<int64_t>(shape.size()), 1)));
     const std::string last = shape.empty() ? "1" : shape.back();
     const std::string other = random_.one_in(2) ? partner(shape) : pick(names_);
     const std::string flag = pick({"true", "false"});
@@ -100,46 +108,68 @@ class Writer {
     switch (random_.below(16)) {
       case 0:
       case 1: return fmt::format("{} {} {}", x, pick({"+", "-", "*", "/", "<", "==", ">="}), other);
-      case 2: return fmt::format("{}({}, {})", pick({"maximum", "minimum", "add", "mul"}), other, x);
+      case 2:
+        return fmt::format("{}({}, {})", pick({"maximum", "minimum", "add", "mul"}), other, x);
       case 3:
-        return fmt::format("{}({})", pick({"exp", "log", "log1p", "sqrt", "tanh", "erf", "abs", "neg", "relu", "sigmoid", "silu", "softplus", "gelu", "square"}), x);
+        return fmt::format("{}({})",
+                           pick({"exp", "log", "log1p", "sqrt", "tanh", "erf", "abs", "neg", "relu",
+                                 "sigmoid", "silu", "softplus", "gelu", "square"}),
+                           x);
       case 4: return fmt::format("cast({}, to={})", x, pick(type_names()));
       case 5: return fmt::format("where({0} > {1}, {0}, {2})", x, other, pick(names_));
       case 6: {
         const std::string axes = random_.one_in(4) ? "" : fmt::format(", axis={}", axis);
-        return fmt::format("{}({}{}, keepdims={})", pick({"sum", "mean", "max", "min", "argmax", "logsumexp"}), x, axes, flag);
+        return fmt::format("{}({}{}, keepdims={})",
+                           pick({"sum", "mean", "max", "min", "argmax", "logsumexp"}), x, axes,
+                           flag);
       }
-      case 7: return fmt::format("{}({}, axis={})", pick({"softmax", "log_softmax", "cumsum"}), x, axis);
+      case 7:
+        return fmt::format("{}({}, axis={})", pick({"softmax", "log_softmax", "cumsum"}), x, axis);
       case 8: {
         const std::string weight = input(any_type(), {last});
         return fmt::format("{}({}, {})", pick({"layer_norm", "rms_norm"}), x, weight);
       }
       case 9:
         if (random_.one_in(3)) return fmt::format("matmul({}, transpose({}))", x, other);
-        return fmt::format("matmul({}, {})", x, random_.one_in(4) ? input(any_type(), {last}) : input(any_type(), {last, dim}));
-      case 10: return shape.size() == 3 ? fmt::format("transpose({}, perm=[1, 2, 0])", x) : fmt::format("transpose({})", x);
-      case 11: return fmt::format("reshape({}, shape=[{}])", x, pick({"-1", "1, -1", last + ", -1", "-1, " + last + ", 1"}));
-      case 12: return fmt::format("slice({}, axis={}, {})", x, axis, pick({"start=1", "stop=-1", "step=2", "start=-2", "start=1, stop=4, step=2"}));
+        return fmt::format(
+            "matmul({}, {})", x,
+            random_.one_in(4) ? input(any_type(), {last}) : input(any_type(), {last, dim}));
+      case 10:
+        return shape.size() == 3 ? fmt::format("transpose({}, perm=[1, 2, 0])", x)
+                                 : fmt::format("transpose({})", x);
+      case 11:
+        return fmt::format("reshape({}, shape=[{}])", x,
+                           pick({"-1", "1, -1", last + ", -1", "-1, " + last + ", 1"}));
+      case 12:
+        return fmt::format(
+            "slice({}, axis={}, {})", x, axis,
+            pick({"start=1", "stop=-1", "step=2", "start=-2", "start=1, stop=4, step=2"}));
       case 13: return fmt::format("concat({0}, {1}, {0}, axis={2})", x, other, axis);
       case 14: {
         const std::string index = input(pick({"i64", "i32", "u8"}), {dim});
-        if (flag == "true" || shape.empty()) return fmt::format("index_select({}, {}, axis={})", x, index, axis);
+        if (flag == "true" || shape.empty())
+          return fmt::format("index_select({}, {}, axis={})", x, index, axis);
         shape[axis] = dim;
-        return fmt::format("index_add({}, {}, {}, axis={})", x, index, input(any_type(), shape), axis);
+        return fmt::format("index_add({}, {}, {}, axis={})", x, index, input(any_type(), shape),
+                           axis);
       }
       default: {
         const std::string keys = input(any_type(), {dim, last});
-        return fmt::format("attention({}, {}, {}, causal={})", x, keys, input(any_type(), {dim, "B"}), flag);
+        return fmt::format("attention({}, {}, {}, causal={})", x, keys,
+                           input(any_type(), {dim, "B"}), flag);
       }
     }
   }
 
   bool accept(const std::string& statement, const std::string& name) {
     try {
-      const Graph graph = parse_graph(text_ + statement + (name.empty() ? "" : "\noutput " + name), "").graph;
+      const Graph graph =
+          parse_graph(text_ + statement + (name.empty() ? "" : "\noutput " + name), "").graph;
       // A quotient in a shape would print as a function that the language lacks.
       const Shape& shape = graph[graph.outputs.back().node].shape;
-      if (!std::all_of(shape.begin(), shape.end(), [](const Size& size) { return size.is_polynomial(); })) return false;
+      if (!std::all_of(shape.begin(), shape.end(),
+                       [](const Size& size) { return size.is_polynomial(); }))
+        return false;
     } catch (const Error&) {
       return false;
     }

@@ -18,11 +18,14 @@ struct Sample {
   Tensor result;
 
   Sample(uint64_t seed, Design design)
-      : specification(parse(random_graph(seed, false))), allowance(specification.graph, specification.contract) {
+      : specification(parse(random_graph(seed, false))),
+        allowance(specification.graph, specification.contract) {
     const Graph& graph = specification.graph;
-    const DimValues dims = nearest_dims(graph, FixedDims(graph.dims.size()), DimValues(graph.dims.size()));
+    const DimValues dims =
+        nearest_dims(graph, FixedDims(graph.dims.size()), DimValues(graph.dims.size()));
     GivenInputs given;
-    for (const Tensor& tensor : Arena(graph, {dims, design, seed}).inputs({})) given[given.size()] = tensor;
+    for (const Tensor& tensor : Arena(graph, {dims, design, seed}).inputs({}))
+      given[given.size()] = tensor;
     piece = whole_piece(graph, given);
     result = allocate(piece.type, evaluate(graph[piece.root].shape, dims));
     RC_PRE(result.count() <= 600);
@@ -60,10 +63,13 @@ RC_GTEST_PROP(Filter, GivesTheVerdictsOfTheExactPath, ()) {
   Random random(*rc::gen::arbitrary<uint64_t>());
   for (int64_t i = 0; i < sample.result.count() && sample.result.type != Type::boolean; ++i) {
     const int64_t reach = int64_t{1} << random.below(8);
-    sample.result.set_bits(i, sample.result.bits(i) + static_cast<uint64_t>(random.below(2 * reach + 1) - reach));
+    sample.result.set_bits(
+        i, sample.result.bits(i) + static_cast<uint64_t>(random.below(2 * reach + 1) - reach));
   }
-  const auto filtered = oracle::compare(sample.piece, sample.allowance, sample.result, {.filter = true});
-  const auto exact = oracle::compare(sample.piece, sample.allowance, sample.result, {.filter = false});
+  const auto filtered =
+      oracle::compare(sample.piece, sample.allowance, sample.result, {.filter = true});
+  const auto exact =
+      oracle::compare(sample.piece, sample.allowance, sample.result, {.filter = false});
   RC_CLASSIFY(filtered.wrong > 0);
   RC_ASSERT(filtered.wrong == exact.wrong);
   RC_ASSERT(filtered.wrong == 0 || filtered.first_wrong->position == exact.first_wrong->position);
@@ -73,7 +79,8 @@ TEST(Filter, AgreesWithTheExactPathOnBothSidesOfABound) {
   const Specification specification = parse("input x: f64[7]\ny = sum(exp(x) / 3)\noutput y");
   const Graph& graph = specification.graph;
   const oracle::Allowance allowance(graph, specification.contract);
-  const oracle::Piece piece = whole_piece(graph, given_of(graph, {{"x", {0.1, -2, 3, 0.7, 1.3, -0.4, 2.2}}}));
+  const oracle::Piece piece =
+      whole_piece(graph, given_of(graph, {{"x", {0.1, -2, 3, 0.7, 1.3, -0.4, 2.2}}}));
   const Tensor result = allocate(Type::f64, {});
   oracle::compute(piece, allowance, result, {});
   const uint64_t centre = result.bits(0);

@@ -39,7 +39,8 @@ class ASSAY_API Graph {
 
   /// These add statements, and return the new name for use in shapes and calls.
   std::string dim(const std::string& name, int64_t low, int64_t high);
-  std::string input(const std::string& name, const std::string& type, const std::vector<std::string>& shape);
+  std::string input(const std::string& name, const std::string& type,
+                    const std::vector<std::string>& shape);
   /// For example, call("softmax", {x}, {{"axis", "0"}}).
   std::string call(const std::string& operator_name, const std::vector<std::string>& operands,
                    const std::map<std::string, std::string>& attributes = {});

@@ -1,0 +1,133 @@
+"""Measures assay beside its rivals, and prints Markdown. docs/performance.md gives the method."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import WORKLOADS, Workload
+
+HERE = Path(__file__).resolve().parent
+ASSAY = str(HERE.parent / "build" / "bin" / "assay")
+
+
+def best_environment() -> dict[str, str]:
+    """Lets OpenBLAS pick its own kernels, and spares PyTorch fresh pages on every call."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    return kept | dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**31))
+
+
+def report_of(*command: str, environment: dict[str, str] | None = None) -> dict[str, Any]:
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    report: dict[str, Any] = json.loads(done.stdout)
+    return report
+
+
+def saved(workload: Workload, folder: Path) -> list[str]:
+    """Writes the graph and its inputs, and returns the words that name them."""
+    (folder / "graph.assay").write_text(workload.graph())
+    words = [str(folder / "graph.assay")]
+    for name, array in workload.arrays().items():
+        np.save(folder / f"{name}.npy", array)
+        words += ["--input", f"{name}={folder / name}.npy"]
+    return words
+
+
+def kernel_seconds(graph: str, threads: int) -> float:
+    report = report_of(ASSAY, "bench", graph, "--threads", str(threads), "--json", "-")
+    return float(report["median_seconds"])
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms"
+
+
+def compare(name: str, threads: int, rounds: int, folder: Path, notes: set[str]) -> None:
+    workload = WORKLOADS[name]
+    graph = saved(workload, folder)[0]
+    times: dict[str, list[float]] = {"assay": [], "torch": []}
+    if workload.numpy:
+        times["numpy"] = []
+    for _ in range(rounds):
+        times["assay"].append(kernel_seconds(graph, threads))
+        for rival in sorted(times.keys() - {"assay"}):
+            command = [sys.executable, str(HERE / "rivals.py"), rival, name, str(threads)]
+            report = report_of(*command, environment=best_environment())
+            times[rival].append(report["median_seconds"])
+            notes.add(report["about"])
+    best = {who: min(seconds) for who, seconds in times.items()}
+    speed = min(best["torch"], best.get("numpy", np.inf)) / best["assay"]
+    shown = [milliseconds(best[who]) if who in best else "" for who in ["assay", "numpy", "torch"]]
+    row(name, threads, *shown, f"{speed:.2f}", workload.target or "")
+
+
+def cost_of_checking(threads: int, rounds: int, folder: Path) -> None:
+    words = saved(WORKLOADS["matmul 1024^3"], folder)
+    # GNU time, since a child of this process would inherit its high-water mark.
+    timed = ["/usr/bin/time", "--format", "%M", "--output", str(folder / "peak")]
+    kernels, checks, peaks = [], [], []
+    for _ in range(rounds):
+        kernels.append(kernel_seconds(words[0], threads))
+        for _ in range(3):
+            report = report_of(*timed, ASSAY, "check", *words, f"--threads={threads}", "--json=-")
+            checks.append(report["check_seconds"])
+            peaks.append(int((folder / "peak").read_text()) * 1024)
+    seconds, peak, tensors = min(checks), max(peaks), 3 * 1024 * 1024 * 4
+    times = f"{milliseconds(seconds)}, {seconds / min(kernels):.1f} times the kernel"
+    row("checking every element of matmul 1024^3", threads, times, "10 times")
+    memory = f"{peak / 2**20:.0f} MiB, {peak / tensors:.1f} times the tensors"
+    row("its process's peak memory", threads, memory, "6 times")
+
+
+def cached_run(threads: int, folder: Path) -> None:
+    shapes = {"x": (16, 64), "w": (64, 64), "b": (64,)}
+    words = saved(Workload(shapes, "softmax(gelu(matmul(x, w) + b))", ""), folder)
+    command = [ASSAY, "run", *words, f"--threads={threads}", f"--output={folder}", "--json=-"]
+    times = []
+    for _ in range(31):
+        start = time.perf_counter()
+        report_of(*command)
+        times.append(time.perf_counter() - start)
+    row("a cached `assay run`, whole", threads, milliseconds(statistics.median(times[1:])), "50 ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="only the workloads whose names hold this")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    thread_counts = sorted({1, len(os.sched_getaffinity(0))})
+    notes: set[str] = set()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        row("work (f32)", "threads", "assay", "NumPy", "PyTorch", "speed", "target")
+        row(*["---"] * 7)
+        for name in [name for name in WORKLOADS if options.only in name]:
+            for threads in thread_counts:
+                compare(name, threads, options.rounds, folder, notes)
+        print()
+        row("cost", "threads", "measured", "limit")
+        row(*["---"] * 4)
+        for threads in thread_counts:
+            cost_of_checking(threads, options.rounds, folder)
+        cached_run(thread_counts[-1], folder)
+        ours = report_of(ASSAY, "plan", str(folder / "graph.assay"), "--json=-")
+    print(f"\n- assay {ours['assay']['version']}, {ours['target']}, {ours['toolchain']}")
+    print("\n".join(f"- {note}" for note in sorted(notes)))
+
+
+if __name__ == "__main__":
+    main()
