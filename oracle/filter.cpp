@@ -234,20 +234,16 @@ class Filter<Real>::Pass {
     const int64_t last = first + box.extent[vertex.axis()];
     const auto extent = [&](size_t i) { return source(vertex, i).shape[vertex.axis()]; };
     const int64_t first_term = drops(vertex) ? 1 : 0;
-    Row<Real> row;
-    const auto read_row = [&](const auto& read, size_t i) {
-      row.clear();
-      for (int64_t k = 0; k < extent(i); ++k) row.push_back(read(i, k));
-    };
     for_each_line(vertex, box, block, [&](const auto& read, const auto& result) {
       switch (node.op) {
-        case Op::reduce:
-          read_row(read, 0);
-          if (drops(vertex) && !row.empty()) {
-            row[0] = node.reduction == Reduction::sum ? E::of(0) : row[row.size() > 1 ? 1 : 0];
-          }
-          result(0) = reduced(node.reduction, source(vertex, 0).node->type, row, allowance_);
+        case Op::reduce: {
+          const auto term = [&](int64_t k) {
+            if (k >= first_term) return read(0, k);
+            return node.reduction == Reduction::sum ? E::of(0) : read(0, std::min<int64_t>(1, extent(0) - 1));
+          };
+          result(0) = reduced<Real>(node.reduction, source(vertex, 0).node->type, {extent(0), term}, allowance_);
           break;
+        }
         case Op::scan: {
           E sum = E::of(0);
           for (int64_t k = 0; k < last; ++k) {
@@ -286,8 +282,7 @@ class Filter<Real>::Pass {
         default: {
           for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
           if (vertex.operands.size() == 1 || !has_own_bound(node.text)) break;
-          read_row(read, 1);
-          const auto bounds = own_bound(node.text, row, allowance_);
+          const auto bounds = own_bound<Real>(node.text, {extent(1), [&](int64_t k) { return read(1, k); }}, allowance_);
           for (int64_t k = first; k < last && !bounds.empty(); ++k) {
             const E defined = settled(result(k), allowance_);
             const Interval<Real>& own = bounds[static_cast<size_t>(k)];

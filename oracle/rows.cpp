@@ -31,7 +31,8 @@ template <class Real>
 Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
   Intervals<Real> exact;
   Intervals<Real> admitted;
-  for (const Estimate<Real>& element : row) {
+  for (int64_t k = 0; k < row.length; ++k) {
+    const Estimate<Real> element = row.at(k);
     exact.push_back(element.exact);
     admitted.push_back(charged(element, allowance));
   }
@@ -115,9 +116,11 @@ Interval<Real> variance_bound(const Intervals<Real>& row, const Precision& preci
   // Every mean that an algorithm forms on the way is within `drift` of the true one.
   const Real drift = precision.growth(mean.count) * mean.mean_size +
                      precision.growth(mean.extra_roundings) * mean.greatest_size;
-  const Real lever =
-      std::min((1 + std::log(mean.count)) * distance / mean.count, std::sqrt(variance.high));
-  variance = widened(variance, 2 * drift * lever + mean.underflow(precision));
+  // A merge weighs its two means' errors by how far apart they are. Each of these bounds the sum.
+  const Real depth = 1 + std::log(mean.count);
+  const Real steepest = precision.growth(mean.count + mean.extra_roundings * depth) * mean.greatest_size;
+  const Real shift = std::min(std::min(depth * drift, steepest) * distance / mean.count, drift * std::sqrt(variance.high));
+  variance = widened(variance, 2 * shift + mean.underflow(precision));
   variance.high += drift * drift;
   variance = stretched(variance, precision.growth(mean.count + mean.extra_roundings));
   variance.low = std::max(variance.low, Real{0});
@@ -228,16 +231,16 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
                        const Allowance& allowance) {
   if (reduction == Reduction::sum) {
     Estimate<Real> sum = Estimate<Real>::of(0);
-    for (const Estimate<Real>& term : row)
-      sum = is_float(type) ? sum_of(sum, term, true, allowance)
-                           : accumulated(sum, term, type, allowance);
-    return sum;
+    for (int64_t k = 0; k < row.length; ++k) {
+      sum = is_float(type) ? sum_of(sum, row.at(k), true, allowance) : accumulated(sum, row.at(k), type, allowance);
+    }
+return sum;
   }
   if (reduction == Reduction::argmax) return argmax(row, allowance);
   const bool least = reduction == Reduction::min;
   Estimate<Real> best = Estimate<Real>::of(-infinity<Real>);
-  for (const Estimate<Real>& element : row) {
-    const Estimate<Real> x = settled(least ? negated(element) : element, allowance);
+  for (int64_t k = 0; k < row.length; ++k) {
+    const Estimate<Real> x = settled(least ? negated(row.at(k)) : row.at(k), allowance);
     best.exact = greater_of(best.exact, x.exact);
     best.admitted = greater_of(best.admitted, x.admitted);
   }
@@ -255,8 +258,9 @@ std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Ro
                                       const Allowance& allowance) {
   const bool statistic = is_statistic(operator_name);
   Intervals<Real> admitted;
-  admitted.reserve(row.size());
-  for (Estimate<Real> element : row) {
+  admitted.reserve(static_cast<size_t>(row.length));
+  for (int64_t k = 0; k < row.length; ++k) {
+    Estimate<Real> element = row.at(k);
     if (!statistic) {
       // log2(e) may be folded into the terms of a score, which are then no longer exact.
       element.debt.quantum = 0;
@@ -266,7 +270,7 @@ std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Ro
   }
   if (!statistic) return exponential_bound(operator_name, admitted, allowance);
   const auto finite = [](const Interval<Real>& x) { return x.is_finite(); };
-  if (row.empty() || !std::all_of(admitted.begin(), admitted.end(), finite)) return {};
+  if (admitted.empty() || !std::all_of(admitted.begin(), admitted.end(), finite)) return {};
   return {operator_name == "mean" ? mean_bound(admitted, allowance.accumulating)
                                   : variance_bound(admitted, allowance.accumulating)};
 }

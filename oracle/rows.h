@@ -2,6 +2,7 @@
 // because their stable algorithms (Welford, online softmax) are no regrouping of the definition.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,12 @@
 
 namespace assay::oracle {
 
+/// The elements of one line. They are read on demand, since a line may be very long.
 template <class Real>
-using Row = std::vector<Estimate<Real>>;
+struct Row {
+  int64_t length = 0;
+  std::function<Estimate<Real>(int64_t)> at;
+};
 
 /// One step of a sum of any type.
 template <class Real>

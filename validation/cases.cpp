@@ -11,6 +11,7 @@ namespace {
 // Work is counted in elements that the oracle's filter evaluates: some 40 million a second.
 constexpr double usual_work = 1e7;
 constexpr double most_work = 3e8;
+constexpr double longest_row_tried = 4.2e6;
 /// The oracle as a backend may need its exact path, which is about this much slower.
 constexpr double scalar_slowdown = 30;
 
@@ -63,16 +64,19 @@ class Sweeper {
     const DimValues large = largest_valid();
     const std::vector<DimValues> sizes = edge_sizes();
     const size_t designs = design_names.size();
-    const auto total =
-        static_cast<size_t>(count.value_or(static_cast<int64_t>(designs + sizes.size())));
+    // Small tensors hold few rows of each design, and are cheap, so they get each several times.
+    constexpr double work_per_node = 2000;
+    const double one_round = static_cast<double>(designs) * (work(large) + work_per_node * static_cast<double>(graph_.nodes.size()));
+    const size_t at_one_size = designs * static_cast<size_t>(std::clamp(usual_work / one_round, 1.0, 8.0));
+    const auto total = static_cast<size_t>(count.value_or(static_cast<int64_t>(at_one_size + sizes.size())));
     size_t at_large = 0;
     size_t at_edges = 0;
     while (sweep_.cases.size() < total) {
       const size_t number = sweep_.cases.size();
       Case next{large, Design::typical, random_.bits()};
       // The designs that give the most power come first, for a check of few cases.
-      if (at_large < designs && (number < 4 || number % 2 == 0 || at_edges == sizes.size())) {
-        next.design = static_cast<Design>(at_large++);
+      if (at_large < at_one_size && (number < 4 || number % 2 == 0 || at_edges == sizes.size())) {
+        next.design = static_cast<Design>(at_large++ % designs);
       } else {
         next.dims = at_edges < sizes.size() ? sizes[at_edges] : random_size().value_or(large);
         // Every other one has no tolerance, so that no tail goes unseen.
@@ -100,10 +104,14 @@ class Sweeper {
       return product;
     };
     double total = 0;
+    double longest_row = 0;
     try {
       for (const Node& node : graph_.nodes) {
         if (node.op == Op::contract)
           total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / 200;
+        // The filter holds a whole row at once, so a long one costs memory as well as time.
+        if (node.op == Op::reduce || node.op == Op::scan) longest_row = std::max(longest_row, count({graph_[node.operands[0]].shape[static_cast<size_t>(node.axis)]}));
+        if (node.op == Op::contract) longest_row = std::max(longest_row, count({graph_[node.operands[0]].shape.back()}));
         if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);
       }
       // Gaps between elements have to be poisoned and watched.
@@ -117,7 +125,7 @@ class Sweeper {
     } catch (const Error&) {
       return HUGE_VAL;
     }
-    return total * slowdown_;
+    return std::max(total * slowdown_, longest_row * (most_work / longest_row_tried));
   }
 
   bool is_valid(const DimValues& dims) {

@@ -1,5 +1,6 @@
 #include "validation/designs.h"
 
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -136,9 +137,12 @@ class FloatDesigner {
     const double end =
         std::abs(low_) > std::abs(high_) || (low_ == -high_ && random_.one_in(2)) ? low_ : high_;
     const double centre = between(end, within(end * 0.75));
-    const double spread = std::ldexp(std::abs(centre), -3 - static_cast<int>(random_.below(13)));
-    // One outlier leaves the variance's bound far tighter than noise in every element does.
-    const bool outlier = random_.one_in(2);
+    // Too small a spread drowns in the mean's own bound, which grows with the length. One outlier
+    // leaves the variance's bound far tighter than noise in every element does.
+    const auto length_bits = static_cast<int>(std::bit_width(line.size()));
+    const int finest = std::clamp(22 - length_bits, 6, 15);
+    const double spread = std::ldexp(std::abs(centre), -finest + static_cast<int>(random_.below(finest - 3)));
+    const bool outlier = !random_.one_in(length_bits > 10 ? 8 : 2);
     for (double& value : line)
       value = outlier ? centre : centre - std::copysign(spread, end) * random_.unit();
     if (outlier) somewhere(line) = centre - std::copysign(spread, end);

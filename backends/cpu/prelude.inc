@@ -67,9 +67,9 @@ ASSAY_INLINE u32 first_lanes(i64 count) {
 
 template <int N, class T>
 ASSAY_INLINE Vector<T, N> load_some(const T* from, i64 stride, i64 count) {
-  using V = Vector<T, N>;
   if (__builtin_expect(stride == 1, 1)) {
 #if ASSAY_AVX512
+    using V = Vector<T, N>;
     if constexpr (sizeof(V) == 64 && sizeof(T) == 4) {
       return (V)__builtin_ia32_loadups512_mask((const f32*)from, Vector<f32, 16>{},
                                                first_lanes<N>(count));

@@ -16,7 +16,7 @@ std::vector<std::string> examples_of(Pattern pattern, Type type) {
     case Pattern::elementwise: return {x + "input w: #[N, M] @\ny = maximum(x, transpose(w))"};
     case Pattern::reduction:
       return {
-          x + "y = sum(x, axis=2) + argmax(x, axis=2)",
+          x + "y = sum(x, axis=2)\nz = argmax(x, axis=2)\noutput z",
           x + "y = (x == max(x, axis=1, keepdims=true)) + (x == min(x, axis=1, keepdims=true))"};
     case Pattern::scan: return {x + "y = cumsum(x, axis=2)"};
     case Pattern::matmul:

@@ -75,7 +75,7 @@ def test_without_a_compiler_the_oracle_runs(assay):
 
 
 def test_a_blind_check_is_inconclusive(assay):
-    graph = assay.graph("input x: f32[100000] in 1000..1001\ny = sum(x)\noutput y")
+    graph = assay.graph("input x: f32[300000] in 1000..1001\ny = sum(x)\noutput y")
     assert assay.record("check", graph, status=3)["verdict"] == "inconclusive"
 
 

@@ -79,7 +79,7 @@ TEST(GraphFile, NamesTheCause) {
       {"input w: f32[2] in 3..1", "the range is empty"},
       {"input w: f32[1, 1, 1, 1, 1, 1, 1, 1, 1]", "limit of 8"},
       {"output x: f16 into x", "cannot overwrite"},
-      {"allow tf23", "did you mean 'tf32'?"},
+      {"allow tf31", "did you mean 'tf32'?"},
       {"inptu w: f32[2]", "did you mean 'input'?"},
       {"", "the graph has no output"},
       {"y = " + std::string(5000, '('), "nested deeper than the limit"},

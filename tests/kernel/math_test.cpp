@@ -33,10 +33,7 @@ TEST_P(Math, FunctionsStayWithinFourUlp) {
   for (const Type type : {Type::f32, Type::f64}) {
     const Tensor x = patterns(type, is_full_run() ? 1 << 23 : 1 << 16);
     for (const std::string function : {"exp", "log", "log1p", "tanh", "erf", "sqrt"}) {
-      const double used = bound_used(function + "(x)", x, GetParam());
-      EXPECT_LT(used, 0.75) << function << ' ' << name_of(type);
-      printf("USED %s %s %s %g\n", GetParam().c_str(), function.c_str(),
-             std::string(name_of(type)).c_str(), used);
+      EXPECT_LT(bound_used(function + "(x)", x, GetParam()), 0.5) << function << ' ' << name_of(type);
     }
   }
 }

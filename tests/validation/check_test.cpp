@@ -95,12 +95,12 @@ TEST(Check, RejectsTf32UnlessItIsAllowed) {
 }
 
 TEST(Check, RejectsOnePassVarianceAndAcceptsTheStableOnes) {
-  for (const char* length : {"2", "64", "768", "4096", "1..1000"}) {
+  for (const char* length : {"2", "64", "768", "4096", "16384", "1..1000"}) {
     const std::string text =
         fmt::format("dim N = {}\ninput x: f32[16, N]\ny = layer_norm(x)\noutput y", length);
     for (const auto algorithm : {two_pass, welford, chan, one_pass}) {
       const auto norm = by_rows([&](const Floats& row) { return normalised(row, algorithm(row)); });
-      for (const uint64_t seed : {0, 1, 2}) {
+      for (uint64_t seed = 0; seed < (is_full_run() ? 20 : 2); ++seed) {
         const Outcome outcome = check_with(text, norm, seed);
         EXPECT_EQ(outcome.verdict, algorithm == one_pass ? Verdict::fail : Verdict::pass)
             << "N=" << length << ' '
@@ -189,13 +189,13 @@ TEST(Check, FindsABufferThatIsReusedTooEarly) {
 
 TEST(Check, IsInconclusiveWhereTheBoundsAreBlind) {
   // No input in this range makes the sum exact, and its bound is many times one term.
-  const std::string text = "input x: f32[100000] in 1000..1001\ny = sum(x)\noutput y";
+  const std::string text = "input x: f32[300000] in 1000..1001\ny = sum(x)\noutput y";
   const Record record = check_text(text);
   EXPECT_EQ(record.verdict, Verdict::inconclusive);
   EXPECT_THAT(record.message, HasSubstr("a dropped term"));
   EXPECT_EQ(record.steps[0].obligations.back().status, Status::unknown);
   // The same kernel takes any value, so a program can still be admitted.
-  EXPECT_TRUE(same_values(compute(text, {{"x", Values(100000, 1000)}}, "cpu"), {1e8}));
+  EXPECT_TRUE(same_values(compute(text, {{"x", Values(300000, 1000)}}, "cpu"), {3e8}));
 }
 
 TEST(Check, SaysWhichSizesItLeftOut) {
