@@ -1,9 +1,10 @@
-"""Times one rival on one workload, in a process of its own, and prints JSON.
+"""Times one rival, in a process of its own: rivals.py numpy|torch.
 
-usage: rivals.py numpy|torch WORKLOAD THREADS
+For each line of JSON on standard input, [workload, threads], it prints a line of JSON.
 """
 
 import json
+import resource
 import statistics
 import sys
 import time
@@ -13,6 +14,17 @@ import numpy as np
 from workloads import WORKLOADS, Workload
 
 Run = Callable[[], object]
+
+
+def settle_memory(run: Run) -> None:
+    """Runs until the allocator has stopped faulting in fresh pages, or five seconds have passed."""
+    end = time.perf_counter() + 5
+    quiet_runs = 0
+    while quiet_runs < 3 and time.perf_counter() < end:
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        run()
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        quiet_runs = quiet_runs + 1 if faults < 16 else 0
 
 
 def median_seconds(run: Run) -> float:
@@ -55,10 +67,12 @@ def with_torch(workload: Workload, threads: int) -> tuple[Run, str]:
 
 
 def main() -> None:
-    rival, name, threads = sys.argv[1:]
-    prepare = with_numpy if rival == "numpy" else with_torch
-    run, about = prepare(WORKLOADS[name], int(threads))
-    print(json.dumps({"median_seconds": median_seconds(run), "about": about}))
+    prepare = with_numpy if sys.argv[1] == "numpy" else with_torch
+    for line in sys.stdin:
+        name, threads = json.loads(line)
+        run, about = prepare(WORKLOADS[name], threads)
+        settle_memory(run)
+        print(json.dumps({"median_seconds": median_seconds(run), "about": about}), flush=True)
 
 
 if __name__ == "__main__":

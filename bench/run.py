@@ -24,8 +24,30 @@ def best_environment() -> dict[str, str]:
     return kept | dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**31))
 
 
-def report_of(*command: str, environment: dict[str, str] | None = None) -> dict[str, Any]:
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+class Rival:
+    """A rival's process. It sleeps while anything else is measured."""
+
+    def __init__(self, name: str) -> None:
+        self.about = name
+        self.process = subprocess.Popen(
+            [sys.executable, HERE / "rivals.py", name],
+            env=best_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def seconds(self, workload: str, threads: int) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps([workload, threads]), file=self.process.stdin, flush=True)
+        report = json.loads(self.process.stdout.readline())
+        self.about = report["about"]
+        time.sleep(0.15)  # Its threads spin for a while before they sleep.
+        return float(report["median_seconds"])
+
+
+def report_of(*command: str) -> dict[str, Any]:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     report: dict[str, Any] = json.loads(done.stdout)
@@ -55,7 +77,7 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms"
 
 
-def compare(name: str, threads: int, rounds: int, folder: Path, notes: set[str]) -> None:
+def compare(name: str, threads: int, rounds: int, folder: Path, rivals: dict[str, Rival]) -> None:
     workload = WORKLOADS[name]
     graph = saved(workload, folder)[0]
     times: dict[str, list[float]] = {"assay": [], "torch": []}
@@ -64,10 +86,7 @@ def compare(name: str, threads: int, rounds: int, folder: Path, notes: set[str])
     for _ in range(rounds):
         times["assay"].append(kernel_seconds(graph, threads))
         for rival in sorted(times.keys() - {"assay"}):
-            command = [sys.executable, str(HERE / "rivals.py"), rival, name, str(threads)]
-            report = report_of(*command, environment=best_environment())
-            times[rival].append(report["median_seconds"])
-            notes.add(report["about"])
+            times[rival].append(rivals[rival].seconds(name, threads))
     best = {who: min(seconds) for who, seconds in times.items()}
     speed = min(best["torch"], best.get("numpy", np.inf)) / best["assay"]
     shown = [milliseconds(best[who]) if who in best else "" for who in ["assay", "numpy", "torch"]]
@@ -107,17 +126,17 @@ def cached_run(threads: int, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="only the workloads whose names hold this")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     thread_counts = sorted({1, len(os.sched_getaffinity(0))})
-    notes: set[str] = set()
+    rivals = {name: Rival(name) for name in ["numpy", "torch"]}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         row("work (f32)", "threads", "assay", "NumPy", "PyTorch", "speed", "target")
         row(*["---"] * 7)
         for name in [name for name in WORKLOADS if options.only in name]:
             for threads in thread_counts:
-                compare(name, threads, options.rounds, folder, notes)
+                compare(name, threads, options.rounds, folder, rivals)
         print()
         row("cost", "threads", "measured", "limit")
         row(*["---"] * 4)
@@ -126,7 +145,9 @@ def main() -> None:
         cached_run(thread_counts[-1], folder)
         ours = report_of(ASSAY, "plan", str(folder / "graph.assay"), "--json=-")
     print(f"\n- assay {ours['assay']['version']}, {ours['target']}, {ours['toolchain']}")
-    print("\n".join(f"- {note}" for note in sorted(notes)))
+    for rival in rivals.values():
+        print(f"- {rival.about}")
+        rival.process.communicate()
 
 
 if __name__ == "__main__":

@@ -239,9 +239,11 @@ class Filter<Real>::Pass {
         case Op::reduce: {
           const auto term = [&](int64_t k) {
             if (k >= first_term) return read(0, k);
-            return node.reduction == Reduction::sum ? E::of(0) : read(0, std::min<int64_t>(1, extent(0) - 1));
+            return node.reduction == Reduction::sum ? E::of(0)
+                                                    : read(0, std::min<int64_t>(1, extent(0) - 1));
           };
-          result(0) = reduced<Real>(node.reduction, source(vertex, 0).node->type, {extent(0), term}, allowance_);
+          result(0) = reduced<Real>(node.reduction, source(vertex, 0).node->type, {extent(0), term},
+                                    allowance_);
           break;
         }
         case Op::scan: {
@@ -282,7 +284,8 @@ class Filter<Real>::Pass {
         default: {
           for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
           if (vertex.operands.size() == 1 || !has_own_bound(node.text)) break;
-          const auto bounds = own_bound<Real>(node.text, {extent(1), [&](int64_t k) { return read(1, k); }}, allowance_);
+          const auto bounds = own_bound<Real>(
+              node.text, {extent(1), [&](int64_t k) { return read(1, k); }}, allowance_);
           for (int64_t k = first; k < last && !bounds.empty(); ++k) {
             const E defined = settled(result(k), allowance_);
             const Interval<Real>& own = bounds[static_cast<size_t>(k)];

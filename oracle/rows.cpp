@@ -118,8 +118,10 @@ Interval<Real> variance_bound(const Intervals<Real>& row, const Precision& preci
                      precision.growth(mean.extra_roundings) * mean.greatest_size;
   // A merge weighs its two means' errors by how far apart they are. Each of these bounds the sum.
   const Real depth = 1 + std::log(mean.count);
-  const Real steepest = precision.growth(mean.count + mean.extra_roundings * depth) * mean.greatest_size;
-  const Real shift = std::min(std::min(depth * drift, steepest) * distance / mean.count, drift * std::sqrt(variance.high));
+  const Real steepest =
+      precision.growth(mean.count + mean.extra_roundings * depth) * mean.greatest_size;
+  const Real shift = std::min(std::min(depth * drift, steepest) * distance / mean.count,
+                              drift * std::sqrt(variance.high));
   variance = widened(variance, 2 * shift + mean.underflow(precision));
   variance.high += drift * drift;
   variance = stretched(variance, precision.growth(mean.count + mean.extra_roundings));
@@ -232,9 +234,10 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
   if (reduction == Reduction::sum) {
     Estimate<Real> sum = Estimate<Real>::of(0);
     for (int64_t k = 0; k < row.length; ++k) {
-      sum = is_float(type) ? sum_of(sum, row.at(k), true, allowance) : accumulated(sum, row.at(k), type, allowance);
+      sum = is_float(type) ? sum_of(sum, row.at(k), true, allowance)
+                           : accumulated(sum, row.at(k), type, allowance);
     }
-return sum;
+    return sum;
   }
   if (reduction == Reduction::argmax) return argmax(row, allowance);
   const bool least = reduction == Reduction::min;

@@ -1,5 +1,7 @@
 #include "planner/lowering.h"
 
+#include <algorithm>
+
 #include "kernel/math.h"
 
 namespace assay {
@@ -109,6 +111,14 @@ Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
       result[axis] = result[axis] + shape_of(part)[axis];
   }
   add_view(region.result, kernel::Buffer::Role::output, result);
+  for (size_t number = 0; number < region.terms.size(); ++number) {
+    const Term& each = region.terms[number];
+    const auto is_hoisted = [&](size_t operand) { return hoisted_.contains(operand); };
+    const bool constant = each.op == Op::constant || each.op == Op::size ||
+                          (each.op == Op::elementwise && each.node->literal &&
+                           std::all_of(each.operands.begin(), each.operands.end(), is_hoisted));
+    if (constant) term(number, {}, hoisted_);
+  }
 }
 
 Index Lowering::argument(const Size& size, bool is_extent) {
@@ -163,6 +173,7 @@ Value Lowering::leaf(const Term& term, const Site& site) {
 
 Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   if (const auto found = known.find(number); found != known.end()) return found->second;
+  if (const auto found = hoisted_.find(number); found != hoisted_.end()) return found->second;
   const Term& wanted = region.terms[number];
   if (wanted.operands.empty()) return known[number] = leaf(wanted, site);
   ensure(wanted.op == Op::cast || wanted.op == Op::elementwise, "rules compute the other terms");

@@ -65,6 +65,7 @@ class Lowering : public kernel::Builder {
   std::map<std::pair<Size, bool>, kernel::Index> parameters_;
   Shape arguments_;
   Shape frame_;
+  TermValues hoisted_;  ///< Terms made of literals, computed before any loop.
 };
 
 /// The graph's maximum and minimum, which give NaN if either operand is.

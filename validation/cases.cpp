@@ -66,9 +66,13 @@ class Sweeper {
     const size_t designs = design_names.size();
     // Small tensors hold few rows of each design, and are cheap, so they get each several times.
     constexpr double work_per_node = 2000;
-    const double one_round = static_cast<double>(designs) * (work(large) + work_per_node * static_cast<double>(graph_.nodes.size()));
-    const size_t at_one_size = designs * static_cast<size_t>(std::clamp(usual_work / one_round, 1.0, 8.0));
-    const auto total = static_cast<size_t>(count.value_or(static_cast<int64_t>(at_one_size + sizes.size())));
+    const double one_round =
+        static_cast<double>(designs) *
+        (work(large) + work_per_node * static_cast<double>(graph_.nodes.size()));
+    const size_t at_one_size =
+        designs * static_cast<size_t>(std::clamp(usual_work / one_round, 1.0, 8.0));
+    const auto total =
+        static_cast<size_t>(count.value_or(static_cast<int64_t>(at_one_size + sizes.size())));
     size_t at_large = 0;
     size_t at_edges = 0;
     while (sweep_.cases.size() < total) {
@@ -110,8 +114,11 @@ class Sweeper {
         if (node.op == Op::contract)
           total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / 200;
         // The filter holds a whole row at once, so a long one costs memory as well as time.
-        if (node.op == Op::reduce || node.op == Op::scan) longest_row = std::max(longest_row, count({graph_[node.operands[0]].shape[static_cast<size_t>(node.axis)]}));
-        if (node.op == Op::contract) longest_row = std::max(longest_row, count({graph_[node.operands[0]].shape.back()}));
+        if (node.op == Op::reduce || node.op == Op::scan)
+          longest_row = std::max(
+              longest_row, count({graph_[node.operands[0]].shape[static_cast<size_t>(node.axis)]}));
+        if (node.op == Op::contract)
+          longest_row = std::max(longest_row, count({graph_[node.operands[0]].shape.back()}));
         if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);
       }
       // Gaps between elements have to be poisoned and watched.

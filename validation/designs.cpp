@@ -141,7 +141,8 @@ class FloatDesigner {
     // leaves the variance's bound far tighter than noise in every element does.
     const auto length_bits = static_cast<int>(std::bit_width(line.size()));
     const int finest = std::clamp(22 - length_bits, 6, 15);
-    const double spread = std::ldexp(std::abs(centre), -finest + static_cast<int>(random_.below(finest - 3)));
+    const double spread =
+        std::ldexp(std::abs(centre), -finest + static_cast<int>(random_.below(finest - 3)));
     const bool outlier = !random_.one_in(length_bits > 10 ? 8 : 2);
     for (double& value : line)
       value = outlier ? centre : centre - std::copysign(spread, end) * random_.unit();

@@ -5,7 +5,6 @@
 
 #include "backends/cpu/rules.h"
 #include "kernel/lanes.h"
-#include "support/process.h"
 
 namespace assay::cpu {
 namespace {
@@ -140,14 +139,8 @@ struct PackedSchedule {
         packs_left(!problem.left_is_plain || !problem.left_along_depth) {
     tile.rows = std::min(tile.rows, problem.rows);
     const int64_t panel = tile.vectors * problem.lanes;
-    // The packed block of the right operand stays in the second-level cache.
-    const int64_t packed_bytes = std::stol(environment("T_BYTES", "512")) << 10;
-    block_columns = even_block(problem.columns,
-                               packs_left ? 256 : std::stol(environment("T_NC", "128")), panel);
-    block_depth = even_block(problem.depth, packed_bytes / problem.element_bytes / block_columns,
-                             problem.lanes);
-    block_rows = even_block(problem.rows, packs_left ? 192 : std::stol(environment("T_MC", "512")),
-                            tile.rows);
+    block_columns = even_block(problem.columns, packs_left ? 256 : 128, panel);
+    block_rows = even_block(problem.rows, packs_left ? 192 : 1024, tile.rows);
     // Smaller blocks repeat more packing, but give idle threads something to do.
     const auto tasks = [&] {
       return problem.batches *
@@ -159,6 +152,12 @@ struct PackedSchedule {
       block_columns = rounded_up(block_columns / 2, panel);
     while (tasks() < enough_tasks && block_rows > 256)
       block_rows = rounded_up(block_rows / 2, tile.rows);
+    // The packed block of the right operand stays in the second-level cache.
+    constexpr int64_t packed_bytes = 512 << 10;
+    block_depth =
+        even_block(problem.depth,
+                   std::min<int64_t>(packed_bytes / problem.element_bytes / block_columns, 1024),
+                   problem.lanes);
   }
 };
 

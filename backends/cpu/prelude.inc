@@ -121,9 +121,21 @@ ASSAY_INLINE V fused(V a, V b, V c) {
   return c;
 }
 
-// With -fno-math-errno the compiler turns this loop into one instruction.
 template <class V>
 ASSAY_INLINE V square_root(V a) {
+  [[maybe_unused]] constexpr bool single = sizeof a[0] == 4;
+#if ASSAY_AVX512 && !defined(__clang__)
+  if constexpr (sizeof a == 64 && single) return __builtin_ia32_sqrtps512_mask(a, a, -1, 4);
+  if constexpr (sizeof a == 64 && !single) return __builtin_ia32_sqrtpd512_mask(a, a, -1, 4);
+#endif
+#if defined(__AVX__) && __has_builtin(__builtin_ia32_sqrtps256)
+  if constexpr (sizeof a == 32 && single) return __builtin_ia32_sqrtps256(a);
+  if constexpr (sizeof a == 32 && !single) return __builtin_ia32_sqrtpd256(a);
+#endif
+#if defined(__SSE2__) && __has_builtin(__builtin_ia32_sqrtps)
+  if constexpr (sizeof a == 16 && single) return __builtin_ia32_sqrtps(a);
+  if constexpr (sizeof a == 16 && !single) return __builtin_ia32_sqrtpd(a);
+#endif
   for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; ++lane) {
     a[lane] = sizeof a[0] == 4 ? __builtin_sqrtf(a[lane]) : __builtin_sqrt(a[lane]);
   }

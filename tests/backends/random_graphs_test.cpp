@@ -22,11 +22,12 @@ TEST_P(RandomGraphs, MatchTheOracle) {
       const Record record = check_text(text, options);
       // Some graphs do deny a check its power, such as a sum that is added to a huge number.
       if (record.verdict == Verdict::inconclusive) continue;
-EXPECT_TRUE(passes(record));
+      EXPECT_TRUE(passes(record));
       ++passed;
     } catch (const Error& error) {
-      EXPECT_THAT(error.what(), testing::ContainsRegex(
-                                    "divided by zero|no square root|axis is empty|out of range|overlap"));
+      EXPECT_THAT(error.what(),
+                  testing::ContainsRegex(
+                      "divided by zero|no square root|axis is empty|out of range|overlap"));
     } catch (const Bug& bug) {
       ADD_FAILURE() << bug.what();
     }

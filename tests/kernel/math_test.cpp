@@ -33,7 +33,8 @@ TEST_P(Math, FunctionsStayWithinFourUlp) {
   for (const Type type : {Type::f32, Type::f64}) {
     const Tensor x = patterns(type, is_full_run() ? 1 << 23 : 1 << 16);
     for (const std::string function : {"exp", "log", "log1p", "tanh", "erf", "sqrt"}) {
-      EXPECT_LT(bound_used(function + "(x)", x, GetParam()), 0.5) << function << ' ' << name_of(type);
+      EXPECT_LT(bound_used(function + "(x)", x, GetParam()), 0.5)
+          << function << ' ' << name_of(type);
     }
   }
 }
