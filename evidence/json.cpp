@@ -38,7 +38,7 @@ void put_if_known(Json& json, const char* key, const std::optional<Value>& value
 
 Json required(const std::vector<RequiredEvidence>& evidence) {
   return list(evidence, [](const RequiredEvidence& each) {
-    return Json{{"name", name_of(each.claim)}, {"status", name_of(each.status)}};
+    return Json{{"name", name_of(each.claim)}, {"required", name_of(each.status)}};
   });
 }
 

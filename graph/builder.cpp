@@ -60,7 +60,7 @@ Size GraphBuilder::add_dim(Dim dim) {
   }
   dim.place = place;
   graph.dims.push_back(dim);
-  return dim.low == dim.high ? dim.low : Size::symbol(static_cast<int>(graph.dims.size()) - 1);
+  return graph.size_of_dim(graph.dims.size() - 1);
 }
 
 void GraphBuilder::check_shape(const Shape& shape) {
@@ -310,7 +310,7 @@ NodeId GraphBuilder::reshape(NodeId value, const Shape& shape) {
   const Size gained = element_count(shape) - element_count(before);
   const std::string message = fmt::format("{} and {} have different numbers of elements",
                                           graph.text(before), graph.text(shape));
-  if (gained != 0 && gained.is_polynomial()) throw Error(message);
+  if (gained != 0 && graph.plain(gained).is_polynomial()) throw Error(message);
   require(gained, message);
   require(0 - gained, message);
   Node node = derived(Op::reshape, value);

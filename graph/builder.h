@@ -26,7 +26,7 @@ class GraphBuilder {
   /// Counts a negative axis from the end.
   [[nodiscard]] int checked_axis(NodeId id, int64_t axis) const;
 
-  /// Returns the dim as a size: a symbol, or its value if the range holds just one.
+  /// Returns the dim as a size.
   Size add_dim(Dim dim);
   /// Fills in the node, and row-major strides if the input has none.
   NodeId add_input(Input input, Type type, const Shape& shape);

@@ -108,7 +108,8 @@ bool infer_one(const Graph& graph, const std::map<size_t, Extents>& shapes, bool
                FixedDims& fixed) {
   for (const auto& [position, given] : shapes) {
     const Input& input = graph.inputs[position];
-    const Shape& shape = graph[input.node].shape;
+    Shape shape = graph[input.node].shape;
+    for (Size& size : shape) size = graph.plain(size);
     if (shape.size() != given.size()) fail_on_shape(graph, input, given, fixed);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::vector<size_t> unknowns = unknowns_in(shape[axis], fixed);

@@ -103,8 +103,41 @@ std::string Graph::hash() const {
   return digest({ends});
 }
 
+Size Graph::size_of_dim(size_t position) const {
+  const Dim& dim = dims[position];
+  if (dim.low == dim.high) return dim.low;
+  const Size symbol = Size::symbol(static_cast<int>(position));
+  if (!dim.low.constant()) return symbol;
+  const int64_t rest = *dim.low.constant() % dim.step;
+  return floor_div(symbol - rest, dim.step) * dim.step + rest;
+}
+
+Size Graph::plain(const Size& size) const {
+  Size total;
+  for (const Size::Term& term : size.terms()) {
+    int64_t coefficient = term.coefficient;
+    Size product = 1;
+    for (const Size::Atom& atom : term.factors) {
+      Size factor(Size::Term{1, {atom}});
+      for (size_t position = 0; position < dims.size() && atom.kind == Size::Atom::Kind::quotient;
+           ++position) {
+        const int64_t step = dims[position].step;
+        if (step == 1 || coefficient % step != 0 ||
+            !(size_of_dim(position) - factor * step).constant())
+          continue;
+        coefficient /= step;
+        factor = atom.operands[0];
+        break;
+      }
+      product = product * factor;
+    }
+    total = total + product * coefficient;
+  }
+  return total;
+}
+
 std::string Graph::text(const Size& size) const {
-  return size.text([&](int symbol) { return dims[static_cast<size_t>(symbol)].name; });
+  return plain(size).text([&](int symbol) { return dims[static_cast<size_t>(symbol)].name; });
 }
 
 std::string Graph::text(const Shape& shape) const {

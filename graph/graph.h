@@ -170,6 +170,12 @@ struct Graph {
   /// Depends on structure and on the positions of dims, inputs and outputs; never on names.
   [[nodiscard]] std::string hash() const;
 
+  /// A dim's one value if it has just one, or else its symbol. With a step it is written as a
+  /// number of steps, 8 * floor_div(K, 8), so that K / 2 + K / 2 is seen to be K.
+  [[nodiscard]] Size size_of_dim(size_t position) const;
+  /// The same size with whole numbers of steps written as dims again, as a user would.
+  [[nodiscard]] Size plain(const Size& size) const;
+
   [[nodiscard]] std::string text(const Size& size) const;
   [[nodiscard]] std::string text(const Shape& shape) const;
 };

@@ -140,15 +140,19 @@ struct Exponents {
     const Real unit = allowance.working.unit;
     Real top = -infinity<Real>;
     Real second = top;
+    Real bottom = infinity<Real>;
     for (const Interval<Real>& x : row) {
       second = std::max(second, std::min(top, x.high));
       top = std::max(top, x.high);
+      if (x.high > -infinity<Real>) bottom = std::min(bottom, x.low);
     }
     // Terms below this are too small to round a sum by a whole unit, and are charged by size.
     const Real heavy_edge = top + 2 * std::log(unit);
     Real heavy = 0;
     Real live = 0;
+    Real above_bottom = 0;
     for (const Interval<Real>& x : row) {
+      above_bottom += x.high > bottom ? 1 : 0;
       heavy += x.high >= heavy_edge ? 1 : 0;
       live += x.high > -infinity<Real> ? 1 : 0;
     }
@@ -157,7 +161,8 @@ struct Exponents {
     for (Interval<Real>& x : terms) {
       // A term is rescaled at most once for each that may be greater.
       const bool greatest = x.low >= (x.high == top ? second : top);
-      const Real rescales = greatest ? 0 : (x.low >= heavy_edge ? heavy : live) - 1;
+      const Real rescales =
+          greatest ? 0 : std::min((x.low >= heavy_edge ? heavy : live) - 1, above_bottom);
       const Real gap = (x - Interval<Real>::of(top)).finite_magnitude();
       const Real argument = unit * (x.finite_magnitude() + 2 * std::abs(top) + 3 * gap);
       const Real relative = exp_error(gap, allowance) + rescales * each_rescale;

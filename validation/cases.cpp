@@ -92,6 +92,10 @@ class Sweeper {
       next.costly = work(next.dims) > usual_;
       sweep_.cases.push_back(next);
     }
+    for (size_t spare = 0; !count && spare < 2 * designs; ++spare) {
+      sweep_.spares.push_back(
+          {large, static_cast<Design>(spare % designs), random_.bits(), work(large) > usual_});
+    }
     return sweep_;
   }
 

@@ -20,6 +20,7 @@ struct Case {
 
 struct Sweep {
   std::vector<Case> cases;
+  std::vector<Case> spares;  ///< For a check that still lacks power after those.
   bool skips_undefined_sizes = false;
 };
 

@@ -36,6 +36,9 @@ class Checker {
       run_case(each, !repeats_given);
       if (!outcome_.findings.empty()) break;
     }
+    for (const Case& spare : sweep.spares) {
+      if (outcome_.findings.empty() && !has_power()) run_case(spare, !all_given_);
+    }
     progress_.reset();
     if (outcome_.findings.empty() && whole_runs_ == 0 && first_undefined_)
       throw Error(*first_undefined_);

@@ -44,6 +44,7 @@ class FloatDesigner {
  public:
   FloatDesigner(Type type, const Domain& domain, const Role& role, Design design, Random random)
       : specials_(domain.specials),
+        factor_(role.factor),
         least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
         low_(float_end(domain.low, type, 1)),
         high_(float_end(domain.high, type, -1)),
@@ -60,7 +61,9 @@ class FloatDesigner {
       grid_ /= 2;
   }
 
+  /// The first line has its marks at both ends, so that a dropped first or last term always shows.
   void draw(std::vector<double>& line) {
+    const bool first = lines_drawn_++ == 0;
     const auto each = [&](auto value) { std::generate(line.begin(), line.end(), value); };
     switch (design_) {
       case Design::typical: return each([&] { return typical(); });
@@ -68,16 +71,11 @@ class FloatDesigner {
       case Design::sparse_left:
       case Design::sparse_right:
         each([&] { return base_; });
-        for (int i = 0; i < 2; ++i) somewhere(line) = typical();
+        (first ? line.front() : somewhere(line)) = typical();
+        (first ? line.back() : somewhere(line)) = typical();
         return;
       case Design::offset: return offset(line);
-      case Design::spikes: {
-        const double top = random_.pick<double>({within(0), within(100), within(-100)});
-        each([&] { return top - 200 - random_.unit(); });
-        for (int64_t count = 1 + random_.below(2); count > 0; --count)
-          somewhere(line) = top - random_.unit();
-        return;
-      }
+      case Design::spikes: return spikes(line, first);
       case Design::wide: return wide(line);
       case Design::ties: {
         const std::vector<double> few = {0.0, -0.0, typical(), typical()};
@@ -87,6 +85,7 @@ class FloatDesigner {
       }
       case Design::same_sign:
         return each([&] { return base_ + sign_ * (0.5 + 3 * random_.unit()); });
+      case Design::thresholds:
       case Design::specials: return each([&] { return typical(); });
     }
   }
@@ -133,6 +132,15 @@ class FloatDesigner {
     return line[static_cast<size_t>(random_.below(static_cast<int64_t>(line.size())))];
   }
 
+  void spikes(std::vector<double>& line, bool first) {
+    const double top = within(first ? 100 : random_.pick<double>({0, 100, -100}));
+    // A product's operands make their spike together: the first row meets the first column.
+    for (double& value : line) value = factor_ ? (first ? top : base_) : top - 200 - random_.unit();
+    if (first) line.front() = top;
+    (first ? line.back() : somewhere(line)) = top - random_.unit();
+    if (!first && random_.one_in(2)) somewhere(line) = top - random_.unit();
+  }
+
   void offset(std::vector<double>& line) {
     const double end =
         std::abs(low_) > std::abs(high_) || (low_ == -high_ && random_.one_in(2)) ? low_ : high_;
@@ -164,6 +172,8 @@ class FloatDesigner {
   }
 
   std::vector<double> specials_;
+  bool factor_;
+  int64_t lines_drawn_ = 0;
   double least_normal_;
   double low_;
   double high_;
@@ -222,6 +232,28 @@ void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role,
   });
 }
 
+/// Puts some elements on the role's thresholds, and some on the values next to them.
+void add_thresholds(const Tensor& tensor, const Domain& domain, const Role& role, Random random) {
+  std::vector<long double> values;
+  for (const long double threshold : role.thresholds) {
+    const long double on = oracle::cast_value(threshold, tensor.type);
+    const long double step =
+        is_float(tensor.type) ? std::ldexp(std::abs(on), 1 - format_of(tensor.type).precision) : 1;
+    for (const long double near : {on - step, on, on, on + step}) {
+      const long double value = oracle::cast_value(near, tensor.type);
+      const bool harmless = !(role.divisor && value == 0) &&
+                            !((role.radicand || role.index_limit) && value < 0) &&
+                            !(role.index_limit && value >= *role.index_limit);
+      if (harmless && (!domain.declared || (domain.low <= value && value <= domain.high)))
+        values.push_back(value);
+    }
+  }
+  Cursor cursor(tensor.shape, tensor.strides);
+  for (int64_t left = values.empty() ? 0 : tensor.count(); left > 0; --left, cursor.advance()) {
+    if (!random.one_in(3)) oracle::store_value(tensor, cursor.offset(), random.pick(values));
+  }
+}
+
 }  // namespace
 
 Domain domain_of(Type type, const Input* input, const DimValues& dims) {
@@ -232,6 +264,7 @@ Domain domain_of(Type type, const Input* input, const DimValues& dims) {
   if (input == nullptr) return domain;
   domain.specials = input->specials;
   if (!input->range) return domain;
+  domain.declared = true;
   domain.low = input->range->first.value(dims);
   domain.high = input->range->second.value(dims);
   for (const long double end : {domain.low, domain.high}) {
@@ -243,6 +276,7 @@ Domain domain_of(Type type, const Input* input, const DimValues& dims) {
 void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
           Random random) {
   (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, domain, role, design, random);
+  if (design == Design::thresholds) add_thresholds(tensor, domain, role, random.fork(1));
 }
 
 }  // namespace assay

@@ -24,11 +24,12 @@ enum class Design : uint8_t {
   same_sign,     ///< Nothing cancels, and a maximum of negatives is not zero.
   sparse_right,  ///< As sparse_left, but it is a product's right operand that has the zeros.
   specials,      ///< The infinities and NaN that the input declares, alone and in runs.
+  thresholds,    ///< The numbers that the graph compares with, and their neighbours.
 };
 
 inline constexpr std::array design_names = {"typical",      "integers", "sparse left", "offset",
                                             "spikes",       "wide",     "ties",        "same sign",
-                                            "sparse right", "specials"};
+                                            "sparse right", "specials", "thresholds"};
 
 constexpr std::string_view name_of(Design design) {
   return design_names[static_cast<size_t>(design)];
@@ -39,6 +40,7 @@ struct Domain {
   long double low = 0;
   long double high = 0;
   std::vector<double> specials;
+  bool declared = false;  ///< If not, the range is only where to search.
 };
 
 /// -1000..1000 for floats and the whole type otherwise, unless `input` declares a range.

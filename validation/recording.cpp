@@ -49,6 +49,21 @@ void list_unproved(Record& record) {
   if (!unproved.empty()) record.non_claims.push_back("no proof of " + join(unproved));
 }
 
+/// A rule whose required evidence is missing cannot pass.
+void require_evidence(Record& record, const StepRecord& step, size_t number) {
+  for (const RequiredEvidence& required : step.required_evidence) {
+    for (const Obligation& obligation : step.obligations) {
+      if (record.verdict != Verdict::pass || obligation.claim != required.claim ||
+          obligation.status == required.status)
+        continue;
+      record.verdict = Verdict::inconclusive;
+      record.message =
+          fmt::format("step {} ({}): {} must be {}, but {}", number, step.result,
+                      name_of(required.claim), name_of(required.status), obligation.detail);
+    }
+  }
+}
+
 void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outcome,
                         const FixedDims& fixed) {
   const DimValues tops = nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX));
@@ -139,6 +154,11 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
     for (Obligation& obligation : step.obligations) {
       if (obligation.claim == matches.claim) obligation = matches;
     }
+    if (found.elements > 0 && step.bound_used && found.power.zeros == oracle::Sight::no_change) {
+      record.non_claims.push_back(
+          fmt::format("any result of step {} but zero, which no case gave", number));
+    }
+    require_evidence(record, step, number);
   }
   record.non_claims.emplace_back("values are tested on these cases, not proved for all");
   if (outcome.verdict != Verdict::fail) list_untried_sizes(record, graph, outcome, fixed);

@@ -1,9 +1,22 @@
 #include "validation/roles.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace assay {
 namespace {
+
+constexpr size_t most_thresholds = 64;
+
+/// The finite number that a node repeats, if that is all it is.
+std::optional<long double> number_in(const Graph& graph, NodeId id, const DimValues& dims) {
+  while (graph[id].is_index_map()) id = graph[id].operands[0];
+  const Node& node = graph[id];
+  if (node.op == Op::size) return node.size.evaluate(dims);
+  if (node.op != Op::constant || !std::isfinite(nearest_value<long double>(node.text)))
+    return std::nullopt;
+  return nearest_value<long double>(node.text);
+}
 
 /// The role that `node`, which has the role `own`, gives to one of its operands.
 Role operand_role(const Graph& graph, const Node& node, size_t operand, const Role& own,
@@ -13,17 +26,23 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
   Role role = own;
   switch (node.op) {
     case Op::reduce:
-    case Op::scan: return {axis};
-    case Op::contract: return {rank - 1 - operand, operand == 1};
+    case Op::scan: return {.axis = axis, .thresholds = own.thresholds};
+    case Op::contract: return {rank - 1 - operand, operand == 1, true};
     case Op::gather:
     case Op::scatter_add:
       if (operand == 1) return {.index_limit = graph[node.operands[0]].shape[axis].evaluate(dims)};
       return operand == 2 ? Role{axis} : own;
     case Op::elementwise: {
       const bool integers = !is_float(node.type);
-      return {own.axis, own.right_factor, std::nullopt,
-              integers && node.primitive == Primitive::div && operand == 1,
-              integers && node.primitive == Primitive::sqrt};
+      role.index_limit.reset();
+      role.divisor = integers && node.primitive == Primitive::div && operand == 1;
+      role.radicand = integers && node.primitive == Primitive::sqrt;
+      const bool compares = is_comparison(node.primitive) || node.primitive == Primitive::maximum ||
+                            node.primitive == Primitive::minimum;
+      if (const auto other =
+              compares ? number_in(graph, node.operands[1 - operand], dims) : std::nullopt)
+        role.thresholds.insert(*other);
+      return role;
     }
     case Op::transpose:
       if (own.axis) role.axis = node.permutation[*own.axis];
@@ -55,7 +74,10 @@ std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& root
       if (given.axis) {
         role.axis = given.axis;
         role.right_factor = given.right_factor;
+        role.factor = given.factor;
       }
+      if (role.thresholds.size() < most_thresholds)
+        role.thresholds.insert(given.thresholds.begin(), given.thresholds.end());
       if (given.index_limit)
         role.index_limit =
             std::min(*given.index_limit, role.index_limit.value_or(*given.index_limit));

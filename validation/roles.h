@@ -12,7 +12,9 @@ namespace assay {
 
 struct Role {
   std::optional<size_t> axis;  ///< Along which it is reduced.
-  bool right_factor = false;   ///< Of a matrix product.
+  bool right_factor = false;
+  bool factor = false;               ///< Of a matrix product, on either side.
+  std::set<long double> thresholds;  ///< Numbers that it, or a value made of it, is compared with.
   std::optional<int64_t> index_limit;
   bool divisor = false;   ///< Of integers, so not zero.
   bool radicand = false;  ///< Of integers, so not negative.

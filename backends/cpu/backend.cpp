@@ -28,7 +28,8 @@ Backend make_backend(const Target& target) {
     }
   }
   for (const auto& family :
-       {row_rules(target), matmul_rules(target), attention_rules(target), index_rules(target)}) {
+       {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
+        attention_rules(target), index_rules(target)}) {
     backend.rules.insert(backend.rules.end(), family.begin(), family.end());
   }
   return backend;

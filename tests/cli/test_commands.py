@@ -74,6 +74,12 @@ def test_without_a_compiler_the_oracle_runs(assay):
     assert record["unsupported"][0]["reason"] == "no_toolchain"
 
 
+def test_without_its_proofs_a_kernel_does_not_pass(assay):
+    record = assay.record("check", assay.graph(SCALE), status=3, ASSAY_Z3="no-such-solver")
+    assert record["verdict"] == "inconclusive"
+    assert "in_bounds must be proved, but z3 was not found" in record["message"]
+
+
 def test_a_blind_check_is_inconclusive(assay):
     graph = assay.graph("input x: f32[300000] in 1000..1001\ny = sum(x)\noutput y")
     assert assay.record("check", graph, status=3)["verdict"] == "inconclusive"

@@ -1,4 +1,4 @@
-"""Holds each operator's definition against NumPy and mpmath: the oracle cannot notice a wrong one."""
+"""Holds each definition against NumPy and mpmath, since the oracle cannot notice a wrong one."""
 
 import re
 

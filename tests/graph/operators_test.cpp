@@ -53,6 +53,21 @@ TEST(Graph, HashIgnoresNamesAndOrder) {
   }
 }
 
+TEST(Dims, KnowWhatTheirStepsDivide) {
+  for (const char* expression :
+       {"slice(x, axis=1, stop=N/2) * slice(x, axis=1, start=N/2)",
+        "slice(x, axis=1, step=2) * slice(x, axis=1, start=1, step=2)",
+        "concat(-slice(x, axis=1, start=N/2), slice(x, axis=1, stop=N/2), axis=1) + x",
+        "reshape(reshape(x, shape=[3, 2, N/2]), shape=[3, -1]) + x"}) {
+    EXPECT_TRUE(passes(check_text(
+        fmt::format("dim N = 4..48 step 4\ninput x: f32[3, N]\ny = {}\noutput y", expression))))
+        << expression;
+  }
+  const Graph odd = parse("dim N = 3..9 step 2\ninput x: f32[N, N*N]\noutput x").graph;
+  EXPECT_EQ(odd.text(odd[odd.inputs[0].node].shape), "[N, N*N]");
+  EXPECT_EQ(fix_dims(odd, {}, {{0, {5, 25}}}), FixedDims{5});
+}
+
 TEST(Dims, FollowFromShapes) {
   const Graph graph =
       parse("dim A = 1..9\ndim B = 0..40 step 4\ninput x: f32[A + B, 2*B + 1]\noutput x").graph;

@@ -2,6 +2,7 @@
 #include "support/text.h"
 #include "tests/common/algorithms.h"
 #include "tests/common/helpers.h"
+#include "validation/designs.h"
 
 namespace assay::test {
 namespace {
@@ -196,6 +197,34 @@ TEST(Check, IsInconclusiveWhereTheBoundsAreBlind) {
   EXPECT_EQ(record.steps[0].obligations.back().status, Status::unknown);
   // The same kernel takes any value, so a program can still be admitted.
   EXPECT_TRUE(same_values(compute(text, {{"x", Values(300000, 1000)}}, "cpu"), {3e8}));
+}
+
+TEST(Check, HasPowerOverLongRowsAndNarrowRanges) {
+  for (const char* text :
+       {"input x: f32[64, 256]\ninput t: f32[64, 256]\nd = x - t\ny = mean(d * d)",
+        "input x: f32[65536]\ny = mean(x)", "input x: f32[1, 32768]\ny = layer_norm(x)",
+        "input x: f32[2, 50257] in -10..10\ny = softmax(x)",
+        "input x: f16[4, 4096] in -1..1\ny = softmax(x)",
+        "input q: f16[1, 64] in -1..1\ninput k: f16[4096, 64] in -1..1\ny = attention(q, k, k)"}) {
+    EXPECT_TRUE(
+        passes(check_text(std::string(text) + "\noutput y", {.cases = design_names.size()})))
+        << text;
+  }
+}
+
+TEST(Check, MeetsTheNumbersThatAGraphComparesWith) {
+  const auto verdict = [](const std::string& comparison, const std::function<bool(float)>& holds) {
+    const auto mask = by_rows([&](Floats row) {
+      for (float& value : row) value = holds(value) ? 1 : 0;
+      return row;
+    });
+    return check_with("input x: f32[1, 9]\ny = " + comparison + "\noutput y: f32", mask).verdict;
+  };
+  EXPECT_EQ(verdict("x == 1234", [](float x) { return x == 1234; }), Verdict::pass);
+  EXPECT_EQ(verdict("x == 1234", [](float) { return false; }), Verdict::fail);
+  EXPECT_EQ(verdict("x <= 6", [](float x) { return x < 6; }), Verdict::fail);
+  EXPECT_THAT(join(check_text("input k: i32[9]\ny = k * 3 == 1234567\noutput y").non_claims),
+              HasSubstr("but zero"));
 }
 
 TEST(Check, SaysWhichSizesItLeftOut) {
