@@ -18,7 +18,7 @@ Value shifted(Operation operation, Value a, int places) {
 }
 
 Value sign_bit(Value bits) {
-  return bits.like(static_cast<long double>(greatest_value(bits.type) / 2 + 1));
+  return bits.like(static_cast<long double>(WideInt{1} << (8 * byte_size(bits.type) - 1)));
 }
 
 }  // namespace

@@ -207,7 +207,7 @@ Estimate<Real> Lines<Real>::at(int64_t line, int64_t k) const {
   if (const auto found = special.find(line); found != special.end()) {
     return found->second[static_cast<size_t>(k)];
   }
-  const Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
+  Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
   if (exact_radius.empty()) return centre;
   return Estimate<Real>::of(widened(centre.exact, exact_radius.at(line, k)),
                             widened(centre.exact, admitted_radius.at(line, k)));

@@ -86,7 +86,7 @@ class AttentionKernel {
     return {buffer, {row, vector * lanes_}, 1, lanes_};
   }
   [[nodiscard]] Site site(const Index& token, const Index& feature,
-                          std::optional<Index> count = {}) const {
+                          const std::optional<Index>& count = {}) const {
     Site made{batch_, count ? std::optional(token_axis_ + 1) : std::nullopt, count.value_or(1)};
     made.indices.insert(made.indices.end(), {token, feature});
     return made;

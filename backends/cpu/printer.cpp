@@ -137,12 +137,13 @@ class Printer {
   }
 
   std::string expression(const Define& define, Type type) {
-    const std::string operands = join(define.operands, ", ", value);
+    std::string operands = join(define.operands, ", ", value);
     const Type from = define.operands.empty() ? type : type_of(define.operands[0]);
     switch (define.operation) {
       case Operation::literal: return literal(type, define.bits);
       case Operation::index: {
         std::vector<std::string> steps;
+        steps.reserve(static_cast<size_t>(lanes_));
         for (int lane = 0; lane < lanes_; ++lane)
           steps.push_back(std::to_string(lane * define.bits));
         const std::string base =
