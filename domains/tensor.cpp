@@ -100,7 +100,10 @@ std::string_view Tensor::bytes() const {
 }
 
 int64_t Tensor::offset_of(int64_t position) const {
-  return Cursor(shape, strides, position).offset();
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis-- > 0 && position != 0; position /= shape[axis])
+    offset += position % shape[axis] * strides[axis];
+  return offset;
 }
 
 std::shared_ptr<std::byte> allocate_bytes(int64_t count) {

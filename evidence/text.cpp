@@ -117,8 +117,10 @@ std::string to_text(const Record& record) {
     text += fmt::format("not claimed: {}\n", claim);
   for (const std::string& file : record.files) text += fmt::format("wrote {}\n", file);
   const std::string reason = !record.message.empty() ? record.message
-                             : record.cases > 0      ? coverage_text(record)
-                                                : "planned " + counted(record.steps.size(), "step");
+                             : record.cases > 0
+                                 ? coverage_text(record)
+                                 : (record.executed ? "the oracle computed " : "planned ") +
+                                       counted(record.steps.size(), "step");
   return text + fmt::format("{}: {}\n", name_of(record.verdict), reason);
 }
 

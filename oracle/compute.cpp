@@ -4,6 +4,7 @@
 #include "oracle/exact.h"
 #include "oracle/oracle.h"
 #include "oracle/sweep.h"
+#include "support/log.h"
 
 namespace assay::oracle {
 namespace {
@@ -65,12 +66,14 @@ bool compute(const Piece& piece, const Allowance& allowance, const Tensor& resul
   }
   const auto count = static_cast<int64_t>(positions.size());
   std::atomic<bool> guessed = false;
+  Progress progress("rounding exactly", count);
   parallel_for(count, (count + settings.threads - 1) / settings.threads, settings.threads,
                [&](int64_t first, int64_t last, int) {
                  Exact exact(piece);
                  for (int64_t i = first; i < last; ++i) {
                    const int64_t position = positions[static_cast<size_t>(i)];
                    store_value(result, result.offset_of(position), exact.result(position));
+                   progress.advance();
                  }
                  if (exact.guessed()) guessed = true;
                });

@@ -214,7 +214,7 @@ class Filter<Real>::Pass {
   /// The indices that element `position` of the vertex's index operand may be.
   Estimate<Real> index_at(const Vertex& vertex, int64_t position) {
     const Block<Real>& indices = operand(vertex, 1);
-    const E index = indices[indices.origin + position * indices.strides[0]];
+    E index = indices[indices.origin + position * indices.strides[0]];
     const int64_t extent = source(vertex, 0).shape[vertex.axis()];
     if (index.exact.high < 0 || index.exact.low >= static_cast<Real>(extent)) {
       fail_on_index(filter_.piece_, vertex, static_cast<WideInt>(index.exact.low), extent);

@@ -16,8 +16,11 @@
 
 namespace assay::oracle {
 
-using Integer = boost::multiprecision::mpz_int;
-using Rational = boost::multiprecision::mpq_rational;
+// Without expression templates, whose temporaries are easy to outlive.
+using Integer =
+    boost::multiprecision::number<boost::multiprecision::gmp_int, boost::multiprecision::et_off>;
+using Rational = boost::multiprecision::number<boost::multiprecision::gmp_rational,
+                                               boost::multiprecision::et_off>;
 
 /// An MPFR float. At the first precision tried it needs no heap.
 class Float {
@@ -38,7 +41,7 @@ class Float {
 };
 
 /// Infinities, NaN and signed zeros are points: `low` and `high` are the same.
-struct Number {
+struct Number {  // NOLINT(bugprone-exception-escape): moving a Float copies it.
   Float low;
   Float high;
   bool point = false;

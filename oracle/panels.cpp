@@ -10,6 +10,7 @@ namespace {
 template <class Vector, int64_t rows, class Real>
 [[gnu::always_inline]] inline void multiply_tiles(const Panels<Real>& left,
                                                   const Panels<Real>& right, Real* result) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a scalar is a vector of one lane.
   constexpr int64_t lanes = sizeof(Vector) / sizeof(Real);
   constexpr int64_t width = Panels<Real>::width;
   const int64_t columns = right.padded_lines();

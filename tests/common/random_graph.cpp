@@ -42,7 +42,8 @@ class Writer {
       const std::string into = random_.one_in(3)   ? " into x0"
                                : random_.one_in(4) ? strides(shape_of(name), false)
                                                    : "";
-      if (!accept("output " + name + type + into, "")) accept("output " + name + type, "");
+      const std::string output = fmt::format("output {}{}", name, type);
+      if (!accept(output + into, "")) accept(output, "");
     }
     if (random_.one_in(8)) text_ += "allow " + pick({"tf32", "ftz", "approx"}) + '\n';
     return text_;

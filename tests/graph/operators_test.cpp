@@ -97,7 +97,8 @@ class Meanings : public testing::TestWithParam<std::string> {
  protected:
   static void expect(const std::vector<Meaning>& meanings) {
     for (const auto& [declaration, expression, x, expected] : meanings) {
-      const std::string text = "input x: " + declaration + "\ny = " + expression + "\noutput y";
+      const std::string text =
+          fmt::format("input x: {}\ny = {}\noutput y", declaration, expression);
       EXPECT_TRUE(same_values(compute(text, {{"x", x}}, GetParam()), expected)) << text;
     }
   }

@@ -23,9 +23,8 @@ Kernel tiled_matmul(const std::string& target = "avx512") {
 /// "in_bounds written_once", as statuses.
 std::string statuses(const Kernel& kernel) {
   const kernel::Verdict verdict = check(kernel, Cache());
-  const std::string text = join(verdict.obligations, " ", [](const Obligation& each) {
-    return std::string(name_of(each.status));
-  });
+  std::string text = join(verdict.obligations, " ",
+                          [](const Obligation& each) { return std::string(name_of(each.status)); });
   EXPECT_EQ(verdict.kernel.has_value(), text.find("refuted") == std::string::npos);
   return text;
 }

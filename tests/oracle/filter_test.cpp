@@ -72,7 +72,7 @@ RC_GTEST_PROP(Filter, GivesTheVerdictsOfTheExactPath, ()) {
       oracle::compare(sample.piece, sample.allowance, sample.result, {.filter = false});
   RC_CLASSIFY(filtered.wrong > 0);
   RC_ASSERT(filtered.wrong == exact.wrong);
-  RC_ASSERT(filtered.wrong == 0 || filtered.first_wrong->position == exact.first_wrong->position);
+  if (filtered.wrong > 0) RC_ASSERT(filtered.first_wrong->position == exact.first_wrong->position);
 }
 
 TEST(Filter, AgreesWithTheExactPathOnBothSidesOfABound) {

@@ -33,7 +33,7 @@ TEST(Planner, FusesChainsRowsAndEpilogues) {
       {"softmax(softmax(x, axis=0), axis=1)", "cpu.columns cpu.rows"},
       {"attention(x, w, slice(w, axis=1, step=2))", "cpu.attention.flash"}};
   for (const auto& [expression, expected] : rules)
-    EXPECT_EQ(Planned(matrices + "y = " + expression + "\noutput y").rules(), expected)
+    EXPECT_EQ(Planned(fmt::format("{}y = {}\noutput y", matrices, expression)).rules(), expected)
         << expression;
 }
 
