@@ -28,7 +28,7 @@ class Rival:
     """A rival's process. It sleeps while anything else is measured."""
 
     def __init__(self, name: str) -> None:
-        self.about = name
+        self.about = f"{name}: not run"
         self.process = subprocess.Popen(
             [sys.executable, HERE / "rivals.py", name],
             env=best_environment(),

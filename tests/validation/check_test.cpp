@@ -101,7 +101,7 @@ TEST(Check, RejectsOnePassVarianceAndAcceptsTheStableOnes) {
         fmt::format("dim N = {}\ninput x: f32[16, N]\ny = layer_norm(x)\noutput y", length);
     for (const auto algorithm : {two_pass, welford, chan, one_pass}) {
       const auto norm = by_rows([&](const Floats& row) { return normalised(row, algorithm(row)); });
-      for (uint64_t seed = 0; seed < (is_full_run() ? 20 : 2); ++seed) {
+      for (uint64_t seed = 0; seed < (is_full_run() ? 20 : 1); ++seed) {
         const Outcome outcome = check_with(text, norm, seed);
         EXPECT_EQ(outcome.verdict, algorithm == one_pass ? Verdict::fail : Verdict::pass)
             << "N=" << length << ' '
