@@ -106,7 +106,7 @@ std::string Graph::hash() const {
 Size Graph::size_of_dim(size_t position) const {
   const Dim& dim = dims[position];
   if (dim.low == dim.high) return dim.low;
-  const Size symbol = Size::symbol(static_cast<int>(position));
+  Size symbol = Size::symbol(static_cast<int>(position));
   if (!dim.low.constant()) return symbol;
   const int64_t rest = *dim.low.constant() % dim.step;
   return floor_div(symbol - rest, dim.step) * dim.step + rest;

@@ -117,6 +117,8 @@ void Builder::store(const Access& access, Value value) {
   block_.push_back({Store{access, value.id}});
 }
 
+void Builder::prefetch(const Access& access) { block_.push_back({Prefetch{access}}); }
+
 Index Builder::bind(Value integer, const Index& limit) {
   block_.push_back({Bind{kernel_.symbol_count, integer.id, limit}});
   return Index::symbol(kernel_.symbol_count++);

@@ -51,6 +51,7 @@ class Builder {
 
   void assign(Value variable, Value value);
   void store(const Access& access, Value value);
+  void prefetch(const Access& access);
   Index bind(Value integer, const Index& limit);
   void trap(Value condition);
 

@@ -83,6 +83,11 @@ struct Store {
   int value = 0;
 };
 
+/// A hint that this memory will soon be needed. It touches nothing, so it may be out of bounds.
+struct Prefetch {
+  Access access;
+};
+
 /// Gives a symbol the value of an integer read from memory. The kernel stops with a fault unless
 /// it is in [0, limit).
 struct Bind {
@@ -126,7 +131,7 @@ struct Branch {
 };
 
 struct Statement {
-  std::variant<Define, Assign, Store, Bind, Trap, Loop, Branch> what;
+  std::variant<Define, Assign, Store, Prefetch, Bind, Trap, Loop, Branch> what;
 };
 
 struct Parameter {

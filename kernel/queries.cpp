@@ -46,7 +46,7 @@ void collect(const Block& block, Site context, std::vector<Site>& sites) {
                        inner.slacks.push_back(branch.slack);
                        collect(branch.body, inner, sites);
                      },
-                     [](const Assign&) {}, [](const Trap&) {}},
+                     [](const Assign&) {}, [](const Trap&) {}, [](const Prefetch&) {}},
                statement.what);
   }
 }

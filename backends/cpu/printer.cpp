@@ -213,32 +213,34 @@ class Printer {
   void block(const Block& statements) {
     for (const Statement& statement : statements) {
       std::visit(
-          Match{[&](const Define& define) {
-                  const Type type = type_of(define.value);
-                  line("{}{} {} = {};", define.operation == Operation::variable ? "" : "const ",
-                       vector_of(type), value(define.value), expression(define, type));
-                },
-                [&](const Assign& assign) {
-                  line("{} = {};", value(assign.variable), value(assign.value));
-                },
-                [&](const Store& each) { store(each); },
-                [&](const Bind& bind) {
-                  line("const i64 n{} = {}[0];", bind.symbol, value(bind.value));
-                  line("if (n{0} < 0 || n{0} >= {1}) return 1;", bind.symbol, text(bind.limit));
-                },
-                [&](const Trap& trap) {
-                  line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_,
-                       value(trap.condition));
-                },
-                [&](const Loop& loop) {
-                  line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol,
-                       text(loop.extent));
-                  nested(loop.body);
-                },
-                [&](const Branch& branch) {
-                  line("if ({} >= 0) {{", text(branch.slack));
-                  nested(branch.body);
-                }},
+          Match{
+              [&](const Define& define) {
+                const Type type = type_of(define.value);
+                line("{}{} {} = {};", define.operation == Operation::variable ? "" : "const ",
+                     vector_of(type), value(define.value), expression(define, type));
+              },
+              [&](const Assign& assign) {
+                line("{} = {};", value(assign.variable), value(assign.value));
+              },
+              [&](const Store& each) { store(each); },
+              [&](const Prefetch& each) { line("__builtin_prefetch({});", address(each.access)); },
+              [&](const Bind& bind) {
+                line("const i64 n{} = {}[0];", bind.symbol, value(bind.value));
+                line("if (n{0} < 0 || n{0} >= {1}) return 1;", bind.symbol, text(bind.limit));
+              },
+              [&](const Trap& trap) {
+                line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_,
+                     value(trap.condition));
+              },
+              [&](const Loop& loop) {
+                line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol,
+                     text(loop.extent));
+                nested(loop.body);
+              },
+              [&](const Branch& branch) {
+                line("if ({} >= 0) {{", text(branch.slack));
+                nested(branch.body);
+              }},
           statement.what);
     }
   }

@@ -128,6 +128,7 @@ class RowKernel {
       scan(root);
     } else {
       pass({root}, 1, {}, [&](const Site& site, TermValues& known, int) {
+        prefetch_next_row(site);
         out_.write(site, out_.term(root, site, known));
       });
     }
@@ -201,6 +202,16 @@ class RowKernel {
           at_position(position, out_.count_at(extent_, position, width), 0);
         },
         order);
+  }
+
+  /// The last pass reads from the cache, which leaves the memory free to bring in the next row.
+  void prefetch_next_row(const Site& site) {
+    for (size_t view = 0; along_ && axis_ > 0 && view < out_.region.views.size(); ++view) {
+      const Shape& shape = out_.shape_of(view);
+      if (shape[axis_] == 1 || shape[axis_ - 1] == 1) continue;
+      out_.prefetch(
+          {static_cast<int>(view), site.moved(axis_ - 1, site.indices[axis_ - 1] + 1).indices});
+    }
   }
 
   [[nodiscard]] ReductionOrder order() const {
