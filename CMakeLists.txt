@@ -92,18 +92,24 @@ if(ASSAY_SANITIZE)
   endforeach()
 endif()
 
-# Each backend holds its prelude as text.
-foreach(backend cpu gpu cuda)
-  set(text ${PROJECT_BINARY_DIR}/generated/${backend}_prelude_text.inc)
+# The target may include NAME_text.inc, which holds the file as a string literal.
+function(assay_embed target name file)
+  set(text ${PROJECT_BINARY_DIR}/generated/${name}_text.inc)
   add_custom_command(
     OUTPUT ${text}
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/backends/${backend}/prelude.inc
-            -DOUTPUT=${text} -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-    DEPENDS backends/${backend}/prelude.inc cmake/embed.cmake)
-  target_sources(assay_${backend} PRIVATE ${text})
-  target_include_directories(assay_${backend} PRIVATE ${PROJECT_BINARY_DIR}/generated)
-  list(APPEND preludes ${text})
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/${file} -DOUTPUT=${text}
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${file} cmake/embed.cmake)
+  target_sources(${target} PRIVATE ${text})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  set_property(GLOBAL APPEND PROPERTY assay_sources ${PROJECT_SOURCE_DIR}/${file})
+  set(preludes ${preludes} ${text} PARENT_SCOPE)
+endfunction()
+
+foreach(backend cpu gpu cuda)
+  assay_embed(assay_${backend} ${backend}_prelude backends/${backend}/prelude.inc)
 endforeach()
+assay_embed(assay_contracts theorems proofs/theorems.txt)
 add_custom_target(assay_preludes DEPENDS ${preludes})
 
 # Cached evidence is keyed by a digest of these sources, so no change to them can leave it stale.

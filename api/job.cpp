@@ -106,8 +106,7 @@ std::vector<Tensor> Job::check() {
 void Job::admit() {
   if_supported([&] {
     const std::vector<Step>& steps = executable_.plan.steps;
-    if (std::any_of(steps.begin(), steps.end(),
-                    [](const Step& step) { return step.lowered.has_value(); }))
+    if (std::any_of(steps.begin(), steps.end(), [](const Step& step) { return !step.is_oracle(); }))
       record_outcome(record, executable_, assay::admit(executable_, checking_, cache_),
                      checking_.dims);
   });

@@ -1,5 +1,6 @@
 #include "kernel/builder.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "support/error.h"
@@ -38,13 +39,25 @@ Index Builder::parameter(bool is_extent) {
   return Index::symbol(kernel_.symbol_count++);
 }
 
+void Builder::limit(const Index& extent, int64_t most) {
+  for (Parameter& each : kernel_.parameters) {
+    if (extent.mentions(each.symbol)) each.most = std::min(each.most, most);
+  }
+}
+
+int Builder::add_fold(Fold fold) {
+  kernel_.folds.push_back(std::move(fold));
+  return static_cast<int>(kernel_.folds.size()) - 1;
+}
+
 int Builder::add_buffer(Buffer buffer) {
   kernel_.buffers.push_back(std::move(buffer));
   return static_cast<int>(kernel_.buffers.size()) - 1;
 }
 
 int Builder::scratch(Type type, const Shape& shape) {
-  return add_buffer({Buffer::Role::scratch, type, shape, row_major_strides(shape)});
+  return add_buffer(
+      {Buffer::Role::scratch, type, shape, row_major_strides(shape), scratch_alignment});
 }
 
 int Builder::new_symbol(const Index& extent) {
@@ -60,13 +73,6 @@ Index Builder::grid_axis(const Index& extent) {
 Index Builder::thread_axis(int64_t extent) {
   if (extent == 1) return 0;
   return Index::symbol(kernel_.threads.emplace_back(GridAxis{new_symbol(extent), extent}).symbol);
-}
-
-Index Builder::thread() const {
-  Index number;
-  for (const GridAxis& axis : kernel_.threads)
-    number = number * axis.extent + Index::symbol(axis.symbol);
-  return number;
 }
 
 Value Builder::define(Type type, Define definition) {
@@ -111,17 +117,34 @@ Value Builder::variable(Value initial) {
   return apply(Operation::variable, initial.type, {initial});
 }
 
-void Builder::assign(Value variable, Value value) {
+void Builder::assign(Value variable, Value value, std::optional<Terms> terms) {
   ensure(variable.type == value.type, "a variable keeps its type");
-  block_.push_back({Assign{variable.id, value.id}});
+  block_.push_back({Assign{variable.id, value.id, std::move(terms)}});
 }
 
-void Builder::store(const Access& access, Value value) {
+void Builder::store(const Access& access, Value value, std::optional<Terms> terms) {
   const Buffer& target = buffer(access.buffer);
   ensure(target.type == value.type && target.role != Buffer::Role::input &&
              target.role != Buffer::Role::totals && access.indices.size() == target.shape.size(),
          "a store suits its buffer");
-  block_.push_back({Store{access, value.id}});
+  block_.push_back({Store{access, value.id, std::move(terms)}});
+}
+
+bool Builder::is_aligned(const Access& access) const {
+  const Buffer& memory = buffer(access.buffer);
+  const int64_t width = *access.width;
+  for (size_t axis = 0; axis < access.indices.size(); ++axis) {
+    if (!is_multiple(access.indices[axis] * memory.strides[axis], width)) return false;
+  }
+  return memory.strides[*access.lane_axis] == 1 &&
+         memory.alignment % (width * byte_size(memory.type)) == 0;
+}
+
+void Builder::add(Statement statement) {
+  if (auto* copy = std::get_if<Copy>(&statement.what)) {
+    for (Access* access : {&copy->from, &copy->to}) access->aligned = is_aligned(*access);
+  }
+  block_.push_back(std::move(statement));
 }
 
 void Builder::prefetch(const Access& access) { block_.push_back({Prefetch{access}}); }
@@ -140,13 +163,12 @@ Block Builder::block_of(const std::function<void()>& body) {
   return std::exchange(block_, std::move(outer));
 }
 
-void Builder::loop(const Index& extent, const std::function<void(const Index&)>& body,
-                   std::optional<ReductionOrder> reduction) {
+void Builder::loop(const Index& extent, const std::function<void(const Index&)>& body) {
   if (extent.constant().value_or(1) <= 0) return;
-  if (extent == 1 && !reduction) return body(0);
+  if (extent == 1) return body(0);
   const int symbol = new_symbol(extent);
-  Block inner = block_of([&] { body(extent == 1 ? 0 : Index::symbol(symbol)); });
-  block_.push_back({Loop{symbol, extent, std::move(reduction), std::move(inner)}});
+  Block inner = block_of([&] { body(Index::symbol(symbol)); });
+  block_.push_back({Loop{symbol, extent, std::move(inner)}});
 }
 
 void Builder::unrolled(int64_t extent, const std::function<void(const Index&)>& body) {

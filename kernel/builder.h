@@ -34,12 +34,15 @@ class Builder {
   [[nodiscard]] const Buffer& buffer(int number) const;
 
   Index parameter(bool is_extent);
+  /// Lowers the greatest value of an extent, which must be a parameter.
+  void limit(const Index& extent, int64_t most);
+  int add_fold(Fold fold);
   int add_buffer(Buffer buffer);
   int scratch(Type type, const Shape& shape);
   Index grid_axis(const Index& extent);
   Index thread_axis(int64_t extent);
   /// The thread's number in its task, and how many there are. All thread axes must be declared.
-  [[nodiscard]] Index thread() const;
+  [[nodiscard]] Index thread() const { return kernel_.thread(); }
   [[nodiscard]] int64_t thread_count() const { return kernel_.thread_count(); }
   [[nodiscard]] Range range_of(const Index& index) const { return ranges_.of(index); }
 
@@ -54,15 +57,16 @@ class Builder {
   Value define(Type type, Define definition);
   Value apply(Operation operation, Type type, const std::vector<Value>& operands);
 
-  void assign(Value variable, Value value);
-  void store(const Access& access, Value value);
+  /// With `terms`, the new value is the old one with those terms taken in.
+  void assign(Value variable, Value value, std::optional<Terms> terms = {});
+  void store(const Access& access, Value value, std::optional<Terms> terms = {});
   void prefetch(const Access& access);
   Index bind(Value integer, const Index& limit);
   void trap(Value condition);
-  void add(Statement statement) { block_.push_back(std::move(statement)); }
+  /// Marks the vectors of a Copy that are aligned whatever the symbols are.
+  void add(Statement statement);
 
-  void loop(const Index& extent, const std::function<void(const Index&)>& body,
-            std::optional<ReductionOrder> reduction = {});
+  void loop(const Index& extent, const std::function<void(const Index&)>& body);
   void unrolled(int64_t extent, const std::function<void(const Index&)>& body);
   /// Runs the body if `slack` >= 0.
   void when(const Index& slack, const std::function<void()>& body);
@@ -73,6 +77,11 @@ class Builder {
   Kernel finish();
 
  protected:
+  /// For a GPU.
+  void use_waves(int64_t wave) {
+    kernel_.wave = wave;
+    kernel_.narrow_indices = true;
+  }
   void set_role(int number, Buffer::Role role) {
     kernel_.buffers.at(static_cast<size_t>(number)).role = role;
   }
@@ -81,6 +90,7 @@ class Builder {
   /// A new symbol in [0, extent).
   int new_symbol(const Index& extent);
   Block block_of(const std::function<void()>& body);
+  [[nodiscard]] bool is_aligned(const Access& access) const;
 
   Kernel kernel_;
   Block block_;

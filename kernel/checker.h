@@ -1,5 +1,5 @@
-// Puts a kernel's obligations to Z3. Printers take only a CheckedKernel, which only the checker
-// can make, and only from a kernel that was not refuted.
+// Discharges a kernel's obligations. Printers take only a CheckedKernel, which only the checker can
+// make, and only from a kernel that was not refuted.
 #pragma once
 
 #include <optional>
@@ -27,15 +27,12 @@ class CheckedKernel {
 };
 
 struct Verdict {
-  std::vector<Obligation> obligations;  ///< Those that the checker derives.
+  std::vector<Obligation> obligations;  ///< One for each of kernel_claims, in order.
+  /// For each that is refuted, the values of the kernel's extents at which it is, by symbol.
+  std::map<Claim, std::map<int, int64_t>> counterexamples;
   std::optional<CheckedKernel> kernel;  ///< None if one of them is refuted.
 };
 
-/// Several queries, or kernels, may serve one claim. The worst answer stands.
-void record_answer(std::vector<Obligation>& obligations, const Obligation& answer);
-
-/// Z3 runs as a process, so that it can be killed; ASSAY_Z3 names it. Without it the obligations
-/// are `not_run`, and after a time-out `unknown`.
 Verdict check(Kernel kernel, const Cache& cache);
 
 }  // namespace assay::kernel

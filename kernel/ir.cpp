@@ -15,7 +15,7 @@ Shape Kernel::scratch_offsets() const {
   Shape offsets = {0};
   for (const Buffer& buffer : buffers) {
     if (buffer.role == Buffer::Role::scratch)
-      offsets.push_back(offsets.back() + bytes_of(buffer, 64));
+      offsets.push_back(offsets.back() + bytes_of(buffer, scratch_alignment));
   }
   return offsets;
 }
@@ -39,6 +39,12 @@ int64_t Kernel::thread_count() const {
   int64_t count = 1;
   for (const GridAxis& axis : threads) count *= axis.extent.evaluate({});
   return count;
+}
+
+Index Kernel::thread() const {
+  Index number;
+  for (const GridAxis& axis : threads) number = number * axis.extent + Index::symbol(axis.symbol);
+  return number;
 }
 
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit) {

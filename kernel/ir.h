@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -25,6 +26,8 @@ struct Swizzle {
   int64_t period = 1;
 };
 
+inline constexpr int64_t scratch_alignment = 64;
+
 struct Buffer {
   enum class Role : uint8_t {
     input,
@@ -40,7 +43,8 @@ struct Buffer {
   Shape strides;
   int64_t alignment = 1;  ///< The first element's address is a multiple of this many bytes.
   Swizzle swizzle;
-  int phase = 0;  ///< Shared buffers of different phases take turns in the same memory.
+  int phase = 0;             ///< Shared buffers of different phases take turns in the same memory.
+  std::optional<int> alias;  ///< The buffer that is the same memory, element for element.
 
   /// The caller gives its memory.
   [[nodiscard]] bool is_argument() const { return role < Role::scratch; }
@@ -54,6 +58,38 @@ struct Access {
   std::optional<size_t> lane_axis;
   Index count = 1;
   std::optional<int64_t> width;  ///< Its number of lanes, where that is not the kernel's.
+  bool aligned = false;          ///< Its lanes may move as one word, with no test of their address.
+};
+
+/// A reduction: a box of terms, which are combined along one of its axes.
+struct Fold {
+  enum class Order : uint8_t {
+    ascending,
+    tree,  ///< Terms are dealt to lanes or threads, whose results are combined at the end.
+    any,   ///< As atomic additions happen to land.
+  };
+  /// A term exists only if its index along `axis` is at most that along `limit`, plus `offset`.
+  struct Triangle {
+    size_t axis = 0;
+    size_t limit = 0;
+    Index offset;
+  };
+
+  std::string name;
+  Shape shape;
+  size_t axis = 0;
+  Order order = Order::ascending;
+  /// The kernel also takes terms that do not exist, after making them neutral.
+  bool padded = false;
+  std::optional<Triangle> triangle;
+  std::map<int, size_t> sources;  ///< The buffers that hold its terms, each with its own `axis`.
+};
+
+/// The terms that one statement takes. Those of results outside the fold's box are dropped later.
+struct Terms {
+  int fold = 0;
+  Shape first;
+  Shape counts;
 };
 
 enum class Operation : uint8_t {
@@ -104,11 +140,13 @@ struct Define {
 struct Assign {
   int variable = 0;
   int value = 0;
+  std::optional<Terms> terms;
 };
 
 struct Store {
   Access access;
   int value = 0;
+  std::optional<Terms> terms;
 };
 
 /// A hint that this memory will soon be needed. It touches nothing, so it may be out of bounds.
@@ -126,6 +164,7 @@ struct Copy {
 struct AtomicAdd {
   Access access;
   int value = 0;
+  std::optional<Terms> terms;
 };
 
 struct Synchronise {
@@ -155,6 +194,7 @@ struct MultiplyFragments {
   Access left;
   Access right;
   std::vector<Access> sums;
+  std::vector<Terms> terms;  ///< For each of the sums.
 };
 
 /// Gives a symbol the value of an integer read from memory. The kernel stops with a fault unless
@@ -170,18 +210,6 @@ struct Trap {
   int condition = 0;
 };
 
-/// What a loop is part of, if it takes terms of a reduction.
-struct ReductionOrder {
-  enum class Order : uint8_t {
-    sequential,  ///< Each lane takes its own result's terms in ascending order.
-    lane_tree,   ///< Terms are dealt to the lanes, which are combined in a tree at the end.
-  };
-
-  size_t axis = 0;  ///< Of the first buffer that is reduced over.
-  Index extent;
-  Order order = Order::sequential;
-};
-
 struct Statement;
 using Block = std::vector<Statement>;
 
@@ -189,7 +217,6 @@ using Block = std::vector<Statement>;
 struct Loop {
   int symbol = 0;
   Index extent;
-  std::optional<ReductionOrder> reduction;
   Block body;
   bool unrolled = false;  ///< In full, so that scratch buffers that it indexes can be registers.
 };
@@ -209,9 +236,13 @@ struct Statement {
 /// Nested ones too.
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
 
+/// No axis of a kernel's buffers is longer.
+inline constexpr int64_t longest_axis = int64_t{1} << 48;
+
 struct Parameter {
   int symbol = 0;
-  bool is_extent = false;  ///< Never negative. The others are strides.
+  bool is_extent = false;  ///< From 0 to `most`. The others are strides, and numbers for the data.
+  int64_t most = longest_axis;
 };
 
 struct GridAxis {
@@ -231,12 +262,20 @@ struct Kernel {
   std::vector<Type> value_types;
   int symbol_count = 0;
   Block body;
+  std::vector<Fold> folds;
+  int64_t wave = 1;
+  bool narrow_indices = false;  ///< They are computed in 32 bits wherever they fit.
 
   /// Where each scratch buffer starts, in bytes, and then where the last ends.
   [[nodiscard]] Shape scratch_offsets() const;
   /// The same for the shared buffers.
   [[nodiscard]] Extents shared_offsets() const;
   [[nodiscard]] int64_t thread_count() const;
+  /// A thread's number in its task.
+  [[nodiscard]] Index thread() const;
 };
+
+/// Changes with everything that the kernel holds.
+std::string digest_of(const Kernel& kernel);
 
 }  // namespace assay::kernel

@@ -1,27 +1,27 @@
-// Derives a kernel's obligations from its final IR, as SMT-LIB in linear integer arithmetic.
-// Each query asks for a counterexample over all sizes, so "unsat" is a proof.
+// Derives a kernel's obligations from its final IR. Each query asks for a counterexample over all
+// sizes, so "unsat" is a proof. What needs no solver comes out as `always` or `never`.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "contracts/obligation.h"
-#include "kernel/ir.h"
+#include "kernel/formulas.h"
 
 namespace assay::kernel {
 
 struct Query {
   Claim claim;
-  std::string fault;    ///< What a solution would be an example of.
-  std::string formula;  ///< Over the symbols that `declarations` declares.
+  std::string fault;  ///< What a solution would be an example of.
+  Formula formula;
 };
 
-struct Queries {
-  std::string declarations;
-  std::vector<std::string> extents;  ///< The symbols to report from a counterexample.
-  std::vector<Query> queries;
-};
+using Queries = std::vector<Query>;
 
-Queries queries_for(const Kernel& kernel);
+/// in_bounds and aligned.
+Queries access_queries(const Survey& survey);
+/// no_index_overflow.
+Queries overflow_queries(const Survey& survey);
+/// written_once and terms_taken_once.
+Queries coverage_queries(const Survey& survey);
+/// uniform_barriers, and race_free, which presumes that and written_once.
+Queries ordering_queries(const Survey& survey);
 
 }  // namespace assay::kernel

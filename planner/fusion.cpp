@@ -262,7 +262,8 @@ Fuser::Fuser(const Graph& graph, std::optional<Type> narrow)
       working_(graph.working_type()),
       narrow_(narrow),
       uses_(graph.nodes.size()),
-      read_(graph.nodes.size()) {
+      read_(graph.nodes.size()),
+      apart_(graph.nodes.size()) {
   for (const Output& output : graph.outputs) ++uses_[static_cast<size_t>(output.node)];
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     if (uses_[id] == 0) continue;
@@ -281,11 +282,19 @@ View Fuser::stored(NodeId id) const {
   return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
 }
 
-bool Fuser::must_be_loaded(NodeId id) const { return is_read(id) || graph_[id].op == Op::input; }
+bool Fuser::must_be_loaded(NodeId id) const {
+  return is_read(id) || graph_[id].op == Op::input || apart_[static_cast<size_t>(id)];
+}
+
+View Fuser::reading(NodeId id) {
+  read_[static_cast<size_t>(id)] = true;
+  return stored(id);
+}
 
 View Fuser::view_of(NodeId id) {
   std::vector<NodeId> maps;
-  for (; graph_[id].is_index_map() && !is_read(id); id = graph_[id].operands[0]) maps.push_back(id);
+  for (; graph_[id].is_index_map() && !must_be_loaded(id); id = graph_[id].operands[0])
+    maps.push_back(id);
   View view = stored(id);
   for (auto each = maps.rbegin(); each != maps.rend(); ++each) {
     view = mapped_view(view, graph_[*each]).value_or(stored(*each));
@@ -318,7 +327,7 @@ Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
   }
   // The root is what this region makes, so it cannot be read here, whoever else reads it.
   const bool root_is_read = is_read(root);
-  read_[static_cast<size_t>(root)] = false;
+  read_[static_cast<size_t>(root)] = apart_[static_cast<size_t>(root)] = false;
   growth.grow(head, !own);
   if (root_is_read) read_[static_cast<size_t>(root)] = true;
   return region;

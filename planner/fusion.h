@@ -24,6 +24,11 @@ class Fuser {
   /// The region that copies the stored `root` there.
   Region copying(NodeId root, Type type, const Shape& strides);
 
+  /// Keeps the node out of other regions, so that a step of its own can compute it.
+  void set_apart(NodeId id) { apart_[static_cast<size_t>(id)] = true; }
+  /// How the node is held, for a step that reads it whole.
+  View reading(NodeId id);
+
  private:
   class Growth;
 
@@ -36,6 +41,7 @@ class Fuser {
   std::optional<Type> narrow_;
   std::vector<int> uses_;  ///< Counts outputs too.
   std::vector<bool> read_;
+  std::vector<bool> apart_;
 };
 
 }  // namespace assay

@@ -44,7 +44,7 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
     return on_bools(primitive, a, b);
   }
   switch (primitive) {
-    case Primitive::add: return a + b;
+    case Primitive::add: return operands.size() == 3 ? multiply_add(a, operands[1], b) : a + b;
     case Primitive::sub: return a - b;
     case Primitive::mul:
     case Primitive::square: return a * b;
@@ -76,6 +76,23 @@ Value extreme(bool greater, Value a, Value b) {
   if (a.type == Type::boolean) return greater ? a | b : a & b;
   const Value best = greater ? greater_of(a, b) : lesser_of(a, b);
   return is_float(a.type) ? select(a != a, a, best) : best;  // NOLINT(misc-redundant-expression)
+}
+
+std::map<size_t, std::string> folds_of(const Region& region) {
+  if (region.pattern == Pattern::scatter_add) return {{0, "the sum of the updates"}};
+  if (region.pattern == Pattern::attention) {
+    return {{score_products, "a score"},
+            {greatest_score, "the greatest score"},
+            {total_weight, "the sum of the weights"},
+            {weighted_values, "the sum of the values"}};
+  }
+  std::map<size_t, std::string> names;
+  for (size_t at = 0; at < region.terms.size(); ++at) {
+    const Op op = region.terms[at].op;
+    if (op == Op::reduce || op == Op::scan || op == Op::contract)
+      names[at] = fmt::format("reduction {}", names.size() + 1);
+  }
+  return names;
 }
 
 int Lowering::lane_bytes(const Region& region) {
@@ -116,28 +133,29 @@ Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
     const Term& each = region.terms[number];
     const auto is_hoisted = [&](size_t operand) { return hoisted_.contains(operand); };
     const bool constant = each.op == Op::constant || each.op == Op::size ||
-                          (each.op == Op::elementwise && each.node->literal &&
+                          (each.op == Op::elementwise && is_float(each.type) &&
                            std::all_of(each.operands.begin(), each.operands.end(), is_hoisted));
     if (constant) term(number, {}, hoisted_);
   }
 }
 
-Index Lowering::argument(const Size& size, bool is_extent) {
+Index Lowering::argument(const Size& size, bool is_extent, int64_t most) {
   if (size.constant()) return size;
   // A factor of two stays in sight, since it settles tails and alignment.
-  if (kernel::is_multiple(size, 2)) return argument(floor_div(size, 2), is_extent) * 2;
+  if (kernel::is_multiple(size, 2)) return argument(floor_div(size, 2), is_extent, most / 2) * 2;
   const auto [entry, fresh] = parameters_.try_emplace({size, is_extent});
   if (fresh) {
     entry->second = parameter(is_extent);
     arguments_.push_back(size);
   }
+  limit(entry->second, most);
   return entry->second;
 }
 
 void Lowering::add_view(const View& view, kernel::Buffer::Role role, Shape shape) {
   kernel::Buffer added{role, view.type == Type::boolean ? Type::u8 : view.type, std::move(shape)};
   for (const Size& stride : view.strides) added.strides.push_back(argument(stride, false));
-  added.alignment = view.alignment;
+  added.alignment = std::max<int64_t>(view.alignment, byte_size(added.type));
   add_buffer(added);
 }
 
@@ -192,6 +210,38 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
                              : primitive_on(wanted.node->primitive, operands, type, site);
+}
+
+int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {
+  kernel::Fold made{folds_of(region).at(which), frame_, frame_.size() - 1, order, padded};
+  const auto reads = [&](size_t view, size_t axis) {
+    if (shape_of(view)[axis] != 1) made.sources[static_cast<int>(view)] = axis;
+  };
+  if (region.has_frame()) {
+    for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);
+  } else if (region.pattern == Pattern::scatter_add) {
+    made.shape = shape_of(2);
+    made.axis = static_cast<size_t>(region.core->axis);
+    reads(2, made.axis);
+  } else {
+    const size_t token_axis = result_shape().size() - 2;
+    made.shape = result_shape();
+    made.shape.push_back(shape_of(1)[token_axis]);
+    if (region.core->causal) made.triangle = {token_axis + 2, token_axis};
+    if (which == score_products) {
+      made.shape.push_back(shape_of(1).back());
+      reads(1, token_axis + 1);
+    }
+    if (which == weighted_values) reads(2, token_axis);
+    made.axis = made.shape.size() - 1;
+  }
+  return add_fold(std::move(made));
+}
+
+kernel::Terms Lowering::terms_at(int fold, const Site& site) const {
+  kernel::Terms terms{fold, site.indices, Shape(site.indices.size(), 1)};
+  terms.counts[site.lane_axis.value_or(0)] = min(site.count, site.lane_axis ? lanes() : 1);
+  return terms;
 }
 
 Lowered Lowering::lowered() { return {finish(), arguments_}; }

@@ -23,6 +23,13 @@ struct Site {
   }
 };
 
+/// The reductions of an attention. Each has the result's axes and then the keys', and the scores'
+/// has the features' after those.
+enum AttentionFold : uint8_t { score_products, greatest_score, total_weight, weighted_values };
+
+/// The names of a region's reductions: by their terms, by AttentionFold, or a scatter's as 0.
+std::map<size_t, std::string> folds_of(const Region& region);
+
 /// The values of the terms that have been computed already.
 using TermValues = std::map<size_t, kernel::Value>;
 
@@ -58,10 +65,15 @@ class Lowering : public kernel::Builder {
   /// scan and product that it needs.
   kernel::Value term(size_t number, const Site& site, TermValues& known);
 
+  /// Declares one of folds_of. Its shape is the region's, and no rule's to choose.
+  int fold(size_t which, kernel::Fold::Order order, bool padded = false);
+  /// The terms at a site whose indices are the fold's.
+  [[nodiscard]] kernel::Terms terms_at(int fold, const Site& site) const;
+
   Lowered lowered();
 
  private:
-  kernel::Index argument(const Size& size, bool is_extent);
+  kernel::Index argument(const Size& size, bool is_extent, int64_t most = kernel::longest_axis);
   void add_view(const View& view, kernel::Buffer::Role role, Shape shape);
 
   kernel::Value leaf(const Term& term, const Site& site);

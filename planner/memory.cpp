@@ -42,6 +42,18 @@ std::set<size_t> unsafe_in_place(const Plan& plan) {
   return unsafe;
 }
 
+void note_aliases(Plan& plan) {
+  for (Step& step : plan.steps) {
+    const Stored& value = plan.values[step.writes];
+    const std::vector<View>& views = step.region.views;
+    for (size_t i = 0; i < views.size() && step.lowered && value.home == Stored::Home::input; ++i) {
+      if (step.reads.at(views[i].source) != value.position) continue;
+      step.lowered->kernel.buffers[i].alias = views.size();
+      for (Lowered& earlier : step.lowered->before) earlier.kernel.buffers[i].alias = views.size();
+    }
+  }
+}
+
 void assign_slots(Plan& plan, const DimValues& typical) {
   const std::vector<size_t> last = last_readers(plan);
   Extents sizes;

@@ -14,6 +14,9 @@ std::vector<size_t> last_readers(const Plan& plan);
 /// The inputs that a step overwrites while they, or other elements of them, are still needed.
 std::set<size_t> unsafe_in_place(const Plan& plan);
 
+/// Tells each kernel that overwrites an input which of its buffers are one memory.
+void note_aliases(Plan& plan);
+
 /// Gives each temporary value a slot that no other uses while it is live.
 void assign_slots(Plan& plan, const DimValues& typical);
 

@@ -7,6 +7,7 @@
 #include "planner/factors.h"
 #include "planner/fusion.h"
 #include "planner/memory.h"
+#include "planner/rewrites.h"
 #include "planner/transfers.h"
 #include "support/text.h"
 
@@ -40,13 +41,23 @@ class Cutter {
     }
   }
 
+  /// Where the offer is what a node computes, it gets the node's step if the types allow.
+  void offer(NodeId id, const Offer& offer, const Occurrence& found) {
+    const auto is_as_declared = [&](NodeId operand, const Input& input) {
+      return fuser_.stored(operand).type == (*offer.graph)[input.node].type;
+    };
+    if (std::ranges::equal(found.operands, offer.graph->inputs, is_as_declared) &&
+        offers_.try_emplace(id, &offer, found).second)
+      fuser_.set_apart(id);
+  }
+
   void cut_fused() {
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
       const bool given = graph_[id].op == Op::input;
       if (targets.size() == 1 && !given && !fuser_.is_read(id)) {
         const Stored& target = plan_.values[targets[0]];
-        add_step(fuser_.computing(id, target.type, target.strides), targets[0]);
+        compute(id, target.type, target.strides, targets[0]);
         if (!fuser_.is_read(id)) continue;
         // A reshape that no strides express has to be stored densely first.
         targets.clear();
@@ -55,7 +66,7 @@ class Cutter {
       if (!given) homes_[id] = home_for(id, targets);
       for (const size_t target : targets) add_step(copy_to(id, target), target);
       const View held = fuser_.stored(id);
-      if (!given) add_step(fuser_.computing(id, held.type, held.strides), homes_[id]);
+      if (!given) compute(id, held.type, held.strides, homes_[id]);
     }
     std::reverse(plan_.steps.begin(), plan_.steps.end());
   }
@@ -104,6 +115,23 @@ class Cutter {
     plan_.steps.push_back({std::move(region), {}, writes});
   }
 
+  void compute(NodeId id, Type type, const Shape& strides, size_t target) {
+    const auto offered = offers_.find(id);
+    if (offered == offers_.end() || offered->second.first->graph->outputs[0].type != type)
+      return add_step(fuser_.computing(id, type, strides), target);
+    const auto& [offer, found] = offered->second;
+    Region region{.root = id, .result = {id, type, graph_[id].shape, strides}};
+    for (const NodeId operand : found.operands) region.views.push_back(fuser_.reading(operand));
+    for (auto node = offer->graph->nodes.rbegin(); node != offer->graph->nodes.rend(); ++node)
+      note_operator(region, *node);
+    add_step(std::move(region), target);
+    Step& step = plan_.steps.back();
+    step.offered = found;
+    step.backend = offer->backend;
+    step.rule = scalar_rule();
+    step.rule.id = offer->id;
+  }
+
   Region copy_to(NodeId id, size_t target) {
     return fuser_.copying(id, plan_.values[target].type, plan_.values[target].strides);
   }
@@ -130,22 +158,62 @@ class Cutter {
   Plan& plan_;
   Fuser fuser_;
   std::map<NodeId, size_t> homes_;
+  std::map<NodeId, std::pair<const Offer*, Occurrence>> offers_;
   std::map<NodeId, std::vector<size_t>> targets_;
   std::vector<std::pair<size_t, size_t>> asides_;  ///< A value, and the output that it becomes.
 };
 
-void choose_rule(Step& step, const Backend& backend, const DimValues& typical) {
-  std::multimap<double, const Rule*> by_cost;
+void choose_rule(Step& step, const Backend& backend, const DimValues& typical,
+                 const std::vector<std::string>& preferred) {
+  std::multimap<std::pair<bool, double>, const Rule*> ranking;
   for (const Rule& rule : backend.rules) {
     if (covers(rule.declaration, step.region))
-      by_cost.emplace(rule.cost(step.region, typical), &rule);
+      ranking.emplace(
+          std::pair(!contains(preferred, rule.declaration.id), rule.cost(step.region, typical)),
+          &rule);
   }
-  for (const auto& [cost, rule] : by_cost) step.candidates.push_back({rule->declaration.id, cost});
-  const Rule& cheapest = *by_cost.begin()->second;
+  for (const auto& [rank, rule] : ranking)
+    step.candidates.push_back({rule->declaration.id, rank.second});
+  const Rule& best = *ranking.begin()->second;
   step.backend = backend.capabilities.backend;
   step.on_device = backend.capabilities.has_own_memory;
-  step.rule = cheapest.declaration;
-  step.lowered = cheapest.lower(step.region, typical);
+  step.rule = best.declaration;
+  step.lowered = best.lower(step.region, typical);
+}
+
+/// Hands the cutter each offer that may serve, and reports those that match and may not.
+void find_offers(Cutter& cutter, Plan& plan, const Graph& graph, const Contract& contract,
+                 const Preferences& preferences) {
+  for (size_t number = 0; number < preferences.offers.size(); ++number) {
+    const Offer& offer = preferences.offers[number];
+    for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+      auto found = find_occurrence(offer, graph, preferences.fixed, id);
+      if (!found) continue;
+      found->offer = number;
+      const std::string why = objection(offer, *found, graph, preferences.fixed, contract);
+      if (why.empty()) cutter.offer(id, offer, *found);
+      if (!why.empty())
+        plan.unsupported.push_back(
+            {offer.id, offer.backend, Reason::contract, why, "", graph[id].place.line});
+    }
+  }
+}
+
+void check_forced(const Plan& plan, std::span<const Backend> backends,
+                  const Preferences& preferences) {
+  std::vector<std::string> known;
+  known.reserve(preferences.offers.size());
+  for (const Offer& offer : preferences.offers) known.push_back(offer.id);
+  for (const Backend& backend : backends) {
+    for (const Rule& rule : backend.rules) known.push_back(rule.declaration.id);
+  }
+  for (const std::string& id : preferences.forced) {
+    if (!contains(known, id))
+      fail("this backend has no rule '{}'{}", printable(id), suggestion(id, known));
+    if (plan.complete &&
+        std::ranges::none_of(plan.steps, [&](const Step& step) { return step.rule.id == id; }))
+      fail("the rule {} applies to no step of this graph", id);
+  }
 }
 
 void note_alignment(View& view, const Stored& value) {
@@ -155,18 +223,21 @@ void note_alignment(View& view, const Stored& value) {
 }
 
 void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract,
-                std::span<const Backend> backends, bool may_fall_back, const DimValues& typical) {
+                std::span<const Backend> backends, bool may_fall_back, const DimValues& typical,
+                const std::vector<std::string>& preferred) {
   Region& region = step.region;
+  if (step.offered) return;
   if (!backends.empty()) {
     for (View& view : region.views) note_alignment(view, plan.values[step.reads.at(view.source)]);
     note_alignment(region.result, plan.values[step.writes]);
+    apply_rewrites(region, contract, all_rewrites());
     region.factors = narrow_factors(graph, region, contract);
   }
   std::vector<Unsupported> refusals;
   for (const Backend& backend : backends) {
     const auto refused = refusal(backend, region, contract);
     if (refused) refusals.push_back(*refused);
-    if (!refused) choose_rule(step, backend, typical);
+    if (!refused) choose_rule(step, backend, typical, preferred);
     if (!refused || !may_fall_back) break;
   }
   if (!step.lowered && (may_fall_back || backends.empty())) {
@@ -200,19 +271,30 @@ RuleDeclaration scalar_rule() {
 }
 
 Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
-               bool may_fall_back, const DimValues& typical) {
+               bool may_fall_back, const DimValues& typical, const Preferences& preferences) {
   const bool narrows = !backends.empty() && backends.front().capabilities.stores_narrow;
   // Outputs are written in place, until that turns out to be unsafe for some.
   for (std::set<size_t> protected_inputs;;) {
     Plan plan;
     Cutter cutter(graph, plan, protected_inputs,
                   narrows ? narrow_storage(graph, contract) : std::nullopt);
+    find_offers(cutter, plan, graph, contract, preferences);
+    // What a user's lowering may not serve, the backend's own rules do.
+    for (Unsupported& refused : plan.unsupported)
+      refused.fallback = may_fall_back ? refused.backend : "";
+    plan.complete = may_fall_back || plan.unsupported.empty();
     backends.empty() ? cutter.cut_whole() : cutter.cut_fused();
     cutter.finish();
-    for (Step& step : plan.steps)
-      place_step(step, plan, graph, contract, backends, may_fall_back, typical);
+    for (size_t number = 0; number < plan.steps.size(); ++number) {
+      const auto measured = preferences.measured.find(number);
+      place_step(plan.steps[number], plan, graph, contract, backends, may_fall_back, typical,
+                 measured == preferences.measured.end() ? preferences.forced
+                                                        : std::vector{measured->second});
+    }
     std::set<size_t> unsafe = unsafe_in_place(plan);
     if (unsafe.empty()) {
+      check_forced(plan, backends, preferences);
+      note_aliases(plan);
       assign_slots(plan, typical);
       if (plan.complete) plan.transfers = plan_transfers(plan);
       return plan;

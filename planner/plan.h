@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/matching.h"
 #include "planner/rule.h"
 
 namespace assay {
@@ -37,11 +38,13 @@ struct Step {
   std::map<NodeId, size_t> reads;  ///< The stored value for each node at the region's edge.
   size_t writes = 0;
   std::string backend;
-  std::vector<Candidate> candidates;  ///< Cheapest first; that one was chosen.
+  std::vector<Candidate> candidates;  ///< The chosen one, and then the cheapest first.
   RuleDeclaration rule;
-  std::optional<Lowered> lowered;  ///< None for a step that the oracle computes.
+  std::optional<Lowered> lowered;
   bool on_device = false;
+  std::optional<Occurrence> offered;  ///< A user's lowering computes it, on the host's tensors.
 
+  [[nodiscard]] bool is_oracle() const { return !lowered && !offered; }
   /// In the order in which they run.
   [[nodiscard]] std::vector<const Lowered*> kernels() const;
 };
@@ -65,10 +68,20 @@ struct Plan {
 
 inline constexpr std::string_view scalar_backend = "scalar";
 
+/// What a user may add to the planner's choices.
+struct Preferences {
+  std::vector<Offer> offers;  ///< Each is taken wherever it may serve.
+  FixedDims fixed;            ///< Needed with them.
+  /// Rules to take wherever they apply. It is an error if one applies nowhere.
+  std::vector<std::string> forced;
+  /// By step, the rule that was measured to be the fastest.
+  std::map<size_t, std::string> measured;
+};
+
 /// A step goes to the first backend, or if it may fall back, to the first that takes it, and last
 /// to the oracle. Without any, each output is one step of the oracle, and so correctly rounded.
 Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
-               bool may_fall_back, const DimValues& typical);
+               bool may_fall_back, const DimValues& typical, const Preferences& preferences = {});
 
 /// The oracle's declaration, as a rule: it covers everything.
 RuleDeclaration scalar_rule();

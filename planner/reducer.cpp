@@ -38,35 +38,37 @@ Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type)
   value_ = builder.variable(builder.literal(type, identity_of(reduction, type)));
 }
 
-void Reducer::combine(Value value, Value position, std::optional<Value> live) {
+void Reducer::combine(Value value, Value position, std::optional<Value> live,
+                      const std::optional<kernel::Terms>& terms) {
   if (reduction_ == Reduction::argmax) {
     Value wins = beats(value, position, value_, position_);
     if (live) wins = wins & *live;
-    builder_.assign(value_, select(wins, value, value_));
+    builder_.assign(value_, select(wins, value, value_), terms);
     builder_.assign(position_, select(wins, position, position_));
     return;
   }
   const Value next = reduction_ == Reduction::sum
                          ? value_ + value
                          : extreme(reduction_ == Reduction::max, value_, value);
-  builder_.assign(value_, live ? select(*live, next, value_) : next);
+  builder_.assign(value_, live ? select(*live, next, value_) : next, terms);
 }
 
-void Reducer::take(Value term, const kernel::Index& position, int lane_step,
+void Reducer::take(Value term, const kernel::Terms& terms, int lane_step,
                    const kernel::Index& count) {
   const bool all = builder_.range_of(count).low >= builder_.lanes();
-  combine(
-      convert(term, value_.type),
-      reduction_ == Reduction::argmax ? builder_.index(Type::i64, position, lane_step) : Value{},
-      all ? std::nullopt : std::optional(builder_.lanes_below(count)));
+  combine(convert(term, value_.type),
+          reduction_ == Reduction::argmax ? builder_.index(Type::i64, terms.first.back(), lane_step)
+                                          : Value{},
+          all ? std::nullopt : std::optional(builder_.lanes_below(count)), terms);
 }
 
 std::vector<Value> Reducer::state() const {
   return reduction_ == Reduction::argmax ? std::vector{value_, position_} : std::vector{value_};
 }
 
-void Reducer::merge(const std::vector<Value>& other_state) {
-  combine(other_state.front(), other_state.back(), {});
+void Reducer::merge(const std::vector<Value>& other_state,
+                    const std::optional<kernel::Terms>& terms) {
+  combine(other_state.front(), other_state.back(), {}, terms);
 }
 
 void Reducer::fold(const std::function<Value(Value)>& moved) {

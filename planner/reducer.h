@@ -12,13 +12,14 @@ class Reducer {
   /// Starts at the reduction's identity. `type` is that of the terms.
   Reducer(kernel::Builder& builder, Reduction reduction, Type type);
 
-  /// `position` is the first lane's index, and each lane is `lane_step` further. Lanes from
-  /// `count` on are left as they are: no value would be neutral in them all.
-  void take(kernel::Value term, const kernel::Index& position, int lane_step,
+  /// `terms` has the reduced axis last. Along it each lane is `lane_step` further than the last.
+  /// Lanes from `count` on are left as they are: no value would be neutral in them all.
+  void take(kernel::Value term, const kernel::Terms& terms, int lane_step,
             const kernel::Index& count);
   /// The best or total so far, and for argmax its position. Assign changes them.
   [[nodiscard]] std::vector<kernel::Value> state() const;
-  void merge(const std::vector<kernel::Value>& other_state);
+  void merge(const std::vector<kernel::Value>& other_state,
+             const std::optional<kernel::Terms>& terms = {});
   /// Merges the state as `moved` gives it, from other lanes or threads.
   void fold(const std::function<kernel::Value(kernel::Value)>& moved);
   /// Leaves the result of all lanes in every lane.
@@ -28,7 +29,8 @@ class Reducer {
   }
 
  private:
-  void combine(kernel::Value value, kernel::Value position, std::optional<kernel::Value> live);
+  void combine(kernel::Value value, kernel::Value position, std::optional<kernel::Value> live,
+               const std::optional<kernel::Terms>& terms);
 
   kernel::Builder& builder_;
   Reduction reduction_;

@@ -29,11 +29,13 @@ struct Term {
   /// One of input (a load of the view numbered `which`), constant, size, iota (along the frame's
   /// axis `which`), elementwise, cast, reduce, scan and contract.
   Op op = Op::input;
-  Type type = Type::f32;  ///< The graph's type.
-  std::vector<size_t> operands;
+  Type type = Type::f32;         ///< The graph's type.
+  std::vector<size_t> operands;  ///< An `add` of three is a * b + c, fused where the target can.
   size_t which = 0;
   const Node* node = nullptr;
 };
+
+struct Rewrite;
 
 struct Region {
   Pattern pattern = Pattern::elementwise;
@@ -48,6 +50,7 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> factors;         ///< See narrow_factors.
+  std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
   /// The view from which a matmul's operand (0 or 1) is loaded.

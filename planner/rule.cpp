@@ -44,15 +44,14 @@ Lowered in_order(std::vector<Lowered> kernels) {
 }
 
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns, Layouts layouts) {
-  return {std::move(id),
-          std::move(patterns),
-          {all_types.begin(), all_types.end()},
-          layouts,
-          {Claim::in_bounds, Claim::written_once, Claim::aligned, Claim::no_index_overflow,
-           Claim::terms_taken_once, Claim::race_free, Claim::matches_oracle},
-          {{Claim::in_bounds, Status::proved},
-           {Claim::written_once, Status::proved},
-           {Claim::matches_oracle, Status::tested}}};
+  RuleDeclaration rule{
+      std::move(id), std::move(patterns), {all_types.begin(), all_types.end()}, layouts};
+  rule.obligations.assign(kernel_claims.begin(), kernel_claims.end());
+  rule.obligations.insert(rule.obligations.end(), {Claim::rewrites_hold, Claim::matches_oracle});
+  for (const Claim claim : rule.obligations)
+    rule.required_evidence.push_back(
+        {claim, claim == Claim::matches_oracle ? Status::tested : Status::proved});
+  return rule;
 }
 
 std::vector<PrimitiveSupport> lowered_primitives() {

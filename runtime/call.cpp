@@ -8,6 +8,8 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   Extents symbols(static_cast<size_t>(kernel.symbol_count));
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     ensure(!kernel.parameters[i].is_extent || arguments[i] >= 0, "the premises of the proofs hold");
+    if (kernel.parameters[i].is_extent && arguments[i] > kernel.parameters[i].most)
+      fail("an axis is longer than the limit of 2^48 elements");
     symbols[static_cast<size_t>(kernel.parameters[i].symbol)] = arguments[i];
   }
   for (size_t i = 0; i <= region.views.size(); ++i) {
@@ -20,7 +22,7 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   }
   tasks = 1;
   for (const kernel::GridAxis& axis : kernel.grid) tasks *= axis.extent.evaluate(symbols);
-  scratch_bytes = kernel.scratch_offsets().back().evaluate(symbols);
+  scratch_bytes = evaluate(kernel.scratch_offsets(), symbols).back();
 }
 
 int64_t KernelCall::offset_in(size_t buffer, const Tensor& stored) const {

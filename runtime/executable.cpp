@@ -3,7 +3,7 @@
 #include <map>
 
 #include "backends/cpu/backend.h"
-#include "backends/gpu/printer.h"
+#include "runtime/proving.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/parallel.h"
@@ -90,23 +90,10 @@ void choose_backends(Executable& made, const CompileOptions& options) {
   }
   if (!options.on.empty() && (name == "cpu" || name == scalar_backend))
     fail("the {} backend runs on the host, and takes no --on", name);
+  if (options.change_backend) options.change_backend(made.backends.at(0));
   if (options.only_rule.empty()) return;
   std::erase_if(made.backends.at(0).rules,
                 [&](const Rule& rule) { return rule.declaration.id != options.only_rule; });
-}
-
-BuiltKernel prove_and_print(const Step& step, const Lowered& lowered, const Cache& cache) {
-  BuiltKernel built{kernel::check(lowered.kernel, cache)};
-  if (!built.proof.kernel) return built;
-  if (step.on_device) {
-    const gpu::PrintedKernel printed = gpu::print_kernel(*built.proof.kernel, step.rule.id);
-    built.symbol = printed.symbol;
-    built.source = cuda::translation_unit(printed.text);
-  } else {
-    built.symbol = cpu::entry_point;
-    built.source = cpu::library_source(*built.proof.kernel);
-  }
-  return built;
 }
 
 }  // namespace
@@ -118,9 +105,8 @@ std::string CompiledStep::source_hash() const {
 }
 
 bool Executable::is_refuted() const {
-  return std::any_of(steps.begin(), steps.end(), [](const CompiledStep& step) {
-    return std::any_of(step.kernels.begin(), step.kernels.end(),
-                       [](const BuiltKernel& built) { return !built.proof.kernel; });
+  return std::ranges::any_of(steps, [](const CompiledStep& step) {
+    return std::ranges::count(step.obligations, Status::refuted, &Obligation::status) > 0;
   });
 }
 
@@ -132,6 +118,7 @@ Venue Executable::venue() const {
 
 std::string Executable::identity() const {
   std::string text = host_toolchain ? host_toolchain->identity() : "";
+  for (const UserLowering& lowering : lowerings) text += lowering.source_hash;
   if (venue() == Venue::host) return text;
   const ExecutionRecord device = accelerator->describe();
   return fmt::format("{}\n{}\n{} {} {}", text, accelerator->toolchain()->identity(), device.device,
@@ -147,8 +134,16 @@ Executable plan_and_prove(Specification specification, const CompileOptions& opt
                        made.backends[0].capabilities.backend != "cpu";
   const Graph& graph = made.graph();
   made.typical = typical_dims(graph, options.dims);
+  Preferences preferences = options.preferences;
+  preferences.fixed = options.dims;
+  for (const UserLowering& lowering : options.lowerings) {
+    if (made.backends.empty() || lowering.offer.backend != made.backends[0].capabilities.backend)
+      continue;
+    made.lowerings.push_back(lowering);
+    preferences.offers.push_back(lowering.offer);
+  }
   made.plan = make_plan(graph, made.specification.contract, made.backends,
-                        options.may_fall_back && !missing, made.typical);
+                        options.may_fall_back && !missing, made.typical, preferences);
 
   prove_kernels(made, cache);
   return made;
@@ -158,8 +153,9 @@ void prove_kernels(Executable& executable, const Cache& cache) {
   executable.steps.assign(executable.plan.steps.size(), {});
   for_each_job("proving", executable.steps.size(), [&](size_t number) {
     const Step& step = executable.plan.steps[number];
-    for (const Lowered* lowered : step.kernels())
-      executable.steps[number].kernels.push_back(prove_and_print(step, *lowered, cache));
+    executable.steps[number] = prove_and_print(executable.graph(), step, cache);
+    if (step.offered)
+      executable.steps[number].obligations = executable.lowerings[step.offered->offer].obligations;
   });
 }
 
@@ -212,7 +208,8 @@ std::vector<BackendRecord> survey_backends(const Cache& cache) {
   };
   for (const cpu::Target& target : cpu::all_targets()) {
     const auto toolchain = cpu::Toolchain::find(target);
-    add(cpu_backend(target, toolchain)).toolchain = toolchain ? toolchain->version(cache) : "";
+    BackendRecord& record = add(cpu_backend(target, toolchain));
+    record.toolchain = toolchain ? toolchain->version(cache) : "";
   }
   const cuda::FoundDevice gpu = find_real_gpu();
   for (const cuda::Target& target : cuda::all_targets()) {

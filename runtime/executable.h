@@ -7,11 +7,23 @@
 #include <vector>
 
 #include "backends/cpu/toolchain.h"
+#include "domains/tensor.h"
 #include "formats/graph_file.h"
 #include "planner/plan.h"
 #include "runtime/accelerator.h"
 
 namespace assay {
+
+/// A user's kernel that has passed its check, ready to be called.
+struct UserLowering {
+  Offer offer;
+  std::string source_hash;
+  Venue venue = Venue::host;
+  std::vector<Obligation> obligations;
+  /// Takes tensors in any layout.
+  std::function<void(const DimValues&, const std::vector<Tensor>& inputs, const Tensor& output)>
+      run;
+};
 
 struct CompileOptions {
   std::string backend = "auto";
@@ -21,6 +33,9 @@ struct CompileOptions {
   std::string on;         ///< See Accelerator.
   std::string only_rule;  ///< If not empty, the backend's other rules are left out.
   std::function<cuda::FoundDevice()> find_gpu = find_real_gpu;
+  std::function<void(Backend&)> change_backend;  ///< For a test of what checks it.
+  std::vector<UserLowering> lowerings;
+  Preferences preferences;  ///< Its offers and fixed dims are filled in from the above.
 };
 
 struct BuiltKernel {
@@ -34,6 +49,9 @@ struct BuiltKernel {
 
 struct CompiledStep {
   std::vector<BuiltKernel> kernels;
+  /// Of all its kernels and rewrites. A refutation's sizes are in the graph's terms.
+  std::vector<Obligation> obligations;
+  NamedDims refuted_at;  ///< The dims among those sizes.
 
   /// Of its kernel, or of all of them together; empty if it has none.
   [[nodiscard]] std::string source_hash() const;
@@ -47,6 +65,7 @@ struct Executable {
   DimValues typical;
   Plan plan;
   std::vector<CompiledStep> steps;
+  std::vector<UserLowering> lowerings;
 
   [[nodiscard]] const Graph& graph() const { return specification.graph; }
   [[nodiscard]] bool is_refuted() const;

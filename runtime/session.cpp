@@ -132,7 +132,13 @@ void Session::run_step(size_t number, const std::vector<Tensor>& values) {
 
 void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& result) {
   const Step& step = executable_.plan.steps[number];
-  if (!step.lowered) {
+  if (const auto& offered = step.offered) {
+    std::vector<Tensor> inputs;
+    inputs.reserve(offered->operands.size());
+    for (const NodeId operand : offered->operands) inputs.push_back(leaves.at(operand));
+    if (result.count() > 0)
+      executable_.lowerings[offered->offer].run(evaluate(offered->dims, dims_), inputs, result);
+  } else if (!step.lowered) {
     const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
     guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
   } else if (!(step.on_device ? device_->run_alone(number, leaves, result)

@@ -18,6 +18,9 @@ namespace assay_kernels {
   std::abort();
 }
 
+[[maybe_unused]] static i64 min(i64 a, i64 b) { return a < b ? a : b; }
+[[maybe_unused]] static i64 max(i64 a, i64 b) { return a < b ? b : a; }
+
 constexpr const char* bad_data = "an index is out of range, or an integer is divided by zero";
 )";
 
@@ -25,9 +28,6 @@ constexpr std::string_view cuda_launcher = R"(
 static void check(cudaError_t status) {
   if (status != cudaSuccess) stop(cudaGetErrorString(status));
 }
-
-[[maybe_unused]] static i64 min(i64 a, i64 b) { return a < b ? a : b; }
-[[maybe_unused]] static i64 max(i64 a, i64 b) { return a < b ? b : a; }
 
 // Like the kernels, it comes and goes in the order of the default stream.
 struct Memory {

@@ -46,7 +46,7 @@ std::set<int64_t> tiles_of(const Plan& plan) {
 }
 
 Budget budget_for(const Plan& plan, bool emulated) {
-  const auto is_scalar = [](const Step& step) { return !step.lowered; };
+  const auto is_scalar = [](const Step& step) { return step.is_oracle(); };
   return {usual_work, most_work, emulated ? emulated_products : filtered_products,
           most_work / longest_row_tried,
           std::all_of(plan.steps.begin(), plan.steps.end(), is_scalar) ? scalar_slowdown : 1};

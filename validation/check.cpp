@@ -79,7 +79,7 @@ class Checker {
   /// The whole plan's run served as a step's own case if all that it read was designed.
   [[nodiscard]] bool needs_own_case(size_t number, bool ran_whole) const {
     const Step& step = plan_.steps[number];
-    if (!step.lowered || case_->costly) return false;
+    if (step.is_oracle() || case_->costly) return false;
     const bool blind = !outcome_.steps[number].blind_to().empty();
     if (all_given_) return !ran_whole && (blind || options_.cases);
     return (options_.beyond_ranges && blind) ||
@@ -180,7 +180,8 @@ class Checker {
     Arena arena(graph_, *case_);
     Leaves leaves;
     for (const auto& [node, position] : step.reads) {
-      const bool bounded = position < graph_.inputs.size() && !options_.beyond_ranges;
+      const bool bounded =
+          position < graph_.inputs.size() && (!options_.beyond_ranges || step.offered);
       const Stored& value = plan_.values[position];
       leaves[node] =
           arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type),
@@ -228,7 +229,7 @@ class Checker {
     if (!is_undamaged(arena, number)) return false;
     ++tally.cases;
     try {
-      step.lowered ? judge_kernel(number, piece, result) : judge_oracle(number, piece, result);
+      step.is_oracle() ? judge_oracle(number, piece, result) : judge_kernel(number, piece, result);
     } catch (const DomainError& error) {
       report(Kind::mismatch, number,
              fmt::format("the kernel gave a result where there is none:\n{}", error.what()));

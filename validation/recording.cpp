@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "planner/lowering.h"
 #include "support/text.h"
 #include "validation/execution.h"
 
@@ -12,6 +13,16 @@ std::string memory_text(const Graph& graph, const Stored& value) {
   if (value.home == Stored::Home::slot) return fmt::format("slot {}", value.position);
   return value.home == Stored::Home::output ? "output"
                                             : "into " + graph.inputs[value.position].name;
+}
+
+/// What the oracle's verdicts on the region's floats rest on.
+std::vector<std::string> theorems_behind(const Region& region) {
+  if (region.core == nullptr || !is_float(region.core->type)) return {};
+  std::vector<std::string> dots = {"dot_error_bound", "designed_dot_exact", "filter_dot_sound"};
+  if (region.pattern == Pattern::attention) dots.emplace_back("online_softmax_equals_softmax");
+  if (region.pattern == Pattern::attention || region.pattern == Pattern::matmul) return dots;
+  if (folds_of(region).empty()) return {};
+  return {"sum_error_bound", "designed_sum_exact"};
 }
 
 StepRecord record_step(const Executable& executable, size_t number) {
@@ -26,17 +37,28 @@ StepRecord record_step(const Executable& executable, size_t number) {
   for (const Candidate& candidate : step.candidates)
     record.costs.emplace_back(candidate.rule, candidate.cost);
   record.required_evidence = step.rule.required_evidence;
-  std::vector<Obligation> answers;
-  for (const BuiltKernel& built : executable.steps[number].kernels) {
-    for (const Obligation& answer : built.proof.obligations) kernel::record_answer(answers, answer);
-  }
+  record.obligations = executable.steps[number].obligations;
   for (const Claim claim : step.rule.obligations) {
-    Obligation& obligation = record.obligations.emplace_back(Obligation{claim});
-    for (const Obligation& derived : answers) {
-      if (derived.claim == claim) obligation = derived;
-    }
+    if (std::ranges::count(record.obligations, claim, &Obligation::claim) == 0)
+      record.obligations.push_back({claim});
+  }
+  for (Obligation& obligation : record.obligations) {
+    if (obligation.claim == Claim::matches_oracle)
+      obligation = {obligation.claim, Status::not_run, "", theorems_behind(step.region)};
   }
   return record;
+}
+
+Finding::Kind fault_for(Claim refuted) {
+  switch (refuted) {
+    case Claim::in_bounds:
+    case Claim::no_index_overflow: return Finding::Kind::out_of_bounds;
+    case Claim::written_once: return Finding::Kind::unwritten_output;
+    case Claim::aligned: return Finding::Kind::misaligned;
+    case Claim::race_free: return Finding::Kind::race;
+    case Claim::uniform_barriers: return Finding::Kind::barrier_divergence;
+    default: return Finding::Kind::mismatch;
+  }
 }
 
 void list_unproved(Record& record) {
@@ -59,7 +81,7 @@ void require_evidence(Record& record, const StepRecord& step, size_t number) {
   for (const RequiredEvidence& required : step.required_evidence) {
     for (const Obligation& obligation : step.obligations) {
       if (record.verdict != Verdict::pass || obligation.claim != required.claim ||
-          obligation.status == required.status)
+          !is_weaker(obligation.status, required.status))
         continue;
       record.verdict = Verdict::inconclusive;
       record.message =
@@ -110,11 +132,9 @@ Record record_plan(const Executable& executable, const Cache& cache) {
          record.steps.emplace_back(record_step(executable, number)).obligations) {
       if (obligation.status != Status::refuted) continue;
       record.findings.push_back(
-          {obligation.claim == Claim::in_bounds ? Finding::Kind::out_of_bounds
-                                                : Finding::Kind::unwritten_output,
+          {fault_for(obligation.claim),
            fmt::format("step {} ({}): {}", number, plan.steps[number].rule.id, obligation.detail),
-           {},
-           number});
+           executable.steps[number].refuted_at, number});
     }
   }
   list_unproved(record);
@@ -137,8 +157,16 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   record_execution(record, executable, outcome.dims);
   record.non_claims.emplace_back("values are tested on these cases, not proved for all");
   for (const std::string& claim : venue_non_claims(executable)) record.non_claims.push_back(claim);
-  for (size_t number = 0; number < record.steps.size(); ++number)
+  for (size_t number = 0; number < record.steps.size(); ++number) {
     record.steps[number].source_hash = executable.steps[number].source_hash();
+    const auto& offered = executable.plan.steps[number].offered;
+    if (!offered) continue;
+    const UserLowering& lowering = executable.lowerings[offered->offer];
+    record.steps[number].source_hash = lowering.source_hash;
+    if (lowering.venue != Venue::emulator || record.executed_on == Venue::emulator) continue;
+    record.executed_on = Venue::emulator;
+    record.non_claims.push_back(lowering.offer.id + " was not run on a GPU");
+  }
   record_cases(record, executable.graph(), outcome, fixed);
 }
 
@@ -172,7 +200,8 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
         record.message = fmt::format("step {} ({}): {}", number, step.result, matches.detail);
     }
     for (Obligation& obligation : step.obligations) {
-      if (obligation.claim == matches.claim) obligation = matches;
+      if (obligation.claim == matches.claim)
+        std::tie(obligation.status, obligation.detail) = std::tie(matches.status, matches.detail);
     }
     if (found.elements > 0 && step.bound_used && found.power.zeros == oracle::Sight::no_change) {
       record.non_claims.push_back(

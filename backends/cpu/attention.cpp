@@ -37,6 +37,8 @@ class AttentionKernel {
     for (size_t axis = 0; axis < token_axis_; ++axis)
       batch_.push_back(out_.grid_axis(out_.result_shape()[axis]));
     first_query_ = out_.grid_axis(ceil_div(tokens_, block_queries_)) * block_queries_;
+    for (const auto& [which, name] : folds_of(region))
+      folds_.push_back(out_.fold(which, Order::ascending, true));
     // All three are transposed: a row for each feature or key, and a column for each query.
     packed_ = out_.scratch(region.working, {depth_ + lanes_, block_queries_});
     weights_ = out_.scratch(region.working, {block_keys_, block_queries_});
@@ -59,17 +61,14 @@ class AttentionKernel {
     const Value scale = number(1) / root;
     const bool causal = out_.region.core->causal;
     const Index seen = causal ? min(key_count_, first_query_ + block_queries_) : key_count_;
-    out_.loop(
-        ceil_div(seen, block_keys_),
-        [&](const Index& block) {
-          const Index first = block * block_keys_;
-          const Index count = min(seen - first, block_keys_);
-          const KeyBlock span{first, count,
-                              causal ? max(min(first_query_ + 1 - first, count), 0) : count};
-          score(span, scale);
-          accumulate(span, exponentiate(span));
-        },
-        key_order());
+    out_.loop(ceil_div(seen, block_keys_), [&](const Index& block) {
+      const Index first = block * block_keys_;
+      const Index count = min(seen - first, block_keys_);
+      const KeyBlock span{first, count,
+                          causal ? max(min(first_query_ + 1 - first, count), 0) : count};
+      score(span, scale);
+      accumulate(span, exponentiate(span));
+    });
     write_results();
     return out_.lowered();
   }
@@ -81,7 +80,17 @@ class AttentionKernel {
   };
 
   Value number(long double value) { return out_.literal(out_.region.working, value); }
-  [[nodiscard]] kernel::ReductionOrder key_order() const { return {token_axis_, key_count_}; }
+  /// The terms at these last indices, of one vector of queries and of one or all result features.
+  [[nodiscard]] kernel::Terms terms(AttentionFold which, int64_t vector, const Shape& last,
+                                    const std::optional<Index>& feature = {}) const {
+    kernel::Terms made{folds_[which],
+                       site(first_query_ + vector * lanes_, feature.value_or(0)).indices};
+    made.first.insert(made.first.end(), last.begin(), last.end());
+    made.counts.assign(made.first.size(), 1);
+    made.counts[token_axis_] = lanes_;
+    made.counts[token_axis_ + 1] = feature ? 1 : width_;
+    return made;
+  }
   [[nodiscard]] Access at(int buffer, const Index& row, const Index& vector) const {
     return {buffer, {row, vector * lanes_}, 1, lanes_};
   }
@@ -120,17 +129,16 @@ class AttentionKernel {
     out_.loop(ceil_div(block.count, tile_.rows), [&](const Index& band) {
       const Index first = band * tile_.rows;
       const Accumulators scores(out_, tile_, [&](int64_t, int64_t) { return number(0); });
-      out_.loop(
-          depth_,
-          [&](const Index& feature) {
-            scores.add_outer_product(
-                [&](int64_t row) {
-                  return out_.read(keys,
-                                   site(min(block.first + first + row, key_count_ - 1), feature));
-                },
-                [&](int64_t vector) { return out_.load(at(packed_, feature, vector)); });
-          },
-          kernel::ReductionOrder{token_axis_ + 1, depth_});
+      out_.loop(depth_, [&](const Index& feature) {
+        scores.add_outer_product(
+            [&](int64_t row) {
+              return out_.read(keys, site(min(block.first + first + row, key_count_ - 1), feature));
+            },
+            [&](int64_t vector) { return out_.load(at(packed_, feature, vector)); },
+            [&](int64_t row, int64_t vector) {
+              return terms(score_products, vector, {block.first + first + row, feature});
+            });
+      });
       scores.for_each([&](int64_t row, int64_t vector, Value sum) {
         out_.store(at(weights_, first + row, vector), sum * scale);
       });
@@ -147,21 +155,21 @@ class AttentionKernel {
 
   /// Turns the scores into weights. Returns the factors by which earlier sums must shrink.
   std::vector<Value> exponentiate(const KeyBlock& block) {
-    const auto each_score = [&](const std::function<void(size_t, const Access&)>& use) {
-      out_.loop(
-          block.count,
-          [&](const Index& key) {
-            for (size_t vector = 0; vector < tops_.size(); ++vector)
-              use(vector, at(weights_, key, static_cast<int64_t>(vector)));
-          },
-          key_order());
-    };
+    const auto each_score =
+        [&](AttentionFold which,
+            const std::function<void(size_t, const Access&, const kernel::Terms&)>& use) {
+          out_.loop(block.count, [&](const Index& key) {
+            for (int64_t vector = 0; vector < tile_.vectors; ++vector)
+              use(static_cast<size_t>(vector), at(weights_, key, vector),
+                  terms(which, vector, {block.first + key}));
+          });
+        };
     std::vector<Value> before;
     before.reserve(tops_.size());
     for (const Value top : tops_) before.push_back(out_.variable(top));
     // The maximum passes over a NaN, which reaches the result through its weight instead.
-    each_score([&](size_t vector, const Access& score) {
-      out_.assign(tops_[vector], greater_of(out_.load(score), tops_[vector]));
+    each_score(greatest_score, [&](size_t vector, const Access& score, const kernel::Terms& taken) {
+      out_.assign(tops_[vector], greater_of(out_.load(score), tops_[vector]), taken);
     });
     std::vector<Value> shifts;
     std::vector<Value> factors;
@@ -171,10 +179,10 @@ class AttentionKernel {
       factors.push_back(kernel::exp(before[vector] - shifts[vector]));
       out_.assign(totals_[vector], totals_[vector] * factors[vector]);
     }
-    each_score([&](size_t vector, const Access& score) {
+    each_score(total_weight, [&](size_t vector, const Access& score, const kernel::Terms& taken) {
       const Value weight = kernel::exp(out_.load(score) - shifts[vector]);
       out_.store(score, weight);
-      out_.assign(totals_[vector], totals_[vector] + weight);
+      out_.assign(totals_[vector], totals_[vector] + weight, taken);
     });
     return factors;
   }
@@ -190,18 +198,18 @@ class AttentionKernel {
             [&](int64_t row) {
               return out_.read(values, site(block.first + key, min(first + row, width_ - 1)));
             },
-            [&](int64_t vector) { return out_.load(at(weights_, key, vector)); }, lanes);
+            [&](int64_t vector) { return out_.load(at(weights_, key, vector)); },
+            [&](int64_t row, int64_t vector) {
+              return terms(weighted_values, vector, {block.first + key}, first + row);
+            },
+            lanes);
       };
-      out_.loop(
-          block.unmasked, [&](const Index& key) { take(key, {}); }, key_order());
+      out_.loop(block.unmasked, [&](const Index& key) { take(key, {}); });
       // A masked key is left out, not weighted by zero: its value may be infinite.
-      out_.loop(
-          block.count - block.unmasked,
-          [&](const Index& offset) {
-            const Index key = block.unmasked + offset;
-            take(key, [&](int64_t vector) { return sees(block.first + key, vector); });
-          },
-          key_order());
+      out_.loop(block.count - block.unmasked, [&](const Index& offset) {
+        const Index key = block.unmasked + offset;
+        take(key, [&](int64_t vector) { return sees(block.first + key, vector); });
+      });
       sums.for_each([&](int64_t row, int64_t vector, Value sum) {
         out_.store(at(sums_, first + row, vector), sum);
       });
@@ -241,6 +249,7 @@ class AttentionKernel {
   Index tokens_, key_count_, depth_, width_;
   Shape batch_;
   Index first_query_;
+  std::vector<int> folds_;
   int packed_ = 0, weights_ = 0, sums_ = 0;
   std::vector<Value> tops_;    ///< The greatest score so far, for each vector of queries.
   std::vector<Value> totals_;  ///< The sum of the weights so far.

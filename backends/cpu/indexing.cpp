@@ -71,15 +71,13 @@ void scatter_add(Lowering& out) {
   out.loop(shape[axis], [&](const Index& position) {
     out.store(sum_at(position), out.read(data, strip.moved(axis, position)));
   });
-  const Index count = out.shape_of(indices)[0];
-  out.loop(
-      count,
-      [&](const Index& position) {
-        const kernel::Access sum = sum_at(index_at(out, position));
-        const Value update = out.read(updates, strip.moved(axis, position));
-        out.store(sum, out.load(sum) + update);
-      },
-      kernel::ReductionOrder{0, count});
+  const int fold = out.fold(0, Order::ascending);
+  out.loop(out.shape_of(indices)[0], [&](const Index& position) {
+    const kernel::Access sum = sum_at(index_at(out, position));
+    const Site site = strip.moved(axis, position);
+    const Value update = out.read(updates, site);
+    out.store(sum, out.load(sum) + update, out.terms_at(fold, site));
+  });
   out.loop(shape[axis], [&](const Index& position) {
     out.write(strip.moved(axis, position), out.load(sum_at(position)));
   });

@@ -68,46 +68,52 @@ class PackedKernel {
     const int64_t tiles_kept = resumes ? schedule_.block_rows / tile.rows : 1;
     const int sums = out_.scratch(
         out_.type(), {tiles_kept, schedule_.block_columns / panel_, tile.rows, panel_});
-    out_.loop(
-        blocks,
-        [&](const Index& block) {
-          const Index first_k = block * schedule_.block_depth;
-          const Index depth = min(out_.depth() - first_k, schedule_.block_depth);
-          pack_right(first_k, depth);
-          const auto left = left_reader(first_k, depth);
-          out_.loop(ceil_div(height_, tile.rows), [&](const Index& band) {
-            out_.loop(panels_, [&](const Index& panel) {
-              const auto sum_at = [&](const Index& i, const Index& j) {
-                return kernel::Access{sums, {resumes ? band : 0, panel, i, j}, 3, lanes_};
-              };
-              const Accumulators tile_sums(
-                  out_, tile, [&](int64_t, int64_t) { return out_.literal(out_.type(), 0); });
-              out_.loop(
-                  depth,
-                  [&](const Index& k) {
-                    tile_sums.add_outer_product(
-                        [&](int64_t row) { return left(band * tile.rows + row, k); },
-                        [&](int64_t vector) {
-                          return out_.load({right_, {panel, k, vector * lanes_}, 2, lanes_});
-                        });
-                  },
-                  out_.order());
-              out_.when(block - 1, [&] {
-                tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
-                  out_.assign(sum, sum + out_.load(sum_at(row, vector * lanes_)));
-                });
-              });
-              tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
-                out_.store(sum_at(row, vector * lanes_), sum);
-              });
-              out_.when(block + 1 - blocks, [&] {
-                out_.epilogue(first_row_ + band * tile.rows, tile.rows,
-                              first_column_ + panel * panel_, panel_, sum_at);
-              });
+    Shape earlier = out_.frame();
+    earlier.back() = blocks - 1;
+    const int carried = out_.add_fold({"the sum of the blocks", earlier, earlier.size() - 1});
+    out_.loop(blocks, [&](const Index& block) {
+      const Index first_k = block * schedule_.block_depth;
+      const Index depth = min(out_.depth() - first_k, schedule_.block_depth);
+      pack_right(first_k, depth);
+      const auto left = left_reader(first_k, depth);
+      out_.loop(ceil_div(height_, tile.rows), [&](const Index& band) {
+        out_.loop(panels_, [&](const Index& panel) {
+          const auto sum_at = [&](const Index& i, const Index& j) {
+            return kernel::Access{sums, {resumes ? band : 0, panel, i, j}, 3, lanes_};
+          };
+          const auto terms_at = [&](const Index& k, std::optional<int> fold) {
+            return [&, k, fold](int64_t row, int64_t vector) {
+              return out_.terms(first_row_ + band * tile.rows + row,
+                                first_column_ + panel * panel_ + vector * lanes_, k, Lanes::columns,
+                                lanes_, fold);
+            };
+          };
+          const Accumulators tile_sums(
+              out_, tile, [&](int64_t, int64_t) { return out_.literal(out_.type(), 0); });
+          out_.loop(depth, [&](const Index& k) {
+            tile_sums.add_outer_product(
+                [&](int64_t row) { return left(band * tile.rows + row, k); },
+                [&](int64_t vector) {
+                  return out_.load({right_, {panel, k, vector * lanes_}, 2, lanes_});
+                },
+                terms_at(first_k + k, {}));
+          });
+          out_.when(block - 1, [&] {
+            tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+              out_.assign(sum, sum + out_.load(sum_at(row, vector * lanes_)),
+                          terms_at(block - 1, carried)(row, vector));
             });
           });
-        },
-        out_.order());
+          tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+            out_.store(sum_at(row, vector * lanes_), sum);
+          });
+          out_.when(block + 1 - blocks, [&] {
+            out_.epilogue(first_row_ + band * tile.rows, tile.rows, first_column_ + panel * panel_,
+                          panel_, sum_at);
+          });
+        });
+      });
+    });
     return out_.lowered();
   }
 

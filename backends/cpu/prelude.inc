@@ -35,8 +35,9 @@ using Vector = typename VectorOf<T, N>::type;
 #define ASSAY_AVX512 1
 #endif
 
-ASSAY_INLINE i64 min(i64 a, i64 b) { return a < b ? a : b; }
-ASSAY_INLINE i64 max(i64 a, i64 b) { return a < b ? b : a; }
+ASSAY_INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
+ASSAY_INLINE i64 most(i64 a, i64 b) { return a < b ? b : a; }
+ASSAY_INLINE i64 floor_mod(i64 a, i64 b) { return a % b < 0 ? a % b + b : a % b; }
 ASSAY_INLINE i64 floor_div(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
 template <int N, class T>
@@ -57,12 +58,13 @@ ASSAY_INLINE void store(T* to, Vector<T, N> x) {
 template <int N, class T>
 static __attribute__((noinline, unused)) void copy_lanes(T* to, i64 to_stride, const T* from,
                                                          i64 from_stride, i64 count) {
-  for (i64 lane = 0; lane < min(count, N); ++lane) to[lane * to_stride] = from[lane * from_stride];
+  for (i64 lane = 0; lane < least(count, N); ++lane)
+    to[lane * to_stride] = from[lane * from_stride];
 }
 
 template <int N>
 ASSAY_INLINE u32 first_lanes(i64 count) {
-  return (1u << max(min(count, N), 0)) - 1;
+  return (1u << most(least(count, N), 0)) - 1;
 }
 
 template <int N, class T>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernel/listing.h"
+#include "kernel/spelling.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,11 +15,10 @@ namespace {
 
 using namespace kernel;
 
-std::string text(const Index& index) { return index.text(symbol_name); }
-
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel), lanes_(kernel.lanes) {}
+  explicit Printer(const Kernel& kernel)
+      : kernel_(kernel), spelling_(kernel), lanes_(kernel.lanes) {}
 
   std::string print(std::string_view name, std::string_view linkage) {
     out_.depth = 2;
@@ -35,7 +35,7 @@ class Printer {
     out_.depth = 2;
     std::string rest = "task";
     for (size_t axis = kernel_.grid.size(); axis-- > 0;) {
-      const std::string extent = "max(" + text(kernel_.grid[axis].extent) + ", 1)";
+      const std::string extent = "most(" + text(kernel_.grid[axis].extent) + ", 1)";
       out_.line("const i64 n{} = {}{};", kernel_.grid[axis].symbol, rest,
                 axis == 0 ? "" : " % " + extent);
       rest += " / " + extent;
@@ -44,6 +44,8 @@ class Printer {
   }
 
  private:
+  [[nodiscard]] std::string text(const Index& index) const { return spelling_.of(index).text(); }
+
   void declarations() {
     for (const Type type : used_)
       out_.line("using v{0} = Vector<{0}, {1}>;", name_of(type), lanes_);
@@ -55,11 +57,11 @@ class Printer {
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& buffer = kernel_.buffers[i];
       const std::string memory = buffer.role == Buffer::Role::scratch
-                                     ? "scratch + " + text(offsets[scratch++])
+                                     ? "scratch + " + spelling_.wrapped(offsets[scratch++]).text()
                                      : fmt::format("buffers[{}]", i);
       out_.line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i,
                 buffer.role == Buffer::Role::input ? "const " : "", name_of(buffer.type), memory,
-                join(buffer.shape, ", ", text));
+                join(buffer.shape, ", ", [](const Size& size) { return size.text(symbol_name); }));
     }
   }
 
@@ -82,11 +84,7 @@ class Printer {
   [[nodiscard]] Type mask_for(Type type) const { return integer_type(byte_size(held(type)), true); }
 
   [[nodiscard]] std::string address(const Access& access) const {
-    const Buffer& buffer = kernel_.buffers[static_cast<size_t>(access.buffer)];
-    Index offset;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis)
-      offset = offset + access.indices[axis] * buffer.strides[axis];
-    return fmt::format("b{} + ({})", access.buffer, text(offset));
+    return fmt::format("b{} + ({})", access.buffer, spelling_.offset(access).text());
   }
 
   /// Nothing if the access is a whole contiguous vector; else its stride and count.
@@ -94,7 +92,7 @@ class Printer {
     const Index& stride =
         kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
     if (stride == 1 && access.count.constant().value_or(0) >= lanes_) return "";
-    return fmt::format(", {}, {}", text(stride), text(access.count));
+    return fmt::format(", {}, {}", spelling_.wrapped(stride).text(), text(access.count));
   }
 
   std::string literal(Type type, uint64_t bits) {
@@ -140,8 +138,8 @@ class Printer {
         steps.reserve(static_cast<size_t>(lanes_));
         for (int lane = 0; lane < lanes_; ++lane)
           steps.push_back(std::to_string(lane * define.bits));
-        const std::string base =
-            fmt::format("splat<{}>({}({}))", lanes_, name_of(type), text(define.index));
+        const std::string base = fmt::format("splat<{}>({}({}))", lanes_, name_of(type),
+                                             spelling_.value(define.index).text());
         return define.bits == 0 ? base
                                 : fmt::format("{} + {}{{{}}}", base, vector_of(type), join(steps));
       }
@@ -245,6 +243,7 @@ class Printer {
   }
 
   const Kernel& kernel_;
+  Spelling spelling_;
   int lanes_;
   std::set<Type> used_;
   Listing out_;

@@ -60,10 +60,11 @@ struct Problem {
 /// The builder of a product's kernel: its batch axes, its operands and its epilogue.
 class Product : public Lowering {
  public:
-  Product(const Region& lowered, const Target& target)
+  Product(const Region& lowered, const Target& target, Order order = Order::ascending)
       : Lowering(lowered, target.vector_bytes, target.fuses),
         k_axis_(frame().size() - 1),
-        product_(region.core_term()) {
+        product_(region.core_term()),
+        fold_(fold(product_, order)) {
     for (size_t axis = 0; axis + 2 < k_axis_; ++axis) batch_.push_back(grid_axis(frame()[axis]));
   }
 
@@ -73,9 +74,12 @@ class Product : public Lowering {
   [[nodiscard]] const kernel::Index& columns() const { return frame()[k_axis_ - 1]; }
   [[nodiscard]] const kernel::Index& depth() const { return frame()[k_axis_]; }
   [[nodiscard]] Type type() const { return computed(region.terms[product_].type); }
-  [[nodiscard]] kernel::ReductionOrder order(
-      kernel::ReductionOrder::Order how = kernel::ReductionOrder::Order::sequential) const {
-    return {k_axis_, depth(), how};
+
+  /// One vector of the product's terms, or of those of another fold over the same results.
+  [[nodiscard]] kernel::Terms terms(const kernel::Index& row, const kernel::Index& column,
+                                    const kernel::Index& k, Lanes lanes, const kernel::Index& count,
+                                    std::optional<int> other = {}) const {
+    return terms_at(other.value_or(fold_), site(row, column, k, lanes, count));
   }
 
   /// A tile that hangs over the edge repeats the last row or column, and its sums are dropped.
@@ -121,6 +125,7 @@ class Product : public Lowering {
 
   size_t k_axis_;
   size_t product_;
+  int fold_;
   Shape batch_;
 };
 

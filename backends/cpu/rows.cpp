@@ -12,7 +12,6 @@ namespace assay::cpu {
 namespace {
 
 using kernel::Index;
-using kernel::ReductionOrder;
 using kernel::Value;
 
 /// A reduction keeps this many vectors of state, so that each step need not wait for the last.
@@ -118,7 +117,7 @@ class RowKernel {
     } else if (out_.region.pattern == Pattern::scan) {
       scan(root);
     } else {
-      pass({root}, 1, {}, [&](const Site& site, TermValues& known, int) {
+      pass({root}, 1, [&](const Site& site, TermValues& known, int) {
         prefetch_next_row(site);
         out_.write(site, out_.term(root, site, known));
       });
@@ -140,8 +139,7 @@ class RowKernel {
   }
 
   /// Walks the axis once, `copies` vectors at a time.
-  void pass(const std::vector<size_t>& roots, int copies,
-            const std::optional<ReductionOrder>& order, const Step& step) {
+  void pass(const std::vector<size_t>& roots, int copies, const Step& step) {
     const std::set<size_t> needed = passes_.involved(roots, kept_);
     for (const size_t at : needed) {
       if (!passes_.varies(at)) out_.term(at, row_, per_row_);
@@ -158,22 +156,16 @@ class RowKernel {
     };
     const int64_t width = along_ ? out_.lanes() : 1;
     const Index groups = floor_div(extent_, width * copies);
-    out_.loop(
-        groups,
-        [&](const Index& group) {
-          for (int copy = 0; copy < copies; ++copy)
-            at_position((group * copies + copy) * width, width, copy);
-        },
-        order);
+    out_.loop(groups, [&](const Index& group) {
+      for (int copy = 0; copy < copies; ++copy)
+        at_position((group * copies + copy) * width, width, copy);
+    });
     const Index done = groups * (width * copies);
     if (width * copies == 1) return;
-    out_.loop(
-        ceil_div(extent_ - done, width),
-        [&](const Index& vector) {
-          const Index position = done + vector * width;
-          at_position(position, out_.count_at(extent_, position, width), 0);
-        },
-        order);
+    out_.loop(ceil_div(extent_ - done, width), [&](const Index& vector) {
+      const Index position = done + vector * width;
+      at_position(position, out_.count_at(extent_, position, width), 0);
+    });
   }
 
   /// The last pass reads from the cache, which leaves the memory free to bring in the next row.
@@ -186,10 +178,7 @@ class RowKernel {
     }
   }
 
-  [[nodiscard]] ReductionOrder order() const {
-    return {axis_, extent_,
-            along_ ? ReductionOrder::Order::lane_tree : ReductionOrder::Order::sequential};
-  }
+  int fold(size_t term) { return out_.fold(term, along_ ? Order::tree : Order::ascending); }
 
   void reduce(int level) {
     const std::vector<size_t> reductions = passes_.reductions_at(level);
@@ -200,7 +189,9 @@ class RowKernel {
     });
     const int copies = along_ && !costly && needed.size() < 32 ? independent_sums : 1;
     std::vector<std::vector<Reducer>> states(reductions.size());
+    std::vector<int> folds(reductions.size());
     for (size_t i = 0; i < reductions.size(); ++i) {
+      folds[i] = fold(reductions[i]);
       for (int copy = 0; copy < copies; ++copy) {
         states[i].emplace_back(out_, terms_[reductions[i]].node->reduction,
                                out_.computed(terms_[roots[i]].type));
@@ -210,11 +201,11 @@ class RowKernel {
     for (const size_t at : worth_keeping(needed, level)) {
       keeping[at] = out_.scratch(out_.region.working, {extent_ + out_.lanes()});
     }
-    pass(roots, copies, order(), [&](const Site& site, TermValues& known, int copy) {
+    pass(roots, copies, [&](const Site& site, TermValues& known, int copy) {
       const Index& position = site.indices[axis_];
       for (size_t i = 0; i < reductions.size(); ++i) {
-        states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known), position,
-                                                  along_ ? 1 : 0,
+        states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known),
+                                                  out_.terms_at(folds[i], site), along_ ? 1 : 0,
                                                   along_ ? site.count : out_.lanes());
       }
       for (const auto& [term, buffer] : keeping)
@@ -232,11 +223,12 @@ class RowKernel {
   void scan(size_t root) {
     const size_t running = out_.region.core_term();
     const Value carry = out_.variable(out_.literal(out_.computed(terms_[running].type), 0));
-    pass({root}, 1, order(), [&](const Site& site, TermValues& known, int) {
+    const int sum = fold(running);
+    pass({root}, 1, [&](const Site& site, TermValues& known, int) {
       const Value term = out_.term(terms_[running].operands[0], site, known);
       const Value sums = known[running] = carry + (along_ ? lane_prefix_sums(term) : term);
-      out_.assign(carry,
-                  along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums);
+      out_.assign(carry, along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums,
+                  out_.terms_at(sum, site));
       out_.write(site, out_.term(root, site, known));
     });
   }

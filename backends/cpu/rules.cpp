@@ -31,7 +31,8 @@ Accumulators::Accumulators(kernel::Builder& builder, RegisterTile tile, const El
   }
 }
 
-void Accumulators::add_outer_product(const Line& left, const Line& right, const Line& lanes) const {
+void Accumulators::add_outer_product(const Line& left, const Line& right, const Taken& terms,
+                                     const Line& lanes) const {
   std::vector<Value> rights;
   std::vector<Value> masks;
   for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
@@ -43,7 +44,7 @@ void Accumulators::add_outer_product(const Line& left, const Line& right, const 
     if (vector == 0) factor = left(row);
     const auto at = static_cast<size_t>(vector);
     const Value next = multiply_add(factor, rights[at], sum);
-    sum.builder->assign(sum, lanes ? select(masks[at], next, sum) : next);
+    sum.builder->assign(sum, lanes ? select(masks[at], next, sum) : next, terms(row, vector));
   });
 }
 

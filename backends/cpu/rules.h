@@ -16,6 +16,8 @@ std::vector<Rule> skinny_matmul_rules(const Target& target);
 std::vector<Rule> attention_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);
 
+using Order = kernel::Fold::Order;
+
 int lanes_of(const Region& region, const Target& target);
 
 /// A rough machine, for costs.
@@ -40,11 +42,13 @@ class Accumulators {
  public:
   using Element = std::function<kernel::Value(int64_t row, int64_t vector)>;
   using Line = std::function<kernel::Value(int64_t)>;
+  using Taken = std::function<kernel::Terms(int64_t row, int64_t vector)>;
 
   Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial);
 
   /// Adds left(row) * right(vector) to each sum: in all lanes, or in those of `lanes(vector)`.
-  void add_outer_product(const Line& left, const Line& right, const Line& lanes = {}) const;
+  void add_outer_product(const Line& left, const Line& right, const Taken& terms,
+                         const Line& lanes = {}) const;
   void for_each(const std::function<void(int64_t row, int64_t vector, kernel::Value)>& use) const;
 
  private:

@@ -6,7 +6,6 @@ namespace assay::cpu {
 namespace {
 
 using kernel::Index;
-using kernel::ReductionOrder;
 using kernel::Value;
 using Lanes = Product::Lanes;
 
@@ -47,6 +46,9 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
             [&](int64_t) {
               return out.right(first_k + k, column, Lanes::columns,
                                out.count_at(out.columns(), column, lanes));
+            },
+            [&](int64_t i, int64_t) {
+              return out.terms(first_row + i, column, first_k + k, Lanes::columns, lanes);
             });
       }
       tile.for_each(
@@ -55,11 +57,9 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
   };
   const int64_t together = std::min<int64_t>(target.registers * 5 / 8 / height, 8);
   const Index groups = floor_div(out.depth(), together);
-  out.loop(
-      groups, [&](const Index& group) { take_terms(group * together, together); }, out.order());
-  out.loop(
-      out.depth() - groups * together,
-      [&](const Index& k) { take_terms(groups * together + k, 1); }, out.order());
+  out.loop(groups, [&](const Index& group) { take_terms(group * together, together); });
+  out.loop(out.depth() - groups * together,
+           [&](const Index& k) { take_terms(groups * together + k, 1); });
   out.epilogue(first_row, height, first_column, width, sum_at);
   return out.lowered();
 }
@@ -83,7 +83,7 @@ RegisterTile dot_tile(const Problem& problem, const Target& target) {
 /// For a few rows or columns, with both operands contiguous along K: the lanes share each sum.
 Lowered lower_dots(const Region& region, const Target& target, const DimValues& typical) {
   const RegisterTile tile = dot_tile(Problem(region, target, typical), target);
-  Product out(region, target);
+  Product out(region, target, Order::tree);
   const int64_t lanes = out.lanes();
   const Index first_column = out.grid_axis(ceil_div(out.columns(), lanes)) * lanes;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), tile.rows)) * tile.rows;
@@ -107,15 +107,16 @@ Lowered lower_dots(const Region& region, const Target& target, const DimValues& 
               [&](int64_t j) {
                 return live(
                     out.right(k, first_column + group * tile.vectors + j, Lanes::depth, count));
+              },
+              [&](int64_t i, int64_t j) {
+                return out.terms(first_row + i, first_column + group * tile.vectors + j, k,
+                                 Lanes::depth, count);
               });
         };
         const Index whole = floor_div(out.depth(), lanes);
-        const ReductionOrder order = out.order(ReductionOrder::Order::lane_tree);
-        out.loop(
-            whole, [&](const Index& step) { take_terms(step * lanes, lanes); }, order);
-        out.loop(
-            min(out.depth() - whole * lanes, 1),
-            [&](const Index&) { take_terms(whole * lanes, out.depth() - whole * lanes); }, order);
+        out.loop(whole, [&](const Index& step) { take_terms(step * lanes, lanes); });
+        out.loop(min(out.depth() - whole * lanes, 1),
+                 [&](const Index&) { take_terms(whole * lanes, out.depth() - whole * lanes); });
         dots.for_each([&](int64_t i, int64_t j, Value dot) {
           out.store({sums, {i, group * tile.vectors + j}}, lane_sum(dot));
         });

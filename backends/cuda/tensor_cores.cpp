@@ -87,7 +87,7 @@ struct Fragments {
 };
 
 void multiply(const WaveSums& sums, const Fragments& left, const Fragments& right,
-              const TileShape& right_tile) {
+              const TileShape& right_tile, const Placement& place, const Index& k) {
   BlockLowering& out = left.out;
   out.unrolled(sums.columns.count / 4, [&](const Index& pair) {
     out.unrolled(2, [&](const Index& group) {
@@ -99,6 +99,8 @@ void multiply(const WaveSums& sums, const Fragments& left, const Fragments& righ
           for (const int64_t column : {0, 1}) {
             const Index within = interleaves(right_tile) ? group + 2 * column : group * 2 + column;
             product.sums.push_back({sums.buffer, {down * 2 + row, pair * 4 + within}});
+            product.terms.push_back(place.at(sums, down * 2 + row, pair * 4 + within, k,
+                                             2 * core_depth(right_tile.type)));
           }
         }
         out.add({product});
@@ -138,7 +140,7 @@ class TensorCores final : public ProductUnit {
   }
 
   void add_product(BlockLowering& out, const WaveSums& sums, const Slab& left, const Slab& right,
-                   int64_t depth) const override {
+                   int64_t depth, const Placement& place) const override {
     const int64_t step_depth = 2 * core_depth(left.tile.type);
     out.unrolled((depth + step_depth - 1) / step_depth, [&](const Index& step) {
       const Fragments a(out, Side::left, sums.rows.extent());
@@ -147,14 +149,14 @@ class TensorCores final : public ProductUnit {
                    [&](const Index& pair) { a.load(left, pair, step * step_depth); });
       out.unrolled(sums.columns.extent() / 16,
                    [&](const Index& pair) { b.load(right, pair, step * step_depth); });
-      multiply(sums, a, b, right.tile);
+      multiply(sums, a, b, right.tile, place, step * step_depth);
     });
   }
 
   /// A thread's sums are already its words of a left operand. In TF32 they are depths 2q and 2q + 1
   /// rather than q and q + 4, so the right operand is read in that order too.
   void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
-                           const Slab& right) const override {
+                           const Slab& right, const Placement& place) const override {
     const Type type = right.tile.type;
     const int64_t step_depth = 2 * core_depth(type);
     out.unrolled(left.columns.extent() / step_depth, [&](const Index& step) {
@@ -182,7 +184,7 @@ class TensorCores final : public ProductUnit {
         b.load_words(right, pair,
                      [&](int64_t half) { return k + remainder(out.thread(), 4) * 2 + half; });
       });
-      multiply(sums, a, b, right.tile);
+      multiply(sums, a, b, right.tile, place, step * step_depth);
     });
   }
 

@@ -48,6 +48,8 @@ class AttentionKernel {
     corner_.push_back(out_.grid_axis(ceil_div(tokens_, block_queries_)) * block_queries_);
     corner_.push_back(out_.grid_axis(ceil_div(out_.result_shape().back(), schedule.width)) *
                       schedule.width);
+    for (const auto& [which, name] : folds_of(region))
+      folds_.push_back(out_.fold(which, Order::tree, true));
   }
 
   Lowered lower() {
@@ -66,30 +68,27 @@ class AttentionKernel {
     const Index seen = causal() ? min(key_count_, first_query() + block_queries_) : key_count_;
     load(queries, first_query(), 0);
     load(keys, 0, 0);
-    out_.loop(
-        ceil_div(seen, schedule_.keys),
-        [&](const Index& step) {
-          const Index first_key = step * schedule_.keys;
-          // A wave rests if it has no query, or if none of its queries sees these keys.
-          Index needed = tokens_ - 1 - first_query() - wave_query_;
-          if (causal())
-            needed =
-                min(needed, first_query() + wave_query_ + schedule_.wave_queries - 1 - first_key);
-          wait_for_tiles();
-          load(values, corner_.back(), first_key);
-          const WaveSums scores = score(first_key, needed);
-          wait_for_tiles();
-          out_.when(seen - 1 - first_key - schedule_.keys, [&] {
-            out_.when(depth_ - 1 - schedule_.depth, [&] { load(queries, first_query(), 0); });
-            load(keys, first_key + schedule_.keys, 0);
-          });
-          out_.when(needed, [&] {
-            mask(scores, first_key);
-            exponentiate(scores, sums);
-            unit_.add_product_of_sums(out_, sums, scores, {tiles_[values], 0, 0});
-          });
-        },
-        kernel::ReductionOrder{token_axis_, key_count_});
+    out_.loop(ceil_div(seen, schedule_.keys), [&](const Index& step) {
+      const Index first_key = step * schedule_.keys;
+      // A wave rests if it has no query, or if none of its queries sees these keys.
+      Index needed = tokens_ - 1 - first_query() - wave_query_;
+      if (causal())
+        needed = min(needed, first_query() + wave_query_ + schedule_.wave_queries - 1 - first_key);
+      wait_for_tiles();
+      load(values, corner_.back(), first_key);
+      const WaveSums scores = score(first_key, needed);
+      wait_for_tiles();
+      out_.when(seen - 1 - first_key - schedule_.keys, [&] {
+        out_.when(depth_ - 1 - schedule_.depth, [&] { load(queries, first_query(), 0); });
+        load(keys, first_key + schedule_.keys, 0);
+      });
+      out_.when(needed, [&] {
+        mask(scores, first_key);
+        exponentiate(scores, sums, first_key);
+        unit_.add_product_of_sums(out_, sums, scores, {tiles_[values], 0, 0},
+                                  placement(weighted_values, {first_key}));
+      });
+    });
     normalise(sums);
     write(sums);
     return out_.lowered();
@@ -99,6 +98,16 @@ class AttentionKernel {
   [[nodiscard]] bool causal() const { return out_.region.core->causal; }
   [[nodiscard]] const Index& first_query() const { return corner_[token_axis_]; }
   Value number(long double value) { return out_.literal(out_.region.working, value); }
+
+  /// Of the wave's terms from these last indices on. Its columns are features of the result, or
+  /// else keys, and then each term serves all the block's features.
+  [[nodiscard]] Placement placement(AttentionFold which, const Shape& last) const {
+    Site corner = Site{corner_}.moved(token_axis_, first_query() + wave_query_);
+    corner.indices.insert(corner.indices.end(), last.begin(), last.end());
+    Placement made{out_.terms_at(folds_[which], corner), token_axis_, token_axis_ + 1};
+    if (which != weighted_values) made.corner.counts[made.column_axis++] = schedule_.width;
+    return made;
+  }
 
   Tile tile(int64_t lines, int64_t depth, TileUse use) {
     return {
@@ -128,21 +137,18 @@ class AttentionKernel {
         unit_.start(out_, schedule_.wave_queries, schedule_.keys, tiles_[queries], tiles_[keys]);
     const int64_t depth = std::min(depth_.constant().value_or(schedule_.depth), schedule_.depth);
     const Index parts = ceil_div(depth_, schedule_.depth);
-    out_.loop(
-        parts,
-        [&](const Index& part) {
-          out_.when(part - 1, [&] {
-            out_.barrier();
-            load(queries, first_query(), part * schedule_.depth);
-            load(keys, first_key, part * schedule_.depth);
-            wait_for_tiles();
-          });
-          out_.when(needed, [&] {
-            unit_.add_product(out_, scores, {tiles_[queries], 0, wave_query_}, {tiles_[keys], 0, 0},
-                              depth);
-          });
-        },
-        kernel::ReductionOrder{token_axis_ + 1, depth_});
+    out_.loop(parts, [&](const Index& part) {
+      out_.when(part - 1, [&] {
+        out_.barrier();
+        load(queries, first_query(), part * schedule_.depth);
+        load(keys, first_key, part * schedule_.depth);
+        wait_for_tiles();
+      });
+      out_.when(needed, [&] {
+        unit_.add_product(out_, scores, {tiles_[queries], 0, wave_query_}, {tiles_[keys], 0, 0},
+                          depth, placement(score_products, {first_key, part * schedule_.depth}));
+      });
+    });
     return scores;
   }
 
@@ -179,13 +185,14 @@ class AttentionKernel {
   }
 
   /// Turns the scores into weights, and shrinks what was summed under a lower maximum.
-  void exponentiate(const WaveSums& scores, const WaveSums& sums) {
+  void exponentiate(const WaveSums& scores, const WaveSums& sums, const Index& first_key) {
     out_.unrolled(scores.rows.count, [&](const Index& row) {
       const Value before = out_.get(tops_, {row});
       // The maximum passes over a NaN, which reaches the result through its weight instead.
       const Value own_top = out_.variable(before);
       out_.unrolled(scores.columns.count, [&](const Index& column) {
-        out_.assign(own_top, greater_of(out_.get(scores.buffer, {row, column}), own_top));
+        out_.assign(own_top, greater_of(out_.get(scores.buffer, {row, column}), own_top),
+                    placement(greatest_score, {first_key}).at(scores, row, column));
       });
       const Value top = across_row(scores, own_top, kernel::greater_of);
       out_.put(tops_, {row}, top);
@@ -206,7 +213,8 @@ class AttentionKernel {
       out_.unrolled(scores.columns.count, [&](const Index& column) {
         const Value weight = weight_of(out_.get(scores.buffer, {row, column}));
         out_.put(scores.buffer, {row, column}, weight);
-        out_.assign(total, total + weight);
+        out_.assign(total, total + weight,
+                    placement(total_weight, {first_key}).at(scores, row, column));
       });
       out_.put(totals_, {row}, total);
     });
@@ -246,6 +254,7 @@ class AttentionKernel {
   std::array<Tile, 3> tiles_;
   Shape corner_;  ///< Of the block's part of the result.
   Value scale_;
+  std::vector<int> folds_;
   int tops_ = 0;    ///< The greatest score so far, for each of the thread's queries.
   int totals_ = 0;  ///< The sum of the thread's own weights so far.
 };

@@ -27,6 +27,7 @@ Type word_type(Type type) { return is_float(type) || byte_size(type) >= 4 ? type
 
 BlockLowering::BlockLowering(const Region& lowered, const Machine& target, Role result)
     : Lowering(lowered, 0, true), machine(target) {
+  use_waves(machine.wave);
   set_role(static_cast<int>(region.views.size()), result);
 }
 
@@ -44,8 +45,9 @@ int BlockLowering::workspace(Type type, const Shape& shape, Role role) {
   return add_buffer({role, type, shape, row_major_strides(shape), Stored::device_alignment});
 }
 
-void BlockLowering::put(int number, const Shape& indices, Value value) {
-  store({number, indices}, convert(value, buffer(number).type));
+void BlockLowering::put(int number, const Shape& indices, Value value,
+                        std::optional<kernel::Terms> terms) {
+  store({number, indices}, convert(value, buffer(number).type), std::move(terms));
 }
 
 Access BlockLowering::vector(int buffer, const Shape& indices, int64_t width) {

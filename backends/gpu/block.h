@@ -13,6 +13,7 @@ using kernel::Access;
 using kernel::Index;
 using kernel::Value;
 using Role = kernel::Buffer::Role;
+using Order = kernel::Fold::Order;
 
 /// The value of a vector's element, by its place in the vector.
 using Elements = std::function<Value(const Index&)>;
@@ -40,7 +41,7 @@ class BlockLowering : public Lowering {
 
   Value get(int buffer, const Shape& indices) { return load({buffer, indices}); }
   /// Converts to the buffer's type.
-  void put(int number, const Shape& indices, Value value);
+  void put(int number, const Shape& indices, Value value, std::optional<kernel::Terms> terms = {});
   /// Along the buffer's last axis.
   static Access vector(int buffer, const Shape& indices, int64_t width);
   void copy(const Access& from, const Access& to) { add({kernel::Copy{from, to}}); }

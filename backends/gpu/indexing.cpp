@@ -55,11 +55,13 @@ Lowered scatter_add(const Region& region, const Machine& machine, const DimValue
   BlockLowering adding(region, machine, direct ? Role::totals : Role::input);
   const int added = totals(adding, Role::totals);
   const Shape shape = adding.shape_of(updates);
+  const int fold = adding.fold(0, Order::any);
   adding.for_each_vector(
       shape, evaluate(region.views[updates].shape, typical), shape.size() - 1, 1,
       [&](const Site& site) {
         const Value update = convert(adding.read(updates, {site.indices}), type);
-        adding.add({kernel::AtomicAdd{{added, looked_up(adding, site).indices}, update.id}});
+        adding.add({kernel::AtomicAdd{
+            {added, looked_up(adding, site).indices}, update.id, adding.terms_at(fold, site)}});
       });
   if (direct) return in_order({start.lowered(), adding.lowered()});
 

@@ -206,12 +206,15 @@ class MatmulKernel {
     // The splits take the tiles of the depth in turn.
     const Index depth = out_.frame()[k_axis_];
     const Index steps = ceil_div(ceil_div(depth, schedule_.depth) - split_, schedule_.splits);
+    const auto first_k = [&](const Index& step) {
+      return (step * schedule_.splits + split_) * schedule_.depth;
+    };
+    const int fold = out_.fold(out_.region.core_term(), Order::tree, true);
     const auto load_during = [&](const Index& step, const std::function<void()>& work) {
       const Index stage = kernel::remainder(step, schedule_.stages);
       out_.when(steps - 1 - step, [&] {
         for (const size_t side : {0, 1})
-          loaders[side].start(stage, corner_[k_axis_ - 2 + side],
-                              (step * schedule_.splits + split_) * schedule_.depth);
+          loaders[side].start(stage, corner_[k_axis_ - 2 + side], first_k(step));
       });
       if (out_.machine.copies_asynchronously) out_.synchronise(Kind::commit);
       work();
@@ -221,22 +224,24 @@ class MatmulKernel {
     };
     const int64_t ahead = schedule_.stages - 1;
     out_.loop(ahead, [&](const Index& step) { load_during(step, [] {}); });
-    out_.loop(
-        steps,
-        [&](const Index& step) {
-          if (out_.machine.copies_asynchronously)
-            out_.synchronise(Kind::await, static_cast<int>(ahead - 1));
-          // After this, the step's tiles are whole, and no wave still reads the last step's.
-          out_.barrier();
-          load_during(step + ahead, [&] {
-            const Index stage = kernel::remainder(step, schedule_.stages);
-            out_.when(inside(0, 0), [&] {
-              unit_.add_product(out_, sums, {tiles[0], stage, wave_row_},
-                                {tiles[1], stage, wave_column_}, schedule_.depth);
-            });
-          });
-        },
-        kernel::ReductionOrder{k_axis_, depth});
+    out_.loop(steps, [&](const Index& step) {
+      if (out_.machine.copies_asynchronously)
+        out_.synchronise(Kind::await, static_cast<int>(ahead - 1));
+      // After this, the step's tiles are whole, and no wave still reads the last step's.
+      out_.barrier();
+      load_during(step + ahead, [&] {
+        const Index stage = kernel::remainder(step, schedule_.stages);
+        out_.when(inside(0, 0), [&] {
+          const Site corner = Site{corner_}
+                                  .moved(k_axis_ - 2, corner_[k_axis_ - 2] + wave_row_)
+                                  .moved(k_axis_ - 1, corner_[k_axis_ - 1] + wave_column_)
+                                  .moved(k_axis_, first_k(step));
+          unit_.add_product(out_, sums, {tiles[0], stage, wave_row_},
+                            {tiles[1], stage, wave_column_}, schedule_.depth,
+                            {out_.terms_at(fold, corner), k_axis_ - 2, k_axis_ - 1});
+        });
+      });
+    });
     return sums;
   }
 
@@ -283,6 +288,9 @@ Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, i
   const int partials = partial_sums(out, type, splits, Role::input);
   const size_t rank = region.frame.size() - 1;
   const int64_t width = result_width(region, type);
+  Shape later = out.frame();
+  later.back() = splits - 1;
+  const int fold = out.add_fold({"the sum of the splits", later, rank});
   out.for_each_vector({out.frame().begin(), out.frame().end() - 1}, evaluate(region.frame, typical),
                       rank - 1, width, [&](Site site) {
                         site.indices.emplace_back(0);
@@ -294,7 +302,9 @@ Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, i
                         finish(out, site, width, [&](const Index& place) {
                           const Value sum = out.variable(out.get(parts, {0, place}));
                           out.unrolled(splits - 1, [&](const Index& split) {
-                            out.assign(sum, sum + out.get(parts, {split + 1, place}));
+                            const Site element = BlockLowering::element_site(site, place);
+                            out.assign(sum, sum + out.get(parts, {split + 1, place}),
+                                       out.terms_at(fold, element.moved(rank, split)));
                           });
                           return sum;
                         });

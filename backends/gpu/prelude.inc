@@ -35,8 +35,8 @@ ASSAY_INLINE auto floor_div(A a, B b) {
 }
 
 // part: floor_mod(
-template <class A>
-ASSAY_INLINE int floor_mod(A a, int b) {
+template <class A, class B>
+ASSAY_INLINE auto floor_mod(A a, B b) {
   return a % b < 0 ? a % b + b : a % b;
 }
 

@@ -4,9 +4,9 @@
 #include <bit>
 #include <cmath>
 
-#include "backends/gpu/index_printer.h"
 #include "backends/gpu/machine.h"
 #include "kernel/listing.h"
+#include "kernel/spelling.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -39,7 +39,7 @@ std::string wrapping(Type type, const std::string& a, std::string_view symbol,
 
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel) {
+  explicit Printer(const Kernel& kernel) : kernel_(kernel), spelling_(kernel) {
     ensure(kernel.lanes == 1, "a thread's values have one lane");
   }
 
@@ -59,7 +59,7 @@ class Printer {
     return kernel_.buffers[static_cast<size_t>(access.buffer)];
   }
   [[nodiscard]] Type type_of(int id) const { return kernel_.value_types[static_cast<size_t>(id)]; }
-  [[nodiscard]] std::string text(const Index& index) const { return indices_.text(index); }
+  [[nodiscard]] std::string text(const Index& index) const { return spelling_.of(index).text(); }
 
   void parameters() {
     std::vector<std::string> list;
@@ -71,7 +71,7 @@ class Printer {
           join(each.shape, ", ", [](const Size& size) { return size.text(symbol_name); })));
     }
     for (const Parameter& parameter : kernel_.parameters)
-      list.push_back(indices_.declare(parameter));
+      list.push_back(spelling_.declaration(parameter.symbol));
     if (can_fault(kernel_)) list.emplace_back("int* fault");
     out_.line("  {}) {{", join(list, ",\n    "));
   }
@@ -105,7 +105,7 @@ class Printer {
             fmt::format(axis.extent.constant() ? fmt::runtime("{}") : fmt::runtime("u32({})"),
                         text(axis.extent));
         const bool whole = at == 0 && axes == &kernel_.grid;
-        out_.line("const {} = {}{};", indices_.declare(axis.symbol, axis.extent), rest,
+        out_.line("const {} = {}{};", spelling_.declaration(axis.symbol), rest,
                   whole ? "" : " % " + extent);
         rest += " / " + extent;
       }
@@ -113,7 +113,7 @@ class Printer {
   }
 
   [[nodiscard]] std::string element(const Access& access) const {
-    return fmt::format("b{}[{}]", access.buffer, indices_.offset(buffer(access), access.indices));
+    return fmt::format("b{}[{}]", access.buffer, spelling_.offset(access).text());
   }
 
   [[nodiscard]] std::string scalar(const Access& access) const {
@@ -121,24 +121,12 @@ class Printer {
     return element(access);
   }
 
-  /// Whatever the symbols are, a vector here is contiguous and aligned to its own size.
-  [[nodiscard]] bool is_aligned(const Access& access) const {
-    const Buffer& memory = buffer(access);
-    const int64_t width = *access.width;
-    Index offset;
-    for (size_t axis = 0; axis < access.indices.size(); ++axis)
-      offset = offset + access.indices[axis] * memory.strides[axis];
-    const bool in_one_run = memory.swizzle.period == 1 || memory.swizzle.run % width == 0;
-    return memory.strides[*access.lane_axis] == 1 && in_one_run && is_multiple(offset, width) &&
-           memory.alignment % (width * byte_size(memory.type)) == 0;
-  }
-
   [[nodiscard]] bool is_whole(const Access& access) const {
-    return is_aligned(access) && access.count == *access.width;
+    return !buffer(access).is_argument() || (access.aligned && access.count == *access.width);
   }
 
   [[nodiscard]] std::string whole(const Access& access) const {
-    ensure(is_whole(access), "a vector in registers or shared memory is whole and aligned");
+    ensure(is_whole(access), "one side of a copy is a whole word");
     return '&' + element(access);
   }
 
@@ -146,7 +134,8 @@ class Printer {
   [[nodiscard]] std::string partial(const Access& access) const {
     ensure(buffer(access).is_argument(), "only global memory has edges");
     return fmt::format("&{}, {}, {}", element(access),
-                       text(buffer(access).strides[*access.lane_axis]), text(access.count));
+                       spelling_.wrapped(buffer(access).strides[*access.lane_axis]).text(),
+                       text(access.count));
   }
 
   void copy(const Copy& copy) {
@@ -154,13 +143,13 @@ class Printer {
     ensure(copy.to.width == width && buffer(copy.from).type == buffer(copy.to).type,
            "a copy keeps its width and type");
     if (copy.asynchronous) {
-      out_.line("copy_async<{}, {}>({}, {});", width, is_aligned(copy.from), whole(copy.to),
+      out_.line("copy_async<{}, {}>({}, {});", width, copy.from.aligned, whole(copy.to),
                 partial(copy.from));
     } else if (!is_whole(copy.from)) {
-      out_.line("read_some<{}, {}>({}, {});", width, is_aligned(copy.from), whole(copy.to),
+      out_.line("read_some<{}, {}>({}, {});", width, copy.from.aligned, whole(copy.to),
                 partial(copy.from));
-    } else if (!is_whole(copy.to) || buffer(copy.to).is_argument()) {
-      out_.line("write_some<{}, {}>({}, {});", width, is_aligned(copy.to), partial(copy.to),
+    } else if (buffer(copy.to).is_argument()) {
+      out_.line("write_some<{}, {}>({}, {});", width, copy.to.aligned, partial(copy.to),
                 whole(copy.from));
     } else {
       out_.line("move<{}>({}, {});", width, whole(copy.to), whole(copy.from));
@@ -178,7 +167,8 @@ class Printer {
     };
     switch (define.operation) {
       case Operation::literal: return literal(type, define.bits);
-      case Operation::index: return fmt::format("{}({})", name_of(type), text(define.index));
+      case Operation::index:
+        return fmt::format("{}({})", name_of(type), spelling_.value(define.index).text());
       case Operation::load: return scalar(define.access);
       case Operation::variable: return operand(0);
       case Operation::add: return wrapping(type, operand(0), "+", operand(1));
@@ -246,7 +236,7 @@ class Printer {
   void print(const Bind& bind) {
     out_.line("if (i64({0}) < 0 || i64({0}) >= {1}) return (void)atomicExch(fault, 1);",
               value_name(bind.value), text(bind.limit));
-    out_.line("const {} = {};", indices_.declare(bind.symbol, bind.limit), value_name(bind.value));
+    out_.line("const {} = {};", spelling_.declaration(bind.symbol), value_name(bind.value));
   }
 
   void print(const Synchronise& synchronise) {
@@ -272,7 +262,7 @@ class Printer {
   void print(const Loop& loop) {
     out_.line("#pragma unroll{}", loop.unrolled ? "" : " 1");
     const std::string extent = text(loop.extent);
-    out_.line("for ({0} = 0; {1} < {2}; ++{1}) {{", indices_.declare(loop.symbol, loop.extent),
+    out_.line("for ({0} = 0; {1} < {2}; ++{1}) {{", spelling_.declaration(loop.symbol),
               symbol_name(loop.symbol), extent);
     out_.nest([&] { block(loop.body); });
   }
@@ -289,7 +279,7 @@ class Printer {
   }
 
   const Kernel& kernel_;
-  IndexPrinter indices_;
+  Spelling spelling_;
   Listing out_;
 };
 

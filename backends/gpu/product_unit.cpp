@@ -35,6 +35,16 @@ void WaveSums::store_rows(
   });
 }
 
+kernel::Terms Placement::at(const WaveSums& sums, const Index& row, const Index& column,
+                            const Index& k, int64_t depth) const {
+  kernel::Terms terms = corner;
+  terms.first[row_axis] = terms.first[row_axis] + sums.rows.at(row);
+  terms.first[column_axis] = terms.first[column_axis] + sums.columns.at(column);
+  terms.first.back() = terms.first.back() + k;
+  terms.counts.back() = depth;
+  return terms;
+}
+
 RuleDeclaration ProductUnit::declaration(const Machine& machine, Pattern pattern,
                                          std::string_view variant) const {
   RuleDeclaration declared = declare(

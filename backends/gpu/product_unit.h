@@ -50,6 +50,17 @@ struct Slab {
   }
 };
 
+/// Where a wave's product of tiles lies among the terms of a fold, whose last axis is its depth.
+struct Placement {
+  kernel::Terms corner;
+  size_t row_axis = 0;
+  size_t column_axis = 0;
+
+  /// The terms of one of the thread's sums, from depth `k` on.
+  [[nodiscard]] kernel::Terms at(const WaveSums& sums, const Index& row, const Index& column,
+                                 const Index& k = 0, int64_t depth = 1) const;
+};
+
 /// A block's share of a matmul's result.
 struct BlockShape {
   int64_t wave_rows, wave_columns;
@@ -87,11 +98,11 @@ class ProductUnit {
                          const TileShape& right) const = 0;
   /// Takes the tiles' first `depth` terms, and perhaps some after them, which must be zero.
   virtual void add_product(BlockLowering& out, const WaveSums& sums, const Slab& left,
-                           const Slab& right, int64_t depth) const = 0;
+                           const Slab& right, int64_t depth, const Placement& place) const = 0;
   /// The left operand is an earlier product's sums, rounded to the tile's type. Both were started
   /// with a left tile along its depth.
   virtual void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
-                                   const Slab& right) const = 0;
+                                   const Slab& right, const Placement& place) const = 0;
 
   [[nodiscard]] RuleDeclaration declaration(const Machine& machine, Pattern pattern,
                                             std::string_view variant = "") const;

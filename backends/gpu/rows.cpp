@@ -158,11 +158,7 @@ class RowKernel {
     return known;
   }
 
-  [[nodiscard]] kernel::ReductionOrder order() const {
-    return {axis_, extent_,
-            schedule_.team > 1 ? kernel::ReductionOrder::Order::lane_tree
-                               : kernel::ReductionOrder::Order::sequential};
-  }
+  [[nodiscard]] Order order() const { return schedule_.team > 1 ? Order::tree : Order::ascending; }
 
   void walk(const std::vector<size_t>& roots, const Visit& visit) {
     in_row([&] {
@@ -176,13 +172,9 @@ class RowKernel {
         }
         at_step(step, [&](const Site& site) { visit(site, given, known, step); });
       });
-      out_.loop(
-          steps_ - schedule_.held_steps,
-          [&](const Index& step) {
-            at_step(step + schedule_.held_steps,
-                    [&](const Site& site) { visit(site, {}, known, {}); });
-          },
-          order());
+      out_.loop(steps_ - schedule_.held_steps, [&](const Index& step) {
+        at_step(step + schedule_.held_steps, [&](const Site& site) { visit(site, {}, known, {}); });
+      });
     });
   }
 
@@ -220,7 +212,11 @@ class RowKernel {
 
   std::map<size_t, Reducer> reduce(size_t pass) {
     std::map<size_t, Reducer> reducers;
-    for (const size_t at : reductions_[pass]) reducers.emplace(at, reducer_for(at));
+    std::map<size_t, int> folds;
+    for (const size_t at : reductions_[pass]) {
+      reducers.emplace(at, reducer_for(at));
+      folds[at] = out_.fold(at, order());
+    }
     const std::vector<size_t> roots = passes_.operands_of(reductions_[pass]);
     std::map<size_t, int> costly = hold(pass, roots);
     walk(roots, [&](const Site& site, const Given& given, const TermValues& known,
@@ -230,8 +226,8 @@ class RowKernel {
         const Site element = BlockLowering::element_site(site, place);
         TermValues values = operands_at(place);
         for (auto& [at, reducer] : reducers)
-          reducer.take(out_.term(term(at).operands[0], element, values), element.indices[axis_], 0,
-                       element.count);
+          reducer.take(out_.term(term(at).operands[0], element, values),
+                       out_.terms_at(folds.at(at), element), 0, element.count);
         for (const auto& [at, buffer] : costly) {
           if (held) out_.put(buffer, {*held, place}, out_.term(at, element, values));
         }
@@ -264,13 +260,20 @@ class RowKernel {
           });
         });
       } else if (pass < last_pass_) {
-        take_partials(reducer, partials, term(at).op == Op::scan ? chunk_ : chunks_);
+        take_partials(reducer, partials, term(at).op == Op::scan);
         results_[at] = reducer.result();
       }
     }
   }
 
-  void take_partials(Reducer& reducer, const std::vector<int>& partials, const Index& count) {
+  /// Every block pools them for itself: all, or for a scan those of the chunks before its own.
+  void take_partials(Reducer& reducer, const std::vector<int>& partials, bool earlier_only) {
+    kernel::Fold pooled{"the pool of the chunks", out_.frame(), axis_ + 1, order()};
+    pooled.shape.back() = chunk_ == 0 ? 1 : chunks_;
+    pooled.shape.push_back(chunks_);
+    if (earlier_only) pooled.triangle = {axis_ + 1, axis_, -1};
+    const int fold = out_.add_fold(pooled);
+    const Index count = earlier_only ? chunk_ : chunks_;
     out_.loop(ceil_div(count, schedule_.team), [&](const Index& step) {
       const Index chunk = step * schedule_.team + team_.member();
       out_.when(min(row_slack_, count - 1 - chunk), [&] {
@@ -278,7 +281,9 @@ class RowKernel {
         for (size_t i = 0; i < theirs.size(); ++i)
           theirs[i] =
               convert(out_.get(partials[i], row_.moved(axis_, chunk).indices), theirs[i].type);
-        reducer.merge(theirs);
+        Site site = row_.moved(axis_, chunk_);
+        site.indices.push_back(chunk);
+        reducer.merge(theirs, out_.terms_at(fold, site));
       });
     });
     team_.pool(reducer);
@@ -290,34 +295,31 @@ class RowKernel {
     const Value zero = out_.literal(out_.computed(term(running).type), 0);
     const Value carry = out_.variable(results_.contains(running) ? results_.at(running) : zero);
     const int own_sums = out_.registers(zero.type, {schedule_.width});
-    out_.loop(
-        steps_,
-        [&](const Index& step) {
-          const auto at_own_vector = [&](const std::function<void(const Site&)>& body) {
-            in_row([&] { at_step(step, body); });
-          };
-          // What idle elements add reaches only the sums after them, which are not written.
-          const Value own = out_.variable(zero);
-          at_own_vector([&](const Site& site) {
-            const auto operands_at = out_.operands({operand}, site, schedule_.width, {});
-            out_.unrolled(schedule_.width, [&](const Index& place) {
-              TermValues values = operands_at(place);
-              out_.assign(
-                  own, own + out_.term(operand, BlockLowering::element_site(site, place), values));
-              out_.put(own_sums, {place}, own);
-            });
-          });
-          const RowTeam::Sums sums = team_.prefix_sums(own);
-          const Value before = carry + sums.before;
-          at_own_vector([&](const Site& site) {
-            out_.finish_vector(site, schedule_.width, {{running, [&](const Index& place) {
-                                                          return before +
-                                                                 out_.get(own_sums, {place});
-                                                        }}});
-          });
-          out_.assign(carry, carry + sums.all);
-        },
-        order());
+    const int fold = out_.fold(running, order());
+    out_.loop(steps_, [&](const Index& step) {
+      const auto at_own_vector = [&](const std::function<void(const Site&)>& body) {
+        in_row([&] { at_step(step, body); });
+      };
+      // What idle elements add reaches only the sums after them, which are not written.
+      const Value own = out_.variable(zero);
+      at_own_vector([&](const Site& site) {
+        const auto operands_at = out_.operands({operand}, site, schedule_.width, {});
+        out_.unrolled(schedule_.width, [&](const Index& place) {
+          TermValues values = operands_at(place);
+          const Site element = BlockLowering::element_site(site, place);
+          out_.assign(own, own + out_.term(operand, element, values), out_.terms_at(fold, element));
+          out_.put(own_sums, {place}, own);
+        });
+      });
+      const RowTeam::Sums sums = team_.prefix_sums(own);
+      const Value before = carry + sums.before;
+      at_own_vector([&](const Site& site) {
+        out_.finish_vector(
+            site, schedule_.width,
+            {{running, [&](const Index& place) { return before + out_.get(own_sums, {place}); }}});
+      });
+      out_.assign(carry, carry + sums.all);
+    });
   }
 
   std::vector<std::vector<size_t>> reductions_;

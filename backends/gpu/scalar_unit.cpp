@@ -83,7 +83,7 @@ class ScalarUnit final : public ProductUnit {
   }
 
   void add_product(BlockLowering& out, const WaveSums& sums, const Slab& left, const Slab& right,
-                   int64_t depth) const override {
+                   int64_t depth, const Placement& place) const override {
     const int64_t width = width_of(sums.type);
     out.loop(ceil_div(depth, unrolled_steps * width), [&](const Index& part) {
       out.unrolled(unrolled_steps, [&](const Index& step) {
@@ -95,7 +95,8 @@ class ScalarUnit final : public ProductUnit {
             const Value x = a(row, offset);
             const Value y = b(column, offset);
             out.put(sums.buffer, {row, column},
-                    multiply_add(x, y, out.get(sums.buffer, {row, column})));
+                    multiply_add(x, y, out.get(sums.buffer, {row, column})),
+                    place.at(sums, row, column, k + offset));
           });
         });
       });
@@ -103,7 +104,7 @@ class ScalarUnit final : public ProductUnit {
   }
 
   void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
-                           const Slab& right) const override {
+                           const Slab& right, const Placement& place) const override {
     const int64_t rows = left.rows.extent();
     const Tile passed(
         out, {left.type, rows * out.thread_count() / out.machine.wave, left.columns.extent(), true,
@@ -113,7 +114,7 @@ class ScalarUnit final : public ProductUnit {
       return own.at(row, k, width);
     });
     out.wave_barrier();
-    add_product(out, sums, own, right, passed.depth);
+    add_product(out, sums, own, right, passed.depth, place);
     out.wave_barrier();
   }
 };

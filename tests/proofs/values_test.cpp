@@ -5,7 +5,7 @@
 #include <regex>
 #include <sstream>
 
-#include "backends/gpu/index_printer.h"
+#include "kernel/spelling.h"
 #include "oracle/sweep.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -219,9 +219,10 @@ TEST_F(ProvedValues, GiveSwizzles) {
                               .shape = {row + 1, row_length},
                               .strides = {row_length, 1},
                               .swizzle = {swizzle.at(0), swizzle.at(1), swizzle.at(2)}};
+    const kernel::Kernel holder{.buffers = {tile}};
     Extents places;
     for (int64_t column = 0; column < row_length; ++column)
-      places.push_back(value_of(gpu::IndexPrinter().offset(tile, {row, column})) -
+      places.push_back(value_of(kernel::Spelling(holder).offset({0, {row, column}}).text()) -
                        row * row_length);
     EXPECT_EQ(places, line.groups.at(2)) << line.text;
   }

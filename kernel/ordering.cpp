@@ -1,0 +1,236 @@
+// All threads reach each barrier together, and no two touch one element unless a barrier parts
+// them. An asynchronous copy goes on until an `await` covers it, even for the thread that began it.
+#include <algorithm>
+#include <span>
+
+#include "kernel/queries.h"
+#include "kernel/timeline.h"
+#include "support/error.h"
+
+namespace assay::kernel {
+namespace {
+
+using Kind = Synchronise::Kind;
+using Role = Buffer::Role;
+
+/// What holds of two threads, in the runs a and b.
+struct Pair {
+  explicit Pair(const Survey& survey)
+      : one(survey.kernel, 'a'),
+        other(survey.kernel, 'b'),
+        same_task(one.agrees(other, only(Scope::Kind::task, survey.grid))),
+        same_thread(one.agrees(other, only(Scope::Kind::thread, survey.grid))) {
+    const Index wave = floor_div(survey.kernel.thread(), survey.kernel.wave);
+    same_wave = fmt::format("(= {} {})", one.term(wave), other.term(wave));
+  }
+
+  Run one, other;
+  Formula same_task, same_thread, same_wave;
+};
+
+/// Whether all threads of the task, or of a wave, must run the statement together.
+std::optional<Kind> meeting_at(const Site& site) {
+  if (const auto* synchronise = site.as<Synchronise>(); synchronise != nullptr)
+    return synchronise->kind <= Kind::wave ? std::optional(synchronise->kind) : std::nullopt;
+  const auto* define = site.as<Define>();
+  const bool exchanges = define != nullptr && (define->operation == Operation::from_partner ||
+                                               define->operation == Operation::from_thread);
+  if (exchanges || site.as<LoadFragments>() != nullptr || site.as<MultiplyFragments>() != nullptr)
+    return Kind::wave;
+  return std::nullopt;
+}
+
+Queries barrier_queries(const Survey& survey) {
+  const Kernel& kernel = survey.kernel;
+  const Pair pair(survey);
+  std::vector<Formula> partings;
+  bool meets = false;
+  bool stops = false;
+  bool lacks_partners = false;
+  for (const Site& site : survey.sites) {
+    stops = stops || site.as<Bind>() != nullptr;
+    const auto meeting = meeting_at(site);
+    if (!meeting) continue;
+    meets = true;
+    const auto* define = site.as<Define>();
+    if ((site.as<Synchronise>() == nullptr && kernel.thread_count() % kernel.wave != 0) ||
+        (define != nullptr && define->bits >= static_cast<uint64_t>(kernel.wave)))
+      lacks_partners = true;
+    // The first scope at which two threads part is one whose bound depends on the thread.
+    const Scopes threads = only(Scope::Kind::thread, survey.grid);
+    Scopes outer = survey.grid;
+    Scopes rounds;
+    for (const Scope& scope : std::span(site.scopes).subspan(outer.size())) {
+      const auto decides = [&](const Scope& thread) {
+        return scope.bound->mentions(thread.symbol);
+      };
+      const Formula together = all_of({pair.other.happens(outer), pair.same_task,
+                                       meeting == Kind::wave ? pair.same_wave : always});
+      outer.push_back(scope);
+      rounds.push_back(scope);
+      if (std::ranges::any_of(threads, decides))
+        partings.push_back(
+            all_of({pair.one.happens(outer), together, pair.one.agrees(pair.other, rounds),
+                    negation(pair.other.happens(Scopes{scope}))}));
+    }
+  }
+  return {
+      {Claim::uniform_barriers, "only some threads reach a barrier or a shuffle", any_of(partings)},
+      {Claim::uniform_barriers, "a thread may stop on bad data while others wait for it",
+       meets && stops ? always : never},
+      {Claim::uniform_barriers, "a shuffle reads a thread that its wave lacks",
+       lacks_partners ? always : never}};
+}
+
+/// The touches of one kind, on one buffer, that no Synchronise parts.
+struct Group {
+  std::vector<Position> stretch;
+  int memory = 0;
+  Touch::Kind kind = Touch::Kind::read;
+  bool asynchronous = false;
+  std::vector<Box> boxes;
+};
+
+class Races {
+ public:
+  explicit Races(const Survey& survey) : survey_(survey), kernel_(survey.kernel), pair_(survey) {
+    for (const Touch& touch : survey.touches) add(touch);
+    const Extents offsets = kernel_.shared_offsets();
+    for (int number = 0; number < std::ssize(kernel_.buffers); ++number) {
+      if (buffer(number).role != Role::shared) continue;
+      const int64_t first = offsets[bytes_.size()];
+      const int64_t count = element_count(buffer(number).shape).evaluate({});
+      bytes_[number] = {first, first + count * byte_size(buffer(number).type)};
+    }
+  }
+
+  [[nodiscard]] Queries queries() const {
+    std::vector<Formula> in_shared;
+    std::vector<Formula> in_global;
+    for (const Group& first : groups_) {
+      for (const Group& second : groups_) {
+        if (!may_conflict(first, second)) continue;
+        const bool shared = buffer(first.memory).role == Role::shared;
+        const Formula within = all_of({pair_.same_task, unordered(first, second)});
+        const Formula when = shared ? within : any_of({within, negation(pair_.same_task)});
+        if (when != never)
+          (shared ? in_shared : in_global).push_back(all_of({when, clash(first, second)}));
+      }
+    }
+    return {{Claim::race_free, "two threads race on shared memory", any_of(in_shared)},
+            {Claim::race_free, "two threads race on global memory", any_of(in_global)}};
+  }
+
+ private:
+  [[nodiscard]] const Buffer& buffer(int number) const {
+    return kernel_.buffers[static_cast<size_t>(number)];
+  }
+
+  void add(const Touch& touch) {
+    const int memory = buffer(touch.access->buffer).alias.value_or(touch.access->buffer);
+    if (buffer(memory).role == Role::scratch || buffer(memory).role == Role::input) return;
+    const Group own{stretch_of(touch.site->path), memory, touch.kind, touch.asynchronous};
+    auto group = std::ranges::find_if(groups_, [&](const Group& each) {
+      return each.stretch == own.stretch && each.memory == memory && each.kind == own.kind &&
+             each.asynchronous == own.asynchronous;
+    });
+    if (group == groups_.end()) group = groups_.insert(group, own);
+    group->boxes.push_back(survey_.box_of(touch));
+  }
+
+  [[nodiscard]] bool may_conflict(const Group& first, const Group& second) const {
+    if (first.kind == second.kind && first.kind != Touch::Kind::write) return false;
+    // Two writes of an output are written_once's concern.
+    if (first.memory == second.memory)
+      return first.kind != second.kind || buffer(first.memory).role != Role::output;
+    if (!bytes_.contains(first.memory) || !bytes_.contains(second.memory)) return false;
+    const auto& [start, end] = bytes_.at(first.memory);
+    return start < bytes_.at(second.memory).second && bytes_.at(second.memory).first < end;
+  }
+
+  /// Two different runs of them touch the same memory. Buffers that overlap do so anywhere.
+  [[nodiscard]] Formula clash(const Group& first, const Group& second) const {
+    const auto touches = [&](const Run& run, const Box& box) {
+      return first.memory == second.memory ? run.touches(box) : run.happens(box);
+    };
+    const auto any_touches = [&](const Run& run, const Group& group, const Box* apart) {
+      std::vector<Formula> each;
+      each.reserve(group.boxes.size());
+      for (const Box& box : group.boxes) {
+        const Formula same = &box == apart ? pair_.one.agrees(run, box.scopes) : never;
+        each.push_back(all_of({touches(run, box), negation(same)}));
+      }
+      return any_of(each);
+    };
+    if (&first != &second || !first.asynchronous)
+      return all_of(
+          {any_touches(pair_.one, first, nullptr), any_touches(pair_.other, second, nullptr)});
+    std::vector<Formula> cases;
+    cases.reserve(first.boxes.size());
+    for (const Box& box : first.boxes)
+      cases.push_back(all_of({touches(pair_.one, box), any_touches(pair_.other, second, &box)}));
+    return any_of(cases);
+  }
+
+  /// Thread b, at `second`, sees what thread a had done at `first`.
+  [[nodiscard]] Formula sees(const Moment& first, const Moment& second) const {
+    return any_of(
+        {all_of({pair_.same_thread, lie_between(first, second, {}, 0)}),
+         lie_between(first, second, {Kind::task}, 1),
+         all_of({pair_.same_wave, lie_between(first, second, {Kind::task, Kind::wave}, 1)})});
+  }
+
+  /// The same for a copy, by way of the last run of an `await` before `second`. That is a guess
+  /// which is not trusted: a bad one can only fail to order them.
+  [[nodiscard]] Formula sees_after(const Site& await, const Moment& first,
+                                   const Moment& second) const {
+    const Moment waited{await.path, Run(kernel_, 'c')};
+    const int64_t commits = await.as<Synchronise>()->pending + 1;
+    Formula formula =
+        all_of({waited.run.happens(await.scopes),
+                lie_between(first, waited, {Kind::commit}, commits), sees(waited, second)});
+    for (size_t depth = await.scopes.size(); depth-- > 0 && formula != never;) {
+      const Scope& scope = await.scopes[depth];
+      if (scope.kind == Scope::Kind::branch) continue;
+      const auto is_its_loop = [&](const Position& position) {
+        const auto* loop = std::get_if<Loop>(&position.statement().what);
+        return loop != nullptr && loop->symbol == scope.symbol;
+      };
+      const std::string value = scope.kind <= Scope::Kind::thread ? first.run.name(scope.symbol)
+                                : std::ranges::any_of(second.path, is_its_loop)
+                                    ? second.run.name(scope.symbol)
+                                    : waited.run.term(*scope.bound - 1);
+      formula = fmt::format("(let (({} {})) {})", waited.run.name(scope.symbol), value, formula);
+    }
+    return formula;
+  }
+
+  /// The first begins no later than the second, which may not see it ended.
+  [[nodiscard]] Formula unordered(const Group& early, const Group& late) const {
+    const Moment first{early.stretch, pair_.one};
+    const Moment second{late.stretch, pair_.other};
+    std::vector<Formula> orders = {early.asynchronous ? never : sees(first, second)};
+    for (const Site& site : survey_.sites) {
+      const auto* synchronise = site.as<Synchronise>();
+      if (early.asynchronous && synchronise != nullptr && synchronise->kind == Kind::await)
+        orders.push_back(sees_after(site, first, second));
+    }
+    return all_of({lie_between(first, second, {}, 0), negation(any_of(orders))});
+  }
+
+  const Survey& survey_;
+  const Kernel& kernel_;
+  Pair pair_;
+  std::vector<Group> groups_;
+  std::map<int, std::pair<int64_t, int64_t>> bytes_;  ///< Of each shared buffer.
+};
+
+}  // namespace
+
+Queries ordering_queries(const Survey& survey) {
+  Queries queries = barrier_queries(survey);
+  std::ranges::move(Races(survey).queries(), std::back_inserter(queries));
+  return queries;
+}
+
+}  // namespace assay::kernel

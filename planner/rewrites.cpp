@@ -1,0 +1,165 @@
+#include "planner/rewrites.h"
+
+#include <map>
+
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+using enum Primitive;
+using Floats = Rewrite::Floats;
+
+Expression operator+(const Expression& a, const Expression& b) {
+  return Expression::of(add, {a, b});
+}
+Expression operator-(const Expression& a, const Expression& b) {
+  return Expression::of(sub, {a, b});
+}
+Expression operator*(const Expression& a, const Expression& b) {
+  return Expression::of(mul, {a, b});
+}
+Expression operator/(const Expression& a, const Expression& b) {
+  return Expression::of(div, {a, b});
+}
+Expression operator-(const Expression& a) { return Expression::of(neg, {a}); }
+Expression size_of(const Expression& a) { return Expression::of(abs, {a}); }
+Expression fused(const Expression& a, const Expression& b, const Expression& c) {
+  return Expression::of(add, {a, b, c});
+}
+
+/// There the divisor is the same along the row, and at least 1, so its reciprocal is finite.
+bool is_in_softmax(const Term& term) { return term.node->origin == "softmax"; }
+
+class Rewriter {
+ public:
+  Rewriter(Region& region, const Contract& contract, const std::vector<Rewrite>& rewrites)
+      : region_(region), contract_(contract), rewrites_(rewrites) {}
+
+  void run() {
+    const std::vector<Term> given = std::exchange(region_.terms, {});
+    std::vector<int> uses(given.size());
+    for (const Term& term : given) {
+      for (const size_t operand : term.operands) ++uses[operand];
+    }
+    std::vector<size_t> places;
+    for (Term term : given) {
+      for (size_t& operand : term.operands) operand = places[operand];
+      const size_t place = simplified(add(std::move(term)));
+      uses_[place] += uses[places.size()];
+      places.push_back(place);
+    }
+    keep_only_what_makes(places.back());
+  }
+
+ private:
+  using Bindings = std::map<int, size_t>;
+
+  size_t add(Term term) {
+    region_.terms.push_back(std::move(term));
+    uses_.push_back(0);
+    return uses_.size() - 1;
+  }
+
+  size_t simplified(size_t at) {
+    const Term term = region_.terms[at];
+    const Type type = is_float(term.type) ? region_.working : term.type;
+    for (const Rewrite& rewrite : rewrites_) {
+      Bindings bindings;
+      if (!matches(rewrite.from, at, bindings) || !contains(rewrite.domains(), type) ||
+          (is_float(type) && rewrite.floats == Floats::same_reals && contract_.reproducible) ||
+          (rewrite.pays && !rewrite.pays(term)))
+        continue;
+      if (!contains(region_.rewrites, std::pair(&rewrite, type)))
+        region_.rewrites.emplace_back(&rewrite, type);
+      return built(rewrite.to, term.type, bindings);
+    }
+    return at;
+  }
+
+  [[nodiscard]] bool matches(const Expression& pattern, size_t at, Bindings& bindings) const {
+    const Term& term = region_.terms[at];
+    const Node& wanted = pattern.node;
+    if (wanted.op == Op::input) return bindings.try_emplace(wanted.axis, at).first->second == at;
+    if (term.op != wanted.op || term.operands.size() != pattern.operands.size()) return false;
+    if (term.op == Op::constant)
+      return term.node->text == wanted.text || term.node->text == wanted.text + ".0";
+    // A term that another needs too would be computed twice.
+    if (term.node->primitive != wanted.primitive || uses_[at] > 1) return false;
+    for (size_t i = 0; i < term.operands.size(); ++i) {
+      if (!matches(pattern.operands[i], term.operands[i], bindings)) return false;
+    }
+    return true;
+  }
+
+  size_t built(const Expression& expression, Type type, const Bindings& bindings) {
+    if (expression.node.op == Op::input) return bindings.at(expression.node.axis);
+    Term term{expression.node.op, type, {}, 0, &expression.node};
+    for (const Expression& operand : expression.operands)
+      term.operands.push_back(built(operand, type, bindings));
+    return simplified(add(std::move(term)));
+  }
+
+  void keep_only_what_makes(size_t root) {
+    std::vector<Term> all = std::exchange(region_.terms, {});
+    std::map<size_t, size_t> places = {{root, 0}};
+    for (size_t at = root + 1; at-- > 0;) {
+      for (const size_t operand : places.contains(at) ? all[at].operands : std::vector<size_t>{})
+        places[operand];
+    }
+    for (auto& [at, place] : places) {
+      place = region_.terms.size();
+      for (size_t& operand : all[at].operands) operand = places.at(operand);
+      region_.terms.push_back(std::move(all[at]));
+    }
+  }
+
+  Region& region_;
+  const Contract& contract_;
+  const std::vector<Rewrite>& rewrites_;
+  std::vector<int> uses_;
+};
+
+}  // namespace
+
+std::vector<Type> Rewrite::domains() const {
+  std::vector<Type> types;
+  if (floats != Floats::nothing) types = {Type::f64, Type::f32};
+  if (integers) std::ranges::copy_if(all_types, std::back_inserter(types), is_integer);
+  return types;
+}
+
+// Each keeps all its variables: a term that is dropped may be a region's reduction, or may trap.
+const std::vector<Rewrite>& all_rewrites() {
+  static const std::vector<Rewrite> rewrites = [] {
+    const Expression a = Expression::variable(0);
+    const Expression b = Expression::variable(1);
+    const Expression c = Expression::variable(2);
+    const Expression zero = Expression::number("0");
+    const Expression one = Expression::number("1");
+    using enum Floats;
+    return std::vector<Rewrite>{
+        {"add_zero", a + zero, a, nothing, true},  // -0 + 0 is +0.
+        {"subtract_zero", a - zero, a, same_bits, true},
+        {"times_one", a * one, a, same_bits, true},
+        {"one_times", one * a, a, same_bits, true},
+        {"negate_twice", -(-a), a, same_bits, true},
+        {"add_negated", a + -b, a - b, same_bits, true},
+        {"subtract_negated", a - -b, a + b, same_bits, true},
+        {"abs_of_abs", size_of(size_of(a)), size_of(a), same_bits, true},
+        {"abs_of_negated", size_of(-a), size_of(a), same_bits, false},
+        {"common_factor", a * b + a * c, a * (b + c), nothing, true},
+        {"multiply_add", a * b + c, fused(a, b, c), same_reals},
+        {"add_product", c + a * b, fused(a, b, c), same_reals},
+        {"reciprocal", a / b, a * (one / b), same_reals, false, is_in_softmax},
+    };
+  }();
+  return rewrites;
+}
+
+void apply_rewrites(Region& region, const Contract& contract,
+                    const std::vector<Rewrite>& rewrites) {
+  if (!region.terms.empty()) Rewriter(region, contract, rewrites).run();
+}
+
+}  // namespace assay
