@@ -20,11 +20,15 @@ Kernel tiled_matmul(const std::string& target = "avx512") {
   return plan.steps[0].lowered.value().kernel;
 }
 
-/// "in_bounds written_once", as statuses.
+/// The claims that are not proved, as "in_bounds refuted".
 std::string statuses(const Kernel& kernel) {
-  const kernel::Verdict verdict = check(kernel, Cache());
-  std::string text = join(verdict.obligations, " ",
-                          [](const Obligation& each) { return std::string(name_of(each.status)); });
+  kernel::Verdict verdict = check(kernel, Cache());
+  std::erase_if(verdict.obligations, [](const Obligation& each) {
+    return each.status == Status::proved || each.detail.starts_with("it rests on");
+  });
+  std::string text = join(verdict.obligations, ", ", [](const Obligation& each) {
+    return fmt::format("{} {}", name_of(each.claim), name_of(each.status));
+  });
   EXPECT_EQ(verdict.kernel.has_value(), text.find("refuted") == std::string::npos);
   return text;
 }
@@ -35,35 +39,37 @@ TEST(Checker, ProvesTheTiledMatmulForAllSizes) {
     EXPECT_EQ(std::count_if(kernel.parameters.begin(), kernel.parameters.end(),
                             [](const Parameter& each) { return each.is_extent; }),
               3);
-    EXPECT_EQ(statuses(kernel), "proved proved") << target.name;
+    EXPECT_EQ(statuses(kernel), "") << target.name;
   }
 }
 
 TEST(Checker, RefutesATailThatIsStoredAtFullWidth) {
   Kernel kernel = tiled_matmul();
   change_each<Store>(kernel.body, [&](Store& store) { store.access.count = kernel.lanes; });
-  EXPECT_EQ(statuses(kernel), "refuted proved");
-  EXPECT_THAT(check(kernel, Cache()).obligations[0].detail,
-              HasSubstr("out of bounds when the kernel's extents are"));
+  EXPECT_EQ(statuses(kernel), "in_bounds refuted");
+  const std::map<int, int64_t> sizes = check(kernel, Cache()).counterexamples.at(Claim::in_bounds);
+  Extents symbols(static_cast<size_t>(kernel.symbol_count));
+  for (const auto& [symbol, value] : sizes) symbols[static_cast<size_t>(symbol)] = value;
+  EXPECT_NE(kernel.buffers[2].shape[1].evaluate(symbols) % kernel.lanes, 0);
 }
 
 TEST(Checker, RefutesAGridThatRoundsDown) {
   Kernel kernel = tiled_matmul();
   kernel.grid[0].extent = kernel.grid[0].extent - 1;
-  EXPECT_EQ(statuses(kernel), "proved refuted");
+  EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
 TEST(Checker, RefutesAnEpilogueAfterEveryBlockOfTerms) {
   Kernel kernel = tiled_matmul();
   change_each<Branch>(kernel.body, [](Branch& branch) { branch.slack = 0; });
-  EXPECT_EQ(statuses(kernel), "proved refuted");
+  EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
 TEST(Checker, RefutesAKernelThatWritesNothingWhenKIsZero) {
   Kernel kernel = tiled_matmul();
   const Index depth = kernel.buffers[0].shape.back();
   kernel.body = {{Branch{depth - 1, kernel.body}}};
-  EXPECT_EQ(statuses(kernel), "proved refuted");
+  EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
 TEST(Checker, RefutesEachLoopThatRunsOnceTooOften) {
@@ -84,20 +90,70 @@ TEST(Checker, TrustsNoIndexThatComesFromData) {
   for (const int slack : {0, 1}) {
     Builder builder(4, 4, false);
     const Index extent = builder.parameter(true);
-    const int from = builder.add_buffer({Buffer::Role::input, Type::i32, {extent}, {1}});
-    const int to = builder.add_buffer({Buffer::Role::output, Type::i32, {extent}, {1}});
+    const int from = builder.add_buffer({Buffer::Role::input, Type::i32, {extent}, {1}, 4});
+    const int to = builder.add_buffer({Buffer::Role::output, Type::i32, {extent}, {1}, 4});
     const Value index = builder.load({from, {builder.grid_axis(extent)}});
     builder.store({to, {builder.bind(index, extent + slack)}}, index);
-    EXPECT_EQ(statuses(builder.finish()), slack == 0 ? "proved refuted" : "refuted refuted");
+    EXPECT_EQ(statuses(builder.finish()), std::string(slack == 0 ? "" : "in_bounds refuted, ") + "written_once refuted");
   }
+}
+
+TEST(Checker, RefutesAnIndexThatOverflowsOnlyAtLargeSizes) {
+  for (const int64_t factor : {int64_t{1} << 10, int64_t{1} << 20}) {
+    Builder builder(1, 8, false);
+    const Index extent = builder.parameter(true);
+    const int to = builder.add_buffer({Buffer::Role::output, Type::i64, {extent}, {1}, 8});
+    const Index place = builder.grid_axis(extent);
+    builder.store({to, {place}}, builder.index(Type::i64, place * factor));
+    EXPECT_EQ(statuses(builder.finish()), factor == 1 << 10 ? "" : "no_index_overflow refuted");
+  }
+}
+
+TEST(Checker, RefutesAnUpdateInPlaceThatReadsANeighbour) {
+  for (const int distance : {0, 1}) {
+    Builder builder(1, 4, false);
+    const Index extent = builder.parameter(true);
+    Buffer input{Buffer::Role::input, Type::f32, {extent}, {1}, 4};
+    input.alias = 1;
+    const int from = builder.add_buffer(input);
+    const int to = builder.add_buffer({Buffer::Role::output, Type::f32, {extent}, {1}, 4});
+    const Index place = builder.grid_axis(extent);
+    builder.store({to, {place}}, builder.load({from, {max(place - distance, 0)}}));
+    EXPECT_EQ(statuses(builder.finish()), distance == 0 ? "" : "race_free refuted");
+  }
+}
+
+/// Each thread writes its element and reads its neighbour's, round after round.
+TEST(Checker, NeedsABarrierOnEachSideOfAnExchangeInALoop) {
+  for (int barriers = 0; barriers < 4; ++barriers) {
+    Builder builder(1, 4, false);
+    const Index rounds = builder.parameter(true);
+    const int board = builder.add_buffer({Buffer::Role::shared, Type::f32, {64}, {1}, 4});
+    const Index thread = builder.thread_axis(64);
+    builder.loop(rounds, [&](const Index&) {
+      builder.store({board, {thread}}, builder.literal(Type::f32, 1));
+      if ((barriers & 1) != 0) builder.add({Synchronise{}});
+      builder.load({board, {remainder(thread + 1, 64)}});
+      if ((barriers & 2) != 0) builder.add({Synchronise{}});
+    });
+    EXPECT_EQ(statuses(builder.finish()), barriers == 3 ? "" : "race_free refuted") << barriers;
+  }
+}
+
+TEST(Checker, KeepsAProofOnlyForTheVeryKernel) {
+  Kernel kernel = tiled_matmul();
+  const std::string before = digest_of(kernel);
+  EXPECT_EQ(digest_of(tiled_matmul()), before);
+  change_each<Assign>(kernel.body, [](Assign& assign) { assign.terms->counts.back() = 2; });
+  EXPECT_NE(digest_of(kernel), before);
 }
 
 TEST(Checker, ClaimsNothingWithoutAnAnswer) {
   const Kernel kernel = tiled_matmul();
   ::setenv("ASSAY_Z3", "no-such-solver", 1);
-  EXPECT_EQ(statuses(kernel), "not_run not_run");
+  EXPECT_THAT(statuses(kernel), HasSubstr("in_bounds not_run, written_once not_run"));
   ::setenv("ASSAY_Z3", "true", 1);
-  EXPECT_EQ(statuses(kernel), "unknown unknown");
+  EXPECT_THAT(statuses(kernel), HasSubstr("in_bounds unknown, written_once unknown"));
   ::unsetenv("ASSAY_Z3");
 }
 

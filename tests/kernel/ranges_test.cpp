@@ -1,7 +1,7 @@
 // A range holds every value of its index, and a GPU's index is printed wide unless it fits.
 #include "kernel/ranges.h"
 
-#include "backends/gpu/index_printer.h"
+#include "kernel/spelling.h"
 #include "support/random.h"
 #include "tests/common/helpers.h"
 
@@ -45,13 +45,15 @@ TEST(Ranges, SeeARemainder) {
   EXPECT_EQ(range.high, 29);
 }
 
-TEST(IndexPrinter, Uses32BitsOnlyWhereTheySuffice) {
-  gpu::IndexPrinter printer;
-  EXPECT_EQ(printer.declare(0, 256), "int n0");
-  EXPECT_EQ(printer.declare(1, 2'097'153), "int n1");
-  EXPECT_EQ(printer.declare(2, int64_t{1} << 32), "i64 n2");
-  EXPECT_EQ(printer.text(Index::symbol(0) * 1024), "1024 * n0");
-  EXPECT_EQ(printer.text(Index::symbol(1) * 1024), "1024LL * n1");
+TEST(Spelling, Uses32BitsOnlyWhereTheySuffice) {
+  const kernel::Kernel holder{.grid = {{0, 256}, {1, 2'097'153}, {2, int64_t{1} << 32}},
+                              .narrow_indices = true};
+  const kernel::Spelling spelling(holder);
+  EXPECT_EQ(spelling.declaration(0), "int n0");
+  EXPECT_EQ(spelling.declaration(1), "int n1");
+  EXPECT_EQ(spelling.declaration(2), "i64 n2");
+  EXPECT_EQ(spelling.of(Index::symbol(0) * 1024).text(), "1024 * n0");
+  EXPECT_EQ(spelling.of(Index::symbol(1) * 1024).text(), "1024LL * n1");
 }
 
 }  // namespace

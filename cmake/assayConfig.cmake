@@ -1,0 +1,2 @@
+include(${CMAKE_CURRENT_LIST_DIR}/assayTargets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/assay_gate.cmake)

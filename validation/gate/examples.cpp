@@ -1,0 +1,108 @@
+#include "validation/gate/examples.h"
+
+#include "graph/graph.h"
+#include "support/text.h"
+
+namespace assay::gate {
+namespace {
+
+/// `#` stands for the type, and `@` for its special values.
+std::vector<std::string> forms_of(Pattern pattern, Type type) {
+  const bool numeric = type != Type::boolean;
+  const std::string x = "input x: #[2, M, N] @\n";
+  switch (pattern) {
+    case Pattern::elementwise: return {x + "input w: #[N, M] @\ny = maximum(x, transpose(w))"};
+    case Pattern::reduction:
+      return {
+          x + "y = sum(x, axis=2)\nz = argmax(x, axis=2)\noutput z",
+          x + "y = (x == max(x, axis=1, keepdims=true)) + (x == min(x, axis=1, keepdims=true))"};
+    case Pattern::scan: return {x + "y = cumsum(x, axis=2)"};
+    case Pattern::matmul:
+      if (!numeric) return {};
+      return {
+          "input a: #[2, M, K] @\ninput b: #[K, N] @\ninput c: #[N]\ny = matmul(a, b) + c",
+          "input a: #[2, K, M] @\ninput b: #[2, N, K] @\ny = matmul(transpose(a), transpose(b))"};
+    case Pattern::attention:
+      if (!is_float(type)) return {};
+      return {
+          "input q: #[2, M, K + 1]\ninput k: #[2, N, K + 1]\ninput v: #[N, K] @\n"
+          "y = attention(q, k, v, causal=true)",
+          "input q: #[M, 8] @\ninput k: #[N, 8] @\ninput v: #[N, 8]\ny = attention(q, k, v)"};
+    case Pattern::gather: return {x + "input k: i64[K]\ny = index_select(x, k, axis=1)"};
+    case Pattern::scatter_add:
+      if (!numeric) return {};
+      return {x + "input k: i32[K]\ninput s: #[2, K, N] @\ny = index_add(x, k, s, axis=1)"};
+    case Pattern::concat: return {x + "input w: #[2, M, K] @\ny = concat(x, w, axis=2)"};
+  }
+  return {};
+}
+
+std::string filled(const std::string& form, Type type) {
+  std::string text;
+  for (const char letter : form) {
+    text += letter == '#'    ? std::string(name_of(type))
+            : letter != '@'  ? std::string(1, letter)
+            : is_float(type) ? "with inf, -inf, nan"
+                             : "";
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern pattern, Type type) {
+  // The loops are the same in every type, and proved for all sizes. One type takes the large ones.
+  const bool large = type == Type::f32 || !rule.factors.empty();
+  std::string start = large ? "dim M = 0..140\ndim N = 0..200\ndim K = 0..70\n"
+                            : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
+  if (type == Type::f32 && !rule.factors.empty()) start += "allow tf32\n";
+  std::vector<std::string> examples = forms_of(pattern, type);
+  for (std::string& text : examples)
+    text = fmt::format("{}{}\noutput y\n", start, filled(text, type));
+  return examples;
+}
+
+std::string primitives_example(const Capabilities& declared, Type type) {
+  std::string text =
+      filled("input a: #[4, 37] @\ninput b: #[4, 37] @\ninput p: bool[37]\ninput f: f32[]\n", type);
+  for (const auto& [primitive, types] : declared.primitives) {
+    if (!contains(types, type)) continue;
+    const bool binary = contains(std::vector<std::string>{"add", "sub", "mul", "div", "maximum",
+                                                          "minimum", "eq", "ne", "lt", "le"},
+                                 primitive);
+    const std::string call = primitive == "promote"
+                                 ? "a * f"
+                                 : primitive + (primitive == "where" ? "(p, a, b)"
+                                                : binary             ? "(a, b)"
+                                                                     : "(a)");
+    text += fmt::format("y_{0} = {1}\noutput y_{0}\n", primitive, call);
+  }
+  return text;
+}
+
+std::vector<std::string> cast_examples(Type from) {
+  std::string text =
+      filled(is_float(from) ? "input x: #[8, 37] in -1e20..1e20 @\n" : "input x: #[8, 37]\n", from);
+  // One mention of f64 makes the whole graph compute in it, so that cast has a graph of its own.
+  const std::string widest = text + "output x: f64\n";
+  for (const Type to : all_types) {
+    if (to != Type::f64)
+      text += fmt::format("to_{0} = cast(x, to={0})\noutput to_{0}\n", name_of(to));
+  }
+  return {widest, text};
+}
+
+std::vector<std::pair<std::string, std::string>> exact_examples() {
+  const std::string product = "input a: #[37, 70] in -3..3\ninput b: #[70, 45] in -3..3\n";
+  return {
+      {"f32_product", filled(product, Type::f32) + "y = relu(matmul(a, b))\noutput y\n"},
+      {"f16_product", filled(product, Type::f16) + "y = matmul(a, b)\noutput y: f32\n"},
+      {"reductions",
+       "input x: f32[9, 300] in -8..8\ny = cumsum(x - max(x, axis=1, keepdims=true), axis=1)\n"
+       "z = argmax(x, axis=0)\noutput y\noutput z\n"},
+      {"integers",
+       "input x: i32[33, 20]\ninput k: i64[50] in 0..32\nrows = index_select(x * x, k, axis=0)\n"
+       "y = concat(index_add(x, k, rows, axis=0), x, axis=1)\noutput y\n"}};
+}
+
+}  // namespace assay::gate
