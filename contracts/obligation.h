@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace assay {
 
@@ -16,28 +17,44 @@ enum class Claim : uint8_t {
   no_index_overflow,
   terms_taken_once,
   race_free,
+  uniform_barriers,
+  rewrites_hold,
   matches_oracle,
 };
 
-enum class Status : uint8_t { proved, exhaustive, tested, assumed, unknown, refuted, not_run };
+inline constexpr std::array claim_names = {
+    "in_bounds", "written_once",     "aligned",       "no_index_overflow", "terms_taken_once",
+    "race_free", "uniform_barriers", "rewrites_hold", "matches_oracle"};
+
+/// Those that the checker derives from a kernel's IR.
+inline constexpr std::array kernel_claims = {
+    Claim::in_bounds,        Claim::written_once, Claim::aligned,         Claim::no_index_overflow,
+    Claim::terms_taken_once, Claim::race_free,    Claim::uniform_barriers};
+
+enum class Status : uint8_t { proved, exhaustive, tested, assumed, unknown, not_run, refuted };
+
+/// The strongest first.
+inline constexpr std::array status_names = {"proved",  "exhaustive", "tested", "assumed",
+                                            "unknown", "not_run",    "refuted"};
+
+constexpr bool is_weaker(Status status, Status than) { return status > than; }
 
 struct Obligation {
   Claim claim = Claim::in_bounds;
   Status status = Status::not_run;
-  std::string detail;  ///< For a refutation, the sizes that break it.
+  std::string detail;                 ///< For a refutation, the sizes that break it.
+  std::vector<std::string> theorems;  ///< In proofs/, on which it rests.
 };
 
-constexpr std::string_view name_of(Claim claim) {
-  constexpr std::array names = {"in_bounds",         "written_once",     "aligned",
-                                "no_index_overflow", "terms_taken_once", "race_free",
-                                "matches_oracle"};
-  return names[static_cast<size_t>(claim)];
+constexpr std::string_view name_of(Claim claim) { return claim_names[static_cast<size_t>(claim)]; }
+constexpr std::string_view name_of(Status status) {
+  return status_names[static_cast<size_t>(status)];
 }
 
-constexpr std::string_view name_of(Status status) {
-  constexpr std::array names = {"proved",  "exhaustive", "tested", "assumed",
-                                "unknown", "refuted",    "not_run"};
-  return names[static_cast<size_t>(status)];
-}
+/// Several kernels, or checks, may serve one claim. The weakest answer stands.
+void record_answer(std::vector<Obligation>& obligations, const Obligation& answer);
+
+/// The names of the theorems that Coq checked.
+const std::vector<std::string>& known_theorems();
 
 }  // namespace assay

@@ -1,5 +1,5 @@
 // The evidence record: what was asked, what ran, what held, and what is not claimed.
-// Every command makes one. docs/commands.md describes its JSON.
+// Every command makes one. docs/evidence.md describes its JSON.
 #pragma once
 
 #include <array>
@@ -36,6 +36,32 @@ constexpr std::string_view name_of(Venue venue) {
   return names[static_cast<size_t>(venue)];
 }
 
+/// A file that the evidence is about. evidence/sources.h makes these.
+struct SourceRecord {
+  std::string role;  ///< graph, import, kernel, header, input, weights, emitted or manifest.
+  std::string path;  ///< As the user gave it.
+  std::string hash;
+  std::string text;           ///< Only of a small source.
+  std::string from_evidence;  ///< Its path from the folder that the record was written to.
+};
+
+struct Location {
+  std::string path;
+  int64_t line = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
+/// Where a result is wrong. The last axis gives the columns, and the others the rows.
+struct WrongMap {
+  std::string value;
+  NamedDims dims;
+  std::vector<int64_t> shape;
+  int64_t cell_rows = 1;  ///< The rows, and the columns, that one cell stands for.
+  int64_t cell_columns = 1;
+  std::vector<std::vector<int64_t>> counts;  ///< Of wrong elements, in each cell.
+};
+
 struct Finding {
   enum class Kind : uint8_t {
     mismatch,
@@ -70,6 +96,9 @@ struct Finding {
   std::vector<std::string> permissions;  ///< Under which it passes.
   std::string hint;                      ///< The same, as a sentence.
   std::string counterexample;            ///< Its directory.
+  // These are for any kernel.
+  std::vector<Location> locations;    ///< The offending lines, the chief one first.
+  std::optional<WrongMap> wrong_map;  ///< Of the first case that failed.
 };
 
 inline constexpr std::array<std::string_view, 12> finding_names = {
@@ -120,6 +149,12 @@ struct ExecutionRecord {
   std::vector<std::string> synchronisation;
 };
 
+/// One element's distance from its true value, and the most that the contract admitted there.
+struct ErrorSample {
+  double error = 0;
+  double bound = 0;
+};
+
 struct StepRecord {
   std::string result;  ///< The name of the value that it writes.
   std::string type;    ///< With its shape, as in "f32[M, 64]".
@@ -135,6 +170,10 @@ struct StepRecord {
   std::optional<double> bound_used;
   std::optional<double> seconds;
   std::vector<KernelRecord> kernels;
+  std::vector<std::string> rewrites;  ///< Those that made what it computes.
+  std::vector<std::string> reads;     ///< Inputs, and results of earlier steps.
+  int64_t line = 0;                   ///< In the graph file.
+  std::vector<ErrorSample> errors;    ///< The worst element for each size of bound.
 };
 
 /// A case that was too large to run as the others do.
@@ -159,6 +198,57 @@ struct UserKernelRecord {
 struct EndToEnd {
   double greatest_error = 0;
   double greatest_value = 0;
+};
+
+/// What a backend that the planner could choose from declares.
+struct SupportRecord {
+  std::string backend;
+  std::string target;
+  std::string unavailable;  ///< Why, if it is.
+  /// Each kind of step, with the types in which some rule covers it.
+  std::vector<std::pair<std::string, std::vector<std::string>>> patterns;
+};
+
+/// One thing that the gate decided.
+struct GateItem {
+  std::string id;
+  std::string kind;  ///< rule, capability, rewrite, agreement, theorems or lowering.
+  std::string backend;
+  std::string target;
+  Verdict verdict = Verdict::pass;
+  std::string message;
+  Venue executed_on = Venue::none;
+  std::vector<Obligation> obligations;
+  std::vector<Finding> findings;
+  int64_t cases = 0;
+  NamedDims least_dims;
+  NamedDims greatest_dims;
+  std::vector<std::string> supports;  ///< A line for each thing that it shows to be supported.
+  std::string evidence;               ///< The hash of its own record.
+  bool reused = false;
+  double seconds = 0;
+};
+
+struct GateRecord {
+  std::string policy;  ///< In one line.
+  std::string plan_hash;
+  int64_t shard = 1;
+  int64_t shards = 1;
+  int64_t total = 0;  ///< The items of all shards.
+  std::vector<GateItem> items;
+  std::vector<std::string> lost;  ///< What the baseline supported, and this does not.
+};
+
+/// What a record's JSON says of itself, and whether that is true.
+struct Seal {
+  std::string hash;
+  std::string signer;  ///< The public key, in hex, whose signature holds; empty if there is none.
+  std::string fault = "it has no seal";  ///< Why it does not hold.
+
+  [[nodiscard]] bool holds() const { return fault.empty(); }
+  [[nodiscard]] bool is_signed_by(const std::string& public_key) const {
+    return holds() && !signer.empty() && signer == public_key;
+  }
 };
 
 struct Record {
@@ -190,12 +280,30 @@ struct Record {
   std::optional<double> compile_seconds;
   std::optional<double> check_seconds;
   std::optional<double> median_seconds;
+  std::vector<SourceRecord> sources;
+  std::vector<std::pair<std::string, std::string>> inputs;  ///< Each name and its type.
+  std::vector<SupportRecord> support;
+  std::optional<GateRecord> gate;  ///< Its items' findings are in `findings` too.
+  // These are known of a record that was read. A new one takes this build's.
+  std::string assay_version;
+  std::string assay_source_hash;
+  Seal seal;
 };
 
+/// Of the choices behind a record: its graph, contract and target, and each step's rule.
+std::string plan_hash(const Record& record);
+
+/// Sealed, and not signed.
 std::string to_json(const Record& record);
+/// These throw an Error for what is not a record. A seal that does not hold is told in `seal`.
+Record parse_record(std::string_view text, const std::string& name);
+Record read_record(const std::string& path);
+
 std::string to_text(const Record& record);
 /// The part of that for a record of a user's kernel.
 std::string kernel_text(const Record& record);
+/// And for a gate's.
+std::string gate_text(const Record& record);
 std::string dims_text(const NamedDims& dims);
 std::string coverage_text(const Record& record);
 
