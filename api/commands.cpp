@@ -1,12 +1,13 @@
 #include "api/commands.h"
 
 #include <charconv>
-#include <cstdio>
 #include <filesystem>
 
+#include "api/delivery.h"
 #include "api/job.h"
 #include "api/program.h"
 #include "api/skeleton.h"
+#include "evidence/sources.h"
 #include "formats/npy.h"
 #include "graph/operators.h"
 #include "runtime/standalone.h"
@@ -53,6 +54,14 @@ GivenInputs inputs_of(const Request& request, const Graph& graph) {
   return given;
 }
 
+/// Weights may take seconds to hash, so only for a record that is kept.
+void record_given_files(Record& record, const Request& request) {
+  if (!keeps_evidence(request)) return;
+  for (const std::string& pair : request.inputs)
+    record.sources.push_back(source_of("input", split_pair(pair, "--input NAME=FILE").second));
+  if (!request.weights.empty()) record.sources.push_back(source_of("weights", request.weights));
+}
+
 std::string new_file(Record& record, const Request& request, const std::string& name) {
   make_directories(request.output_directory);
   return record.files.emplace_back((fs::path(request.output_directory) / name).string());
@@ -86,8 +95,10 @@ void emit(Job& job, const Request& request) {
   const std::string evidence = new_file(job.record, request, stem + ".evidence.json");
   job.record.non_claims.emplace_back(
       "the emitted launch function, and the kernels under another compiler or other flags");
-  write_file(source, {standalone_source(job.executable())});
-  write_file(evidence, {to_json(job.record)});
+  const std::string text = standalone_source(job.executable());
+  job.record.sources.push_back(source_of("emitted", source, text));
+  write_file(source, {text});
+  write_file(evidence, {evidence_for(request, to_json(job.record), evidence)});
 }
 
 search::KernelOptions kernel_options(const Request& request) {
@@ -114,9 +125,11 @@ Record kernel_command(const Request& request) {
     return search::replay(request.subject, kernel, threads_of(options));
   if (kernel.source.entry.empty()) kernel.source.entry = "launch";
   const Specification specification = read_graph(request.graph);
-  return search::check_kernel(
+  Record record = search::check_kernel(
       specification, kernel,
       check_options(specification.graph, options, inputs_of(request, specification.graph)));
+  record_given_files(record, request);
+  return record;
 }
 
 Record graph_command(const Request& request) {
@@ -125,35 +138,13 @@ Record graph_command(const Request& request) {
   GivenInputs given = inputs_of(request, specification.graph);
   Job job(std::move(specification), options, std::move(given), request.command == "run");
   job.record.command = request.command;
+  record_given_files(job.record, request);
   if (request.command == "check") job.check();
   if (request.command == "run") run(job, request);
   if (request.command == "emit") emit(job, request);
   if (request.command == "bench") job.bench();
   if (request.command == "plan") job.record.non_claims.emplace_back("nothing was compiled or run");
   return job.record;
-}
-
-void print(std::FILE* stream, const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
-    fail("cannot write to standard {}", stream == stdout ? "output" : "error");
-  }
-}
-
-/// Standard output holds the JSON alone, if it is asked for there.
-int deliver(const Request& request, Verdict verdict, const std::string& text,
-            const std::string& json) {
-  const bool json_on_stdout = request.json_path == "-";
-  const bool text_on_stderr =
-      json_on_stdout || verdict == Verdict::error || request.command == "exec";
-  try {
-    print(text_on_stderr ? stderr : stdout, text);
-    if (json_on_stdout) print(stdout, json);
-    if (!json_on_stdout && !request.json_path.empty()) write_file(request.json_path, {json});
-  } catch (const Error& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return exit_status(Verdict::error);
-  }
-  return exit_status(verdict);
 }
 
 int list_backends(const Request& request) {
@@ -184,8 +175,12 @@ int exec(const Request& request) {
 
 }  // namespace
 
-int execute(const Request& request) {
+int execute(Request request) {
   try {
+    request = prepared(request);
+    if (request.command == "report") return report(request);
+    if (request.command == "verify") return verify(request);
+    if (request.command == "keygen") return keygen(request);
     if (request.command == "backends") return list_backends(request);
     if (request.command == "exec") return exec(request);
     if (request.command == "init") return init(request);

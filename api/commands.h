@@ -2,12 +2,15 @@
 // A command never throws: bad input is a report whose verdict is `error`.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "assay/assay.h"
 
 namespace assay {
+
+class SigningKey;
 
 struct Request {
   std::string command;
@@ -29,10 +32,19 @@ struct Request {
   std::string subject;  ///< The counterexample of replay, or the operator of init.
   std::string language = "cu";
   std::vector<std::string> program;  ///< For exec, with its arguments.
+  std::vector<std::string> reports;
+  std::optional<std::string> sign;                ///< A private key's file.
+  std::shared_ptr<const SigningKey> signing_key;  ///< What that holds, once it is read.
+  // These are for report, verify and keygen.
+  std::string evidence;
+  std::string format;
+  std::string output_file;
+  std::optional<std::string> key;
+  std::string sources_directory;
 };
 
 /// Runs the command, prints its report and writes its JSON. Returns the exit status.
-int execute(const Request& request);
+int execute(Request request);
 
 /// Reports a mistake in the command line itself, in the same ways.
 int refuse(const Request& request, const std::string& cause);

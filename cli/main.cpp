@@ -5,11 +5,26 @@
 
 namespace {
 
+void add_report_option(CLI::App& command, assay::Request& request) {
+  command
+      .add_option("--report", request.reports,
+                  "Write a report: .html, .md, .xml (JUnit) or .sarif; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
+
+/// For every command that makes a record.
 void add_json_option(CLI::App& command, assay::Request& request) {
   command
       .add_option("--json", request.json_path,
                   "Write the evidence record here; - is standard output")
       ->type_name("FILE");
+  add_report_option(command, request);
+  command
+      .add_option_function<std::string>(
+          "--sign", [&request](const std::string& path) { request.sign = path; },
+          "Sign the record with the Ed25519 key in this file")
+      ->type_name("KEY");
 }
 
 CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::string& job,
@@ -115,6 +130,38 @@ void add_exec_command(CLI::App& app, assay::Request& request) {
   add_json_option(command, request);
 }
 
+void add_evidence_commands(CLI::App& app, assay::Request& request) {
+  CLI::App& reporter =
+      *app.add_subcommand("report", "Render evidence as HTML, Markdown, JUnit or SARIF");
+  CLI::App& verifier = *app.add_subcommand(
+      "verify", "Check that evidence is intact, and that its sources are unchanged");
+  for (CLI::App* command : {&reporter, &verifier})
+    command->add_option("evidence", request.evidence, "What --json wrote")
+        ->required()
+        ->type_name("FILE");
+  reporter
+      .add_option("--format", request.format,
+                  "html, markdown, junit or sarif; by default as the output's name says, or html")
+      ->type_name("NAME");
+  reporter.add_option("--output", request.output_file, "By default, standard output")
+      ->type_name("FILE");
+  add_report_option(reporter, request);
+  verifier
+      .add_option_function<std::string>(
+          "--key", [&request](const std::string& key) { request.key = key; },
+          "The public key that must have signed it: a file, or 64 hex digits")
+      ->type_name("PUBLIC");
+  verifier
+      .add_option("--sources", request.sources_directory,
+                  "Where its sources are; by default near the evidence, and here")
+      ->type_name("DIR");
+  add_json_option(verifier, request);
+  app.add_subcommand("keygen", "Make a key for --sign, and FILE.pub for verify --key")
+      ->add_option("file,--output", request.output_file, "Where the private key goes")
+      ->required()
+      ->type_name("FILE");
+}
+
 /// The JSON's place, from a command line that could not be parsed as a whole.
 std::string json_path_in(const std::vector<std::string>& words) {
   for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
@@ -153,6 +200,7 @@ int run(int count, char** words) {
         ->type_name("DIR");
   }
   add_graph_command(app, "bench", "Time the compiled program", request);
+  add_evidence_commands(app, request);
   add_exec_command(app, request);
   add_json_option(*app.add_subcommand("backends", "Show what each backend can do on this machine"),
                   request);

@@ -11,10 +11,11 @@ namespace assay {
 
 enum class Reason : uint8_t { no_kernel, contract, no_toolchain, no_device, instruction };
 
+inline constexpr std::array reason_names = {"no_kernel", "contract", "no_toolchain", "no_device",
+                                            "instruction"};
+
 constexpr std::string_view name_of(Reason reason) {
-  constexpr std::array names = {"no_kernel", "contract", "no_toolchain", "no_device",
-                                "instruction"};
-  return names[static_cast<size_t>(reason)];
+  return reason_names[static_cast<size_t>(reason)];
 }
 
 struct Unsupported {

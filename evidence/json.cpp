@@ -1,15 +1,10 @@
 // Records as JSON. Fields, once released, keep their names and meanings.
-#include <nlohmann/json.hpp>
-
-#include "evidence/record.h"
+#include "evidence/document.h"
+#include "evidence/summary.h"
 #include "support/hash.h"
 
 namespace assay {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int format_version = 1;
 
 template <class Items, class Show>
 Json list(const Items& items, Show show) {
@@ -34,6 +29,15 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 template <class Value>
 void put_if_known(Json& json, const char* key, const std::optional<Value>& value) {
   if (value) json[key] = *value;
+}
+
+template <class Items>
+void put_if_any(Json& json, const char* key, const Items& items) {
+  if (!items.empty()) json[key] = items;
+}
+
+Json dims_checked(const NamedDims& least, const NamedDims& greatest) {
+  return {{"least", object(least)}, {"greatest", object(greatest)}};
 }
 
 Json required(const std::vector<RequiredEvidence>& evidence) {
@@ -89,6 +93,13 @@ Json unsupported_json(const Unsupported& each) {
           {"line", each.line}};
 }
 
+Json obligation_json(const Obligation& obligation) {
+  Json json = {{"name", name_of(obligation.claim)}, {"status", name_of(obligation.status)}};
+  put_if_any(json, "detail", obligation.detail);
+  put_if_any(json, "theorems", obligation.theorems);
+  return json;
+}
+
 Json step_json(const StepRecord& step) {
   Json json = {{"result", step.result},      {"type", step.type},
                {"memory", step.memory},      {"operators", step.operators},
@@ -98,16 +109,17 @@ Json step_json(const StepRecord& step) {
     return Json{{"rule", cost.first}, {"cost", cost.second}};
   });
   if (!step.source_hash.empty()) json["source_hash"] = step.source_hash;
-  json["obligations"] = list(step.obligations, [](const Obligation& obligation) {
-    Json each = {{"name", name_of(obligation.claim)}, {"status", name_of(obligation.status)}};
-    if (!obligation.detail.empty()) each["detail"] = obligation.detail;
-    return each;
-  });
+  json["obligations"] = list(step.obligations, obligation_json);
   json["required_evidence"] = required(step.required_evidence);
   json["elements_checked"] = step.elements_checked;
   put_if_known(json, "bound_used", step.bound_used);
   put_if_known(json, "seconds", step.seconds);
   if (!step.kernels.empty()) json["kernels"] = list(step.kernels, kernel_json);
+  json["rewrites"] = step.rewrites;
+  json["reads"] = step.reads;
+  json["line"] = step.line;
+  for (const auto& [error, bound] : step.errors)
+    json["errors"].push_back({{"error", error}, {"bound", bound}});
   return json;
 }
 
@@ -125,9 +137,20 @@ Json finding_json(const Finding& finding) {
   if (!finding.details.empty()) json["details"] = finding.details;
   if (!finding.hint.empty()) {
     json["message"] = finding.message + "; it " + finding.hint;
+    json["hint"] = finding.hint;
     json["permissions"] = finding.permissions;
   }
   if (!finding.counterexample.empty()) json["counterexample"] = finding.counterexample;
+  for (const auto& [path, line] : finding.locations)
+    json["locations"].push_back({{"path", path}, {"line", line}});
+  if (const auto& map = finding.wrong_map) {
+    json["wrong_map"] = {{"value", map->value},
+                         {"dims", object(map->dims)},
+                         {"shape", map->shape},
+                         {"cell_rows", map->cell_rows},
+                         {"cell_columns", map->cell_columns},
+                         {"counts", map->counts}};
+  }
   return json;
 }
 
@@ -147,10 +170,48 @@ Json user_kernel_json(const UserKernelRecord& kernel) {
           {"lines_never_run", kernel.lines_never_run ? Json(*kernel.lines_never_run) : Json()}};
 }
 
-/// Paths and messages may hold bytes that are not UTF-8.
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+Json source_json(const SourceRecord& source) {
+  Json json = {{"role", source.role}, {"path", source.path}, {"hash", source.hash}};
+  put_if_any(json, "from_evidence", source.from_evidence);
+  put_if_any(json, "text", source.text);
+  return json;
 }
+
+Json support_json(const SupportRecord& support) {
+  Json json = {{"backend", support.backend}, {"target", or_null(support.target)}};
+  put_if_any(json, "unavailable", support.unavailable);
+  json["patterns"] = Json::object();
+  for (const auto& [pattern, types] : support.patterns) json["patterns"][pattern] = types;
+  return json;
+}
+
+Json gate_json(const GateRecord& gate) {
+  const auto item_json = [](const GateItem& item) {
+    return Json{{"id", item.id},
+                {"kind", item.kind},
+                {"backend", or_null(item.backend)},
+                {"target", or_null(item.target)},
+                {"verdict", name_of(item.verdict)},
+                {"message", item.message},
+                {"executed_on", name_of(item.executed_on)},
+                {"obligations", list(item.obligations, obligation_json)},
+                {"findings", list(item.findings, finding_json)},
+                {"cases", item.cases},
+                {"dims_checked", dims_checked(item.least_dims, item.greatest_dims)},
+                {"supports", item.supports},
+                {"evidence", or_null(item.evidence)},
+                {"reused", item.reused},
+                {"seconds", item.seconds}};
+  };
+  return {{"policy", gate.policy},
+          {"shard", gate.shard},
+          {"shards", gate.shards},
+          {"total", gate.total},
+          {"items", list(gate.items, item_json)},
+          {"lost", gate.lost}};
+}
+
+Json this_build() { return {{"version", version()}, {"source_hash", source_digest()}}; }
 
 }  // namespace
 
@@ -163,22 +224,33 @@ std::string to_json(const Record& record) {
   json["unsupported"] = list(record.unsupported, unsupported_json);
   json["steps"] = list(record.steps, step_json);
   json["non_claims"] = record.non_claims;
-  json["assay"] = {{"version", version()}, {"source_hash", source_digest()}};
+  json["assay"] = this_build();
+  if (!record.assay_version.empty())
+    json["assay"] = {{"version", record.assay_version}, {"source_hash", record.assay_source_hash}};
+  json["plan_hash"] = or_null(plan_hash(record));
   if (!record.files.empty()) json["files"] = record.files;
-  if (record.graph_hash.empty()) return text_of(json);
+  if (!record.sources.empty()) json["sources"] = list(record.sources, source_json);
+  if (!record.support.empty()) json["support"] = list(record.support, support_json);
+  if (record.graph_hash.empty() && !record.gate) return sealed_text(std::move(json));
 
-  json["graph"] = {{"name", record.graph},
-                   {"hash", record.graph_hash},
-                   {"contract", record.contract.name()},
-                   {"permissions", record.contract.permission_names()}};
+  if (record.gate) json["gate"] = gate_json(*record.gate);
+  if (!record.graph_hash.empty()) {
+    const auto input = [](const auto& each) {
+      return Json{{"name", each.first}, {"type", each.second}};
+    };
+    json["graph"] = {{"name", record.graph},
+                     {"hash", record.graph_hash},
+                     {"contract", record.contract.name()},
+                     {"permissions", record.contract.permission_names()},
+                     {"inputs", list(record.inputs, input)}};
+  }
   json["toolchain"] = or_null(record.toolchain);
   json["threads"] = record.threads;
   json["seed"] = record.seed;
   json["cases"] = record.cases;
   json["dims"] = object(record.dims);
   if (record.cases > 0)
-    json["dims_checked"] = {{"least", object(record.least_dims)},
-                            {"greatest", object(record.greatest_dims)}};
+    json["dims_checked"] = dims_checked(record.least_dims, record.greatest_dims);
   if (record.kernel) json["kernel"] = user_kernel_json(*record.kernel);
   if (record.execution) json["execution"] = execution_json(*record.execution);
   put_if_known(json, "temporary_bytes", record.temporary_bytes);
@@ -191,7 +263,7 @@ std::string to_json(const Record& record) {
   if (record.command == "bench" && record.executed_on == Venue::emulator)
     json["median_seconds"] = nullptr;
   put_if_known(json, "median_seconds", record.median_seconds);
-  return text_of(json);
+  return sealed_text(std::move(json));
 }
 
 std::string to_json(const ProgramRecord& record) {
@@ -201,17 +273,19 @@ std::string to_json(const ProgramRecord& record) {
                 {"kernel", each.kernel},
                 {"occurrences", each.occurrences}};
   };
-  return text_of({{"format", format_version},
-                  {"verdict", name_of(record.verdict)},
-                  {"command", "exec"},
-                  {"backend", "cuda"},
-                  {"target", record.target},
-                  {"executed_on", name_of(Venue::emulator)},
-                  {"exit_status", record.exit_status},
-                  {"kernels", record.kernels},
-                  {"findings", list(record.findings, fault)},
-                  {"unsupported", list(record.unsupported, unsupported_json)},
-                  {"non_claims", record.non_claims}});
+  return sealed_text({{"format", format_version},
+                      {"verdict", name_of(record.verdict)},
+                      {"command", "exec"},
+                      {"backend", "cuda"},
+                      {"target", record.target},
+                      {"executed_on", name_of(Venue::emulator)},
+                      {"exit_status", record.exit_status},
+                      {"kernels", record.kernels},
+                      {"findings", list(record.findings, fault)},
+                      {"unsupported", list(record.unsupported, unsupported_json)},
+                      {"non_claims", record.non_claims},
+                      {"assay", this_build()},
+                      {"plan_hash", nullptr}});
 }
 
 std::string to_json(const std::vector<BackendRecord>& backends,
@@ -242,10 +316,17 @@ std::string to_json(const std::vector<BackendRecord>& backends,
       json["primitives"][support.primitive] = names(support.types);
     return json;
   };
-  return text_of({{"format", format_version},
-                  {"verdict", name_of(Verdict::pass)},
-                  {"backends", list(backends, backend_json)},
-                  {"operators", operators}});
+  const auto declared = [](const BackendRecord& backend) {
+    return support_json(support_of(backend.capabilities, backend.rules));
+  };
+  return sealed_text({{"format", format_version},
+                      {"verdict", name_of(Verdict::pass)},
+                      {"command", "backends"},
+                      {"backends", list(backends, backend_json)},
+                      {"operators", operators},
+                      {"support", list(backends, declared)},
+                      {"assay", this_build()},
+                      {"plan_hash", nullptr}});
 }
 
 }  // namespace assay

@@ -1,22 +1,11 @@
 // The record of a user's kernel as text: a failure and its cause, or what a pass covered.
 #include <fmt/core.h>
 
-#include "evidence/record.h"
+#include "evidence/summary.h"
 #include "support/text.h"
 
 namespace assay {
 namespace {
-
-/// As a shell would need it.
-std::string quoted(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || contains(std::string_view("_-./+"), letter);
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return text + '\'';
-}
 
 /// As "12, 20-23".
 std::string ranges_text(const std::set<int64_t>& lines) {
@@ -28,19 +17,6 @@ std::string ranges_text(const std::set<int64_t>& lines) {
     ranges.push_back(last == first ? std::to_string(first) : fmt::format("{}-{}", first, last));
   }
   return join(ranges);
-}
-
-std::string finding_text(const Finding& finding, bool shrunk) {
-  std::string text = fmt::format("{}: {}\n", name_of(finding.kind), finding.message);
-  const auto add = [&](std::string_view label, const std::string& what) {
-    if (!what.empty()) text += fmt::format("  {}{}\n", label, what);
-  };
-  add(shrunk ? "smallest failing case: " : "at ", dims_text(finding.dims));
-  add("wrong: ", finding.pattern);
-  for (const std::string& detail : finding.details) add("", detail);
-  add("it ", finding.hint);
-  if (!finding.counterexample.empty()) add("replay: assay replay ", quoted(finding.counterexample));
-  return text;
 }
 
 std::string covered_text(const Record& record) {
@@ -87,15 +63,9 @@ std::string kernel_text(const Record& record) {
   std::string text;
   for (const Unsupported& each : record.unsupported)
     text += fmt::format("unsupported ({}): {}\n", name_of(each.reason), each.message);
-  for (const Finding& finding : record.findings)
-    text += finding_text(finding, record.command == "check");
+  for (const Finding& finding : record.findings) text += finding_text(finding, is_shrunk(record));
   if (record.findings.empty()) text += covered_text(record);
-  const std::string reason =
-      !record.message.empty() ? record.message
-      : record.findings.empty()
-          ? coverage_text(record)
-          : fmt::format("{} does not meet {}", record.kernel->file, record.graph);
-  return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason,
+  return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason_of(record),
                             record.executed_on == Venue::emulator
                                 ? ", on the emulator (" + record.target + ')'
                                 : "");

@@ -17,9 +17,11 @@ namespace assay {
 
 enum class Verdict : uint8_t { pass, fail, error, unsupported, inconclusive };
 
+inline constexpr std::array verdict_names = {"pass", "fail", "error", "unsupported",
+                                             "inconclusive"};
+
 constexpr std::string_view name_of(Verdict verdict) {
-  constexpr std::array names = {"pass", "fail", "error", "unsupported", "inconclusive"};
-  return names[static_cast<size_t>(verdict)];
+  return verdict_names[static_cast<size_t>(verdict)];
 }
 
 constexpr int exit_status(Verdict verdict) {
@@ -31,10 +33,9 @@ using NamedDims = std::vector<std::pair<std::string, int64_t>>;
 /// Where kernels ran. Compiled, emulated and run on a device are different claims.
 enum class Venue : uint8_t { none, host, emulator, device };
 
-constexpr std::string_view name_of(Venue venue) {
-  constexpr std::array names = {"none", "host", "emulator", "device"};
-  return names[static_cast<size_t>(venue)];
-}
+inline constexpr std::array venue_names = {"none", "host", "emulator", "device"};
+
+constexpr std::string_view name_of(Venue venue) { return venue_names[static_cast<size_t>(venue)]; }
 
 /// A file that the evidence is about. evidence/sources.h makes these.
 struct SourceRecord {

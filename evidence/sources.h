@@ -14,7 +14,11 @@ SourceRecord source_of(const std::string& role, const std::string& path, std::st
 /// Whether the file at its path is there, and holds what it held.
 bool is_current(const SourceRecord& source);
 
-/// Each "FILE:LINE" in the text whose file is among the sources, and each "line LINE" after one.
-std::vector<Location> locations_in(std::string_view text, const std::vector<SourceRecord>& sources);
+/// Gives each finding the lines that its text names. Failing those, it gets the line of the user's
+/// entry function, and of its step in the graph file.
+void locate_findings(Record& record);
+
+/// None if the record does not hold the file's text.
+std::vector<std::string_view> lines_of(const Record& record, const std::string& path);
 
 }  // namespace assay

@@ -6,24 +6,12 @@
 #include <cmath>
 #include <map>
 
-#include "evidence/record.h"
+#include "evidence/summary.h"
 
 namespace assay {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-
-std::string status_text(const StepRecord& step, const Record& record, size_t number) {
-  for (const Finding& finding : record.findings) {
-    if (finding.step == number) return "fail";
-  }
-  for (const Obligation& obligation : step.obligations) {
-    if (obligation.claim != Claim::matches_oracle) continue;
-    if (obligation.status == Status::tested) return "pass";
-    if (obligation.status == Status::unknown) return "inconclusive";
-  }
-  return "not run";
-}
 
 std::string proved_text(const StepRecord& step) {
   std::vector<std::string> proved;
@@ -63,7 +51,7 @@ std::string steps_text(const Record& record) {
     } else {
       row.insert(row.end(), {step.bound_used ? fmt::format("{:.1f}%", 100 * *step.bound_used) : "-",
                              step.seconds ? duration_text(*step.seconds) : "-",
-                             status_text(step, record, number)});
+                             std::string(name_of(standing_of(record, number)))});
     }
   }
   transfers_before(record.steps.size());
@@ -120,19 +108,16 @@ std::string dims_text(const NamedDims& dims) {
 }
 
 std::string coverage_text(const Record& record) {
-  int64_t elements = 0;
-  for (const StepRecord& step : record.steps) elements += step.elements_checked;
   std::vector<std::string> parts = {counted(static_cast<size_t>(record.cases), "case"),
-                                    counted(static_cast<size_t>(elements), "element")};
-  for (size_t i = 0; i < record.least_dims.size(); ++i) {
-    const auto& [name, least] = record.least_dims[i];
-    const int64_t greatest = record.greatest_dims[i].second;
-    if (least != greatest) parts.push_back(fmt::format("{}={}..{}", name, least, greatest));
+                                    counted(elements_checked(record), "element")};
+  for (const std::string& range : dim_ranges(record.least_dims, record.greatest_dims)) {
+    if (range.find("..") != std::string::npos) parts.push_back(range);
   }
   return fmt::format("{}, seed {}", join(parts), record.seed);
 }
 
 std::string to_text(const Record& record) {
+  if (record.gate) return gate_text(record);
   if (record.verdict == Verdict::error) return record.message + '\n';
   if (record.kernel) return kernel_text(record);
   std::string text;
@@ -146,14 +131,9 @@ std::string to_text(const Record& record) {
       text += kernels_text(record);
   }
   for (const Unsupported& each : record.unsupported) {
-    text += fmt::format("{}:{}: unsupported on {}: {} ({}: {}); {}\n", record.graph, each.line,
-                        each.backend, each.op, name_of(each.reason), each.message,
-                        each.fallback.empty() ? "no fallback" : "falls back to " + each.fallback);
+    text += fmt::format("{}:{}: {}\n", record.graph, each.line, unsupported_text(each));
   }
-  for (const Finding& finding : record.findings) {
-    text += fmt::format("{}: {}\n", name_of(finding.kind), finding.message);
-    if (!finding.dims.empty()) text += fmt::format("  at {}\n", dims_text(finding.dims));
-  }
+  for (const Finding& finding : record.findings) text += finding_text(finding, false);
   if (record.command == "plan" && record.temporary_bytes)
     text += fmt::format("temporaries: {} bytes\n", *record.temporary_bytes);
   if (record.end_to_end && !brief) {
@@ -168,13 +148,7 @@ std::string to_text(const Record& record) {
   for (const std::string& claim : brief ? std::vector<std::string>{} : record.non_claims)
     text += fmt::format("not claimed: {}\n", claim);
   for (const std::string& file : record.files) text += fmt::format("wrote {}\n", file);
-  const std::string reason =
-      !record.message.empty() ? record.message
-      : record.cases > 0
-          ? coverage_text(record)
-          : (record.executed_on != Venue::none ? "the oracle computed " : "planned ") +
-                counted(record.steps.size(), "step");
-  return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason,
+  return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason_of(record),
                             record.executed_on == Venue::emulator ? ", on the emulator" : "");
 }
 

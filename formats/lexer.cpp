@@ -137,13 +137,7 @@ std::string normalised_text(const std::string& name, std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     fail("{}:1: the file is in UTF-16; save it as UTF-8", name);
   }
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  std::string plain;
-  plain.reserve(text.size());
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!text.substr(i).starts_with("\r\n")) plain += text[i] == '\r' ? '\n' : text[i];
-  }
-  return plain;
+  return with_plain_lines(text);
 }
 
 }  // namespace assay

@@ -1,4 +1,5 @@
 // Holds a result against the contract, and wrong results against the same bounds.
+#include <bit>
 #include <mutex>
 #include <numeric>
 
@@ -8,6 +9,12 @@
 
 namespace assay::oracle {
 namespace {
+
+/// Bounds below 2^-95 share the first entry, and those above 2^31 the last.
+WorstShares::Entry& entry_for(double bound, WorstShares& worst) {
+  const auto exponent = static_cast<int>(std::bit_cast<uint64_t>(bound) >> 52) - 1023;
+  return worst.entries[std::clamp((exponent + 97) >> 1, 0, 63)];
+}
 
 /// What the contract admits for one element of a result.
 template <class Real>
@@ -51,13 +58,14 @@ class Bound {
     return got < stored(add_down(exact.low, -below())) || got > stored(exact.high + above());
   }
 
-  /// Raises `most` to the error's share of its bound, which includes the result's own rounding.
-  void track_share(Real got, const Precision& result, double& most) const {
+  /// Notes the error's share of its bound, which includes the result's own rounding.
+  void track_share(Real got, const Precision& result, WorstShares& worst) const {
     const Real rounding = result.unit * std::abs(got) + result.floor / 2;
     const auto track = [&](Real error, Real bound) {
+      WorstShares::Entry& most = entry_for(static_cast<double>(bound), worst);
       // Seldom true, so the processor neither divides nor guesses wrong.
-      if (error > most * bound && bound > 0 && std::isfinite(error))
-        most = static_cast<double>(error / bound);
+      if (error > most.share * bound && bound > 0 && std::isfinite(error))
+        most = {static_cast<double>(error / bound), static_cast<double>(bound)};
     };
     track(got - exact.high, above() + rounding);
     track(exact.low - got, below() + rounding);
@@ -164,6 +172,8 @@ class Judge {
                               wrong->expected, wrong->least, wrong->greatest));
       }
     }
+    for (const WorstShares::Entry& entry : total_.worst.entries)
+      total_.bound_used = std::max(total_.bound_used, entry.share);
     total_.guessed = exact.guessed();
     return total_;
   }
@@ -218,7 +228,7 @@ class Judge {
           found.greatest_error = std::max(found.greatest_error, static_cast<double>(error));
           found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
         }
-        bound.track_share(got, result_precision_, found.bound_used);
+        bound.track_share(got, result_precision_, found.worst);
         const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
         if (!must_ask && bound.surely_admits(got)) continue;
         const Mismatch mismatch{position, got, 0, bound.stored(bound.admitted.low),
@@ -232,7 +242,7 @@ class Judge {
     }
     const std::lock_guard lock(mutex_);
     if (found.first_wrong) record(total_, *found.first_wrong, found.wrong);
-    total_.bound_used = std::max(total_.bound_used, found.bound_used);
+    total_.worst.add(found.worst);
     total_.greatest_error = std::max(total_.greatest_error, found.greatest_error);
     total_.greatest_value = std::max(total_.greatest_value, found.greatest_value);
     total_.unbounded += found.unbounded;
@@ -298,6 +308,15 @@ class Judge {
 };
 
 }  // namespace
+
+void WorstShares::add(const WorstShares& other) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    // The bound breaks ties, so that the order of the threads does not.
+    const Entry& theirs = other.entries[i];
+    if (std::pair(theirs.share, theirs.bound) > std::pair(entries[i].share, entries[i].bound))
+      entries[i] = theirs;
+  }
+}
 
 Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
                    const Settings& settings, Power* power) {

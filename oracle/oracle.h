@@ -2,6 +2,7 @@
 // within the contract, and whether the bounds were tight enough for that to mean anything.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -44,10 +45,22 @@ struct Mismatch {
   long double greatest = 0;
 };
 
+/// For each size of bound, in steps of a factor of 4, the element that used most of its own.
+struct WorstShares {
+  struct Entry {
+    double share = 0;
+    double bound = 0;
+  };
+  std::array<Entry, 64> entries{};
+
+  void add(const WorstShares& other);
+};
+
 struct Comparison {
   int64_t wrong = 0;
   std::optional<Mismatch> first_wrong;
   double bound_used = 0;  ///< The largest error, as a share of its bound.
+  WorstShares worst;
   double greatest_error = 0;
   double greatest_value = 0;
   int64_t unbounded = 0;          ///< Elements for which the contract admits any number.

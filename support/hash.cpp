@@ -8,8 +8,9 @@
 #include "support/error.h"
 
 namespace assay {
+namespace {
 
-std::string digest(std::initializer_list<std::string_view> parts) {
+std::string hash_of(std::initializer_list<std::string_view> parts, bool framed) {
   static const bool ready = sodium_init() >= 0;
   ensure(ready, "libsodium starts");
   std::array<unsigned char, digest_length / 2> bytes{};
@@ -20,12 +21,18 @@ std::string digest(std::initializer_list<std::string_view> parts) {
                               text.size());
   };
   for (const std::string_view part : parts) {
-    absorb(std::to_string(part.size()) + ':');
+    if (framed) absorb(std::to_string(part.size()) + ':');
     absorb(part);
   }
   crypto_generichash_final(&state, bytes.data(), bytes.size());
   std::array<char, digest_length + 1> hex{};
   return sodium_bin2hex(hex.data(), hex.size(), bytes.data(), bytes.size());
 }
+
+}  // namespace
+
+std::string digest(std::initializer_list<std::string_view> parts) { return hash_of(parts, true); }
+
+std::string content_hash(std::string_view bytes) { return hash_of({bytes}, false); }
 
 }  // namespace assay

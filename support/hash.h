@@ -13,6 +13,9 @@ inline constexpr size_t digest_length = 64;
 /// Each part is framed by its length, so ("ab", "c") and ("a", "bc") differ.
 std::string digest(std::initializer_list<std::string_view> parts);
 
+/// Of the bytes alone, so `b2sum -l 256` gives the same.
+std::string content_hash(std::string_view bytes);
+
 /// Changes whenever any source file of assay does.
 std::string_view source_digest();
 

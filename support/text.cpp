@@ -35,6 +35,16 @@ std::string printable(std::string_view text, size_t limit) {
   return text.size() > limit ? shown + "..." : shown;
 }
 
+std::string with_plain_lines(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::string plain;
+  plain.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) plain += text[i] == '\r' ? '\n' : text[i];
+  }
+  return plain;
+}
+
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   constexpr size_t longest_word = 200;
   if (word.size() > longest_word) return "";

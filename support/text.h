@@ -31,6 +31,9 @@ bool contains(const Items& items, const Item& item) {
 /// Foreign text made safe for a terminal: no control characters, at most `limit` bytes.
 std::string printable(std::string_view text, size_t limit = 80);
 
+/// Without a byte-order mark, and with every line ending as "\n".
+std::string with_plain_lines(std::string_view text);
+
 /// "; did you mean 'x'?" if one of `known` is close to `word`, else nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 

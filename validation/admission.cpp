@@ -46,6 +46,10 @@ void for_each_number(Outcome& outcome, Visit visit) {
     visit(step.elements);
     visit(step.unbounded);
     visit(step.bound_used);
+    for (auto& [share, bound] : step.worst.entries) {
+      visit(share);
+      visit(bound);
+    }
     auto zeros = static_cast<int>(step.power.zeros);
     visit(zeros);
     step.power.zeros = static_cast<oracle::Sight>(zeros);

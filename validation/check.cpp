@@ -1,5 +1,6 @@
 #include "validation/check.h"
 
+#include "evidence/wrong_map.h"
 #include "oracle/encoding.h"
 #include "oracle/exact.h"
 #include "planner/memory.h"
@@ -239,14 +240,20 @@ class Checker {
   void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
     const oracle::Comparison found =
-        oracle::compare(piece, allowance_, result, {options_.threads}, &tally.power);
+        oracle::compare(piece, allowance_, result,
+                        {.threads = options_.threads, .lists_wrong = true}, &tally.power);
     tally.elements += result.count();
     tally.unbounded += found.unbounded;
     tally.bound_used = std::max(tally.bound_used, found.bound_used);
+    tally.worst.add(found.worst);
     outcome_.guessed = outcome_.guessed || found.guessed;
     if (plan_.steps.size() == 1 && !outcome_.end_to_end)
       outcome_.end_to_end = {found.greatest_error, found.greatest_value};
-    if (found.first_wrong) report_wrong(number, result, *found.first_wrong, found.wrong);
+    if (!found.first_wrong) return;
+    report_wrong(number, result, *found.first_wrong, found.wrong);
+    Finding& finding = outcome_.findings.back();
+    finding.wrong_map = map_wrong(plan_.values[plan_.steps[number].writes].name, finding.dims,
+                                  result.shape, found.all_wrong);
   }
 
   /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.

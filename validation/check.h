@@ -31,6 +31,7 @@ struct StepOutcome {
   int64_t unbounded = 0;
   int64_t without_tolerance = 0;
   double bound_used = 0;
+  oracle::WorstShares worst;
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
   oracle::Power power;
 

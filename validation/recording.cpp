@@ -1,7 +1,10 @@
 #include "validation/recording.h"
 
+#include <cmath>
 #include <numeric>
 
+#include "evidence/sources.h"
+#include "evidence/summary.h"
 #include "support/text.h"
 #include "validation/execution.h"
 
@@ -25,6 +28,11 @@ StepRecord record_step(const Executable& executable, size_t number) {
                     step.backend};
   for (const Candidate& candidate : step.candidates)
     record.costs.emplace_back(candidate.rule, candidate.cost);
+  for (const auto& [node, read] : step.reads) {
+    const std::string& name = executable.plan.values[read].name;
+    if (!contains(record.reads, name)) record.reads.push_back(name);
+  }
+  record.line = executable.graph()[step.region.root].place.line;
   record.required_evidence = step.rule.required_evidence;
   std::vector<Obligation> answers;
   for (const BuiltKernel& built : executable.steps[number].kernels) {
@@ -86,12 +94,30 @@ void list_untried_sizes(Record& record, const Graph& graph, const Outcome& outco
 
 }  // namespace
 
+Record record_graph(const Specification& specification) {
+  const Graph& graph = specification.graph;
+  Record record{
+      .graph = graph.source.name, .graph_hash = graph.hash(), .contract = specification.contract};
+  record.sources.push_back(source_of("graph", graph.source.name, graph.source.text));
+  for (const Input& input : graph.inputs) {
+    const Node& node = graph[input.node];
+    record.inputs.emplace_back(input.name,
+                               std::string(name_of(node.type)) + graph.text(node.shape));
+  }
+  return record;
+}
+
 Record record_plan(const Executable& executable, const Cache& cache) {
   const Graph& graph = executable.graph();
   const Plan& plan = executable.plan;
-  Record record{.graph = graph.source.name,
-                .graph_hash = graph.hash(),
-                .contract = executable.specification.contract};
+  Record record = record_graph(executable.specification);
+  for (const Backend& backend : executable.backends) {
+    std::vector<RuleDeclaration> rules;
+    rules.reserve(backend.rules.size());
+    for (const Rule& rule : backend.rules) rules.push_back(rule.declaration);
+    record.support.push_back(support_of(backend.capabilities, rules));
+  }
+  record.support.push_back(support_of({std::string(scalar_backend)}, {scalar_rule()}));
   record.backend =
       executable.backends.empty() ? scalar_backend : executable.backends[0].capabilities.backend;
   if (!executable.backends.empty()) record.target = executable.backends[0].capabilities.target;
@@ -117,6 +143,7 @@ Record record_plan(const Executable& executable, const Cache& cache) {
            number});
     }
   }
+  locate_findings(record);
   list_unproved(record);
   if (plan.complete && record.findings.empty())
     record_execution(record, executable, executable.typical);
@@ -150,6 +177,7 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
   record.least_dims = named_dims(graph, outcome.least);
   record.greatest_dims = named_dims(graph, outcome.greatest);
   record.findings = outcome.findings;
+  locate_findings(record);
   record.end_to_end = outcome.end_to_end;
   int64_t unbounded = 0;
   for (size_t number = 0; number < record.steps.size(); ++number) {
@@ -158,6 +186,10 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
     step.elements_checked = found.elements;
     step.seconds = found.seconds;
     if (found.cases > 0 && step.backend != scalar_backend) step.bound_used = found.bound_used;
+    step.errors.clear();
+    for (const auto& [share, bound] : found.worst.entries) {
+      if (std::isnormal(share * bound)) step.errors.push_back({share * bound, bound});
+    }
     unbounded += found.unbounded;
 
     Obligation matches{Claim::matches_oracle, Status::tested};

@@ -9,6 +9,9 @@ namespace assay {
 inline constexpr std::string_view undecided_note =
     "which neighbour is nearer, where 4,096 bits could not tell a value from a tie";
 
+/// What any record says of its graph.
+Record record_graph(const Specification& specification);
+
 /// The plan and its proofs. The verdict is `pass` if it can go on to be compiled.
 Record record_plan(const Executable& executable, const Cache& cache);
 

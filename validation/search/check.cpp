@@ -1,5 +1,6 @@
 #include "validation/search/check.h"
 
+#include "evidence/sources.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "validation/recording.h"
@@ -15,11 +16,35 @@ using harness::BuiltKernel;
 /// Each takes a whole search.
 constexpr size_t most_permissions_tried = 3;
 
+void record_sources(Record& record, const BuiltKernel& built) {
+  constexpr size_t most_header_bytes = 1 << 20;
+  record.sources.push_back(source_of("kernel", built.source.path));
+  size_t bytes = 0;
+  for (const auto& [real, shown] : built.files) {
+    if (shown == built.source.path) continue;
+    SourceRecord& header = record.sources.emplace_back(source_of("header", shown));
+    bytes += header.text.size();
+    if (bytes > most_header_bytes) header.text.clear();
+  }
+}
+
+/// Those that the user called on the way to a node.
+std::vector<std::string> operators_behind(const Graph& graph, NodeId root) {
+  std::vector<bool> needed(graph.nodes.size());
+  needed[root] = true;
+  Region region;
+  for (NodeId id = root; id >= 0; --id) {
+    if (!needed[id]) continue;
+    note_operator(region, graph[id]);
+    for (const NodeId operand : graph[id].operands) needed[operand] = true;
+  }
+  return region.operators;
+}
+
 Record record_build(const Specification& specification, const BuiltKernel& built,
                     const KernelOptions& kernel, int threads) {
-  const Graph& graph = specification.graph;
-  Record record{
-      .graph = graph.source.name, .graph_hash = graph.hash(), .contract = specification.contract};
+  Record record = record_graph(specification);
+  record_sources(record, built);
   record.backend = built.language == harness::Language::hip ? "hip"
                    : built.on_emulator                      ? "cuda"
                                                             : "cpu";
@@ -68,14 +93,13 @@ void record_steps(Record& record, const Subject& subject, const SearchOutcome& o
                : Status::not_run;
   };
   for (const Output& output : graph.outputs) {
-    StepRecord& step = record.steps.emplace_back(
-        StepRecord{output.name,
-                   std::string(name_of(output.type)) + graph.text(graph[output.node].shape),
-                   output.into ? "into " + graph.inputs[*output.into].name : "output",
-                   {},
-                   subject.built.source.entry,
-                   record.backend});
+    StepRecord& step = record.steps.emplace_back(StepRecord{
+        output.name, std::string(name_of(output.type)) + graph.text(graph[output.node].shape),
+        output.into ? "into " + graph.inputs[*output.into].name : "output",
+        operators_behind(graph, output.node), subject.built.source.entry, record.backend});
     step.source_hash = subject.built.source_hash;
+    for (const Input& input : graph.inputs) step.reads.push_back(input.name);
+    step.line = graph[output.node].place.line;
     step.obligations = {{Claim::in_bounds, tested_if(Variant::addresses)},
                         {Claim::aligned, tested_if(Variant::addresses)},
                         {Claim::race_free, tested_if(Variant::threads)},
@@ -154,6 +178,7 @@ Finding finding_of(const Subject& subject, const SearchOutcome& outcome,
     found->calls[0].variants = {outcome.last.failure->variant};
   }
   Finding finding = explain(subject, *found);
+  if (auto map = wrong_map_of(graph, first, *outcome.last.failure)) finding.wrong_map = map;
   if (!recurs)
     finding.details.emplace_back(
         "it did not fail again in a fresh process, so it may depend on timing");
@@ -237,6 +262,7 @@ Record replay(const std::string& path, const KernelOptions& kernel, int threads)
   if (found.result.failure) {
     record.verdict = Verdict::fail;
     record.findings.push_back(explain(subject, found));
+    locate_findings(record);
   } else if (found.result.extent == harness::Extent::abandoned) {
     record.verdict = Verdict::inconclusive;
     record.message =

@@ -1,5 +1,6 @@
 #include "validation/search/explain.h"
 
+#include "evidence/wrong_map.h"
 #include "oracle/encoding.h"
 #include "support/text.h"
 #include "validation/search/pattern.h"
@@ -123,12 +124,21 @@ std::string pattern_in(const Graph& graph, const Call& call, const Failure& fail
                     failure.wrong);
 }
 
+std::optional<WrongMap> wrong_map_of(const Graph& graph, const Call& call, const Failure& failure) {
+  // Of a partial case, most elements were never looked at.
+  if (failure.wrong.empty() || call.mode != Mode::whole) return std::nullopt;
+  const Output& output = graph.outputs[failure.output];
+  return map_wrong(output.name, named_dims(graph, call.dims),
+                   evaluate(graph[output.node].shape, call.dims), failure.wrong);
+}
+
 Finding explain(const Subject& subject, const Counterexample& found) {
   const Graph& graph = subject.graph();
   const Failure& failure = *found.result.failure;
   const Call& call = found.calls.back();
   Finding finding{failure.kind, failure.message, named_dims(graph, call.dims), failure.output};
   finding.pattern = pattern_in(graph, call, failure);
+  finding.wrong_map = wrong_map_of(graph, call, failure);
   if (const auto& wrong = failure.element) {
     const Output& output = graph.outputs[failure.output];
     const auto text = [&](long double value) { return oracle::value_text(value, output.type); };

@@ -17,5 +17,7 @@ std::string permission_text(const std::vector<Permission>& permissions);
 
 /// Which elements of the output were wrong; empty if the failure has none.
 std::string pattern_in(const Graph& graph, const Call& call, const Failure& failure);
+/// The same, for a picture.
+std::optional<WrongMap> wrong_map_of(const Graph& graph, const Call& call, const Failure& failure);
 
 }  // namespace assay::search

@@ -126,6 +126,7 @@ std::optional<Failure> Judge::values(const Port& port, const Call& call,
   tally.unbounded += found.unbounded;
   tally.without_tolerance += found.without_tolerance;
   tally.bound_used = std::max(tally.bound_used, found.bound_used);
+  tally.worst.add(found.worst);
   if (!found.first_wrong) return std::nullopt;
 
   const bool untouched =

@@ -1,0 +1,98 @@
+#include "evidence/sources.h"
+
+#include <charconv>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+constexpr size_t most_text_bytes = 256 << 10;
+constexpr size_t most_locations = 8;
+
+bool is_word_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+/// Each "FILE:LINE" whose file is a source, in the text's order.
+std::vector<Location> locations_in(std::string_view text, const Record& record) {
+  std::vector<Location> found;
+  for (size_t colon = text.find(':');
+       colon != std::string_view::npos && found.size() < most_locations;
+       colon = text.find(':', colon + 1)) {
+    Location location;
+    std::from_chars(text.data() + colon + 1, text.data() + text.size(), location.line);
+    for (const SourceRecord& source : record.sources) {
+      const std::string& path = source.path;
+      if (path.size() <= location.path.size() || !text.substr(0, colon).ends_with(path)) continue;
+      const char before = colon > path.size() ? text[colon - path.size() - 1] : ' ';
+      if (!is_word_letter(before) && before != '/') location.path = path;
+    }
+    if (location.line > 0 && !location.path.empty() && !contains(found, location))
+      found.push_back(location);
+  }
+  return found;
+}
+
+/// The first line that has the function's name and then a parenthesis; failing that, line 1.
+int64_t line_of_entry(const Record& record) {
+  const std::string& entry = record.kernel->entry;
+  const std::vector<std::string_view> lines = lines_of(record, record.kernel->file);
+  for (size_t number = 0; number < lines.size(); ++number) {
+    const std::string_view line = lines[number].substr(0, lines[number].find("//"));
+    const size_t at = std::min(line.find(entry + '('), line.find(entry + " ("));
+    if (at != std::string_view::npos && (at == 0 || !is_word_letter(line[at - 1])))
+      return static_cast<int64_t>(number) + 1;
+  }
+  return 1;
+}
+
+}  // namespace
+
+SourceRecord source_of(const std::string& role, const std::string& path, std::string_view bytes) {
+  if (role == "input" || role == "weights" || bytes.find('\0') != std::string_view::npos)
+    return {role, path, content_hash(bytes)};
+  // A checkout that only changes the line endings changes no meaning.
+  std::string text = with_plain_lines(bytes);
+  SourceRecord source{role, path, content_hash(text)};
+  if (role != "emitted" && text.size() <= most_text_bytes) source.text = std::move(text);
+  return source;
+}
+
+SourceRecord source_of(const std::string& role, const std::string& path) {
+  return source_of(role, path, map_file(path).bytes);
+}
+
+bool is_current(const SourceRecord& source) {
+  try {
+    return source_of(source.role, source.path).hash == source.hash;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::vector<std::string_view> lines_of(const Record& record, const std::string& path) {
+  const auto source = std::ranges::find(record.sources, path, &SourceRecord::path);
+  std::vector<std::string_view> lines;
+  if (source == record.sources.end()) return lines;
+  for (std::string_view rest = source->text; !rest.empty();) {
+    lines.push_back(rest.substr(0, rest.find('\n')));
+    rest.remove_prefix(std::min(rest.size(), lines.back().size() + 1));
+  }
+  return lines;
+}
+
+void locate_findings(Record& record) {
+  for (Finding& finding : record.findings) {
+    finding.locations = locations_in(finding.message + '\n' + join(finding.details, "\n"), record);
+    if (!finding.locations.empty()) continue;
+    if (record.kernel) finding.locations.push_back({record.kernel->file, line_of_entry(record)});
+    if (finding.step < record.steps.size() && record.steps[finding.step].line > 0)
+      finding.locations.push_back({record.graph, record.steps[finding.step].line});
+  }
+}
+
+}  // namespace assay

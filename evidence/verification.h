@@ -1,0 +1,20 @@
+// Whether a file of evidence is as it was sealed, who signed it, and whether its sources still are
+// what it was made from.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace assay {
+
+struct Verification {
+  std::vector<std::string> lines;   ///< What was looked at, and what was seen.
+  std::vector<std::string> faults;  ///< None, if the evidence stands.
+};
+
+/// With a `public_key` (in hex), that key must have signed. With a `folder`, sources are looked for
+/// only there. Throws an Error for a file that is not JSON.
+Verification verify_evidence(const std::string& path, const std::string& public_key,
+                             const std::string& folder);
+
+}  // namespace assay
