@@ -26,6 +26,7 @@ find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(tomlplusplus REQUIRED)
 pkg_check_modules(MPFR REQUIRED IMPORTED_TARGET mpfr gmp)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
@@ -72,7 +73,8 @@ assay_folder(runtime USES cpu cuda emulator_cuda evidence formats oracle)
 assay_folder(validation USES runtime)
 include(runtime/harness/CMakeLists.txt)
 assay_folder(validation/search USES validation harness LINKS nlohmann_json::nlohmann_json rapidcheck)
-assay_folder(api USES search)
+assay_folder(validation/gate USES search LINKS tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+assay_folder(api USES gate)
 target_include_directories(assay_api PUBLIC api/include)
 
 add_executable(assay_cli cli/main.cpp)
@@ -136,12 +138,12 @@ target_compile_features(assay PUBLIC cxx_std_17)
 target_include_directories(assay PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 write_basic_package_version_file(assayConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS assay_cli)
-install(TARGETS assay EXPORT assay)
+install(TARGETS assay assay_cli EXPORT assay)
 install(DIRECTORY api/include/ TYPE INCLUDE)
-install(EXPORT assay NAMESPACE assay:: FILE assayConfig.cmake
+install(EXPORT assay NAMESPACE assay:: FILE assayTargets.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)
-install(FILES ${PROJECT_BINARY_DIR}/assayConfigVersion.cmake
+install(FILES ${PROJECT_BINARY_DIR}/assayConfigVersion.cmake cmake/assayConfig.cmake
+              cmake/assay_gate.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/assay)
 
 if(ASSAY_TESTS)

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "api/delivery.h"
+#include "api/gating.h"
 #include "api/job.h"
 #include "api/program.h"
 #include "api/skeleton.h"
@@ -13,6 +14,8 @@
 #include "runtime/standalone.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "validation/gate/gate.h"
+#include "validation/gate/lowerings.h"
 #include "validation/search/check.h"
 
 namespace assay {
@@ -136,7 +139,23 @@ Record graph_command(const Request& request) {
   const api::Options options = options_of(request);
   Specification specification = read_graph(request.graph);
   GivenInputs given = inputs_of(request, specification.graph);
-  Job job(std::move(specification), options, std::move(given), request.command == "run");
+  gate::Admitted admitted;
+  if (!request.lowerings.empty()) {
+    admitted = gate::admit_lowerings(request.lowerings, specification.graph,
+                                     check_options(specification.graph, options, given));
+    if (admitted.gate.verdict != Verdict::pass) {
+      admitted.gate.message.insert(0, "a lowering is refused, since its gate does not pass: ");
+      return admitted.gate;
+    }
+  }
+  Job job(std::move(specification), options, std::move(given), request.command == "run",
+          {admitted.lowerings, request.rules, request.tunes});
+  gate::add_sources(job.record, admitted.gate.sources);
+  if (!request.lowerings.empty() &&
+      std::ranges::none_of(job.executable().plan.steps,
+                           [](const Step& step) { return step.offered.has_value(); }))
+    job.record.non_claims.push_back("any lowering of " + request.lowerings +
+                                    ": none serves this graph on this backend");
   job.record.command = request.command;
   record_given_files(job.record, request);
   if (request.command == "check") job.check();
@@ -184,8 +203,9 @@ int execute(Request request) {
     if (request.command == "backends") return list_backends(request);
     if (request.command == "exec") return exec(request);
     if (request.command == "init") return init(request);
-    Record record = request.command == "replay" || request.has_kernel ? kernel_command(request)
-                                                                      : graph_command(request);
+    Record record = request.command == "gate"                           ? gate_command(request)
+                    : request.command == "replay" || request.has_kernel ? kernel_command(request)
+                                                                        : graph_command(request);
     record.command = request.command;
     return deliver(request, record.verdict, to_text(record), to_json(record));
   } catch (const std::bad_alloc&) {

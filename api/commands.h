@@ -12,6 +12,17 @@ namespace assay {
 
 class SigningKey;
 
+struct GateRequest {
+  std::vector<std::string> targets;
+  std::vector<std::string> required;
+  std::vector<std::string> merge;
+  std::string baseline;
+  std::string shard;
+  bool quick = false;
+  bool afresh = false;
+  std::string worker;  ///< The one item to run, for the gate that started this process.
+};
+
 struct Request {
   std::string command;
   std::string graph;
@@ -29,7 +40,7 @@ struct Request {
   std::vector<std::string> defines;
   std::vector<std::string> compiler_flags;  ///< Each may hold several words.
   std::optional<double> timeout_seconds;
-  std::string subject;  ///< The counterexample of replay, or the operator of init.
+  std::string subject;  ///< The counterexample of replay, the operator of init, or a gate's file.
   std::string language = "cu";
   std::vector<std::string> program;  ///< For exec, with its arguments.
   std::vector<std::string> reports;
@@ -41,6 +52,10 @@ struct Request {
   std::string output_file;
   std::optional<std::string> key;
   std::string sources_directory;
+  GateRequest gate;
+  std::string lowerings;  ///< A gate's file.
+  std::vector<std::string> rules;
+  bool tunes = false;
 };
 
 /// Runs the command, prints its report and writes its JSON. Returns the exit status.

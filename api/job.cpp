@@ -7,6 +7,7 @@
 #include "validation/arena.h"
 #include "validation/execution.h"
 #include "validation/recording.h"
+#include "validation/tuning.h"
 
 namespace assay {
 namespace {
@@ -58,15 +59,25 @@ CheckOptions check_options(const Graph& graph, const api::Options& options, Give
   return made;
 }
 
-Job::Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size)
+Job::Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size,
+         const Choices& choices)
     : named_dims_(options.dims),
       checking_(check_options(specification.graph, options, std::move(given))) {
   if (one_size) fix_dims(dims_to_run(specification.graph, checking_.inputs, checking_.dims));
   const Stopwatch watch;
-  executable_ = plan_and_prove(
-      std::move(specification),
-      {options.backend, options.target, options.fallback, checking_.dims, options.on}, cache_);
+  CompileOptions compiling{options.backend, options.target, options.fallback, checking_.dims,
+                           options.on};
+  compiling.lowerings = choices.lowerings;
+  compiling.preferences.forced = choices.forced_rules;
+  const Measurements measured =
+      choices.tunes ? measure_rules(specification, compiling, checking_, cache_) : Measurements{};
+  for (const auto& [step, fastest_first] : measured)
+    compiling.preferences.measured[step] = fastest_first.front().first;
+  executable_ = plan_and_prove(std::move(specification), compiling, cache_);
   record = record_plan(executable_, cache_);
+  for (const auto& [step, times] : measured) record.steps[step].costs = times;
+  if (choices.tunes && executable_.venue() == Venue::emulator)
+    record.non_claims.emplace_back("any tuning: the emulator's speed is no GPU's, so costs chose");
   record.threads = checking_.threads;
   record.seed = options.seed;
   record.compile_seconds = watch.seconds();

@@ -9,11 +9,18 @@
 
 namespace assay {
 
+/// What the command line can add to the planner's choices.
+struct Choices {
+  std::vector<UserLowering> lowerings;
+  std::vector<std::string> forced_rules;
+  bool tunes = false;
+};
+
 class Job {
  public:
   /// Plans and proves. With `one_size`, every input must be given and settles the sizes.
   Job(Specification specification, const api::Options& options, GivenInputs given,
-      bool one_size = false);
+      bool one_size = false, const Choices& choices = {});
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;

@@ -61,6 +61,16 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
                   "How many cases to check; by default enough to sweep the sizes")
       ->type_name("N");
   command.add_option("--threads", options.threads, "By default, one for each core")->type_name("N");
+  command
+      .add_option("--rule", request.rules, "Take this rule wherever it applies; may be repeated")
+      ->type_name("ID")
+      ->allow_extra_args(false);
+  command.add_flag("--tune", request.tunes,
+                   "Choose each step's rule by timing them on this machine");
+  if (name != "emit") {
+    command.add_option("--lowerings", request.lowerings, "Plan with the kernels of this gate file")
+        ->type_name("FILE");
+  }
   add_json_option(command, request);
   return command;
 }
@@ -81,6 +91,7 @@ void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_k
   add("--cflags", request.compiler_flags, "FLAGS", "More flags for its compiler");
   add("--timeout", request.timeout_seconds, "SECONDS",
       "After which a small call is a hang (default 10)");
+  if (needs_kernel) kernel->excludes("--rule", "--tune", "--lowerings");
   if (needs_kernel)
     add("--output", request.output_directory, "DIR",
         "Where a counterexample goes (default assay-out)");
@@ -95,6 +106,37 @@ void add_replay_command(CLI::App& app, assay::Request& request) {
   command.add_option("--target", request.options.target, "Another GPU to emulate")
       ->type_name("NAME");
   command.add_option("--threads", request.options.threads, "For the oracle")->type_name("N");
+  add_json_option(command, request);
+}
+
+void add_gate_command(CLI::App& app, assay::Request& request) {
+  CLI::App& command = *app.add_subcommand("gate", "Decide whether lowerings may ship");
+  assay::GateRequest& gate = request.gate;
+  CLI::Option* merge =
+      command.add_option("--merge", gate.merge, "Make one record of all the shards'")
+          ->type_name("FILE");
+  const auto add = [&](const char* name, auto& value, const char* type, const char* job) {
+    return command.add_option(name, value, job)
+        ->type_name(type)
+        ->allow_extra_args(false)
+        ->excludes(merge);
+  };
+  add("file", request.subject, "FILE", "Your assay.toml; without one, the built-in lowerings");
+  add("--require", gate.required, "DEMAND", "device, proved, or CLAIM=STATUS; may be repeated");
+  add("--shard", gate.shard, "I/N", "Only part I of N, counted from 1");
+  add("--backend", request.options.backend, "NAME", "Only this backend's");
+  add("--target", gate.targets, "NAME", "A target, or all; by default each backend's own");
+  add("--seed", request.options.seed, "N", "Seed of the cases (default 0)")
+      ->check(CLI::NonNegativeNumber.description(""));
+  add("--cases", request.options.cases, "N", "How many cases each check has");
+  add("--threads", request.options.threads, "N", "Items at a time; by default one for each core");
+  add("--output", request.output_directory, "DIR", "Where counterexamples go (default assay-out)");
+  add("--worker", gate.worker, "ID", "")->group("");
+  command.add_flag("--quick", gate.quick, "Each built-in rule in a few types only")
+      ->excludes(merge);
+  command.add_flag("--afresh", gate.afresh, "Reuse no earlier result")->excludes(merge);
+  command.add_option("--baseline", gate.baseline, "Also fail on support that this record had")
+      ->type_name("FILE");
   add_json_option(command, request);
 }
 
@@ -186,6 +228,7 @@ int run(int count, char** words) {
       request, true);
   add_replay_command(app, request);
   add_init_command(app, request);
+  add_gate_command(app, request);
   CLI::App& runner =
       add_graph_command(app, "run", "Compute, and write DIR/NAME.npy for each output", request);
   runner.add_flag("--check", request.check_this_call,

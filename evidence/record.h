@@ -336,6 +336,7 @@ struct BackendRecord {
   std::string toolchain;
   Venue runs_on = Venue::host;
   std::string device;
+  bool is_default = false;  ///< Its backend takes this target if none is named.
 };
 
 std::string to_json(const std::vector<BackendRecord>& backends,

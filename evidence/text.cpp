@@ -175,7 +175,7 @@ std::string to_text(const std::vector<BackendRecord>& backends,
   std::map<std::string, std::vector<std::string>> primitives;
   std::vector<std::string> shown;
   std::vector<RuleDeclaration> listed;
-  for (const auto& [can, declared, toolchain, venue, device] : backends) {
+  for (const auto& [can, declared, toolchain, venue, device, is_default] : backends) {
     found.push_back({can.backend, can.target.empty() ? "-" : can.target,
                      can.unavailable ? "unavailable: " + can.unavailable->message
                      : toolchain.empty()

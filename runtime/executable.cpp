@@ -210,12 +210,15 @@ std::vector<BackendRecord> survey_backends(const Cache& cache) {
     const auto toolchain = cpu::Toolchain::find(target);
     BackendRecord& record = add(cpu_backend(target, toolchain));
     record.toolchain = toolchain ? toolchain->version(cache) : "";
+    record.is_default = &target == &cpu::target_named("");
   }
   const cuda::FoundDevice gpu = find_real_gpu();
+  const std::string usual = Accelerator("", "", gpu).backend().capabilities.target;
   for (const cuda::Target& target : cuda::all_targets()) {
     const Accelerator accelerator(target.name(), "", gpu);
     BackendRecord& record = add(accelerator.backend());
     if (accelerator.toolchain()) record.toolchain = accelerator.toolchain()->version();
+    record.is_default = target.name() == usual;
     record.runs_on = accelerator.venue();
     record.device = accelerator.describe().device;
   }

@@ -6,6 +6,7 @@
 #include "evidence/sources.h"
 #include "evidence/summary.h"
 #include "planner/lowering.h"
+#include "planner/rewrites.h"
 #include "support/text.h"
 #include "validation/execution.h"
 
@@ -45,6 +46,9 @@ StepRecord record_step(const Executable& executable, size_t number) {
   }
   record.line = executable.graph()[step.region.root].place.line;
   record.required_evidence = step.rule.required_evidence;
+  for (const auto& [rewrite, type] : step.region.rewrites) {
+    if (!contains(record.rewrites, rewrite->name)) record.rewrites.push_back(rewrite->name);
+  }
   record.obligations = executable.steps[number].obligations;
   for (const Claim claim : step.rule.obligations) {
     if (std::ranges::count(record.obligations, claim, &Obligation::claim) == 0)

@@ -1,5 +1,4 @@
-// Generated from the CPU backend's declarations: whatever it says it can do is proved and checked,
-// on each target that this machine runs.
+// The CPU backend on what the gate leaves out: products of many blocks, and random graphs.
 #include "tests/common/conformance.h"
 
 #include "backends/cpu/backend.h"
@@ -8,43 +7,7 @@
 namespace assay::test {
 namespace {
 
-std::vector<std::string> rule_ids() {
-  std::vector<std::string> ids;
-  for (const Rule& rule : cpu::make_backend(cpu::target_named("")).rules)
-    ids.push_back(rule.declaration.id);
-  return ids;
-}
-
-class Rules : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
-
-TEST_P(Rules, DoWhatTheyDeclare) {
-  const cpu::Target& target = cpu::target_named(std::get<0>(GetParam()));
-  const std::vector<Rule> rules = cpu::make_backend(target).rules;
-  const Rule& rule = *std::find_if(rules.begin(), rules.end(), [](const Rule& each) {
-    return each.declaration.id == std::get<1>(GetParam());
-  });
-  expect_conformance(rule.declaration, rule.declaration.types, {.target = target.name});
-}
-
-INSTANTIATE_TEST_SUITE_P(On, Rules,
-                         testing::Combine(testing::ValuesIn(runnable_targets()),
-                                          testing::ValuesIn(rule_ids())),
-                         [](const auto& each) {
-                           return test_name(std::get<0>(each.param) + '_' +
-                                            std::get<1>(each.param));
-                         });
-
 class Targets : public testing::TestWithParam<std::string> {};
-
-TEST_P(Targets, HaveEveryPrimitiveThatTheyDeclare) {
-  const Capabilities declared = cpu::make_backend(cpu::target_named(GetParam())).capabilities;
-  for (const Type type : all_types)
-    expect_primitives(declared, type, {.target = GetParam(), .fallback = false});
-}
-
-TEST_P(Targets, CastBetweenAllTypes) {
-  for (const Type from : all_types) expect_casts(from, {.target = GetParam(), .fallback = false});
-}
 
 TEST_P(Targets, MultiplyAcrossSeveralBlocksOfEveryAxis) {
   for (const char* operands :

@@ -1,4 +1,4 @@
-// The CUDA backend does what it declares, on every target, with kernels that waste nothing.
+// The CUDA backend on random graphs, and on every target with kernels that waste nothing.
 #include "tests/common/cuda.h"
 
 #include "backends/cuda/backend.h"
@@ -9,54 +9,6 @@
 
 namespace assay::test {
 namespace {
-
-const api::Options on_cuda{.backend = "cuda", .fallback = false};
-
-std::vector<RuleDeclaration> rules_of(const std::string& target) {
-  std::vector<RuleDeclaration> rules;
-  for (const Rule& rule : cuda::make_backend(cuda::target_named(target)).rules)
-    rules.push_back(rule.declaration);
-  return rules;
-}
-
-std::vector<std::string> rule_ids() {
-  std::vector<std::string> ids;
-  for (const RuleDeclaration& rule : rules_of("sm_80")) ids.push_back(rule.id);
-  return ids;
-}
-
-using CudaRules = CudaWith<std::string>;
-
-TEST_P(CudaRules, DoWhatTheyDeclare) {
-  // sm_75 has neither cp.async nor the larger products, so its kernels for those differ.
-  const bool multiplies = GetParam().ends_with(".mma") || GetParam().ends_with(".tiled");
-  for (const std::string target : {"sm_80", "sm_75"}) {
-    for (const RuleDeclaration& rule : rules_of(target)) {
-      if (rule.id != GetParam() || (target == "sm_75" && !multiplies)) continue;
-      std::vector<Type> types = rule.factors.empty() ? rule.types : rule.factors;
-      if (!is_full_run() && rule.factors.empty()) types = {Type::f32};
-      if (!is_full_run() && !multiplies) types.resize(1);
-      expect_conformance(rule, types, {.backend = "cuda", .target = target});
-    }
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(On, CudaRules, testing::ValuesIn(rule_ids()),
-                         [](const auto& each) { return test_name(each.param); });
-
-std::vector<Type> some_types() {
-  if (is_full_run()) return {all_types.begin(), all_types.end()};
-  return {Type::f32, Type::i8};
-}
-
-TEST_F(Cuda, HasEveryPrimitiveThatItDeclares) {
-  const Capabilities declared = cuda::make_backend(cuda::target_named("")).capabilities;
-  for (const Type type : some_types()) expect_primitives(declared, type, on_cuda);
-}
-
-TEST_F(Cuda, CastsBetweenTypes) {
-  for (const Type from : some_types()) expect_casts(from, on_cuda);
-}
 
 TEST_F(Cuda, MatchesTheOracleOnRandomGraphs) {
   expect_random_graphs_to_pass(1000, 1, is_full_run() ? 300 : 10, "cuda", {"sm_80", "sm_75"});

@@ -94,7 +94,8 @@ TEST(Checker, TrustsNoIndexThatComesFromData) {
     const int to = builder.add_buffer({Buffer::Role::output, Type::i32, {extent}, {1}, 4});
     const Value index = builder.load({from, {builder.grid_axis(extent)}});
     builder.store({to, {builder.bind(index, extent + slack)}}, index);
-    EXPECT_EQ(statuses(builder.finish()), std::string(slack == 0 ? "" : "in_bounds refuted, ") + "written_once refuted");
+    EXPECT_EQ(statuses(builder.finish()),
+              std::string(slack == 0 ? "" : "in_bounds refuted, ") + "written_once refuted");
   }
 }
 

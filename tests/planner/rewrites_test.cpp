@@ -1,4 +1,5 @@
-// Rewrites are applied only in their domains and with their permission, and the result still passes.
+// Rewrites are applied only in their domains and with their permission, and the result still
+// passes.
 #include "planner/rewrites.h"
 
 #include "planner/fusion.h"
@@ -11,8 +12,8 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 std::vector<std::string> applied(const std::string& type, const std::string& expression) {
-  const std::string text =
-      fmt::format("input a: {0}[19]\ninput b: {0}[19]\ninput c: {0}[19]\ny = {1}\noutput y", type, expression);
+  const std::string text = fmt::format(
+      "input a: {0}[19]\ninput b: {0}[19]\ninput c: {0}[19]\ny = {1}\noutput y", type, expression);
   const Record record = check_text(text, {.fallback = false});
   EXPECT_TRUE(passes(record)) << text;
   return record.steps.at(0).rewrites;
@@ -27,7 +28,8 @@ TEST(Rewrites, ApplyOnlyInTheirDomains) {
 }
 
 TEST(Rewrites, ThatChangeRoundingNeedTheBoundedContract) {
-  Executable executable = planned("input a: f32[4]\ninput b: f32[4]\ny = a * b + (a - 0)\noutput y", {"scalar"});
+  Executable executable =
+      planned("input a: f32[4]\ninput b: f32[4]\ny = a * b + (a - 0)\noutput y", {"scalar"});
   for (const bool reproducible : {false, true}) {
     const Graph& graph = executable.graph();
     Region region = Fuser(graph, {}).computing(graph.outputs[0].node, Type::f32, {1});

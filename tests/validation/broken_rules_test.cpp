@@ -20,7 +20,8 @@ Change each(std::function<void(What&)> change) {
 
 /// Changes the first statement that is picked.
 template <class What>
-Change first(std::function<bool(const What&)> picks, const std::function<Statement(const What&)>& into) {
+Change first(std::function<bool(const What&)> picks,
+             const std::function<Statement(const What&)>& into) {
   return [=](Kernel& kernel) {
     bool done = false;
     for_each_statement(kernel.body, [&](const Statement& statement) {
@@ -55,7 +56,9 @@ Change with_rounds(int64_t more) {
 template <class What>
 Change in_some_threads(std::function<bool(const What&)> picks) {
   return [=](Kernel& kernel) {
-    first<What>(picks, [&](const What& what) { return Statement{Branch{kernel.thread() - 1, {{what}}}}; })(kernel);
+    first<What>(picks, [&](const What& what) {
+      return Statement{Branch{kernel.thread() - 1, {{what}}}};
+    })(kernel);
   };
 }
 
@@ -69,30 +72,40 @@ struct BrokenRule {
 std::vector<BrokenRule> broken_rules() {
   using enum Claim;
   return {
-      {"tail_at_full_width", "cpu.elementwise", in_bounds, each<Store>([](Store& store) { store.access.count = 64; })},
-      {"bad_index_let_through", "cpu.gather", in_bounds, each<Bind>([](Bind& bind) { bind.limit = bind.limit + 1; })},
-      {"input_written", "cpu.concat", in_bounds, each<Store>([](Store& store) { store.access.buffer = 0; })},
+      {"tail_at_full_width", "cpu.elementwise", in_bounds,
+       each<Store>([](Store& store) { store.access.count = 64; })},
+      {"bad_index_let_through", "cpu.gather", in_bounds,
+       each<Bind>([](Bind& bind) { bind.limit = bind.limit + 1; })},
+      {"input_written", "cpu.concat", in_bounds,
+       each<Store>([](Store& store) { store.access.buffer = 0; })},
       {"grid_rounded_down", "cpu.matmul.packed", written_once,
        [](Kernel& kernel) { kernel.grid.back().extent = kernel.grid.back().extent - 1; }},
-      {"epilogue_after_each_block", "cpu.matmul.packed", written_once, each<Branch>([](Branch& branch) { branch.slack = 0; })},
+      {"epilogue_after_each_block", "cpu.matmul.packed", written_once,
+       each<Branch>([](Branch& branch) { branch.slack = 0; })},
       {"last_term_dropped", "cpu.matmul.packed", terms_taken_once, with_rounds(-1)},
       {"one_sum_left_alone", "cpu.matmul.packed", terms_taken_once,
        first<Assign>(takes_terms, [](const auto&) { return nothing; })},
       {"term_added_twice", "cpu.matmul.streaming", terms_taken_once,
-       first<Assign>(takes_terms, [](const Assign& assign) { return Statement{Branch{0, {{assign}, {assign}}}}; })},
+       first<Assign>(takes_terms,
+                     [](const Assign& assign) {
+                       return Statement{Branch{0, {{assign}, {assign}}}};
+                     })},
       {"tail_of_depth_dropped", "cpu.matmul.dots", terms_taken_once, with_rounds(-1)},
       {"last_key_dropped", "cpu.attention.flash", terms_taken_once, with_rounds(-1)},
       {"wrong_term_loaded", "cpu.columns", terms_taken_once, each<Define>([](Define& define) {
          Shape& indices = define.access.indices;
          if (!indices.empty()) indices.back() = max(indices.back() - 1, 0);
        })},
-      {"reduction_not_declared", "cpu.scatter_add", terms_taken_once, [](Kernel& kernel) {
+      {"reduction_not_declared", "cpu.scatter_add", terms_taken_once,
+       [](Kernel& kernel) {
          kernel.folds.clear();
          each<Store>([](Store& store) { store.terms.reset(); })(kernel);
        }},
-      {"position_in_32_bits", "cpu.attention.flash", no_index_overflow, [](Kernel& kernel) {
+      {"position_in_32_bits", "cpu.attention.flash", no_index_overflow,
+       [](Kernel& kernel) {
          each<Define>([&](Define& define) {
-           if (define.operation == Operation::index) define.index = define.index + Index::symbol(kernel.grid.back().symbol);
+           if (define.operation == Operation::index)
+             define.index = define.index + Index::symbol(kernel.grid.back().symbol);
          })(kernel);
        }},
       {"maximum_from_zero", "cpu.rows", matches_oracle, each<Define>([](Define& define) {
@@ -105,23 +118,32 @@ std::vector<BrokenRule> broken_rules() {
       {"copies_not_committed", "cuda.matmul.mma", race_free, without_first(Wait::commit)},
       {"one_copy_too_many_pending", "cuda.matmul.mma", race_free,
        first<Synchronise>([](const Synchronise& wait) { return wait.kind == Wait::await; },
-                          [](const Synchronise& wait) { return Statement{Synchronise{wait.kind, wait.pending + 1}}; })},
+                          [](const Synchronise& wait) {
+                            return Statement{Synchronise{wait.kind, wait.pending + 1}};
+                          })},
       {"lanes_taken_for_lockstep", "cuda.matmul.tiled", race_free, without_first(Wait::wave)},
       {"values_not_awaited", "cuda.attention.mma", race_free, without_first(Wait::await)},
       {"square_read_early", "cuda.transpose", race_free, without_first(Wait::task)},
       {"addition_not_atomic", "cuda.scatter_add", race_free,
        first<AtomicAdd>([](const auto&) { return true; },
-                        [](const AtomicAdd& add) { return Statement{Store{add.access, add.value, add.terms}}; })},
-      {"barrier_under_a_guard", "cuda.transpose", uniform_barriers, in_some_threads<Synchronise>([](const auto&) { return true; })},
+                        [](const AtomicAdd& add) {
+                          return Statement{Store{add.access, add.value, add.terms}};
+                        })},
+      {"barrier_under_a_guard", "cuda.transpose", uniform_barriers,
+       in_some_threads<Synchronise>([](const auto&) { return true; })},
       {"product_by_part_of_a_wave", "cuda.matmul.mma", uniform_barriers,
        in_some_threads<MultiplyFragments>([](const auto&) { return true; })},
-      {"rows_taken_for_aligned", "cuda.elementwise", aligned, each<Copy>([](Copy& copy) { copy.to.aligned = true; })},
-      {"swizzle_past_the_row", "cuda.matmul.mma", in_bounds, [](Kernel& kernel) {
-         for (Buffer& buffer : kernel.buffers) buffer.swizzle.period *= buffer.swizzle.period > 1 ? 64 : 1;
+      {"rows_taken_for_aligned", "cuda.elementwise", aligned,
+       each<Copy>([](Copy& copy) { copy.to.aligned = true; })},
+      {"swizzle_past_the_row", "cuda.matmul.mma", in_bounds,
+       [](Kernel& kernel) {
+         for (Buffer& buffer : kernel.buffers)
+           buffer.swizzle.period *= buffer.swizzle.period > 1 ? 64 : 1;
        }},
       {"last_split_dropped", "cuda.matmul.tiled.split_k", terms_taken_once,
        first<Assign>(takes_terms, [](const auto&) { return nothing; })},
-      {"last_chunk_dropped", "cuda.rows.split", terms_taken_once, each<Loop>([](Loop& loop) { loop.extent = loop.extent - 1; })},
+      {"last_chunk_dropped", "cuda.rows.split", terms_taken_once,
+       each<Loop>([](Loop& loop) { loop.extent = loop.extent - 1; })},
   };
 }
 
@@ -178,7 +200,8 @@ TEST(BrokenRewrites, AreRejected) {
       {"rounding_without_permission", of(sub, {of(add, {a, b}), b}), a, same_bits},
       {"zero_over_zero", of(div, {a, a}), Expression::number("1"), same_reals},
       {"order_of_a_difference", of(sub, {a, b}), of(sub, {b, a}), same_reals},
-      {"wrapping_product", of(div, {of(add, {a, a}), Expression::number("2")}), a, Rewrite::Floats::nothing, true},
+      {"wrapping_product", of(div, {of(add, {a, a}), Expression::number("2")}), a,
+       Rewrite::Floats::nothing, true},
       {"sign_dropped", of(abs, {of(neg, {a})}), of(abs, {a}), Rewrite::Floats::nothing, true},
   };
   for (const Rewrite& rewrite : broken) {
@@ -203,7 +226,8 @@ TEST(Gate, FindsABackendThatDisagrees) {
       };
     }
   };
-  EXPECT_THAT(gated(scope, "agreement/f32_product").findings.at(0).message, HasSubstr("scalar and cpu"));
+  EXPECT_THAT(gated(scope, "agreement/f32_product").findings.at(0).message,
+              HasSubstr("scalar and cpu"));
 }
 
 TEST(Gate, TakesNoOpenObligationAndNoMissingTheorem) {
