@@ -196,7 +196,10 @@ int execute(Request request) {
 }
 
 int refuse(const Request& request, const std::string& cause) {
-  const Record record{Verdict::error, request.command, cause};
+  Record record;
+  record.verdict = Verdict::error;
+  record.command = request.command;
+  record.message = cause;
   return deliver(request, record.verdict, to_text(record), to_json(record));
 }
 

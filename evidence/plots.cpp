@@ -1,4 +1,5 @@
 // The plot of errors against their bounds, and the heat map of wrong elements.
+#include <algorithm>
 #include <cmath>
 
 #include "evidence/figures.h"
