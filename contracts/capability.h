@@ -60,6 +60,8 @@ struct RuleDeclaration {
   /// If there are any, it covers only products whose operands may be multiplied in one of these
   /// types. f32 stands for TF32.
   std::vector<Type> factors;
+  /// The patterns whose floats it can compute in the order of `contract reproducible`.
+  std::vector<Pattern> reproduces;
 };
 
 struct PrimitiveSupport {

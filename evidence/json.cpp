@@ -296,6 +296,7 @@ std::string to_json(const std::vector<BackendRecord>& backends,
                 {"types", names(rule.types)},
                 {"layouts", name_of(rule.layouts)},
                 {"factors", names(rule.factors)},
+                {"reproduces", names(rule.reproduces)},
                 {"obligations", names(rule.obligations)},
                 {"required_evidence", required(rule.required_evidence)}};
   };

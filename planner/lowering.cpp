@@ -110,7 +110,7 @@ int Lowering::lane_bytes(const Region& region) {
 
 Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
     : Builder(std::max(vector_bytes / lane_bytes(lowered_region), 1), lane_bytes(lowered_region),
-              fuses),
+              fuses || lowered_region.reproducible),
       region(lowered_region) {
   const auto extents = [&](const Shape& shape) {
     Shape known;
@@ -210,6 +210,10 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
                              : primitive_on(wanted.node->primitive, operands, type, site);
+}
+
+Value Lowering::reduced(Value result) const {
+  return region.reproducible && is_float(result.type) ? result + result.like(0) : result;
 }
 
 int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {

@@ -65,6 +65,9 @@ class Lowering : public kernel::Builder {
   /// scan and product that it needs.
   kernel::Value term(size_t number, const Site& site, TermValues& known);
 
+  /// A reduction's result. Where it must be reproducible, -0 becomes 0: the sign of a zero depends
+  /// on padding, and on which of two equal maxima came first.
+  [[nodiscard]] kernel::Value reduced(kernel::Value result) const;
   /// Declares one of folds_of. Its shape is the region's, and no rule's to choose.
   int fold(size_t which, kernel::Fold::Order order, bool padded = false);
   /// The terms at a site whose indices are the fold's.

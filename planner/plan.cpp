@@ -232,10 +232,14 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     note_alignment(region.result, plan.values[step.writes]);
     apply_rewrites(region, contract, all_rewrites());
     region.factors = narrow_factors(graph, region, contract);
+    region.reproducible = contract.reproducible && rounds_floats(region);
+    // Rules need an axis of rows to lay lanes or teams along.
+    if (region.reproducible && region.frame.size() == 1 && region.pattern != Pattern::elementwise)
+      reorder_frame(region, {-1, 0});
   }
   std::vector<Unsupported> refusals;
   for (const Backend& backend : backends) {
-    const auto refused = refusal(backend, region, contract);
+    const auto refused = refusal(backend, region);
     if (refused) refusals.push_back(*refused);
     if (!refused) choose_rule(step, backend, typical, preferred);
     if (!refused || !may_fall_back) break;
@@ -272,7 +276,8 @@ RuleDeclaration scalar_rule() {
 
 Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
                bool may_fall_back, const DimValues& typical, const Preferences& preferences) {
-  const bool narrows = !backends.empty() && backends.front().capabilities.stores_narrow;
+  const bool narrows =
+      !backends.empty() && backends.front().capabilities.stores_narrow && !contract.reproducible;
   // Outputs are written in place, until that turns out to be unsafe for some.
   for (std::set<size_t> protected_inputs;;) {
     Plan plan;

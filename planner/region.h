@@ -35,6 +35,9 @@ struct Term {
   const Node* node = nullptr;
 };
 
+/// Under `contract reproducible`, term k of a sum goes to running sum k mod this.
+inline constexpr int reproducible_sums = 32;
+
 struct Rewrite;
 
 struct Region {
@@ -50,6 +53,7 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> factors;         ///< See narrow_factors.
+  bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }

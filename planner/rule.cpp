@@ -5,15 +5,6 @@
 namespace assay {
 namespace {
 
-/// Results that only move or compare floats have the same bits wherever they are computed.
-bool rounds_floats(const Region& region) {
-  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat) return false;
-  if (!region.has_frame()) return is_float(region.core->type);
-  return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
-    return is_float(term.type) && term.op != Op::input && term.op != Op::cast;
-  });
-}
-
 bool has_lowering(Primitive primitive, Type type) {
   switch (primitive) {
     case Primitive::promote: return !is_float(type);
@@ -26,6 +17,19 @@ bool has_lowering(Primitive primitive, Type type) {
 }
 
 }  // namespace
+
+bool rounds_floats(const Region& region) {
+  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat) return false;
+  if (!region.has_frame()) return is_float(region.core->type);
+  return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
+    return is_float(term.type) && term.op != Op::input && term.op != Op::cast;
+  });
+}
+
+RuleDeclaration reproducing(RuleDeclaration rule, std::vector<Pattern> patterns) {
+  rule.reproduces = patterns.empty() ? rule.patterns : std::move(patterns);
+  return rule;
+}
 
 Size Lowered::in_dims(const kernel::Index& index) const {
   return index.substitute([&](int symbol) {
@@ -83,7 +87,7 @@ double term_steps(const Region& region) {
 
 bool covers(const RuleDeclaration& rule, const Region& region) {
   const std::vector<Type> types = region.types();
-  if (!contains(rule.patterns, region.pattern) ||
+  if (!contains(region.reproducible ? rule.reproduces : rule.patterns, region.pattern) ||
       !std::all_of(types.begin(), types.end(),
                    [&](Type type) { return contains(rule.types, type); })) {
     return false;
@@ -95,18 +99,12 @@ bool covers(const RuleDeclaration& rule, const Region& region) {
   return region.views[region.factor_view(1)].strides[region.frame.size() - 2] == 1;
 }
 
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
-                                   const Contract& contract) {
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region) {
   const Capabilities& can = backend.capabilities;
   Unsupported report{region.operators.empty() ? "copy" : join(region.operators, "+"), can.backend};
   if (can.unavailable) {
     report.reason = can.unavailable->reason;
     report.message = can.unavailable->message;
-    return report;
-  }
-  if (contract.reproducible && !can.reproducible_floats && rounds_floats(region)) {
-    report.reason = Reason::contract;
-    report.message = "its float kernels are not reproducible across vector widths";
     return report;
   }
   for (const Term& term : region.terms) {
@@ -124,6 +122,12 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
   }
   const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
   if (std::any_of(backend.rules.begin(), backend.rules.end(), applies)) return std::nullopt;
+  Region loose = region;
+  if (std::exchange(loose.reproducible, false) && !refusal(backend, loose)) {
+    report.reason = Reason::contract;
+    report.message = fmt::format("its {} is not reproducible", name_of(region.pattern));
+    return report;
+  }
   report.message =
       fmt::format("no rule covers this {} in {}", name_of(region.pattern),
                   join(region.types(), ", ", [](Type type) { return std::string(name_of(type)); }));

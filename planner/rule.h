@@ -45,6 +45,13 @@ struct Backend {
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
                         Layouts layouts = Layouts::any);
 
+/// The same rule, also under `contract reproducible` for these patterns, or else for all of its
+/// own.
+RuleDeclaration reproducing(RuleDeclaration rule, std::vector<Pattern> patterns = {});
+
+/// Results that only move or compare floats have the same bits wherever they are computed.
+bool rounds_floats(const Region& region);
+
 /// The primitives that Lowering can write, and so every backend has.
 std::vector<PrimitiveSupport> lowered_primitives();
 
@@ -56,7 +63,6 @@ double term_steps(const Region& region);
 bool covers(const RuleDeclaration& rule, const Region& region);
 
 /// Why the backend cannot take the region, if it cannot. The place and the fallback are left blank.
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
-                                   const Contract& contract);
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region);
 
 }  // namespace assay

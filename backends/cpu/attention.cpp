@@ -15,6 +15,8 @@ using kernel::Value;
 
 enum Operand : size_t { queries, keys, values };
 
+constexpr int64_t reproducible_keys = 96;
+
 RegisterTile tile_for(const Region& region, const Target& target, const DimValues& typical) {
   const Shape& shape = region.views[queries].shape;
   return RegisterTile::fitting(
@@ -28,7 +30,7 @@ class AttentionKernel {
         tile_(tile_for(region, target, typical)),
         lanes_(out_.lanes()),
         block_queries_(tile_.vectors * lanes_),
-        block_keys_(16 * tile_.rows),
+        block_keys_(region.reproducible ? reproducible_keys : 16 * tile_.rows),
         token_axis_(out_.result_shape().size() - 2),
         tokens_(out_.shape_of(queries)[token_axis_]),
         key_count_(out_.shape_of(keys)[token_axis_]),
@@ -41,7 +43,8 @@ class AttentionKernel {
       folds_.push_back(out_.fold(which, Order::ascending, true));
     // All three are transposed: a row for each feature or key, and a column for each query.
     packed_ = out_.scratch(region.working, {depth_ + lanes_, block_queries_});
-    weights_ = out_.scratch(region.working, {block_keys_, block_queries_});
+    weights_ = out_.scratch(region.working,
+                            {ceil_div(block_keys_, tile_.rows) * tile_.rows, block_queries_});
     sums_ = out_.scratch(region.working, {width_ + lanes_ + tile_.rows, block_queries_});
   }
 
@@ -230,7 +233,7 @@ class AttentionKernel {
         std::vector<Value> rows;
         rows.reserve(lanes_);
         for (int64_t i = 0; i < lanes_; ++i)
-          rows.push_back(out_.load(at(sums_, feature + i, vector)) / total);
+          rows.push_back(out_.reduced(out_.load(at(sums_, feature + i, vector))) / total);
         int64_t row = 0;
         for (const Value turned : transposed(rows)) out_.store(at(square, row++, 0), turned);
         const Index first = first_query_ + vector * lanes_;
@@ -269,7 +272,7 @@ std::vector<Rule> attention_rules(const Target& target) {
                                                  steps * seconds_per_vector_step *
                                                  (region.core->causal ? 0.5 : 1);
   };
-  return {{declare("cpu.attention.flash", {Pattern::attention}), cost,
+  return {{reproducing(declare("cpu.attention.flash", {Pattern::attention})), cost,
            [&target](const Region& region, const DimValues& typical) {
              return AttentionKernel(region, target, typical).lower();
            }}};

@@ -5,7 +5,10 @@
 namespace assay::cpu {
 
 Backend make_backend(const Target& target) {
-  Backend backend{{.backend = "cpu", .target = target.name, .primitives = lowered_primitives()}};
+  Backend backend{{.backend = "cpu",
+                   .target = target.name,
+                   .reproducible_floats = true,
+                   .primitives = lowered_primitives()}};
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
         attention_rules(target), index_rules(target)}) {

@@ -104,7 +104,7 @@ void concat(Lowering& out) {
 
 std::vector<Rule> index_rules(const Target& target) {
   const auto rule = [&target](const std::string& id, Pattern pattern, void (*build)(Lowering&)) {
-    return Rule{declare(id, {pattern}), memory_seconds,
+    return Rule{reproducing(declare(id, {pattern})), memory_seconds,
                 [&target, build](const Region& region, const DimValues&) {
                   Lowering out(region, target.vector_bytes, target.fuses);
                   build(out);

@@ -68,6 +68,8 @@ class PackedKernel {
     const int64_t tiles_kept = resumes ? schedule_.block_rows / tile.rows : 1;
     const int sums = out_.scratch(
         out_.type(), {tiles_kept, schedule_.block_columns / panel_, tile.rows, panel_});
+    // Otherwise each block starts from zero, which errs less.
+    const bool in_one_chain = out_.region.reproducible;
     Shape earlier = out_.frame();
     earlier.back() = blocks - 1;
     const int carried = out_.add_fold({"the sum of the blocks", earlier, earlier.size() - 1});
@@ -90,6 +92,16 @@ class PackedKernel {
           };
           const Accumulators tile_sums(
               out_, tile, [&](int64_t, int64_t) { return out_.literal(out_.type(), 0); });
+          const auto add_earlier_blocks = [&] {
+            out_.when(block - 1, [&] {
+              tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+                const Value kept = out_.load(sum_at(row, vector * lanes_));
+                out_.assign(sum, in_one_chain ? kept : sum + kept,
+                            terms_at(block - 1, carried)(row, vector));
+              });
+            });
+          };
+          if (in_one_chain) add_earlier_blocks();
           out_.loop(depth, [&](const Index& k) {
             tile_sums.add_outer_product(
                 [&](int64_t row) { return left(band * tile.rows + row, k); },
@@ -98,12 +110,7 @@ class PackedKernel {
                 },
                 terms_at(first_k + k, {}));
           });
-          out_.when(block - 1, [&] {
-            tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
-              out_.assign(sum, sum + out_.load(sum_at(row, vector * lanes_)),
-                          terms_at(block - 1, carried)(row, vector));
-            });
-          });
+          if (!in_one_chain) add_earlier_blocks();
           tile_sums.for_each([&](int64_t row, int64_t vector, Value sum) {
             out_.store(sum_at(row, vector * lanes_), sum);
           });
@@ -223,7 +230,8 @@ Lowered lower_packed(const Region& region, const Target& target, const DimValues
 }  // namespace
 
 std::vector<Rule> packed_matmul_rules(const Target& target) {
-  return {matmul_rule(target, "cpu.matmul.packed", Layouts::any, packed_cost, lower_packed)};
+  return {matmul_rule(target, reproducing(declare("cpu.matmul.packed", {Pattern::matmul})),
+                      packed_cost, lower_packed)};
 }
 
 }  // namespace assay::cpu

@@ -103,7 +103,7 @@ class Product : public Lowering {
         const kernel::Index j = vector * lanes();
         const Site at =
             site(row + i, column + j, 0, Lanes::columns, count_at(columns(), column + j, lanes()));
-        TermValues known = {{product_, load(sums(i, j))}};
+        TermValues known = {{product_, reduced(load(sums(i, j)))}};
         write(at, term(region.terms.size() - 1, at, known));
       });
     });
@@ -129,10 +129,10 @@ class Product : public Lowering {
   Shape batch_;
 };
 
-inline Rule matmul_rule(const Target& target, const std::string& id, Layouts layouts,
+inline Rule matmul_rule(const Target& target, RuleDeclaration declaration,
                         double (*cost)(const Problem&, const Target&),
                         Lowered (*lower)(const Region&, const Target&, const DimValues&)) {
-  return {declare(id, {Pattern::matmul}, layouts),
+  return {std::move(declaration),
           [&target, cost](const Region& region, const DimValues& typical) {
             return cost(Problem(region, target, typical), target) + memory_seconds(region, typical);
           },

@@ -162,6 +162,14 @@ class RowKernel {
     });
     const Index done = groups * (width * copies);
     if (width * copies == 1) return;
+    if (out_.region.reproducible) {
+      for (int copy = 0; copy < copies; ++copy) {
+        const Index position = done + copy * width;
+        out_.when(extent_ - 1 - position,
+                  [&] { at_position(position, out_.count_at(extent_, position, width), copy); });
+      }
+      return;
+    }
     out_.loop(ceil_div(extent_ - done, width), [&](const Index& vector) {
       const Index position = done + vector * width;
       at_position(position, out_.count_at(extent_, position, width), 0);
@@ -187,7 +195,9 @@ class RowKernel {
     const bool costly = std::any_of(needed.begin(), needed.end(), [&](size_t at) {
       return passes_.is_costly(at) && !kept_.contains(at);
     });
-    const int copies = along_ && !costly && needed.size() < 32 ? independent_sums : 1;
+    const int copies = out_.region.reproducible                  ? reproducible_sums / out_.lanes()
+                       : along_ && !costly && needed.size() < 32 ? independent_sums
+                                                                 : 1;
     std::vector<std::vector<Reducer>> states(reductions.size());
     std::vector<int> folds(reductions.size());
     for (size_t i = 0; i < reductions.size(); ++i) {
@@ -214,9 +224,12 @@ class RowKernel {
     kept_.merge(keeping);
     for (size_t i = 0; i < reductions.size(); ++i) {
       Reducer& total = states[i].front();
-      for (size_t copy = 1; copy < states[i].size(); ++copy) total.merge(states[i][copy].state());
+      for (size_t half = states[i].size() / 2; half > 0; half /= 2) {
+        for (size_t copy = 0; copy < half; ++copy)
+          states[i][copy].merge(states[i][copy + half].state());
+      }
       if (along_) total.fold_lanes();
-      per_row_[reductions[i]] = total.result();
+      per_row_[reductions[i]] = out_.reduced(total.result());
     }
   }
 
@@ -252,7 +265,7 @@ std::vector<Rule> row_rules(const Target& target) {
   };
   const std::vector<Pattern> along_an_axis = {Pattern::reduction, Pattern::scan};
   return {
-      {declare("cpu.elementwise", {Pattern::elementwise}),
+      {reproducing(declare("cpu.elementwise", {Pattern::elementwise})),
        [&target](const Region& region, const DimValues& typical) {
          return cost_with_lanes_on(best_lane_axis(region.frame.size(), region, target, typical),
                                    region, target, typical);
@@ -260,7 +273,7 @@ std::vector<Rule> row_rules(const Target& target) {
        [&target](const Region& region, const DimValues& typical) {
          return lower_elementwise(region, target, typical);
        }},
-      {declare("cpu.rows", along_an_axis),
+      {reproducing(declare("cpu.rows", along_an_axis), {Pattern::reduction}),
        [&target](const Region& region, const DimValues& typical) {
          const Shape rows(region.frame.begin(), region.frame.end() - 1);
          constexpr double steps_to_fold_lanes = 40;
@@ -270,7 +283,7 @@ std::vector<Rule> row_rules(const Target& target) {
        [&target](const Region& region, const DimValues&) {
          return RowKernel(region, target, region.frame.size() - 1).lower();
        }},
-      {declare("cpu.columns", along_an_axis),
+      {reproducing(declare("cpu.columns", along_an_axis), {Pattern::scan}),
        [&target, outer_axis](const Region& region, const DimValues& typical) {
          // A single row has no neighbours to share a vector with.
          const double alone = region.frame.size() == 1 ? 1e3 : 1;

@@ -144,9 +144,12 @@ double dots_cost(const Problem& problem, const Target& target) {
 }  // namespace
 
 std::vector<Rule> skinny_matmul_rules(const Target& target) {
-  return {matmul_rule(target, "cpu.matmul.streaming", Layouts::right_rows_contiguous,
-                      streaming_cost, lower_streaming),
-          matmul_rule(target, "cpu.matmul.dots", Layouts::any, dots_cost, lower_dots)};
+  return {
+      matmul_rule(target,
+                  reproducing(declare("cpu.matmul.streaming", {Pattern::matmul},
+                                      Layouts::right_rows_contiguous)),
+                  streaming_cost, lower_streaming),
+      matmul_rule(target, declare("cpu.matmul.dots", {Pattern::matmul}), dots_cost, lower_dots)};
 }
 
 }  // namespace assay::cpu

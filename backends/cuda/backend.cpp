@@ -7,6 +7,7 @@ namespace assay::cuda {
 Backend make_backend(const Target& target) {
   return {{.backend = target.machine.backend,
            .target = target.name(),
+           .reproducible_floats = true,
            .primitives = lowered_primitives(),
            .has_own_memory = true,
            .stores_narrow = true},

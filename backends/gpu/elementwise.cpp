@@ -66,7 +66,7 @@ Lowered lower_transpose(const Region& region, const Machine& machine) {
 }  // namespace
 
 std::vector<Rule> elementwise_rules(const Machine& machine) {
-  return {{declare(machine.backend + ".elementwise", {Pattern::elementwise}),
+  return {{reproducing(declare(machine.backend + ".elementwise", {Pattern::elementwise})),
            [&machine](const Region& region, const DimValues& typical) {
              return launch_seconds +
                     memory_seconds(region, best_axis(region.frame.size(), region, machine, typical),
@@ -75,7 +75,8 @@ std::vector<Rule> elementwise_rules(const Machine& machine) {
            [&machine](const Region& region, const DimValues& typical) {
              return lower_elementwise(region, machine, typical);
            }},
-          {declare(machine.backend + ".transpose", {Pattern::elementwise}, Layouts::crossed),
+          {reproducing(
+               declare(machine.backend + ".transpose", {Pattern::elementwise}, Layouts::crossed)),
            [&machine](const Region& region, const DimValues& typical) {
              const Crossing crossing = *crossing_of(region);
              Shape padded = region.frame;

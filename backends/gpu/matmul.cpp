@@ -130,8 +130,9 @@ Access partial_at(int partials, const Index& split, const Site& site, size_t ran
 void finish(BlockLowering& out, const Site& site, int64_t width, const Elements& sums) {
   const size_t product = out.region.core_term();
   const Type type = out.computed(out.region.terms[product].type);
-  out.finish_vector(site, width,
-                    {{product, [&](const Index& place) { return convert(sums(place), type); }}});
+  out.finish_vector(
+      site, width,
+      {{product, [&](const Index& place) { return out.reduced(convert(sums(place), type)); }}});
 }
 
 class MatmulKernel {
@@ -317,7 +318,9 @@ Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, i
 std::vector<Rule> matmul_rules(const Machine& machine,
                                const std::shared_ptr<const ProductUnit>& unit) {
   const auto rule = [&](bool split) {
-    return Rule{unit->declaration(machine, Pattern::matmul, split ? ".split_k" : ""),
+    const RuleDeclaration declared =
+        unit->declaration(machine, Pattern::matmul, split ? ".split_k" : "");
+    return Rule{split || !declared.factors.empty() ? declared : reproducing(declared),
                 [&machine, unit, split](const Region& region, const DimValues& typical) {
                   return schedule_for(region, machine, *unit, typical, split).seconds;
                 },

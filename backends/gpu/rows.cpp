@@ -39,13 +39,15 @@ Schedule schedule_for(const Region& region, const Machine& machine, const DimVal
   if (made.interleaved) {
     made.axis = best_axis(last, region, machine, typical);
     made.rows = power_of_two(sizes[*made.axis], 1, machine.wave);
-    made.team = power_of_two(sizes[last] / 8, 1, most_threads / made.rows);
+    made.team =
+        region.reproducible ? 1 : power_of_two(sizes[last] / 8, 1, most_threads / made.rows);
     made.rows = power_of_two(sizes[*made.axis], 1, most_threads / made.team);
   } else {
     made.width = vector_width(region);
     const int64_t least =
         last == 0 ? machine.wave : power_of_two(sizes[last] / made.width, 1, machine.wave);
     made.team = power_of_two((sizes[last] + held - 1) / held, least, most_threads);
+    if (region.reproducible) std::tie(made.team, made.width) = std::pair(reproducible_sums, 1);
     if (last > 0) made.axis = std::max_element(sizes.begin(), sizes.end() - 1) - sizes.begin();
     if (last > 0) made.rows = std::max<int64_t>(most_threads / 2 / made.team, 1);
   }
@@ -110,7 +112,8 @@ class RowKernel {
       if (schedule_.chunk != 0) {
         exchange_partials(pass);
       } else if (!scans) {
-        for (const auto& [at, reducer] : reduce(pass)) results_[at] = reducer.result();
+        for (const auto& [at, reducer] : reduce(pass))
+          results_[at] = out_.reduced(reducer.result());
       }
     }
     if (last_pass_ < reductions_.size()) return out_.lowered();
@@ -362,7 +365,10 @@ std::vector<Rule> row_rules(const Machine& machine) {
                                                          const DimValues& typical) {
       return schedule_for(region, machine, typical, interleaved, split);
     };
-    return Rule{declare(machine.backend + name, {Pattern::reduction, Pattern::scan}),
+    const RuleDeclaration declared =
+        declare(machine.backend + name, {Pattern::reduction, Pattern::scan});
+    return Rule{split ? declared
+                      : reproducing(declared, {interleaved ? Pattern::scan : Pattern::reduction}),
                 [&machine, schedule](const Region& region, const DimValues& typical) {
                   return cost_of(region, machine, typical, schedule(region, typical));
                 },

@@ -132,8 +132,8 @@ def test_policies_shards_and_baselines(project):
 
 
 def test_stored_evidence_must_be_there_current_strong_and_signed(project):
-    project.run("keygen", "key")
-    project.run("keygen", "other")
+    for name in ("key", "other"):
+        subprocess.run([BUILD / "bin/assay", "keygen", project.folder / name], check=True)
     stored = lowering("one", 'evidence = "one.json"')
     project.write("assay.toml", '[policy]\nsigned_by = "key.pub"\n' + stored)
     assert "missing" in reasons(project.gate(status=1))

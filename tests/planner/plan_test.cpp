@@ -99,10 +99,13 @@ TEST(Planner, GoesByDeclarationsAlone) {
   EXPECT_THAT(planned.plan.unsupported.at(0).message, HasSubstr("f16"));
 }
 
-TEST(Planner, HasNoReproducibleFloatKernels) {
-  const Planned planned(
-      matrices + "contract reproducible\ny = sum(x, axis=0)\nz = transpose(w)\noutput y\noutput z");
-  EXPECT_EQ(planned.rules(), "scalar.oracle cpu.elementwise");
+TEST(Planner, TakesOnlyRulesThatReproduce) {
+  const std::string text = matrices + "contract reproducible\ny = sum(x, axis=0)\noutput y";
+  EXPECT_EQ(Planned(text).rules(), "cpu.rows");
+  Backend backend = cpu::make_backend(cpu::target_named(""));
+  for (Rule& rule : backend.rules) rule.declaration.reproduces.clear();
+  const Planned planned(text, true, backend);
+  EXPECT_EQ(planned.rules(), "scalar.oracle");
   EXPECT_EQ(planned.plan.unsupported.at(0).reason, Reason::contract);
 }
 

@@ -156,7 +156,7 @@ Record gated(const gate::Scope& scope, const std::string& id) {
 }
 
 void expect_refuted(const Record& record, Claim claim) {
-  EXPECT_EQ(record.verdict, Verdict::fail);
+  EXPECT_EQ(record.verdict, assay::Verdict::fail);
   EXPECT_FALSE(record.findings.empty());
   const std::vector<Obligation>& obligations = record.gate.value().items.at(0).obligations;
   const auto found = std::ranges::find(obligations, claim, &Obligation::claim);
@@ -214,7 +214,7 @@ TEST(BrokenRewrites, AreRejected) {
 
 TEST(Gate, FindsABackendThatDisagrees) {
   gate::Scope scope{"cpu"};
-  EXPECT_EQ(gated(scope, "agreement/f32_product").verdict, Verdict::pass);
+  EXPECT_EQ(gated(scope, "agreement/f32_product").verdict, assay::Verdict::pass);
   scope.change = [](Backend& backend) {
     for (Rule& rule : backend.rules) {
       rule.lower = [lower = rule.lower](const Region& region, const DimValues& typical) {
@@ -237,10 +237,12 @@ TEST(Gate, TakesNoOpenObligationAndNoMissingTheorem) {
     enforce(gate::Policy{}, item);
     return item.verdict;
   };
-  EXPECT_EQ(verdict_on({Claim::aligned, Status::proved, "", {"address_aligned"}}), Verdict::pass);
-  EXPECT_EQ(verdict_on({Claim::aligned, Status::proved, "", {"address_is_fine"}}), Verdict::fail);
+  EXPECT_EQ(verdict_on({Claim::aligned, Status::proved, "", {"address_aligned"}}),
+            assay::Verdict::pass);
+  EXPECT_EQ(verdict_on({Claim::aligned, Status::proved, "", {"address_is_fine"}}),
+            assay::Verdict::fail);
   for (const Status open : {Status::unknown, Status::assumed, Status::not_run})
-    EXPECT_EQ(verdict_on({Claim::aligned, open}), Verdict::fail);
+    EXPECT_EQ(verdict_on({Claim::aligned, open}), assay::Verdict::fail);
 }
 
 }  // namespace

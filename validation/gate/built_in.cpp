@@ -22,7 +22,12 @@ std::vector<Tensor> outputs_of(Executable& executable, uint64_t seed, const Cach
   const Graph& graph = executable.graph();
   Session session(executable, {}, 1);
   const std::vector<Tensor> values = session.bind(
-      Arena(graph, {{}, Design::integers, seed}).inputs({}), allocate_outputs(graph, {}));
+      Arena(graph,
+            {{},
+             executable.specification.contract.reproducible ? Design::typical : Design::integers,
+             seed})
+          .inputs({}),
+      allocate_outputs(graph, {}));
   session.run(values);
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
@@ -43,16 +48,20 @@ void compare_backends(GateItem& item, const std::string& text,
                       const std::vector<CompileOptions>& backends, uint64_t seed) {
   const Cache cache;
   Executable reference = planned(text, {std::string(scalar_backend)}, cache);
-  std::vector<Tensor> before = outputs_of(reference, seed, cache);
+  // The oracle rounds once, so under that contract it judges them and is not one of them.
+  const bool reproducible = reference.specification.contract.reproducible;
+  std::vector<Tensor> before =
+      reproducible ? std::vector<Tensor>{} : outputs_of(reference, seed, cache);
   std::string earlier(scalar_backend);
   for (const CompileOptions& options : backends) {
+    if (reproducible) absorb(item, check_graph(text, options, seed));
     Executable executable = planned(text, options, cache);
     Record record = record_plan(executable, cache);
     const std::string name = fmt::format("{} ({})", options.backend, options.target);
     const std::vector<Tensor> outputs = record.verdict == Verdict::pass
                                             ? outputs_of(executable, seed, cache)
                                             : std::vector<Tensor>{};
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (size_t i = 0; i < std::min(outputs.size(), before.size()); ++i) {
       const auto position = first_difference(outputs[i], before[i]);
       if (!position) continue;
       record.verdict = Verdict::fail;
@@ -130,7 +139,7 @@ class Lister {
 
   void add_agreements() {
     for (const auto& [name, text] :
-         backends_.empty() ? decltype(exact_examples()){} : exact_examples()) {
+         backends_.empty() ? decltype(agreed_examples()){} : agreed_examples()) {
       add({"agreement/" + name, "agreement"}, identities_,
           [graph = text, backends = backends_, seed = scope_.seed](Decision& decision) {
             compare_backends(decision.item, graph, backends, seed);

@@ -92,7 +92,7 @@ std::vector<std::string> cast_examples(Type from) {
   return {widest, text};
 }
 
-std::vector<std::pair<std::string, std::string>> exact_examples() {
+std::vector<std::pair<std::string, std::string>> agreed_examples() {
   const std::string product = "input a: #[37, 70] in -3..3\ninput b: #[70, 45] in -3..3\n";
   return {
       {"f32_product", filled(product, Type::f32) + "y = relu(matmul(a, b))\noutput y\n"},
@@ -100,6 +100,9 @@ std::vector<std::pair<std::string, std::string>> exact_examples() {
       {"reductions",
        "input x: f32[9, 300] in -8..8\ny = cumsum(x - max(x, axis=1, keepdims=true), axis=1)\n"
        "z = argmax(x, axis=0)\noutput y\noutput z\n"},
+      {"reproducible",
+       "contract reproducible\ninput x: f32[37, 301]\ninput w: f32[301, 45]\n"
+       "h = gelu(matmul(layer_norm(x), w) / 50)\ny = cumsum(softmax(h), axis=1)\noutput y\n"},
       {"integers",
        "input x: i32[33, 20]\ninput k: i64[50] in 0..32\nrows = index_select(x * x, k, axis=0)\n"
        "y = concat(index_add(x, k, rows, axis=0), x, axis=1)\noutput y\n"}};

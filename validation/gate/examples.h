@@ -14,7 +14,7 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
 std::string primitives_example(const Capabilities& declared, Type type);
 std::vector<std::string> cast_examples(Type from);
 
-/// By name. On small whole numbers, each has one result whatever the order of its sums.
-std::vector<std::pair<std::string, std::string>> exact_examples();
+/// By name. Each is reproducible, or on small whole numbers has one result in any order of sums.
+std::vector<std::pair<std::string, std::string>> agreed_examples();
 
 }  // namespace assay::gate
