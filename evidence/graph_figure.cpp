@@ -28,7 +28,7 @@ std::vector<bool> steps_to_show(const Record& record) {
   std::map<std::string_view, size_t> seen;
   for (size_t step = 0; step < count; ++step) {
     const std::string_view tone = tone_of(record, step);
-    if (step < 2 || step + 1 == count) shown[step] = true;
+    if (step < 4 || step + 1 == count) shown[step] = true;
     if (tone == "pass" || tone == "idle" || ++seen[tone] > most_of_a_tone) continue;
     for (size_t near = step - std::min<size_t>(step, 1); near < std::min(step + 2, count); ++near)
       shown[near] = true;

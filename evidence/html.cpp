@@ -48,7 +48,7 @@ Markup tiles(const Record& record) {
     add(grouped(cases), "cases");
   } else if (record.cases > 0) {
     add(grouped(record.cases), record.cases == 1 ? "case" : "cases");
-    add(grouped(elements_checked(record)), "elements compared");
+    if (elements_checked(record) > 0) add(grouped(elements_checked(record)), "elements compared");
   }
   if (const auto used = by_bound_used(record);
       !used.empty() && (record.findings.empty() || used[0].first > 1))
@@ -57,8 +57,10 @@ Markup tiles(const Record& record) {
   auto statuses = obligation_tally(record);
   size_t obligations = 0;
   for (const auto& [status, count] : statuses) obligations += count;
-  if (obligations > 0)
-    add(grouped(statuses[Status::proved]), "proved, of " + counted(obligations, "obligation"));
+  const Status best = record.kernel ? Status::tested : Status::proved;
+  if (obligations > 0 && !(record.kernel && record.verdict == Verdict::fail))
+    add(grouped(statuses[best]) + " / " + grouped(obligations),
+        "obligations " + std::string(name_of(best)));
   if (!record.steps.empty() && !record.kernel) {
     const auto fallbacks = std::ranges::count_if(
         record.steps, [&](const auto& step) { return is_fallback(record, step); });
@@ -78,18 +80,22 @@ Markup banner(const Record& record) {
              venue_text(record.executed_on)};
   }
   if (record.seal.holds()) facts.push_back(seal_text(record.seal));
+  const bool has_finding = !record.gate && !record.findings.empty();
+  const std::string reason = has_finding ? fmt::format("{}: {}", name_of(record.findings[0].kind),
+                                                       well_formed(record.findings[0].message, 200))
+                                         : reason_of(record);
   Markup html;
   if (!record.seal.holds())
     html.add(R"(<p class="alarm" role="alert">Warning: {}.</p>)", seal_text(record.seal));
   return html.add(
       R"(<header class="{}"><h1><span id="verdict">{}</span> {}</h1><p class="{}">{}</p><p class="note">{}</p></header>{})",
       tone_of(record.verdict), name_of(record.verdict), subject_of(record),
-      record.verdict == Verdict::error && !record.gate ? "message" : "reason", reason_of(record),
+      record.verdict == Verdict::error && !record.gate ? "message" : "reason", reason,
       join(facts, " \u00b7 "), tiles(record));
 }
 
-Markup finding_pictures(const Record& record, const Finding& finding) {
-  Markup html;
+/// `html` is what is said of the finding in words.
+Markup with_pictures(Markup html, const Record& record, const Finding& finding) {
   if (const auto& wrong = finding.element) {
     const std::string indices =
         join(wrong->indices, ", ", [](int64_t index) { return std::to_string(index); });
@@ -97,7 +103,9 @@ Markup finding_pictures(const Record& record, const Finding& finding) {
                   {{code(wrong->output + '[' + indices + ']'), badge("fail", wrong->got),
                     code(wrong->expected), code(wrong->least), code(wrong->greatest)}});
   }
-  if (finding.wrong_map) html += wrong_figure(*finding.wrong_map);
+  if (finding.wrong_map)
+    html = markup(R"(<div class="pair"><div>{}</div>{}</div>)", html,
+                  wrong_figure(*finding.wrong_map));
   return html += excerpts(record, finding);
 }
 
@@ -116,19 +124,19 @@ Markup failures(const Record& record) {
   std::vector<Markup> all;
   if (!record.gate) {
     for (const Finding& finding : record.findings) {
-      all.push_back(markup(R"(<p class="message">{}{}</p>{}{})",
-                           badge("fail", name_of(finding.kind)), finding.message,
-                           bullets(finding_lines(finding, is_shrunk(record))),
-                           finding_pictures(record, finding)));
+      all.push_back(markup(
+          R"(<p class="message">{}{}</p>{})", badge("fail", name_of(finding.kind)), finding.message,
+          with_pictures(bullets(finding_lines(finding, is_shrunk(record))), record, finding)));
     }
     return cards(all);
   }
   for (const Verdict verdict : {Verdict::fail, Verdict::error, Verdict::inconclusive}) {
     for (const GateItem& item : record.gate->items) {
       if (item.verdict != verdict) continue;
+      Markup body = bullets(item_lines(item));
+      for (const Finding& finding : item.findings) body = with_pictures(body, record, finding);
       all.push_back(markup(R"(<p class="message">{}{} <b>{}</b></p>{})", badge(verdict), item.kind,
-                           item_name(item), bullets(item_lines(item))));
-      for (const Finding& finding : item.findings) all.back() += finding_pictures(record, finding);
+                           item_name(item), body));
     }
   }
   return cards(all);

@@ -6,7 +6,7 @@
 namespace assay::html {
 namespace {
 
-constexpr size_t most_open_rows = 24;
+constexpr size_t most_open_rows = 32;
 
 /// Rows and columns keep the order in which they first appear.
 class Matrix {
@@ -86,10 +86,18 @@ Markup used_support(const Record& record) {
   for (const auto& [name, takers] : refusals) matrix.at(name, asked) = badge("open", "unsupported");
   for (const auto& [where, count] : steps) {
     const bool fell_back = where.second != record.backend;
-    matrix.at(where.first, fell_back ? where.second : asked) +=
-        badge(fell_back ? "fallback" : "tested", counted(count, "step"));
+    matrix.at(where.first, fell_back ? where.second : asked)
+        .add(" {}", badge(fell_back ? "fallback" : "tested", counted(count, "step")));
   }
   return matrix.html("operator");
+}
+
+/// A built-in item's id is TARGET/NAME/TYPE. This gives the last two, or else the whole id.
+std::pair<std::string, std::string> name_and_type(const GateItem& item) {
+  const size_t name = item.target.size() + 1;
+  const size_t type = item.id.rfind('/') + 1;
+  if (!item.id.starts_with(item.target + '/') || type <= name) return {item.id, ""};
+  return {item.id.substr(name, type - name - 1), item.id.substr(type)};
 }
 
 Markup gate_support(const GateRecord& gate) {
@@ -97,10 +105,16 @@ Markup gate_support(const GateRecord& gate) {
   std::map<std::string, std::set<std::string>> supported;
   for (const GateItem& item : gate.items) {
     const std::string where = backend_text(item.backend, item.target);
-    if (item.kind == "rule" || item.kind == "lowering") {
-      Markup& cell = matrix.at(item.id, where) += badge(item.verdict);
-      if (item.kind == "lowering")
-        cell.add(" {}", join(dim_ranges(item.least_dims, item.greatest_dims)));
+    const auto [name, type] = name_and_type(item);
+    if (!type.empty()) {
+      matrix.at(name, where)
+          .add("{} ", badge(tone_of(item.verdict),
+                            item.verdict == Verdict::pass
+                                ? type
+                                : type + ": " + std::string(name_of(item.verdict))));
+    } else if (item.kind == "rule" || item.kind == "lowering") {
+      matrix.at(name, where)
+          .add("{} {}", badge(item.verdict), join(dim_ranges(item.least_dims, item.greatest_dims)));
     }
     if (item.verdict == Verdict::pass && !item.supports.empty())
       supported[where].insert(item.supports.begin(), item.supports.end());
@@ -131,7 +145,7 @@ Markup obligation_matrix(const Record& record) {
   if (record.gate) {
     for (const GateItem& item : record.gate->items) {
       const bool has_a_row = item.kind == "rule" || item.kind == "lowering";
-      add(has_a_row ? item.id : "each " + item.kind, item.obligations);
+      add(has_a_row ? name_and_type(item).first : "each " + item.kind, item.obligations);
     }
   }
   if (weakest.empty()) return {};
@@ -162,7 +176,10 @@ Markup support_matrix(const Record& record) {
                    badge(record.verdict)}});
   }
   if (record.steps.empty()) return declared_support(record);
-  return used_support(record) += folded("What each backend declares", declared_support(record));
+  return markup(
+      R"(<div class="pair"><figure>{}<figcaption>Where this graph's operators went.</figcaption></figure>)"
+      "<figure>{}<figcaption>What the backends declare.</figcaption></figure></div>",
+      used_support(record), declared_support(record));
 }
 
 }  // namespace assay::html

@@ -6,49 +6,58 @@
 namespace assay::html {
 namespace {
 
+/// A wrong value has no line of its own, so its finding points at the kernel's entry function.
+bool is_entry(const Record& record, const Finding& finding, const Location& location) {
+  const auto source = std::ranges::find(record.sources, location.path, &SourceRecord::path);
+  return source != record.sources.end() && source->role == "kernel" &&
+         (finding.message + join(finding.details)).find(location.path + ':') == std::string::npos;
+}
+
 /// What a page says of the lines of one file.
 class Listing {
  public:
   Listing(const Record& record, const std::string& path) : lines_(lines_of(record, path)) {
+    if (record.kernel && record.kernel->lines_never_run &&
+        record.kernel->lines_never_run->contains(path)) {
+      for (const int64_t line : record.kernel->lines_never_run->at(path))
+        marks_[line] = {"unreached", "never ran"};
+    }
     for (const Finding& finding : record.findings) {
       for (const Location& location : finding.locations) {
-        if (location.path == path) offending_[location.line] = name_of(finding.kind);
+        if (location.path != path) continue;
+        marks_[location.line] = is_entry(record, finding, location)
+                                    ? Mark{"entry", "entry function"}
+                                    : Mark{"offending", name_of(finding.kind)};
       }
     }
-    if (record.kernel && record.kernel->lines_never_run &&
-        record.kernel->lines_never_run->contains(path))
-      idle_ = record.kernel->lines_never_run->at(path);
   }
 
   [[nodiscard]] int64_t size() const { return std::ssize(lines_); }
-  [[nodiscard]] bool is_marked() const { return !offending_.empty() || !idle_.empty(); }
-
-  [[nodiscard]] std::string marks_text() const {
-    return (offending_.empty() ? "" : fmt::format(", {} marked", offending_.size())) +
-           (idle_.empty() ? "" : fmt::format(", {} never ran", idle_.size()));
-  }
+  [[nodiscard]] size_t marks() const { return marks_.size(); }
 
   /// Those lines of the range that exist.
   [[nodiscard]] Markup lines(int64_t first, int64_t last) const {
     Markup html;
     for (int64_t line = std::max<int64_t>(first, 1); line <= std::min(last, size()); ++line) {
-      const bool offends = offending_.contains(line);
-      const std::string_view note = offends                ? offending_.at(line)
-                                    : idle_.contains(line) ? "never ran"
-                                                           : "";
-      html.add(R"(<span class="line{}"><i>{}</i>{}{}</span>)",
-               offends        ? " offending"
-               : note.empty() ? ""
-                              : " unreached",
-               line, lines_[line - 1], note.empty() ? Markup() : markup("<mark>{}</mark>", note));
+      const auto mark = marks_.find(line);
+      if (mark == marks_.end()) {
+        html.add(R"(<span class="line"><i>{}</i>{}</span>)", line, lines_[line - 1]);
+      } else {
+        html.add(R"(<span class="line {}"><i>{}</i>{}<mark>{}</mark></span>)", mark->second.tone,
+                 line, lines_[line - 1], mark->second.note);
+      }
     }
     return html;
   }
 
  private:
+  struct Mark {
+    std::string_view tone;
+    std::string_view note;
+  };
+
   std::vector<std::string_view> lines_;
-  std::map<int64_t, std::string_view> offending_;
-  std::set<int64_t> idle_;
+  std::map<int64_t, Mark> marks_;
 };
 
 }  // namespace
@@ -91,7 +100,9 @@ std::string_view tone_of(Verdict verdict) {
 Markup excerpts(const Record& record, const Finding& finding) {
   constexpr int64_t around = 3;
   std::map<std::string, std::set<int64_t>> marked;
-  for (const auto& [path, line] : finding.locations) marked[path].insert(line);
+  for (const Location& each : finding.locations) {
+    if (!is_entry(record, finding, each)) marked[each.path].insert(each.line);
+  }
   Markup html;
   for (const auto& [path, lines] : marked) {
     const Listing listing(record, path);
@@ -119,10 +130,10 @@ Markup listings(const Record& record) {
     html.add(
         "<details{}><summary><code>{}</code>: {}, "
         "{}{}</summary><pre><code>{}</code></pre></details>\n",
-        listing.is_marked() && record.findings.empty() && listing.size() <= most_open_lines
-            ? " open"
-            : "",
-        source.path, source.role, counted(listing.size(), "line"), listing.marks_text(),
+        listing.marks() > 0 && source.role != "graph" && listing.size() <= most_open_lines ? " open"
+                                                                                           : "",
+        source.path, source.role, counted(listing.size(), "line"),
+        listing.marks() == 0 ? "" : fmt::format(", {} marked", listing.marks()),
         listing.lines(1, listing.size()));
   }
   return html;

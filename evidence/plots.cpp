@@ -29,6 +29,7 @@ struct Point {
 };
 
 std::string share_label(int power) {
+  if (power > 3) return fmt::format("1e{}\u00d7", power);
   if (power > 0) return fmt::format("{:.0f}\u00d7", std::pow(10, power));
   return fmt::format("{:g}%", std::pow(10, power + 2));
 }
@@ -50,14 +51,15 @@ Markup error_figure(const Record& record) {
   const Axis x{static_cast<int>(std::floor(left.bound - 0.1)),
                static_cast<int>(std::ceil(right.bound + 0.1)), 66, 440};
   const Axis y{std::clamp(static_cast<int>(std::floor(lowest.share)), -4, -1),
-               std::clamp(static_cast<int>(std::ceil(highest.share)), 1, 5), 232, 12};
+               std::max(static_cast<int>(std::ceil(highest.share)), 1), 232, 12};
   Markup svg = markup(R"(<rect class="beyond" x="{}" y="{}" width="{}" height="{:.1f}"/>)", x.from,
                       y.to, x.to - x.from, y.at(0) - y.to);
   for (int power = y.low; power <= y.high; ++power) {
+    if (power % ((y.high - y.low) / 8 + 1) != 0) continue;
     svg.add(
         R"(<path class="{}" d="M{} {:.1f}H{}"/><text class="end dim" x="{}" y="{:.1f}">{}</text>)",
         power == 0 ? "limit" : "grid", x.from, y.at(power), x.to, x.from - 7, y.at(power) + 4,
-        share_label(power));
+        (power == y.low && lowest.share < power ? "\u2264" : "") + share_label(power));
   }
   for (int power = x.high; power >= x.low; power -= (x.high - x.low) / 6 + 1) {
     svg.add(
@@ -104,7 +106,7 @@ Markup wrong_figure(const WrongMap& map) {
       wrong += count;
       const double share =
           count / extent(row, map.cell_rows, rows) / extent(column, map.cell_columns, columns);
-      cells.add(R"(<rect x="{}" y="{}" width="1" height="1" opacity="{:.2f}"/>)", column, row,
+      cells.add(R"(<rect x="{}" y="{}" width=".9" height=".9" opacity="{:.2f}"/>)", column, row,
                 0.3 + 0.7 * std::min(share, 1.0));
     }
   }

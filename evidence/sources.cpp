@@ -17,22 +17,34 @@ bool is_word_letter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
 }
 
-/// Each "FILE:LINE" whose file is a source, in the text's order.
+/// The longest path of a source with which the text ends.
+std::string source_ending(std::string_view text, const Record& record) {
+  std::string found;
+  for (const SourceRecord& source : record.sources) {
+    const std::string& path = source.path;
+    if (path.size() <= found.size() || !text.ends_with(path)) continue;
+    const char before = text.size() > path.size() ? text[text.size() - path.size() - 1] : ' ';
+    if (!is_word_letter(before) && before != '/') found = path;
+  }
+  return found;
+}
+
+/// Each "FILE:LINE" whose file is a source, and each "line LINE", which is in the first file named.
 std::vector<Location> locations_in(std::string_view text, const Record& record) {
   std::vector<Location> found;
-  for (size_t colon = text.find(':');
-       colon != std::string_view::npos && found.size() < most_locations;
-       colon = text.find(':', colon + 1)) {
+  std::optional<std::string> first_file;
+  for (size_t at = 1; at < text.size() && found.size() < most_locations; ++at) {
+    const std::string_view before = text.substr(0, at);
     Location location;
-    std::from_chars(text.data() + colon + 1, text.data() + text.size(), location.line);
-    for (const SourceRecord& source : record.sources) {
-      const std::string& path = source.path;
-      if (path.size() <= location.path.size() || !text.substr(0, colon).ends_with(path)) continue;
-      const char before = colon > path.size() ? text[colon - path.size() - 1] : ' ';
-      if (!is_word_letter(before) && before != '/') location.path = path;
+    std::from_chars(text.data() + at, text.data() + text.size(), location.line);
+    if (location.line <= 0) continue;
+    if (before.ends_with(':')) {
+      location.path = source_ending(before.substr(0, at - 1), record);
+      first_file = first_file.value_or(location.path);
+    } else if (before.ends_with("(line ") || before.ends_with(" line ")) {
+      location.path = first_file.value_or("");
     }
-    if (location.line > 0 && !location.path.empty() && !contains(found, location))
-      found.push_back(location);
+    if (!location.path.empty() && !contains(found, location)) found.push_back(location);
   }
   return found;
 }

@@ -13,7 +13,7 @@ R"css(
 .pass { --ink: var(--green); --tint: var(--green-tint) }
 .fail, .over, .offending, .alarm { --ink: var(--red); --tint: var(--red-tint) }
 .open, .unreached { --ink: var(--amber); --tint: var(--amber-tint) }
-.tested, .under { --ink: var(--blue); --tint: var(--blue-tint) }
+.tested, .under, .entry { --ink: var(--blue); --tint: var(--blue-tint) }
 .fallback { --ink: var(--violet); --tint: var(--violet-tint) }
 .idle, .folded { --ink: var(--dim); --tint: var(--panel) }
 
@@ -48,7 +48,7 @@ article { margin: 10px 0; padding: 6px 16px 10px; border: 1px solid var(--rule);
 table { border-collapse: collapse; font-size: 13px; overflow-wrap: normal }
 th, td { padding: 4px 16px 4px 0; border-bottom: 1px solid var(--rule); text-align: left }
 th { color: var(--dim); font-weight: 500; vertical-align: bottom }
-td .badge:last-child { margin: 0 }
+td .badge { margin: 1px 0 }
 tr:has(:target) { background: var(--blue-tint) }
 .long { overflow-wrap: anywhere }
 .columns { columns: 280px; font-size: 13px }
@@ -60,7 +60,7 @@ pre code { display: block; width: max-content; min-width: 100% }
 .line { display: block; padding-right: 12px }
 .line i { display: inline-block; width: 48px; padding-right: 14px; color: var(--dim);
   font-style: normal; text-align: right; user-select: none }
-.offending, .unreached { background: var(--tint); box-shadow: inset 3px 0 var(--ink) }
+.offending, .unreached, .entry { background: var(--tint); box-shadow: inset 3px 0 var(--ink) }
 mark { margin-left: 16px; padding: 0 7px; border-radius: 8px; background: var(--ink);
   color: var(--page); font-size: 11px; user-select: none }
 .file { margin-bottom: 0 }
@@ -69,6 +69,7 @@ mark { margin-left: 16px; padding: 0 7px; border-radius: 8px; background: var(--
 .squares a { width: 11px; height: 11px; border-radius: 2px; background: var(--ink) }
 .squares .pass, .squares .idle { opacity: .35 }
 .pair { display: grid; gap: 0 32px; grid-template-columns: repeat(auto-fit, minmax(280px, 1fr)) }
+.pair > * { min-width: 0 }
 .bars { display: grid; grid-template-columns: auto 1fr auto; gap: 5px 10px; align-items: center;
   margin: 8px 0; font-size: 13px; text-align: right }
 .bars code { text-align: left }
@@ -94,7 +95,7 @@ svg .middle { text-anchor: middle }
 .beyond { fill: var(--red-tint) }
 .dot { fill: var(--ink); fill-opacity: .65 }
 .ground { fill: var(--panel); stroke: var(--edge) }
-.wrong { fill: var(--red); shape-rendering: crispEdges }
+.wrong { fill: var(--red) }
 @media (max-width: 600px) {
   h1 { font-size: 18px }
   header, article { padding-left: 12px; padding-right: 12px }

@@ -22,13 +22,12 @@ std::string quoted(const std::string& word) {
 std::string gate_reason(const Record& record) {
   const GateRecord& gate = *record.gate;
   const GateTally tally(gate);
-  std::string text = record.message.empty() ? "" : record.message + "; ";
-  text += fmt::format("{} of {} passed, {} reused", tally.all.passed,
-                      counted(tally.all.total, "item"), tally.reused);
+  std::string text = fmt::format("{} of {} passed, {} reused", tally.all.passed,
+                                 counted(tally.all.total, "item"), tally.reused);
   if (!gate.lost.empty()) text += fmt::format(", {} lost since the baseline", gate.lost.size());
   if (gate.shards > 1)
     text += fmt::format(" (shard {}/{} of {} items)", gate.shard, gate.shards, gate.total);
-  return text;
+  return record.message.empty() ? text : record.message + "; " + text;
 }
 
 }  // namespace
@@ -113,7 +112,8 @@ std::string seal_text(const Seal& seal) {
 }
 
 std::string share_text(double share) {
-  return share < 10 ? fmt::format("{:.1f}%", 100 * share) : fmt::format("{:.3g} times", share);
+  if (share < 10) return fmt::format("{:.1f}%", 100 * share);
+  return share < 1e7 ? fmt::format("{:.0f}\u00d7", share) : fmt::format("{:.0e}\u00d7", share);
 }
 
 std::vector<std::string> dim_ranges(const NamedDims& least, const NamedDims& greatest) {
@@ -165,8 +165,8 @@ std::string obligation_text(const Obligation& obligation) {
 }
 
 std::string item_name(const GateItem& item) {
-  return item.backend.empty() ? item.id
-                              : item.id + " on " + backend_text(item.backend, item.target);
+  if (item.backend.empty() || item.id.starts_with(item.target + '/')) return item.id;
+  return item.id + " on " + backend_text(item.backend, item.target);
 }
 
 std::vector<std::string> item_lines(const GateItem& item) {

@@ -26,7 +26,7 @@ std::string reason_of(const Record& record);
 std::string backend_text(const std::string& backend, const std::string& target);
 std::string venue_text(Venue venue);
 std::string seal_text(const Seal& seal);
-/// As "12.5%", or "31 times" for what is far past its bound.
+/// As "12.5%", or "31" and a multiplication sign for what is far past its bound.
 std::string share_text(double share);
 /// Each as "M=1..300" or "N=64".
 std::vector<std::string> dim_ranges(const NamedDims& least, const NamedDims& greatest);
@@ -40,7 +40,7 @@ bool is_shrunk(const Record& record);
 std::string unsupported_text(const Unsupported& unsupported);
 std::string obligation_text(const Obligation& obligation);
 
-/// As "cpu.rows on cpu (avx2)".
+/// Its id, and where it ran if that does not say.
 std::string item_name(const GateItem& item);
 /// Its message, its findings and the obligations that fall short, a line each.
 std::vector<std::string> item_lines(const GateItem& item);

@@ -29,10 +29,18 @@ std::vector<std::string> theorems_behind(const Region& region) {
   return {"sum_error_bound", "designed_sum_exact"};
 }
 
+/// Steps are tied together by names, and one line may make several values that have none.
+std::string distinct_name(const Plan& plan, size_t value) {
+  const std::string& name = plan.values[value].name;
+  if (!name.starts_with('(')) return name;
+  const auto earlier = std::ranges::count(std::span(plan.values).first(value), name, &Stored::name);
+  return earlier == 0 ? name : fmt::format("{}, {})", name.substr(0, name.size() - 1), earlier + 1);
+}
+
 StepRecord record_step(const Executable& executable, size_t number) {
   const Step& step = executable.plan.steps[number];
   const Stored& value = executable.plan.values[step.writes];
-  StepRecord record{value.name,
+  StepRecord record{distinct_name(executable.plan, step.writes),
                     std::string(name_of(value.type)) + executable.graph().text(value.shape),
                     memory_text(executable.graph(), value),
                     step.region.operators,
@@ -41,7 +49,7 @@ StepRecord record_step(const Executable& executable, size_t number) {
   for (const Candidate& candidate : step.candidates)
     record.costs.emplace_back(candidate.rule, candidate.cost);
   for (const auto& [node, read] : step.reads) {
-    const std::string& name = executable.plan.values[read].name;
+    const std::string name = distinct_name(executable.plan, read);
     if (!contains(record.reads, name)) record.reads.push_back(name);
   }
   record.line = executable.graph()[step.region.root].place.line;

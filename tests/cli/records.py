@@ -105,7 +105,7 @@ def gate_record(failed):
         }
 
     items = [
-        item(f"{kind}.{number}", kind, target)
+        item(f"{target}/{kind}.{number // 3}/f{16 << number % 3}", kind, target)
         for target in ["avx2", "portable", "sm_80"]
         for kind, count in [("rule", 6), ("capability", 94)]
         for number in range(count)

@@ -64,6 +64,11 @@ def test_every_command_and_verdict_meets_the_schema(assay):
     failed = valid(assay, *kernel_check(assay, WRONG_COLUMN), status=1)
     valid(assay, "replay", failed["findings"][0]["counterexample"], status=1)
     SCHEMA.validate(gate_record(failed))
+    lowering = '[[lowering]]\nid = "third"\nspec = "g.assay"\nkernel = "k.c"\n'
+    (assay.folder / "assay.toml").write_text(lowering)
+    assert valid(assay, "gate", "assay.toml", status=1)["gate"]["items"][0]["findings"]
+    kernel_check(assay)
+    assay("verify", saved(assay, valid(assay, "gate", "assay.toml")))
 
 
 def test_the_emulators_records_meet_the_schema(cuda):  # noqa: F811

@@ -223,4 +223,6 @@ def test_the_example_runs_on_the_emulator_and_no_device_is_claimed(project):
     assert "on a device" in reasons(project.run("gate", manifest, "--require", "device", status=1))
     graph = ROOT / "examples/gate/model.assay"
     words = ["--backend", "cuda", "--lowerings", manifest, "--cases", "4", "--no-fallback"]
-    assert "mylib.softmax" in [step["rule"] for step in project.run("check", graph, *words)["steps"]]
+    assert "mylib.softmax" in [
+        step["rule"] for step in project.run("check", graph, *words)["steps"]
+    ]

@@ -100,6 +100,14 @@ def test_a_pass(assay):
         assert all(claim in html.unescape(text) for claim in record["non_claims"])
 
 
+def test_unnamed_values_of_one_line_are_told_apart(assay):
+    text = (
+        "input a: f32[4, 4]\ninput b: f32[4, 4]\ny = matmul(matmul(a, a), matmul(b, b))\noutput y"
+    )
+    first, second, last = assay.record("plan", assay.graph(text))["steps"]
+    assert sorted(last["reads"]) == sorted([first["result"], second["result"]])
+
+
 def test_a_fallback_and_what_cannot_run(assay):
     _, made = reports(assay, "check", assay.graph(FALLS_BACK))
     assert ("unsupported", "note", ("g.assay", 2)) in sarif_results(made["sarif"])

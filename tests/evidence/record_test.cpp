@@ -143,12 +143,13 @@ TEST(Sources, AreCurrentUntilTheyChange) {
 
 TEST(Sources, AFindingPointsOnlyAtThem) {
   Record record{
-      .findings = {{Finding::Kind::race,
-                    "k.cu:7: with (a/k.cu:3), not sk.cu:4, /usr/k.cu:5 or k.cu:x; k.cu:7"}}};
+      .findings = {
+          {Finding::Kind::race,
+           "k.cu:7: with (a/k.cu:3), not sk.cu:4, /usr/k.cu:5 or k.cu:x; k.cu:7 (line 12)"}}};
   record.sources = {{"kernel", "k.cu"}, {"header", "a/k.cu"}};
   locate_findings(record);
   EXPECT_THAT(record.findings[0].locations,
-              ElementsAre(Location{"k.cu", 7}, Location{"a/k.cu", 3}));
+              ElementsAre(Location{"k.cu", 7}, Location{"a/k.cu", 3}, Location{"k.cu", 12}));
 }
 
 TEST(WrongMap, BinsAResultOfAnySize) {
