@@ -35,13 +35,15 @@ std::vector<std::pair<double, size_t>> by_bound_used(const Record& record) {
 }
 
 Markup tiles(const Record& record) {
+  // The search of a kernel stops at its first finding, so its counts say nothing.
+  if (record.kernel && !record.findings.empty()) return {};
   Markup html;
   const auto add = [&](const std::string& figure, std::string_view label) {
     html.add("<div><b>{}</b>{}</div>", figure, label);
   };
   if (record.gate) {
     const GateTally tally(*record.gate);
-    add(fmt::format("{} of {}", tally.all.passed, tally.all.total), "items passed");
+    add(fmt::format("{} / {}", tally.all.passed, tally.all.total), "items passed");
     add(grouped(tally.reused), "reused");
     uint64_t cases = 0;
     for (const GateItem& item : record.gate->items) cases += item.cases;
@@ -57,8 +59,10 @@ Markup tiles(const Record& record) {
   auto statuses = obligation_tally(record);
   size_t obligations = 0;
   for (const auto& [status, count] : statuses) obligations += count;
-  const Status best = record.kernel ? Status::tested : Status::proved;
-  if (obligations > 0 && !(record.kernel && record.verdict == Verdict::fail))
+  const Status best = statuses[Status::proved] == 0 && statuses[Status::tested] > 0
+                          ? Status::tested
+                          : Status::proved;
+  if (obligations > 0)
     add(grouped(statuses[best]) + " / " + grouped(obligations),
         "obligations " + std::string(name_of(best)));
   if (!record.steps.empty() && !record.kernel) {

@@ -177,16 +177,19 @@ std::vector<std::string> item_lines(const GateItem& item) {
     };
     if (!line.empty() && std::ranges::none_of(lines, says_it)) lines.push_back(line);
   };
-  add(item.message, item.message);
+  const auto is_its_message = [&](const Finding& finding) {
+    return finding.message == item.message;
+  };
+  if (std::ranges::none_of(item.findings, is_its_message)) add(item.message, item.message);
   for (const Finding& finding : item.findings) {
     add(fmt::format("{}: {}", name_of(finding.kind), finding.message), finding.message);
     for (const std::string& line : finding_lines(finding, false)) lines.push_back(line);
   }
   for (const Obligation& obligation : item.obligations) {
-    // A failure ends a check, so what did not run after one is no news.
-    const bool cut_short = obligation.status == Status::not_run && !item.findings.empty();
+    // After a finding, that a claim is refuted or was not reached is no news.
+    const bool is_news = item.findings.empty() || !obligation.detail.empty();
     const std::string line = obligation_text(obligation);
-    if (is_weaker(obligation.status, Status::tested) && !cut_short)
+    if (is_weaker(obligation.status, Status::tested) && is_news)
       add(line, obligation.detail.empty() ? line : obligation.detail);
   }
   return lines;
