@@ -178,7 +178,8 @@ int list_backends(const Request& request) {
 int init(const Request& request) {
   Record record;
   record.command = request.command;
-  record.files = write_skeleton(request.subject, request.language, request.output_directory);
+  record.files = write_skeleton(request.subject.empty() ? "softmax" : request.subject,
+                                request.language, request.output_directory);
   const std::string text = fmt::format(
       "wrote {0}\nwrote {1}\nnext: write the kernel, and run assay check {0} --kernel {1}\n",
       record.files[0], record.files[1]);

@@ -144,9 +144,7 @@ void add_init_command(CLI::App& app, assay::Request& request) {
   CLI::App& command =
       *app.add_subcommand("init", "Write a graph file and a launcher to start from");
   command.add_option("operator", request.subject, assay::skeletons_text() + " (default softmax)")
-      ->type_name("NAME")
-      ->default_val("softmax")
-      ->default_str("");
+      ->type_name("NAME");
   command.add_option("--language", request.language, "cu (the default), c or cpp")
       ->type_name("NAME");
   command.add_option("--output", request.output_directory, "The directory to write to")
