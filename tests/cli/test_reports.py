@@ -24,6 +24,7 @@ from records import (
     saved,
     sealed,
 )
+from test_exec import NVCC
 
 FORMATS = {"html": "html", "markdown": "md", "junit": "xml", "sarif": "sarif"}
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
@@ -138,6 +139,20 @@ def test_a_users_kernel(assay):
     assert re.search(r">\s+8\s+" + re.escape(STRAY), made["markdown"])
 
 
+@pytest.mark.skipif(NVCC is None, reason="needs nvcc")
+def test_both_lines_of_a_race_are_marked(assay):
+    (assay.folder / "k.cu").write_text(
+        "#include <cstdint>\n__global__ void swap(const float* x, float* y) {\n"
+        "  __shared__ float held[64];\n  held[threadIdx.x] = x[threadIdx.x];\n"
+        "  y[threadIdx.x] = held[63 - threadIdx.x];\n}\n"
+        'extern "C" void launch(const float* x, float* y) { swap<<<1, 64>>>(x, y); }\n'
+    )
+    graph = assay.graph("input x: f32[64]\ny = x * 1\noutput y")
+    _, made = reports(assay, "check", graph, "--kernel", "k.cu", status=1)
+    assert set(re.findall(r'offending"><i>(\d+)', made["html"])) == {"4", "5"}
+    assert sarif_results(made["sarif"])[0][0] == "race" and "relatedLocations" in made["sarif"]
+
+
 def test_a_gate_and_a_long_graph(assay):
     gate = gate_record(assay.record(*kernel_check(assay, WRONG_COLUMN), status=1))
     made = rendered(assay, saved(assay, gate))
@@ -248,6 +263,8 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 
 @pytest.mark.skipif(BROWSER is None, reason="needs chromium")
 def test_the_pages_in_a_browser(assay):
+    if assay.build.name == "sanitize":
+        pytest.skip("the release build makes the same pages")
     records = {"pass": assay.record("check", assay.graph(THIRD))}
     records["fallback"] = assay.record("check", assay.graph(FALLS_BACK))
     records["mismatch"] = assay.record(*kernel_check(assay, WRONG_COLUMN), status=1)
