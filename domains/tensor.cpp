@@ -169,6 +169,24 @@ bool same_bits(const Tensor& left, const Tensor& right) {
   return true;
 }
 
+Tensor as_pairs(Tensor complex) {
+  complex.type = part_type(complex.type);
+  for (int64_t& stride : complex.strides) stride *= 2;
+  complex.shape.push_back(2);
+  complex.strides.push_back(1);
+  return complex;
+}
+
+Tensor as_complex(Tensor pairs) {
+  ensure(pairs.shape.back() == 2 && (pairs.strides.back() == 1 || pairs.count() == 0),
+         "a number's parts are neighbours");
+  pairs.type = complex_type(pairs.type);
+  pairs.shape.pop_back();
+  pairs.strides.pop_back();
+  for (int64_t& stride : pairs.strides) stride /= 2;
+  return pairs;
+}
+
 Cursor::Cursor(const Extents& shape, const Extents& strides, int64_t position)
     : rank_(shape.size()) {
   ensure(rank_ <= axes_.size(), "ranks are limited");

@@ -92,6 +92,11 @@ void copy_elements(const Tensor& from, const Tensor& to);
 Tensor dense_copy(const Tensor& tensor);
 bool same_bits(const Tensor& left, const Tensor& right);
 
+/// A complex tensor as reals, with a last axis of 2, and back. Both are views of the same memory.
+/// Most of the functions above take only the real view.
+Tensor as_pairs(Tensor complex);
+Tensor as_complex(Tensor pairs);
+
 /// Walks a layout in row-major order, from any position.
 class Cursor {
  public:

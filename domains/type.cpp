@@ -3,23 +3,20 @@
 #include <bit>
 
 namespace assay {
+namespace {
 
-std::string_view name_of(Type type) {
-  constexpr std::array names = {"f64", "f32", "f16", "bf16", "i8",  "i16", "i32",
-                                "i64", "u8",  "u16", "u32",  "u64", "bool"};
-  return names[static_cast<size_t>(type)];
-}
+constexpr std::array names = {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "i8",  "i16", "i32",
+                              "i64", "u8",  "u16", "u32",  "u64",    "bool",   "c64", "c128"};
 
-std::vector<std::string> type_names() {
-  std::vector<std::string> names;
-  names.reserve(all_types.size());
-  for (const Type type : all_types) names.emplace_back(name_of(type));
-  return names;
-}
+}  // namespace
+
+std::string_view name_of(Type type) { return names[static_cast<size_t>(type)]; }
+
+std::vector<std::string> type_names() { return {names.begin(), names.end()}; }
 
 std::optional<Type> type_named(std::string_view name) {
-  for (const Type type : all_types) {
-    if (name_of(type) == name) return type;
+  for (size_t position = 0; position < names.size(); ++position) {
+    if (names[position] == name) return static_cast<Type>(position);
   }
   return std::nullopt;
 }
@@ -32,6 +29,9 @@ Type integer_type(int bytes, bool is_signed) {
 std::optional<Type> promoted(Type left, Type right) {
   if (left == right || right == Type::boolean) return left;
   if (left == Type::boolean) return right;
+  if (is_complex(left) || is_complex(right))
+    return complex_type(*promoted(part_type(left), part_type(right)));
+  if (is_quarter(left) && is_quarter(right)) return Type::f16;
   if (is_float(left) != is_float(right)) return is_float(left) ? left : right;
   if (is_half(left) && is_half(right)) return Type::f32;
   if (is_signed_integer(left) == is_signed_integer(right)) {

@@ -78,7 +78,7 @@ class StatementReader {
     return static_cast<size_t>(found - choices.begin());
   }
 
-  Type type() { return all_types.at(choice("type", type_names())); }
+  Type type() { return static_cast<Type>(choice("type", type_names())); }
 
   int64_t whole_number() {
     const Token first = tokens_.peek();

@@ -30,12 +30,14 @@ bool fits(const std::string& whole_number, Type type) {
 }
 
 void check_operand_type(Primitive primitive, Type type) {
-  if (is_transcendental(primitive) && !is_float(type)) {
-    fail("needs a float, but got {}; cast it first", name_of(type));
-  }
-  const bool needs_number = primitive == Primitive::sub || primitive == Primitive::div ||
-                            primitive == Primitive::neg || primitive == Primitive::sqrt;
-  if (needs_number && type == Type::boolean) fail("needs a number, but got bool; cast it first");
+  if (accepts(primitive, type)) return;
+  const bool whole = accepts(primitive, Type::i32);
+  const bool real = accepts(primitive, Type::f32);
+  fail("needs {}, but got {}; cast it first",
+       !whole ? "a float"
+       : real ? "a number"
+              : "an integer",
+       name_of(type));
 }
 
 }  // namespace
@@ -73,6 +75,7 @@ void GraphBuilder::check_shape(const Shape& shape) {
 }
 
 NodeId GraphBuilder::add_input(Input input, Type type, const Shape& shape) {
+  if (is_complex(type)) return complex_input(std::move(input), type, shape);
   check_shape(shape);
   if (input.layout.strides.empty()) input.layout.strides = row_major_strides(shape);
   input.node = add({.type = type, .shape = shape, .axis = static_cast<int>(graph.inputs.size())});
@@ -83,7 +86,11 @@ NodeId GraphBuilder::add_input(Input input, Type type, const Shape& shape) {
 }
 
 void GraphBuilder::add_output(Output output) {
+  if (is_complex(output.type) || any_complex({output.node})) output = interleaved(output);
   const Shape shape = graph[output.node].shape;
+  if (graph[output.node].op == Op::nonzero &&
+      (output.type != Type::i64 || output.into || !output.layout.strides.empty()))
+    fail("the result of nonzero is a dense i64 tensor of its own");
   for (const Output& earlier : graph.outputs) {
     if (earlier.name == output.name) fail("'{}' is already an output", output.name);
     if (output.into && earlier.into == output.into) {
@@ -125,6 +132,11 @@ Size GraphBuilder::greatest(const Size& left, const Size& right) const {
 }
 
 NodeId GraphBuilder::add(Node node) {
+  for (const NodeId id : node.operands) {
+    if (graph[id].op == Op::nonzero)
+      fail("the size of nonzero's result depends on the data, so it can only be an output");
+    if (graph[id].op == Op::complex) fail("is not defined for {}", name_of(graph[id].type));
+  }
   const std::string key =
       fmt::format("{} {} {}", node.signature(), node.body,
                   join(node.operands, ",", [](NodeId id) { return std::to_string(id); }));
@@ -218,6 +230,10 @@ Shape GraphBuilder::broadcast_shape(const Shape& left, const Shape& right) const
 }
 
 NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
+  if (any_complex(operands)) return complex_apply(primitive, operands);
+  if ((primitive == Primitive::floor || primitive == Primitive::round) &&
+      is_integer(graph[operands[0]].type))
+    return operands[0];
   if (primitive == Primitive::mul && operands[0] == operands[1]) {
     return apply(Primitive::square, {operands[0]});
   }
@@ -242,6 +258,14 @@ NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
 }
 
 NodeId GraphBuilder::cast(NodeId value, Type type) {
+  if (is_complex(type)) {
+    const NodeId real_part = cast(real(value), part_type(type));
+    return complex(real_part, cast(imaginary(value), part_type(type)));
+  }
+  if (any_complex({value})) {
+    if (type == Type::boolean) return apply(Primitive::ne, {value, number(Size(0))});
+    fail("{} would lose the imaginary part; take real() first", name_of(type));
+  }
   const Node& from = graph[value];
   // A computed float is a real number, which a cast rounds even if the type stays.
   if (from.type == type && (!is_float(type) || from.op == Op::input || from.op == Op::cast)) {
@@ -257,6 +281,8 @@ NodeId GraphBuilder::cast(NodeId value, Type type) {
 }
 
 NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
+  if (any_complex({value}) && reduction == Reduction::sum)
+    return by_parts({value}, [&](const auto& part) { return reduce(reduction, part[0], axis); });
   Node node = derived(Op::reduce, value);
   node.reduction = reduction;
   node.axis = axis;
@@ -266,12 +292,16 @@ NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
 }
 
 NodeId GraphBuilder::scan(NodeId value, int axis) {
+  if (any_complex({value}))
+    return by_parts({value}, [&](const auto& part) { return scan(part[0], axis); });
   Node node = derived(Op::scan, value);
   node.axis = axis;
   return add(node);
 }
 
 NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
+  if (any_complex({left, right}))
+    return complex_product(left, right, [&](NodeId a, NodeId b) { return contract(a, b, causal); });
   Node node{.op = Op::contract, .operands = {left, right}, .causal = causal};
   node.type = unify(node.operands);
   if (node.type == Type::boolean) fail("needs numbers, but got bool; cast them first");
@@ -290,6 +320,8 @@ NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
 }
 
 NodeId GraphBuilder::transpose(NodeId value, const std::vector<int>& permutation) {
+  if (any_complex({value}))
+    return by_parts({value}, [&](const auto& part) { return transpose(part[0], permutation); });
   std::vector<int> identity(static_cast<size_t>(rank(value)));
   std::iota(identity.begin(), identity.end(), 0);
   if (!std::is_permutation(permutation.begin(), permutation.end(), identity.begin(),
@@ -304,6 +336,10 @@ NodeId GraphBuilder::transpose(NodeId value, const std::vector<int>& permutation
 }
 
 NodeId GraphBuilder::reshape(NodeId value, const Shape& shape) {
+  if (any_complex({value})) {
+    // `shape` may belong to a node, and nodes move as the graph grows.
+    return by_parts({value}, [this, shape](const auto& part) { return reshape(part[0], shape); });
+  }
   const Shape before = graph[value].shape;
   if (shape == before) return value;
   check_shape(shape);
@@ -319,6 +355,8 @@ NodeId GraphBuilder::reshape(NodeId value, const Shape& shape) {
 }
 
 NodeId GraphBuilder::broadcast(NodeId value, const Shape& shape) {
+  if (any_complex({value}))
+    return by_parts({value}, [this, shape](const auto& part) { return broadcast(part[0], shape); });
   Shape padded = graph[value].shape;
   ensure(broadcast_shape(padded, shape) == shape, "a broadcast only adds and repeats axes");
   padded.insert(padded.begin(), shape.size() - padded.size(), 1);
@@ -331,6 +369,9 @@ NodeId GraphBuilder::broadcast(NodeId value, const Shape& shape) {
 
 NodeId GraphBuilder::slice(NodeId value, int axis, const Size& start, const Size& count,
                            int64_t step) {
+  if (any_complex({value}))
+    return by_parts({value},
+                    [&](const auto& part) { return slice(part[0], axis, start, count, step); });
   if (start == 0 && step == 1 && count == extent(value, axis)) return value;
   Node node = derived(Op::slice, value);
   node.axis = axis;
@@ -342,6 +383,8 @@ NodeId GraphBuilder::slice(NodeId value, int axis, const Size& start, const Size
 
 NodeId GraphBuilder::concat(std::vector<NodeId> parts, int axis) {
   if (parts.size() == 1) return parts[0];
+  if (any_complex(parts))
+    return by_parts(parts, [&](const auto& each) { return concat(each, axis); });
   // The proof that the parts do not overlap is quadratic in their number.
   if (constexpr size_t most_parts = 32; parts.size() > most_parts) {
     const auto middle = parts.begin() + static_cast<ptrdiff_t>(parts.size() / 2);
@@ -364,42 +407,128 @@ NodeId GraphBuilder::concat(std::vector<NodeId> parts, int axis) {
   return add(node);
 }
 
-void GraphBuilder::check_index(NodeId index) const {
-  if (!is_integer(graph[index].type) || rank(index) != 1) {
-    fail("the index must be integers along one axis, but is {}{}", name_of(graph[index].type),
-         graph.text(graph[index].shape));
+NodeId GraphBuilder::reverse(NodeId value, int axis) {
+  const Size count = extent(value, axis);
+  return count == 1 ? value : slice(value, axis, greatest(count - 1, 0), count, -1);
+}
+
+Shape GraphBuilder::indexed_shape(NodeId value, NodeId index, int axis) const {
+  const Node& given = graph[index];
+  if (!is_integer(given.type) || (rank(index) != 1 && rank(index) != rank(value))) {
+    fail("the index must be integers along one axis or along all, but is {}{}", name_of(given.type),
+         graph.text(given.shape));
   }
+  Shape shape = graph[value].shape;
+  shape[static_cast<size_t>(axis)] = extent(index, rank(index) == 1 ? 0 : axis);
+  if (rank(index) != 1 && shape != given.shape) {
+    fail("the index {} and the tensor {} differ outside axis {}", graph.text(given.shape),
+         graph.text(graph[value].shape), axis);
+  }
+  return shape;
 }
 
 NodeId GraphBuilder::gather(NodeId value, NodeId index, int axis) {
-  check_index(index);
+  if (any_complex({value}))
+    return by_parts({value}, [&](const auto& part) { return gather(part[0], index, axis); });
   Node node = derived(Op::gather, value);
   node.operands.push_back(index);
   node.axis = axis;
-  node.shape[static_cast<size_t>(axis)] = extent(index, 0);
+  node.shape = indexed_shape(value, index, axis);
   return add(node);
 }
 
-NodeId GraphBuilder::scatter_add(NodeId value, NodeId index, NodeId source, int axis) {
-  check_index(index);
-  Shape expected = graph[value].shape;
-  expected[static_cast<size_t>(axis)] = extent(index, 0);
+NodeId GraphBuilder::scattered(Op op, NodeId value, NodeId index, NodeId source, int axis) {
+  if (any_complex({value, source})) {
+    return by_parts({value, source},
+                    [&](const auto& part) { return scattered(op, part[0], index, part[1], axis); });
+  }
+  const Shape expected = indexed_shape(value, index, axis);
   if (graph[source].shape != expected) {
     fail("the source must have shape {}, but has {}", graph.text(expected),
          graph.text(graph[source].shape));
   }
-  std::vector<NodeId> addends = {value, source};
-  const Type type = unify(addends);
-  if (type == Type::boolean) fail("needs numbers, but got bool; cast them first");
-  return add({.op = Op::scatter_add,
+  std::vector<NodeId> both = {value, source};
+  const Type type = unify(both);
+  if (type == Type::boolean && op == Op::scatter_add)
+    fail("needs numbers, but got bool; cast them first");
+  return add({.op = op,
               .type = type,
               .shape = graph[value].shape,
-              .operands = {addends[0], index, addends[1]},
+              .operands = {both[0], index, both[1]},
               .axis = axis});
+}
+
+NodeId GraphBuilder::scatter_add(NodeId value, NodeId index, NodeId source, int axis) {
+  return scattered(Op::scatter_add, value, index, source, axis);
+}
+
+NodeId GraphBuilder::scatter(NodeId value, NodeId index, NodeId source, int axis) {
+  return scattered(Op::scatter, value, index, source, axis);
+}
+
+NodeId GraphBuilder::argsort(NodeId value, int axis, bool descending) {
+  if (descending) {
+    // Ties come out backwards twice.
+    const NodeId backwards = reverse(argsort(reverse(value, axis), axis), axis);
+    return apply(Primitive::sub, {number(extent(value, axis) - 1), backwards});
+  }
+  Node node = derived(Op::argsort, value);
+  node.type = Type::i64;
+  node.axis = axis;
+  return add(node);
+}
+
+NodeId GraphBuilder::nonzero(NodeId value) {
+  if (rank(value) == 0) fail("a scalar has no coordinates");
+  Node node = derived(Op::nonzero, cast(value, Type::boolean));
+  node.type = Type::i64;
+  node.shape = {element_count(node.shape), rank(value)};
+  return add(node);
+}
+
+NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> operands) {
+  using enum Factorisation;
+  for (const NodeId id : operands) {
+    if (!is_float(graph[id].type)) fail("needs a real float, but got {}", name_of(graph[id].type));
+    if (rank(id) < 2) fail("needs at least two axes, but got {}", graph.text(graph[id].shape));
+  }
+  const Shape matrix = graph[operands[0]].shape;
+  const Size rows = extent(operands[0], -2);
+  const Size columns = extent(operands[0], -1);
+  if (!contains(std::array{lu, qr, svd}, factorisation) && rows != columns)
+    fail("needs a square matrix, but got {}", graph.text(matrix));
+  Node node{.op = Op::factor, .type = unify(operands), .factorisation = factorisation};
+  node.text = name_of(factorisation);
+  for (const NodeId id : operands)
+    node.shape = broadcast_shape(node.shape, {graph[id].shape.begin(), graph[id].shape.end() - 2});
+  const auto batched = [batch = node.shape](const Size& height, const Size& width) {
+    Shape shape = batch;
+    shape.insert(shape.end(), {height, width});
+    return shape;
+  };
+  for (const NodeId id : operands) {
+    if (extent(id, -2) != rows) {
+      fail("the right side {} must have as many rows as the matrix {}", graph.text(graph[id].shape),
+           graph.text(matrix));
+    }
+    node.operands.push_back(broadcast(id, batched(rows, extent(id, -1))));
+  }
+  switch (factorisation) {
+    case lu: node.shape = batched(rows, columns + 1); break;
+    case qr: node.shape = batched(rows + columns, least(rows, columns)); break;
+    case svd: node.shape = batched(rows + 1 + columns, least(rows, columns)); break;
+    case eigh: node.shape = batched(rows + 1, rows); break;
+    default: node.shape = graph[node.operands.back()].shape;
+  }
+  // Whatever the operands are stored as, the packed results are not rounded to it.
+  if (byte_size(node.type) < 4) node.type = Type::f32;
+  return add(node);
 }
 
 NodeId GraphBuilder::call(const std::string& name, std::vector<NodeId> operands, NodeId body,
                           int axis, bool causal) {
+  // Bounds and rules know only real operators as a whole.
+  if (any_complex(operands) || any_complex({body})) return body;
   Node node = derived(Op::call, body);
   node.operands = std::move(operands);
   node.text = name;

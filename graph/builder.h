@@ -1,7 +1,8 @@
 // Adds core nodes to a graph, checking shapes and promoting types as it goes.
-// Equal nodes are made once. Mistakes are Errors that name the offending shapes.
+// Equal nodes are made once, and complex values become their parts. Mistakes are Errors.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -28,7 +29,8 @@ class GraphBuilder {
 
   /// Returns the dim as a size.
   Size add_dim(Dim dim);
-  /// Fills in the node, and row-major strides if the input has none.
+  /// Fills in the node, and row-major strides if the input has none. Returns its value, which for
+  /// a complex type is not the input's own node.
   NodeId add_input(Input input, Type type, const Shape& shape);
   void add_output(Output output);
 
@@ -54,8 +56,23 @@ class GraphBuilder {
   NodeId broadcast(NodeId value, const Shape& shape);
   NodeId slice(NodeId value, int axis, const Size& start, const Size& count, int64_t step);
   NodeId concat(std::vector<NodeId> parts, int axis);
+  NodeId reverse(NodeId value, int axis);
+  /// The index has one axis, or else the value's shape outside `axis`.
   NodeId gather(NodeId value, NodeId index, int axis);
   NodeId scatter_add(NodeId value, NodeId index, NodeId source, int axis);
+  NodeId scatter(NodeId value, NodeId index, NodeId source, int axis);
+  /// Stable either way. NaN counts as the greatest.
+  NodeId argsort(NodeId value, int axis, bool descending = false);
+  NodeId nonzero(NodeId value);
+  /// The packed node. The two solvers broadcast their leading axes.
+  NodeId factor(Factorisation factorisation, std::vector<NodeId> operands);
+
+  /// Broadcasts the parts.
+  NodeId complex(NodeId real_part, NodeId imaginary_part);
+  /// Of any value: a real one has the imaginary part 0.
+  NodeId real(NodeId value);
+  NodeId imaginary(NodeId value);
+
   /// Marks `body` as the operator `name`, for bounds and lowering rules that know it as a whole.
   NodeId call(const std::string& name, std::vector<NodeId> operands, NodeId body, int axis = 0,
               bool causal = false);
@@ -69,8 +86,22 @@ class GraphBuilder {
   /// Brings the operands to one type, and returns it.
   Type unify(std::vector<NodeId>& operands);
   NodeId integer_literal(NodeId literal, Type type);
-  void check_index(NodeId index) const;
+  /// The shape of what the index names.
+  [[nodiscard]] Shape indexed_shape(NodeId value, NodeId index, int axis) const;
+  NodeId scattered(Op op, NodeId value, NodeId index, NodeId source, int axis);
   void check_shape(const Shape& shape);
+
+  // In complex.cpp.
+  [[nodiscard]] bool any_complex(const std::vector<NodeId>& values) const;
+  /// A linear function of complex values, applied to their real and to their imaginary parts.
+  NodeId by_parts(const std::vector<NodeId>& values,
+                  const std::function<NodeId(const std::vector<NodeId>&)>& linear);
+  /// A product that is linear in each operand, by the rule for (a + bi)(c + di).
+  NodeId complex_product(NodeId left, NodeId right,
+                         const std::function<NodeId(NodeId, NodeId)>& product);
+  NodeId complex_apply(Primitive primitive, const std::vector<NodeId>& operands);
+  NodeId complex_input(Input input, Type type, Shape shape);
+  Output interleaved(Output output);
 
   std::unordered_map<std::string, NodeId> known_;
 };

@@ -13,8 +13,13 @@ namespace assay {
 namespace {
 
 constexpr std::array primitive_names = {
-    "add", "sub",   "mul",  "div", "neg", "abs", "square", "maximum", "minimum", "sqrt",   "exp",
-    "log", "log1p", "tanh", "erf", "eq",  "ne",  "lt",     "le",      "where",   "promote"};
+    "add",     "sub",     "mul",         "div",        "neg",         "abs",        "square",
+    "maximum", "minimum", "floor",       "round",      "remainder",   "sqrt",       "exp",
+    "exp2",    "expm1",   "log",         "log2",       "log1p",       "pow",        "sin",
+    "cos",     "tan",     "asin",        "acos",       "atan2",       "sinh",       "cosh",
+    "tanh",    "erf",     "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right",
+    "eq",      "ne",      "lt",          "le",         "where",       "promote"};
+static_assert(primitive_names.size() == static_cast<size_t>(Primitive::promote) + 1);
 
 std::string unnamed_text(const Shape& shape) {
   return join(shape, ",", [](const Size& size) { return size.text(); });
@@ -28,6 +33,39 @@ std::string unnamed_text(const Layout& layout) {
 
 std::string_view name_of(Primitive primitive) {
   return primitive_names[static_cast<size_t>(primitive)];
+}
+
+std::string_view name_of(Factorisation factorisation) {
+  constexpr std::array names = {"cholesky", "triangular_solve", "solve", "lu", "qr", "svd", "eigh"};
+  return names[static_cast<size_t>(factorisation)];
+}
+
+int operand_count(Primitive primitive) {
+  using enum Primitive;
+  if (primitive == where) return 3;
+  const bool two =
+      is_comparison(primitive) || is_bitwise(primitive) ||
+      contains(std::array{add, sub, mul, div, maximum, minimum, remainder, pow, atan2}, primitive);
+  return two ? 2 : 1;
+}
+
+bool accepts(Primitive primitive, Type type) {
+  using enum Primitive;
+  switch (primitive) {
+    case sub:
+    case div:
+    case neg:
+    case remainder:
+    case sqrt:
+    case log2:
+    case pow: return type != Type::boolean;
+    case floor:
+    case round: return is_float(type);
+    case shift_left:
+    case shift_right: return is_integer(type);
+    case promote: return !is_float(type);
+    default: return is_float(type) ? !is_bitwise(primitive) : !is_transcendental(primitive);
+  }
 }
 
 std::vector<Primitive> all_primitives() {
@@ -76,7 +114,8 @@ Type Graph::narrowest_input_type() const {
   Type narrowest = working_type();
   for (const Input& input : inputs) {
     const Type type = (*this)[input.node].type;
-    if (is_float(type) && format_of(type).precision < format_of(narrowest).precision)
+    if (is_float(type) && !is_quarter(type) &&
+        format_of(type).precision < format_of(narrowest).precision)
       narrowest = type;
   }
   return narrowest;
@@ -85,6 +124,10 @@ Type Graph::narrowest_input_type() const {
 const Node& Graph::underlying(NodeId id) const {
   while ((*this)[id].is_index_map()) id = (*this)[id].operands[0];
   return (*this)[id];
+}
+
+bool Graph::has(Op op) const {
+  return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return node.op == op; });
 }
 
 bool Graph::is_overwritten(size_t input) const {

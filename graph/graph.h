@@ -28,11 +28,22 @@ enum class Op : uint8_t {
   transpose,    ///< Axis j is the operand's axis permutation[j].
   reshape,      ///< The same elements in the same order.
   broadcast,    ///< Repeats axes of extent 1. The rank stays.
-  slice,        ///< Every `step`-th element along `axis`, from `size` on.
+  slice,        ///< Every `step`-th element along `axis`, from `size` on. `step` may be negative.
   concat,       ///< The operands, one after another along `axis`.
-  gather,       ///< (x, index): the slices of x along `axis` that a 1-D index names.
-  scatter_add,  ///< (x, index, source): x, with slice j of source added to slice index[j].
+  // An index has one axis, and names whole slices along `axis`; or it has them all, and names one
+  // element of its own line. An index out of range is an error.
+  gather,       ///< (x, index): what the index names in x.
+  scatter_add,  ///< (x, index, source): x, with source[j] added to x[index[j]].
   call,         ///< The operator `text` on the operands. It means what the node `body` means.
+  scatter,      ///< As scatter_add, but source[j] replaces x[index[j]], and the last j wins.
+  argsort,      ///< The positions along `axis` by rising value, NaN last, and ties by position.
+  /// Of bools: a row of coordinates for each true element, in order, then rows of -1 up to the
+  /// number of elements. It can only be an output, which leaves assay without those last rows.
+  nonzero,
+  factor,  ///< The results of `factorisation`, packed in one matrix.
+  /// (real part, imaginary part). The builder expands whatever is done to it, so no output
+  /// depends on this node, and no other node has a complex type.
+  complex,
 };
 
 enum class Primitive : uint8_t {
@@ -45,12 +56,32 @@ enum class Primitive : uint8_t {
   square,
   maximum,
   minimum,
-  sqrt,
+  floor,
+  round,      ///< Ties go to even.
+  remainder,  ///< With the divisor's sign.
+  sqrt,       ///< Of integers, rounded down.
   exp,
+  exp2,
+  expm1,
   log,
+  log2,  ///< Of integers, rounded down.
   log1p,
+  pow,  ///< As in C. Integers wrap, and their exponent may not be negative.
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan2,  ///< (y, x)
+  sinh,
+  cosh,
   tanh,
   erf,
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+  shift_left,  ///< A count that is negative, or the width or more, shifts everything out.
+  shift_right,
   eq,
   ne,
   lt,
@@ -59,15 +90,34 @@ enum class Primitive : uint8_t {
   promote,  ///< An integer or a bool as the real number that it is.
 };
 
-enum class Reduction : uint8_t { sum, max, min, argmax };
+enum class Reduction : uint8_t { sum, max, min, argmax, product };
+
+/// Of a real A[..., M, N], with K = min(M, N). Each says how its node packs the results.
+enum class Factorisation : uint8_t {
+  cholesky,          ///< L, with A = L L'. It reads A's lower triangle.
+  triangular_solve,  ///< (A, B): X, with A X = B. It reads A's lower triangle.
+  solve,             ///< (A, B): X, with A X = B.
+  /// [M, N + 1]: L below the diagonal and U from it on; then a column p, with (L U)[i] = A[p[i]].
+  lu,
+  qr,    ///< [M + N, K]: Q, over R transposed. R's diagonal is not negative.
+  svd,   ///< [M + 1 + N, K]: U, over the falling s, over V.
+  eigh,  ///< [1 + N, N]: the rising eigenvalues, over V. It reads A's lower triangle.
+};
 
 std::string_view name_of(Primitive primitive);
+std::string_view name_of(Factorisation factorisation);
 std::vector<Primitive> all_primitives();
+int operand_count(Primitive primitive);
+/// Whether it is defined on operands of this real type. The type of `where` is its branches'.
+bool accepts(Primitive primitive, Type type);
 constexpr bool is_comparison(Primitive primitive) {
   return primitive >= Primitive::eq && primitive <= Primitive::le;
 }
 constexpr bool is_transcendental(Primitive primitive) {
   return primitive >= Primitive::exp && primitive <= Primitive::erf;
+}
+constexpr bool is_bitwise(Primitive primitive) {
+  return primitive >= Primitive::bitwise_and && primitive <= Primitive::shift_right;
 }
 
 /// The nearest f32, f64 or long double to a constant's text, whatever the locale.
@@ -81,6 +131,7 @@ struct Node {
   std::vector<NodeId> operands;
   Primitive primitive = Primitive::add;
   Reduction reduction = Reduction::sum;
+  Factorisation factorisation = Factorisation::cholesky;  ///< `text` has its name.
   int axis = 0;
   std::vector<int> permutation;
   Size size;
@@ -101,6 +152,10 @@ struct Node {
   [[nodiscard]] std::vector<NodeId> sources() const;
   /// Only moves or renames elements.
   [[nodiscard]] bool is_index_map() const { return op >= Op::transpose && op <= Op::slice; }
+  /// Its second operand is an index into its first.
+  [[nodiscard]] bool takes_index() const {
+    return op == Op::gather || op == Op::scatter_add || op == Op::scatter;
+  }
   /// Everything that gives it meaning, but for its operands.
   [[nodiscard]] std::string signature() const;
 };
@@ -135,6 +190,7 @@ struct Input {
   std::vector<double> specials;  ///< Infinities and NaN that it may also hold.
   std::string weight_name;       ///< Its tensor in a weights file, if it names one.
   Place place;
+  bool complex = false;  ///< Its node and its layout have one more axis, of the two parts.
 };
 
 struct Output {
@@ -144,6 +200,7 @@ struct Output {
   Layout layout;
   std::optional<size_t> into;  ///< The input whose buffer it overwrites.
   Place place;
+  bool complex = false;  ///< As for an input. `type` is then that of the parts.
 };
 
 /// A condition on the dims, `slack >= 0`, without which the graph has no meaning.
@@ -165,10 +222,12 @@ struct Graph {
 
   /// The float type that arithmetic must at least have: f64 if the graph mentions one, else f32.
   [[nodiscard]] Type working_type() const;
-  /// The float input type with the fewest significant bits; the working type if none has fewer.
+  /// The float input type of 16 bits or more with the fewest significant bits; the working type if
+  /// none has fewer.
   [[nodiscard]] Type narrowest_input_type() const;
   /// The node that a value is a view of.
   [[nodiscard]] const Node& underlying(NodeId id) const;
+  [[nodiscard]] bool has(Op op) const;
   /// Whether some output goes `into` this input.
   [[nodiscard]] bool is_overwritten(size_t input) const;
   /// Depends on structure and on the positions of dims, inputs and outputs; never on names.
