@@ -69,18 +69,24 @@ Box operand_box(const std::vector<Vertex>& vertices, const Vertex& vertex, size_
   const auto whole_along = [&](size_t along) { return box.with_axis(along, 0, shape[along]); };
   Box source = box;
   switch (node.op) {
+    case Op::argsort:
     case Op::reduce: return whole_along(axis);
+    case Op::nonzero: return Box::whole(shape);
     case Op::call: return operand == 0 ? box : whole_along(axis);
     case Op::scan: return box.with_axis(axis, 0, box.first[axis] + box.extent[axis]);
     case Op::contract: return whole_along(shape.size() - 1 - operand);
     case Op::reshape: return reshaped_box(box, vertex.shape, shape);
-    case Op::slice:
-      return box.with_axis(axis, vertex.size + box.first[axis] * node.step,
-                           (box.extent[axis] - 1) * node.step + 1);
+    case Op::slice: {
+      const int64_t reach = (box.extent[axis] - 1) * node.step;
+      const int64_t first = vertex.size + box.first[axis] * node.step;
+      return box.with_axis(axis, std::min(first, first + reach), std::abs(reach) + 1);
+    }
     case Op::gather:
-      return operand == 0 ? whole_along(axis) : Box{{box.first[axis]}, {box.extent[axis]}};
+      if (operand == 0) return whole_along(axis);
+      return shape.size() == 1 ? Box{{box.first[axis]}, {box.extent[axis]}} : box;
+    case Op::scatter:
     case Op::scatter_add:
-      return operand == 0 ? box : operand == 1 ? Box::whole(shape) : whole_along(axis);
+      return operand == 0 ? box : shape.size() == 1 ? Box::whole(shape) : whole_along(axis);
     case Op::transpose:
       for (size_t i = 0; i < shape.size(); ++i) {
         source =

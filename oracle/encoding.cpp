@@ -2,20 +2,41 @@
 
 #include <fmt/core.h>
 
+#include <climits>
+
 namespace assay::oracle {
 namespace {
 
-uint64_t half_bits(double value) {
-  const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-  if (std::isnan(value)) return 0x7e00;
-  if (std::isinf(value)) return sign | 0x7c00;
-  const int exponent = value == 0 ? -14 : std::max(std::ilogb(value), -14);
+/// For the formats that C++ has no type for.
+uint64_t narrow_bits(double value, Type type) {
+  const FloatFormat format = format_of(type);
+  const int fraction_bits = format.precision - 1;
+  const uint64_t sign_bit = uint64_t{1} << (8 * byte_size(type) - 1);
+  const uint64_t sign = std::signbit(value) ? sign_bit : 0;
+  const uint64_t infinite = sign_bit - (uint64_t{1} << fraction_bits);
+  if (std::isnan(value))
+    return format.saturates ? sign_bit - 1 : infinite | uint64_t{1} << (fraction_bits - 1);
+  if (std::isinf(value)) return sign | infinite;
+  const int exponent = std::max(value == 0 ? INT_MIN : std::ilogb(value), format.min_exponent);
   // A normal number's hidden bit carries into the exponent field.
-  const auto significand = static_cast<uint64_t>(std::scalbn(std::abs(value), 10 - exponent));
-  return sign | ((static_cast<uint64_t>(exponent + 14) << 10) + significand);
+  const auto significand =
+      static_cast<uint64_t>(std::scalbn(std::abs(value), fraction_bits - exponent));
+  return sign |
+         ((static_cast<uint64_t>(exponent - format.min_exponent) << fraction_bits) + significand);
 }
 
 }  // namespace
+
+double quarter_value(uint64_t bits, FloatFormat format) {
+  const int hidden = 1 << (format.precision - 1);
+  const int field = static_cast<int>(bits & 0x7f) / hidden;
+  const int fraction = static_cast<int>(bits & 0x7f) % hidden;
+  double magnitude = std::ldexp(field == 0 ? fraction : hidden + fraction,
+                                std::max(field, 1) + format.min_exponent - format.precision);
+  if (magnitude > greatest_finite(format))
+    magnitude = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
+  return (bits & 0x80) != 0 ? -magnitude : magnitude;
+}
 
 WideInt wrapped(WideInt value, Type type) {
   if (type == Type::boolean) return value != 0 ? 1 : 0;
@@ -27,7 +48,10 @@ void store_value(const Tensor& tensor, int64_t offset, long double value) {
   switch (tensor.type) {
     case Type::f64: return tensor.write(offset, static_cast<double>(value));
     case Type::f32: return tensor.write(offset, static_cast<float>(value));
-    case Type::f16: return tensor.set_bits(offset, half_bits(static_cast<double>(value)));
+    case Type::f16:
+    case Type::f8e4m3:
+    case Type::f8e5m2:
+      return tensor.set_bits(offset, narrow_bits(static_cast<double>(value), tensor.type));
     case Type::bf16:
       return tensor.set_bits(offset, std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16);
     default: return tensor.set_bits(offset, static_cast<uint64_t>(static_cast<WideInt>(value)));
@@ -35,7 +59,8 @@ void store_value(const Tensor& tensor, int64_t offset, long double value) {
 }
 
 double greatest_finite(FloatFormat format) {
-  return std::ldexp(2 - std::ldexp(1.0, 1 - format.precision), format.max_exponent);
+  return std::ldexp(2 - std::ldexp(format.saturates ? 2.0 : 1.0, 1 - format.precision),
+                    format.max_exponent);
 }
 
 std::string value_text(long double value, Type type) {

@@ -24,6 +24,9 @@ inline double half_value(uint64_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
+double quarter_value(uint64_t bits, FloatFormat format);
+double greatest_finite(FloatFormat format);
+
 /// Exact, unless Real is double and the element is an integer beyond 2^53.
 template <class Real>
 [[gnu::always_inline]] inline Real value_at(const Tensor& tensor, int64_t offset) {
@@ -32,6 +35,8 @@ template <class Real>
     case Type::f32: return tensor.read<float>(offset);
     case Type::f16: return half_value(tensor.read<uint16_t>(offset));
     case Type::bf16: return std::bit_cast<float>(uint32_t{tensor.read<uint16_t>(offset)} << 16);
+    case Type::f8e4m3:
+    case Type::f8e5m2: return quarter_value(tensor.read<uint8_t>(offset), format_of(tensor.type));
     case Type::i8: return tensor.read<int8_t>(offset);
     case Type::i16: return tensor.read<int16_t>(offset);
     case Type::i32: return tensor.read<int32_t>(offset);
@@ -40,9 +45,12 @@ template <class Real>
   }
 }
 
-/// To nearest with ties to even, whatever the processor's rounding mode. Overflow gives infinity.
+/// To nearest with ties to even, whatever the processor's rounding mode. Overflow gives infinity,
+/// if the format has one.
 template <class Real>
 Real rounded(Real value, FloatFormat format) {
+  if (format.saturates && std::abs(value) > greatest_finite(format))
+    return std::copysign(static_cast<Real>(greatest_finite(format)), value);
   if (value == 0 || !std::isfinite(value)) return value;
   const int spacing = std::max(std::ilogb(value), format.min_exponent) - (format.precision - 1);
   const Real steps = std::scalbn(std::abs(value), -spacing);
@@ -69,8 +77,6 @@ WideInt wrapped(WideInt value, Type type);
 
 /// `value` must be one that the tensor's type holds.
 void store_value(const Tensor& tensor, int64_t offset, long double value);
-
-double greatest_finite(FloatFormat format);
 
 /// The shortest text that tells this element from its neighbours.
 std::string value_text(long double value, Type type);

@@ -1,6 +1,7 @@
 #include "oracle/exact.h"
 
 #include <functional>
+#include <numeric>
 #include <unordered_map>
 
 #include "oracle/encoding.h"
@@ -38,6 +39,33 @@ Integer wrap(const Integer& value, Type type) {
   const Integer modulus = Integer(1) << (8 * byte_size(type));
   const Integer residue = (value % modulus + modulus) % modulus;
   return is_signed_integer(type) && residue * 2 >= modulus ? Integer(residue - modulus) : residue;
+}
+
+/// Before it wraps. None where it is undefined. A primitive of one operand ignores `y`.
+std::optional<Integer> on_integers(Primitive primitive, Type type, const Integer& x,
+                                   const Integer& y) {
+  using Result = std::optional<Integer>;
+  const int width = 8 * byte_size(type);
+  const auto places = [&] { return y < 0 || y > width ? width : y.convert_to<int>(); };
+  switch (primitive) {
+    case Primitive::add: return x + y;
+    case Primitive::sub: return x - y;
+    case Primitive::mul: return x * y;
+    case Primitive::div: return y == 0 ? Result() : x / y;
+    case Primitive::remainder: return y == 0 ? Result() : (x % y + y) % y;
+    case Primitive::neg: return -x;
+    case Primitive::abs: return abs(x);
+    case Primitive::square: return x * x;
+    case Primitive::sqrt: return x < 0 ? Result() : sqrt(x);
+    case Primitive::log2: return x <= 0 ? Result() : Integer(msb(x));
+    case Primitive::pow: return y < 0 ? Result() : Integer(powm(x, y, Integer(1) << width));
+    case Primitive::bitwise_and: return x & y;
+    case Primitive::bitwise_or: return x | y;
+    case Primitive::bitwise_xor: return x ^ y;
+    case Primitive::shift_left: return x * (Integer(1) << places());
+    case Primitive::shift_right: return x >> places();
+    default: throw Bug("not a primitive of integers");
+  }
 }
 
 /// Every element of every vertex, computed on demand at one precision.
@@ -120,16 +148,9 @@ class Evaluator {
   Number combine(const Vertex& vertex, Primitive primitive, const Number& a, const Number& b) {
     const Type type = vertex.node->type;
     if (is_float(type)) return arithmetic.combine(primitive, a, b);
-    const Integer x = integer_of(a);
-    const Integer y = integer_of(b);
-    switch (primitive) {
-      case Primitive::add: return arithmetic.from(wrap(x + y, type));
-      case Primitive::sub: return arithmetic.from(wrap(x - y, type));
-      case Primitive::mul: return arithmetic.from(wrap(x * y, type));
-      default:
-        if (y == 0) fail_on_integer(piece_, vertex);
-        return arithmetic.from(wrap(x / y, type));
-    }
+    const auto result = on_integers(primitive, type, integer_of(a), integer_of(b));
+    if (!result) fail_on_integer(piece_, vertex);
+    return arithmetic.from(wrap(*result, type));
   }
 
   bool holds(Primitive comparison, const Number& a, const Number& b) {
@@ -154,10 +175,7 @@ class Evaluator {
       return arithmetic.extreme(primitive == Primitive::maximum, a, operand(1));
     }
     if (vertex.operands.size() == 2) return combine(vertex, primitive, a, operand(1));
-    if (is_float(type)) return arithmetic.apply(primitive, a);
-    if (primitive != Primitive::sqrt) return cast(arithmetic.apply(primitive, a), type, type);
-    if (integer_of(a) < 0) fail_on_integer(piece_, vertex);
-    return arithmetic.from(Integer(sqrt(integer_of(a))));
+    return is_float(type) ? arithmetic.apply(primitive, a) : combine(vertex, primitive, a, a);
   }
 
   Number reduce(const Vertex& vertex, int64_t position) {
@@ -169,6 +187,7 @@ class Evaluator {
     const Reduction reduction = vertex.node->reduction;
     if (extent == 0) {
       if (reduction == Reduction::sum) return whole(0);
+      if (reduction == Reduction::product) return whole(1);
       return arithmetic.from(reduction == Reduction::min ? HUGE_VALL : -HUGE_VALL);
     }
     Number result = term(0);
@@ -177,6 +196,8 @@ class Evaluator {
       const Number next = term(k);
       if (reduction == Reduction::sum) {
         result = combine(vertex, Primitive::add, result, next);
+      } else if (reduction == Reduction::product) {
+        result = combine(vertex, Primitive::mul, result, next);
       } else if (reduction != Reduction::argmax) {
         result = arithmetic.extreme(reduction == Reduction::max, result, next);
       } else if (!is_nan(result) && !holds(Primitive::le, next, result)) {
@@ -204,13 +225,51 @@ class Evaluator {
     return sum;
   }
 
-  int64_t index_at(const Vertex& vertex, int64_t position) {
+  /// Index number `which` on the line through `place`.
+  int64_t index_at(const Vertex& vertex, const AlongAxis& place, int64_t which) {
     const int64_t extent = vertices_[vertex.operands[0]].shape[vertex.axis()];
+    const Extents& indices = vertices_[vertex.operands[1]].shape;
+    const int64_t position =
+        indices.size() == 1 ? which : place.position(which, indices[vertex.axis()]);
     const long double index = mpfr_get_ld(value(vertex.operands[1], position).low, MPFR_RNDN);
     if (index < 0 || index >= extent) {
       fail_on_index(piece_, vertex, static_cast<WideInt>(index), extent);
     }
     return static_cast<int64_t>(index);
+  }
+
+  /// These two find more than one element at once, and remember the others.
+  void remember(size_t at, int64_t position, int64_t result) {
+    remembered_ += known_[at].emplace(position, whole(result)).second ? 1 : 0;
+  }
+
+  Number argsort(size_t at, int64_t position) {
+    const Vertex& vertex = vertices_[at];
+    const AlongAxis place(vertex, position);
+    const int64_t extent = vertex.shape[vertex.axis()];
+    std::vector<Number> keys;
+    for (int64_t k = 0; k < extent; ++k)
+      keys.push_back(value(vertex.operands[0], place.position(k, extent)));
+    std::vector<int64_t> order(keys.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int64_t i, int64_t j) {
+      return !is_nan(keys[i]) && !holds(Primitive::le, keys[j], keys[i]);
+    });
+    for (int64_t k = 0; k < extent; ++k) remember(at, place.position(k, extent), order[k]);
+    return known_[at].at(position);
+  }
+
+  Number nonzero(size_t at, int64_t position) {
+    const size_t mask = vertices_[at].operands[0];
+    const Extents& shape = vertices_[mask].shape;
+    Extents coordinates;
+    for (int64_t i = 0, count = element_count(shape); i < count; ++i) {
+      if (integer_of(value(mask, i)) == 0) continue;
+      for (const int64_t index : indices_of(i, shape)) coordinates.push_back(index);
+    }
+    coordinates.resize(static_cast<size_t>(element_count(vertices_[at].shape)), -1);
+    for (int64_t i = 0; i < std::ssize(coordinates); ++i) remember(at, i, coordinates[i]);
+    return known_[at].at(position);
   }
 
   /// The operators that work along one axis, but for reductions.
@@ -224,17 +283,20 @@ class Evaluator {
     const std::vector<size_t>& operands = vertex.operands;
     switch (vertex.node->op) {
       case Op::iota: return whole(place.index);
-      case Op::gather: return read(operands[0], index_at(vertex, place.index));
+      case Op::gather: return read(operands[0], index_at(vertex, place, place.index));
       case Op::scan: {
         if (place.index == 0) return read(operands[0], 0);
         const Number before = read(at, place.index - 1);
         return combine(vertex, Primitive::add, before, read(operands[0], place.index));
       }
+      case Op::scatter:
       case Op::scatter_add: {
         Number sum = read(operands[0], place.index);
         for (int64_t j = 0; j < extent_of(operands[2]); ++j) {
-          if (index_at(vertex, j) != place.index) continue;
-          sum = combine(vertex, Primitive::add, sum, read(operands[2], j));
+          if (index_at(vertex, place, j) != place.index) continue;
+          const Number update = read(operands[2], j);
+          sum = vertex.node->op == Op::scatter ? update
+                                               : combine(vertex, Primitive::add, sum, update);
         }
         return sum;
       }
@@ -258,6 +320,8 @@ class Evaluator {
                     vertex.node->type);
       case Op::reduce: return reduce(vertex, position);
       case Op::contract: return contract(vertex, position);
+      case Op::argsort: return argsort(at, position);
+      case Op::nonzero: return nonzero(at, position);
       default: return along_axis(at, position);
     }
   }

@@ -147,6 +147,7 @@ class Filter<Real>::Pass {
       case Op::elementwise:
       case Op::cast: return elementwise(vertex, box, values);
       case Op::contract: return product(at, box, values);
+      case Op::nonzero: return nonzero(vertex, box, values);
       case Op::reshape: {
         const Extents& shape = source(vertex, 0).shape;
         const Block<Real>& from = operand(vertex, 0);
@@ -184,6 +185,26 @@ class Filter<Real>::Pass {
     }
   }
 
+  void nonzero(const Vertex& vertex, const Box& box, E* values) {
+    const Extents& shape = source(vertex, 0).shape;
+    const Block<Real>& mask = operand(vertex, 0);
+    Walk element(Box::whole(shape), mask);
+    Extents found;
+    int64_t i = 0;
+    for (; i < vertex.shape[0]; ++i) {
+      const Interval<Real> holds = mask[element.next()].admitted;
+      if (!holds.is_point()) break;
+      if (holds.low != 0) found.push_back(i);
+    }
+    // After an element that is in doubt, any row may be any element's.
+    const E after = i == vertex.shape[0] ? E::of(-1) : unknown(Type::i32);
+    for (int64_t row = box.first[0]; row < box.first[0] + box.extent[0]; ++row) {
+      const Extents place = row < std::ssize(found) ? indices_of(found[row], shape) : Extents{};
+      for (int64_t axis = box.first[1]; axis < box.first[1] + box.extent[1]; ++axis)
+        *values++ = place.empty() ? after : E::of(static_cast<Real>(place[axis]));
+    }
+  }
+
   /// Runs `work(read, result)` for each line of the box along the vertex's axis. `read(i, k)` is
   /// operand i's element k on that line, and `result(k)` is the vertex's own.
   template <class Work>
@@ -191,15 +212,17 @@ class Filter<Real>::Pass {
     const size_t axis = vertex.axis();
     const Box starts = box.with_axis(axis, 0, 1);
     std::vector<Walk> walks;
+    Extents steps;
     for (size_t i = 0; i < vertex.operands.size(); ++i) {
-      const bool is_index =
-          i == 1 && (vertex.node->op == Op::gather || vertex.node->op == Op::scatter_add);
-      walks.push_back(is_index ? Walk(Box{}, Extents{}) : Walk(starts, operand(vertex, i)));
+      const Block<Real>& from = operand(vertex, i);
+      // An index with one axis serves every line.
+      const bool shared = from.strides.size() != box.first.size();
+      walks.push_back(shared ? Walk(Box{}, Extents{}, from.origin) : Walk(starts, from));
+      steps.push_back(from.strides[shared ? 0 : axis]);
     }
     std::vector<int64_t> offsets(walks.size());
     const auto read = [&](size_t i, int64_t index) {
-      const Block<Real>& from = operand(vertex, i);
-      return from[offsets[i] + index * from.strides[axis]];
+      return operand(vertex, i)[offsets[i] + index * steps[i]];
     };
     Walk target(starts, block);
     int64_t start = 0;
@@ -213,15 +236,13 @@ class Filter<Real>::Pass {
     }
   }
 
-  /// The indices that element `position` of the vertex's index operand may be.
-  Estimate<Real> index_at(const Vertex& vertex, int64_t position) {
-    const Block<Real>& indices = operand(vertex, 1);
-    E index = indices[indices.origin + position * indices.strides[0]];
+  /// The places that an element of the vertex's index operand may name.
+  Interval<Real> named_by(const Vertex& vertex, const E& index) {
     const int64_t extent = source(vertex, 0).shape[vertex.axis()];
     if (index.exact.high < 0 || index.exact.low >= static_cast<Real>(extent)) {
       fail_on_index(filter_.piece_, vertex, static_cast<WideInt>(index.exact.low), extent);
     }
-    return index;
+    return index.admitted;
   }
 
   /// For an element that depends on an index that is in doubt.
@@ -241,8 +262,9 @@ class Filter<Real>::Pass {
         case Op::reduce: {
           const auto term = [&](int64_t k) {
             if (k >= first_term) return read(0, k);
-            return node.reduction == Reduction::sum ? E::of(0)
-                                                    : read(0, std::min<int64_t>(1, extent(0) - 1));
+            if (node.reduction == Reduction::sum) return E::of(0);
+            if (node.reduction == Reduction::product) return E::of(1);
+            return read(0, std::min<int64_t>(1, extent(0) - 1));
           };
           result(0) = reduced<Real>(node.reduction, source(vertex, 0).node->type, {extent(0), term},
                                     allowance_);
@@ -266,20 +288,28 @@ class Filter<Real>::Pass {
           break;
         case Op::gather:
           for (int64_t k = first; k < last; ++k) {
-            const Interval<Real> index = index_at(vertex, k).admitted;
+            const Interval<Real> index = named_by(vertex, read(1, k));
             result(k) =
                 index.is_point() ? read(0, static_cast<int64_t>(index.low)) : unknown(node.type);
           }
           break;
+        case Op::argsort: {
+          const auto order =
+              sorted<Real>({extent(0), [&](int64_t k) { return read(0, k); }}, allowance_);
+          for (int64_t k = first; k < last; ++k) result(k) = order[static_cast<size_t>(k)];
+          break;
+        }
+        case Op::scatter:
         case Op::scatter_add:
           for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
           for (int64_t j = first_term; j < extent(2); ++j) {
-            const Interval<Real> index = index_at(vertex, j).admitted;
+            const Interval<Real> index = named_by(vertex, read(1, j));
             const auto from = static_cast<int64_t>(std::clamp<Real>(index.low, first, last));
             for (int64_t k = from; k < last && index.holds(static_cast<Real>(k)); ++k) {
-              result(k) = index.is_point()
-                              ? accumulated(result(k), read(2, j), node.type, allowance_)
-                              : unknown(node.type);
+              result(k) = !index.is_point() ? unknown(node.type)
+                          : node.op == Op::scatter
+                              ? read(2, j)
+                              : accumulated(result(k), read(2, j), node.type, allowance_);
             }
           }
           break;

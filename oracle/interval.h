@@ -201,17 +201,22 @@ Interval<Real> greater_of(const Interval<Real>& a, const Interval<Real>& b) {
   return {std::max(a.low, b.low), std::max(a.high, b.high), a.nan || b.nan};
 }
 
-/// An increasing function of the C library, which is NaN below `edge`. The library is trusted to
-/// 16 ulp, and to be exact where the argument is 0 or infinite or the result is infinite.
+/// What a finite number may be, for which the C library gave `y`. It is trusted to 16 ulp.
+template <class Real>
+Interval<Real> from_library(Real y) {
+  constexpr Real doubt = 16 * std::numeric_limits<Real>::epsilon();
+  if (std::isinf(y)) return {std::numeric_limits<Real>::max() / 2, y, false};
+  return widened(Interval<Real>::of(y), std::abs(y) * doubt + std::numeric_limits<Real>::min());
+}
+
+/// An increasing function of the C library, which is NaN below `edge`. It must be exact there,
+/// and where the argument is 0 or infinite.
 template <class Real, class Function>
 Interval<Real> increasing(const Interval<Real>& a, Real edge, Function function) {
   if (!a.has_numbers() || a.high < edge) return Interval<Real>::only_nan();
   const auto enclose = [&](Real x) {
     const Real y = function(x);
-    if (x == 0 || std::isinf(x) || x == edge) return Interval<Real>::of(y);
-    constexpr Real doubt = 16 * std::numeric_limits<Real>::epsilon();
-    if (std::isinf(y)) return Interval<Real>{std::numeric_limits<Real>::max() / 2, y, false};
-    return widened(Interval<Real>::of(y), std::abs(y) * doubt + std::numeric_limits<Real>::min());
+    return x == 0 || std::isinf(x) || x == edge ? Interval<Real>::of(y) : from_library(y);
   };
   const Interval<Real> top = enclose(a.high);
   return {a.low == a.high ? top.low : enclose(std::max(a.low, edge)).low, top.high,

@@ -15,17 +15,30 @@ Binary binary_function(Primitive primitive) {
     case Primitive::add: return mpfr_add;
     case Primitive::sub: return mpfr_sub;
     case Primitive::mul: return mpfr_mul;
+    case Primitive::pow: return mpfr_pow;
+    case Primitive::atan2: return mpfr_atan2;
     default: return mpfr_div;
   }
 }
 
-/// All of these are increasing.
 Unary unary_function(Primitive primitive) {
   switch (primitive) {
     case Primitive::sqrt: return mpfr_sqrt;
     case Primitive::exp: return mpfr_exp;
     case Primitive::log: return mpfr_log;
     case Primitive::log1p: return mpfr_log1p;
+    case Primitive::exp2: return mpfr_exp2;
+    case Primitive::expm1: return mpfr_expm1;
+    case Primitive::log2: return mpfr_log2;
+    case Primitive::sin: return mpfr_sin;
+    case Primitive::cos: return mpfr_cos;
+    case Primitive::tan: return mpfr_tan;
+    case Primitive::asin: return mpfr_asin;
+    case Primitive::acos: return mpfr_acos;
+    case Primitive::sinh: return mpfr_sinh;
+    case Primitive::cosh: return mpfr_cosh;
+    case Primitive::floor: return mpfr_rint_floor;
+    case Primitive::round: return mpfr_rint_roundeven;
     case Primitive::tanh: return mpfr_tanh;
     case Primitive::erf: return mpfr_erf;
     default: throw Bug("not a function of one real");
@@ -42,6 +55,9 @@ void bracket(Number& number, int error) {
 
 bool is_infinite(const Number& number) { return number.point && mpfr_inf_p(number.low) != 0; }
 bool is_zero(const Number& number) { return number.point && mpfr_zero_p(number.low) != 0; }
+
+/// Reducing it by a period would take more digits than there is time for.
+bool is_vast(const Float& end) { return mpfr_regular_p(end) != 0 && mpfr_get_exp(end) > 1 << 16; }
 
 std::optional<Rational> exactly(const Number& number) {
   constexpr long greatest_exponent = 1 << 14;
@@ -68,7 +84,8 @@ long double cast_end(const Float& end, Type type) {
     mpfr_mul_2si(scaled, scaled, spacing, MPFR_RNDN);
   }
   const long double nearest = mpfr_get_ld(scaled, MPFR_RNDN);
-  return std::abs(nearest) > greatest_finite(format) ? nearest * HUGE_VALL : nearest;
+  if (!(std::abs(nearest) > greatest_finite(format))) return nearest;
+  return std::copysign(format.saturates ? greatest_finite(format) : HUGE_VALL, nearest);
 }
 
 }  // namespace
@@ -189,8 +206,45 @@ Number Arithmetic::enclose(Primitive primitive, const Number& a, const Number& b
   return result;
 }
 
+Number Arithmetic::remainder(const Number& a, const Number& b) {
+  const Number zero = from(0.0L);
+  if (is_infinite(a) || compare(b, zero) == 0) return from(std::nanl(""));
+  Number rest = a;
+  if (a.point && b.point && !is_vast(a.low)) {
+    bracket(rest, mpfr_fmod(rest.low, a.low, b.low, MPFR_RNDN));
+  } else if (!is_infinite(b)) {
+    const Number times = to_whole(Primitive::floor, combine(Primitive::div, a, b));
+    return combine(Primitive::sub, a, combine(Primitive::mul, times, b));
+  }
+  return compare(rest, zero) == -compare(b, zero) ? combine(Primitive::add, rest, b) : rest;
+}
+
+/// Once the cases are told apart, the power is monotonic in each operand.
+Number Arithmetic::power(Number a, Number b) {
+  if (!is_nan(a)) a = decided_against(a, 0);
+  const auto is_special = [](const Number& x) { return is_nan(x) || is_infinite(x); };
+  if (is_special(b)) a = decided_against(decided_against(a, 1), -1);
+  if (is_special(a) || is_zero(a)) b = decided_against(b, 0);
+  if (!b.point && mpfr_signbit(a.high) != 0 && !is_nan(a)) {
+    const Number nearest = to_whole(Primitive::round, b);
+    if (compare(b, nearest) == 0) b = nearest;
+  }
+  Number result = enclose(Primitive::pow, a, b);
+  if (mpfr_greater_p(result.low, result.high) != 0) return from(std::nanl(""));
+  result.point = result.point || mpfr_equal_p(result.low, result.high) != 0;
+  return result;
+}
+
 Number Arithmetic::combine(Primitive primitive, const Number& a, const Number& b) {
+  if (primitive == Primitive::pow) return power(a, b);
   if (is_nan(a) || is_nan(b)) return is_nan(a) ? a : b;
+  if (primitive == Primitive::remainder) return remainder(a, b);
+  if (primitive == Primitive::atan2) {
+    // Within a quadrant it is monotonic in each operand.
+    Number angle = enclose(primitive, decided_against(a, 0), decided_against(b, 0));
+    angle.point = mpfr_equal_p(angle.low, angle.high) != 0;
+    return angle;
+  }
   const bool additive = primitive == Primitive::add || primitive == Primitive::sub;
   const bool dividing = primitive == Primitive::div;
   if (dividing && !b.point && compare(b, from(0.0L)) == 0) return combine(primitive, a, from(0.0L));
@@ -234,6 +288,37 @@ Number Arithmetic::extreme(bool greater, const Number& a, const Number& b) const
   return result;
 }
 
+/// Floor or round.
+Number Arithmetic::to_whole(Primitive primitive, const Number& a) {
+  const Unary function = unary_function(primitive);
+  Number low = blank();
+  Number high = blank();
+  bracket(low, function(low.low, a.low, MPFR_RNDN));
+  bracket(high, function(high.low, a.high, MPFR_RNDN));
+  if (a.point || mpfr_equal_p(low.low, high.low) != 0) return high;
+  const Number next = combine(Primitive::add, low, from(1.0L));
+  if (!next.point || mpfr_equal_p(next.low, high.low) == 0) return {low.low, high.high};
+  const Number edge =
+      primitive == Primitive::floor ? high : combine(Primitive::add, low, from(0.5L));
+  const int side = compare(a, edge);
+  if (side != 0) return side < 0 ? low : high;
+  return primitive == Primitive::floor || integer_of(high) % 2 == 0 ? high : low;
+}
+
+/// The sine or the cosine of an enclosure. Neither is ever steeper than 1.
+Number Arithmetic::wave(Primitive primitive, const Number& a) const {
+  Float width(precision_);
+  mpfr_sub(width, a.high, a.low, MPFR_RNDU);
+  if (is_vast(a.low) || mpfr_number_p(width) == 0 || mpfr_cmp_ui(width, 1) > 0)
+    return {from(-1.0L).low, from(1.0L).low};
+  Number result = blank();
+  bracket(result, unary_function(primitive)(result.low, a.low, MPFR_RNDN));
+  mpfr_sub(result.low, result.low, width, MPFR_RNDD);
+  mpfr_add(result.high, result.high, width, MPFR_RNDU);
+  result.point = false;
+  return result;
+}
+
 Number Arithmetic::apply(Primitive primitive, const Number& a) {
   if (is_nan(a) || primitive == Primitive::promote) return a;
   if (primitive == Primitive::neg) return combine(Primitive::mul, a, from(-1.0L));
@@ -243,18 +328,37 @@ Number Arithmetic::apply(Primitive primitive, const Number& a) {
     if (size.point) size.high = size.low;
     return primitive == Primitive::abs ? size : combine(Primitive::mul, size, size);
   }
-  const bool from_zero = primitive == Primitive::sqrt || primitive == Primitive::log;
-  const Number x = from_zero                       ? decided_against(a, 0)
-                   : primitive == Primitive::log1p ? decided_against(a, -1)
-                                                   : a;
+  const bool smooth_here = a.point && !is_vast(a.low);
+  // What is left for the end is monotonic, once it is known to be inside its domain or outside.
+  Number x = a;
+  switch (primitive) {
+    case Primitive::floor:
+    case Primitive::round: return to_whole(primitive, a);
+    case Primitive::sin:
+    case Primitive::cos:
+      if (smooth_here) break;
+      return wave(primitive, a);
+    case Primitive::tan:
+      if (smooth_here) break;
+      return combine(Primitive::div, wave(Primitive::sin, a), wave(Primitive::cos, a));
+    case Primitive::sqrt:
+    case Primitive::log:
+    case Primitive::log2: x = decided_against(a, 0); break;
+    case Primitive::log1p: x = decided_against(a, -1); break;
+    case Primitive::asin:
+    case Primitive::acos: x = decided_against(decided_against(a, 1), -1); break;
+    case Primitive::cosh: x = apply(Primitive::abs, a); break;
+    default: break;
+  }
   const Unary function = unary_function(primitive);
   Number result = blank();
   if (x.point) {
     bracket(result, function(result.low, x.low, MPFR_RNDN));
     return result;
   }
-  function(result.low, x.low, MPFR_RNDD);
-  function(result.high, x.high, MPFR_RNDU);
+  const bool falling = primitive == Primitive::acos;
+  function(result.low, falling ? x.high : x.low, MPFR_RNDD);
+  function(result.high, falling ? x.low : x.high, MPFR_RNDU);
   return is_nan(result) ? from(std::numeric_limits<long double>::quiet_NaN()) : result;
 }
 

@@ -66,7 +66,7 @@ class Arithmetic {
   /// A decimal, inf, nan or pi.
   [[nodiscard]] Number from(const std::string& text) const;
 
-  /// Add, sub, mul or div.
+  /// A primitive of two reals that gives a real, but for maximum and minimum.
   Number combine(Primitive primitive, const Number& a, const Number& b);
   /// A primitive of one operand.
   Number apply(Primitive primitive, const Number& a);
@@ -83,6 +83,10 @@ class Arithmetic {
   [[nodiscard]] Number from(const Rational& value) const;
   [[nodiscard]] Number enclose(Primitive primitive, const Number& a, const Number& b) const;
   Number decided_against(const Number& a, long double edge);
+  Number to_whole(Primitive primitive, const Number& a);
+  [[nodiscard]] Number wave(Primitive primitive, const Number& a) const;
+  Number remainder(const Number& a, const Number& b);
+  Number power(Number a, Number b);
   void give_up();
 
   int precision_;

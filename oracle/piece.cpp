@@ -44,6 +44,12 @@ std::vector<Vertex> vertices_of(const Piece& piece) {
       vertex.leaf = &leaf->second;
     } else {
       ensure(node.op != Op::input, "every input of a piece is given");
+      if (node.op == Op::factor) {
+        throw Error(graph.source, node.place,
+                    fmt::format("{}: a factorisation is judged by its residual, so it can only be "
+                                "checked as a step of one of assay's own plans",
+                                node.origin));
+      }
       vertex.size = node.size.evaluate(piece.dims);
       for (const NodeId source : node.sources()) vertex.operands.push_back(positions.at(source));
       if (node.op == Op::call && node.operands.size() == 1 && is_whole(piece, node)) {
@@ -63,10 +69,15 @@ void fail_on_index(const Piece& piece, const Vertex& vertex, WideInt index, int6
 }
 
 void fail_on_integer(const Piece& piece, const Vertex& vertex) {
-  throw DomainError(piece.graph->source, vertex.node->place,
-                    vertex.node->primitive == Primitive::div
-                        ? "an integer is divided by zero"
-                        : "a negative integer has no square root");
+  const auto cause = [&] {
+    switch (vertex.node->primitive) {
+      case Primitive::sqrt: return "a negative integer has no square root";
+      case Primitive::log2: return "an integer below 1 has no logarithm";
+      case Primitive::pow: return "an integer has no negative power";
+      default: return "an integer is divided by zero";
+    }
+  };
+  throw DomainError(piece.graph->source, vertex.node->place, cause());
 }
 
 }  // namespace assay::oracle

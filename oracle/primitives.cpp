@@ -1,5 +1,7 @@
 #include "oracle/primitives.h"
 
+#include "oracle/functions.h"
+
 namespace assay::oracle {
 namespace {
 
@@ -25,16 +27,9 @@ Interval<Real> compared(Primitive comparison, const Interval<Real>& a, const Int
   }
 }
 
-template <class Real>
-Interval<Real> within_one(Interval<Real> a) {
-  if (a.has_numbers()) a = {std::max(a.low, Real{-1}), std::min(a.high, Real{1}), a.nan};
-  return a;
-}
-
 /// The primitive over the reals, with no rounding.
 template <class Real>
 Interval<Real> image(Primitive primitive, const Interval<Real>& a, const Interval<Real>& b) {
-  constexpr Real everywhere = -infinity<Real>;
   switch (primitive) {
     case add: return a + b;
     case sub: return a - b;
@@ -48,17 +43,13 @@ Interval<Real> image(Primitive primitive, const Interval<Real>& a, const Interva
     case sqrt: return square_root(a);
     case exp: return exponential(a);
     case log: return logarithm(a);
-    case log1p: return increasing(a, Real{-1}, [](Real x) { return std::log1p(x); });
-    case tanh: return within_one(increasing(a, everywhere, [](Real x) { return std::tanh(x); }));
-    case erf: return within_one(increasing(a, everywhere, [](Real x) { return std::erf(x); }));
     case eq:
     case ne:
     case lt:
     case le: return compared(primitive, a, b);
     case promote: return a;
-    case where: break;
+    default: return function_image(primitive, a, b);
   }
-  throw Bug("where has three operands");
 }
 
 template <class Real>
@@ -84,28 +75,49 @@ WideInt integer_root(WideInt value) {
   return root;
 }
 
+uint64_t integer_power(uint64_t base, uint64_t exponent) {
+  uint64_t power = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) power *= exponent % 2 == 1 ? base : 1;
+  return power;
+}
+
+/// Right in the low 64 bits.
+WideInt integer_result(Primitive primitive, Type type, WideInt x, WideInt y) {
+  const int width = 8 * byte_size(type);
+  const int places = y < 0 || y > width ? width : static_cast<int>(y);
+  switch (primitive) {
+    case add: return x + y;
+    case sub: return x - y;
+    case div: return x / y;
+    case remainder: return x % y + (x % y != 0 && (x < 0) != (y < 0) ? y : 0);
+    case neg: return -x;
+    case abs: return x < 0 ? -x : x;
+    case sqrt: return integer_root(x);
+    case log2: return std::bit_width(static_cast<uint64_t>(x)) - 1;
+    case pow: return integer_power(static_cast<uint64_t>(x), static_cast<uint64_t>(y));
+    case bitwise_and: return x & y;
+    case bitwise_or: return x | y;
+    case bitwise_xor: return x ^ y;
+    case shift_left: return x << places;
+    case shift_right: return x >> places;
+    default: return static_cast<uint64_t>(x) * static_cast<uint64_t>(y);
+  }
+}
+
 template <class Real>
 [[gnu::noinline]] std::optional<Interval<Real>> integer_image(Primitive primitive, Type type,
                                                               const Interval<Real>& a,
                                                               const Interval<Real>& b) {
-  if ((primitive == div && b.is_zero()) || (primitive == sqrt && a.high < 0)) return std::nullopt;
-  const bool unary =
-      primitive == neg || primitive == abs || primitive == square || primitive == sqrt;
-  if (!a.is_point() || !(unary || b.is_point())) {
-    return within_type(image(primitive, a, b), type);
+  const bool undefined = ((primitive == div || primitive == remainder) && b.is_zero()) ||
+                         (primitive == sqrt && a.high < 0) || (primitive == log2 && a.high < 1) ||
+                         (primitive == pow && b.high < 0);
+  if (undefined) return std::nullopt;
+  if (!a.is_point() || !b.is_point()) {
+    const bool as_reals = primitive <= minimum || primitive == sqrt;
+    return within_type(as_reals ? image(primitive, a, b) : Interval<Real>::anything(), type);
   }
-  const auto x = static_cast<WideInt>(a.low);
-  const auto y = primitive == square ? x : unary ? 0 : static_cast<WideInt>(b.low);
-  WideInt result = 0;
-  switch (primitive) {
-    case add: result = x + y; break;
-    case sub: result = x - y; break;
-    case div: result = x / y; break;
-    case neg: result = -x; break;
-    case abs: result = x < 0 ? -x : x; break;
-    case sqrt: result = integer_root(x); break;
-    default: result = static_cast<uint64_t>(x) * static_cast<uint64_t>(y);
-  }
+  const WideInt result =
+      integer_result(primitive, type, static_cast<WideInt>(a.low), static_cast<WideInt>(b.low));
   return Interval<Real>::of(checked_integer(static_cast<Real>(wrapped(result, type))));
 }
 
@@ -172,9 +184,11 @@ template <class Real>
   const Interval<Real> y = charged(b, allowance);
   const Interval<Real> exact = image(primitive, a.exact, b.exact);
   const Interval<Real> admitted = x == a.exact && y == b.exact ? exact : image(primitive, x, y);
-  const bool rounds = primitive == sqrt || is_transcendental(primitive);
-  return Estimate<Real>::of(
+  const bool rounds = primitive == sqrt || primitive == remainder || is_transcendental(primitive);
+  Estimate<Real> result = Estimate<Real>::of(
       exact, rounds ? with_function_error(primitive, x, admitted, allowance) : admitted);
+  if (has_jumps(primitive)) result.fringe = fringe_of(primitive, x, y, result.admitted);
+  return result;
 }
 
 template <class Real>

@@ -21,7 +21,7 @@ Real checked_integer(Real value) {
 template <class Real>
 using Operands = std::array<const Estimate<Real>*, 3>;
 
-/// Returns false if there is no result: an integer divided by zero, or the root of a negative one.
+/// Returns false if there is no result, as for an integer divided by zero.
 /// `type` is the result's. A primitive of one operand is given it twice.
 template <class Real>
 bool apply(Primitive primitive, Type type, const Operands<Real>& operands,

@@ -1,6 +1,8 @@
 // docs/contracts.md derives the bounds in this file.
 #include "oracle/rows.h"
 
+#include <numeric>
+
 #include "oracle/primitives.h"
 
 namespace assay::oracle {
@@ -27,8 +29,10 @@ std::vector<size_t> argmax_candidates(const Intervals<Real>& row) {
   return candidates;
 }
 
+/// The exact ones, and the admitted ones.
 template <class Real>
-Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
+std::pair<Intervals<Real>, Intervals<Real>> intervals_of(const Row<Real>& row,
+                                                         const Allowance& allowance) {
   Intervals<Real> exact;
   Intervals<Real> admitted;
   for (int64_t k = 0; k < row.length; ++k) {
@@ -36,6 +40,12 @@ Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
     exact.push_back(element.exact);
     admitted.push_back(charged(element, allowance));
   }
+  return {exact, admitted};
+}
+
+template <class Real>
+Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
+  const auto [exact, admitted] = intervals_of(row, allowance);
   const auto span = [](const std::vector<size_t>& indices) {
     return Interval<Real>{static_cast<Real>(indices.front()), static_cast<Real>(indices.back()),
                           false};
@@ -48,6 +58,75 @@ Estimate<Real> argmax(const Row<Real>& row, const Allowance& allowance) {
   }
   result.fringe = static_cast<Real>(fringe);
   return result;
+}
+
+/// Keys whose intervals overlap may trade places, unless all of them are one and the same value.
+template <class Real>
+Intervals<Real> sorted_positions(const Intervals<Real>& keys) {
+  // NaN comes after infinity. Its interval is empty, with infinity as its low end.
+  using End = std::pair<bool, Real>;
+  const auto low = [&](size_t i) { return End{!keys[i].has_numbers(), keys[i].low}; };
+  const auto high = [&](size_t i) {
+    return keys[i].nan ? End{true, infinity<Real>} : End{false, keys[i].high};
+  };
+  std::vector<size_t> order(keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](size_t i, size_t j) { return low(i) < low(j); });
+  const auto position = [&](size_t k) { return Interval<Real>::of(static_cast<Real>(order[k])); };
+  Intervals<Real> positions;
+  for (size_t first = 0, last = 0; first < order.size(); first = last) {
+    End reach = high(order[first]);
+    Interval<Real> any = position(first);
+    for (; last < order.size() && low(order[last]) <= reach; ++last) {
+      reach = std::max(reach, high(order[last]));
+      any = hull(any, position(last));
+    }
+    for (size_t k = first; k < last; ++k)
+      positions.push_back(reach == low(order[first]) ? position(k) : any);
+  }
+  return positions;
+}
+
+/// Covers the factors in any order and grouping.
+template <class Real>
+Estimate<Real> real_product(const Row<Real>& row, const Allowance& allowance) {
+  const Precision& precision = allowance.accumulating;
+  Estimate<Real> product = Estimate<Real>::of(1);
+  Real roundings = 0;
+  Real odd_part = 1;  // Of every partial product's significand, at most.
+  Real peak = 1;      // No partial product is larger, or but for zeros smaller than the trough.
+  Real trough = 1;
+  bool meets_zero = false;
+  for (int64_t k = 0; k < row.length; ++k) {
+    const Estimate<Real> factor = settled(row.at(k), allowance);
+    const Interval<Real>& x = factor.admitted;
+    product.exact = product.exact * factor.exact;
+    product.admitted = product.admitted * x;
+    meets_zero = meets_zero || x.is_zero();
+    if (x.is_zero() || !x.has_numbers()) continue;
+    const Real size = x.finite_magnitude();
+    const Real quantum = size == 0 ? 0 : quantum_of(x);
+    roundings += quantum == size ? 0 : 1;
+    if (quantum != size) odd_part = quantum == 0 ? infinity<Real> : odd_part * (size / quantum);
+    peak *= std::max(size, Real{1});
+    trough = mul_down(trough, std::min(absolute(x).low, Real{1}));
+  }
+  Interval<Real>& admitted = product.admitted;
+  if (!admitted.has_numbers() || row.length < 2) return product;
+  const Real growth = odd_part * precision.unit <= 1 ? 0 : precision.growth(roundings);
+  peak *= 1 + growth;
+  const bool underflows = trough * (1 - growth) < 2 * precision.floor;
+  const bool overflows = peak > precision.largest;
+  admitted.nan =
+      admitted.nan || ((overflows || admitted.reaches_infinity()) && (underflows || meets_zero));
+  if (meets_zero && admitted.low == 0 && admitted.high == 0) return product;
+  const Interval<Real> signs = admitted;
+  admitted = growth < 1 ? stretched(admitted, growth) : with_underflow(admitted, infinity<Real>);
+  if (underflows)
+    admitted = with_underflow(admitted, static_cast<Real>(row.length) * precision.floor * peak);
+  if (overflows && signs.high > 0) admitted.high = infinity<Real>;
+  if (overflows && signs.low < 0) admitted.low = -infinity<Real>;
+  return product;
 }
 
 /// Covers a sum in any order, scaled before or after, and Welford's and Chan's running means.
@@ -244,6 +323,16 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
     }
     return sum;
   }
+  if (reduction == Reduction::product) {
+    if (is_float(type)) return real_product(row, allowance);
+    Estimate<Real> product = Estimate<Real>::of(1);
+    for (int64_t k = 0; k < row.length; ++k) {
+      const Estimate<Real> before = product;
+      const Estimate<Real> factor = row.at(k);
+      apply<Real>(Primitive::mul, type, {&before, &factor}, allowance, product);
+    }
+    return product;
+  }
   if (reduction == Reduction::argmax) return argmax(row, allowance);
   const bool least = reduction == Reduction::min;
   Estimate<Real> best = Estimate<Real>::of(-infinity<Real>);
@@ -253,6 +342,19 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
     best.admitted = greater_of(best.admitted, x.admitted);
   }
   return least ? negated(best) : best;
+}
+
+template <class Real>
+std::vector<Estimate<Real>> sorted(const Row<Real>& row, const Allowance& allowance) {
+  const auto [exact_keys, admitted_keys] = intervals_of(row, allowance);
+  const Intervals<Real> exact = sorted_positions(exact_keys);
+  const Intervals<Real> admitted =
+      admitted_keys == exact_keys ? exact : sorted_positions(admitted_keys);
+  std::vector<Estimate<Real>> order;
+  order.reserve(exact.size());
+  for (size_t k = 0; k < exact.size(); ++k)
+    order.push_back(Estimate<Real>::of(exact[k], hull(exact[k], admitted[k])));
+  return order;
 }
 
 bool is_statistic(const std::string& name) { return name == "mean" || name == "variance"; }
@@ -289,6 +391,8 @@ template Estimate<long double> accumulated(const Estimate<long double>&,
                                            const Estimate<long double>&, Type, const Allowance&);
 template Estimate<double> reduced(Reduction, Type, const Row<double>&, const Allowance&);
 template Estimate<long double> reduced(Reduction, Type, const Row<long double>&, const Allowance&);
+template std::vector<Estimate<double>> sorted(const Row<double>&, const Allowance&);
+template std::vector<Estimate<long double>> sorted(const Row<long double>&, const Allowance&);
 template Intervals<double> own_bound(const std::string&, const Row<double>&, const Allowance&);
 template Intervals<long double> own_bound(const std::string&, const Row<long double>&,
                                           const Allowance&);

@@ -27,6 +27,10 @@ template <class Real>
 Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
                        const Allowance& allowance);
 
+/// The positions that a stable sort may put in each place.
+template <class Real>
+std::vector<Estimate<Real>> sorted(const Row<Real>& row, const Allowance& allowance);
+
 bool is_statistic(const std::string& name);
 bool has_own_bound(const std::string& name);
 

@@ -59,6 +59,38 @@ TARGETS = [
         0,
         {"f32": 3, "f64": 5},
     ),
+    Target(
+        "sin",
+        "(sin(r) / r - 1) / z, for z = r^2 <= (pi / 4)^2",
+        lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.sinc(mp.sqrt(z)),
+        0,
+        {"f32": 0.62, "f64": 0.62},
+    ),
+    Target(
+        "cos",
+        "(cos(r) - 1) / z, for z = r^2 <= (pi / 4)^2",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.cos(mp.sqrt(z)),
+        0,
+        {"f32": 0.62, "f64": 0.62},
+    ),
+    Target(
+        "asin",
+        "(asin(s) / s - 1) / z, for z = s^2 <= 1 / 4",
+        lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        {"f32": 0.25, "f64": 0.25},
+    ),
+    Target(
+        "atan",
+        "(atan(t) / t - 1) / z, for z = t^2 <= 1",
+        lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z * mp.sqrt(z) / mp.atan(mp.sqrt(z)),
+        0,
+        {"f32": 1, "f64": 1},
+    ),
 ]
 
 
@@ -89,6 +121,13 @@ def shortest_fit(target: Target, name: str, precision: int) -> list[mp.mpf]:
     raise ValueError(f"no polynomial fits {target.name}")
 
 
+def digits_of_two_over_pi(width: int, count: int) -> str:
+    """The first digits after the point, in base 2^width."""
+    with mp.workprec(width * count + 64):
+        whole = int(mp.ldexp(2 / mp.pi, width * count))
+    return ", ".join(hex((whole >> width * i) % 2**width) for i in reversed(range(count)))
+
+
 def main() -> None:
     print("// Coefficients of the vector math's polynomials, lowest power first.")
     print("// Written by tools/fit_polynomials.py.")
@@ -97,6 +136,10 @@ def main() -> None:
     for name, head in [("f32", "0x1.62e4p-1"), ("f64", "0x1.62e42feep-1")]:
         tail = float(mp.log(2) - float.fromhex(head))
         print(f"inline constexpr double ln2_tail_{name} = {tail!r};")
+    print("\n/// 2 / pi in base 2^28 and in base 2^24: enough for the largest f32, and f64.")
+    for name, width, count in [("f32", 28, 7), ("f64", 24, 50)]:
+        digits = digits_of_two_over_pi(width, count)
+        print(f"inline constexpr std::array two_over_pi_{name} = {{{digits}}};")
     for target in TARGETS:
         print(f"\n/// {target.meaning}.")
         for name, precision in [("f32", 24), ("f64", 53)]:
