@@ -1,14 +1,16 @@
 #include "formats/expression.h"
 
-#include <charconv>
-
+#include "formats/library.h"
 #include "graph/operators.h"
 #include "support/text.h"
 
 namespace assay {
 namespace {
 
+using Kind = Expression::Kind;
 using Operators = std::map<std::string, std::string>;
+
+constexpr int most_defs_deep = 64;
 
 /// From the loosest binding to the tightest.
 const std::vector<Operators>& infix_levels() {
@@ -19,173 +21,169 @@ const std::vector<Operators>& infix_levels() {
   return levels;
 }
 
-std::optional<Size> size_result(const std::string& name, const Size& left, const Size& right) {
-  try {
-    if (name == "add") return left + right;
-    if (name == "sub") return left - right;
-    if (name == "mul") return left * right;
-    if (name == "div") return floor_div(left, right);
-  } catch (const Error&) {
-    return std::nullopt;  // No size (1/0, or an overflow), but still a real number.
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
-template <class Item>
-void ExpressionReader::each_item(std::string_view close, Item item) {
-  while (!tokens_.accept(close)) {
-    item();
-    if (!tokens_.at(close) && !tokens_.accept(",")) {
-      tokens_.fail_expecting(fmt::format("',' or '{}'", close));
-    }
+const std::string& infix_operator(const std::string& symbol) {
+  for (const Operators& level : infix_levels()) {
+    if (level.contains(symbol)) return level.at(symbol);
   }
+  throw Bug("a chain holds only infix symbols");
+}
+
+bool is_named_number(const std::string& name) {
+  return name == "inf" || name == "nan" || name == "pi";
+}
+
+void fail_on_name(const std::string& name, const Scope& scope) {
+  std::vector<std::string> names;
+  for (const auto& [known, binding] : scope) names.push_back(known);
+  fail("'{}' is not defined{}", printable(name), suggestion(name, names));
 }
 
 template <class Inner>
-Argument ExpressionReader::nested(Inner inner) {
+Expression ExpressionParser::nested(Inner inner) {
   if (++depth_ > deepest_nesting) {
     tokens_.fail_at(tokens_.peek(),
                     fmt::format("nested deeper than the limit of {}", deepest_nesting));
   }
-  Argument result = inner();
+  Expression result = inner();
   --depth_;
   return result;
 }
 
-Argument ExpressionReader::value() { return binary(0); }
-
-Size ExpressionReader::size() {
-  const Token first = tokens_.peek();
-  const Argument read = binary(1);
-  if (!read.size) tokens_.fail_at(first, "expected a whole number below 2^63, or dims");
-  return *read.size;
-}
-
-Shape ExpressionReader::sizes() {
-  Shape shape;
-  tokens_.expect("[");
-  each_item("]", [&] { shape.push_back(size()); });
-  return shape;
-}
-
-Argument ExpressionReader::apply(const Token& where, const std::string& name,
-                                 const std::vector<Argument>& arguments) {
-  builder_.place = where.place;
-  return Argument::of(at_place(builder_.graph.source, where.place,
-                               [&] { return apply_operator(builder_, name, arguments); }));
-}
-
-/// Arithmetic on sizes stays a size. `/` is real division as a value and rounds down in a shape,
-/// so an expression that has one keeps both readings.
-Argument ExpressionReader::arithmetic(const Token& symbol, const std::string& name,
-                                      const Argument& left, const Argument& right) {
-  const auto size =
-      left.size && right.size ? size_result(name, *left.size, *right.size) : std::nullopt;
-  const auto is_whole = [&](const Argument& operand) {
-    return builder_[operand.node].op != Op::elementwise;
-  };
-  if (size && is_whole(left) && is_whole(right) &&
-      (name != "div" || size_result("mul", *size, *right.size) == left.size)) {
-    return Argument::of(builder_, *size);
-  }
-  Argument result = apply(symbol, name, {left, right});
-  result.size = size;
-  return result;
-}
-
-Argument ExpressionReader::binary(size_t level) {
-  if (level == infix_levels().size()) return unary();
-  const Operators& operators = infix_levels()[level];
-  Argument left = binary(level + 1);
-  for (int count = 0;
-       tokens_.peek().kind == Token::Kind::symbol && operators.contains(tokens_.peek().text);
-       ++count) {
-    const Token symbol = tokens_.take();
-    if (level == 0 && count > 0)
-      tokens_.fail_at(symbol, "comparisons do not chain; use parentheses");
-    const Argument right = binary(level + 1);
-    left = arithmetic(symbol, operators.at(symbol.text), left, right);
-  }
-  return left;
-}
-
-Argument ExpressionReader::unary() {
-  if (!tokens_.at("-") && !tokens_.at("+")) return primary();
-  const Token sign = tokens_.take();
-  Argument operand = nested([&] { return unary(); });
-  if (sign.text == "+") return operand;
-  if (const Node& node = builder_[operand.node];
-      node.op == Op::constant && node.literal && node.text != "pi") {
-    return number(node.text.starts_with('-') ? node.text.substr(1) : '-' + node.text);
-  }
-  return operand.size ? arithmetic(sign, "sub", number("0"), operand)
-                      : apply(sign, "neg", {operand});
-}
-
-Argument ExpressionReader::number(const std::string& text) {
-  int64_t whole = 0;
-  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), whole);
-  if (problem == std::errc() && end == text.data() + text.size() && whole != INT64_MIN) {
-    return Argument::of(builder_, whole);
-  }
-  return Argument::of(builder_.number(text));
-}
-
-Argument ExpressionReader::named(const Token& name) {
-  if (const auto found = scope_.find(name.text); found != scope_.end()) return found->second.value;
-  if (name.text == "inf" || name.text == "nan" || name.text == "pi") return number(name.text);
-  std::vector<std::string> names;
-  for (const auto& [known, binding] : scope_) names.push_back(known);
-  tokens_.fail_at(name,
-                  fmt::format("'{}' is not defined{}", name.text, suggestion(name.text, names)));
-}
-
-Argument ExpressionReader::primary() {
-  if (tokens_.accept("(")) {
-    Argument inner = nested([&] { return value(); });
-    tokens_.expect(")");
-    return inner;
-  }
-  if (tokens_.peek().kind == Token::Kind::number) return number(tokens_.take().text);
-  const Token name = tokens_.expect(Token::Kind::name, "a name or a number");
-  return tokens_.accept("(") ? call(name) : named(name);
-}
-
-Argument ExpressionReader::argument(bool may_be_word) {
-  if (tokens_.accept("[")) {
-    Argument list{.kind = Argument::Kind::list};
-    each_item("]", [&] { list.items.push_back(nested([&] { return argument(false); })); });
-    return list;
-  }
-  const Token first = tokens_.peek();
-  const bool alone = first.kind == Token::Kind::name && (tokens_.at(",", 1) || tokens_.at(")", 1));
-  const bool is_keyword = first.text == "true" || first.text == "false" || type_named(first.text);
-  const bool is_value = scope_.contains(first.text) || first.text == "inf" || first.text == "nan" ||
-                        first.text == "pi";
-  if (first.kind == Token::Kind::string || (alone && !is_value && (may_be_word || is_keyword))) {
-    return {.kind = Argument::Kind::word, .word = tokens_.take().text};
-  }
-  Argument read = value();
-  if (alone) read.word = first.text;
+std::vector<Expression> ExpressionParser::expressions() {
+  std::vector<Expression> read;
+  do read.push_back(expression());
+  while (tokens_.accept(","));
   return read;
 }
 
-Argument ExpressionReader::call(const Token& name) {
-  std::vector<Argument> arguments;
-  each_item(")", [&] {
+bool ExpressionParser::is_parameter(const std::string& name) const {
+  const std::vector<Parameter>& parameters = defining_.parameters;
+  return std::ranges::find(parameters, name, &Parameter::name) != parameters.end();
+}
+
+Definition ExpressionParser::definition() {
+  constexpr size_t most_parameters = 64;
+  defining_.name = tokens_.expect(Token::Kind::name, "the def's name");
+  defining_.file = tokens_.source().name;
+  defining_.text = tokens_.line();
+  tokens_.expect("(");
+  tokens_.each_item(")", [&] {
+    const Token name = tokens_.expect(Token::Kind::name, "a parameter's name");
+    if (is_parameter(name.text)) tokens_.fail_at(name, fmt::format("'{}' is named twice", name.text));
+    if (defining_.parameters.size() == most_parameters) {
+      tokens_.fail_at(name, fmt::format("more than the limit of {} parameters", most_parameters));
+    }
+    const bool optional = tokens_.accept("=");
+    if (optional) defining_.defaults[name.text] = argument(true);
+    defining_.parameters.push_back({name.text, optional});
+  });
+  tokens_.expect("=");
+  defining_.body = expressions();
+  return std::move(defining_);
+}
+
+Expression ExpressionParser::chain(size_t level) {
+  if (level == infix_levels().size()) return unary();
+  Expression read{Kind::chain, tokens_.peek()};
+  read.operands.push_back(chain(level + 1));
+  while (tokens_.peek().kind == Token::Kind::symbol &&
+         infix_levels()[level].contains(tokens_.peek().text)) {
+    if (level == 0 && !read.symbols.empty())
+      tokens_.fail_at(tokens_.peek(), "comparisons do not chain; use parentheses");
+    read.symbols.push_back(tokens_.take());
+    read.operands.push_back(chain(level + 1));
+  }
+  return std::move(read.symbols.empty() ? read.operands[0] : read);
+}
+
+Expression ExpressionParser::unary() {
+  if (!tokens_.at("-") && !tokens_.at("+")) return primary();
+  Expression negation{Kind::negation, tokens_.take()};
+  negation.operands.push_back(nested([&] { return unary(); }));
+  return std::move(negation.token.text == "+" ? negation.operands[0] : negation);
+}
+
+Expression ExpressionParser::primary() {
+  if (tokens_.accept("(")) {
+    Expression inner = nested([&] { return expression(); });
+    tokens_.expect(")");
+    return inner;
+  }
+  if (tokens_.peek().kind == Token::Kind::number) return {Kind::number, tokens_.take()};
+  const Token name = tokens_.expect(Token::Kind::name, "a name or a number");
+  if (tokens_.accept("(")) {
+    Expression called = call(name);
+    if (!tokens_.accept("[")) return called;
+    Expression result{Kind::result, tokens_.expect(Token::Kind::number, "a result's number")};
+    result.operands.push_back(std::move(called));
+    tokens_.expect("]");
+    return result;
+  }
+  if (is_parameter(name.text)) return {Kind::name, name};
+  if (const auto found = names_.values.find(name.text); found != names_.values.end()) {
+    defining_.captured.insert(*found);
+    return {Kind::name, name};
+  }
+  if (!is_named_number(name.text))
+    at_place(tokens_.source(), name.place, [&] { fail_on_name(name.text, names_.values); });
+  return {Kind::number, name};
+}
+
+Expression ExpressionParser::argument(bool may_be_word) {
+  const Token first = tokens_.peek();
+  if (tokens_.accept("[")) {
+    Expression list{Kind::list, first};
+    tokens_.each_item("]", [&] { list.operands.push_back(nested([&] { return argument(false); })); });
+    return list;
+  }
+  const bool alone = first.kind == Token::Kind::name && (tokens_.at(",", 1) || tokens_.at(")", 1));
+  const bool is_keyword = first.text == "true" || first.text == "false" || first.text == "none" ||
+                          type_named(first.text);
+  const bool is_value =
+      is_parameter(first.text) || names_.values.contains(first.text) || is_named_number(first.text);
+  if (first.kind == Token::Kind::string || (alone && !is_value && (may_be_word || is_keyword))) {
+    return {Kind::word, tokens_.take()};
+  }
+  return expression();
+}
+
+std::shared_ptr<const Definition> ExpressionParser::callee(const Token& name) {
+  if (names_.definitions.contains(name.text)) return names_.definitions.at(name.text);
+  if (operator_named(name.text) != nullptr || name.text == "choose") return nullptr;
+  const Definitions& shipped = names_.sees_library ? library_definitions() : names_.definitions;
+  if (shipped.contains(name.text)) return shipped.at(name.text);
+  if (name.text == defining_.name.text) {
+    tokens_.fail_at(name, fmt::format("'{}' cannot call itself", name.text));
+  }
+  std::vector<std::string> known;
+  for (const Operator& each : all_operators()) known.push_back(each.name);
+  for (const Definitions* definitions : {&names_.definitions, &shipped}) {
+    for (const auto& [each, definition] : *definitions) known.push_back(each);
+  }
+  tokens_.fail_at(
+      name, fmt::format("there is no operator '{}'{}", name.text, suggestion(name.text, known)));
+}
+
+Expression ExpressionParser::call(const Token& name) {
+  Expression read{.kind = Kind::call, .token = name, .callee = callee(name)};
+  if (read.callee) defining_.height = std::max(defining_.height, read.callee->height + 1);
+  if (defining_.height > most_defs_deep && !defining_.name.text.empty()) {
+    tokens_.fail_at(name, fmt::format("defs call defs deeper than the limit of {}", most_defs_deep));
+  }
+  tokens_.each_item(")", [&] {
     std::string keyword;
     if (tokens_.peek().kind == Token::Kind::name && tokens_.at("=", 1)) {
       keyword = tokens_.take().text;
       tokens_.take();
-    } else if (!arguments.empty() && !arguments.back().keyword.empty()) {
+    } else if (!read.operands.empty() && !read.operands.back().keyword.empty()) {
       tokens_.fail_expecting("name=value after a named argument");
     }
-    arguments.push_back(nested([&] { return argument(!keyword.empty()); }));
-    arguments.back().keyword = keyword;
+    read.operands.push_back(nested([&] { return argument(!keyword.empty()); }));
+    read.operands.back().keyword = keyword;
   });
-  return apply(name, name.text, arguments);
+  return read;
 }
 
 }  // namespace assay

@@ -1,14 +1,41 @@
-// Reads the expressions of a graph file, adding their nodes to the graph as it goes.
+// The expressions and `def`s of a graph file, as trees, and their parser.
 // One grammar serves values, shapes and attributes.
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "formats/lexer.h"
 #include "graph/arguments.h"
 
 namespace assay {
+
+inline constexpr int deepest_nesting = 200;
+
+struct Definition;
+using Definitions = std::map<std::string, std::shared_ptr<const Definition>>;
+
+struct Expression {
+  enum class Kind : uint8_t {
+    number,
+    name,
+    word,
+    list,
+    call,
+    negation,
+    chain,   ///< Operands that are combined from the left: a - b + c.
+    result,  ///< One result of a call: f(x)[1]. The token is its number.
+  };
+
+  Kind kind = Kind::number;
+  Token token;
+  std::vector<Expression> operands;
+  std::vector<Token> symbols;                ///< Between a chain's operands.
+  std::string keyword;                       ///< Of a named argument.
+  std::shared_ptr<const Definition> callee;  ///< Null for an operator that is written in C++.
+};
 
 struct Binding {
   Argument value;
@@ -17,42 +44,59 @@ struct Binding {
 
 using Scope = std::map<std::string, Binding>;
 
-class ExpressionReader {
+struct Definition {
+  Token name;
+  std::string file;
+  std::string text;  ///< Its line.
+  std::vector<Parameter> parameters;
+  std::map<std::string, Expression> defaults;
+  std::vector<Expression> body;
+  Scope captured;  ///< The dims and values of its file that it uses.
+  int height = 1;  ///< The most defs that one call of it is ever inside.
+};
+
+/// The names that a line of a file can see.
+struct Namespace {
+  Scope values;
+  Definitions definitions;
+  bool sees_library = true;  ///< The library itself has to import what it uses.
+};
+
+/// Names are looked up as they are read, so a def can use only what comes before it.
+class ExpressionParser {
  public:
-  static constexpr int deepest_nesting = 200;
+  ExpressionParser(Tokens& tokens, const Namespace& names) : tokens_(tokens), names_(names) {}
 
-  ExpressionReader(Tokens& tokens, GraphBuilder& builder, const Scope& scope)
-      : tokens_(tokens), builder_(builder), scope_(scope) {}
-
-  /// A tensor or a number.
-  Argument value();
-  /// A whole number in terms of dims.
-  Size size();
-  /// Sizes in square brackets.
-  Shape sizes();
-  Argument named(const Token& name);
+  Expression expression() { return chain(0); }
+  /// One without a comparison.
+  Expression sum() { return chain(1); }
+  /// One or more, between commas.
+  std::vector<Expression> expressions();
+  /// What follows the word `def`.
+  Definition definition();
 
  private:
-  Argument binary(size_t level);
-  Argument unary();
-  Argument primary();
-  Argument call(const Token& name);
-  Argument argument(bool may_be_word);
-  Argument number(const std::string& text);
-  Argument arithmetic(const Token& symbol, const std::string& name, const Argument& left,
-                      const Argument& right);
-  Argument apply(const Token& where, const std::string& name,
-                 const std::vector<Argument>& arguments);
-  /// Reads items separated by commas, up to and including `close`.
-  template <class Item>
-  void each_item(std::string_view close, Item item);
+  Expression chain(size_t level);
+  Expression unary();
+  Expression primary();
+  Expression call(const Token& name);
+  Expression argument(bool may_be_word);
+  std::shared_ptr<const Definition> callee(const Token& name);
+  [[nodiscard]] bool is_parameter(const std::string& name) const;
   template <class Inner>
-  Argument nested(Inner inner);
+  Expression nested(Inner inner);
 
   Tokens& tokens_;
-  GraphBuilder& builder_;
-  const Scope& scope_;
+  const Namespace& names_;
+  Definition defining_;  ///< Its name is empty outside a def.
   int depth_ = 0;
 };
+
+/// The operator that an infix symbol stands for.
+const std::string& infix_operator(const std::string& symbol);
+
+bool is_named_number(const std::string& name);
+
+[[noreturn]] void fail_on_name(const std::string& name, const Scope& scope);
 
 }  // namespace assay

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "formats/expression.h"
+#include "formats/evaluator.h"
+#include "formats/importer.h"
 #include "graph/dims.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -12,17 +13,23 @@
 namespace assay {
 namespace {
 
-constexpr size_t largest_file = size_t{16} << 20;
+/// What the lines of a graph file have declared so far.
+struct Declared {
+  GraphBuilder builder;
+  Evaluator evaluator{builder};
+  Namespace names;
+  Contract contract;
+};
 
 /// Reads the statement on one line.
 class StatementReader {
  public:
-  StatementReader(Tokens& tokens, GraphBuilder& builder, Scope& scope, Contract& contract)
+  StatementReader(Tokens& tokens, Declared& declared)
       : tokens_(tokens),
-        builder_(builder),
-        scope_(scope),
-        contract_(contract),
-        expressions_(tokens, builder, scope) {}
+        builder_(declared.builder),
+        evaluator_(declared.evaluator),
+        names_(declared.names),
+        contract_(declared.contract) {}
 
   void read() {
     const Token first = tokens_.expect(Token::Kind::name, "a statement");
@@ -38,13 +45,8 @@ class StatementReader {
       contract_.reproducible = choice("contract", {"bounded", "reproducible"}) == 1;
     } else if (first.text == "allow") {
       permissions();
-    } else if (first.text == "def" || first.text == "import") {
-      tokens_.fail_at(first, fmt::format("'{}' is not supported yet", first.text));
     } else {
-      tokens_.fail_at(
-          first,
-          fmt::format("expected dim, input, output, contract, allow or NAME = ...{}",
-                      suggestion(first.text, {"dim", "input", "output", "contract", "allow"})));
+      fail_on_statement(tokens_, first);
     }
     tokens_.expect(Token::Kind::end, "the end of the line");
   }
@@ -57,10 +59,10 @@ class StatementReader {
     return at_place(builder_.graph.source, token.place, step);
   }
 
-  void define(const Token& name, Argument value) {
-    value.word.clear();
+  void define(const Token& name, Argument meaning) {
+    meaning.word.clear();
     const auto [entry, fresh] =
-        scope_.emplace(name.text, Binding{std::move(value), name.place.line});
+        names_.values.emplace(name.text, Binding{std::move(meaning), name.place.line});
     if (!fresh) {
       tokens_.fail_at(
           name, fmt::format("'{}' is already defined, on line {}", name.text, entry->second.line));
@@ -80,28 +82,57 @@ class StatementReader {
 
   Type type() { return all_types.at(choice("type", type_names())); }
 
-  int64_t whole_number() {
+  Argument value(const Expression& expression) { return evaluator_.value(expression, names_.values); }
+  NodeId named(const Token& name) { return value({Expression::Kind::name, name}).node; }
+
+  /// A whole number in terms of dims.
+  Size size() {
     const Token first = tokens_.peek();
-    const auto value = expressions_.size().constant();
-    if (!value) tokens_.fail_at(first, "this cannot depend on a dim that varies");
-    return *value;
+    const Argument read = value(ExpressionParser(tokens_, names_).sum());
+    if (!read.size) tokens_.fail_at(first, "expected a whole number below 2^63, or dims");
+    return *read.size;
   }
 
-  void assignment(const Token& name) {
-    if (tokens_.at(","))
-      tokens_.fail_at(tokens_.peek(1), "no operator has more than one result yet");
+  Shape sizes() {
+    Shape shape;
+    tokens_.expect("[");
+    tokens_.each_item("]", [&] { shape.push_back(size()); });
+    return shape;
+  }
+
+  int64_t whole_number() {
+    const Token first = tokens_.peek();
+    const auto fixed = size().constant();
+    if (!fixed) tokens_.fail_at(first, "this cannot depend on a dim that varies");
+    return *fixed;
+  }
+
+  void assignment(const Token& first) {
+    std::vector<Token> targets = {first};
+    while (tokens_.accept(",")) targets.push_back(tokens_.expect(Token::Kind::name, "a name"));
     tokens_.expect("=");
-    const Argument value = expressions_.value();
-    define(name, value);
-    Node& node = builder_.graph.nodes[static_cast<size_t>(value.node)];
-    if (node.name.empty()) node.name = name.text;
+    const std::vector<Expression> written = ExpressionParser(tokens_, names_).expressions();
+    if (written.size() > targets.size()) {
+      tokens_.fail_at(written[targets.size()].token, "there is no name for this value");
+    }
+    const std::vector<Argument> results = evaluator_.results(written, names_.values);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (i == results.size()) {
+        tokens_.fail_at(targets[i], fmt::format("there are {}, but only {}",
+                                                counted(targets.size(), "name"),
+                                                counted(results.size(), "result")));
+      }
+      define(targets[i], results[i]);
+      Node& node = builder_.graph.nodes[static_cast<size_t>(results[i].node)];
+      if (node.name.empty()) node.name = targets[i].text;
+    }
   }
 
   void dim() {
     const Token name = tokens_.expect(Token::Kind::name, "the dim's name");
     tokens_.expect("=");
-    Dim declared{name.text, expressions_.size()};
-    declared.high = tokens_.accept("..") ? expressions_.size() : declared.low;
+    Dim declared{name.text, size()};
+    declared.high = tokens_.accept("..") ? size() : declared.low;
     if (tokens_.accept("step")) declared.step = whole_number();
     define(name, Argument::of(builder_, blaming(name, [&] { return builder_.add_dim(declared); })));
   }
@@ -116,11 +147,11 @@ class StatementReader {
   }
 
   bool layout_clause(Layout& layout, Type element, size_t rank) {
-    const Token value = tokens_.peek(1);
+    const Token given = tokens_.peek(1);
     if (clause("strides")) {
-      layout.strides = expressions_.sizes();
+      layout.strides = sizes();
       if (layout.strides.size() != rank) {
-        tokens_.fail_at(value,
+        tokens_.fail_at(given,
                         fmt::format("expected {}, one for each axis", counted(rank, "stride")));
       }
       return true;
@@ -129,7 +160,7 @@ class StatementReader {
     layout.alignment = whole_number();
     if (layout.alignment < byte_size(element) || layout.alignment > 4096 ||
         !std::has_single_bit(static_cast<uint64_t>(layout.alignment))) {
-      tokens_.fail_at(value,
+      tokens_.fail_at(given,
                       fmt::format("the alignment of {} must be a power of two from {} to 4096",
                                   name_of(element), byte_size(element)));
     }
@@ -138,7 +169,7 @@ class StatementReader {
 
   Limit limit() {
     const Token first = tokens_.peek();
-    const Node& node = builder_[expressions_.value().node];
+    const Node& node = builder_[value(ExpressionParser(tokens_, names_).expression()).node];
     if (node.op == Op::size) return {"", node.size};
     if (node.op != Op::constant || node.text.ends_with("nan") || node.text == "pi") {
       tokens_.fail_at(first, "expected a plain number, or a whole number in terms of dims");
@@ -173,7 +204,7 @@ class StatementReader {
     const Token name = tokens_.expect(Token::Kind::name, "the input's name");
     tokens_.expect(":");
     const Type element = type();
-    const Shape shape = expressions_.sizes();
+    const Shape shape = sizes();
     Input declared{name.text};
     while (tokens_.peek().kind != Token::Kind::end) {
       if (clause("in")) {
@@ -193,13 +224,13 @@ class StatementReader {
 
   void output() {
     const Token name = tokens_.expect(Token::Kind::name, "the output's name");
-    Output declared{name.text, expressions_.named(name).node};
+    Output declared{name.text, named(name)};
     declared.type = tokens_.accept(":") ? type() : builder_[declared.node].type;
     const auto rank = static_cast<size_t>(builder_.rank(declared.node));
     while (tokens_.peek().kind != Token::Kind::end) {
       if (clause("into")) {
         const Token target = tokens_.expect(Token::Kind::name, "an input's name");
-        const Node& node = builder_[expressions_.named(target).node];
+        const Node& node = builder_[named(target)];
         if (node.op != Op::input)
           tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
         declared.into = node.axis;
@@ -220,49 +251,43 @@ class StatementReader {
 
   Tokens& tokens_;
   GraphBuilder& builder_;
-  Scope& scope_;
+  Evaluator& evaluator_;
+  Namespace& names_;
   Contract& contract_;
-  ExpressionReader expressions_;
   std::set<std::string> clauses_;
 };
 
 }  // namespace
 
-Specification parse_graph(std::string_view text, const std::string& name) {
-  GraphBuilder builder;
-  builder.graph.source = {name, normalised_text(name, text)};
-  const Source& source = builder.graph.source;
-  Scope scope;
-  Contract contract;
+Specification parse_graph(std::string_view text, const std::string& name, const Imports* saved) {
+  Declared declared;
+  Graph& graph = declared.builder.graph;
+  graph.source = {name, normalised_text(name, text)};
+  Importer importer(name, saved);
   int contract_line = 0;
-  int line = 0;
-  for (std::string_view rest = source.text; !rest.empty();) {
-    const size_t end = std::min(rest.find('\n'), rest.size() - 1) + 1;
-    Tokens tokens(source, rest.substr(0, rest.find('\n')), ++line);
-    rest.remove_prefix(end);
-    if (tokens.peek().kind == Token::Kind::end) continue;
-    if (tokens.at("contract") && !tokens.at("=", 1)) {
+  const int lines = for_each_line(graph.source, [&](Tokens& tokens) {
+    if (importer.read_statement(tokens, declared.names)) return;
+    if (tokens.at("contract") && !tokens.at("=", 1) && !tokens.at(",", 1)) {
       if (contract_line != 0) {
         tokens.fail_at(tokens.peek(),
                        fmt::format("line {} has set the contract already", contract_line));
       }
-      contract_line = line;
+      contract_line = tokens.peek().place.line;
     }
-    at_place(source, tokens.peek().place,
-             [&] { StatementReader(tokens, builder, scope, contract).read(); });
-  }
-  if (builder.graph.outputs.empty()) {
-    throw Error(source, {std::max(line, 1), 1},
+    StatementReader(tokens, declared).read();
+  });
+  if (graph.outputs.empty()) {
+    throw Error(graph.source, {std::max(lines, 1), 1},
                 "the graph has no output; add a line like 'output y'");
   }
-  return {std::move(builder.graph), contract};
+  return {std::move(graph), declared.contract, importer.imported()};
 }
 
-Specification read_graph(const std::string& path) {
+Specification read_graph(const std::string& path, const Imports* saved) {
   if (path.ends_with(".onnx") || path.ends_with(".mlir")) {
     fail("{}: ONNX and StableHLO are not supported yet; assay reads .assay files", path);
   }
-  return parse_graph(read_file(path, largest_file), path);
+  return parse_graph(read_file(path, largest_graph_file), path, saved);
 }
 
 }  // namespace assay

@@ -73,7 +73,7 @@ size_t blank_length(std::string_view text) {
 
 }  // namespace
 
-Tokens::Tokens(const Source& source, std::string_view line, int line_number) : source_(source) {
+Tokens::Tokens(const Source& source, std::string_view line, int line_number) : source_(source), line_(line) {
   size_t at = 0;
   size_t end = 0;
   while (at < line.size() && line[at] != '#') {
@@ -123,6 +123,13 @@ Token Tokens::expect(Token::Kind kind, std::string_view what) {
   return take();
 }
 
+void Tokens::each_item(std::string_view close, const std::function<void()>& item) {
+  while (!accept(close)) {
+    item();
+    if (!at(close) && !accept(",")) fail_expecting(fmt::format("',' or '{}'", close));
+  }
+}
+
 void Tokens::fail_at(const Token& token, const std::string& cause) const {
   throw Error(source_, token.place, cause);
 }
@@ -131,6 +138,18 @@ void Tokens::fail_expecting(std::string_view what) const {
   const bool ended = peek().kind == Token::Kind::end;
   fail_at(peek(), fmt::format("expected {}, but {}", what,
                               ended ? "the line ends" : "found '" + printable(peek().text) + "'"));
+}
+
+int for_each_line(const Source& source, const std::function<void(Tokens&)>& read) {
+  int line = 0;
+  for (std::string_view rest = source.text; !rest.empty();) {
+    const size_t end = std::min(rest.find('\n'), rest.size() - 1) + 1;
+    Tokens tokens(source, rest.substr(0, rest.find('\n')), ++line);
+    rest.remove_prefix(end);
+    if (tokens.peek().kind == Token::Kind::end) continue;
+    at_place(source, tokens.peek().place, [&] { read(tokens); });
+  }
+  return line;
 }
 
 std::string normalised_text(const std::string& name, std::string_view text) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,15 +33,24 @@ class Tokens {
   void expect(std::string_view text);
   /// `what` describes the token for the error message.
   Token expect(Token::Kind kind, std::string_view what);
+  /// Calls `item` for each of some items between commas, and takes the symbol that closes them.
+  void each_item(std::string_view close, const std::function<void()>& item);
 
+  [[nodiscard]] const Source& source() const { return source_; }
+  [[nodiscard]] std::string_view line() const { return line_; }
   [[noreturn]] void fail_at(const Token& token, const std::string& cause) const;
   [[noreturn]] void fail_expecting(std::string_view what) const;
 
  private:
   const Source& source_;
+  std::string_view line_;
   std::vector<Token> tokens_;
   size_t next_ = 0;
 };
+
+/// Calls `read` for each line that has a token, and returns the number of lines. An Error without
+/// a place gets the line's.
+int for_each_line(const Source& source, const std::function<void(Tokens&)>& read);
 
 /// The text without a byte-order mark, with every line ending as "\n".
 std::string normalised_text(const std::string& name, std::string_view text);

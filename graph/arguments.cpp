@@ -1,29 +1,12 @@
 #include "graph/arguments.h"
 
+#include <charconv>
 #include <sstream>
 
 #include "support/text.h"
 
 namespace assay {
 namespace {
-
-struct Parameter {
-  std::string name;
-  bool optional = false;
-  bool variadic = false;
-};
-
-std::vector<Parameter> parse_parameters(std::string_view text) {
-  std::vector<Parameter> parameters;
-  std::istringstream words{std::string(text)};
-  for (std::string word; std::getline(words >> std::ws, word, ',');) {
-    const bool optional = word.ends_with('?');
-    const bool variadic = word.starts_with('*');
-    if (optional) word.pop_back();
-    parameters.push_back({word.substr(variadic ? 1 : 0), optional, variadic});
-  }
-  return parameters;
-}
 
 NodeId node_of(const Argument& argument, const std::string& name) {
   if (argument.kind == Argument::Kind::value) return argument.node;
@@ -33,23 +16,31 @@ NodeId node_of(const Argument& argument, const std::string& name) {
 
 }  // namespace
 
-Call::Call(GraphBuilder& builder, std::string_view parameters,
-           const std::vector<Argument>& arguments)
-    : builder_(builder) {
-  const std::vector<Parameter> declared = parse_parameters(parameters);
-  std::vector<std::string> names;
-  names.reserve(declared.size());
-  for (const Parameter& parameter : declared) names.push_back(parameter.name);
+Argument Argument::number(GraphBuilder& builder, const std::string& text) {
+  int64_t whole = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), whole);
+  if (problem == std::errc() && end == text.data() + text.size() && whole != INT64_MIN) {
+    return of(builder, whole);
+  }
+  return of(builder.number(text));
+}
 
+std::map<std::string, Argument> matched(const std::vector<Parameter>& parameters,
+                                        const std::vector<Argument>& arguments) {
+  std::vector<std::string> names;
+  names.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) names.push_back(parameter.name);
+
+  std::map<std::string, Argument> given;
   size_t next = 0;
   for (const Argument& argument : arguments) {
     std::string name = argument.keyword;
     if (name.empty()) {
-      if (next == declared.size()) fail("too many arguments; it takes ({})", join(names));
+      if (next == names.size()) fail("too many arguments; it takes ({})", join(names));
       name = names[next];
-      if (declared[next].variadic && argument.kind != Argument::Kind::list) {
-        given_[name].kind = Argument::Kind::list;
-        given_[name].items.push_back(argument);
+      if (parameters[next].variadic && argument.kind != Argument::Kind::list) {
+        given[name].kind = Argument::Kind::list;
+        given[name].items.push_back(argument);
         continue;
       }
       ++next;
@@ -58,12 +49,36 @@ Call::Call(GraphBuilder& builder, std::string_view parameters,
       fail("there is no argument '{}'; it takes ({}){}", printable(name), join(names),
            suggestion(means_axis ? "axis" : name, names));
     }
-    if (!given_.emplace(name, argument).second) fail("'{}' is given twice", name);
+    if (!given.emplace(name, argument).second) fail("'{}' is given twice", name);
   }
-  for (const Parameter& parameter : declared) {
-    if (!parameter.optional && !has(parameter.name)) {
+  std::erase_if(given, [](const auto& entry) {
+    return entry.second.kind == Argument::Kind::word && entry.second.word == "none";
+  });
+  for (const Parameter& parameter : parameters) {
+    if (!parameter.optional && !given.contains(parameter.name)) {
       fail("'{}' is missing; it takes ({})", parameter.name, join(names));
     }
+  }
+  return given;
+}
+
+Call::Call(GraphBuilder& builder, std::string_view parameters,
+           const std::vector<Argument>& arguments)
+    : builder_(builder) {
+  std::vector<Parameter> declared;
+  std::map<std::string, std::string> defaults;
+  std::istringstream words{std::string(parameters)};
+  for (std::string word; std::getline(words >> std::ws, word, ',');) {
+    const size_t start = word.starts_with('*') ? 1 : 0;
+    const size_t end = std::min(word.find_first_of("?="), word.size());
+    declared.push_back({word.substr(start, end - start), end < word.size(), start == 1});
+    if (end + 1 < word.size()) defaults[declared.back().name] = word.substr(end + 1);
+  }
+  given_ = matched(declared, arguments);
+  for (const auto& [name, text] : defaults) {
+    if (has(name)) continue;
+    given_[name] = text[0] >= 'a' ? Argument{.kind = Argument::Kind::word, .word = text}
+                                  : Argument::number(builder, text);
   }
 }
 
@@ -82,8 +97,7 @@ std::vector<NodeId> Call::tensors(const std::string& name) const {
   return nodes;
 }
 
-NodeId Call::number(const std::string& name, const std::string& fallback) const {
-  if (!has(name)) return builder_.number(fallback);
+NodeId Call::number(const std::string& name) const {
   if (!builder_[tensor(name)].literal) fail("'{}' must be a number, not a tensor", name);
   return tensor(name);
 }
@@ -96,6 +110,12 @@ Shape Call::sizes(const std::string& name) const {
     shape.push_back(*entry.size);
   }
   return shape;
+}
+
+Size Call::size(const std::string& name) const {
+  const Shape values = sizes(name);
+  if (values.size() != 1) fail("'{}' must be one whole number", name);
+  return values[0];
 }
 
 std::vector<int64_t> Call::integers(const std::string& name) const {

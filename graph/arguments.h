@@ -21,26 +21,40 @@ struct Argument {
   std::vector<Argument> items;
   std::string keyword;  ///< Empty for a positional argument.
 
+  /// A literal, which is also a size if it is written as a whole number.
+  static Argument number(GraphBuilder& builder, const std::string& text);
   static Argument of(NodeId node) { return {.node = node}; }
   static Argument of(GraphBuilder& builder, const Size& size) {
     return {.node = builder.number(size), .size = size};
   }
 };
 
+struct Parameter {
+  std::string name;
+  bool optional = false;
+  bool variadic = false;  ///< Takes all the tensors that are passed by position, as a list.
+};
+
+/// Each argument under its parameter's name. The word `none` stands for one that is left out.
+std::map<std::string, Argument> matched(const std::vector<Parameter>& parameters,
+                                        const std::vector<Argument>& arguments);
+
 /// Arguments matched to an operator's parameters.
 class Call {
  public:
-  /// `parameters` is a list like "x, axis?": a `?` marks an optional one, and a leading `*`
-  /// one that takes all the tensors passed by position.
+  /// `parameters` is a list like "x, axis?, eps=1e-5". A `?` marks an optional one, and a leading
+  /// `*` a variadic one. A default is read as a whole number, a literal or a word.
   Call(GraphBuilder& builder, std::string_view parameters, const std::vector<Argument>& arguments);
 
   [[nodiscard]] GraphBuilder& builder() const { return builder_; }
 
   [[nodiscard]] bool has(const std::string& name) const { return given_.contains(name); }
+  [[nodiscard]] const Argument& argument(const std::string& name) const { return given_.at(name); }
   [[nodiscard]] NodeId tensor(const std::string& name) const;
   [[nodiscard]] std::vector<NodeId> tensors(const std::string& name) const;
-  [[nodiscard]] NodeId number(const std::string& name, const std::string& fallback) const;
-  [[nodiscard]] int64_t integer(const std::string& name, int64_t fallback) const;
+  [[nodiscard]] NodeId number(const std::string& name) const;
+  [[nodiscard]] Size size(const std::string& name) const;
+  [[nodiscard]] int64_t integer(const std::string& name, int64_t fallback = 0) const;
   [[nodiscard]] bool flag(const std::string& name) const;
   /// One of `choices`, the first by default.
   [[nodiscard]] std::string word(const std::string& name,

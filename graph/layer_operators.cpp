@@ -33,7 +33,7 @@ NodeId matmul(const Call& call) {
 
 /// Scales `values` by 1 / sqrt(spread + eps), then applies the call's weight and bias.
 NodeId normalise(const Call& call, Formula values, Formula spread) {
-  const Formula eps = values.with(call.number("eps", "1e-5"));
+  const Formula eps = values.with(call.number("eps"));
   Formula result = values * (values.number(1) / apply(sqrt, spread + eps));
   for (const std::string name : {"weight", "bias"}) {
     if (!call.has(name)) continue;
@@ -101,8 +101,8 @@ NodeId attention(const Call& call) {
 std::vector<Operator> layer_operators() {
   return {
       {"matmul", "a, b", matmul},
-      {"layer_norm", "x, weight?, bias?, eps?", layer_norm},
-      {"rms_norm", "x, weight?, eps?", rms_norm},
+      {"layer_norm", "x, weight?, bias?, eps=1e-5", layer_norm},
+      {"rms_norm", "x, weight?, eps=1e-5", rms_norm},
       {"attention", "q, k, v, causal?", attention},
   };
 }

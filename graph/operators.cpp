@@ -17,26 +17,25 @@ const std::vector<Operator>& all_operators() {
   return catalogue;
 }
 
-NodeId apply_operator(GraphBuilder& builder, const std::string& name,
-                      const std::vector<Argument>& arguments) {
-  std::vector<std::string> names;
-  for (const Operator& candidate : all_operators()) {
-    if (candidate.name != name) {
-      names.push_back(candidate.name);
-      continue;
-    }
-    builder.origin = name;
-    try {
-      const NodeId result = candidate.define(Call(builder, candidate.parameters, arguments));
-      builder.graph.nodes[static_cast<size_t>(result)].visible = true;
-      builder.origin.clear();
-      return result;
-    } catch (const Error& error) {
-      builder.origin.clear();
-      fail("{}: {}", name, error.what());
-    }
+const Operator* operator_named(const std::string& name) {
+  const auto found = std::ranges::find(all_operators(), name, &Operator::name);
+  return found == all_operators().end() ? nullptr : &*found;
+}
+
+Results apply_operator(GraphBuilder& builder, const std::string& name,
+                       const std::vector<Argument>& arguments) {
+  const Operator* found = operator_named(name);
+  if (found == nullptr) fail("there is no operator '{}'", printable(name));
+  builder.origin = name;
+  try {
+    Results results = found->define(Call(builder, found->parameters, arguments));
+    builder.graph.nodes[static_cast<size_t>(results.front())].visible = true;
+    builder.origin.clear();
+    return results;
+  } catch (const Error& error) {
+    builder.origin.clear();
+    fail("{}: {}", name, error.what());
   }
-  fail("there is no operator '{}'{}", printable(name), suggestion(name, names));
 }
 
 }  // namespace assay

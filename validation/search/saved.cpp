@@ -115,6 +115,8 @@ std::string save(const Subject& subject, const Counterexample& found, const std:
                {"flags", with_whole_paths(source.flags)},
                {"target", source.target},
                {"calls", Json::array()}};
+  if (const Imports& imports = subject.specification.imports; !imports.empty())
+    json["imports"] = imports;
   std::vector<Call> calls;
   std::string values;
   for (const Call& call : found.calls) {
@@ -154,7 +156,8 @@ Saved load(const std::string& path) {
     const Json json = Json::parse(text, shallow);
     if (json.at("format") != format_version)
       fail("this release reads format {} only", format_version);
-    Saved saved{read_graph(directory / "graph.assay"),
+    const Imports imports = json.value("imports", Imports());
+    Saved saved{read_graph(directory / "graph.assay", &imports),
                 {json.at("kernel"), json.at("entry"), json.at("flags"), json.at("target")}};
     saved.uses_the_copy = !fs::exists(saved.source.path);
     saved.source.path = saved.uses_the_copy ? directory / fs::path(saved.source.path).filename()

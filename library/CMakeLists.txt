@@ -1,0 +1,11 @@
+# The program holds each shipped library as text, under the file's name without its extension.
+file(GLOB libraries CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.assay)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${libraries})
+set(entries "")
+foreach(library IN LISTS libraries)
+  cmake_path(GET library STEM stem)
+  file(READ ${library} text)
+  string(APPEND entries "{\"${stem}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/library_text.inc CONTENT "@entries@" @ONLY)
+target_include_directories(assay_formats PRIVATE ${PROJECT_BINARY_DIR}/generated)
