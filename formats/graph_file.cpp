@@ -80,7 +80,7 @@ class StatementReader {
     return static_cast<size_t>(found - choices.begin());
   }
 
-  Type type() { return all_types.at(choice("type", type_names())); }
+  Type type() { return static_cast<Type>(choice("type", type_names())); }
 
   Argument value(const Expression& expression) { return evaluator_.value(expression, names_.values); }
   NodeId named(const Token& name) { return value({Expression::Kind::name, name}).node; }
