@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "oracle/exact.h"
+#include "oracle/factors.h"
 #include "oracle/oracle.h"
 #include "oracle/sweep.h"
 #include "support/log.h"
@@ -44,6 +45,10 @@ void filter_open(const Piece& piece, const Allowance& allowance, const Tensor& r
 
 bool compute(const Piece& piece, const Allowance& allowance, const Tensor& result,
              const Settings& settings) {
+  if (is_factorisation(piece)) {
+    factorise(piece, allowance, result, false);
+    return false;
+  }
   std::vector<uint8_t> open(static_cast<size_t>(result.count()), 1);
   if (settings.filter) {
     const bool was_double = in_sufficient_real(allowance, [&]<class Real>(Real) {
@@ -84,6 +89,10 @@ Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) 
   const Node& root = (*piece.graph)[piece.root];
   Tensor result =
       allocate(is_float(piece.type) ? Type::f64 : piece.type, evaluate(root.shape, piece.dims));
+  if (is_factorisation(piece)) {
+    factorise(piece, allowance, result, true);
+    return result;
+  }
   in_sufficient_real(allowance, [&]<class Real>(Real) {
     Filter<Real> filter(piece, allowance);
     sweep(Chunks(filter.vertices()), threads, [&](const Box& box) {

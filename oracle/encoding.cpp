@@ -27,17 +27,6 @@ uint64_t narrow_bits(double value, Type type) {
 
 }  // namespace
 
-double quarter_value(uint64_t bits, FloatFormat format) {
-  const int hidden = 1 << (format.precision - 1);
-  const int field = static_cast<int>(bits & 0x7f) / hidden;
-  const int fraction = static_cast<int>(bits & 0x7f) % hidden;
-  double magnitude = std::ldexp(field == 0 ? fraction : hidden + fraction,
-                                std::max(field, 1) + format.min_exponent - format.precision);
-  if (magnitude > greatest_finite(format))
-    magnitude = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-  return (bits & 0x80) != 0 ? -magnitude : magnitude;
-}
-
 WideInt wrapped(WideInt value, Type type) {
   if (type == Type::boolean) return value != 0 ? 1 : 0;
   const WideInt low_bits = value & ((WideInt{1} << (8 * byte_size(type))) - 1);

@@ -44,6 +44,7 @@ class FloatDesigner {
  public:
   FloatDesigner(Type type, const Domain& domain, const Role& role, Design design, Random random)
       : specials_(domain.specials),
+        multiplied_(role.multiplied && design <= Design::sparse_left),
         factor_(role.factor),
         right_factor_(role.right_factor),
         least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
@@ -68,6 +69,7 @@ class FloatDesigner {
   void draw(std::vector<double>& line) {
     const bool first = lines_drawn_++ == 0;
     const auto each = [&](auto value) { std::generate(line.begin(), line.end(), value); };
+    if (multiplied_) return near_one(line);
     switch (design_) {
       case Design::typical: return each([&] { return typical(); });
       case Design::integers: return each([&] { return small_whole(line.size()); });
@@ -133,6 +135,19 @@ class FloatDesigner {
     const double first = std::max(std::ceil(low_ / grid_), centre - reach);
     const double last = std::min(std::floor(high_ / grid_), centre + reach);
     return (first + std::floor(random_.unit() * (last - first + 1))) * grid_;
+  }
+
+  /// No partial product leaves the range of an f32. Of the integers, all are exact.
+  void near_one(std::vector<double>& line) {
+    const double reach =
+        design_ == Design::integers ? 0 : std::min(1.0, 40 / static_cast<double>(line.size()));
+    for (double& value : line) {
+      const double size = 1 + between(-reach, reach) / 2;
+      value = low_ < -size && random_.one_in(2) ? -size : size;
+    }
+    somewhere(line) *= 0.25;
+    line.front() *= 3;
+    line.back() *= 0.625;
   }
 
   /// Faults gather at the ends, and where tiles meet.
@@ -205,6 +220,7 @@ class FloatDesigner {
   }
 
   std::vector<double> specials_;
+  bool multiplied_;
   bool factor_;
   bool right_factor_;
   int64_t lines_drawn_ = 0;
@@ -261,10 +277,45 @@ void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role,
           first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
       if (whole_range && random.one_in(8))
         value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
+      // Enough even factors would wrap any product to 0.
+      if (role.multiplied && design != Design::ties && value < high) value |= 1;
       if (role.divisor && value == 0) value = high > 0 ? 1 : std::max<WideInt>(low, -1);
       tensor.set_bits(start, static_cast<uint64_t>(value));
     }
   });
+}
+
+/// Makes each diagonal element just greater than the rest of its row and column together, whichever
+/// triangle is read. So the matrix is positive definite, if the range has room for that.
+void make_dominant(const Tensor& tensor, const Domain& domain, Random random) {
+  const size_t rank = tensor.shape.size();
+  if (rank < 2 || tensor.shape[rank - 1] != tensor.shape[rank - 2] || tensor.count() == 0) return;
+  const int64_t order = tensor.shape.back();
+  const double low = float_end(domain.low, tensor.type, 1);
+  const double high = std::max(low, float_end(domain.high, tensor.type, -1));
+  for (int64_t first = 0; first < tensor.count(); first += order * order) {
+    const auto at = [&, start = tensor.offset_of(first)](int64_t row, int64_t column) {
+      return start + row * tensor.strides[rank - 2] + column * tensor.strides[rank - 1];
+    };
+    const auto value = [&](int64_t i, int64_t j) {
+      return oracle::value_at<double>(tensor, at(i, j));
+    };
+    std::vector<double> diagonal(static_cast<size_t>(order));
+    for (int64_t i = 0; i < order; ++i) {
+      for (int64_t j = 0; j < order; ++j)
+        diagonal[i] += std::max(std::abs(value(i, j)), std::abs(value(j, i)));
+      diagonal[i] = diagonal[i] == 0 ? 1 : diagonal[i] * (1.125 + random.unit() / 4);
+    }
+    const double excess = *std::max_element(diagonal.begin(), diagonal.end()) / high;
+    if (!std::isfinite(excess)) continue;
+    const double scale = excess > 1 ? std::ldexp(1.0, -1 - std::ilogb(excess)) : 1;
+    for (int64_t i = 0; i < order; ++i) {
+      for (int64_t j = 0; j < order; ++j) {
+        const double wanted = std::clamp((i == j ? diagonal[i] : value(i, j)) * scale, low, high);
+        oracle::store_value(tensor, at(i, j), oracle::cast_value(wanted, tensor.type));
+      }
+    }
+  }
 }
 
 /// Puts some elements on the role's thresholds, and some on the values next to them.
@@ -312,6 +363,7 @@ void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design d
           Random random) {
   (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, domain, role, design, random);
   if (design == Design::thresholds) add_thresholds(tensor, domain, role, random.fork(1));
+  if (role.pivots && is_float(tensor.type)) make_dominant(tensor, domain, random.fork(2));
 }
 
 }  // namespace assay

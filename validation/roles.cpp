@@ -18,6 +18,22 @@ std::optional<long double> number_in(const Graph& graph, NodeId id, const DimVal
   return nearest_value<long double>(node.text);
 }
 
+/// Where a primitive jumps, or its domain ends.
+std::set<long double> own_thresholds(const Node& node, size_t operand) {
+  const long double width = 8 * byte_size(node.type);
+  switch (node.primitive) {
+    case Primitive::floor:
+    case Primitive::round: return {-1.5, -1, -0.5, 0.5, 1, 1.5, 2.5};
+    case Primitive::asin:
+    case Primitive::acos: return {-1, 1};
+    case Primitive::pow: return {-3, -1, 0, 1, 2};
+    case Primitive::shift_left:
+    case Primitive::shift_right:
+      return operand == 1 ? std::set<long double>{0, width} : std::set<long double>{};
+    default: return {};
+  }
+}
+
 /// The role that `node`, which has the role `own`, gives to one of its operands.
 Role operand_role(const Graph& graph, const Node& node, size_t operand, const Role& own,
                   const DimValues& dims) {
@@ -25,8 +41,16 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
   const size_t rank = graph[node.sources()[operand]].shape.size();
   Role role = own;
   switch (node.op) {
+    case Op::argsort: return {axis};
     case Op::reduce:
-    case Op::scan: return {.axis = axis, .thresholds = own.thresholds};
+    case Op::scan:
+      return {.axis = axis,
+              .thresholds = own.thresholds,
+              .multiplied = node.reduction == Reduction::product};
+    case Op::nonzero: return {.thresholds = {0}};
+    case Op::factor:
+      return {.pivots = operand == 0 && (node.factorisation == Factorisation::cholesky ||
+                                         node.factorisation == Factorisation::triangular_solve)};
     case Op::contract: {
       const std::string& weights = graph.underlying(node.operands[0]).origin;
       return {.axis = rank - 1 - operand,
@@ -35,14 +59,19 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
               .averaged = operand == 1 && (weights == "attention" || weights == "softmax")};
     }
     case Op::gather:
+    case Op::scatter:
     case Op::scatter_add:
       if (operand == 1) return {.index_limit = graph[node.operands[0]].shape[axis].evaluate(dims)};
       return operand == 2 ? Role{axis} : own;
     case Op::elementwise: {
       const bool integers = !is_float(node.type);
       role.index_limit.reset();
-      role.divisor = integers && node.primitive == Primitive::div && operand == 1;
-      role.radicand = integers && node.primitive == Primitive::sqrt;
+      const auto is = [&](Primitive primitive, size_t which) {
+        return integers && node.primitive == primitive && operand == which;
+      };
+      role.divisor = is(Primitive::div, 1) || is(Primitive::remainder, 1) || is(Primitive::log2, 0);
+      role.radicand = is(Primitive::sqrt, 0) || is(Primitive::pow, 1) || is(Primitive::log2, 0);
+      role.thresholds.merge(own_thresholds(node, operand));
       const bool compares = is_comparison(node.primitive) || node.primitive == Primitive::maximum ||
                             node.primitive == Primitive::minimum;
       if (const auto other =
@@ -90,6 +119,8 @@ std::map<NodeId, Role> roles_of(const Graph& graph, const std::set<NodeId>& root
             std::min(*given.index_limit, role.index_limit.value_or(*given.index_limit));
       role.divisor = role.divisor || given.divisor;
       role.radicand = role.radicand || given.radicand;
+      role.multiplied = role.multiplied || given.multiplied;
+      role.pivots = role.pivots || given.pivots;
     }
   }
   return roles;

@@ -16,9 +16,11 @@ struct Role {
   bool factor = false;               ///< Of a matrix product, on either side.
   std::set<long double> thresholds;  ///< Numbers that it, or a value made of it, is compared with.
   std::optional<int64_t> index_limit;
-  bool averaged = false;  ///< By a softmax's weights, as attention's values are.
-  bool divisor = false;   ///< Of integers, so not zero.
-  bool radicand = false;  ///< Of integers, so not negative.
+  bool averaged = false;    ///< By a softmax's weights, as attention's values are.
+  bool divisor = false;     ///< Of integers, so not zero.
+  bool radicand = false;    ///< Of integers, so not negative.
+  bool multiplied = false;  ///< Along its axis, so its magnitudes must stay near 1.
+  bool pivots = false;      ///< It is a matrix whose diagonal is divided by, so that must dominate.
 };
 
 /// The role of each of `leaves` in computing `roots`.
