@@ -34,8 +34,9 @@ GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
     // Nothing writes to a tensor that it was given.
     const Tensor tensor{*type, array.shape, dense_strides(array.shape),
                         static_cast<std::byte*>(const_cast<void*>(array.data))};
-    if (tensor.count() > 0 && (array.data == nullptr ||
-                               reinterpret_cast<uintptr_t>(array.data) % byte_size(*type) != 0)) {
+    if (tensor.count() > 0 &&
+        (array.data == nullptr ||
+         reinterpret_cast<uintptr_t>(array.data) % byte_size(part_type(*type)) != 0)) {
       fail("the array for '{}' has no data, or data that is not aligned for {}", printable(name),
            array.type);
     }

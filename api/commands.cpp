@@ -78,6 +78,9 @@ void run(Job& job, const Request& request) {
 
 void emit(Job& job, const Request& request) {
   if (job.executable().backends.empty()) fail("the scalar backend has no source to emit");
+  for (const Step& step : job.executable().plan.steps) {
+    if (step.library) fail("{} calls a library, so it has no source to emit", step.rule.id);
+  }
   job.check();
   if (!job.passes()) return;
   const std::string stem = fs::path(request.graph).stem().string();

@@ -136,7 +136,8 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs) {
     record.non_claims.emplace_back(undecided_note);
   std::vector<Tensor> outputs;
   outputs.reserve(executable_.plan.outputs.size());
-  for (const size_t value : executable_.plan.outputs) outputs.push_back(values[value]);
+  for (const size_t value : executable_.plan.outputs)
+    outputs.push_back(as_delivered(graph, outputs.size(), values[value]));
   return outputs;
 }
 

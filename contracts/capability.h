@@ -24,15 +24,21 @@ enum class Pattern : uint8_t {
   gather,
   scatter_add,
   concat,
+  scatter,
+  sort,
+  nonzero,
+  factor,
 };
 
 inline constexpr std::array all_patterns = {
     Pattern::elementwise, Pattern::reduction, Pattern::scan,        Pattern::matmul,
-    Pattern::attention,   Pattern::gather,    Pattern::scatter_add, Pattern::concat};
+    Pattern::attention,   Pattern::gather,    Pattern::scatter_add, Pattern::concat,
+    Pattern::scatter,     Pattern::sort,      Pattern::nonzero,     Pattern::factor};
 
 constexpr std::string_view name_of(Pattern pattern) {
   constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul",
-                                "attention",   "gather",    "scatter_add", "concat"};
+                                "attention",   "gather",    "scatter_add", "concat",
+                                "scatter",     "sort",      "nonzero",     "factor"};
   return names[static_cast<size_t>(pattern)];
 }
 

@@ -137,6 +137,7 @@ Tensor allocate(Type type, const Extents& shape, const Extents& strides) {
 
 void copy_elements(const Tensor& from, const Tensor& to) {
   ensure(from.type == to.type && from.shape == to.shape, "a copy keeps type and shape");
+  if (is_complex(from.type)) return copy_elements(as_pairs(from), as_pairs(to));
   const int64_t count = from.count();
   if (count == 0) return;
   if (from.is_dense() && to.is_dense()) {

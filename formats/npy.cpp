@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 
+#include "domains/quarter.h"
 #include "formats/mapped.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -12,12 +14,14 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
+/// The narrow floats have the codes that the package ml_dtypes gives them.
 std::string type_code(Type type) {
-  const char kind = type == Type::bf16        ? 'V'
-                    : is_float(type)          ? 'f'
-                    : type == Type::boolean   ? 'b'
-                    : is_signed_integer(type) ? 'i'
-                                              : 'u';
+  const char kind = type == Type::bf16 || type == Type::f8e4m3 ? 'V'
+                    : is_complex(type)                         ? 'c'
+                    : is_float(type)                           ? 'f'
+                    : type == Type::boolean                    ? 'b'
+                    : is_signed_integer(type)                  ? 'i'
+                                                               : 'u';
   return fmt::format("{}{}", kind, byte_size(type));
 }
 
@@ -54,8 +58,8 @@ Extents shape_in(std::string_view text) {
 
 Tensor byte_swapped(const Tensor& tensor) {
   Tensor copy = dense_copy(tensor);
-  const int size = byte_size(copy.type);
-  for (int64_t i = 0, count = copy.count(); i < count; ++i) {
+  const int size = byte_size(part_type(copy.type));
+  for (int64_t i = 0, count = std::ssize(copy.bytes()) / size; i < count; ++i) {
     std::reverse(copy.data + i * size, copy.data + (i + 1) * size);
   }
   return copy;
@@ -78,9 +82,11 @@ Tensor parse_npy(const MappedFile& file) {
   const std::string_view descr = quoted.substr(1, quoted.find(quoted[0], 1) - 1);
   const std::string_view code =
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
-  const auto* type = std::find_if(all_types.begin(), all_types.end(),
-                                  [&](Type each) { return type_code(each) == code; });
-  if (type == all_types.end()) fail("the element type '{}' is not supported", printable(descr));
+  std::optional<Type> type;
+  for (const std::string& name : type_names()) {
+    if (type_code(*type_named(name)) == code) type = type_named(name);
+  }
+  if (!type) fail("the element type '{}' is not supported", printable(descr));
   const std::string_view order = field(header, "fortran_order");
   if (!order.starts_with("True") && !order.starts_with("False"))
     fail("fortran_order is neither True nor False");
@@ -106,6 +112,14 @@ Tensor shifted(const Tensor& tensor, Type type) {
   return result;
 }
 
+Tensor widened_quarters(const Tensor& tensor) {
+  Tensor result = allocate(Type::f32, tensor.shape);
+  Cursor source(tensor.shape, tensor.strides);
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance())
+    result.write(i, static_cast<float>(quarter_value(tensor.bits(source.offset()), tensor.type)));
+  return result;
+}
+
 }  // namespace
 
 Tensor read_npy(const std::string& path) {
@@ -119,6 +133,7 @@ Tensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const Tensor& tensor) {
   const Tensor dense = tensor.type == Type::bf16 ? shifted(tensor, Type::f32)
+                       : is_quarter(tensor.type) ? widened_quarters(tensor)
                        : tensor.is_dense()       ? tensor
                                                  : dense_copy(tensor);
   std::string header = fmt::format(
@@ -134,6 +149,22 @@ void write_npy(const std::string& path, const Tensor& tensor) {
 std::optional<Tensor> as_bf16(const Tensor& tensor) {
   Tensor narrow = shifted(tensor, Type::bf16);
   if (!same_bits(shifted(narrow, Type::f32), tensor)) return std::nullopt;
+  return narrow;
+}
+
+std::optional<Tensor> as_quarters(const Tensor& tensor, Type type) {
+  std::map<double, uint64_t> patterns;
+  for (uint64_t bits = 0; bits < 0x7f; ++bits) {
+    if (!std::isnan(quarter_value(bits, type))) patterns[quarter_value(bits, type)] = bits;
+  }
+  Tensor narrow = allocate(type, tensor.shape);
+  Cursor source(tensor.shape, tensor.strides);
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance()) {
+    const auto value = tensor.read<float>(source.offset());
+    if (!std::isnan(value) && !patterns.contains(std::abs(value))) return std::nullopt;
+    const uint64_t size = std::isnan(value) ? 0x7f : patterns[std::abs(value)];
+    narrow.set_bits(i, std::signbit(value) ? size | 0x80 : size);
+  }
   return narrow;
 }
 

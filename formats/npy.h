@@ -16,5 +16,7 @@ void write_npy(const std::string& path, const Tensor& tensor);
 
 /// An f32 tensor as bf16, if every element is one exactly.
 std::optional<Tensor> as_bf16(const Tensor& tensor);
+/// The same for an 8-bit float, which is written as f32 too.
+std::optional<Tensor> as_quarters(const Tensor& tensor, Type type);
 
 }  // namespace assay

@@ -108,6 +108,7 @@ Tensor WeightsFile::tensor(const std::string& name) const {
   std::string lower = entry.type;
   for (char& letter : lower)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::erase(lower, '_');
   try {
     const auto type = type_named(lower);
     if (!type) fail("the element type '{}' is not supported", printable(entry.type));

@@ -488,9 +488,10 @@ NodeId GraphBuilder::nonzero(NodeId value) {
 
 NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> operands) {
   using enum Factorisation;
-  for (const NodeId id : operands) {
+  for (NodeId& id : operands) {
     if (!is_float(graph[id].type)) fail("needs a real float, but got {}", name_of(graph[id].type));
     if (rank(id) < 2) fail("needs at least two axes, but got {}", graph.text(graph[id].shape));
+    if (byte_size(graph[id].type) < 4) id = cast(id, Type::f32);
   }
   const Shape matrix = graph[operands[0]].shape;
   const Size rows = extent(operands[0], -2);
@@ -520,8 +521,6 @@ NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> ope
     case eigh: node.shape = batched(rows + 1, rows); break;
     default: node.shape = graph[node.operands.back()].shape;
   }
-  // Whatever the operands are stored as, the packed results are not rounded to it.
-  if (byte_size(node.type) < 4) node.type = Type::f32;
   return add(node);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernel/math.h"
 #include "support/error.h"
 
 namespace assay::kernel {
@@ -234,6 +235,7 @@ Value select(Value condition, Value a, Value b) {
 
 Value convert(Value a, Type type) {
   if (a.type == type) return a;
+  if (is_quarter(a.type) || is_quarter(type)) return cast(a, type);
   if (type == Type::boolean) return a != a.like(0);
   if (a.type == Type::boolean) {
     const Value one = a.builder->literal(type, 1);

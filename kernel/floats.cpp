@@ -1,5 +1,7 @@
 #include "kernel/floats.h"
 
+#include "kernel/math.h"
+
 namespace assay::kernel {
 namespace {
 

@@ -22,7 +22,6 @@ Value is_nan(Value x);
 Value clamped(Value x, long double low, long double high);
 /// See Operation::scale.
 Value scaled(Value x, Value exponent);
-Value square_root(Value x);
 /// Negated if `x` has its sign bit set, for a `size` that has not.
 Value with_sign_of(Value size, Value x);
 

@@ -6,6 +6,7 @@
 
 namespace assay::kernel {
 
+Value square_root(Value x);
 Value exp(Value x);
 Value exp2(Value x);
 Value expm1(Value x);

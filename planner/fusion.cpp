@@ -22,6 +22,10 @@ std::optional<Pattern> own_pattern(const Node& node) {
   if (node.op == Op::gather) return Pattern::gather;
   if (node.op == Op::scatter_add) return Pattern::scatter_add;
   if (node.op == Op::concat) return Pattern::concat;
+  if (node.op == Op::scatter) return Pattern::scatter;
+  if (node.op == Op::argsort) return Pattern::sort;
+  if (node.op == Op::nonzero) return Pattern::nonzero;
+  if (node.op == Op::factor) return Pattern::factor;
   return std::nullopt;
 }
 
@@ -314,7 +318,8 @@ Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
   while (dense && own && graph_[head].op == Op::reshape) {
     growth.note(head);
     head = graph_[head].operands[0];
-    own = uses_[static_cast<size_t>(head)] == 1 && !must_be_loaded(head);
+    own = uses_[static_cast<size_t>(head)] == 1 && !must_be_loaded(head) &&
+          graph_[head].op != Op::factor;
     region.result.shape = graph_[head].shape;
     region.result.strides = row_major_strides(region.result.shape);
   }

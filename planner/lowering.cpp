@@ -10,25 +10,18 @@ namespace {
 using kernel::Index;
 using kernel::Value;
 
-Value integer_quotient(Value a, Value b, Value live) {
-  const Value zero = b == b.like(0);
-  a.builder->trap(zero & live);
-  if (!is_signed_integer(a.type)) return a / select(zero, b.like(1), b);
-  // The least integer over -1 wraps, where the processor's division would trap.
-  const Value negates = b == b.like(-1);
-  const Value quotient = a / select(zero | negates, b.like(1), b);
-  return select(negates, -a, quotient);
-}
-
 /// Bools compute as 0 and 1, and any result but 0 is true.
 Value on_bools(Primitive primitive, Value a, Value b) {
   const auto negation = [](Value x) { return x ^ (x.like(0) == x.like(0)); };
   switch (primitive) {
     case Primitive::add:
+    case Primitive::bitwise_or:
     case Primitive::maximum: return a | b;
     case Primitive::mul:
+    case Primitive::bitwise_and:
     case Primitive::minimum: return a & b;
     case Primitive::eq: return negation(a ^ b);
+    case Primitive::bitwise_xor:
     case Primitive::ne: return a ^ b;
     case Primitive::lt: return negation(a) & b;
     case Primitive::le: return negation(a) | b;
@@ -43,18 +36,39 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
   if (a.type == Type::boolean && primitive != Primitive::where && primitive != Primitive::promote) {
     return on_bools(primitive, a, b);
   }
+  const auto live = [&] { return a.builder->lanes_below(site.count); };
+  const bool real = is_float(type);
   switch (primitive) {
     case Primitive::add: return operands.size() == 3 ? multiply_add(a, operands[1], b) : a + b;
     case Primitive::sub: return a - b;
     case Primitive::mul:
     case Primitive::square: return a * b;
-    case Primitive::div:
-      return is_float(type) ? a / b : integer_quotient(a, b, a.builder->lanes_below(site.count));
+    case Primitive::div: return real ? a / b : integer_quotient(a, b, live());
+    case Primitive::remainder: return real ? remainder(a, b) : integer_remainder(a, b, live());
     case Primitive::neg: return -a;
     case Primitive::abs: return absolute(a);
     case Primitive::maximum: return extreme(true, a, b);
     case Primitive::minimum: return extreme(false, a, b);
-    case Primitive::sqrt: return a.builder->apply(kernel::Operation::square_root, type, {a});
+    case Primitive::sqrt: return real ? square_root(a) : integer_sqrt(a, live());
+    case Primitive::log2: return real ? log2(a) : integer_log2(a, live());
+    case Primitive::pow: return real ? pow(a, b) : integer_pow(a, b, live());
+    case Primitive::atan2: return kernel::atan2(a, b);
+    case Primitive::bitwise_and: return a & b;
+    case Primitive::bitwise_or: return a | b;
+    case Primitive::bitwise_xor: return a ^ b;
+    case Primitive::shift_left: return shift(true, a, b);
+    case Primitive::shift_right: return shift(false, a, b);
+    case Primitive::floor: return kernel::floor(a);
+    case Primitive::round: return kernel::round(a);
+    case Primitive::exp2: return kernel::exp2(a);
+    case Primitive::expm1: return kernel::expm1(a);
+    case Primitive::sin: return kernel::sin(a);
+    case Primitive::cos: return kernel::cos(a);
+    case Primitive::tan: return kernel::tan(a);
+    case Primitive::asin: return kernel::asin(a);
+    case Primitive::acos: return kernel::acos(a);
+    case Primitive::sinh: return kernel::sinh(a);
+    case Primitive::cosh: return kernel::cosh(a);
     case Primitive::exp: return kernel::exp(a);
     case Primitive::log: return kernel::log(a);
     case Primitive::log1p: return kernel::log1p(a);
@@ -70,7 +84,21 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
   throw Bug("every primitive has a lowering");
 }
 
+/// Its f32 form works in f64.
+bool needs_wide_lanes(const Term& term) {
+  using enum Primitive;
+  if (term.op != Op::elementwise || !is_float(term.type)) return false;
+  const Primitive primitive = term.node->primitive;
+  return primitive == remainder || (primitive >= pow && primitive <= tan);
+}
+
 }  // namespace
+
+Value sorts_before(Value a, Value b) {
+  if (a.type == Type::boolean) return on_bools(Primitive::lt, a, b);
+  // NOLINTNEXTLINE(misc-redundant-expression): these ask for NaN.
+  return is_float(a.type) ? (a < b) | ((a == a) & (b != b)) : a < b;
+}
 
 Value extreme(bool greater, Value a, Value b) {
   if (a.type == Type::boolean) return greater ? a | b : a & b;
@@ -96,8 +124,8 @@ std::map<size_t, std::string> folds_of(const Region& region) {
 }
 
 int Lowering::lane_bytes(const Region& region) {
-  int widest = 4;
-  if (region.pattern == Pattern::gather || region.pattern == Pattern::scatter_add) {
+  int widest = std::ranges::any_of(region.terms, needs_wide_lanes) ? 8 : 4;
+  if (region.takes_index()) {
     // An index is used one at a time, and need not fit a lane.
     Region without_index = region;
     without_index.pattern = Pattern::concat;
@@ -174,6 +202,12 @@ kernel::Access Lowering::access(size_t view, const Site& site) const {
 
 Value Lowering::read(size_t view, const Site& site) {
   return kernel::cast(load(access(view, site)), computed(region.views[view].type));
+}
+
+Site Lowering::looked_up(const Site& site) {
+  const auto axis = static_cast<size_t>(region.core->axis);
+  const Site place{indexes_slices() ? Shape{site.indices[axis]} : site.indices};
+  return site.moved(axis, bind(read(1, place), shape_of(0)[axis]));
 }
 
 Value Lowering::as_result(Value value) {

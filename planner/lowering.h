@@ -59,6 +59,10 @@ class Lowering : public kernel::Builder {
   kernel::Value as_result(kernel::Value value);
   /// An element of a view, in the type that it is computed in. Axes of extent 1 repeat.
   kernel::Value read(size_t view, const Site& site);
+  /// For a region that takes an index: the site, moved along the axis to where its index points.
+  Site looked_up(const Site& site);
+  /// Whether the index names whole slices, so that neighbours across the axis move together.
+  [[nodiscard]] bool indexes_slices() const { return shape_of(1).size() == 1; }
   /// Casts to the result's type, and stores.
   void write(const Site& site, kernel::Value value);
   /// Computes a term and its operands, but for those in `known`, which must hold every reduction,
@@ -86,5 +90,7 @@ class Lowering : public kernel::Builder {
 
 /// The graph's maximum and minimum, which give NaN if either operand is.
 kernel::Value extreme(bool greater, kernel::Value a, kernel::Value b);
+/// The order of argsort, in which NaN comes last.
+kernel::Value sorts_before(kernel::Value a, kernel::Value b);
 
 }  // namespace assay

@@ -55,7 +55,8 @@ class Cutter {
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
       const bool given = graph_[id].op == Op::input;
-      if (targets.size() == 1 && !given && !fuser_.is_read(id)) {
+      // A factorisation's residual is judged before anything rounds it further.
+      if (targets.size() == 1 && !given && !fuser_.is_read(id) && graph_[id].op != Op::factor) {
         const Stored& target = plan_.values[targets[0]];
         compute(id, target.type, target.strides, targets[0]);
         if (!fuser_.is_read(id)) continue;
@@ -178,7 +179,8 @@ void choose_rule(Step& step, const Backend& backend, const DimValues& typical,
   step.backend = backend.capabilities.backend;
   step.on_device = backend.capabilities.has_own_memory;
   step.rule = best.declaration;
-  step.lowered = best.lower(step.region, typical);
+  if (best.library) step.library = best.library();
+  if (best.lower) step.lowered = best.lower(step.region, typical);
 }
 
 /// Hands the cutter each offer that may serve, and reports those that match and may not.
@@ -240,7 +242,7 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     if (!refused) choose_rule(step, backend, typical, preferred);
     if (!refused || !may_fall_back) break;
   }
-  if (!step.lowered && (may_fall_back || backends.empty())) {
+  if (step.is_oracle() && (may_fall_back || backends.empty())) {
     step.backend = scalar_backend;
     step.rule = scalar_rule();
   }
@@ -283,7 +285,7 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
     for (Unsupported& refused : plan.unsupported)
       refused.fallback = may_fall_back ? refused.backend : "";
     plan.complete = may_fall_back || plan.unsupported.empty();
-    backends.empty() ? cutter.cut_whole() : cutter.cut_fused();
+    backends.empty() && !graph.has(Op::factor) ? cutter.cut_whole() : cutter.cut_fused();
     cutter.finish();
     for (size_t number = 0; number < plan.steps.size(); ++number) {
       const auto measured = preferences.measured.find(number);

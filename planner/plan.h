@@ -43,8 +43,9 @@ struct Step {
   std::optional<Lowered> lowered;
   bool on_device = false;
   std::optional<Occurrence> offered;  ///< A user's lowering computes it, on the host's tensors.
+  std::optional<LibraryCall> library;
 
-  [[nodiscard]] bool is_oracle() const { return !lowered && !offered; }
+  [[nodiscard]] bool is_oracle() const { return !lowered && !offered && !library; }
   /// In the order in which they run.
   [[nodiscard]] std::vector<const Lowered*> kernels() const;
 };

@@ -12,6 +12,7 @@ using kernel::Value;
 
 long double identity_of(Reduction reduction, Type type) {
   if (reduction == Reduction::sum) return 0;
+  if (reduction == Reduction::product) return 1;
   if (reduction == Reduction::min)
     return is_float(type) ? HUGE_VALL : static_cast<long double>(greatest_value(type));
   return is_float(type) ? -HUGE_VALL : static_cast<long double>(least_value(type));
@@ -47,8 +48,9 @@ void Reducer::combine(Value value, Value position, std::optional<Value> live,
     builder_.assign(position_, select(wins, position, position_));
     return;
   }
-  const Value next = reduction_ == Reduction::sum
-                         ? value_ + value
+  const Value next = reduction_ == Reduction::sum ? value_ + value
+                     : reduction_ == Reduction::product
+                         ? value_ * value
                          : extreme(reduction_ == Reduction::max, value_, value);
   builder_.assign(value_, live ? select(*live, next, value_) : next, terms);
 }

@@ -1,4 +1,4 @@
-// The running state of one reduction (sum, max, min or argmax) in each lane of a vector.
+// The running state of one reduction in each lane of a vector.
 // It writes the IR that takes a term, merges two states, and folds the lanes into one.
 #pragma once
 

@@ -53,6 +53,10 @@ struct Region {
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
+  [[nodiscard]] bool takes_index() const {
+    return pattern == Pattern::gather || pattern == Pattern::scatter_add ||
+           pattern == Pattern::scatter;
+  }
   /// The view from which a matmul's operand (0 or 1) is loaded.
   [[nodiscard]] size_t factor_view(size_t side) const;
   /// The term that `core` became.

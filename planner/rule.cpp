@@ -7,22 +7,13 @@ namespace {
 
 /// Results that only move or compare floats have the same bits wherever they are computed.
 bool rounds_floats(const Region& region) {
-  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat) return false;
+  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat ||
+      region.pattern == Pattern::scatter)
+    return false;
   if (!region.has_frame()) return is_float(region.core->type);
   return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
     return is_float(term.type) && term.op != Op::input && term.op != Op::cast;
   });
-}
-
-bool has_lowering(Primitive primitive, Type type) {
-  switch (primitive) {
-    case Primitive::promote: return !is_float(type);
-    case Primitive::sub:
-    case Primitive::div:
-    case Primitive::neg: return type != Type::boolean;
-    case Primitive::sqrt: return is_float(type);
-    default: return is_float(type) || !is_transcendental(primitive);
-  }
 }
 
 }  // namespace
@@ -60,7 +51,7 @@ std::vector<PrimitiveSupport> lowered_primitives() {
     PrimitiveSupport& support = primitives.emplace_back();
     support.primitive = name_of(primitive);
     for (const Type type : all_types) {
-      if (has_lowering(primitive, type)) support.types.push_back(type);
+      if (accepts(primitive, type)) support.types.push_back(type);
     }
   }
   return primitives;
@@ -123,7 +114,12 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
     return report;
   }
   const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
-  if (std::any_of(backend.rules.begin(), backend.rules.end(), applies)) return std::nullopt;
+  if (const auto rule = std::ranges::find_if(backend.rules, applies); rule != backend.rules.end()) {
+    if (!rule->library || rule->library()) return std::nullopt;
+    report.reason = Reason::no_toolchain;
+    report.message = rule->missing;
+    return report;
+  }
   report.message =
       fmt::format("no rule covers this {} in {}", name_of(region.pattern),
                   join(region.types(), ", ", [](Type type) { return std::string(name_of(type)); }));

@@ -8,6 +8,7 @@
 
 #include "contracts/capability.h"
 #include "contracts/contract.h"
+#include "domains/tensor.h"
 #include "graph/dims.h"
 #include "kernel/ir.h"
 #include "planner/region.h"
@@ -28,12 +29,22 @@ struct Lowered {
 /// One step, made of these kernels.
 Lowered in_order(std::vector<Lowered> kernels);
 
+/// A step that another's library computes, on the host.
+struct LibraryCall {
+  std::string identity;
+  /// Takes the region's core, its views and its result. False if there is no result.
+  std::function<bool(const Node&, const std::vector<Tensor>&, const Tensor&)> run;
+};
+
 /// A rule is right for all sizes. The typical ones only steer its cost and its schedule.
 struct Rule {
   RuleDeclaration declaration;
   /// Estimated seconds, on one core or one GPU. Only the order of costs matters.
   std::function<double(const Region&, const DimValues& typical)> cost;
   std::function<Lowered(const Region&, const DimValues& typical)> lower;
+  /// In place of `lower`. It gives none if the library is not installed, which `missing` reports.
+  std::function<std::optional<LibraryCall>()> library;
+  std::string missing;
 };
 
 struct Backend {

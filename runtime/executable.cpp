@@ -119,6 +119,7 @@ Venue Executable::venue() const {
 std::string Executable::identity() const {
   std::string text = host_toolchain ? host_toolchain->identity() : "";
   for (const UserLowering& lowering : lowerings) text += lowering.source_hash;
+  for (const Step& step : plan.steps) text += step.library ? step.library->identity : "";
   if (venue() == Venue::host) return text;
   const ExecutionRecord device = accelerator->describe();
   return fmt::format("{}\n{}\n{} {} {}", text, accelerator->toolchain()->identity(), device.device,

@@ -67,13 +67,14 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
     fail("{} has no input '{}'; its inputs are {}", graph.source.name, printable(name),
          join(graph.inputs, ", ", [](const Input& each) { return each.name; }));
   }
-  const Type declared = graph[input->node].type;
-  if (declared == Type::bf16 && tensor.type == Type::f32) {
-    const auto narrow = as_bf16(tensor);
+  const Type held = graph[input->node].type;
+  const Type declared = input->complex ? complex_type(held) : held;
+  if ((declared == Type::bf16 || is_quarter(declared)) && tensor.type == Type::f32) {
+    const auto narrow = is_quarter(declared) ? as_quarters(tensor, declared) : as_bf16(tensor);
     if (!narrow)
       fail_at(graph, *input,
-              fmt::format("input '{}' is bf16, but {} holds f32 values that are not exactly bf16",
-                          name, origin));
+              fmt::format("input '{0}' is {2}, but {1} holds f32 values that are not exactly {2}",
+                          name, origin, name_of(declared)));
     tensor = *narrow;
   }
   if (tensor.type != declared) {
@@ -81,6 +82,7 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
             fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin,
                         name_of(tensor.type)));
   }
+  if (input->complex) tensor = as_pairs(tensor);
   if (!given.emplace(static_cast<size_t>(input - graph.inputs.begin()), tensor).second)
     fail("input '{}' is given twice", name);
 }
@@ -170,6 +172,14 @@ std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims) 
                                              evaluate(output.layout.strides, dims)));
   }
   return outputs;
+}
+
+Tensor as_delivered(const Graph& graph, size_t position, Tensor output) {
+  if (graph.outputs[position].complex) return as_complex(output);
+  if (graph[graph.outputs[position].node].op != Op::nonzero) return output;
+  int64_t& rows = output.shape[0];
+  while (rows > 0 && output.read<int64_t>((rows - 1) * output.strides[0]) < 0) --rows;
+  return output;
 }
 
 }  // namespace assay

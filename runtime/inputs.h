@@ -35,4 +35,7 @@ Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor,
 /// Uninitialised; empty for an output that goes `into` an input.
 std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims);
 
+/// An output as users get it: complex if it was declared so, and without nonzero's unused rows.
+Tensor as_delivered(const Graph& graph, size_t position, Tensor output);
+
 }  // namespace assay

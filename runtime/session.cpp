@@ -14,6 +14,14 @@ constexpr double seconds_worth_a_thread = 4e-6;
 /// Tasks are handed out in batches of about this length.
 constexpr double seconds_per_batch = 40e-6;
 
+Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims) {
+  Tensor tensor = leaves.at(view.source);
+  tensor.shape = evaluate(view.shape, dims);
+  tensor.strides = evaluate(view.strides, dims);
+  if (tensor.count() > 0) tensor.data += view.offset.evaluate(dims) * byte_size(view.type);
+  return tensor;
+}
+
 }  // namespace
 
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values) {
@@ -138,6 +146,11 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
     for (const NodeId operand : offered->operands) inputs.push_back(leaves.at(operand));
     if (result.count() > 0)
       executable_.lowerings[offered->offer].run(evaluate(offered->dims, dims_), inputs, result);
+  } else if (step.library) {
+    std::vector<Tensor> operands;
+    for (const View& view : step.region.views) operands.push_back(viewed(view, leaves, dims_));
+    if (!step.library->run(*step.region.core, operands, result))
+      explain_fault(number, leaves, result.type);
   } else if (!step.lowered) {
     const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
     guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
@@ -173,8 +186,7 @@ void Session::explain_fault(size_t number, const Leaves& leaves, Type result) co
       piece_of(executable_.graph(), executable_.plan.steps[number], result, dims_, leaves),
       allowance_, threads_);
   throw KernelFault(Finding::Kind::crash,
-                    "the kernel reported an index out of range or a divisor of zero, on values "
-                    "that are in order");
+                    "the kernel reported that an operator has no result, on values that have one");
 }
 
 }  // namespace assay

@@ -9,6 +9,9 @@ target_compile_definitions(assay_tests PRIVATE ASSAY_SOURCE_DIR="${PROJECT_SOURC
 target_compile_options(assay_tests PRIVATE -O0 -frounding-math)
 target_link_libraries(assay_tests PRIVATE assay_api GTest::gmock rapidcheck PkgConfig::MPFR)
 assay_precompile(assay_tests common/helpers.h)
+# It goes through 2^32 patterns for each function.
+set_source_files_properties(common/accuracy.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_OPTIONS "-O3;-fno-rounding-math;-fno-trapping-math")
 
 # Tests run side by side, so threads must not spin while they wait.
 gtest_discover_tests(assay_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

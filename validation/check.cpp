@@ -2,6 +2,7 @@
 
 #include "oracle/encoding.h"
 #include "oracle/exact.h"
+#include "oracle/factors.h"
 #include "planner/memory.h"
 #include "support/log.h"
 #include "validation/arena.h"
@@ -136,11 +137,13 @@ class Checker {
     session.transfer_before(plan_.steps.size(), values);
     if (is_undamaged(arena, plan_.steps.size() - 1)) look_for_changes(session, values, made);
     if (whole_runs_ > 0 || !outcome_.findings.empty()) return;
-    if (plan_.steps.size() > 1)
+    // Two right factorisations may differ by any amount.
+    if (plan_.steps.size() > 1 && !graph_.has(Op::factor))
       outcome_.end_to_end =
           measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
     if (all_given_) {
-      for (const size_t value : plan_.outputs) outcome_.outputs.push_back(values[value]);
+      for (const size_t value : plan_.outputs)
+        outcome_.outputs.push_back(as_delivered(graph_, outcome_.outputs.size(), values[value]));
     }
   }
 
@@ -229,7 +232,9 @@ class Checker {
     if (!is_undamaged(arena, number)) return false;
     ++tally.cases;
     try {
-      step.is_oracle() ? judge_oracle(number, piece, result) : judge_kernel(number, piece, result);
+      oracle::is_factorisation(piece) ? judge_factors(number, piece, result)
+      : step.is_oracle()              ? judge_oracle(number, piece, result)
+                                      : judge_kernel(number, piece, result);
     } catch (const DomainError& error) {
       report(Kind::mismatch, number,
              fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
@@ -248,6 +253,14 @@ class Checker {
     if (plan_.steps.size() == 1 && !outcome_.end_to_end)
       outcome_.end_to_end = {found.greatest_error, found.greatest_value};
     if (found.first_wrong) report_wrong(number, result, *found.first_wrong, found.wrong);
+  }
+
+  void judge_factors(size_t number, const oracle::Piece& piece, const Tensor& result) {
+    StepOutcome& tally = outcome_.steps[number];
+    const oracle::Residuals found = oracle::judge_factors(piece, allowance_, result, &tally.power);
+    tally.elements += result.count();
+    tally.bound_used = std::max(tally.bound_used, found.bound_used);
+    if (!found.fault.empty()) report(Kind::mismatch, number, found.fault);
   }
 
   /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.

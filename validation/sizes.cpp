@@ -28,8 +28,16 @@ double Sizes::work(const DimValues& dims) const {
       if (node.op == Op::contract)
         total +=
             count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / budget_.products;
+      if (node.op == Op::factor)
+        total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) * 2;
+      // On a GPU, each element of these goes through a whole line.
+      if (node.op == Op::argsort || node.op == Op::scatter) {
+        const Shape& walked = graph_[node.operands.back()].shape;
+        total += count(node.shape) * count({walked[static_cast<size_t>(node.axis)]}) * 10 /
+                 budget_.products;
+      }
       // The filter holds a whole row at once, so a long one costs memory as well as time.
-      if (node.op == Op::reduce || node.op == Op::scan)
+      if (node.op == Op::reduce || node.op == Op::scan || node.op == Op::argsort)
         longest_row = std::max(
             longest_row, count({graph_[node.operands[0]].shape[static_cast<size_t>(node.axis)]}));
       if (node.op == Op::contract)

@@ -1,4 +1,4 @@
-// Gather, scatter-add and concat. An index that is out of range stops the kernel with a fault
+// Gather, scatter and concat. An index that is out of range stops the kernel with a fault
 // before it is used.
 #include "backends/cpu/rules.h"
 
@@ -11,10 +11,6 @@ using kernel::Value;
 enum Operand : size_t { data, indices, updates };
 
 size_t axis_of(const Lowering& out) { return static_cast<size_t>(out.region.core->axis); }
-
-Index index_at(Lowering& out, const Index& position) {
-  return out.bind(out.read(indices, {{position}}), out.shape_of(data)[axis_of(out)]);
-}
 
 /// A task for each index of all axes but the last, which starts at 0.
 Site row_tasks(Lowering& out, std::optional<size_t> skipped = {}) {
@@ -41,45 +37,52 @@ void copy_row(Lowering& out, size_t view, const Site& from, const Site& to) {
 }
 
 void gather(Lowering& out) {
-  const size_t axis = axis_of(out);
   const Site row = row_tasks(out);
-  if (axis + 1 < row.indices.size()) {
-    return copy_row(out, data, row.moved(axis, index_at(out, row.indices[axis])), row);
-  }
-  out.loop(out.result_shape()[axis], [&](const Index& position) {
-    out.write(row.moved(axis, position), out.read(data, row.moved(axis, index_at(out, position))));
+  const size_t last = row.indices.size() - 1;
+  if (axis_of(out) != last && out.indexes_slices())
+    return copy_row(out, data, out.looked_up(row), row);
+  out.loop(out.result_shape()[last], [&](const Index& position) {
+    const Site site = row.moved(last, position);
+    out.write(site, out.read(data, out.looked_up(site)));
   });
 }
 
-/// A task sums one strip along the axis in scratch memory, so duplicates add in ascending order,
-/// nothing is rounded early, and the result is written once.
-void scatter_add(Lowering& out) {
+/// A task updates one strip along the axis in scratch memory, so duplicates come in ascending
+/// order, nothing is rounded early, and the result is written once.
+void scatter(Lowering& out) {
   const size_t axis = axis_of(out);
   const Shape shape = out.result_shape();
   const size_t last = shape.size() - 1;
+  const bool across = axis != last && out.indexes_slices();
   Site strip = row_tasks(out, axis);
-  if (axis != last) {
+  if (across) {
     const Index first = out.grid_axis(ceil_div(shape[last], out.lanes())) * out.lanes();
     strip = {strip.moved(last, first).indices, last, out.count_at(shape[last], first, out.lanes())};
+  } else if (axis != last) {
+    strip = strip.moved(last, out.grid_axis(shape[last]));
   }
-  const Index width = axis != last ? min(shape[last], out.lanes()) : 1;
-  const int sums = out.scratch(out.computed(out.region.core->type), {shape[axis], width});
-  const auto sum_at = [&](const Index& position) {
+  const Index width = across ? min(shape[last], out.lanes()) : 1;
+  const Type type = out.computed(out.region.core->type);
+  const Type held = type == Type::boolean ? Type::u8 : type;
+  const int line = out.scratch(held, {shape[axis], width});
+  const auto held_at = [&](const Index& position) {
     return kernel::Access{
-        sums, {position, 0}, axis != last ? std::optional<size_t>(1) : std::nullopt, width};
+        line, {position, 0}, across ? std::optional<size_t>(1) : std::nullopt, width};
   };
   out.loop(shape[axis], [&](const Index& position) {
-    out.store(sum_at(position), out.read(data, strip.moved(axis, position)));
+    out.store(held_at(position), convert(out.read(data, strip.moved(axis, position)), held));
   });
-  const int fold = out.fold(0, Order::ascending);
-  out.loop(out.shape_of(indices)[0], [&](const Index& position) {
-    const kernel::Access sum = sum_at(index_at(out, position));
+  const bool adds = out.region.pattern == Pattern::scatter_add;
+  const int fold = adds ? out.fold(0, Order::ascending) : 0;
+  out.loop(out.shape_of(updates)[axis], [&](const Index& position) {
     const Site site = strip.moved(axis, position);
-    const Value update = out.read(updates, site);
-    out.store(sum, out.load(sum) + update, out.terms_at(fold, site));
+    const kernel::Access target = held_at(out.looked_up(site).indices[axis]);
+    const Value update = convert(out.read(updates, site), held);
+    if (!adds) return out.store(target, update);
+    out.store(target, out.load(target) + update, out.terms_at(fold, site));
   });
   out.loop(shape[axis], [&](const Index& position) {
-    out.write(strip.moved(axis, position), out.load(sum_at(position)));
+    out.write(strip.moved(axis, position), out.load(held_at(position)));
   });
 }
 
@@ -112,7 +115,8 @@ std::vector<Rule> index_rules(const Target& target) {
                 }};
   };
   return {rule("cpu.gather", Pattern::gather, gather),
-          rule("cpu.scatter_add", Pattern::scatter_add, scatter_add),
+          rule("cpu.scatter_add", Pattern::scatter_add, scatter),
+          rule("cpu.scatter", Pattern::scatter, scatter),
           rule("cpu.concat", Pattern::concat, concat)};
 }
 

@@ -21,6 +21,8 @@ using u32 = __UINT32_TYPE__;
 using u64 = __UINT64_TYPE__;
 using f16 = u16;
 using bf16 = u16;
+using f8e4m3 = u8;
+using f8e5m2 = u8;
 
 template <class T, int N>
 struct VectorOf {

@@ -15,6 +15,8 @@ std::vector<Rule> packed_matmul_rules(const Target& target);
 std::vector<Rule> skinny_matmul_rules(const Target& target);
 std::vector<Rule> attention_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);
+std::vector<Rule> sort_rules(const Target& target);
+std::vector<Rule> lapack_rules(const Target& target);
 
 using Order = kernel::Fold::Order;
 

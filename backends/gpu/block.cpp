@@ -12,8 +12,7 @@ int64_t vector_width(const Region& region) {
   // Sixteen bytes as sixteen elements would only make the code longer.
   int widest = std::max(byte_size(region.result.type), 2);
   for (size_t view = 0; view < region.views.size(); ++view) {
-    const bool is_index =
-        view == 1 && (region.pattern == Pattern::gather || region.pattern == Pattern::scatter_add);
+    const bool is_index = view == 1 && region.takes_index();
     if (!is_index) widest = std::max(widest, byte_size(region.views[view].type));
   }
   return vector_bytes / widest;

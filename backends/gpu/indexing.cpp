@@ -1,5 +1,5 @@
-// Gather, scatter-add and concat. An index that is out of range raises the kernel's fault flag, and
-// its thread stops before using it.
+// Gather, scatter, sort and concat. An index that is out of range raises the kernel's fault flag,
+// and its thread stops before using it.
 #include "backends/gpu/rules.h"
 
 namespace assay::gpu {
@@ -8,13 +8,6 @@ namespace {
 enum Operand : size_t { data, indices, updates };
 
 size_t axis_of(const Region& region) { return static_cast<size_t>(region.core->axis); }
-
-/// The site with its position along the axis looked up in the indices.
-Site looked_up(BlockLowering& out, const Site& site) {
-  const size_t axis = axis_of(out.region);
-  return site.moved(axis,
-                    out.bind(out.read(indices, {{site.indices[axis]}}), out.shape_of(data)[axis]));
-}
 
 void for_each_result_vector(BlockLowering& out, const DimValues& typical, int64_t width,
                             const std::function<void(const Site&)>& body) {
@@ -25,10 +18,11 @@ void for_each_result_vector(BlockLowering& out, const DimValues& typical, int64_
 
 Lowered gather(const Region& region, const Machine& machine, const DimValues& typical) {
   BlockLowering out(region, machine);
-  const int64_t width =
-      axis_of(region) + 1 == region.result.shape.size() ? 1 : vector_width(region);
+  const int64_t width = axis_of(region) + 1 == region.result.shape.size() || !out.indexes_slices()
+                            ? 1
+                            : vector_width(region);
   for_each_result_vector(out, typical, width, [&](const Site& site) {
-    out.write_vector(site, width, out.read_vector(data, looked_up(out, site), width));
+    out.write_vector(site, width, out.read_vector(data, out.looked_up(site), width));
   });
   return out.lowered();
 }
@@ -61,7 +55,7 @@ Lowered scatter_add(const Region& region, const Machine& machine, const DimValue
       [&](const Site& site) {
         const Value update = convert(adding.read(updates, {site.indices}), type);
         adding.add({kernel::AtomicAdd{
-            {added, looked_up(adding, site).indices}, update.id, adding.terms_at(fold, site)}});
+            {added, adding.looked_up(site).indices}, update.id, adding.terms_at(fold, site)}});
       });
   if (direct) return in_order({start.lowered(), adding.lowered()});
 
@@ -75,6 +69,60 @@ Lowered scatter_add(const Region& region, const Machine& machine, const DimValue
                      [&](const Index& place) { return convert(end.get(held, {place}), sum_type); });
   });
   return in_order({start.lowered(), adding.lowered(), end.lowered()});
+}
+
+/// Each thread goes through all the updates of its line, so that the last one wins.
+Lowered scatter(const Region& region, const Machine& machine, const DimValues& typical) {
+  BlockLowering out(region, machine);
+  const size_t axis = axis_of(region);
+  for_each_result_vector(out, typical, 1, [&](const Site& vector) {
+    const Site site{vector.indices};
+    const Value value = out.variable(out.read(data, site));
+    out.loop(out.shape_of(updates)[axis], [&](const Index& position) {
+      const Site update = site.moved(axis, position);
+      const Index apart = out.looked_up(update).indices[axis] - site.indices[axis];
+      out.when(min(apart, 0 - apart), [&] { out.assign(value, out.read(updates, update)); });
+    });
+    out.write(site, value);
+  });
+  return out.lowered();
+}
+
+/// One kernel counts the keys that come before each key, and the next finds each rank's key. No
+/// thread waits for another, but the work is quadratic in the length of a line.
+Lowered sort(const Region& region, const Machine& machine, const DimValues& typical) {
+  const size_t axis = axis_of(region);
+  BlockLowering counting(region, machine, Role::input);
+  const Shape shape = counting.result_shape();
+  const int counts = counting.workspace(Type::i64, shape, Role::output);
+  for_each_result_vector(counting, typical, 1, [&](const Site& vector) {
+    const Site site{vector.indices};
+    const Value key = counting.read(data, site);
+    const Value own = counting.index(Type::i64, site.indices[axis]);
+    const Value rank = counting.variable(own.like(0));
+    counting.loop(shape[axis], [&](const Index& position) {
+      const Value other = counting.read(data, site.moved(axis, position));
+      const Value if_earlier = own.like(1) - convert(sorts_before(key, other), Type::i64);
+      const Value if_later = convert(sorts_before(other, key), Type::i64);
+      counting.assign(
+          rank, rank + select(counting.index(Type::i64, position) < own, if_earlier, if_later));
+    });
+    counting.put(counts, site.indices, rank);
+  });
+
+  BlockLowering placing(region, machine);
+  const int ranks = placing.workspace(Type::i64, Shape(placing.result_shape()), Role::input);
+  for_each_result_vector(placing, typical, 1, [&](const Site& vector) {
+    const Site site{vector.indices};
+    const Value wanted = placing.index(Type::i64, site.indices[axis]);
+    const Value found = placing.variable(wanted);
+    placing.loop(placing.result_shape()[axis], [&](const Index& position) {
+      const Value rank = placing.get(ranks, site.moved(axis, position).indices);
+      placing.assign(found, select(rank == wanted, placing.index(Type::i64, position), found));
+    });
+    placing.write(site, found);
+  });
+  return in_order({counting.lowered(), placing.lowered()});
 }
 
 Lowered concat(const Region& region, const Machine& machine, const DimValues& typical) {
@@ -114,6 +162,7 @@ std::vector<Rule> index_rules(const Machine& machine) {
                 }};
   };
   return {rule(Pattern::gather, gather), rule(Pattern::scatter_add, scatter_add),
+          rule(Pattern::scatter, scatter), rule(Pattern::sort, sort),
           rule(Pattern::concat, concat)};
 }
 

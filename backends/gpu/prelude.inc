@@ -12,6 +12,8 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 using f16 = u16;
 using bf16 = u16;
+using f8e4m3 = u8;
+using f8e5m2 = u8;
 
 #define ASSAY_INLINE static __host__ __device__ __forceinline__
 #define ASSAY_DEVICE static __device__ __forceinline__

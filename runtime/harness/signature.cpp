@@ -97,10 +97,10 @@ assay_match<assay_wanted, assay_result(assay_gs...)> assay_test(assay_result (*)
 std::string cpp_check(const Graph& graph, const std::string& entry) {
   std::vector<std::string> wanted;
   for (const auto& [name, type, written] : pointers_of(graph)) {
-    const char kind = type == Type::f16       ? 'h'
-                      : type == Type::bf16    ? 'b'
-                      : type == Type::boolean ? 'y'
-                                              : name_of(type).front();
+    const char kind = type == Type::f16                           ? 'h'
+                      : type == Type::bf16                        ? 'b'
+                      : type == Type::boolean || is_quarter(type) ? 'y'
+                                                                  : name_of(type).front();
     wanted.push_back(fmt::format("assay_signature::assay_pointer<'{}', {}, {}>", kind,
                                  byte_size(type), written));
   }
