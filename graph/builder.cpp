@@ -525,6 +525,20 @@ NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> ope
   return add(node);
 }
 
+NodeId GraphBuilder::tagged(NodeId value, const std::string& tag, bool as_view) {
+  if (any_complex({value}))
+    return by_parts({value}, [&](const auto& part) { return tagged(part[0], tag, as_view); });
+  Node node = derived(Op::reshape, value);
+  if (const Node& given = graph[value]; given.op == Op::elementwise && !as_view) {
+    node.op = given.op;
+    node.operands = given.operands;
+    node.primitive = given.primitive;
+    node.literal = given.literal;
+  }
+  node.text = tag;
+  return add(node);
+}
+
 NodeId GraphBuilder::call(const std::string& name, std::vector<NodeId> operands, NodeId body,
                           int axis, bool causal) {
   // Bounds and rules know only real operators as a whole.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "graph/graph.h"
 
 namespace assay {
+
+struct Derivative;
 
 class GraphBuilder {
  public:
@@ -20,6 +23,8 @@ class GraphBuilder {
   /// Stamped on each new node and requirement.
   Place place;
   std::string origin;
+  /// For the nodes whose operators have a rule of their own. See derivatives.h.
+  std::unordered_map<NodeId, std::shared_ptr<const Derivative>> derivatives;
 
   const Node& operator[](NodeId id) const { return graph[id]; }
   [[nodiscard]] int rank(NodeId id) const { return static_cast<int>(graph[id].shape.size()); }
@@ -76,6 +81,9 @@ class GraphBuilder {
   /// Marks `body` as the operator `name`, for bounds and lowering rules that know it as a whole.
   NodeId call(const std::string& name, std::vector<NodeId> operands, NodeId body, int axis = 0,
               bool causal = false);
+  /// The same value in a node with `tag` as its text, which no untagged node is merged with: a copy
+  /// of an elementwise node, or else, and always if `as_view`, a reshape that changes nothing.
+  NodeId tagged(NodeId value, const std::string& tag, bool as_view = false);
 
   [[nodiscard]] Shape broadcast_shape(const Shape& left, const Shape& right) const;
 
