@@ -9,7 +9,7 @@ const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> catalogue = [] {
     std::vector<Operator> all;
     for (const auto& family :
-         {elementwise_operators(), shape_operators(), reduction_operators(), layer_operators()}) {
+         {elementwise_operators(), shape_operators(), index_operators(), reduction_operators(), contraction_operators(), layer_operators(), window_operators(), attention_operators(), transform_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

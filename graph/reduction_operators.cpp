@@ -1,14 +1,14 @@
 // Reductions, running sums and the softmax family.
 #include <algorithm>
 
-#include "graph/definitions.h"
+#include "graph/derivatives.h"
 #include "support/text.h"
 
 namespace assay {
 namespace {
 
 using enum Primitive;
-using AlongAxis = Formula (*)(Formula, int);
+using AlongAxis = std::function<Formula(Formula, int)>;
 
 Formula marked(const std::string& name, Formula x, int axis, Formula body) {
   return x.with(x.builder->call(name, {x.id}, body.id, axis));
@@ -31,6 +31,33 @@ Formula extreme(Formula x, int axis) {
   return non_empty(x, axis).reduced(reduction, axis);
 }
 
+/// Turns the order round, without the overflow of negating the least integer.
+Formula argmin(Formula x, int axis) {
+  const Formula number = countable(x);
+  return extreme<Reduction::argmax>(is_float(x->type) ? -x : -number - x.number(1), axis);
+}
+
+Formula prod(Formula x, int axis) { return countable(x).reduced(Reduction::product, axis); }
+
+Formula any(Formula x, int axis) { return x.number(0) < sum(x.cast_to(Type::boolean), axis); }
+
+Formula all(Formula x, int axis) { return is_zero(sum(is_zero(x), axis)); }
+
+Formula sum_squares(Formula x, int axis) {
+  if (!is_complex(x->type)) return sum(x * x, axis);
+  const Formula real = x.with(x.builder->real(x.id));
+  const Formula imaginary = x.with(x.builder->imaginary(x.id));
+  return sum(real * real + imaginary * imaginary, axis);
+}
+
+Formula norm_l2(Formula x, int axis) {
+  const Formula total = sum_squares(x, axis);
+  const Formula y = tagged(apply(sqrt, total), "norm_l2");
+  return with_rule(y, {symmetric(total, [=](Formula change) {
+                     return select(is_zero(y), y.number(0), change / (y.number(2) * y));
+                   })});
+}
+
 /// Rounded down, from a sum in 64 bits.
 Formula integer_mean(Formula x, int axis) {
   const Formula wide = x.with(x.builder->cast(x.id, integer_type(8, x->type != Type::u64)));
@@ -43,18 +70,23 @@ Formula integer_mean(Formula x, int axis) {
 Formula checked_mean(Formula x, int axis) {
   if (x->type == Type::boolean) fail("needs a number, but got bool; cast it first");
   non_empty(x, axis);
-  return is_float(x->type) ? mean(x, axis) : integer_mean(x, axis);
+  return is_float(part_type(x->type)) ? mean(x, axis) : integer_mean(x, axis);
 }
 
 Formula logsumexp(Formula x, int axis) {
   const Formula top = x.reduced(Reduction::max, axis);
   const Formula shift = apply(where, apply(lt, apply(abs, top), x.number("inf")), top, x.number(0));
-  return marked("logsumexp", x, axis, apply(log, sum(apply(exp, x - shift), axis)) + shift);
+  return with_rule(
+      marked("logsumexp", x, axis, apply(log, sum(apply(exp, x - shift), axis)) + shift),
+      {{x.id, [=](Formula tangent) { return sum(softmax(x, axis) * tangent, axis); },
+        [=](Formula g) { return softmax(x, axis) * g; }}});
 }
 
 Formula log_softmax(Formula x, int axis) {
   const Formula shifted = x - x.reduced(Reduction::max, axis);
-  return marked("log_softmax", x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
+  const Formula y = marked("log_softmax", x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
+  return with_rule(y, {{x.id, [=](Formula tangent) { return tangent - sum(apply(exp, y) * tangent, axis); },
+                        [=](Formula g) { return g - apply(exp, y) * sum(g, axis); }}});
 }
 
 std::vector<int> reduced_axes(const Call& call, Formula x) {
@@ -71,7 +103,7 @@ std::vector<int> reduced_axes(const Call& call, Formula x) {
 }
 
 /// Several axes are moved to the end and flattened into one.
-NodeId reduce_axes(const Call& call, Formula x, AlongAxis along) {
+NodeId reduce_axes(const Call& call, Formula x, const AlongAxis& along) {
   const std::vector<int> axes = reduced_axes(call, x);
   Shape kept;
   Shape with_ones;
@@ -95,17 +127,31 @@ NodeId reduce_axes(const Call& call, Formula x, AlongAxis along) {
   return along(flat, flat.rank() - 1).reshaped(result).id;
 }
 
-Operator reduction(const std::string& name, AlongAxis along, bool floats_only = false) {
-  return {name, "x, axis?, keepdims?", [=](const Call& call) {
+Operator reduction(const std::string& name, const AlongAxis& along, const std::string& summary,
+                   bool floats_only = false) {
+  return {name, "x, axis?, keepdims=false",
+          [=](const Call& call) {
             return reduce_axes(call, floats_only ? float_operand(call) : operand(call), along);
-          }};
+          },
+          summary};
 }
 
-Operator normalisation(const std::string& name, AlongAxis along) {
-  return {name, "x, axis?", [=](const Call& call) {
+Operator normalisation(const std::string& name, const AlongAxis& along, const std::string& summary) {
+  return {name, "x, axis=-1",
+          [=](const Call& call) {
             const Formula x = float_operand(call);
-            return along(x, x.builder->checked_axis(x.id, call.integer("axis", -1))).id;
-          }};
+            return along(x, x.axis(call.integer("axis"))).id;
+          },
+          summary};
+}
+
+NodeId var(const Call& call) {
+  const Size correction = call.size("correction");
+  return reduce_axes(call, float_operand(call), [&](Formula x, int axis) {
+    const Size count = non_empty(x, axis).extent(axis);
+    if (correction == 0) return variance(x, axis);
+    return variance(x, axis) * (x.number(count) / x.number(x.builder->greatest(count - correction, 0)));
+  });
 }
 
 NodeId cumsum(const Call& call) {
@@ -121,25 +167,41 @@ Formula mean(Formula x, int axis) {
 }
 
 Formula variance(Formula x, int axis) {
-  return marked("variance", x, axis, mean(apply(square, x - mean(x, axis)), axis));
+  const Formula deviation = x - mean(x, axis);
+  const auto slope = [=] { return deviation * (x.number(2) / x.number(x.extent(axis))); };
+  return with_rule(marked("variance", x, axis, mean(apply(square, deviation), axis)),
+                   {{x.id, [=](Formula tangent) { return sum(tangent * slope(), axis); },
+                     [=](Formula g) { return g * slope(); }}});
 }
 
 Formula softmax(Formula x, int axis) {
   const Formula weights = apply(exp, x - x.reduced(Reduction::max, axis));
-  return marked("softmax", x, axis, weights / sum(weights, axis));
+  const Formula y = marked("softmax", x, axis, weights / sum(weights, axis));
+  return with_rule(y, {symmetric(x, [=](Formula change) { return y * (change - sum(change * y, axis)); })});
 }
 
 std::vector<Operator> reduction_operators() {
   return {
-      reduction("sum", sum),
-      reduction("mean", checked_mean),
-      reduction("max", extreme<Reduction::max>),
-      reduction("min", extreme<Reduction::min>),
-      reduction("argmax", extreme<Reduction::argmax>),
-      reduction("logsumexp", logsumexp, true),
-      {"cumsum", "x, axis?", cumsum},
-      normalisation("softmax", softmax),
-      normalisation("log_softmax", log_softmax),
+      reduction("sum", sum,
+                "`axis` may be a list; without it, every axis is reduced. A sum of bools is an i64 "
+                "count."),
+      reduction("mean", checked_mean, "On integers it rounds down, from a 64-bit sum."),
+      reduction("prod", prod, "The product. Its first two derivatives are right at zeros too."),
+      reduction("max", extreme<Reduction::max>, "NaN propagates, and ties split a gradient evenly."),
+      reduction("min", extreme<Reduction::min>, "Likewise."),
+      reduction("argmax", extreme<Reduction::argmax>,
+                "The i64 position of the first NaN, or else of the first of the greatest."),
+      reduction("argmin", argmin, "Likewise, of the least."),
+      reduction("any", any, "Whether some element is not zero."),
+      reduction("all", all, "Whether no element is zero."),
+      reduction("logsumexp", logsumexp, "log Σeˣ, in a form that cannot overflow.", true),
+      reduction("sum_squares", sum_squares, "Σ abs(x)², of real or complex values."),
+      reduction("norm_l2", norm_l2, "The root of `sum_squares`. Its gradient is 0 at 0."),
+      {"var", "x, axis?, keepdims=false, correction=1", var,
+       "Σ(x − mean)²/(n − correction)."},
+      {"cumsum", "x, axis?", cumsum, "Running sums."},
+      normalisation("softmax", softmax, "eˣ/Σeˣ, in a form that cannot overflow."),
+      normalisation("log_softmax", log_softmax, "The logarithm of `softmax`."),
   };
 }
 

@@ -1,0 +1,226 @@
+// The derivative of each node of the core. Slopes have their textbook forms, since a user's
+// backward kernel is held to the bounds that follow from them.
+#include "graph/derivatives.h"
+
+namespace assay {
+namespace {
+
+using enum Primitive;
+using Partials = std::vector<Partial>;
+
+Formula same(Formula change) { return change; }
+
+/// The share of a change that goes to `own`, which wins where it is above `other`.
+Formula if_above(Formula own, Formula other, Formula change) {
+  const Formula tie = equal(own, other);
+  const Formula zero = own.number(0);
+  return at_tie(tie, at_tie(tie, change * own.number("0.5"), zero), select(own < other, zero, change));
+}
+
+/// `change` times the slope of y in its operand number `side`. The operands are a and b.
+Formula scaled(Formula y, size_t side, Formula change) {
+  const Formula a = y.with(y->operands.front());
+  const Formula b = y.with(y->operands.back());
+  const Formula zero = y.number(0);
+  const Formula one = y.number(1);
+  const Formula two = y.number(2);
+  const bool first = side == 0;
+  switch (y->primitive) {
+    case add: return change;
+    case sub: return first ? change : -change;
+    case neg: return -change;
+    case mul: return change * (first ? b : a);
+    case div: return first ? change / b : -(change * (y / b));
+    case square: return change * (two * a);
+    case abs:
+      return at_tie(is_zero(a), at_tie(is_zero(a), zero, -change), select(a < zero, -change, change));
+    case maximum: return first ? if_above(a, b, change) : if_above(b, a, change);
+    case minimum: return first ? if_above(b, a, change) : if_above(a, b, change);
+    case remainder: return first ? change : -(change * apply(floor, a / b));
+    case sqrt: return change / (two * y);
+    case exp: return change * y;
+    case exp2: return change * y * apply(log, two);
+    case expm1: return change * (y + one);
+    case log: return change / a;
+    case log2: return change / (a * apply(log, two));
+    case log1p: return change / (one + a);
+    case pow:
+      return first ? select(is_zero(b), zero, change * b * apply(pow, a, b - one))
+                   : select(is_zero(a) * (zero <= b), zero, change * y * apply(log, a));
+    case sin: return change * apply(cos, a);
+    case cos: return -(change * apply(sin, a));
+    case tan: return change * (one + y * y);
+    case asin: return change / apply(sqrt, one - a * a);
+    case acos: return -change / apply(sqrt, one - a * a);
+    case atan2:
+      return select(is_zero(a) * is_zero(b), zero, change * (first ? b : -a) / (a * a + b * b));
+    case sinh: return change * apply(cosh, a);
+    case cosh: return change * apply(sinh, a);
+    case tanh: return change * (one - y * y);
+    case erf: return change * (two / apply(sqrt, y.number("pi"))) * apply(exp, -(a * a));
+    case where: return side == 1 ? select(a, change, zero) : select(a, zero, change);
+    default: throw Bug("a primitive with a slope has no rule for it");
+  }
+}
+
+Partials of_elementwise(Formula y) {
+  Partials partials;
+  if (y->primitive == floor || y->primitive == round) return partials;
+  for (size_t side = 0; side < y->operands.size(); ++side) {
+    partials.push_back(symmetric(y.with(y->operands[side]),
+                                 [=](Formula change) { return scaled(y, side, change); }));
+  }
+  return partials;
+}
+
+/// For each element, the product of the others. Zeros are kept apart rather than divided by, in a
+/// way that is right up to the second derivative.
+Formula product_of_others(Formula x, int axis) {
+  const Formula one = x.number(1);
+  const Formula zero = is_zero(x);
+  const Formula count = zero.cast_to(Type::i64).summed(axis);
+  const Formula rest = select(zero, one, x);
+  const Formula zeros = masked(zero, x);
+  const Formula other_zeros =
+      select(equal(count, one), one, masked(equal(count, x.number(2)), zeros.summed(axis) - zeros));
+  return rest.reduced(Reduction::product, axis) *
+         select(zero, other_zeros, select(zero, x, one).reduced(Reduction::product, axis) / rest);
+}
+
+Partial of_reduction(Formula y, Formula x, int axis) {
+  // Each element's share of a change in the result, and so also its weight in the result.
+  const LinearMap share = [=](Formula change) {
+    if (y->reduction == Reduction::sum) return change.repeated(x.shape());
+    if (y->reduction == Reduction::product) return change * product_of_others(x, axis);
+    const Formula wins = equal(x, y);
+    const Formula count = select(wins, x.filled(1, {}), x.number(0)).summed(axis);
+    const Formula tie = x.number(1) < count;
+    return masked(wins, at_tie(tie, at_tie(tie, change / count, x.number(0)), change));
+  };
+  return {x.id, [=](Formula tangent) { return share(tangent).summed(axis); }, share};
+}
+
+Partials of_product(Formula a, Formula b, bool causal) {
+  const auto seen = [=](Formula left) { return causal ? lower_triangle(left) : left; };
+  return {{a.id, [=](Formula tangent) { return product(tangent, b, causal); },
+           [=](Formula g) { return seen(product(g, transposed(b))); }},
+          {b.id, [=](Formula tangent) { return product(a, tangent, causal); },
+           [=](Formula g) { return product(transposed(seen(a)), g); }}};
+}
+
+Formula undo_transpose(const std::vector<int>& permutation, Formula g) {
+  std::vector<int> inverse(permutation.size());
+  for (size_t i = 0; i < inverse.size(); ++i)
+    inverse[static_cast<size_t>(permutation[i])] = static_cast<int>(i);
+  return g.permuted(inverse);
+}
+
+Formula undo_broadcast(Formula x, Formula g) {
+  for (int axis = x.rank(); axis-- > 0;) {
+    if (x.extent(axis) != g.extent(axis)) g = g.summed(axis);
+  }
+  return g;
+}
+
+Formula undo_slice(const Node& slice, Formula x, Formula g) {
+  const Size count = g.extent(slice.axis);
+  const Size whole = x.extent(slice.axis);
+  if (slice.step == 1) return padded(g, slice.axis, slice.size, whole - slice.size - count, g.number(0));
+  if (slice.step == -1 && count == whole) return g.with(g.builder->reverse(g.id, slice.axis));
+  const Formula index = g.range(count) * g.number(Size(slice.step)) + g.number(slice.size);
+  return g.with(g.builder->scatter_add(g.filled(0, x.shape()).id, index.id, g.id, slice.axis));
+}
+
+Partials of_concat(Formula y, int axis) {
+  Partials partials;
+  Size start = 0;
+  for (const NodeId part : y->operands) {
+    const Size count = y.with(part).extent(axis);
+    const Size after = y.extent(axis) - start - count;
+    partials.push_back(
+        {part, [=](Formula tangent) { return padded(tangent, axis, start, after, y.number(0)); },
+         [=](Formula g) { return g.sliced(axis, start, count); }});
+    start = start + count;
+  }
+  return partials;
+}
+
+/// Whether each entry of a scatter's index is the last to name its element.
+Formula is_last_write(Formula x, Formula index, int axis) {
+  GraphBuilder& builder = *x.builder;
+  const bool slices = index.rank() == 1;
+  const int along = slices ? 0 : axis;
+  const Formula order = x.with(builder.iota(index.shape(), along));
+  const Formula none = order.filled(0, slices ? Shape{x.extent(axis)} : x.shape());
+  const NodeId last = builder.scatter(none.id, index.id, order.id, along);
+  const Formula wins = equal(x.with(builder.gather(last, index.id, along)), order);
+  if (!slices) return wins;
+  Shape shape(static_cast<size_t>(x.rank() - axis), 1);
+  shape[0] = index.extent(0);
+  return wins.reshaped(shape);
+}
+
+Partials of_indexing(Formula y, const Node& node) {
+  GraphBuilder* builder = y.builder;
+  const Formula x = y.with(node.operands[0]);
+  const Formula index = y.with(node.operands[1]);
+  const Formula source = y.with(node.operands.back());
+  const int axis = node.axis;
+  const LinearMap gathered = [=](Formula from) { return y.with(builder->gather(from.id, index.id, axis)); };
+  const LinearMap added = [=](Formula values) {
+    return y.with(builder->scatter_add(values.filled(0, x.shape()).id, index.id, values.id, axis));
+  };
+  if (node.op == Op::gather) return {{x.id, gathered, added}};
+  if (node.op == Op::scatter_add) return {symmetric(x, same), {source.id, added, gathered}};
+  const auto written = [=](Formula into, Formula values) {
+    return y.with(builder->scatter(into.id, index.id, values.id, axis));
+  };
+  return {symmetric(x, [=](Formula change) { return written(change, change.filled(0, source.shape())); }),
+          {source.id, [=](Formula tangent) { return written(tangent.filled(0, x.shape()), tangent); },
+           [=](Formula g) { return masked(is_last_write(x, index, axis), gathered(g)); }}};
+}
+
+}  // namespace
+
+std::vector<Partial> core_partials(Formula y) {
+  GraphBuilder* builder = y.builder;
+  const Node node = (*builder)[y.id];
+  if (!is_float(node.type) || node.operands.empty() || node.literal) return {};
+  const Formula x = y.with(node.operands[0]);
+  const int axis = node.axis;
+  switch (node.op) {
+    case Op::elementwise: return of_elementwise(y);
+    case Op::cast: return {symmetric(x, same)};
+    case Op::call: return {symmetric(y.with(node.body), same)};
+    case Op::reduce: return {of_reduction(y, x, axis)};
+    case Op::scan:
+      return {{x.id, [=](Formula tangent) { return y.with(builder->scan(tangent.id, axis)); },
+               [=](Formula g) {
+                 return y.with(builder->reverse(builder->scan(builder->reverse(g.id, axis), axis), axis));
+               }}};
+    case Op::contract: return of_product(x, y.with(node.operands[1]), node.causal);
+    case Op::transpose:
+      return {{x.id, [=](Formula tangent) { return tangent.permuted(node.permutation); },
+               [=](Formula g) { return undo_transpose(node.permutation, g); }}};
+    case Op::reshape:
+      return {{x.id, [=](Formula tangent) { return tangent.reshaped(y.shape()); },
+               [=](Formula g) { return g.reshaped(x.shape()); }}};
+    case Op::broadcast:
+      return {{x.id, [=](Formula tangent) { return tangent.repeated(y.shape()); },
+               [=](Formula g) { return undo_broadcast(x, g); }}};
+    case Op::slice:
+      return {{x.id,
+               [=](Formula tangent) {
+                 return y.with(builder->slice(tangent.id, axis, node.size, y.extent(axis), node.step));
+               },
+               [=](Formula g) { return undo_slice(node, x, g); }}};
+    case Op::concat: return of_concat(y, axis);
+    case Op::gather:
+    case Op::scatter_add:
+    case Op::scatter: return of_indexing(y, node);
+    case Op::factor: return factor_partials(y);
+    default: throw Bug("a node with a float result has no derivative");
+  }
+}
+
+}  // namespace assay
