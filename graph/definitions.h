@@ -114,7 +114,11 @@ Formula typed_like(Formula value, Formula like);
 
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> shape_operators();
+std::vector<Operator> function_operators();
+std::vector<Operator> complex_operators();
 std::vector<Operator> index_operators();
+std::vector<Operator> selection_operators();
+std::vector<Operator> matrix_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> contraction_operators();
 std::vector<Operator> layer_operators();
