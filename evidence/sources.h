@@ -1,0 +1,24 @@
+// Ties a record to the files that it is about, by their hashes.
+// It also finds the lines of those files that a message names.
+#pragma once
+
+#include "evidence/record.h"
+
+namespace assay {
+
+/// Reads the file. Its text is kept if it is small, and is not an input, weights or emitted.
+SourceRecord source_of(const std::string& role, const std::string& path);
+/// For a file that has been read already, or a text that was never in one.
+SourceRecord source_of(const std::string& role, const std::string& path, std::string_view bytes);
+
+/// Whether the file at its path is there, and holds what it held.
+bool is_current(const SourceRecord& source);
+
+/// Gives each finding the lines that its text names. Failing those, it gets the line of the user's
+/// entry function, and of its step in the graph file.
+void locate_findings(Record& record);
+
+/// None if the record does not hold the file's text.
+std::vector<std::string_view> lines_of(const Record& record, const std::string& path);
+
+}  // namespace assay
