@@ -1,5 +1,6 @@
 // Factorisations by the system's LAPACK, which is loaded when a plan first needs it.
 // It works in f64 whatever the graph's type, and its results are checked like a kernel's.
+#include <algorithm>
 #include <climits>
 #include <cmath>
 

@@ -19,7 +19,8 @@ class Writer {
                    ? fmt::format("dim {} = {}..{}\n", dim, random_.below(2), top + 3)
                    : fmt::format("dim {} = {}\n", dim, top);
     }
-    common_type_ = pick({"f32", "f32", "f32", "f16", "bf16", "f64", "i32", "i8", "u64"});
+    common_type_ =
+        pick({"f32", "f32", "f32", "f16", "bf16", "f64", "i32", "i8", "u64", "f8e4m3", "c64"});
   }
 
   std::string write() {
@@ -64,6 +65,7 @@ class Writer {
     Words shape;
     for (const Size& size : graph[graph.outputs.back().node].shape)
       shape.push_back('(' + graph.text(size) + ')');
+    if (graph.outputs.back().complex) shape.pop_back();
     return shape;
   }
 
@@ -106,7 +108,7 @@ class Writer {
     const std::string other = random_.one_in(2) ? partner(shape) : pick(names_);
     const std::string flag = pick({"true", "false"});
     const std::string dim = pick({"A", "B", "C"});
-    switch (random_.below(16)) {
+    switch (random_.below(21)) {
       case 0:
       case 1: return fmt::format("{} {} {}", x, pick({"+", "-", "*", "/", "<", "==", ">="}), other);
       case 2:
@@ -121,8 +123,8 @@ class Writer {
       case 6: {
         const std::string axes = random_.one_in(4) ? "" : fmt::format(", axis={}", axis);
         return fmt::format("{}({}{}, keepdims={})",
-                           pick({"sum", "mean", "max", "min", "argmax", "logsumexp"}), x, axes,
-                           flag);
+                           pick({"sum", "mean", "max", "min", "argmax", "logsumexp", "prod"}), x,
+                           axes, flag);
       }
       case 7:
         return fmt::format("{}({}, axis={})", pick({"softmax", "log_softmax", "cumsum"}), x, axis);
@@ -142,9 +144,9 @@ class Writer {
         return fmt::format("reshape({}, shape=[{}])", x,
                            pick({"-1", "1, -1", last + ", -1", "-1, " + last + ", 1"}));
       case 12:
-        return fmt::format(
-            "slice({}, axis={}, {})", x, axis,
-            pick({"start=1", "stop=-1", "step=2", "start=-2", "start=1, stop=4, step=2"}));
+        return fmt::format("slice({}, axis={}, {})", x, axis,
+                           pick({"start=1", "stop=-1", "step=2", "start=-2",
+                                 "start=1, stop=4, step=2", "step=-1", "start=-2, step=-3"}));
       case 13: return fmt::format("concat({0}, {1}, {0}, axis={2})", x, other, axis);
       case 14: {
         const std::string index = input(pick({"i64", "i32", "u8"}), {dim});
@@ -153,6 +155,27 @@ class Writer {
         shape[axis] = dim;
         return fmt::format("index_add({}, {}, {}, axis={})", x, index, input(any_type(), shape),
                            axis);
+      }
+      case 15:
+      case 16:
+        return fmt::format(
+            "{}({})",
+            pick({"sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "exp2", "expm1",
+                  "log2", "floor", "ceil", "round", "bitwise_not", "imag"}),
+            x);
+      case 17:
+        return fmt::format("{}({}, {})",
+                           pick({"pow", "atan2", "remainder", "bitwise_and", "bitwise_or",
+                                 "bitwise_xor", "shift_left", "shift_right", "complex"}),
+                           x, other);
+      case 18: return fmt::format("argsort({}, axis={}, descending={})", x, axis, flag);
+      case 19: {
+        if (!shape.empty()) shape[axis] = dim;
+        const std::string index = input(pick({"i64", "i32", "u8"}), shape);
+        if (flag == "true") return fmt::format("gather({}, {}, axis={})", x, index, axis);
+        const std::string source = input(any_type(), shape);
+        return fmt::format("{}({}, {}, {}, axis={})", pick({"scatter", "scatter_add"}), x, index,
+                           source, axis);
       }
       default: {
         const std::string keys = input(any_type(), {dim, last});

@@ -1,4 +1,4 @@
-// Our vector functions and 16-bit conversions, on bit patterns from the whole of each type.
+// Our vector functions and narrow conversions, on bit patterns from the whole of each type.
 #include "support/random.h"
 #include "tests/common/helpers.h"
 
@@ -39,9 +39,9 @@ TEST_P(Math, FunctionsStayWithinFourUlp) {
   }
 }
 
-TEST_P(Math, SixteenBitFloatsConvertExactly) {
-  for (const Type type : {Type::f16, Type::bf16}) {
-    const Tensor all = allocate(type, {1 << 16});
+TEST_P(Math, NarrowFloatsConvertExactly) {
+  for (const Type type : {Type::f16, Type::bf16, Type::f8e4m3, Type::f8e5m2}) {
+    const Tensor all = allocate(type, {1 << 8 * byte_size(type)});
     for (int64_t bits = 0; bits < all.count(); ++bits)
       all.set_bits(bits, static_cast<uint64_t>(bits));
     EXPECT_EQ(bound_used("cast(x, to=f32)", all, GetParam()), 0);

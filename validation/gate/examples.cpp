@@ -1,5 +1,7 @@
 #include "validation/gate/examples.h"
 
+#include <map>
+
 #include "graph/graph.h"
 #include "support/text.h"
 
@@ -14,7 +16,7 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
     case Pattern::elementwise: return {x + "input w: #[N, M] @\ny = maximum(x, transpose(w))"};
     case Pattern::reduction:
       return {
-          x + "y = sum(x, axis=2)\nz = argmax(x, axis=2)\noutput z",
+          x + "y = sum(x, axis=2)\nz = argmax(x, axis=2)\noutput z", x + "y = prod(x, axis=2)",
           x + "y = (x == max(x, axis=1, keepdims=true)) + (x == min(x, axis=1, keepdims=true))"};
     case Pattern::scan: return {x + "y = cumsum(x, axis=2)"};
     case Pattern::matmul:
@@ -28,10 +30,21 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
           "input q: #[2, M, K + 1]\ninput k: #[2, N, K + 1]\ninput v: #[N, K] @\n"
           "y = attention(q, k, v, causal=true)",
           "input q: #[M, 8] @\ninput k: #[N, 8] @\ninput v: #[N, 8]\ny = attention(q, k, v)"};
-    case Pattern::gather: return {x + "input k: i64[K]\ny = index_select(x, k, axis=1)"};
+    case Pattern::gather:
+      return {x + "input k: i64[K]\ny = index_select(x, k, axis=1)",
+              x + "input k: i32[2, K, N]\ny = gather(x, k, axis=1)"};
     case Pattern::scatter_add:
       if (!numeric) return {};
-      return {x + "input k: i32[K]\ninput s: #[2, K, N] @\ny = index_add(x, k, s, axis=1)"};
+      return {x + "input k: i32[K]\ninput s: #[2, K, N] @\ny = index_add(x, k, s, axis=1)",
+              x + "input k: i64[2, K, N]\ninput s: #[2, K, N] @\ny = scatter_add(x, k, s, axis=1)"};
+    case Pattern::scatter:
+      return {x + "input k: i32[2, M, K]\ninput s: #[2, M, K] @\ny = scatter(x, k, s, axis=2)"};
+    case Pattern::sort: return {"input x: #[M, N] @\ny = argsort(x)"};
+    case Pattern::nonzero: return {x + "y = nonzero(x)"};
+    case Pattern::factor:
+      return {"input a: #[2, K, K]\ny = cholesky(a)",
+              "input a: #[K, K]\ninput b: #[2, K, M]\ny = solve(a, b)",
+              "input a: #[K, K]\ninput b: #[K, M]\ny = triangular_solve(a, b)"};
     case Pattern::concat: return {x + "input w: #[2, M, K] @\ny = concat(x, w, axis=2)"};
   }
   return {};
@@ -65,16 +78,21 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
 std::string primitives_example(const Capabilities& declared, Type type) {
   std::string text =
       filled("input a: #[4, 37] @\ninput b: #[4, 37] @\ninput p: bool[37]\ninput f: f32[]\n", type);
-  for (const auto& [primitive, types] : declared.primitives) {
-    if (!contains(types, type)) continue;
-    const bool binary = contains(std::vector<std::string>{"add", "sub", "mul", "div", "maximum",
-                                                          "minimum", "eq", "ne", "lt", "le"},
-                                 primitive);
-    const std::string call = primitive == "promote"
-                                 ? "a * f"
-                                 : primitive + (primitive == "where" ? "(p, a, b)"
-                                                : binary             ? "(a, b)"
-                                                                     : "(a)");
+  // Where an integer may not be negative, it is one that the other primitives do not share.
+  text += filled("input n: #[4, 37] @\n", type);
+  const std::map<Primitive, std::string> unusual = {{Primitive::promote, "a * f"},
+                                                    {Primitive::where, "where(p, a, b)"},
+                                                    {Primitive::sqrt, "sqrt(n)"},
+                                                    {Primitive::log2, "log2(n)"},
+                                                    {Primitive::pow, "pow(a, n)"}};
+  for (const Primitive each : all_primitives()) {
+    const std::string primitive(name_of(each));
+    const auto found =
+        std::ranges::find(declared.primitives, primitive, &PrimitiveSupport::primitive);
+    if (found == declared.primitives.end() || !contains(found->types, type)) continue;
+    const std::string call = unusual.contains(each)
+                                 ? unusual.at(each)
+                                 : primitive + (operand_count(each) == 2 ? "(a, b)" : "(a)");
     text += fmt::format("y_{0} = {1}\noutput y_{0}\n", primitive, call);
   }
   return text;
