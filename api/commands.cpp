@@ -7,8 +7,9 @@
 #include "api/job.h"
 #include "api/program.h"
 #include "api/skeleton.h"
+#include "formats/library.h"
 #include "formats/npy.h"
-#include "graph/operators.h"
+#include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -47,9 +48,14 @@ GivenInputs inputs_of(const Request& request, const Graph& graph) {
   GivenInputs given;
   for (const std::string& pair : request.inputs) {
     const auto [name, path] = split_pair(pair, "--input NAME=FILE");
-    give_input(given, graph, name, read_npy(path), path);
+    if (!is_plain_file(path)) give_input(given, graph, name, read_npy(path), path);
   }
   if (!request.weights.empty()) give_weights(given, graph, request.weights);
+  // These come last, since the other files' shapes help to settle theirs.
+  for (const std::string& pair : request.inputs) {
+    const auto [name, path] = split_pair(pair, "--input NAME=FILE");
+    if (is_plain_file(path)) give_plain_file(given, graph, name, path, options_of(request).dims);
+  }
   return given;
 }
 
@@ -159,10 +165,13 @@ int deliver(const Request& request, Verdict verdict, const std::string& text,
 int list_backends(const Request& request) {
   const std::vector<BackendRecord> backends = survey_backends(Cache());
   std::vector<std::string> operators;
-  for (const Operator& each : all_operators()) operators.push_back(each.name);
-  std::sort(operators.begin(), operators.end());
+  for (const OperatorEntry& each : operator_reference()) operators.push_back(each.name);
   return deliver(request, Verdict::pass, to_text(backends, operators),
                  to_json(backends, operators));
+}
+
+int list_operators(const Request& request) {
+  return deliver(request, Verdict::pass, operator_reference_text(), "");
 }
 
 int init(const Request& request) {
@@ -187,6 +196,7 @@ int exec(const Request& request) {
 int execute(const Request& request) {
   try {
     if (request.command == "backends") return list_backends(request);
+    if (request.command == "operators") return list_operators(request);
     if (request.command == "exec") return exec(request);
     if (request.command == "init") return init(request);
     Record record = request.command == "replay" || request.has_kernel ? kernel_command(request)

@@ -30,7 +30,7 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
       "Stop at an unsupported step, rather than fall back");
-  command.add_option("--input", request.inputs, "An input's .npy file")
+  command.add_option("--input", request.inputs, "An input's .npy, .csv or raw .bin file")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   command.add_option("--weights", request.weights, "A .safetensors file that holds inputs")
@@ -156,6 +156,7 @@ int run(int count, char** words) {
   add_exec_command(app, request);
   add_json_option(*app.add_subcommand("backends", "Show what each backend can do on this machine"),
                   request);
+  app.add_subcommand("operators", "List the operators that a graph can call");
   try {
     app.parse(count, words);
   } catch (const CLI::Success& done) {

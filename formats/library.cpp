@@ -59,4 +59,13 @@ std::vector<OperatorEntry> operator_reference() {
   return entries;
 }
 
+std::string operator_reference_text() {
+  std::string text;
+  for (const auto& [name, parameters, summary, library] : operator_reference()) {
+    text += fmt::format("{}({}){}\n  {}\n", name, parameters,
+                        library.empty() ? "" : " in \"" + library + '"', summary);
+  }
+  return text;
+}
+
 }  // namespace assay

@@ -20,5 +20,6 @@ struct OperatorEntry {
 
 /// Every operator that a graph can call, by name. A def's summary is the comment above it.
 std::vector<OperatorEntry> operator_reference();
+std::string operator_reference_text();
 
 }  // namespace assay

@@ -1,0 +1,110 @@
+#include "runtime/plain_inputs.h"
+
+#include <strings.h>
+
+#include <filesystem>
+
+#include "formats/csv.h"
+#include "formats/mapped.h"
+#include "oracle/encoding.h"
+#include "support/text.h"
+
+namespace assay {
+namespace {
+
+constexpr size_t largest_csv = size_t{256} << 20;
+
+bool has_extension(const std::string& path, std::initializer_list<const char*> extensions) {
+  const std::string own = std::filesystem::path(path).extension();
+  return std::ranges::any_of(extensions, [&](const char* each) { return strcasecmp(own.c_str(), each) == 0; });
+}
+
+bool is_raw(const std::string& path) { return has_extension(path, {".bin", ".raw"}); }
+
+/// The extents at which `shape` has `count` elements, if at most one dim is still free.
+Extents fitting(const Graph& graph, const Shape& shape, const FixedDims& fixed, int64_t count,
+                std::string_view unit) {
+  DimValues values;
+  std::vector<size_t> free;
+  for (size_t dim = 0; dim < fixed.size(); ++dim) {
+    values.push_back(fixed[dim].value_or(0));
+    const auto mentions = [&](const Size& size) { return size.mentions(static_cast<int>(dim)); };
+    if (!fixed[dim] && std::ranges::any_of(shape, mentions)) free.push_back(dim);
+  }
+  if (free.size() > 1) {
+    fail("{} do not settle both {} and {}; give one with --dim", counted(static_cast<size_t>(count), unit),
+         graph.dims[free[0]].name, graph.dims[free[1]].name);
+  }
+  for (const size_t dim : free) {
+    const Dim& range = graph.dims[dim];
+    int64_t low = range.low.constant().value_or(0);
+    for (int64_t high = range.high.constant().value_or(int64_t{1} << 48); low < high;) {
+      values[dim] = low + (high - low) / 2;
+      const bool reaches = elements(shape, values) >= static_cast<double>(count);
+      (reaches ? high : low) = values[dim] + (reaches ? 0 : 1);
+    }
+    values[dim] = low;
+  }
+  if (elements(shape, values) != static_cast<double>(count))
+    fail("{} do not fit {}", counted(static_cast<size_t>(count), unit), graph.text(shape));
+  return evaluate(shape, values);
+}
+
+/// Each row of the table runs along the last axis. A vector may also be a column.
+Tensor from_table(const Graph& graph, const Node& node, const FixedDims& fixed, const Table& table) {
+  const size_t rank = node.shape.size();
+  Extents shape = {table.rows, table.columns};
+  if (rank < 2) {
+    if (std::min(table.rows, table.columns) != 1 || (rank == 0 && table.values.size() != 1)) {
+      fail("{} of {} do not fit {}", counted(static_cast<size_t>(table.rows), "row"),
+           counted(static_cast<size_t>(table.columns), "value"), graph.text(node.shape));
+    }
+    shape.assign(rank, std::ssize(table.values));
+  } else if (rank > 2) {
+    shape = fitting(graph, {node.shape.begin(), node.shape.end() - 1}, fixed, table.rows, "row");
+    shape.push_back(table.columns);
+  }
+  const Tensor tensor = allocate(node.type, shape);
+  int64_t offset = 0;
+  for (const long double value : table.values)
+    oracle::store_value(tensor, offset++, oracle::cast_value(value, node.type));
+  return tensor;
+}
+
+Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed, const MappedFile& file) {
+  const Node& node = graph[input.node];
+  const Type type = input.complex ? complex_type(node.type) : node.type;
+  const Shape shape(node.shape.begin(), node.shape.end() - (input.complex ? 1 : 0));
+  if (file.bytes.starts_with("\x93NUMPY")) fail("it is a .npy file; give it that extension");
+  if (file.bytes.size() % static_cast<size_t>(byte_size(type)) != 0)
+    fail("{} are no whole number of {} elements", counted(file.bytes.size(), "byte"), name_of(type));
+  return mapped_tensor(file, file.bytes, type,
+                       fitting(graph, shape, fixed, std::ssize(file.bytes) / byte_size(type), "element"));
+}
+
+}  // namespace
+
+bool is_plain_file(const std::string& path) {
+  return is_raw(path) || has_extension(path, {".csv", ".tsv", ".txt"});
+}
+
+void give_plain_file(GivenInputs& given, const Graph& graph, const std::string& name,
+                     const std::string& path, const std::map<std::string, int64_t>& named) {
+  const auto input = std::ranges::find(graph.inputs, name, &Input::name);
+  // With no input of that name, this says which there are.
+  if (input == graph.inputs.end()) return give_input(given, graph, name, {}, path);
+  const Node& node = graph[input->node];
+  if (input->complex && !is_raw(path)) fail("{}: a table cannot hold the complex input '{}'", path, name);
+  const FixedDims fixed = dims_from(graph, given, named);
+  const MappedFile file = is_raw(path) ? map_file(path) : MappedFile{};
+  const Table table = is_raw(path) ? Table{} : parse_csv(read_file(path, largest_csv), path, node.type);
+  Tensor tensor;
+  try {
+    tensor = is_raw(path) ? from_bytes(graph, *input, fixed, file) : from_table(graph, node, fixed, table);
+  } catch (const Error& error) {
+    throw Error(graph.source, input->place, fmt::format("{}: {}", path, error.what()));
+  }
+  give_input(given, graph, name, tensor, path);
+}
+
+}  // namespace assay
