@@ -34,6 +34,7 @@ struct Allowance {
   Precision accumulating;
   std::optional<Precision> stored;  ///< Of intermediates, under `allow narrow`.
   bool wide = false;                ///< The graph computes in f64.
+  bool subgradients = false;        ///< At a tie or a kink, a derivative may be any subgradient.
 
   Allowance(const Graph& graph, Contract promised);
 

@@ -167,6 +167,7 @@ class Filter<Real>::Pass {
     walks.reserve(vertex.operands.size());
     for (const size_t from : vertex.operands) walks.emplace_back(box, blocks_[from]);
     const Type from = source(vertex, 0).node->type;
+    const bool at_ties = allowance_.subgradients && node.text == "tie";
     std::array<E, 3> from_leaves{};
     Operands<Real> operands{};
     for (E* const end = values + box.count(); values != end; ++values) {
@@ -181,6 +182,10 @@ class Filter<Real>::Pass {
         *values = cast(*operands[0], from, node.type, allowance_);
       } else if (!apply(node.primitive, node.type, operands, allowance_, *values)) {
         fail_on_integer(filter_.piece_, vertex);
+      }
+      if (at_ties && operands[0]->admitted.high != 0) {
+        *values = E::of(values->exact,
+                        hull(charged(*operands[1], allowance_), charged(*operands[2], allowance_)));
       }
     }
   }

@@ -21,6 +21,11 @@ struct Judge {
   oracle::Allowance allowance;
   int threads = 1;
 
+  Judge(const Graph& judged, oracle::Allowance allowed, int thread_count)
+      : graph(judged), allowance(std::move(allowed)), threads(thread_count) {
+    allowance.subgradients = true;
+  }
+
   [[nodiscard]] oracle::Piece piece(size_t output, const DimValues& dims,
                                     const std::vector<Tensor>& inputs) const;
 
