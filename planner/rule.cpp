@@ -3,23 +3,11 @@
 #include "support/text.h"
 
 namespace assay {
-namespace {
-
-bool has_lowering(Primitive primitive, Type type) {
-  switch (primitive) {
-    case Primitive::promote: return !is_float(type);
-    case Primitive::sub:
-    case Primitive::div:
-    case Primitive::neg: return type != Type::boolean;
-    case Primitive::sqrt: return is_float(type);
-    default: return is_float(type) || !is_transcendental(primitive);
-  }
-}
-
-}  // namespace
 
 bool rounds_floats(const Region& region) {
-  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat) return false;
+  if (contains(std::array{Pattern::gather, Pattern::concat, Pattern::scatter, Pattern::sort},
+               region.pattern))
+    return false;
   if (!region.has_frame()) return is_float(region.core->type);
   return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
     return is_float(term.type) && term.op != Op::input && term.op != Op::cast;
@@ -64,7 +52,7 @@ std::vector<PrimitiveSupport> lowered_primitives() {
     PrimitiveSupport& support = primitives.emplace_back();
     support.primitive = name_of(primitive);
     for (const Type type : all_types) {
-      if (has_lowering(primitive, type)) support.types.push_back(type);
+      if (accepts(primitive, type)) support.types.push_back(type);
     }
   }
   return primitives;
@@ -121,7 +109,12 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region)
     return report;
   }
   const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
-  if (std::any_of(backend.rules.begin(), backend.rules.end(), applies)) return std::nullopt;
+  if (const auto rule = std::ranges::find_if(backend.rules, applies); rule != backend.rules.end()) {
+    if (!rule->library || rule->library()) return std::nullopt;
+    report.reason = Reason::no_toolchain;
+    report.message = rule->missing;
+    return report;
+  }
   Region loose = region;
   if (std::exchange(loose.reproducible, false) && !refusal(backend, loose)) {
     report.reason = Reason::contract;
