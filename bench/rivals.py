@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from workloads import WORKLOADS, Workload
+from workloads import TRAINING, TRAINING_STEP, WORKLOADS, Workload
 
 Run = Callable[[], object]
 
@@ -62,15 +62,34 @@ def with_torch(workload: Workload, threads: int) -> tuple[Run, str]:
     tensors = {name: torch.from_numpy(array).clone() for name, array in workload.arrays().items()}
     code = compile(workload.torch, "workload", "eval")
     names = {"F": torch.nn.functional, **tensors}
-    about = f"PyTorch {torch.__version__}, eager, {torch.backends.cpu.get_cpu_capability()}"
-    return lambda: eval(code, names), about
+    return lambda: eval(code, names), about_torch()
+
+
+def about_torch() -> str:
+    import torch
+
+    return f"PyTorch {torch.__version__}, eager, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def training_step(routed: bool, threads: int) -> tuple[Run, str]:
+    import torch
+    from in_pytorch import trainer
+    from train import batch, dims_of
+
+    torch.set_num_threads(threads)
+    dims = dims_of(TRAINING / "step.assay")
+    step, tokens = trainer(dims, routed), batch(dims, 1)
+    return lambda: step(tokens), about_torch()
 
 
 def main() -> None:
     prepare = with_numpy if sys.argv[1] == "numpy" else with_torch
     for line in sys.stdin:
         name, threads = json.loads(line)
-        run, about = prepare(WORKLOADS[name], threads)
+        if name.startswith(TRAINING_STEP):
+            run, about = training_step(name.endswith("routed"), threads)
+        else:
+            run, about = prepare(WORKLOADS[name], threads)
         settle_memory(run)
         print(json.dumps({"median_seconds": median_seconds(run), "about": about}), flush=True)
 

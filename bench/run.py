@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import WORKLOADS, Workload
+from workloads import TRAINING, TRAINING_STEP, WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
 ASSAY = str(HERE.parent / "build" / "bin" / "assay")
@@ -64,8 +64,8 @@ def saved(workload: Workload, folder: Path) -> list[str]:
     return words
 
 
-def kernel_seconds(graph: str, threads: int) -> float:
-    report = report_of(ASSAY, "bench", graph, f"--threads={threads}", "--json=-")
+def kernel_seconds(graph: str, threads: int, *flags: str) -> float:
+    report = report_of(ASSAY, "bench", graph, *flags, f"--threads={threads}", "--json=-")
     return float(report["median_seconds"])
 
 
@@ -91,6 +91,21 @@ def compare(name: str, threads: int, rounds: int, folder: Path, rivals: dict[str
     speed = min(best["torch"], best.get("numpy", np.inf)) / best["assay"]
     shown = [milliseconds(best[who]) if who in best else "" for who in ["assay", "numpy", "torch"]]
     row(name, threads, *shown, f"{speed:.2f}", workload.target or "")
+
+
+def compare_training(threads: int, rounds: int, folder: Path, torch: Rival) -> None:
+    """PyTorch counts with the faster of two forms: every expert on every token, or routed."""
+    import train
+
+    graph, state = TRAINING / "step.assay", folder / "state.safetensors"
+    dims = train.dims_of(graph)
+    train.save(train.first_state(dims) | {"tokens": train.batch(dims, 1)}, state)
+    ours, theirs = [], []
+    for _ in range(rounds):
+        ours.append(kernel_seconds(str(graph), threads, f"--weights={state}"))
+        theirs += [torch.seconds(TRAINING_STEP + form, threads) for form in ["", ", routed"]]
+    shown = [milliseconds(min(ours)), "", milliseconds(min(theirs))]
+    row(TRAINING_STEP, threads, *shown, f"{min(theirs) / min(ours):.2f}", 1)
 
 
 def cost_of_checking(threads: int, rounds: int, folder: Path) -> None:
@@ -138,6 +153,8 @@ def main() -> None:
         for name in [name for name in WORKLOADS if options.only in name]:
             for threads in thread_counts:
                 compare(name, threads, options.rounds, folder, rivals)
+        for threads in thread_counts if options.only in TRAINING_STEP else []:
+            compare_training(threads, options.rounds, folder, rivals["torch"])
         print()
         row("cost", "threads", "measured", "limit")
         row(*["---"] * 4)

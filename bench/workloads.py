@@ -1,9 +1,15 @@
 """What is measured: each workload as a graph, and as the rivals spell it."""
 
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+TRAINING = Path(__file__).resolve().parents[1] / "examples" / "train_moe"
+sys.path.append(str(TRAINING))
+TRAINING_STEP = "training step, mixture of experts"
 
 
 @dataclass(frozen=True)
