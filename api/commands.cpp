@@ -102,8 +102,10 @@ void emit(Job& job, const Request& request) {
   job.check();
   if (!job.passes()) return;
   const std::string stem = fs::path(request.graph).stem().string();
-  const std::string source =
-      new_file(job.record, request, stem + (job.executable().accelerator ? ".cu" : ".cpp"));
+  const std::string source = new_file(job.record, request,
+                                      stem + (job.record.backend == "hip"    ? ".hip"
+                                              : job.record.backend == "cuda" ? ".cu"
+                                                                             : ".cpp"));
   const std::string evidence = new_file(job.record, request, stem + ".evidence.json");
   job.record.non_claims.emplace_back(
       "the emitted launch function, and the kernels under another compiler or other flags");

@@ -36,11 +36,12 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
       ->type_name("NAME");
   command
       .add_option("--target", options.target,
-                  "avx512, avx2, portable, sm_75, sm_80, sm_90, ...; by default the best here")
+                  "avx512, avx2, portable, sm_75, sm_80, sm_90, gfx90a, gfx1030, ...; by default "
+                  "the best here")
       ->type_name("NAME");
   command
       .add_option("--on", options.on,
-                  "Where cuda runs: device or emulator; by default a GPU if there is one")
+                  "Where cuda or hip runs: device or emulator; by default a GPU if there is one")
       ->type_name("PLACE");
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
@@ -234,7 +235,7 @@ int run(int count, char** words) {
   add_graph_command(app, "plan", "Show the steps, their rules and costs, and what is unsupported",
                     request);
   CLI::App& emitter = add_graph_command(
-      app, "emit", "Write standalone C++ or CUDA source, with its evidence", request);
+      app, "emit", "Write standalone C++, CUDA or HIP source, with its evidence", request);
   for (CLI::App* command : {&runner, &emitter}) {
     command->add_option("--output", request.output_directory, "The directory to write to")
         ->required()

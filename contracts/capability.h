@@ -68,6 +68,7 @@ struct RuleDeclaration {
   std::vector<Type> factors;
   /// The patterns whose floats it can compute in the order of `contract reproducible`.
   std::vector<Pattern> reproduces;
+  bool flushes_factors = false;  ///< So for floats it needs `allow ftz`.
 };
 
 struct PrimitiveSupport {

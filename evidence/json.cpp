@@ -297,6 +297,7 @@ std::string to_json(const std::vector<BackendRecord>& backends,
                 {"layouts", name_of(rule.layouts)},
                 {"factors", names(rule.factors)},
                 {"reproduces", names(rule.reproduces)},
+                {"flushes_factors", rule.flushes_factors},
                 {"obligations", names(rule.obligations)},
                 {"required_evidence", required(rule.required_evidence)}};
   };

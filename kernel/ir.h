@@ -188,7 +188,7 @@ struct LoadFragments {
 };
 
 /// A wave adds a product on its matrix unit. Each thread gives its words of the two operands and
-/// its sums, in the unit's own layout. The type f32 stands for TF32.
+/// its sums, in the unit's own layout. On NVIDIA's, f32 stands for TF32.
 struct MultiplyFragments {
   Type type = Type::f16;
   Access left;

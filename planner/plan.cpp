@@ -234,6 +234,7 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     note_alignment(region.result, plan.values[step.writes]);
     apply_rewrites(region, contract, all_rewrites());
     region.factors = narrow_factors(graph, region, contract);
+    region.may_flush = contract.allows(Permission::ftz);
     region.reproducible = contract.reproducible && rounds_floats(region);
     // Rules need an axis of rows to lay lanes or teams along.
     if (region.reproducible && region.frame.size() == 1 && region.pattern != Pattern::elementwise)

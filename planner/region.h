@@ -53,6 +53,7 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> factors;         ///< See narrow_factors.
+  bool may_flush = false;
   bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 

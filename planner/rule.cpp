@@ -82,6 +82,7 @@ bool covers(const RuleDeclaration& rule, const Region& region) {
   }
   if (!rule.factors.empty() && !(region.factors && contains(rule.factors, *region.factors)))
     return false;
+  if (rule.flushes_factors && is_float(*region.factors) && !region.may_flush) return false;
   if (rule.layouts == Layouts::any) return true;
   if (rule.layouts == Layouts::crossed) return crossing_of(region).has_value();
   return region.views[region.factor_view(1)].strides[region.frame.size() - 2] == 1;

@@ -1,6 +1,9 @@
 #include "runtime/accelerator.h"
 
-#include "backends/cuda/backend.h"
+#include "backends/cuda/driver.h"
+#include "backends/cuda/toolchain.h"
+#include "backends/hip/driver.h"
+#include "backends/hip/toolchain.h"
 #include "emulator/cuda/embedded.h"
 #include "support/text.h"
 
@@ -8,10 +11,6 @@ namespace assay {
 namespace {
 
 using Cause = gpu::DriverError::Cause;
-
-cuda::FoundDevice emulated_device() {
-  return cuda::first_device([](const std::string& name) { return emulator::driver_entry(name); });
-}
 
 Finding::Kind kind_of(Cause cause) {
   switch (cause) {
@@ -31,63 +30,36 @@ Finding::Kind kind_of(emulator::FindingKind kind) {
   return static_cast<Finding::Kind>(found - finding_names.begin());
 }
 
-cuda::FoundDevice find_real_gpu() {
-  cuda::FoundDevice found = cuda::find_gpu();
+gpu::FoundDevice find_real_gpu(const std::string& backend) {
+  gpu::FoundDevice found = backend == "hip" ? hip::find_gpu() : cuda::find_gpu();
   if (found.device && found.device->name.starts_with("assay emulator"))
-    return {.why_not = "libcuda is the emulator's stand-in"};
+    return {.why_not = (backend == "hip" ? "libamdhip64" : "libcuda") +
+                       std::string(" is the emulator's stand-in")};
   return found;
 }
 
-Accelerator::Accelerator(const std::string& target, const std::string& on, cuda::FoundDevice gpu)
-    : found_(std::move(gpu)), target_(&cuda::target_named(target)) {
-  const cuda::Target* own = found_.device ? cuda::target_for(found_.device->capability) : nullptr;
-  if (target.empty() && own != nullptr) target_ = own;
-  if (found_.device && found_.device->capability < target_->capability) {
-    found_.why_not = fmt::format("{} is sm_{}, which does not run {}", found_.device->name,
-                                 found_.device->capability, target_->name());
-    found_.device.reset();
-  }
-  emulated_ = on == "emulator" || (on.empty() && !found_.device);
-  if (emulated_) found_ = emulated_device();
-  toolchain_ = cuda::Toolchain::find(*target_);
+std::string translation_unit(const std::string& backend, const std::string& kernels) {
+  return backend == "hip" ? hip::translation_unit(kernels) : cuda::translation_unit(kernels);
 }
 
 Backend Accelerator::backend() const {
-  Backend backend = cuda::make_backend(*target_);
+  Backend backend = backend_;
   std::optional<Unsupported>& unavailable = backend.capabilities.unavailable;
-  if (!toolchain_) {
-    unavailable = {
-        .reason = Reason::no_toolchain,
-        .message =
-            "NVRTC was not found; install the CUDA toolkit, run ./dev nvrtc, or set ASSAY_NVRTC"};
-  } else if (!toolchain_->has_target()) {
-    unavailable = {
-        .reason = Reason::no_toolchain,
-        .message = fmt::format("{} does not know {}", toolchain_->version(), target_->name())};
-  } else if (!found_.device) {
+  if (!emulated_ && !found_.device)
     unavailable = {.reason = Reason::no_device,
                    .message = "there is no GPU for it: " + found_.why_not};
-  }
+  if (!lack_.empty()) unavailable = {.reason = Reason::no_toolchain, .message = lack_};
   return backend;
 }
 
-bool Accelerator::runs_machine_code() const {
-  // Within one generation that spares the driver a PTX version that may be newer than it is.
-  return !emulated_ && found_.device && found_.device->capability / 10 == target_->capability / 10;
-}
-
 ExecutionRecord Accelerator::describe() const {
+  if (emulated_) return {.device = "the emulator", .code = code_};
   if (!found_.device) return {};
-  return {.device = emulated_ ? "the emulator" : found_.device->name,
-          .driver = emulated_ ? "" : found_.device->driver,
-          .code = runs_machine_code() ? "cubin" : "ptx"};
+  return {.device = found_.device->name, .driver = found_.device->driver, .code = code_};
 }
 
 gpu::Driver& Accelerator::driver() {
-  if (driver_) return *driver_;
-  driver_ = std::make_unique<cuda::Driver>(found_.entry_points, runs_machine_code());
-  if (emulated_)
-    emulator::device_of(driver_->context()).settings().compute_capability = target_->capability;
+  if (!driver_) open();
   return *driver_;
 }
 
@@ -100,7 +72,7 @@ std::optional<Traffic> Accelerator::watch(const std::function<void()>& calls) {
   }
   // The emulator knows more than an error's code can tell.
   const emulator::Activity activity =
-      emulated_ && driver_ ? emulator::take_activity(driver_->context()) : emulator::Activity{};
+      context_ != nullptr ? emulator::take_activity(context_) : emulator::Activity{};
   if (!activity.findings.empty())
     throw KernelFault(kind_of(activity.findings.front().kind), activity.findings.front().message);
   if (!activity.unsupported.empty())

@@ -1,29 +1,37 @@
-// The CUDA backend as this machine has it: a toolchain, and a GPU or the emulator in its place.
+// A GPU backend as this machine has it: a toolchain, and a GPU or the emulator in its place.
 // Both are driven by the same host code. Only here does anything know which of them it is.
 #pragma once
 
 #include <memory>
 
-#include "backends/cuda/driver.h"
-#include "backends/cuda/toolchain.h"
+#include "backends/gpu/driver.h"
 #include "emulator/report.h"
 #include "planner/rule.h"
 #include "runtime/fault.h"
+#include "support/cache.h"
 
 namespace assay {
 
 class Accelerator {
  public:
-  /// `on` is "device", "emulator", or empty for the GPU if it runs the target. An empty target is
-  /// the GPU's own.
-  Accelerator(const std::string& target, const std::string& on, cuda::FoundDevice gpu);
+  virtual ~Accelerator() = default;
 
   /// Marked unavailable if there is no toolchain, or no device where one is demanded.
   [[nodiscard]] Backend backend() const;
   [[nodiscard]] Venue venue() const { return emulated_ ? Venue::emulator : Venue::device; }
-  [[nodiscard]] const std::optional<cuda::Toolchain>& toolchain() const { return toolchain_; }
   /// The device, its driver and the form in which it gets kernels.
   [[nodiscard]] ExecutionRecord describe() const;
+  /// Its name and version; empty if there is none.
+  [[nodiscard]] const std::string& toolchain() const { return toolchain_; }
+  /// Everything about the toolchain that could change a kernel's bits.
+  [[nodiscard]] const std::string& identity() const { return identity_; }
+
+  /// `source` is a whole translation unit.
+  [[nodiscard]] virtual gpu::CompiledKernel compile(const std::string& symbol,
+                                                    const std::string& source,
+                                                    const Cache& cache) const = 0;
+  /// What a pass on the emulator does not say of the target's own code.
+  [[nodiscard]] virtual std::string unrun_code() const = 0;
 
   /// Opens the device at the first call.
   [[nodiscard]] gpu::Driver& driver();
@@ -32,18 +40,37 @@ class Accelerator {
   /// and for whatever the emulator found. Returns its counts of the last kernel that ran.
   std::optional<Traffic> watch(const std::function<void()>& calls);
 
- private:
-  [[nodiscard]] bool runs_machine_code() const;
+ protected:
+  /// Sets `driver_`, and on the emulator `context_`.
+  virtual void open() = 0;
 
-  cuda::FoundDevice found_;
-  const cuda::Target* target_;
-  bool emulated_;
-  std::optional<cuda::Toolchain> toolchain_;
-  std::unique_ptr<cuda::Driver> driver_;
+  Backend backend_;
+  gpu::FoundDevice found_;
+  bool emulated_ = false;
+  std::string toolchain_;
+  std::string identity_;
+  std::string lack_;  ///< Why the toolchain cannot serve, if it cannot.
+  std::string code_ = "ptx";
+  std::shared_ptr<void> emulated_device_;
+  std::unique_ptr<gpu::Driver> driver_;
+  void* context_ = nullptr;
 };
 
-/// NVIDIA's, and never the emulator's own libcuda under its name.
-cuda::FoundDevice find_real_gpu();
+/// `on` is "device", "emulator", or empty for the GPU if it runs the target. An empty target is
+/// the GPU's own.
+std::shared_ptr<Accelerator> cuda_accelerator(const std::string& target, const std::string& on,
+                                              gpu::FoundDevice gpu);
+std::shared_ptr<Accelerator> hip_accelerator(const std::string& target, const std::string& on,
+                                             gpu::FoundDevice gpu);
+
+/// The vendor's, and never the emulator's own library under its name. `backend` is cuda or hip.
+gpu::FoundDevice find_real_gpu(const std::string& backend);
+
+/// Printed kernels as a whole translation unit for that backend.
+std::string translation_unit(const std::string& backend, const std::string& kernels);
+
+inline constexpr const char* no_nvrtc =
+    "NVRTC was not found; install the CUDA toolkit, run ./dev nvrtc, or set ASSAY_NVRTC";
 
 Finding::Kind kind_of(emulator::FindingKind kind);
 

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "backends/cpu/backend.h"
+#include "backends/cuda/target.h"
+#include "backends/hip/target.h"
 #include "runtime/proving.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -25,10 +27,9 @@ Backend cpu_backend(const cpu::Target& target, const std::optional<cpu::Toolchai
   return backend;
 }
 
-Backend missing_backend(const std::string& name) {
-  return {{.backend = name,
-           .unavailable = Unsupported{.reason = Reason::no_kernel,
-                                      .message = "this release has no " + name + " backend"}}};
+std::shared_ptr<Accelerator> accelerator_for(const std::string& backend, const std::string& target,
+                                             const std::string& on, const gpu::FoundDevice& gpu) {
+  return (backend == "hip" ? hip_accelerator : cuda_accelerator)(target, on, gpu);
 }
 
 /// Large enough to want the large-size schedules, and small enough to count in 64 bits.
@@ -55,12 +56,17 @@ void for_each_job(const std::string& label, size_t count, const std::function<vo
 /// What `auto` stands for.
 std::string backend_for(const CompileOptions& options) {
   if (options.backend != "auto") return options.backend;
-  if (options.target.starts_with("sm_") || !options.on.empty()) return "cuda";
-  if (!options.target.empty()) return "cpu";
-  const cuda::FoundDevice gpu = options.find_gpu();
-  const bool usable =
-      gpu.device && !Accelerator("", "device", gpu).backend().capabilities.unavailable;
-  return usable ? "cuda" : "cpu";
+  if (options.target.starts_with("sm_")) return "cuda";
+  if (options.target.starts_with("gfx")) return "hip";
+  if (!options.target.empty() && options.on.empty()) return "cpu";
+  for (const char* backend : {"cuda", "hip"}) {
+    const gpu::FoundDevice gpu =
+        options.on == "emulator" ? gpu::FoundDevice{} : options.find_gpu(backend);
+    if (gpu.device &&
+        !accelerator_for(backend, "", "device", gpu)->backend().capabilities.unavailable)
+      return backend;
+  }
+  return options.on.empty() ? "cpu" : "cuda";
 }
 
 void add_cpu_backend(Executable& made, const std::string& target_name) {
@@ -75,14 +81,12 @@ void choose_backends(Executable& made, const CompileOptions& options) {
     fail("--on is device or emulator, not '{}'", printable(options.on));
   if (name == "cpu") {
     add_cpu_backend(made, options.target);
-  } else if (name == "cuda") {
-    made.accelerator = std::make_shared<Accelerator>(
-        options.target, options.on,
-        options.on == "emulator" ? cuda::FoundDevice{} : options.find_gpu());
+  } else if (name == "cuda" || name == "hip") {
+    made.accelerator =
+        accelerator_for(name, options.target, options.on,
+                        options.on == "emulator" ? gpu::FoundDevice{} : options.find_gpu(name));
     made.backends.push_back(made.accelerator->backend());
     add_cpu_backend(made, "");
-  } else if (name == "hip") {
-    made.backends.push_back(missing_backend(name));
   } else if (name != scalar_backend) {
     fail("there is no backend '{}'; there are scalar, cpu, cuda, hip and auto", printable(name));
   } else if (!options.target.empty()) {
@@ -122,7 +126,7 @@ std::string Executable::identity() const {
   for (const Step& step : plan.steps) text += step.library ? step.library->identity : "";
   if (venue() == Venue::host) return text;
   const ExecutionRecord device = accelerator->describe();
-  return fmt::format("{}\n{}\n{} {} {}", text, accelerator->toolchain()->identity(), device.device,
+  return fmt::format("{}\n{}\n{} {} {}", text, accelerator->identity(), device.device,
                      device.driver, device.code);
 }
 
@@ -178,8 +182,7 @@ void load_kernels(Executable& executable, const Cache& cache) {
   for_each_job("compiling", jobs.size(), [&](size_t job) {
     BuiltKernel& built = *jobs[job].users.front();
     if (jobs[job].on_device) {
-      built.compiled =
-          executable.accelerator->toolchain()->compile(built.symbol, built.source, cache);
+      built.compiled = executable.accelerator->compile(built.symbol, built.source, cache);
     } else {
       built.on_host = executable.host_toolchain->load(built.source, cache);
     }
@@ -199,7 +202,7 @@ void load_kernels(Executable& executable, const Cache& cache) {
   }
 }
 
-std::vector<BackendRecord> survey_backends(const Cache& cache) {
+std::vector<BackendRecord> survey_backends(const Cache& cache, const std::string& only) {
   std::vector<BackendRecord> survey = {
       {{.backend = std::string(scalar_backend), .reproducible_floats = true}, {scalar_rule()}}};
   const auto add = [&](const Backend& backend) -> BackendRecord& {
@@ -213,17 +216,22 @@ std::vector<BackendRecord> survey_backends(const Cache& cache) {
     record.toolchain = toolchain ? toolchain->version(cache) : "";
     record.is_default = &target == &cpu::target_named("");
   }
-  const cuda::FoundDevice gpu = find_real_gpu();
-  const std::string usual = Accelerator("", "", gpu).backend().capabilities.target;
-  for (const cuda::Target& target : cuda::all_targets()) {
-    const Accelerator accelerator(target.name(), "", gpu);
-    BackendRecord& record = add(accelerator.backend());
-    if (accelerator.toolchain()) record.toolchain = accelerator.toolchain()->version();
-    record.is_default = target.name() == usual;
-    record.runs_on = accelerator.venue();
-    record.device = accelerator.describe().device;
+  std::map<std::string, std::vector<std::string>> targets;
+  for (const cuda::Target& target : cuda::all_targets()) targets["cuda"].push_back(target.name());
+  for (const hip::Target& target : hip::all_targets()) targets["hip"].push_back(target.name);
+  for (const auto& [backend, names] : targets) {
+    if (!only.empty() && only != backend) continue;
+    const gpu::FoundDevice gpu = find_real_gpu(backend);
+    const std::string usual = accelerator_for(backend, "", "", gpu)->backend().capabilities.target;
+    for (const std::string& name : names) {
+      const std::shared_ptr<Accelerator> accelerator = accelerator_for(backend, name, "", gpu);
+      BackendRecord& record = add(accelerator->backend());
+      record.toolchain = accelerator->toolchain();
+      record.is_default = name == usual;
+      record.runs_on = accelerator->venue();
+      record.device = accelerator->describe().device;
+    }
   }
-  add(missing_backend("hip"));
   return survey;
 }
 

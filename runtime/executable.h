@@ -32,7 +32,7 @@ struct CompileOptions {
   FixedDims dims;         ///< They steer the schedules. The kernels still serve every size.
   std::string on;         ///< See Accelerator.
   std::string only_rule;  ///< If not empty, the backend's other rules are left out.
-  std::function<cuda::FoundDevice()> find_gpu = find_real_gpu;
+  std::function<gpu::FoundDevice(const std::string& backend)> find_gpu = find_real_gpu;
   std::function<void(Backend&)> change_backend;  ///< For a test of what checks it.
   std::vector<UserLowering> lowerings;
   Preferences preferences;  ///< Its offers and fixed dims are filled in from the above.
@@ -84,7 +84,7 @@ void prove_kernels(Executable& executable, const Cache& cache);
 /// Compiles and loads the kernels, of a plan that is complete and not refuted.
 void load_kernels(Executable& executable, const Cache& cache);
 
-/// Every backend that assay knows of, on each of its targets.
-std::vector<BackendRecord> survey_backends(const Cache& cache);
+/// Every backend that assay knows of, on each of its targets. `only` leaves out other GPUs.
+std::vector<BackendRecord> survey_backends(const Cache& cache, const std::string& only = "");
 
 }  // namespace assay

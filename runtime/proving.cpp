@@ -34,7 +34,7 @@ void print(const Step& step, BuiltKernel& built) {
   if (step.on_device) {
     const gpu::PrintedKernel printed = gpu::print_kernel(*built.proof.kernel, step.rule.id);
     built.symbol = printed.symbol;
-    built.source = cuda::translation_unit(printed.text);
+    built.source = translation_unit(step.backend, printed.text);
   } else {
     built.symbol = cpu::entry_point;
     built.source = cpu::library_source(*built.proof.kernel);

@@ -17,6 +17,7 @@ std::vector<KernelRecord> record_kernels(const Step& step, const CompiledStep& c
                         calls.empty() ? 0 : calls[records.size()].tasks, kernel.thread_count(),
                         kernel.shared_offsets().back()};
     if (built.compiled) {
+      record.shared_bytes = built.compiled->shared_bytes.value_or(record.shared_bytes);
       record.registers = built.compiled->registers;
       record.spill_bytes = built.compiled->spill_bytes;
       record.stack_bytes = built.compiled->stack_bytes;
@@ -43,7 +44,7 @@ void record_execution(Record& record, const Executable& executable, const DimVal
         {plan.values[value].name, to_device, before, bytes.last - bytes.first});
   }
   execution.synchronisation = {
-      "kernels and transfers run in order, on the default stream of a context of their own",
+      "kernels and transfers run in order, on one stream",
       "the host waits for each transfer, and for the device at the end of a run"};
   for (size_t number = 0; number < plan.steps.size(); ++number) {
     const Step& step = plan.steps[number];
@@ -68,9 +69,7 @@ void record_traffic(Record& record, const DeviceSession& session) {
 
 std::vector<std::string> venue_non_claims(const Executable& executable) {
   switch (executable.venue()) {
-    case Venue::emulator:
-      return {"not run on a GPU",
-              "the machine code: ptxas assembled it, but the emulator ran the PTX"};
+    case Venue::emulator: return {"not run on a GPU", executable.accelerator->unrun_code()};
     case Venue::device:
       return {
           "races, and stray reads or writes that changed no result: --on emulator looks for them",

@@ -156,8 +156,7 @@ Record record_plan(const Executable& executable, const Cache& cache) {
       executable.backends.empty() ? scalar_backend : executable.backends[0].capabilities.backend;
   if (!executable.backends.empty()) record.target = executable.backends[0].capabilities.target;
   if (executable.accelerator) {
-    if (const auto& toolchain = executable.accelerator->toolchain())
-      record.toolchain = toolchain->version();
+    record.toolchain = executable.accelerator->toolchain();
   } else if (executable.host_toolchain) {
     record.toolchain = executable.host_toolchain->version(cache);
   }

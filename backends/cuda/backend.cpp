@@ -5,13 +5,7 @@
 namespace assay::cuda {
 
 Backend make_backend(const Target& target) {
-  return {{.backend = target.machine.backend,
-           .target = target.name(),
-           .reproducible_floats = true,
-           .primitives = lowered_primitives(),
-           .has_own_memory = true,
-           .stores_narrow = true},
-          gpu::make_rules(target.machine, tensor_cores(target))};
+  return gpu::make_backend(target.machine, target.name(), {tensor_cores(target)});
 }
 
 }  // namespace assay::cuda

@@ -1,3 +1,13 @@
+// part: square_root(
+ASSAY_DEVICE f32 square_root(f32 a) { return __fsqrt_rn(a); }
+ASSAY_DEVICE f64 square_root(f64 a) { return __dsqrt_rn(a); }
+
+// part: ASSAY_SHARED(
+// The launch gives the size, since a fixed one may be only 48 KiB.
+#define ASSAY_SHARED(ALIGNMENT, BYTES)   \
+  extern __shared__ __align__(ALIGNMENT) \
+  u8 shared[]
+
 // part: from_f16(
 ASSAY_DEVICE f32 from_f16(f16 x) {
   f32 wide;
@@ -161,15 +171,15 @@ ASSAY_DEVICE void multiply_bf16(const u32* a, const u32* b, f32& c0, f32& c1, f3
   ASSAY_MMA("m16n8k16", "f32.bf16.bf16.f32", "+f");
 }
 
-// part: multiply_tf32(
+// part: multiply_f32(
 ASSAY_DEVICE u32 to_tf32(u32 bits) {
   u32 rounded;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(bits_as<f32>(bits)));
   return rounded;
 }
 
-ASSAY_DEVICE void multiply_tf32(const u32* left, const u32* right, f32& c0, f32& c1, f32& c2,
-                                f32& c3) {
+ASSAY_DEVICE void multiply_f32(const u32* left, const u32* right, f32& c0, f32& c1, f32& c2,
+                               f32& c3) {
   const u32 a[] = {to_tf32(left[0]), to_tf32(left[1]), to_tf32(left[2]), to_tf32(left[3])};
   const u32 b[] = {to_tf32(right[0]), to_tf32(right[1])};
   ASSAY_MMA("m16n8k8", "f32.tf32.tf32.f32", "+f");

@@ -71,6 +71,14 @@ std::optional<Toolchain> Toolchain::find(const Target& target) {
   return Toolchain(*library, target);
 }
 
+std::optional<Toolchain> Toolchain::find_for_emulation() {
+  std::optional<Toolchain> found = find(target_named("sm_80"));
+  if (!found) return found;
+  found->assembles_ = false;
+  found->options_.front() = "--gpu-architecture=compute_80";
+  return found;
+}
+
 bool Toolchain::has_target() const {
   int count = 0;
   if (library_.call<int>("nvrtcGetNumSupportedArchs", &count) != 0) return false;
@@ -117,7 +125,8 @@ std::vector<std::string> Toolchain::run(const std::string& symbol,
                          options.data()) != 0)
     fail("{} failed on the generated kernel {}:\n{}", version(), symbol,
          product("ProgramLog", true).substr(0, 2000));
-  return {product("ProgramLog", true), product("PTX", true), product("CUBIN", false)};
+  return {product("ProgramLog", true), product("PTX", true),
+          assembles_ ? product("CUBIN", false) : ""};
 }
 
 gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::string& source,
@@ -134,6 +143,7 @@ gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::str
     for (size_t i = 0; i < kinds.size(); ++i) cache.write(kinds[i] + key, products[i]);
     log_debug(fmt::format("compiled {} as {} in {}", symbol, key, duration_text(watch.seconds())));
   }
+  if (!assembles_) return {symbol, products[1]};
   const std::string& report = products[0];
   return {symbol,
           products[1],

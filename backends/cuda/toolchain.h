@@ -19,6 +19,9 @@ class Toolchain {
   /// `./dev nvrtc` puts it.
   static std::optional<Toolchain> find(const Target& target);
 
+  /// It makes only PTX, of source that follows a header of the emulator's.
+  static std::optional<Toolchain> find_for_emulation();
+
   /// Whether this NVRTC knows the target.
   [[nodiscard]] bool has_target() const;
   /// Such as "NVRTC 13.0".
@@ -38,6 +41,7 @@ class Toolchain {
 
   Library library_;
   int capability_;
+  bool assembles_ = true;
   std::vector<std::string> options_;
 };
 

@@ -276,7 +276,7 @@ Lowered lower(const Region& region, const Machine& machine, const ProductUnit& u
   if (!is_half(factors) && schedule.width > 64) schedule.keys = 32;
   // With as many, these sums and operands would not fit in registers.
   if (factors == Type::f64 || (unit.factors().empty() && schedule.width > 64))
-    schedule.wave_queries /= 2;
+    schedule.wave_queries = std::max(schedule.wave_queries / 2, unit.least_rows());
   // Tiles that wait in registers on their way in must be small.
   if (factors == Type::f64 && !machine.copies_asynchronously) schedule.depth = schedule.width = 32;
   for (;;) {

@@ -1,10 +1,11 @@
-// What the runtime needs of a GPU: memory, copies and launches. Each vendor's backend implements it
-// on the vendor's own API. Every failure of that API is thrown as a DriverError.
+// What the runtime needs of a GPU: memory, copies and launches. CUDA's and HIP's calls for those
+// differ only in name. Every failure of one is thrown as a DriverError.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,7 @@ struct CompiledKernel {
   int64_t registers = 0;    ///< Of one thread.
   int64_t spill_bytes = 0;  ///< Stored and loaded.
   int64_t stack_bytes = 0;  ///< Of local memory: spills, and arrays that did not stay in registers.
+  std::optional<int64_t> shared_bytes;  ///< If the code declares them, and no launch has to.
 };
 
 /// A kernel on a device. It keeps its module loaded.
@@ -51,22 +53,88 @@ struct Launch {
   std::vector<uint64_t> arguments;
 };
 
-/// Calls are ordered, as on one stream. A driver must outlive its memory and its functions.
+/// The function that the vendor's library exports under this name, or null.
+using EntryPoints = std::function<void*(const std::string& name)>;
+
+struct DeviceDescription {
+  std::string name;
+  int capability = 0;  ///< Of NVIDIA's.
+  std::string driver;  ///< Such as "CUDA 13.0".
+  std::string target;  ///< Of AMD's.
+};
+
+struct FoundDevice {
+  EntryPoints entry_points;
+  std::optional<DeviceDescription> device;
+  std::string why_not;  ///< If there is no device.
+};
+
+struct Api;
+
+/// A vendor's names for the calls.
+struct Vocabulary {
+  const char* vendor;
+  std::string (*describe)(const Api&, int status);
+  const char *allocate, *free, *upload, *download, *load, *unload, *find_kernel, *launch,
+      *synchronise;
+  const char *new_event, *free_event, *record_event, *await_event, *time_between;
+};
+
+/// The arguments' types must be those of the function's parameters.
+struct Api {
+  EntryPoints entry_points;
+  const Vocabulary& names;
+
+  template <class Result, class... Arguments>
+  Result result_of(const std::string& name, Arguments... arguments) const {
+    return reinterpret_cast<Result (*)(Arguments...)>(find(name))(arguments...);
+  }
+  template <class... Arguments>
+  void call(const std::string& name, Arguments... arguments) const {
+    check(name, result_of<int>(name, arguments...));
+  }
+
+ private:
+  [[nodiscard]] void* find(const std::string& name) const;
+  void check(const std::string& name, int status) const;
+};
+
+/// Calls are ordered, on one stream. A driver must outlive its memory and its functions.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   /// Aligned to 256 bytes. `bytes` may be 0.
-  [[nodiscard]] virtual std::shared_ptr<const Address> allocate(int64_t bytes) = 0;
-  virtual void upload(Address to, const void* from, int64_t bytes) = 0;
+  [[nodiscard]] std::shared_ptr<const Address> allocate(int64_t bytes);
+  void upload(Address to, const void* from, int64_t bytes);
   /// Waits for the launches before it.
-  virtual void download(void* to, Address from, int64_t bytes) = 0;
+  void download(void* to, Address from, int64_t bytes);
 
-  [[nodiscard]] virtual Function load(const CompiledKernel& kernel, int64_t shared_bytes) = 0;
-  virtual void launch(const Function& function, const Launch& launch) = 0;
-  virtual void synchronise() = 0;
+  [[nodiscard]] virtual Function load(const CompiledKernel& kernel, int64_t shared_bytes);
+  virtual void launch(const Function& function, Launch launch);
+  virtual void synchronise();
   /// The device's own time for what `work` starts.
-  [[nodiscard]] virtual double seconds(const std::function<void()>& work) = 0;
+  [[nodiscard]] double seconds(const std::function<void()>& work);
+
+ protected:
+  Driver(Api api, bool machine_code) : api_(std::move(api)), machine_code_(machine_code) {}
+
+  /// Makes the device the calling thread's, for as long as the result lives.
+  [[nodiscard]] virtual std::shared_ptr<void> enter() const = 0;
+
+  template <class... Arguments>
+  void call(const std::string& name, Arguments... arguments) const {
+    const std::shared_ptr<void> entered = enter();
+    api_.call(name, arguments...);
+  }
+  /// For destructors. After a kernel's fault every call fails, and that fault has been thrown.
+  void release(const char* name, void* handle) const noexcept;
+
+  Api api_;
+  void* stream_ = nullptr;
+
+ private:
+  bool machine_code_;
 };
 
 }  // namespace assay::gpu

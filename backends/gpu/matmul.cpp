@@ -318,9 +318,7 @@ Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, i
 std::vector<Rule> matmul_rules(const Machine& machine,
                                const std::shared_ptr<const ProductUnit>& unit) {
   const auto rule = [&](bool split) {
-    const RuleDeclaration declared =
-        unit->declaration(machine, Pattern::matmul, split ? ".split_k" : "");
-    return Rule{split || !declared.factors.empty() ? declared : reproducing(declared),
+    return Rule{unit->declaration(machine, Pattern::matmul, split ? ".split_k" : ""),
                 [&machine, unit, split](const Region& region, const DimValues& typical) {
                   return schedule_for(region, machine, *unit, typical, split).seconds;
                 },

@@ -134,10 +134,6 @@ ASSAY_DEVICE f64 over(f64 a, f64 b) { return __ddiv_rn(a, b); }
 ASSAY_DEVICE f32 fused(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }
 ASSAY_DEVICE f64 fused(f64 a, f64 b, f64 c) { return __fma_rn(a, b, c); }
 
-// part: square_root(
-ASSAY_DEVICE f32 square_root(f32 a) { return __fsqrt_rn(a); }
-ASSAY_DEVICE f64 square_root(f64 a) { return __dsqrt_rn(a); }
-
 // part: scale(
 // a * 2^n, rounded once. Two powers of two, since 2^n itself may be out of range. Adding `shifter`
 // leaves the biased exponent in the low bits.

@@ -78,8 +78,7 @@ class Printer {
 
   void memory() {
     const Extents offsets = kernel_.shared_offsets();
-    if (offsets.size() > 1)
-      out_.line("extern __shared__ __align__({}) u8 shared[];", bank_line_bytes);
+    if (offsets.size() > 1) out_.line("ASSAY_SHARED({}, {});", bank_line_bytes, offsets.back());
     size_t next = 0;
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& each = kernel_.buffers[i];
@@ -253,8 +252,7 @@ class Printer {
   }
 
   void print(const MultiplyFragments& product) {
-    out_.line("multiply_{}({}, {}, {});",
-              product.type == Type::f32 ? "tf32" : name_of(product.type), whole(product.left),
+    out_.line("multiply_{}({}, {}, {});", name_of(product.type), whole(product.left),
               whole(product.right),
               join(product.sums, ", ", [&](const Access& sum) { return scalar(sum); }));
   }

@@ -51,7 +51,25 @@ RuleDeclaration ProductUnit::declaration(const Machine& machine, Pattern pattern
       fmt::format("{}.{}.{}{}", machine.backend, name_of(pattern), name(), variant), {pattern});
   declared.factors = factors();
   if (pattern == Pattern::attention) std::erase_if(declared.factors, is_integer);
+  amend(declared);
   return declared;
+}
+
+void ProductUnit::add_product_of_sums(BlockLowering& out, const WaveSums& sums,
+                                      const WaveSums& left, const Slab& right,
+                                      const Placement& place) const {
+  const int64_t rows = left.rows.extent();
+  const Type type = right.tile.type;
+  const int64_t run_bytes = std::min(left.columns.threads * byte_size(type), bank_line_bytes / 2);
+  const Tile passed(out, {type, rows * out.thread_count() / out.machine.wave, left.columns.extent(),
+                          true, run_bytes, 1, left.rows.run});
+  const Slab own{passed, 0, floor_div(out.thread(), out.machine.wave) * rows};
+  left.store_rows(out, 0, left.rows.count, [&](const Index& row, const Index& k, int64_t width) {
+    return own.at(row, k, width);
+  });
+  out.wave_barrier();
+  add_product(out, sums, own, right, passed.depth, place);
+  out.wave_barrier();
 }
 
 Drain::Drain(BlockLowering& out, int64_t wave_columns, int64_t width)

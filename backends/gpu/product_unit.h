@@ -84,6 +84,10 @@ class ProductUnit {
   [[nodiscard]] virtual std::string_view name() const = 0;
   /// For the rules' declarations. Empty if it takes any product.
   [[nodiscard]] virtual std::vector<Type> factors() const = 0;
+  /// Adds to a rule's declaration what is particular to the unit.
+  virtual void amend(RuleDeclaration& /*rule*/) const {}
+  /// That a wave can hold.
+  [[nodiscard]] virtual int64_t least_rows() const { return 1; }
   /// The type of its tiles, for a region that it covers.
   [[nodiscard]] virtual Type factor_type(const Region& region) const = 0;
   /// Multiply-adds a second, on one multiprocessor.
@@ -100,13 +104,15 @@ class ProductUnit {
   virtual void add_product(BlockLowering& out, const WaveSums& sums, const Slab& left,
                            const Slab& right, int64_t depth, const Placement& place) const = 0;
   /// The left operand is an earlier product's sums, rounded to the tile's type. Both were started
-  /// with a left tile along its depth.
+  /// with a left tile along its depth. By default the sums go through shared memory.
   virtual void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
-                                   const Slab& right, const Placement& place) const = 0;
+                                   const Slab& right, const Placement& place) const;
 
   [[nodiscard]] RuleDeclaration declaration(const Machine& machine, Pattern pattern,
                                             std::string_view variant = "") const;
 };
+
+using ProductUnits = std::vector<std::shared_ptr<const ProductUnit>>;
 
 std::shared_ptr<const ProductUnit> scalar_unit();
 

@@ -4,21 +4,26 @@
 
 namespace assay::gpu {
 
-std::vector<Rule> make_rules(const Machine& machine,
-                             const std::shared_ptr<const ProductUnit>& matrix_unit) {
+Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units) {
+  matrix_units.insert(matrix_units.begin(), scalar_unit());
   std::vector<Rule> rules;
   const auto add = [&](const std::vector<Rule>& family) {
     rules.insert(rules.end(), family.begin(), family.end());
   };
   add(elementwise_rules(machine));
   add(row_rules(machine));
-  for (const auto& unit : {scalar_unit(), matrix_unit}) {
-    if (!unit) continue;
+  for (const auto& unit : matrix_units) {
     add(matmul_rules(machine, unit));
     add(attention_rules(machine, unit));
   }
   add(index_rules(machine));
-  return rules;
+  return {{.backend = machine.backend,
+           .target = target,
+           .reproducible_floats = true,
+           .primitives = lowered_primitives(),
+           .has_own_memory = true,
+           .stores_narrow = true},
+          rules};
 }
 
 double memory_seconds(const Region& region, const Machine& machine, const DimValues& typical) {

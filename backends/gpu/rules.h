@@ -9,9 +9,8 @@
 
 namespace assay::gpu {
 
-/// The rules keep a reference to the machine. `matrix_unit` may be null.
-std::vector<Rule> make_rules(const Machine& machine,
-                             const std::shared_ptr<const ProductUnit>& matrix_unit);
+/// Its rules keep a reference to the machine.
+Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units);
 
 std::vector<Rule> elementwise_rules(const Machine& machine);
 std::vector<Rule> row_rules(const Machine& machine);

@@ -103,19 +103,8 @@ class ScalarUnit final : public ProductUnit {
     });
   }
 
-  void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
-                           const Slab& right, const Placement& place) const override {
-    const int64_t rows = left.rows.extent();
-    const Tile passed(
-        out, {left.type, rows * out.thread_count() / out.machine.wave, left.columns.extent(), true,
-              threads_across * byte_size(left.type), 1, left.rows.run});
-    const Slab own{passed, 0, floor_div(out.thread(), out.machine.wave) * rows};
-    left.store_rows(out, 0, left.rows.count, [&](const Index& row, const Index& k, int64_t width) {
-      return own.at(row, k, width);
-    });
-    out.wave_barrier();
-    add_product(out, sums, own, right, passed.depth, place);
-    out.wave_barrier();
+  void amend(RuleDeclaration& rule) const override {
+    if (rule.id.ends_with("matmul.tiled")) rule.reproduces = rule.patterns;
   }
 };
 

@@ -48,11 +48,11 @@ TEST(Api, Checks) {
   const api::Report report = api::check(linear_layer(), {.backend = "scalar"});
   EXPECT_EQ(report.verdict, "pass");
   EXPECT_THAT(report.json, HasSubstr("\"backend\": \"scalar\""));
-  EXPECT_EQ(api::check(linear_layer(), {.backend = "hip"}).verdict, "unsupported");
+  EXPECT_EQ(api::check(linear_layer(), {.backend = "hip", .on = "device"}).verdict, "unsupported");
 }
 
 TEST(Api, HandsOutOnlyCheckedProgramsForCheckedSizes) {
-  EXPECT_THROW((void)api::compile(linear_layer(), {.backend = "hip"}), api::Error);
+  EXPECT_THROW((void)api::compile(linear_layer(), {.backend = "hip", .on = "device"}), api::Error);
   const api::Program program = api::compile(linear_layer(), {.dims = {{"M", 1}}});
   const std::vector<float> x(4);
   const auto message = [&](const api::Array& array) {

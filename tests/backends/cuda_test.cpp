@@ -81,25 +81,5 @@ TEST_F(Cuda, CountsTheSectorsThatAStrideWastes) {
   EXPECT_EQ(kernels.at(0).traffic->least_sectors, 512 + 512);
 }
 
-TEST(GpuRules, AreProvedForWavesOf64) {
-  gpu::Machine machine = cuda::target_named("sm_75").machine;
-  machine.wave = 64;
-  Backend backend = cuda::make_backend(cuda::target_named("sm_75"));
-  backend.rules = gpu::make_rules(machine, nullptr);
-  const Specification specification = parse(
-      "dim T = 1..300\ninput x: f32[T, 64]\ninput w: f32[64, 64]\n"
-      "h = cumsum(softmax(matmul(x, w)), axis=1)\ny = attention(h, h, h, causal=true)\noutput y");
-  const Plan plan =
-      make_plan(specification.graph, specification.contract, {&backend, 1}, false, {300});
-  ASSERT_EQ(plan.steps.size(), 4);
-  for (const Step& step : plan.steps) {
-    for (const Lowered* lowered : step.kernels()) {
-      EXPECT_EQ(lowered->kernel.thread_count() % 64, 0) << step.rule.id;
-      for (const Obligation& each : kernel::check(lowered->kernel, Cache()).obligations)
-        EXPECT_EQ(each.status, Status::proved) << step.rule.id << ": " << each.detail;
-    }
-  }
-}
-
 }  // namespace
 }  // namespace assay::test

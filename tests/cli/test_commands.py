@@ -66,7 +66,7 @@ def test_what_is_unsupported_is_reported(assay):
     for words in [["check", "--no-fallback"], ["plan", "--no-fallback"], ["emit", "--output", "o"]]:
         record = assay.record(*words, graph, status=3)
         assert (record["verdict"], record["executed_on"]) == ("unsupported", "none")
-    assert assay.record("check", graph, "--backend", "hip", status=3)["backend"] == "hip"
+    assert assay.record("check", graph, "--backend", "hip", "--on", "device", status=3)["backend"] == "hip"
 
 
 def test_without_a_compiler_the_oracle_runs(assay):

@@ -55,7 +55,7 @@ def test_every_command_and_verdict_meets_the_schema(assay):
         valid(assay, "verify", "e.json")
     for words in [["check", "none.assay"], ["check", "--unknown"], ["replay", "none"]]:
         assert valid(assay, *words, status=2)["verdict"] == "error"
-    valid(assay, "check", graph, "--backend", "hip", "--no-fallback", status=None)
+    valid(assay, "check", graph, "--backend", "hip", "--on", "device", status=None)
     blind = assay.graph("input x: f32[300000] in 1000..1001\ny = sum(x)\noutput y")
     assert valid(assay, "check", blind, "--cases", 1, status=3)["verdict"] == "inconclusive"
     assert valid(assay, "check", assay.graph(FALLS_BACK))["unsupported"][0]["fallback"]

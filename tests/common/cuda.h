@@ -2,6 +2,8 @@
 // They run on a GPU if there is one that runs their target, and otherwise on the emulator.
 #pragma once
 
+#include "backends/cuda/driver.h"
+#include "backends/cuda/toolchain.h"
 #include "tests/common/conformance.h"
 
 namespace assay::test {

@@ -21,7 +21,7 @@ CompileOptions on_mock_gpu(const std::string& failing = "", int status = 0) {
     return name == failing ? reinterpret_cast<void*>(+[] { return failure; })
                            : emulator::driver_entry(name);
   };
-  return {.backend = "cuda", .target = "sm_80", .find_gpu = [entry_points] {
+  return {.backend = "cuda", .target = "sm_80", .find_gpu = [entry_points](const std::string&) {
             return cuda::FoundDevice{entry_points, {{"Mock", 90, "CUDA 13.0"}}};
           }};
 }
@@ -57,7 +57,7 @@ TEST_F(Cuda, IsWhatAutoPicksOnlyWithAGpu) {
   options.backend = "auto";
   options.target = "";
   EXPECT_EQ(planned(doubling, options).plan.steps.at(0).backend, "cuda");
-  options.find_gpu = [] { return cuda::FoundDevice{}; };
+  options.find_gpu = [](const std::string&) { return cuda::FoundDevice{}; };
   EXPECT_EQ(planned(doubling, options).plan.steps.at(0).backend, "cpu");
 }
 

@@ -212,20 +212,19 @@ Record check_graph(const std::string& text, CompileOptions options, uint64_t see
 
 std::vector<Task> built_in_tasks(const Scope& scope, const Policy& policy, Record& record) {
   Lister lister(scope, policy);
-  std::vector<std::string> backends;
   std::vector<std::string> targets = {"all"};
   std::vector<std::string> left_out;
-  for (const BackendRecord& backend : survey_backends(Cache())) {
+  for (const BackendRecord& backend :
+       survey_backends(Cache(), scope.backend == "auto" ? "" : scope.backend)) {
     const Capabilities& can = backend.capabilities;
     if (can.target.empty()) continue;
-    if (!contains(backends, can.backend)) backends.push_back(can.backend);
     if (scope.backend != "auto" && scope.backend != can.backend) continue;
     targets.push_back(can.target);
     const bool named = contains(scope.targets, can.target);
     const bool wanted =
         scope.targets.empty() ? backend.is_default : named || contains(scope.targets, "all");
-    // A processor that lacks some instructions is no fault of the machine's set-up.
-    if (!wanted || (can.unavailable && can.unavailable->reason == Reason::no_device && !named)) {
+    // A processor or a compiler may well lack some targets.
+    if (!wanted || (can.unavailable && !named && !backend.is_default)) {
       left_out.push_back(can.target);
     } else if (can.unavailable) {
       record.unsupported.push_back(
@@ -234,8 +233,8 @@ std::vector<Task> built_in_tasks(const Scope& scope, const Policy& policy, Recor
       lister.add_backend(backend);
     }
   }
-  if (scope.backend != "auto" && !contains(backends, scope.backend))
-    fail("the gate has no backend '{}'; it has {}", printable(scope.backend), join(backends));
+  if (scope.backend != "auto" && targets.size() == 1)
+    fail("the gate has no backend '{}'; it has cpu, cuda and hip", printable(scope.backend));
   for (const std::string& target : scope.targets) {
     if (!contains(targets, target))
       fail("there is no target '{}'; there are {}", printable(target), join(targets));

@@ -69,6 +69,7 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
   std::string start = large ? "dim M = 0..140\ndim N = 0..200\ndim K = 0..70\n"
                             : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
   if (type == Type::f32 && !rule.factors.empty()) start += "allow tf32\n";
+  if (rule.flushes_factors) start += "allow ftz\n";
   std::vector<std::string> examples = forms_of(pattern, type);
   for (std::string& text : examples)
     text = fmt::format("{}{}\noutput y\n", start, filled(text, type));

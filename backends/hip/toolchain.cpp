@@ -1,0 +1,119 @@
+#include "backends/hip/toolchain.h"
+
+#include "backends/gpu/printer.h"
+#include "support/hash.h"
+#include "support/log.h"
+#include "support/process.h"
+#include "support/text.h"
+
+namespace assay::hip {
+namespace {
+
+constexpr double compiler_seconds = 600;
+
+constexpr std::string_view prelude =
+#include "hip_prelude_text.inc"
+    ;
+
+/// NVRTC reads the same source for the emulator, whose own header then comes first.
+constexpr std::string_view opening =
+    "#ifndef __CUDACC_RTC__\n#include <hip/hip_runtime.h>\n#pragma clang fp "
+    "contract(off)\n#endif\n";
+
+/// The code object goes to `object`, if one is made.
+ProcessResult run_compiler(std::vector<std::string> command, const std::string& source,
+                           std::string& object) {
+  // hipcc hands its words to a shell, so these files are where no user has named the path.
+  const TemporaryDirectory work;
+  write_file(work.file("kernel.hip"), {source});
+  command.insert(command.end(), {"--genco", work.file("kernel.hip"), "-o", work.file("kernel.co")});
+  ProcessResult result = run_process(command, compiler_seconds);
+  if (result.status == 0) object = map_file(work.file("kernel.co")).bytes;
+  return result;
+}
+
+/// The whole number after a key in the code object's metadata, which is MessagePack.
+int64_t noted(const std::string& object, std::string_view key) {
+  const size_t at = object.find(static_cast<char>(0xa0 + key.size()) + std::string(key));
+  if (at == std::string::npos) fail("the code object does not give its {}", key);
+  const auto byte = [&](size_t place) -> int64_t {
+    return static_cast<unsigned char>(object.at(at + 1 + key.size() + place));
+  };
+  if (byte(0) < 0x80) return byte(0);
+  if (byte(0) < 0xcc || byte(0) > 0xce) fail("the code object's {} is not a small number", key);
+  int64_t value = 0;
+  for (size_t place = 1; place <= size_t{1} << (byte(0) - 0xcc); ++place)
+    value = value << 8 | byte(place);
+  return value;
+}
+
+}  // namespace
+
+std::optional<std::string> find_hipcc() {
+  if (const std::string chosen = environment("ASSAY_HIPCC"); !chosen.empty())
+    return find_program(chosen);
+  if (auto path = find_program("hipcc")) return path;
+  return find_program(environment("ROCM_PATH", "/opt/rocm") + "/bin/hipcc");
+}
+
+std::vector<std::string> flags_for(const Target& target) {
+  return {"--offload-arch=" + target.name, "-std=c++17", "-O3", "-ffp-contract=off"};
+}
+
+std::optional<Toolchain> Toolchain::find(const Target& target, const Cache& cache) {
+  const auto hipcc = find_hipcc();
+  if (!hipcc) return std::nullopt;
+  Toolchain found;
+  found.command_ = flags_for(target);
+  found.command_.insert(found.command_.begin(), {*hipcc, "-w"});
+  const std::string key = "hipcc-" + digest({found.identity()});
+  std::optional<std::string> kept = cache.read(key);
+  if (!kept) {
+    constexpr std::string_view label = "HIP version: ";
+    const std::string said =
+        run_process({*hipcc, flags_for(target)[0], "--version"}, compiler_seconds).output;
+    const size_t at = said.find(label);
+    const std::string rest = at == std::string::npos ? "" : said.substr(at + label.size());
+    std::string object;
+    run_compiler(found.command_, std::string(opening) + "__global__ void nothing() {}\n", object);
+    kept = (object.empty() ? "-hipcc " : "+hipcc ") +
+           printable(rest.substr(0, rest.find_first_of("-\n")));
+    cache.write(key, *kept);
+  }
+  found.has_target_ = kept->starts_with('+');
+  found.version_ = kept->substr(1);
+  return found;
+}
+
+std::string Toolchain::identity() const {
+  return program_fingerprint(command_[0]) + ' ' + join(command_, " ");
+}
+
+gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::string& source,
+                                       const Cache& cache) const {
+  const std::string key = "hsaco-" + digest({source, identity()});
+  std::string object = cache.read(key).value_or("");
+  if (object.empty()) {
+    const Stopwatch watch;
+    const ProcessResult result = run_compiler(command_, source, object);
+    if (result.status != 0)
+      fail("{} failed on the generated kernel {}:\n{}", version_, symbol,
+           result.output.substr(0, 2000));
+    cache.write(key, object);
+    log_debug(fmt::format("compiled {} as {} in {}", symbol, key, duration_text(watch.seconds())));
+  }
+  // A scalar register spills into a lane of a vector register, which costs no memory.
+  return {symbol,
+          "",
+          object,
+          noted(object, ".vgpr_count"),
+          4 * noted(object, ".vgpr_spill_count"),
+          noted(object, ".private_segment_fixed_size"),
+          noted(object, ".group_segment_fixed_size")};
+}
+
+std::string translation_unit(const std::string& kernels) {
+  return std::string(opening) + gpu::with_prelude(prelude, kernels);
+}
+
+}  // namespace assay::hip
