@@ -20,6 +20,7 @@ enum class Pattern : uint8_t {
   reduction,
   scan,
   matmul,
+  chain,  ///< A product or a reduction of a function of attention's scores, which are not kept.
   attention,
   gather,
   scatter_add,
@@ -31,14 +32,15 @@ enum class Pattern : uint8_t {
 };
 
 inline constexpr std::array all_patterns = {
-    Pattern::elementwise, Pattern::reduction, Pattern::scan,        Pattern::matmul,
-    Pattern::attention,   Pattern::gather,    Pattern::scatter_add, Pattern::concat,
-    Pattern::scatter,     Pattern::sort,      Pattern::nonzero,     Pattern::factor};
+    Pattern::elementwise, Pattern::reduction, Pattern::scan,   Pattern::matmul,
+    Pattern::chain,       Pattern::attention, Pattern::gather, Pattern::scatter_add,
+    Pattern::concat,      Pattern::scatter,   Pattern::sort,   Pattern::nonzero,
+    Pattern::factor};
 
 constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul",
-                                "attention",   "gather",    "scatter_add", "concat",
-                                "scatter",     "sort",      "nonzero",     "factor"};
+  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul", "chain",
+                                "attention",   "gather",    "scatter_add", "concat", "scatter",
+                                "sort",        "nonzero",   "factor"};
   return names[static_cast<size_t>(pattern)];
 }
 

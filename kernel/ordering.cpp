@@ -2,6 +2,7 @@
 // them. An asynchronous copy goes on until an `await` covers it, even for the thread that began it.
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "kernel/queries.h"
 #include "kernel/timeline.h"
@@ -189,6 +190,10 @@ class Races {
     Formula formula =
         all_of({waited.run.happens(await.scopes),
                 lie_between(first, waited, {Kind::commit}, commits), sees(waited, second)});
+    // One that stands after `second` last ran a round earlier, in the innermost loop that they
+    // share.
+    bool is_earlier_round = std::ranges::lexicographical_compare(
+        second.path, await.path, {}, &Position::place, &Position::place);
     for (size_t depth = await.scopes.size(); depth-- > 0 && formula != never;) {
       const Scope& scope = await.scopes[depth];
       if (scope.kind == Scope::Kind::branch) continue;
@@ -196,10 +201,12 @@ class Races {
         const auto* loop = std::get_if<Loop>(&position.statement().what);
         return loop != nullptr && loop->symbol == scope.symbol;
       };
-      const std::string value = scope.kind <= Scope::Kind::thread ? first.run.name(scope.symbol)
-                                : std::ranges::any_of(second.path, is_its_loop)
-                                    ? second.run.name(scope.symbol)
-                                    : waited.run.term(*scope.bound - 1);
+      const std::string value =
+          scope.kind <= Scope::Kind::thread ? first.run.name(scope.symbol)
+          : std::ranges::any_of(second.path, is_its_loop)
+              ? second.run.term(Index::symbol(scope.symbol) -
+                                (std::exchange(is_earlier_round, false) ? 1 : 0))
+              : waited.run.term(*scope.bound - 1);
       formula = fmt::format("(let (({} {})) {})", waited.run.name(scope.symbol), value, formula);
     }
     return formula;

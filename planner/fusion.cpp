@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "planner/chains.h"
 #include "planner/strides.h"
 #include "support/text.h"
 
@@ -13,9 +14,6 @@ namespace {
 // Compile time grows faster than a kernel's length.
 constexpr size_t most_nodes_fused = 256;
 constexpr size_t most_open_operands = 24;
-
-/// For each axis of a node, the frame's axis that walks it; -1 where its extent is 1.
-using Mapping = std::vector<int>;
 
 std::optional<Pattern> own_pattern(const Node& node) {
   if (node.op == Op::call && node.text == "attention") return Pattern::attention;
@@ -63,7 +61,7 @@ class Fuser::Growth {
       }
       visited.emplace_back(entry.key(), std::move(entry.mapped()));
     }
-    region_.result = in_frame(region_.result, whole.mapping);
+    region_.result = in_frame(region_.result, whole.mapping, region_.frame.size());
     for (auto each = visited.rbegin(); each != visited.rend(); ++each) {
       for (const Use& use : each->second.uses)
         terms_[{each->first, use}] = term_for(each->first, use, each->second);
@@ -192,31 +190,7 @@ class Fuser::Growth {
     Mapping mapping = use.mapping;
     if (node.op == Op::reduce) mapping[static_cast<size_t>(node.axis)] = axis_;
     if (node.op == Op::contract) mapping[mapping.size() - 1 - operand] = axis_;
-    if (node.op == Op::transpose) {
-      for (size_t i = 0; i < mapping.size(); ++i)
-        mapping[static_cast<size_t>(node.permutation[i])] = use.mapping[i];
-    }
-    if (node.op == Op::reshape) {
-      std::erase(mapping, -1);
-      for (size_t i = 0; i < shape.size(); ++i) {
-        if (shape[i] == 1) mapping.insert(mapping.begin() + static_cast<ptrdiff_t>(i), -1);
-      }
-    }
-    for (size_t i = 0; i < shape.size(); ++i) {
-      if (shape[i] == 1) mapping[i] = -1;
-    }
-    return {mapping, use.factor || node.op == Op::contract};
-  }
-
-  [[nodiscard]] View in_frame(const View& view, const Mapping& mapping) const {
-    const size_t rank = region_.frame.size();
-    View placed{view.source, view.type, Shape(rank, 1), Shape(rank, 0), view.offset};
-    for (size_t i = 0; i < mapping.size(); ++i) {
-      if (mapping[i] < 0) continue;
-      placed.shape[static_cast<size_t>(mapping[i])] = view.shape[i];
-      placed.strides[static_cast<size_t>(mapping[i])] = view.strides[i];
-    }
-    return placed;
+    return {through(node, shape, mapping), use.factor || node.op == Op::contract};
   }
 
   size_t term_for(NodeId id, const Use& use, const Demand& demand) {
@@ -224,7 +198,7 @@ class Fuser::Growth {
     Term term{node.op, node.type, {}, 0, &node};
     if (demand.view) {
       term = {Op::input, node.type, {}, region_.views.size()};
-      region_.views.push_back(in_frame(*demand.view, use.mapping));
+      region_.views.push_back(in_frame(*demand.view, use.mapping, region_.frame.size()));
     } else {
       const std::vector<NodeId> sources = node.sources();
       for (size_t i = 0; i < sources.size(); ++i)
@@ -286,6 +260,14 @@ View Fuser::stored(NodeId id) const {
   return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
 }
 
+void Fuser::find_chains(const DimValues& typical) {
+  for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+    if (uses_[static_cast<size_t>(id)] == 0 || !ends_a_chain(graph_, id, typical)) continue;
+    chains_.insert(id);
+    set_apart(id);
+  }
+}
+
 bool Fuser::must_be_loaded(NodeId id) const {
   return is_read(id) || graph_[id].op == Op::input || apart_[static_cast<size_t>(id)];
 }
@@ -310,6 +292,10 @@ View Fuser::view_of(NodeId id) {
 Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
   Region region{
       .root = root, .working = working_, .result = {root, type, graph_[root].shape, strides}};
+  if (chains_.contains(root)) {
+    grow_chain(region, graph_, [&](NodeId id) { return view_of(id); });
+    return region;
+  }
   Growth growth(*this, region);
   // Dense memory is the same under any shape, so what a reshape reads is written in its place.
   NodeId head = root;

@@ -2,8 +2,10 @@
 // share its loop nest. What it cannot take in must be stored too, and starts a region of its own.
 #pragma once
 
+#include <set>
 #include <vector>
 
+#include "graph/dims.h"
 #include "planner/region.h"
 
 namespace assay {
@@ -26,6 +28,8 @@ class Fuser {
 
   /// Keeps the node out of other regions, so that a step of its own can compute it.
   void set_apart(NodeId id) { apart_[static_cast<size_t>(id)] = true; }
+  /// Does so for the ends of chains, and makes their regions chains.
+  void find_chains(const DimValues& typical);
   /// How the node is held, for a step that reads it whole.
   View reading(NodeId id);
 
@@ -42,6 +46,7 @@ class Fuser {
   std::vector<int> uses_;  ///< Counts outputs too.
   std::vector<bool> read_;
   std::vector<bool> apart_;
+  std::set<NodeId> chains_;
 };
 
 }  // namespace assay

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernel/math.h"
+#include "planner/chains.h"
 
 namespace assay {
 namespace {
@@ -255,6 +256,14 @@ int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {
   const auto reads = [&](size_t view, size_t axis) {
     if (shape_of(view)[axis] != 1) made.sources[static_cast<int>(view)] = axis;
   };
+  if (region.pattern == Pattern::chain) {
+    const ChainAxes axes(region);
+    if (which + 1 < region.terms.size()) made.axis = region.terms[which].which;
+    for (const size_t depth : {axes.first_depth, axes.first_depth + 1}) {
+      if (depth != made.axis) made.shape[depth] = 1;
+    }
+    if (region.core->causal) made.triangle = {axes.columns, axes.rows};
+  }
   if (region.has_frame()) {
     for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);
   } else if (region.pattern == Pattern::scatter_add) {

@@ -51,7 +51,9 @@ class Cutter {
       fuser_.set_apart(id);
   }
 
-  void cut_fused() {
+  /// Without typical sizes it makes no chains, whose order of summation is their own.
+  void cut_fused(const std::optional<DimValues>& typical) {
+    if (typical) fuser_.find_chains(*typical);
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
       const bool given = graph_[id].op == Op::input;
@@ -232,7 +234,8 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
   if (!backends.empty()) {
     for (View& view : region.views) note_alignment(view, plan.values[step.reads.at(view.source)]);
     note_alignment(region.result, plan.values[step.writes]);
-    apply_rewrites(region, contract, all_rewrites());
+    // Each chain must come to the very same scores, whose maximum another has taken.
+    if (region.pattern != Pattern::chain) apply_rewrites(region, contract, all_rewrites());
     region.factors = narrow_factors(graph, region, contract);
     region.may_flush = contract.allows(Permission::ftz);
     region.reproducible = contract.reproducible && rounds_floats(region);
@@ -291,7 +294,9 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
     for (Unsupported& refused : plan.unsupported)
       refused.fallback = may_fall_back ? refused.backend : "";
     plan.complete = may_fall_back || plan.unsupported.empty();
-    backends.empty() && !graph.has(Op::factor) ? cutter.cut_whole() : cutter.cut_fused();
+    backends.empty() && !graph.has(Op::factor)
+        ? cutter.cut_whole()
+        : cutter.cut_fused(contract.reproducible ? std::nullopt : std::optional(typical));
     cutter.finish();
     for (size_t number = 0; number < plan.steps.size(); ++number) {
       const auto measured = preferences.measured.find(number);

@@ -44,7 +44,8 @@ struct Region {
   Pattern pattern = Pattern::elementwise;
   NodeId root = -1;
   Type working = Type::f32;  ///< The type of float arithmetic.
-  /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K.
+  /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K,
+  /// and a chain's in ChainAxes.
   /// The patterns from attention on have none: their views are the operands of `core`.
   Shape frame;
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.

@@ -57,6 +57,34 @@ std::optional<View> mapped_view(View view, const Node& node) {
   return view;
 }
 
+Mapping through(const Node& node, const Shape& operand, const Mapping& given) {
+  Mapping mapping = given;
+  if (node.op == Op::transpose) {
+    for (size_t i = 0; i < mapping.size(); ++i)
+      mapping[static_cast<size_t>(node.permutation[i])] = given[i];
+  }
+  if (node.op == Op::reshape) {
+    std::erase(mapping, -1);
+    for (size_t i = 0; i < operand.size(); ++i) {
+      if (operand[i] == 1) mapping.insert(mapping.begin() + static_cast<ptrdiff_t>(i), -1);
+    }
+  }
+  for (size_t i = 0; i < operand.size(); ++i) {
+    if (operand[i] == 1) mapping[i] = -1;
+  }
+  return mapping;
+}
+
+View in_frame(const View& view, const Mapping& mapping, size_t rank) {
+  View placed{view.source, view.type, Shape(rank, 1), Shape(rank, 0), view.offset};
+  for (size_t i = 0; i < mapping.size(); ++i) {
+    if (mapping[i] < 0) continue;
+    placed.shape[static_cast<size_t>(mapping[i])] = view.shape[i];
+    placed.strides[static_cast<size_t>(mapping[i])] = view.strides[i];
+  }
+  return placed;
+}
+
 bool only_moves_ones(Shape from, Shape to) {
   std::erase(from, 1);
   std::erase(to, 1);

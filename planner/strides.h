@@ -12,6 +12,15 @@ namespace assay {
 /// to merge axes which are not adjacent in memory.
 std::optional<View> mapped_view(View view, const Node& node);
 
+/// For each axis of a node, the frame's axis that walks it; -1 where its extent is 1.
+using Mapping = std::vector<int>;
+
+/// The mapping of a node's operand, which has this shape. A reshape must only move ones.
+Mapping through(const Node& node, const Shape& operand, const Mapping& given);
+
+/// The view with a frame's axes.
+View in_frame(const View& view, const Mapping& mapping, size_t rank);
+
 /// Whether the shapes differ only in axes of extent 1.
 bool only_moves_ones(Shape from, Shape to);
 

@@ -14,6 +14,7 @@ std::vector<Rule> row_rules(const Target& target);
 std::vector<Rule> packed_matmul_rules(const Target& target);
 std::vector<Rule> skinny_matmul_rules(const Target& target);
 std::vector<Rule> attention_rules(const Target& target);
+std::vector<Rule> chain_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);
 std::vector<Rule> sort_rules(const Target& target);
 std::vector<Rule> lapack_rules(const Target& target);

@@ -40,8 +40,8 @@ kernel::Terms Placement::at(const WaveSums& sums, const Index& row, const Index&
   kernel::Terms terms = corner;
   terms.first[row_axis] = terms.first[row_axis] + sums.rows.at(row);
   terms.first[column_axis] = terms.first[column_axis] + sums.columns.at(column);
-  terms.first.back() = terms.first.back() + k;
-  terms.counts.back() = depth;
+  terms.first[depth_axis] = terms.first[depth_axis] + k;
+  terms.counts[depth_axis] = depth;
   return terms;
 }
 

@@ -50,11 +50,12 @@ struct Slab {
   }
 };
 
-/// Where a wave's product of tiles lies among the terms of a fold, whose last axis is its depth.
+/// Where a wave's product of tiles lies among the terms of a fold.
 struct Placement {
   kernel::Terms corner;
   size_t row_axis = 0;
   size_t column_axis = 0;
+  size_t depth_axis = corner.first.size() - 1;
 
   /// The terms of one of the thread's sums, from depth `k` on.
   [[nodiscard]] kernel::Terms at(const WaveSums& sums, const Index& row, const Index& column,

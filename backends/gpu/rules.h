@@ -14,6 +14,7 @@ Backend make_backend(const Machine& machine, const std::string& target, ProductU
 
 std::vector<Rule> elementwise_rules(const Machine& machine);
 std::vector<Rule> row_rules(const Machine& machine);
+std::vector<Rule> chain_rules(const Machine& machine);
 std::vector<Rule> index_rules(const Machine& machine);
 std::vector<Rule> matmul_rules(const Machine& machine,
                                const std::shared_ptr<const ProductUnit>& unit);

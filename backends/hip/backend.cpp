@@ -45,6 +45,9 @@ class MatrixCores final : public ProductUnit {
   }
   void amend(RuleDeclaration& rule) const override {
     rule.flushes_factors = narrow_ && target_.flushes_halves;
+    // Most of attention's weights would be subnormal in f16, and no permission lets them vanish.
+    if (rule.flushes_factors && rule.patterns[0] == Pattern::attention)
+      std::erase(rule.factors, Type::f16);
     if (!narrow_) std::erase_if(rule.types, [](Type type) { return is_integer(type); });
   }
   [[nodiscard]] Type factor_type(const Region& region) const override {

@@ -6,12 +6,12 @@ add_executable(assay_compare_instructions compare_instructions.cpp collective_fa
                                           forms.cpp operands.cpp scalar_families.cpp)
 target_link_libraries(assay_compare_instructions PRIVATE assay_gpu_driver assay_emulator_cuda)
 
-add_executable(assay_beside_cublas beside_cublas.cpp)
-target_link_libraries(assay_beside_cublas PRIVATE assay_gpu_driver nlohmann_json::nlohmann_json)
+add_executable(assay_beside_blas beside_blas.cpp)
+target_link_libraries(assay_beside_blas PRIVATE assay_gpu_driver assay_hip nlohmann_json::nlohmann_json)
 
-foreach(program assay_compare_instructions assay_beside_cublas)
+foreach(program assay_compare_instructions assay_beside_blas)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()
 
 add_custom_target(assay_gpu_tools)
-add_dependencies(assay_gpu_tools assay_compare_instructions assay_beside_cublas)
+add_dependencies(assay_gpu_tools assay_compare_instructions assay_beside_blas)

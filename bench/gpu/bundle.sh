@@ -36,7 +36,7 @@ END
   done
 }
 
-add_programs "$payload" "$build"/bin/assay{,_tests,_compare_instructions,_beside_cublas} \
+add_programs "$payload" "$build"/bin/assay{,_tests,_compare_instructions,_beside_blas} \
   "$(command -v z3)"
 cp "$(dirname "$0")/run.sh" "$payload"
 

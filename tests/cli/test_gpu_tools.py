@@ -57,8 +57,8 @@ def test_ptxas_accepts_every_form(assay):
     subprocess.run([ptxas, "-O0", "-arch=sm_90", "forms.ptx"], cwd=assay.folder, check=True)
 
 
-def test_the_emulators_time_is_never_set_beside_cublas(assay):
-    command = [assay.build / "bin" / "assay_beside_cublas", assay.program, "--self-test"]
+def test_the_emulators_time_is_never_set_beside_blas(assay):
+    command = [assay.build / "bin" / "assay_beside_blas", assay.program, "--self-test"]
     done = assay("exec", "--", *command, "--size", "16", status=3, ASSAY_CUBLAS="absent")
     assert "| f32 16^3 | not run | not run |" in done.stdout
     assert "assay did not run on the device" in done.stderr

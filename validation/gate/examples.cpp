@@ -24,6 +24,11 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
       return {
           "input a: #[2, M, K] @\ninput b: #[K, N] @\ninput c: #[N]\ny = matmul(a, b) + c",
           "input a: #[2, K, M] @\ninput b: #[2, N, K] @\ny = matmul(transpose(a), transpose(b))"};
+    case Pattern::chain:
+      if (!is_float(type)) return {};
+      return {
+          "input q: #[2, M, K + 1] in -4..4\ninput k: #[N, K + 1] in -4..4\ninput v: #[N, K] @\n"
+          "input b: #[M, N] in -4..4\ny = attention(q, k, v, causal=true, bias=b, scores=relu)"};
     case Pattern::attention:
       if (!is_float(type)) return {};
       return {
@@ -65,7 +70,7 @@ std::string filled(const std::string& form, Type type) {
 
 std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern pattern, Type type) {
   // The loops are the same in every type, and proved for all sizes. One type takes the large ones.
-  const bool large = type == Type::f32 || !rule.factors.empty();
+  const bool large = type == Type::f32 || !rule.factors.empty() || pattern == Pattern::chain;
   std::string start = large ? "dim M = 0..140\ndim N = 0..200\ndim K = 0..70\n"
                             : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
   if (type == Type::f32 && !rule.factors.empty()) start += "allow tf32\n";
