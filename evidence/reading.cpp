@@ -51,7 +51,8 @@ class Field {
   [[nodiscard]] Choice one_of(const Names& names) const {
     const auto found = std::find(names.begin(), names.end(), text());
     if (found == names.end())
-      expect(false, "one of " + join(names, ", ", [](auto name) { return std::string(name); }));
+      expect(false, "one of " +
+                        join(names, ", ", [](std::string_view name) { return std::string(name); }));
     return static_cast<Choice>(found - names.begin());
   }
 
