@@ -9,8 +9,9 @@
 #include "api/program.h"
 #include "api/skeleton.h"
 #include "evidence/sources.h"
+#include "formats/library.h"
 #include "formats/npy.h"
-#include "graph/operators.h"
+#include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -51,9 +52,14 @@ GivenInputs inputs_of(const Request& request, const Graph& graph) {
   GivenInputs given;
   for (const std::string& pair : request.inputs) {
     const auto [name, path] = split_pair(pair, "--input NAME=FILE");
-    give_input(given, graph, name, read_npy(path), path);
+    if (!is_plain_file(path)) give_input(given, graph, name, read_npy(path), path);
   }
   if (!request.weights.empty()) give_weights(given, graph, request.weights);
+  // These come last, since the other files' shapes help to settle theirs.
+  for (const std::string& pair : request.inputs) {
+    const auto [name, path] = split_pair(pair, "--input NAME=FILE");
+    if (is_plain_file(path)) give_plain_file(given, graph, name, path, options_of(request).dims);
+  }
   return given;
 }
 
@@ -90,6 +96,9 @@ void run(Job& job, const Request& request) {
 
 void emit(Job& job, const Request& request) {
   if (job.executable().backends.empty()) fail("the scalar backend has no source to emit");
+  for (const Step& step : job.executable().plan.steps) {
+    if (step.library) fail("{} calls a library, so it has no source to emit", step.rule.id);
+  }
   job.check();
   if (!job.passes()) return;
   const std::string stem = fs::path(request.graph).stem().string();
@@ -169,10 +178,13 @@ Record graph_command(const Request& request) {
 int list_backends(const Request& request) {
   const std::vector<BackendRecord> backends = survey_backends(Cache());
   std::vector<std::string> operators;
-  for (const Operator& each : all_operators()) operators.push_back(each.name);
-  std::sort(operators.begin(), operators.end());
+  for (const OperatorEntry& each : operator_reference()) operators.push_back(each.name);
   return deliver(request, Verdict::pass, to_text(backends, operators),
                  to_json(backends, operators));
+}
+
+int list_operators(const Request& request) {
+  return deliver(request, Verdict::pass, operator_reference_text(), "");
 }
 
 int init(const Request& request) {
@@ -202,6 +214,7 @@ int execute(Request request) {
     if (request.command == "verify") return verify(request);
     if (request.command == "keygen") return keygen(request);
     if (request.command == "backends") return list_backends(request);
+    if (request.command == "operators") return list_operators(request);
     if (request.command == "exec") return exec(request);
     if (request.command == "init") return init(request);
     Record record = request.command == "gate"                           ? gate_command(request)

@@ -137,6 +137,7 @@ Tensor allocate(Type type, const Extents& shape, const Extents& strides) {
 
 void copy_elements(const Tensor& from, const Tensor& to) {
   ensure(from.type == to.type && from.shape == to.shape, "a copy keeps type and shape");
+  if (is_complex(from.type)) return copy_elements(as_pairs(from), as_pairs(to));
   const int64_t count = from.count();
   if (count == 0) return;
   if (from.is_dense() && to.is_dense()) {
@@ -167,6 +168,24 @@ bool same_bits(const Tensor& left, const Tensor& right) {
     other.advance();
   }
   return true;
+}
+
+Tensor as_pairs(Tensor complex) {
+  complex.type = part_type(complex.type);
+  for (int64_t& stride : complex.strides) stride *= 2;
+  complex.shape.push_back(2);
+  complex.strides.push_back(1);
+  return complex;
+}
+
+Tensor as_complex(Tensor pairs) {
+  ensure(pairs.shape.back() == 2 && (pairs.strides.back() == 1 || pairs.count() == 0),
+         "a number's parts are neighbours");
+  pairs.type = complex_type(pairs.type);
+  pairs.shape.pop_back();
+  pairs.strides.pop_back();
+  for (int64_t& stride : pairs.strides) stride /= 2;
+  return pairs;
 }
 
 Cursor::Cursor(const Extents& shape, const Extents& strides, int64_t position)

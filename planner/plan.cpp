@@ -55,7 +55,8 @@ class Cutter {
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
       const bool given = graph_[id].op == Op::input;
-      if (targets.size() == 1 && !given && !fuser_.is_read(id)) {
+      // A factorisation's residual is judged before anything rounds it further.
+      if (targets.size() == 1 && !given && !fuser_.is_read(id) && graph_[id].op != Op::factor) {
         const Stored& target = plan_.values[targets[0]];
         compute(id, target.type, target.strides, targets[0]);
         if (!fuser_.is_read(id)) continue;
@@ -178,7 +179,8 @@ void choose_rule(Step& step, const Backend& backend, const DimValues& typical,
   step.backend = backend.capabilities.backend;
   step.on_device = backend.capabilities.has_own_memory;
   step.rule = best.declaration;
-  step.lowered = best.lower(step.region, typical);
+  if (best.library) step.library = best.library();
+  if (best.lower) step.lowered = best.lower(step.region, typical);
 }
 
 /// Hands the cutter each offer that may serve, and reports those that match and may not.
@@ -232,15 +234,19 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     note_alignment(region.result, plan.values[step.writes]);
     apply_rewrites(region, contract, all_rewrites());
     region.factors = narrow_factors(graph, region, contract);
+    region.reproducible = contract.reproducible && rounds_floats(region);
+    // Rules need an axis of rows to lay lanes or teams along.
+    if (region.reproducible && region.frame.size() == 1 && region.pattern != Pattern::elementwise)
+      reorder_frame(region, {-1, 0});
   }
   std::vector<Unsupported> refusals;
   for (const Backend& backend : backends) {
-    const auto refused = refusal(backend, region, contract);
+    const auto refused = refusal(backend, region);
     if (refused) refusals.push_back(*refused);
     if (!refused) choose_rule(step, backend, typical, preferred);
     if (!refused || !may_fall_back) break;
   }
-  if (!step.lowered && (may_fall_back || backends.empty())) {
+  if (step.is_oracle() && (may_fall_back || backends.empty())) {
     step.backend = scalar_backend;
     step.rule = scalar_rule();
   }
@@ -272,7 +278,8 @@ RuleDeclaration scalar_rule() {
 
 Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
                bool may_fall_back, const DimValues& typical, const Preferences& preferences) {
-  const bool narrows = !backends.empty() && backends.front().capabilities.stores_narrow;
+  const bool narrows =
+      !backends.empty() && backends.front().capabilities.stores_narrow && !contract.reproducible;
   // Outputs are written in place, until that turns out to be unsafe for some.
   for (std::set<size_t> protected_inputs;;) {
     Plan plan;
@@ -283,7 +290,7 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
     for (Unsupported& refused : plan.unsupported)
       refused.fallback = may_fall_back ? refused.backend : "";
     plan.complete = may_fall_back || plan.unsupported.empty();
-    backends.empty() ? cutter.cut_whole() : cutter.cut_fused();
+    backends.empty() && !graph.has(Op::factor) ? cutter.cut_whole() : cutter.cut_fused();
     cutter.finish();
     for (size_t number = 0; number < plan.steps.size(); ++number) {
       const auto measured = preferences.measured.find(number);

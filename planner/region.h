@@ -35,6 +35,9 @@ struct Term {
   const Node* node = nullptr;
 };
 
+/// Under `contract reproducible`, term k of a sum goes to running sum k mod this.
+inline constexpr int reproducible_sums = 32;
+
 struct Rewrite;
 
 struct Region {
@@ -50,9 +53,14 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> factors;         ///< See narrow_factors.
+  bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
+  [[nodiscard]] bool takes_index() const {
+    return pattern == Pattern::gather || pattern == Pattern::scatter_add ||
+           pattern == Pattern::scatter;
+  }
   /// The view from which a matmul's operand (0 or 1) is loaded.
   [[nodiscard]] size_t factor_view(size_t side) const;
   /// The term that `core` became.

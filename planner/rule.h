@@ -8,6 +8,7 @@
 
 #include "contracts/capability.h"
 #include "contracts/contract.h"
+#include "domains/tensor.h"
 #include "graph/dims.h"
 #include "kernel/ir.h"
 #include "planner/region.h"
@@ -28,12 +29,22 @@ struct Lowered {
 /// One step, made of these kernels.
 Lowered in_order(std::vector<Lowered> kernels);
 
+/// A step that another's library computes, on the host.
+struct LibraryCall {
+  std::string identity;
+  /// Takes the region's core, its views and its result. False if there is no result.
+  std::function<bool(const Node&, const std::vector<Tensor>&, const Tensor&)> run;
+};
+
 /// A rule is right for all sizes. The typical ones only steer its cost and its schedule.
 struct Rule {
   RuleDeclaration declaration;
   /// Estimated seconds, on one core or one GPU. Only the order of costs matters.
   std::function<double(const Region&, const DimValues& typical)> cost;
   std::function<Lowered(const Region&, const DimValues& typical)> lower;
+  /// In place of `lower`. It gives none if the library is not installed, which `missing` reports.
+  std::function<std::optional<LibraryCall>()> library;
+  std::string missing;
 };
 
 struct Backend {
@@ -44,6 +55,13 @@ struct Backend {
 /// A rule for every type, with the obligations and the evidence that all kernels owe.
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
                         Layouts layouts = Layouts::any);
+
+/// The same rule, also under `contract reproducible` for these patterns, or else for all of its
+/// own.
+RuleDeclaration reproducing(RuleDeclaration rule, std::vector<Pattern> patterns = {});
+
+/// Results that only move or compare floats have the same bits wherever they are computed.
+bool rounds_floats(const Region& region);
 
 /// The primitives that Lowering can write, and so every backend has.
 std::vector<PrimitiveSupport> lowered_primitives();
@@ -56,7 +74,6 @@ double term_steps(const Region& region);
 bool covers(const RuleDeclaration& rule, const Region& region);
 
 /// Why the backend cannot take the region, if it cannot. The place and the fallback are left blank.
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
-                                   const Contract& contract);
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region);
 
 }  // namespace assay

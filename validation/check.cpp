@@ -3,6 +3,7 @@
 #include "evidence/wrong_map.h"
 #include "oracle/encoding.h"
 #include "oracle/exact.h"
+#include "oracle/factors.h"
 #include "planner/memory.h"
 #include "support/log.h"
 #include "validation/arena.h"
@@ -137,11 +138,13 @@ class Checker {
     session.transfer_before(plan_.steps.size(), values);
     if (is_undamaged(arena, plan_.steps.size() - 1)) look_for_changes(session, values, made);
     if (whole_runs_ > 0 || !outcome_.findings.empty()) return;
-    if (plan_.steps.size() > 1)
+    // Two right factorisations may differ by any amount.
+    if (plan_.steps.size() > 1 && !graph_.has(Op::factor))
       outcome_.end_to_end =
           measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
     if (all_given_) {
-      for (const size_t value : plan_.outputs) outcome_.outputs.push_back(values[value]);
+      for (const size_t value : plan_.outputs)
+        outcome_.outputs.push_back(as_delivered(graph_, outcome_.outputs.size(), values[value]));
     }
   }
 
@@ -230,7 +233,9 @@ class Checker {
     if (!is_undamaged(arena, number)) return false;
     ++tally.cases;
     try {
-      step.is_oracle() ? judge_oracle(number, piece, result) : judge_kernel(number, piece, result);
+      oracle::is_factorisation(piece) ? judge_factors(number, piece, result)
+      : step.is_oracle()              ? judge_oracle(number, piece, result)
+                                      : judge_kernel(number, piece, result);
     } catch (const DomainError& error) {
       report(Kind::mismatch, number,
              fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
@@ -255,6 +260,14 @@ class Checker {
     Finding& finding = outcome_.findings.back();
     finding.wrong_map = map_wrong(plan_.values[plan_.steps[number].writes].name, finding.dims,
                                   result.shape, found.all_wrong);
+  }
+
+  void judge_factors(size_t number, const oracle::Piece& piece, const Tensor& result) {
+    StepOutcome& tally = outcome_.steps[number];
+    const oracle::Residuals found = oracle::judge_factors(piece, allowance_, result, &tally.power);
+    tally.elements += result.count();
+    tally.bound_used = std::max(tally.bound_used, found.bound_used);
+    if (!found.fault.empty()) report(Kind::mismatch, number, found.fault);
   }
 
   /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.

@@ -46,7 +46,7 @@ void expect_random_graphs_to_pass(uint64_t first, uint64_t step, uint64_t count,
     } catch (const Error& error) {
       EXPECT_THAT(error.what(),
                   testing::ContainsRegex(
-                      "divided by zero|no square root|axis is empty|out of range|overlap"));
+                      "divided by zero|integer.* has no|axis is empty|out of range|overlap"));
     } catch (const Bug& bug) {
       ADD_FAILURE() << bug.what();
     }

@@ -40,6 +40,26 @@ TEST(Operators, PromoteAndBroadcast) {
     EXPECT_EQ(type_of(expression), type) << expression;
 }
 
+TEST(Operators, ContractTheSmallestPairFirst) {
+  const Graph graph = parse(
+                          "dim N = 2..900\ninput a: f32[N, N]\ninput v: f32[N]\n"
+                          "y = einsum(\"ij,jk,k->i\", a, a, v)\noutput y")
+                          .graph;
+  const auto product = std::ranges::find(graph.nodes, Op::contract, &Node::op);
+  EXPECT_EQ(graph.text(product->shape), "[N, 1]");
+}
+
+TEST(Operators, KeepAttentionWholeWhereFlashKernelsCanTakeIt) {
+  const auto is_whole = [](const std::string& options) {
+    const Graph graph = parse("dim T = 1..9\ninput q: f32[6, T, 8]\ninput k: f32[2, T, 8]\n"
+                              "y = attention(q, k, k, " + options + ")\noutput y")
+                            .graph;
+    return graph.underlying(graph.outputs[0].node).text == "attention";
+  };
+  for (const char* options : {"causal=true", "scale=0.5", "causal=bottom_right"})
+    EXPECT_TRUE(is_whole(options)) << options;
+}
+
 TEST(Graph, HashIgnoresNamesAndOrder) {
   const std::string inputs = "dim N = 1..4\ninput a: f32[N]\ninput b: f32[N]\n";
   const std::string hash =
@@ -167,6 +187,10 @@ TEST_P(Meanings, OfValuesWithoutAResult) {
   EXPECT_THAT(message("index_select(x, k)", {0, 3}),
               HasSubstr("test.assay:3:5: index_select: index 3 is out of range for an axis of 3"));
   EXPECT_THAT(message("index_add(x, k, k)", {-1, 0}), HasSubstr("index -1 is out of range"));
+  EXPECT_THAT(message("dynamic_slice(x, start=sum(k), size=2)", {1, 1}),
+              HasSubstr("index 3 is out of range"));
+  EXPECT_THAT(message("masked_scatter(x, k, k, k < 0)", {9, -1}),
+              HasSubstr("test.assay:3:5: take: index -1 is out of range for an axis of 3"));
   EXPECT_THAT(message("sum(x) / k", {1, 0}),
               HasSubstr("test.assay:3:12: an integer is divided by zero"));
 }
