@@ -1,6 +1,7 @@
 #include "validation/recording.h"
 
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 
 #include "evidence/sources.h"
@@ -133,6 +134,9 @@ Record record_graph(const Specification& specification) {
   Record record{
       .graph = graph.source.name, .graph_hash = graph.hash(), .contract = specification.contract};
   record.sources.push_back(source_of("graph", graph.source.name, graph.source.text));
+  const std::filesystem::path folder = std::filesystem::path(graph.source.name).parent_path();
+  for (const auto& [path, text] : specification.imports)
+    record.sources.push_back(source_of("import", folder / path, text));
   for (const Input& input : graph.inputs) {
     const Node& node = graph[input.node];
     record.inputs.emplace_back(input.name,

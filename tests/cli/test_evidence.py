@@ -272,6 +272,20 @@ def test_a_copied_checkout_is_held_to_its_own_files(assay, whole_path):
     assay("verify", "e.json", "--sources", "second", status=1)
 
 
+def test_imports_are_sources_and_a_replay_has_its_own(assay):
+    words = kernel_check(assay, WRONG_COLUMN)
+    (assay.folder / "parts").mkdir()
+    part = assay.folder / "parts" / "third.assay"
+    part.write_text("def third(x) = x / 3\n")
+    assay.graph('import "parts/third.assay"\n' + THIRD.replace("x / 3", "third(x)"))
+    failed = assay.record(*words, status=1)
+    assay("verify", saved(assay, failed))
+    assay("replay", failed["findings"][0]["counterexample"], "--json", "r.json", status=1)
+    part.write_text("def third(x) = x / 4\n")
+    assert "parts/third.assay has changed" in assay("verify", "e.json", status=1).stdout
+    assay("verify", "r.json")
+
+
 def test_emitted_source_is_covered(assay, signed):
     assay("emit", "g.assay", "--output", "out", "--sign", "key", "--cases", 5)
     words = ["verify", "out/g.evidence.json", "--key", "key.pub"]

@@ -1,5 +1,7 @@
 #include "validation/search/check.h"
 
+#include <filesystem>
+
 #include "evidence/sources.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -246,6 +248,10 @@ Record replay(const std::string& path, const KernelOptions& kernel, int threads)
   saved.source.flags.insert(saved.source.flags.end(), given.flags.begin(), given.flags.end());
   const BuiltKernel built = harness::build(saved.specification.graph, saved.source, Cache());
   Record record = record_build(saved.specification, built, kernel, threads);
+  // A saved case holds its imports.
+  std::erase_if(record.sources, [](const SourceRecord& source) { return source.role == "import"; });
+  record.sources.push_back(
+      source_of("input", std::filesystem::path(record.graph).replace_filename("case.json")));
   if (is_unsupported(record)) return record;
   for (Call& call : saved.calls) {
     if (!built.binaries.contains(call.variants[0])) call.variants = {Variant::plain};
