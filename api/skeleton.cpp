@@ -46,20 +46,21 @@ std::string launcher(const std::string& name, const Graph& graph, Language langu
   const std::string signature = harness::signature_text(graph, "launch", language);
   const std::string work =
       fmt::format("// Compute y[i] here. y is row-major, of shape {}.", graph.text(shape));
-  if (language != Language::cuda) {
+  if (language != Language::cuda && language != Language::hip) {
     return fmt::format(
         "#include <math.h>\n#include <stdint.h>\n\n{} {{\n  for (int64_t i = 0; i < {}; ++i) {{\n  "
         "  {}\n  }}\n}}\n",
         signature, count, work);
   }
-  return fmt::format(
-      "#include <cstdint>\n\n__global__ void {0}_kernel({1}) {{\n"
-      "  const int64_t i = blockIdx.x * int64_t(blockDim.x) + threadIdx.x;\n  if (i >= {2}) "
-      "return;\n  {3}\n}}\n\n"
-      "// The pointers are the device's.\n{4} {{\n  {0}_kernel<<<({2} + 255) / 256, "
-      "256>>>({5});\n}}\n",
-      name, harness::parameter_list(graph, language), count, work, signature,
-      join(harness::parameter_names(graph)));
+  return (language == Language::hip ? "#include <hip/hip_runtime.h>\n\n" : "") +
+         fmt::format(
+             "#include <cstdint>\n\n__global__ void {0}_kernel({1}) {{\n"
+             "  const int64_t i = blockIdx.x * int64_t(blockDim.x) + threadIdx.x;\n  if (i >= {2}) "
+             "return;\n  {3}\n}}\n\n"
+             "// The pointers are the device's.\n{4} {{\n  {0}_kernel<<<({2} + 255) / 256, "
+             "256>>>({5});\n}}\n",
+             name, harness::parameter_list(graph, language), count, work, signature,
+             join(harness::parameter_names(graph)));
 }
 
 }  // namespace
@@ -75,8 +76,8 @@ std::vector<std::string> write_skeleton(const std::string& name, const std::stri
   const auto found = graphs().find(name);
   if (found == graphs().end())
     fail("there is no skeleton for '{}'; there are {}", printable(name), join(skeleton_names()));
-  if (!contains(std::array{"cu", "c", "cpp"}, language))
-    fail("--language is cu, c or cpp, not '{}'", printable(language));
+  if (!contains(std::array{"cu", "hip", "c", "cpp"}, language))
+    fail("--language is cu, hip, c or cpp, not '{}'", printable(language));
   const std::filesystem::path stem = std::filesystem::path(directory) / name;
   std::vector<std::string> paths = {stem.string() + ".assay", stem.string() + '.' + language};
   for (const std::string& path : paths) {

@@ -9,7 +9,7 @@ namespace assay {
 
 std::vector<std::string> skeleton_names();
 
-/// `language` is cu, c or cpp. Overwrites nothing. Returns the two paths.
+/// `language` is cu, hip, c or cpp. Overwrites nothing. Returns the two paths.
 std::vector<std::string> write_skeleton(const std::string& name, const std::string& language,
                                         const std::string& directory);
 

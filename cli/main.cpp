@@ -51,10 +51,11 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
 }
 
 void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_kernel) {
-  CLI::Option* kernel =
-      command.add_option("--kernel", request.kernel, "A kernel of your own: .cu, .c, .cpp or .so")
-          ->type_name("FILE")
-          ->each([&request](const std::string&) { request.has_kernel = true; });
+  CLI::Option* kernel = command
+                            .add_option("--kernel", request.kernel,
+                                        "A kernel of your own: .cu, .hip, .c, .cpp or .so")
+                            ->type_name("FILE")
+                            ->each([&request](const std::string&) { request.has_kernel = true; });
   const auto add = [&](const char* name, auto& value, const char* type, const char* job) {
     CLI::Option* option =
         command.add_option(name, value, job)->type_name(type)->allow_extra_args(false);
@@ -90,7 +91,7 @@ void add_init_command(CLI::App& app, assay::Request& request) {
       ->type_name("NAME")
       ->default_val("softmax")
       ->default_str("");
-  command.add_option("--language", request.language, "cu (the default), c or cpp")
+  command.add_option("--language", request.language, "cu (the default), hip, c or cpp")
       ->type_name("NAME");
   command.add_option("--output", request.output_directory, "The directory to write to")
       ->type_name("DIR");

@@ -59,7 +59,7 @@ Device::~Device() = default;
 
 Settings& Device::settings() { return state_->settings; }
 
-Limits Device::limits() const { return limits_of(state_->settings.compute_capability); }
+Limits Device::limits() const { return limits_of(state_->settings); }
 
 Address Device::allocate(size_t bytes, AllocationOptions options) {
   return state_->memory.allocate(bytes, std::move(options), MemoryKind::device).address;

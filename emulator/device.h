@@ -18,11 +18,14 @@ namespace assay::emulator {
 
 using Address = uint64_t;
 
+struct AmdTarget;
+
 struct Settings {
-  int compute_capability = 80;  ///< Decides the limits, and which modules load.
-  int warp_width = 32;          ///< 32 or 64.
-  bool lockstep = false;        ///< Whether program order alone orders the lanes of a warp.
-  uint64_t seed = 0;            ///< 0 runs blocks and warps in order; others shuffle them.
+  int compute_capability = 80;     ///< Decides the limits, and which modules load.
+  int warp_width = 32;             ///< 32 or 64.
+  bool lockstep = false;           ///< Whether program order alone orders the lanes of a warp.
+  const AmdTarget* amd = nullptr;  ///< If there is one, it decides the limits instead.
+  uint64_t seed = 0;               ///< 0 runs blocks and warps in order; others shuffle them.
   bool check_races = true;
   bool check_initialization = true;
   size_t finding_limit = 20;  ///< Distinct findings kept for one launch.
@@ -37,6 +40,7 @@ struct Limits {
   uint32_t threads_per_block = 1024;
   Dim3 block{1024, 1024, 64};
   Dim3 grid{0x7fffffff, 65535, 65535};
+  uint64_t threads_per_axis = UINT64_MAX;  ///< Of a whole grid.
   size_t shared_bytes = 48 << 10;  ///< For a block, static and dynamic, unless its kernel opts in.
   size_t shared_bytes_opt_in = 0;
   size_t shared_bytes_per_multiprocessor = 0;
@@ -49,6 +53,7 @@ struct Limits {
 };
 
 Limits limits_of(int compute_capability);
+Limits limits_of(const Settings& settings);
 
 enum class MemoryKind {
   device,    ///< At a made-up address, which the host cannot dereference.
@@ -111,6 +116,13 @@ struct Module {
   Program* program = nullptr;
 };
 
+/// Which bytes a launch's report lists. It needs the check for races.
+enum class Tracing : uint8_t {
+  nothing,
+  writes,  ///< And reads of host memory. Of other reads, only the allocations.
+  all,
+};
+
 struct Launch {
   Dim3 grid;
   Dim3 block;
@@ -120,6 +132,7 @@ struct Launch {
   std::optional<size_t> dynamic_shared_limit;
   bool cooperative = false;       ///< All blocks must fit at once, and may use grid.sync().
   std::vector<Dim3> only_blocks;  ///< If there are any, no other block of the grid runs.
+  Tracing tracing = Tracing::nothing;
 };
 
 /// Parameter bytes from one pointer for each parameter, as cuLaunchKernel takes them.

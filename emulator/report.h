@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "emulator/ranges.h"
+
 namespace assay::emulator {
 
 struct Dim3 {
@@ -97,6 +99,23 @@ struct Counters {
   std::vector<InstructionCounters> instructions;  ///< Memory instructions that ran, in text order.
 };
 
+/// Bytes of one allocation that were used in one way.
+struct Touch {
+  uint64_t allocation = 0;  ///< Its address.
+  Ranges bytes;
+  bool writes = false;
+  bool atomic = false;
+  bool exact = true;         ///< If not, it used only some of `bytes`.
+  bool signals = false;      ///< It is written as a flag is, for which the host may be looking.
+  std::optional<Site> site;  ///< If one source line made all of it.
+};
+
+struct Usage {
+  std::vector<Touch> touches;
+  bool releases = false;  ///< The kernel has a fence, with which it could hand data to another.
+  bool waits = false;     ///< It has a loop that ends on what an atomic or a flag holds.
+};
+
 /// Why a launch ended. All but `completed` leave memory partly written.
 enum class Ending {
   completed,
@@ -115,6 +134,7 @@ struct LaunchReport {
   std::optional<Unsupported> unsupported;
   std::string output;  ///< What the kernel printed.
   Counters counters;
+  Usage usage;  ///< Of global memory, as far as the launch was traced.
   /// The allocations in host memory into which the kernel stored an undefined value.
   std::vector<uint64_t> undefined_host_allocations;
 

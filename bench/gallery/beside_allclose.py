@@ -36,18 +36,24 @@ def main() -> None:
     cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores) as pool:
         records = list(pool.map(lambda kernel: kernel.check("--threads=1"), kernels))
-        usual = list(pool.map(usual_rejections, kernels))
-    checks = {"`assay check`": [record["verdict"] == "fail" for record in records]}
+        # allclose has nothing to run HIP on.
+        compared = [kernel for kernel in kernels if not kernel.file.endswith(".hip")]
+        usual = list(pool.map(usual_rejections, compared))
+    failed = {k.name for k, record in zip(kernels, records, strict=True) if record["verdict"] == "fail"}
+    checks = {"`assay check`": [kernel.name in failed for kernel in compared]}
     for shapes, words in SHAPES.items():
         for each in TOLERANCES:
             name = "PyTorch's defaults" if each == "default" else each
             checks[f"allclose at {name}, {words}"] = [(shapes, each) in found for found in usual]
-    totals = Counter(bool(kernel.fault) for kernel in kernels)
+    totals = Counter(bool(kernel.fault) for kernel in compared)
     print(f"| check | wrong ones caught, of {totals[True]} | right rejected, of {totals[False]} |")
     print("| --- | --- | --- |")
     for name, rejected in checks.items():
-        counts = Counter(bool(k.fault) for k, no in zip(kernels, rejected, strict=True) if no)
+        counts = Counter(bool(k.fault) for k, no in zip(compared, rejected, strict=True) if no)
         print(f"| {name} | {counts[True]} | {counts[False]} |")
+    hip = Counter((bool(k.fault), k.name in failed) for k in kernels if k not in compared)
+    print(f"\nIn HIP, it caught {hip[True, True]} wrong ones and missed {hip[True, False]},", end="")
+    print(f" and passed {hip[False, False]} right ones and rejected {hip[False, True]}.")
     print("\n| seconds after compilation, on one core | median | slowest | target |")
     print("| --- | --- | --- | --- |")
     for label, wrong in [("a right kernel", False), ("a wrong one, with its shrinking", True)]:

@@ -45,7 +45,9 @@ def mutants_of(kernel: Kernel, family: str) -> Iterator[Kernel]:
                 continue
             mutated = text[: found.start()] + found.expand(new) + text[found.end() :]
             if new == NARROWED:
-                mutated = NARROW[kernel.file.endswith(".cu")] + "#line 1\n" + mutated
+                mutated = NARROW[kernel.file.endswith((".cu", ".hip"))] + "#line 1\n" + mutated
+            if new == NARROWED and kernel.file.endswith(".hip"):
+                mutated = "#include <hip/hip_runtime.h>\n" + mutated
             place = f"{text.count(chr(10), 0, start) + 1}-{found.start() - start + 1}"
             texts = kernel.texts | {kernel.file: mutated}
             yield replace(kernel, name=f"{kernel.name}-{place}", texts=texts, fault=family)

@@ -26,6 +26,7 @@ struct History::Access {
 
 History::History(Run& run, const Region& region)
     : run_(run),
+      footprint_(run, region),
       shared_(region.space == Space::shared),
       zone_bits_(static_cast<int>(std::bit_width(region.size / zones))) {}
 
@@ -242,6 +243,7 @@ void History::read(Warp& warp, const Step& step, const Span& span) {
     logged_[word] |= mask;
   });
   const Stamp stamp = stamp_of(warp, step);
+  footprint_.read(step, stamp.step(), *span.pattern, span.base);
   log_.push_back({span.pattern, span.base, stamp, warp.block->barrier_time});
   if (near_writes == 0) return;
   Access access{warp, step, span, stamp.strength(), false};
@@ -258,6 +260,7 @@ void History::write(Warp& warp, const Step& step, const Span& span, Mask lanes, 
   });
   if (near_reads != 0) spread_log();
   const Stamp stamp = stamp_of(warp, step);
+  footprint_.write(step, stamp.step(), *span.pattern, span.base);
   const bool weak = stamp.strength() == Strength::weak;
   Access access{warp, step, span, stamp.strength(), true, weak ? unchanged : 0};
   visit_cells(*span.pattern, span.base, lanes, [&](Cell& cell, int lane) {

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "emulator/checks/footprint.h"
 #include "emulator/checks/knowledge.h"
 #include "emulator/machine/memory.h"
 #include "emulator/machine/pattern.h"
@@ -58,6 +59,8 @@ class History {
   /// Lets go of the patterns in the log.
   void spread_log();
 
+  [[nodiscard]] const Footprint& footprint() const { return footprint_; }
+
  private:
   static constexpr int page_bits = 12;
   static constexpr int zones = 512;
@@ -109,6 +112,7 @@ class History {
   [[nodiscard]] bool conflicts(const Access& access, int lane, Stamp earlier, bool is_read) const;
 
   Run& run_;
+  Footprint footprint_;
   bool shared_;
   int zone_bits_;
   Time forgotten_ = 1;

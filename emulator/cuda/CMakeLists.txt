@@ -11,6 +11,21 @@ set_source_files_properties(emulator/cuda/exec.cpp PROPERTIES COMPILE_DEFINITION
                             ASSAY_STAND_IN_DIRECTORY="${stand_in_directory}")
 set_property(GLOBAL APPEND PROPERTY assay_sources ${cuda_sources})
 
+# HIP's headers lie beside the libraries. The two that NVRTC can read are also held as text.
+file(GLOB hip_headers CONFIGURE_DEPENDS emulator/hip/*)
+foreach(header ${hip_headers})
+  cmake_path(GET header FILENAME name)
+  configure_file(${header} ${stand_in_directory}/include/hip/${name} COPYONLY)
+endforeach()
+install(FILES ${hip_headers} DESTINATION ${stand_in_directory}/include/hip)
+set_property(GLOBAL APPEND PROPERTY assay_sources ${hip_headers})
+foreach(header assay_wave assay_mfma)
+  file(READ emulator/hip/${header}.h text)
+  string(REPLACE "#pragma once" "" text "${text}")
+  file(CONFIGURE OUTPUT generated/${header}_text.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endforeach()
+target_include_directories(assay_emulator_cuda PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
 add_library(assay_cuda_core MODULE emulator/cuda/stand_ins/core.cpp)
 set_target_properties(assay_cuda_core PROPERTIES OUTPUT_NAME assay_cuda)
 target_link_libraries(assay_cuda_core PRIVATE assay_emulator_cuda)
@@ -29,7 +44,7 @@ function(assay_stand_in name version symbols symbol_version)
   string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "\"export_function \\1\\\\n\"\n" exports "${names}")
   file(CONFIGURE OUTPUT ${generated}/exported_symbols.inc CONTENT "@exports@" @ONLY)
   file(CONFIGURE OUTPUT ${generated}/symbols.map
-       CONTENT "${symbol_version} { global: cu*; __cuda*; local: *; };")
+       CONTENT "${symbol_version} { global: cu*; __cuda*; hip*; __hip*; local: *; };")
 
   add_library(${target} SHARED emulator/cuda/stand_ins/forward.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
@@ -42,6 +57,7 @@ function(assay_stand_in name version symbols symbol_version)
 endfunction()
 
 assay_stand_in(cuda 1 driver_symbols.txt "")
+assay_stand_in(assay_hip 1 hip_symbols.txt "")
 assay_stand_in(cudart 13 runtime_symbols.txt libcudart.so.13)
 assay_stand_in(cudart 12 runtime_symbols.txt libcudart.so.12)
 # Only one of the two can also be libcudart.so, so this one is named in full.

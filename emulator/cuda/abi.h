@@ -172,7 +172,7 @@ struct LaunchConfiguration {
 };
 
 /// The words of cuLaunchKernel's last argument.
-enum class LaunchExtra : uintptr_t { end = 0, buffer = 1, buffer_size = 2 };
+enum class LaunchExtra : uintptr_t { end = 0, buffer = 1, buffer_size = 2, end_in_hip = 3 };
 
 enum class JitOption : int {
   info_log = 3,

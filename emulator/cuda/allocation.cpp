@@ -1,5 +1,7 @@
 // Device, pitched, pooled, managed, pinned and registered memory, and questions about pointers.
 // Freeing what was not allocated is a finding, as well as an error code.
+#include "emulator/cuda/allocation.h"
+
 #include <fmt/core.h>
 #include <sys/mman.h>
 
@@ -88,14 +90,12 @@ void allocate_pinned(Address* address, size_t bytes) {
 
 void release(Address address) {
   Context& context = current();
+  context.hazards.forget(address);
   context.device->free(address);
   context.buffers.erase(address);
 }
 
-template <bool pinned>
-void free_memory(Address address) {
-  synchronize();
-  if (address == 0) return;
+void check_free(Address address, bool pinned) {
   const auto found = current().buffers.find(address);
   if (found == current().buffers.end()) {
     reject(FindingKind::out_of_bounds,
@@ -106,16 +106,33 @@ void free_memory(Address address) {
     reject(FindingKind::out_of_bounds, fmt::format("invalid free: {:#x} is not {} memory", address,
                                                    pinned ? "pinned" : "device or managed"));
   }
+}
+
+template <bool pinned>
+void free_memory(Address address) {
+  current();
+  if (address == 0) return;
+  synchronize();
+  check_free(address, pinned);
   release(address);
 }
 
+/// To other streams, making an allocation and freeing it are like writing all of it.
+void claim(Address address, Stream* stream, const char* name, std::string_view deed) {
+  Touch all{.allocation = address, .writes = true};
+  all.bytes.append({0, current().device->find(address).value_or(Allocation{}).bytes});
+  submit(stream, {[&] { return Operation{name, {{all}}, deed}; }});
+}
+
 void check_not_captured(Stream* stream) {
-  if (stream_from(stream).capture != nullptr) lack("allocation within a graph is not emulated");
+  if (stream_from(stream).position.capture != nullptr)
+    lack("allocation within a graph is not emulated");
 }
 
 void allocate_in_stream(Address* address, size_t bytes, Stream* stream) {
   check_not_captured(stream);
   allocate(address, bytes);
+  claim(*address, stream, "an allocation", "makes");
 }
 
 void allocate_from_pool(Address* address, size_t bytes, Pool* pool, Stream* stream) {
@@ -125,7 +142,10 @@ void allocate_from_pool(Address* address, size_t bytes, Pool* pool, Stream* stre
 
 void free_in_stream(Address address, Stream* stream) {
   check_not_captured(stream);
-  free_memory<false>(address);
+  if (address == 0) return;
+  check_free(address, false);
+  claim(address, stream, "a free", "takes away");
+  release(address);
 }
 
 void register_host(Address address, size_t bytes, unsigned flags) {
@@ -143,6 +163,7 @@ void unregister_host(Address address) {
   const auto found = current().buffers.find(address);
   require(found != current().buffers.end() && found->second.allocator == Allocator::registered,
           Status::not_registered);
+  synchronize();
   release(address);
 }
 
@@ -279,6 +300,11 @@ void get_pool_attribute(Pool* pool, int attribute, void* value) {
 }
 
 }  // namespace
+
+std::optional<Allocator> allocator_at(Address address) {
+  const std::optional<Pointee> pointee = pointee_of(address);
+  return pointee ? std::optional(pointee->buffer.allocator) : std::nullopt;
+}
 
 std::vector<Entry> allocation_entries() {
   return {

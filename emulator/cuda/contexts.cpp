@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "emulator/cuda/entries.h"
+#include "emulator/cuda/streams.h"
 #include "support/text.h"
 
 namespace assay::emulator::cuda {
@@ -24,6 +25,7 @@ Context* make_context(unsigned flags) {
 
 void forget_objects_of(const Context* context) {
   Driver& state = driver();
+  finish(*context);
   const auto belongs = [&](const auto& object) { return object.context == context; };
   state.kernels.erase_if([&](const LoadedKernel& kernel) { return belongs(*kernel.module); });
   state.modules.erase_if(belongs);

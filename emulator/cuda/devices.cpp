@@ -6,12 +6,13 @@
 #include <cstring>
 #include <limits>
 
+#include "emulator/amd.h"
 #include "emulator/cuda/entries.h"
 
 namespace assay::emulator::cuda {
 namespace {
 
-Limits current_limits() { return limits_of(current_settings().compute_capability); }
+Limits current_limits() { return limits_of(current_settings()); }
 
 size_t value_of(DeviceAttribute attribute) {
   const Settings& settings = current_settings();
@@ -33,8 +34,10 @@ size_t value_of(DeviceAttribute attribute) {
     case threads_per_multiprocessor: return limits.threads_per_multiprocessor;
     case blocks_per_multiprocessor: return limits.blocks_per_multiprocessor;
     case warp_size: return settings.warp_width;
-    case major: return settings.compute_capability / 10;
-    case minor: return settings.compute_capability % 10;
+    case major:
+      return settings.amd != nullptr ? settings.amd->major : settings.compute_capability / 10;
+    case minor:
+      return settings.amd != nullptr ? settings.amd->minor : settings.compute_capability % 10;
     case max_pitch: return std::numeric_limits<int>::max();
     case registers_per_block:
     case registers_per_multiprocessor: return 64 << 10;
@@ -70,8 +73,11 @@ void copy_text(char* to, int room, const std::string& text) {
 
 void get_name(char* name, int room, int device) {
   check_ordinal(device);
+  const Settings& settings = current_settings();
   copy_text(name, room,
-            fmt::format("assay emulator (sm_{})", current_settings().compute_capability));
+            settings.amd != nullptr
+                ? fmt::format("assay emulator ({})", settings.amd->name)
+                : fmt::format("assay emulator (sm_{})", settings.compute_capability));
 }
 
 void get_bus_id(char* text, int room, int device) {

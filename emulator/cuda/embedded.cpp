@@ -8,11 +8,23 @@
 namespace assay::emulator {
 namespace {
 
+constexpr std::string_view wave_text =
+#include "assay_wave_text.inc"
+    ;
+constexpr std::string_view mfma_text =
+#include "assay_mfma_text.inc"
+    ;
+
 cuda::Context& context_of(void* handle) {
   const std::lock_guard lock(cuda::driver().mutex);
   cuda::Context* context = cuda::driver().contexts.find(handle);
   ensure(context != nullptr, "the context is a live one of the emulator's");
   return *context;
+}
+
+template <class... Arguments>
+void call(std::string_view symbol, Arguments... arguments) {
+  reinterpret_cast<cuda::Status (*)(Arguments...)>(cuda::find_entry(symbol))(arguments...);
 }
 
 }  // namespace
@@ -27,6 +39,27 @@ Device& device_of(void* context) { return *context_of(context).device; }
 Activity take_activity(void* context) {
   const std::lock_guard lock(cuda::driver().mutex);
   return std::exchange(context_of(context).activity, {});
+}
+
+HipDevice::HipDevice(const AmdTarget& target) {
+  call("cuInit", 0U);
+  call("cuCtxCreate_v2", &context_, 0U, 0);
+  call("cuCtxPopCurrent_v2", nullptr);
+  device_of(context_).settings() = settings_for(target);
+}
+
+HipDevice::~HipDevice() { call("cuCtxDestroy_v2", context_); }
+
+void* HipDevice::entry(std::string_view symbol) const {
+  call("cuCtxSetCurrent", context_);
+  return symbol.starts_with("hip") ? cuda::find_entry(symbol) : nullptr;
+}
+
+std::string hip_prelude(const AmdTarget& target) {
+  std::string text;
+  for (const auto& [name, value] : macros_of(target))
+    text += fmt::format("#define {} {}\n", name, value);
+  return text.append(wave_text).append(mfma_text);
 }
 
 }  // namespace assay::emulator

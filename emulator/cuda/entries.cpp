@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/cuda/embedded.h"
+#include "emulator/cuda/streams.h"
 #include "support/error.h"
 
 namespace assay::emulator::cuda {
@@ -64,10 +65,12 @@ std::string versioned(const std::string& name, int version) {
   return find_entry(name + "_v2") != nullptr ? name + "_v2" : name;
 }
 
-void look_up(const char* name, void** function, int version, uint64_t /*flags*/, int* outcome) {
+void look_up(const char* name, void** function, int version, uint64_t flags, int* outcome) {
+  constexpr uint64_t for_own_streams = 2;
   const std::string symbol = versioned(&at(name), version);
+  const bool own = flags == for_own_streams || (flags == 0 && means_own_stream());
   const auto& hosting = driver().hosting;
-  at(function) = hosting ? hosting->exported(symbol) : driver_entry(symbol);
+  at(function) = hosting ? hosting->exported(symbol + (own ? "_ptsz" : "")) : driver_entry(symbol);
   offer(outcome, *function == nullptr ? 1 : 0);
 }
 
@@ -97,15 +100,20 @@ std::vector<Entry> lookup_entries() {
   };
 }
 
+/// These forms differ from the plain ones only in which default stream they mean.
+bool is_per_thread(std::string_view symbol) {
+  return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
+}
+
 using Table = std::unordered_map<std::string_view, void*>;
 
 const Table& table() {
   static const Table* const entries = [] {
     auto* all = new Table;
     for (const auto list :
-         {allocation_entries, context_entries, device_entries, graph_entries, kernel_entries,
-          launch_entries, lookup_entries, module_entries, registration_entries, status_entries,
-          stream_entries, transfer_entries}) {
+         {allocation_entries, context_entries, device_entries, graph_entries, hip_entries,
+          kernel_entries, launch_entries, lookup_entries, module_entries, registration_entries,
+          status_entries, stream_entries, transfer_entries}) {
       for (auto [symbols, function] : list()) {
         while (!symbols.empty()) {
           const size_t length = std::min(symbols.find(' '), symbols.size());
@@ -115,6 +123,9 @@ const Table& table() {
         }
       }
     }
+    // Like the table, it is never destroyed.
+    static const auto* const synonyms = new auto(hip_synonyms());
+    for (const auto& [name, meaning] : *synonyms) all->emplace(name, all->at(meaning));
     return all;
   }();
   return *entries;
@@ -127,7 +138,7 @@ Status run_call(Api api, const std::function<void()>& work) noexcept {
   const Status status = attempt(api, work);
   pass_on_activity();
   const bool is_runtime = api == Api::runtime || api == Api::runtime_passive;
-  if (is_runtime && status != Status::success) last_error() = status;
+  if (is_runtime && status != Status::success && status != Status::not_ready) last_error() = status;
   return status;
 }
 
@@ -137,13 +148,13 @@ Status& last_error() {
 }
 
 void* find_entry(std::string_view symbol) {
-  // These differ only in which default stream they mean, and all work runs in order here.
-  if (symbol.ends_with("_ptsz") || symbol.ends_with("_ptds")) symbol.remove_suffix(5);
+  if (is_per_thread(symbol)) symbol.remove_suffix(5);
   const auto found = table().find(symbol);
   return found == table().end() ? nullptr : found->second;
 }
 
 void* resolve(std::string_view symbol) {
+  means_own_stream() = is_per_thread(symbol);
   if (void* function = find_entry(symbol)) return function;
   const bool of_runtime = symbol.find("cuda") != std::string_view::npos;
   run_call(of_runtime ? Api::runtime_passive : Api::any_time,

@@ -62,6 +62,7 @@ std::vector<Entry> allocation_entries();
 std::vector<Entry> context_entries();
 std::vector<Entry> device_entries();
 std::vector<Entry> graph_entries();
+std::vector<Entry> hip_entries();
 std::vector<Entry> kernel_entries();
 std::vector<Entry> launch_entries();
 std::vector<Entry> module_entries();
@@ -70,7 +71,10 @@ std::vector<Entry> status_entries();
 std::vector<Entry> stream_entries();
 std::vector<Entry> transfer_entries();
 
-/// A function of either API, or null.
+/// HIP's functions that are CUDA's in all but name, each with that name.
+std::vector<std::pair<std::string, std::string>> hip_synonyms();
+
+/// A function of any of the APIs, or null.
 void* find_entry(std::string_view symbol);
 
 /// The function to run for a program's call to `symbol`. One that we lack is recorded, and fails.

@@ -8,16 +8,16 @@ namespace {
 
 void begin_capture(Stream* handle) {
   Stream& stream = stream_from(handle);
-  require(stream.capture == nullptr, Status::illegal_state);
+  require(stream.position.capture == nullptr, Status::illegal_state);
   if (&stream == current().default_stream) lack("capturing a default stream is not emulated");
-  stream.capture = driver().graphs.make();
+  stream.position.capture = driver().graphs.make();
 }
 
 void end_capture(Stream* handle, Graph** result) {
-  Graph* graph = stream_from(handle).capture;
+  Graph* graph = stream_from(handle).position.capture;
   require(graph != nullptr, Status::illegal_state);
   const auto release = [&](auto& object) {
-    if (object.capture == graph) object.capture = nullptr;
+    if (object.position.capture == graph) object.position = {std::move(object.position.clock)};
   };
   driver().streams.for_each(release);
   driver().events.for_each(release);
@@ -25,19 +25,51 @@ void end_capture(Stream* handle, Graph** result) {
 }
 
 void is_capturing(Stream* stream, int* active) {
-  at(active) = stream_from(stream).capture != nullptr ? 1 : 0;
+  at(active) = stream_from(stream).position.capture != nullptr ? 1 : 0;
+}
+
+/// Copies the nodes of `part`, on lines of their own, to come after `last`. Adds them to it.
+void append(Graph& graph, const Graph& part, std::vector<size_t>& last) {
+  const size_t first = graph.nodes.size();
+  std::map<Line, Line> lines;
+  for (Node node : part.nodes) {
+    node.line = lines.try_emplace(node.line, driver().timeline.new_line()).first->second;
+    for (size_t& earlier : node.after) earlier += first;
+    if (node.after.empty()) node.after = last;
+    graph.nodes.push_back(std::move(node));
+  }
+  for (size_t node = first; node < graph.nodes.size(); ++node) last.push_back(node);
 }
 
 void instantiate(Graph** executable, Graph* graph) {
-  at(executable) = driver().graphs.make(driver().graphs.get(graph));
+  Graph made;
+  std::vector<size_t> none;
+  append(made, driver().graphs.get(graph), none);
+  at(executable) = driver().graphs.make(std::move(made));
 }
 
-void launch(Graph* executable, Stream* stream) {
-  submit(stream, [steps = driver().graphs.get(executable).work] {
-    for (const Work& step : steps) {
-      if (current_or_null()->sticky == Status::success) step();
-    }
-  });
+/// A launch comes after the stream's work, and after the graph's last launch.
+void launch(Graph* executable, Stream* handle) {
+  Graph& graph = driver().graphs.get(executable);
+  Stream& stream = stream_from(handle);
+  if (stream.position.capture != nullptr)
+    return append(*stream.position.capture, graph, stream.position.nodes);
+  Timeline& timeline = driver().timeline;
+  timeline.join(graph.last_launch, start_of_next(stream));
+  std::vector<Turn> turns(graph.nodes.size(), {0, graph.last_launch, "a graph in " + stream.name});
+  for (size_t number = 0; number < turns.size(); ++number) {
+    Turn& turn = turns[number];
+    for (const size_t earlier : graph.nodes[number].after)
+      timeline.join(turn.clock, turns[earlier].clock);
+    timeline.advance(turn.line = graph.nodes[number].line, turn.clock);
+    timeline.join(graph.last_launch, turn.clock);
+  }
+  extend(stream, graph.last_launch);
+  // While a function of the host's runs, another thread may destroy the graph.
+  const std::vector<Node> nodes = graph.nodes;
+  for (size_t number = 0; number < nodes.size(); ++number) {
+    if (current_or_null()->sticky == Status::success) perform(nodes[number].work, turns[number]);
+  }
 }
 
 void check_graph(Graph* graph) { driver().graphs.get(graph); }

@@ -80,13 +80,18 @@ void merge(const Json& record, ExecResult& result) {
 }  // namespace
 
 bool append_to_journal(const std::string& path, const Activity& activity, int compute_capability) {
-  Json record{{"capability", compute_capability},
-              {"kernels", activity.kernels.size()},
-              {"findings", Json::array()},
-              {"unsupported", activity.unsupported},
-              {"notes", activity.notes}};
-  for (const Finding& finding : activity.findings) record["findings"].push_back(json_of(finding));
-  const std::string line = record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  // Most lines only count a launch, and are not worth a tree.
+  const auto text_of = [](const auto& items) {
+    return items.empty() ? "[]" : Json(items).dump(-1, ' ', false, Json::error_handler_t::replace);
+  };
+  std::vector<Json> findings;
+  findings.reserve(activity.findings.size());
+  for (const Finding& finding : activity.findings) findings.push_back(json_of(finding));
+  const std::string line =
+      fmt::format(R"({{"capability":{},"kernels":{},"findings":{},"unsupported":{},"notes":{}}})"
+                  "\n",
+                  compute_capability, activity.kernels.size(), text_of(findings),
+                  text_of(activity.unsupported), text_of(activity.notes));
   // Opened each time, since a program may close descriptors that it does not know. One write
   // keeps the lines of several processes apart.
   const Descriptor file(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));

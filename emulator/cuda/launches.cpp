@@ -11,6 +11,7 @@
 #include "emulator/cuda/modules.h"
 #include "emulator/cuda/outputs.h"
 #include "emulator/cuda/streams.h"
+#include "emulator/decode/program.h"
 
 namespace assay::emulator::cuda {
 namespace {
@@ -29,7 +30,10 @@ Status fault_of(Ending ending) {
     case Ending::completed:
     case Ending::refused: break;
     case Ending::illegal_address: return Status::illegal_address;
-    case Ending::misaligned_address: return Status::misaligned_address;
+    case Ending::misaligned_address:
+      // HIP has no code for it.
+      return current_settings().amd != nullptr ? Status::illegal_address
+                                               : Status::misaligned_address;
     case Ending::trap: return Status::launch_failed;
     case Ending::failed_assertion: return Status::failed_assertion;
     case Ending::hung: return Status::launch_timeout;
@@ -46,7 +50,8 @@ bool fits(Dim3 size, Dim3 limit) {
 Status refusal_of(Api api, const LoadedKernel& loaded, const Launch& launch) {
   const Limits limits = current().device->limits();
   if (!fits(launch.grid, limits.grid) || !fits(launch.block, limits.block) ||
-      launch.block.count() > limits.threads_per_block) {
+      launch.block.count() > limits.threads_per_block ||
+      uint64_t{launch.grid.x} * launch.block.x > limits.threads_per_axis) {
     return api == Api::runtime ? Status::invalid_configuration : Status::invalid_value;
   }
   const bool block_fits =
@@ -55,9 +60,13 @@ Status refusal_of(Api api, const LoadedKernel& loaded, const Launch& launch) {
                                           : Status::invalid_value;
 }
 
-void run(Api api, const LoadedKernel* handle, Launch launch) {
+Operation run(Api api, const LoadedKernel* handle, Launch launch) {
   Context& context = current();
   if (const auto& hosting = driver().hosting; hosting && hosting->adjust) hosting->adjust(launch);
+  // Reads are many, and only another stream could race with those of device memory.
+  launch.tracing = context.has_had_streams ? Tracing::all
+                   : driver().hosting      ? Tracing::writes
+                                           : Tracing::nothing;
   const LoadedKernel& loaded = driver().kernels.get(handle);
   LaunchReport report = context.device->launch(*loaded.kernel, launch);
   Activity& activity = context.activity;
@@ -67,8 +76,9 @@ void run(Api api, const LoadedKernel* handle, Launch launch) {
   activity.kernels.push_back({loaded.kernel->name, std::move(report.counters)});
   activity.output += report.output;
   context.sticky = fault_of(report.ending);
-  if (report.ending != Ending::completed) return;
+  if (report.ending != Ending::completed) return {};
   for (const Address allocation : report.undefined_host_allocations) check_host_output(allocation);
+  return {plain_name(loaded.kernel->name), std::move(report.usage)};
 }
 
 std::vector<std::byte> parameters_of(const Kernel& kernel, const Request& request) {
@@ -79,8 +89,9 @@ std::vector<std::byte> parameters_of(const Kernel& kernel, const Request& reques
   }
   const std::byte* buffer = nullptr;
   size_t bytes = 0;
-  for (void** word = request.extra; word != nullptr && *word != nullptr; word += 2) {
+  for (void** word = request.extra; word != nullptr; word += 2) {
     const auto key = static_cast<LaunchExtra>(reinterpret_cast<uintptr_t>(*word));
+    if (key == LaunchExtra::end || key == LaunchExtra::end_in_hip) break;
     require(key == LaunchExtra::buffer || key == LaunchExtra::buffer_size);
     if (key == LaunchExtra::buffer) buffer = static_cast<const std::byte*>(word[1]);
     if (key == LaunchExtra::buffer_size) bytes = at(static_cast<const size_t*>(word[1]));
@@ -121,9 +132,9 @@ void start(Request request) {
   request.launch.parameters = or_reject("the kernel's arguments are missing or cut short",
                                         [&] { return parameters_of(*loaded->kernel, request); });
   request.launch.dynamic_shared_limit = loaded->dynamic_shared_limit;
-  submit(request.stream, [api = request.api, loaded, launch = std::move(request.launch)] {
-    run(api, loaded, launch);
-  });
+  submit(request.stream, {[api = request.api, loaded, launch = std::move(request.launch)] {
+           return run(api, loaded, launch);
+         }});
 }
 
 template <bool cooperative>

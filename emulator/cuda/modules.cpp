@@ -6,6 +6,7 @@
 #include "emulator/cuda/entries.h"
 #include "emulator/cuda/images.h"
 #include "emulator/cuda/link.h"
+#include "emulator/cuda/streams.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -75,6 +76,7 @@ void unload(LoadedModule* handle) {
   const LoadedModule& module = driver().modules.get(handle);
   for (const auto& entry : module.kernels) driver().kernels.erase(entry.second);
   if (module.library != nullptr) module.library->modules.erase(module.context);
+  finish(*module.context);
   module.context->device->unload(module.module);
   driver().modules.erase(handle);
   driver().waited = true;

@@ -2,17 +2,20 @@
 // It is global because the API is: its functions take no argument that could carry it.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
 #include "emulator/cuda/abi.h"
 #include "emulator/cuda/activity.h"
+#include "emulator/cuda/hazards.h"
 #include "emulator/device.h"
 
 namespace assay::emulator::cuda {
@@ -67,11 +70,23 @@ class Handles {
     return *object;
   }
 
-  void erase(const void* handle) { require(objects_.erase(handle) == 1, Status::invalid_handle); }
+  void erase(const void* handle) {
+    auto entry = objects_.extract(handle);
+    require(!entry.empty(), Status::invalid_handle);
+    // Its address is held back for a while, or the next object would make the handle valid again.
+    Object* object = entry.mapped().release();
+    std::destroy_at(object);
+    retired_.emplace_back(object, [](void* memory) { ::operator delete(memory); });
+    if (retired_.size() > 1024) retired_.pop_front();
+  }
 
   template <class Predicate>
   void erase_if(Predicate predicate) {
-    std::erase_if(objects_, [&](const auto& entry) { return predicate(*entry.second); });
+    std::vector<const void*> chosen;
+    for (const auto& [handle, object] : objects_) {
+      if (predicate(*object)) chosen.push_back(handle);
+    }
+    for (const void* handle : chosen) erase(handle);
   }
 
   template <class Action>
@@ -81,6 +96,7 @@ class Handles {
 
  private:
   std::unordered_map<const void*, std::unique_ptr<Object>> objects_;
+  std::deque<std::unique_ptr<void, void (*)(void*)>> retired_;
 };
 
 enum class Allocator { device, managed, pinned, registered };
@@ -100,7 +116,11 @@ struct Context {
   uint64_t allocations_made = 0;
   std::map<unsigned, size_t> limits;
   Stream* default_stream = nullptr;
-  std::optional<uint64_t> last_stream;
+  std::map<std::thread::id, Stream*> own_streams;
+  bool has_had_streams = false;  ///< Other than the legacy default one.
+  Clock all_work;
+  Clock blocking_work;  ///< All that the legacy default stream waits for.
+  Hazards hazards;
   Activity activity;
 };
 
@@ -138,26 +158,46 @@ struct LoadedKernel {
   int carveout = -1;
 };
 
-using Work = std::function<void()>;
+struct Work {
+  std::function<Operation()> run;
+  bool on_host = false;  ///< It is a function of the program's.
+};
+
+struct Node {
+  Work work;
+  Line line = 0;
+  std::vector<size_t> after;  ///< Earlier nodes.
+};
 
 /// Work captured from streams, in an order that respects all of its dependencies.
 struct Graph {
-  std::vector<Work> work;
+  std::vector<Node> nodes;
+  Clock last_launch;
+};
+
+/// What a stream's next work would come after, or what an event stands for.
+struct Position {
+  Clock clock;
+  Graph* capture = nullptr;
+  std::vector<size_t> nodes;  ///< Of the capture.
+  bool was_not_ready = false;
 };
 
 struct Stream {
   Context* context = nullptr;
+  Line line = 0;
+  std::string name;
   uint64_t id = 0;
   unsigned flags = 0;
   int priority = 0;
-  Graph* capture = nullptr;
+  Position position;
 };
 
 struct Event {
   Context* context = nullptr;
   unsigned flags = 0;
   std::optional<double> seconds;
-  Graph* capture = nullptr;
+  Position position;
 };
 
 struct Pool {
@@ -196,6 +236,7 @@ struct Driver {
   Handles<LoadedKernel> kernels;
   Handles<Stream> streams;
   uint64_t streams_made = 0;
+  Timeline timeline;
   Handles<Event> events;
   Handles<Graph> graphs;
   Handles<Pool> pools;

@@ -2,9 +2,11 @@
 // One that leaves its allocation is a finding, as well as an error code.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 
+#include "emulator/cuda/allocation.h"
 #include "emulator/cuda/entries.h"
 #include "emulator/cuda/modules.h"
 #include "emulator/cuda/outputs.h"
@@ -70,7 +72,19 @@ void for_each_row(Extent extent, Action action) {
   }
 }
 
-void copy_now(const Box& to, const Box& from, Extent extent) {
+void add_touch(Operation& operation, const Box& box, Extent extent, bool writes) {
+  const std::optional<Allocation> allocation = current().device->find(box.start);
+  if (!allocation) return;
+  std::vector<Address> rows;
+  for_each_row(extent, [&](size_t y, size_t z) { rows.push_back(box.row(y, z)); });
+  std::ranges::sort(rows);
+  Touch& touch = operation.usage.touches.emplace_back();
+  touch = {.allocation = allocation->address, .writes = writes};
+  for (const Address row : rows)
+    touch.bytes.append({row - touch.allocation, row - touch.allocation + extent.width});
+}
+
+Operation copy_now(const Box& to, const Box& from, Extent extent) {
   check(from, extent, "copy from");
   check(to, extent, "copy to");
   Device& device = *current().device;
@@ -91,26 +105,55 @@ void copy_now(const Box& to, const Box& from, Extent extent) {
     }
   });
   output.report("a copy to the host");
+  Operation operation{"a copy"};
+  add_touch(operation, from, extent, false);
+  add_touch(operation, to, extent, true);
+  return operation;
 }
 
-void copy_box(Box to, Box from, Extent extent, Stream* stream) {
-  submit(stream, [=] {
-    if (!is_empty(extent)) copy_now(to, from, extent);
+Operation fill_now(const Box& box, Extent extent, std::span<const std::byte> pattern) {
+  check(box, extent, "fill of");
+  if (box.start % pattern.size() != 0) {
+    reject(FindingKind::misaligned,
+           fmt::format("misaligned fill of {:#x} with {}-byte values", box.start, pattern.size()));
+  }
+  for_each_row(extent, [&](size_t y, size_t z) {
+    current().device->fill(box.row(y, z), pattern, extent.width);
   });
+  Operation operation{"a fill"};
+  add_touch(operation, box, extent, true);
+  return operation;
 }
 
-void fill_box(Box box, Extent extent, std::vector<std::byte> pattern, Stream* stream) {
-  submit(stream, [=, pattern = std::move(pattern)] {
-    if (is_empty(extent)) return;
-    check(box, extent, "fill of");
-    if (box.start % pattern.size() != 0) {
-      reject(FindingKind::misaligned, fmt::format("misaligned fill of {:#x} with {}-byte values",
-                                                  box.start, pattern.size()));
-    }
-    for_each_row(extent, [&](size_t y, size_t z) {
-      current().device->fill(box.row(y, z), pattern, extent.width);
-    });
-  });
+/// Whether the host waits for a transfer. Its name is a poor guide to that.
+enum class HostWaits : uint8_t { never, unless_asynchronous, always };
+
+struct Transfer {
+  Work work;
+  HostWaits waits;
+};
+
+HostWaits waits_for_copy(std::optional<Allocator> to, std::optional<Allocator> from) {
+  const auto is_hosts = [](std::optional<Allocator> end) {
+    return end != Allocator::device && end != Allocator::managed;
+  };
+  // CUDA stages what it copies from pageable memory, and HIP waits.
+  if (!to || (is_hosts(to) && is_hosts(from)) || (!from && current_settings().amd != nullptr))
+    return HostWaits::always;
+  return to == Allocator::device && from == to ? HostWaits::never : HostWaits::unless_asynchronous;
+}
+
+Transfer copy_box(Box to, Box from, Extent extent) {
+  if (is_empty(extent)) return {{[] { return Operation{}; }}, HostWaits::never};
+  return {{[=] { return copy_now(to, from, extent); }},
+          waits_for_copy(allocator_at(to.start), allocator_at(from.start))};
+}
+
+Transfer fill_box(Box box, Extent extent, const std::vector<std::byte>& pattern) {
+  return {{[=] { return is_empty(extent) ? Operation{} : fill_now(box, extent, pattern); }},
+          allocator_at(box.start).value_or(Allocator::device) == Allocator::device
+              ? HostWaits::never
+              : HostWaits::unless_asynchronous};
 }
 
 bool writes_device(CopyKind kind) {
@@ -124,28 +167,26 @@ bool reads_device(CopyKind kind) {
   return kind == CopyKind::device_to_host || kind == CopyKind::device_to_device;
 }
 
-// Each function takes a stream last. The forms without one are made by `Blocking`.
-
-void copy_2d(Address to, size_t to_pitch, Address from, size_t from_pitch, size_t width,
-             size_t height, CopyKind kind, Stream* stream) {
-  copy_box({to, writes_device(kind), to_pitch}, {from, reads_device(kind), from_pitch},
-           {width, height, 1}, stream);
+Transfer copy_2d(Address to, size_t to_pitch, Address from, size_t from_pitch, size_t width,
+                 size_t height, CopyKind kind) {
+  return copy_box({to, writes_device(kind), to_pitch}, {from, reads_device(kind), from_pitch},
+                  {width, height, 1});
 }
 
-void copy(Address to, Address from, size_t bytes, CopyKind kind, Stream* stream) {
-  copy_2d(to, 0, from, 0, bytes, 1, kind, stream);
+Transfer copy(Address to, Address from, size_t bytes, CopyKind kind) {
+  return copy_2d(to, 0, from, 0, bytes, 1, kind);
 }
 
 template <CopyKind kind>
-void copy_as(Address to, Address from, size_t bytes, Stream* stream) {
-  copy(to, from, bytes, kind, stream);
+Transfer copy_as(Address to, Address from, size_t bytes) {
+  return copy(to, from, bytes, kind);
 }
 
-void copy_between_peers(Address to, int to_device, Address from, int from_device, size_t bytes,
-                        Stream* stream) {
+Transfer copy_between_peers(Address to, int to_device, Address from, int from_device,
+                            size_t bytes) {
   check_ordinal(to_device);
   check_ordinal(from_device);
-  copy(to, from, bytes, CopyKind::device_to_device, stream);
+  return copy(to, from, bytes, CopyKind::device_to_device);
 }
 
 Address symbol_address(const void* shadow, size_t offset) {
@@ -158,16 +199,16 @@ Address symbol_address(const void* shadow, size_t offset) {
   }
 }
 
-void copy_to_symbol(const void* shadow, Address from, size_t bytes, size_t offset, CopyKind kind,
-                    Stream* stream) {
+Transfer copy_to_symbol(const void* shadow, Address from, size_t bytes, size_t offset,
+                        CopyKind kind) {
   require(writes_device(kind) || kind == CopyKind::inferred, Status::invalid_direction);
-  copy(symbol_address(shadow, offset), from, bytes, kind, stream);
+  return copy(symbol_address(shadow, offset), from, bytes, kind);
 }
 
-void copy_from_symbol(Address to, const void* shadow, size_t bytes, size_t offset, CopyKind kind,
-                      Stream* stream) {
+Transfer copy_from_symbol(Address to, const void* shadow, size_t bytes, size_t offset,
+                          CopyKind kind) {
   require(reads_device(kind) || kind == CopyKind::inferred, Status::invalid_direction);
-  copy(to, symbol_address(shadow, offset), bytes, kind, stream);
+  return copy(to, symbol_address(shadow, offset), bytes, kind);
 }
 
 [[noreturn]] void lack_arrays() { lack("CUDA arrays are not emulated"); }
@@ -179,81 +220,80 @@ Box driver_box(const Side& side, size_t rows_in_slice) {
           side.type == DriverMemory::device, side.pitch, rows_in_slice};
 }
 
-void driver_copy_2d(const DriverCopy2d* description, Stream* stream) {
+Transfer driver_copy_2d(const DriverCopy2d* description) {
   const auto& [from, to, width, height] = at(description);
-  copy_box(driver_box(to, 0).from({to.x, to.y, 0}), driver_box(from, 0).from({from.x, from.y, 0}),
-           {width, height, 1}, stream);
+  return copy_box(driver_box(to, 0).from({to.x, to.y, 0}),
+                  driver_box(from, 0).from({from.x, from.y, 0}), {width, height, 1});
 }
 
-void driver_copy_3d(const DriverCopy3d* description, Stream* stream) {
+Transfer driver_copy_3d(const DriverCopy3d* description) {
   const auto& [from, to, extent] = at(description);
-  copy_box(driver_box(to, to.height).from(to.position),
-           driver_box(from, from.height).from(from.position), extent, stream);
+  return copy_box(driver_box(to, to.height).from(to.position),
+                  driver_box(from, from.height).from(from.position), extent);
 }
 
 Box pitched_box(const PitchedPointer& memory, bool must_reach_device) {
   return {memory.address, must_reach_device, memory.pitch, memory.height};
 }
 
-void copy_3d(const RuntimeCopy3d* description, Stream* stream) {
+Transfer copy_3d(const RuntimeCopy3d* description) {
   const auto& [from, to, extent, kind] = at(description);
   if (from.array != nullptr || to.array != nullptr) lack_arrays();
-  copy_box(pitched_box(to.memory, writes_device(kind)).from(to.position),
-           pitched_box(from.memory, reads_device(kind)).from(from.position), extent, stream);
+  return copy_box(pitched_box(to.memory, writes_device(kind)).from(to.position),
+                  pitched_box(from.memory, reads_device(kind)).from(from.position), extent);
 }
 
 template <class Value>
-void fill_2d(Address to, size_t pitch, Value value, size_t width, size_t height, Stream* stream) {
+Transfer fill_2d(Address to, size_t pitch, Value value, size_t width, size_t height) {
   const auto bytes = std::as_bytes(std::span(&value, 1));
   require(width <= SIZE_MAX / sizeof value);
-  fill_box({to, true, pitch}, {width * sizeof value, height, 1}, {bytes.begin(), bytes.end()},
-           stream);
+  return fill_box({to, true, pitch}, {width * sizeof value, height, 1},
+                  {bytes.begin(), bytes.end()});
 }
 
 template <class Value>
-void fill(Address to, Value value, size_t count, Stream* stream) {
-  fill_2d(to, 0, value, count, 1, stream);
+Transfer fill(Address to, Value value, size_t count) {
+  return fill_2d(to, 0, value, count, 1);
 }
 
 // The runtime's value is an int, of which only the low byte counts.
 
-void fill_bytes_3d(PitchedPointer to, int value, Extent extent, Stream* stream) {
-  fill_box(pitched_box(to, true), extent, {static_cast<std::byte>(value)}, stream);
+Transfer fill_bytes_3d(PitchedPointer to, int value, Extent extent) {
+  return fill_box(pitched_box(to, true), extent, {static_cast<std::byte>(value)});
 }
 
-void fill_bytes_2d(Address to, size_t pitch, int value, size_t width, size_t height,
-                   Stream* stream) {
-  fill_bytes_3d({to, pitch}, value, {width, height, 1}, stream);
+Transfer fill_bytes_2d(Address to, size_t pitch, int value, size_t width, size_t height) {
+  return fill_bytes_3d({to, pitch}, value, {width, height, 1});
 }
 
-void fill_bytes(Address to, int value, size_t bytes, Stream* stream) {
-  fill_bytes_2d(to, 0, value, bytes, 1, stream);
+Transfer fill_bytes(Address to, int value, size_t bytes) {
+  return fill_bytes_2d(to, 0, value, bytes, 1);
 }
 
-/// `call` takes all of the function's parameters but its stream, and waits for the work.
+void start(Transfer transfer, Stream* stream, bool asynchronous) {
+  submit(stream, std::move(transfer.work));
+  driver().waited |= !asynchronous;
+  if (stream_from(stream).position.capture == nullptr &&
+      transfer.waits >= (asynchronous ? HostWaits::always : HostWaits::unless_asynchronous))
+    wait_for_stream(stream);
+}
+
+/// The two entry points of each transfer. The second takes a stream last.
 template <auto function>
-struct Blocking;
+struct Forms;
 
-template <class... Parameters, void (*function)(Parameters...)>
-struct Blocking<function> {
-  template <class Indices>
-  struct Leading;
-
-  template <size_t... indices>
-  struct Leading<std::index_sequence<indices...>> {
-    static void call(std::tuple_element_t<indices, std::tuple<Parameters...>>... arguments) {
-      synchronize();
-      function(arguments..., nullptr);
-    }
-  };
-
-  static constexpr auto call = Leading<std::make_index_sequence<sizeof...(Parameters) - 1>>::call;
+template <class... Parameters, Transfer (*function)(Parameters...)>
+struct Forms<function> {
+  static void plain(Parameters... arguments) { start(function(arguments...), nullptr, false); }
+  static void in_stream(Parameters... arguments, Stream* stream) {
+    start(function(arguments...), stream, true);
+  }
 };
 
 template <Api api, auto function>
-void add(std::vector<Entry>& entries, std::string_view blocking, std::string_view in_stream) {
-  entries.push_back(unguarded(blocking, &Guarded<api, Blocking<function>::call>::call));
-  entries.push_back(unguarded(in_stream, &Guarded<api, function>::call));
+void add(std::vector<Entry>& entries, std::string_view plain, std::string_view in_stream) {
+  entries.push_back(unguarded(plain, &Guarded<api, Forms<function>::plain>::call));
+  entries.push_back(unguarded(in_stream, &Guarded<api, Forms<function>::in_stream>::call));
 }
 
 }  // namespace

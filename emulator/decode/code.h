@@ -202,6 +202,7 @@ struct Code {
   std::optional<size_t> reserved_shared;  ///< The variable that starts as zeros, if there is one.
   bool orders_blocks = false;   ///< It has a way to order one block's accesses before another's.
   bool orders_threads = false;  ///< It has a way to order only some of a block's warps.
+  bool waits = false;           ///< It has a loop that ends on what an atomic or a flag holds.
 
   [[nodiscard]] uint32_t index(const Step& step) const { return &step - steps.data(); }
 };

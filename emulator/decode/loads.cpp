@@ -115,9 +115,8 @@ void mark_observers(Code& code) {
 
 void classify_loads(Code& code) {
   mark_observers(code);
-  if (std::none_of(code.details.begin(), code.details.end(), [](const Detail& detail) {
-        return detail.memory.is_volatile || detail.memory.compares;
-      })) {
+  if (std::none_of(code.details.begin(), code.details.end(),
+                   [](const Detail& detail) { return detail.memory.strength != Strength::weak; })) {
     return;
   }
   std::vector<Holder> guards;
@@ -138,6 +137,8 @@ void classify_loads(Code& code) {
   });
   for (Detail& load : code.details) {
     MemoryTraits& memory = load.memory;
+    code.waits |= memory.strength == Strength::device && memory.space != Space::shared &&
+                  feeds(load, decide_loops);
     if (!memory.loads || memory.space == Space::local || memory.space == Space::parameter) continue;
     const bool is_flag = feeds(load, decide_branches) && (polls || memory.space == Space::global);
     if (memory.is_volatile && !is_flag) memory.strength = Strength::weak;

@@ -17,7 +17,7 @@ bool in_toolkit(std::string_view file) {
   if (include == std::string_view::npos) return false;
   const std::string_view root = file.substr(0, include);
   return root == "/usr" || root.find("/targets/") != std::string_view::npos ||
-         root.find("/nvidia/") != std::string_view::npos ||
+         root.find("/nvidia/") != std::string_view::npos || root.ends_with("/assay/emulator") ||
          root.substr(root.rfind('/') + 1).starts_with("cuda");
 }
 

@@ -63,5 +63,7 @@ void add_warp_opcodes(Opcodes& table);
 void add_control_opcodes(Opcodes& table);
 void add_matrix_opcodes(Opcodes& table);
 void add_fragment_opcodes(Opcodes& table);
+void add_mfma_opcodes(Opcodes& table);
+void add_library_opcodes(Opcodes& table);
 
 }  // namespace assay::emulator

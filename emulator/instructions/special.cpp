@@ -32,6 +32,14 @@ void fill_thread_index(Warp& warp, const SpecialRow& special) {
                            : special.component == 1 ? index.y
                                                     : index.z;
   uint32_t* const row = warp.row(special.row);
+  if (index.x + warp.width <= block.x) {
+    const uint32_t first = wanted;
+    const uint32_t moves = special.component == 0 ? ~0U : 0;
+    const int width = warp.width;
+#pragma omp simd
+    for (int lane = 0; lane < width; ++lane) row[lane] = first + (lane & moves);
+    return;
+  }
   for (int lane = 0; lane < warp.width; ++lane) {
     row[lane] = wanted;
     if (++index.x < block.x) continue;
@@ -52,13 +60,13 @@ uint32_t warp_number(const Warp& warp, int) { return warp.number; }
 uint32_t always_zero(const Warp&, int) { return 0; }
 uint32_t always_one(const Warp&, int) { return 1; }
 uint32_t multiprocessors(const Warp& warp, int) {
-  return limits_of(warp.run->settings.compute_capability).multiprocessors;
+  return limits_of(warp.run->settings).multiprocessors;
 }
 uint32_t multiprocessor(const Warp& warp, int) {
   return warp.block->serial % multiprocessors(warp, 0);
 }
 uint32_t warp_slots(const Warp& warp, int) {
-  return limits_of(warp.run->settings.compute_capability).threads_per_multiprocessor / warp.width;
+  return limits_of(warp.run->settings).threads_per_multiprocessor / warp.width;
 }
 uint32_t dynamic_shared(const Warp& warp, int) { return warp.run->launch.dynamic_shared_bytes; }
 uint32_t total_shared(const Warp& warp, int) { return warp.block->shared.size; }

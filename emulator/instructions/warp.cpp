@@ -49,6 +49,9 @@ ASSAY_CLONED void find_partners(uint32_t mode, const uint32_t* amounts, const ui
   }
 }
 
+/// With `zeroes`, a lane that takes no part gives zero, as on AMD's GPUs. Our HIP headers ask for
+/// that with the modifier .zero, which PTX lacks.
+template <bool zeroes>
 void shuffle(Warp& warp, const Step& step, Mask lanes) {
   const Detail& detail = *step.detail;
   const std::vector<Operand>& in = detail.in;
@@ -66,11 +69,12 @@ void shuffle(Warp& warp, const Step& step, Mask lanes) {
     if (members == warp.all && doubtful == 0) return;
     for (const int lane : each(group)) {
       const bool absent = !has(members | bit(lane), partners[lane]);
+      if (absent && zeroes) values[lane] = 0;
       if (!absent && !has(doubtful, lane) && !has(doubtful, partners[lane])) continue;
       Shadow control = shadow_of(warp, in[1], lane);
       control |= shadow_of(warp, in[2], lane);
       // A lane that takes no part has no value to give.
-      Shadow value = absent ? Shadow{~0U, true, warp.run->code.index(step) + 1}
+      Shadow value = absent ? Shadow{zeroes ? 0 : ~0U, true, warp.run->code.index(step) + 1}
                             : shadow_of(warp, in[0], partners[lane]);
       if (control.bits != 0) value |= control.smeared();
       shadows.resize(warp.width);
@@ -200,8 +204,8 @@ void add_warp_opcodes(Opcodes& table) {
   table["shfl"] = [](Decoder& decoder) {
     decoder.require({"b32"});
     decoder.supported_if(decoder.has("sync"));
-    emit_collective(decoder, shuffle, {decoder.result(0, b32), decoder.partner(0)},
-                    sources(decoder, b32, 3))
+    emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
+                    {decoder.result(0, b32), decoder.partner(0)}, sources(decoder, b32, 3))
         .mode = decoder.require({"up", "down", "bfly", "idx"});
   };
   table["vote"] = [](Decoder& decoder) {

@@ -224,7 +224,7 @@ void check_copies_in_flight(Warp& warp, const Step& step, const Span& span, bool
 History* history_of(Warp& warp, Region& region) {
   Run& run = *warp.run;
   if (region.history == nullptr && region.space == Space::global && run.settings.check_races &&
-      !region.read_only && !region.constant) {
+      !region.read_only && (!region.constant || run.launch.tracing == Tracing::all)) {
     run.histories.emplace_back(&region, std::make_unique<History>(run, region));
     region.history = run.histories.back().second.get();
   }

@@ -2,6 +2,7 @@
 
 #include <cfenv>
 
+#include "emulator/amd.h"
 #include "emulator/checks/findings.h"
 
 namespace assay::emulator {
@@ -40,6 +41,11 @@ std::optional<std::string> objection(const Kernel& kernel, const Launch& launch,
     return fmt::format("the block is {}, but must be from (1, 1, 1) to {}, with at most {} threads",
                        text_of(launch.block), text_of(limits.block), limits.threads_per_block);
   }
+  if (std::max({uint64_t{launch.grid.x} * launch.block.x, uint64_t{launch.grid.y} * launch.block.y,
+                uint64_t{launch.grid.z} * launch.block.z}) > limits.threads_per_axis) {
+    return fmt::format("the grid is {} blocks of {}, but an axis may have at most {} threads",
+                       text_of(launch.grid), text_of(launch.block), limits.threads_per_axis);
+  }
   if (kernel.max_threads != 0 && launch.block.count() > kernel.max_threads) {
     return fmt::format("the block has {} threads, but the kernel's launch bounds allow {}",
                        launch.block.count(), kernel.max_threads);
@@ -57,7 +63,8 @@ std::optional<std::string> objection(const Kernel& kernel, const Launch& launch,
         "{} static and {} dynamic bytes of shared memory are more than the {} allowed{}",
         kernel.static_shared_bytes, launch.dynamic_shared_bytes,
         std::min(most, kernel.static_shared_bytes + launch.dynamic_shared_limit.value_or(most)),
-        launch.dynamic_shared_limit ? "" : " without opting in");
+        launch.dynamic_shared_limit || most == limits.shared_bytes_opt_in ? ""
+                                                                          : " without opting in");
   }
   if (launch.parameters.size() < kernel.parameter_bytes ||
       kernel.parameter_bytes > limits.parameter_bytes) {
@@ -109,6 +116,14 @@ void gather_counters(Run& run) {
   }
 }
 
+void gather_usage(Run& run) {
+  Usage& usage = run.report.usage;
+  usage.releases = run.code.orders_blocks;
+  usage.waits = run.code.waits;
+  for (const auto& [region, history] : run.histories)
+    history->footprint().list(run, *region, usage.touches);
+}
+
 /// Undoes what a launch leaves in the code and in memory, however it ends.
 void tidy(Run& run) {
   gather_counters(run);
@@ -155,6 +170,21 @@ Limits limits_of(int compute_capability) {
   return limits;
 }
 
+Limits limits_of(const Settings& settings) {
+  if (settings.amd == nullptr) return limits_of(settings.compute_capability);
+  constexpr size_t local_data_share = 64 << 10;
+  // A dispatch counts each axis in threads, in 32 bits.
+  return {.block = {1024, 1024, 1024},
+          .grid = {INT32_MAX, INT32_MAX, INT32_MAX},
+          .threads_per_axis = UINT32_MAX,
+          .shared_bytes = local_data_share,
+          .shared_bytes_opt_in = local_data_share,
+          .shared_bytes_per_multiprocessor = local_data_share,
+          .multiprocessors = settings.amd->compute_units,
+          .threads_per_multiprocessor = 2048,
+          .blocks_per_multiprocessor = 32};
+}
+
 uint32_t resident_blocks(const Limits& limits, const Kernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes) {
   if (threads == 0 || threads > limits.threads_per_block) return 0;
@@ -170,7 +200,7 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const Launch& launch, const S
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }
   const Kernel& kernel = decoded.kernel;
-  const Limits limits = limits_of(settings.compute_capability);
+  const Limits limits = limits_of(settings);
   if (const auto cause = objection(kernel, launch, limits)) return refusal(kernel, *cause);
   const uint64_t capacity =
       uint64_t{limits.multiprocessors} *
@@ -203,6 +233,7 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const Launch& launch, const S
     tidy(run);
     throw;
   }
+  if (launch.tracing != Tracing::nothing) gather_usage(run);
   tidy(run);
   return std::move(run.report);
 }

@@ -1,6 +1,7 @@
 #include "emulator/machine/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -76,8 +77,9 @@ Region& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kin
   if (bytes > room) fail("out of device memory: {} bytes asked for, {} left", bytes, room);
   if (device_.size() == slot_count) fail("out of device addresses");
   if (for_host) {
-    constexpr size_t alignment = 256;
-    Zeroed storage(bytes + alignment);
+    // It shares no page with other data, since its pages may be protected.
+    const auto alignment = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    Zeroed storage(bytes + 2 * alignment);
     const auto start = reinterpret_cast<uintptr_t>(storage.get());
     Region& region = map_host(storage.get() + (round_up(start, alignment) - start), bytes,
                               std::move(options.name));

@@ -96,6 +96,9 @@ Pattern* Patterns::intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int 
     if (!seen.insert(deltas[lane])) pattern.repeats |= bit(lane);
     if (deltas[lane] != static_cast<int32_t>(lane * bytes)) pattern.contiguous = false;
   }
+  pattern.solid = pattern.spacing % bytes == 0 && std::has_single_bit(bytes) &&
+                  int64_t{pattern.highest} - pattern.lowest ==
+                      int64_t{std::popcount(lanes & ~pattern.repeats) - 1} * bytes;
   return &pattern;
 }
 

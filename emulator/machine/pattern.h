@@ -24,6 +24,7 @@ struct Pattern : std::enable_shared_from_this<Pattern> {
   uint32_t spacing = 0;     ///< All the deltas, or-ed: their common alignment.
   Mask repeats = 0;         ///< Lanes whose address an earlier lane has too.
   bool contiguous = false;  ///< A whole warp, each lane right after the one before.
+  bool solid = false;       ///< It leaves no byte out between its lowest and its highest.
 
   // By the first lane's address modulo 32; zero until they are asked for.
   std::array<Cost, 32> sector_costs{};

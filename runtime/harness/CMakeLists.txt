@@ -3,7 +3,7 @@
 assay_folder(runtime/harness USES runtime)
 
 set(folder runtime/harness/programs)
-add_executable(assay_host_harness ${folder}/host.cpp ${folder}/openmp.cpp)
+add_executable(assay_host_harness ${folder}/host.cpp ${folder}/openmp.cpp ${folder}/window.cpp)
 target_include_directories(assay_host_harness PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(assay_host_harness PRIVATE ${CMAKE_DL_LIBS})
 # Whichever sanitizer the kernel needs is preloaded, so the program has none of its own.

@@ -15,13 +15,18 @@ struct KernelSource {
   std::string path;
   std::string entry;
   std::vector<std::string> flags;  ///< For its compiler, a word each.
-  std::string target;              ///< Of a CUDA kernel.
+  std::string target;              ///< Of a GPU's kernel.
 };
 
 /// In the order in which a case runs on them: the first gives the best messages.
-enum class Variant : uint8_t { addresses, plain, threads };
+enum class Variant : uint8_t {
+  addresses,
+  plain,
+  threads,
+  wrapping,  ///< Its signed integers wrap, where an optimiser may have widened them.
+};
 
-inline constexpr std::array variant_names = {"addresses", "plain", "threads"};
+inline constexpr std::array variant_names = {"addresses", "plain", "threads", "wrapping"};
 
 constexpr std::string_view name_of(Variant variant) {
   return variant_names[static_cast<size_t>(variant)];
@@ -32,11 +37,16 @@ struct Binary {
   std::string sanitizer;  ///< The runtime that it needs preloaded.
 };
 
+/// Which 32-bit integers a host kernel widens to 64 bits, as it must to make an address of one.
+enum class NarrowIndices : uint8_t { none, only_signed, any };
+
 struct BuiltKernel {
   KernelSource source;
   Language language = Language::library;
   bool on_emulator = false;
-  int capability = 0;
+  std::string backend = "cpu";
+  std::string target;  ///< That the emulator plays.
+  NarrowIndices narrow_indices = NarrowIndices::any;
   std::string signature;
   std::string toolchain;
   std::string source_hash;                   ///< With the user's headers.

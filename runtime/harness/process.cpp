@@ -38,7 +38,7 @@ Environment environment_for(const BuiltKernel& built, Variant variant,
            fmt::format("{}:detect_leaks=0:verify_asan_link_order=0:malloc_fill_byte=255:"
                        "max_malloc_fill_size=268435456:quarantine_size_mb=32",
                        shared));
-  if (variant == Variant::plain) return made;
+  if (built.binaries.at(variant).sanitizer.empty()) return made;
   made.put_first("LD_PRELOAD", built.binaries.at(variant).sanitizer);
   made.set("GCOV_PREFIX", scratch.path());
   made.set("GCOV_PREFIX_STRIP", "1000");
@@ -81,8 +81,7 @@ KernelProcess::KernelProcess(const BuiltKernel& built, Variant variant)
   std::vector<std::string> command = {
       stand_ins.parent_path() / (built.on_emulator ? "assay_cuda_harness" : "assay_host_harness"),
       built.binaries.at(variant).path, built.source.entry};
-  if (built.on_emulator)
-    command.insert(command.end(), {stand_ins, std::to_string(built.capability)});
+  if (built.on_emulator) command.insert(command.end(), {stand_ins, built.target});
   std::array<int, 2> sockets{};
   std::array<int, 2> pipe{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0 ||

@@ -70,10 +70,13 @@ struct Request {
   bool last_block_only = false;
   int64_t walked_bytes = 0;  ///< Of the largest buffer that a grid goes all through.
   uint64_t loop_budget = 0;
+  /// If there are any, a sparse call on the host streams through its buffers, and is given up once
+  /// it is seen to need more.
+  double streaming_seconds = 0;
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
-                    walked_bytes, loop_budget);
+                    walked_bytes, loop_budget, streaming_seconds);
   }
 };
 

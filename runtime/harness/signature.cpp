@@ -26,11 +26,12 @@ std::vector<Pointer> pointers_of(const Graph& graph) {
 }
 
 std::string type_name(Type type, Language language) {
-  const bool vendor = language == Language::cuda;
+  const bool vendor = language == Language::cuda || language == Language::hip;
   if (type == Type::f64) return "double";
   if (type == Type::f32) return "float";
   if (type == Type::f16 && vendor) return "half";
-  if (type == Type::bf16 && vendor) return "__nv_bfloat16";
+  if (type == Type::bf16 && vendor)
+    return language == Language::hip ? "hip_bfloat16" : "__nv_bfloat16";
   if (type == Type::boolean) return "bool";
   return fmt::format("{}int{}_t", is_signed_integer(type) ? "" : "u", 8 * byte_size(type));
 }
@@ -61,6 +62,8 @@ struct assay_element<assay_t, true> {
     return std::is_same<assay_t, __half>::value          ? assay_kind == 'h'
            : std::is_same<assay_t, __nv_bfloat16>::value ? assay_kind == 'b'
                                                          : true;
+#elif defined(ASSAY_HIP_TARGET)
+    return assay_hip::letter_of((assay_t*)0) == 0 || assay_hip::letter_of((assay_t*)0) == assay_kind;
 #else
     return assay_kind != 0;
 #endif
@@ -144,7 +147,7 @@ Language language_of(const std::string& path) {
   const std::filesystem::path file(path);
   if (const auto found = known.find(file.extension()); found != known.end()) return found->second;
   if (file.filename().string().find(".so.") != std::string::npos) return Language::library;
-  fail("{}: a kernel is a .cu, .c, .cpp or .so file", path);
+  fail("{}: a kernel is a .hip, .cu, .c, .cpp or .so file", path);
 }
 
 std::vector<std::string> parameter_names(const Graph& graph) {

@@ -123,10 +123,10 @@ def test_right_runtime_program(assay, scenario, kernels):
     assert assert_right(assay, built("right.cu"), scenario).record["kernels"] == kernels
 
 
-def test_times_and_the_order_of_streams_are_not_claimed(assay):
+def test_times_are_not_claimed(assay):
     record = assert_right(assay, built("right.cu"), "streams_and_events").record
     assert record["executed_on"] == "emulator"
-    for words in ["not run on a GPU", "nothing of a GPU's speed", "races between streams"]:
+    for words in ["not run on a GPU", "nothing of a GPU's speed"]:
         assert any(words in claim for claim in record["non_claims"])
 
 

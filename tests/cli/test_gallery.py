@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from kernels import all_kernels, edited
 from test_exec import NVCC
+from test_hip_kernels import HAS_CLANG
 
 KERNELS = all_kernels()
 QUICK_RIGHT = {"matmul_mma", "total_last_block", "total_openmp", "softmax_online", "matmul_avx2"}
@@ -14,6 +15,7 @@ QUICK_WRONG = {
     *{kernel.fault: kernel.name for kernel in reversed(KERNELS) if kernel.fault}.values(),
     *["unsigned_thread_index", "pitch_overflows", "aligned_host_load", "host_scatter_races"],
     *["works_in_its_input", "packing_cached_by_pointer", "malloc_one_short"],
+    *["host_reads_too_early", "ballot_kept_in_32_bits"],
 } - {"signed_row_offset", "rows_in_the_grids_y"} | {"empty_grid"}
 HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text()
 
@@ -24,6 +26,8 @@ def test_the_gallery(assay, kernel):
         pytest.skip("long; set ASSAY_FULL=1")
     if (NVCC is None and kernel.file.endswith(".cu")) or ("avx2" in kernel.file and not HAS_AVX2):
         pytest.skip("needs nvcc, or AVX2")
+    if kernel.file.endswith(".hip") and not HAS_CLANG:
+        pytest.skip("needs Clang 17 or later")
     record = kernel.check("--output", str(assay.folder))
     assert record["verdict"] == ("fail" if kernel.fault else "pass"), record["log"]
     if not kernel.fault:

@@ -198,6 +198,37 @@ def test_openmp_orders_its_threads_unless_told_not_to(assay):
     assay(*words, "-DWAIT=nowait", status=1)
 
 
+ROWS = """
+for (int row = 0; row < M; ++row) {
+  const OFFSET from = row * N;
+  const int64_t to = row * N;
+  memcpy(y + TO, x + from, N);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("offset", "target", "rows", "kind"),
+    [
+        ("int", "to", 2_200_000, "out_of_bounds"),
+        ("unsigned", "to", 4_400_000, "mismatch"),
+        ("unsigned", "from", 4_400_000, "unwritten_output"),
+        ("int64_t", "to", 2_200_000, None),
+    ],
+)
+def test_an_offset_that_overflows_only_at_the_end(assay, offset, target, rows, kind):
+    """With all sizes fixed, only the vast cases run."""
+    graph = f"dim M = {rows}\ndim N = 1001\ninput x: i8[M, N]\ny = x * 1\noutput y"
+    words = kernel(assay, ROWS, signature=SIGNATURE.replace("float", "int8_t"), graph=graph)
+    words += [f"-DOFFSET={offset}", f"-DTO={target}", "--cflags=-include string.h"]
+    if kind:
+        assert finding(assay, *words)["kind"] == kind
+        return
+    *_, streamed = assay.record(*words, status=3)["kernel"]["partial_cases"]
+    assert streamed["extent"].startswith("all of it ran")
+    assert streamed["elements_checked"] > 0
+
+
 def test_given_inputs_are_the_first_case(assay):
     words = kernel(assay, RIGHT + " if (x[0] == 123.5f) y[0] = 0;")
     found = finding(assay, *words, *assay.inputs(x=np.full((2, 2), 123.5, np.float32)))

@@ -16,9 +16,9 @@ const std::string shared = R"(.shared .align 16 .b32 s[1024];
 std::string judged(const std::string& body, uint32_t threads = 32, uint32_t blocks = 1) {
   std::set<std::string> verdicts;
   for (uint64_t seed = 0; seed < 6; ++seed) {
+    const Settings settings{.compute_capability = 90, .seed = seed};
     verdicts.insert(
-        verdict(run_body(shared + body, {threads, blocks, Words(1024), 1024, {90, 32, false, seed}})
-                    .report));
+        verdict(run_body(shared + body, {threads, blocks, Words(1024), 1024, settings}).report));
   }
   return verdicts.size() == 1 ? *verdicts.begin() : "it depends on the schedule";
 }

@@ -16,6 +16,8 @@ enum class Mode : uint8_t {
   sparse,      ///< Few elements, far apart in memory that is filled on demand.
   few_blocks,  ///< On such memory, only the blocks at the ends of each grid, or on the host
                ///< as much as keeps to the ends of its buffers.
+  streamed,    ///< On the host, all of it, with only the part of each buffer that is in use in
+               ///< memory.
 };
 
 /// What fills outputs and gaps. A maximum would pass over a NaN, and a zero weight over a number.

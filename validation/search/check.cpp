@@ -20,16 +20,14 @@ Record record_build(const Specification& specification, const BuiltKernel& built
   const Graph& graph = specification.graph;
   Record record{
       .graph = graph.source.name, .graph_hash = graph.hash(), .contract = specification.contract};
-  record.backend = built.language == harness::Language::hip ? "hip"
-                   : built.on_emulator                      ? "cuda"
-                                                            : "cpu";
+  record.backend = built.backend;
   if (kernel.backend != "auto" && kernel.backend != record.backend)
     fail("{} is a kernel for {}, not for --backend {}", built.source.path, record.backend,
          printable(kernel.backend));
   if (!contains(std::array{"", "device", "emulator"}, kernel.on) ||
       (!kernel.on.empty() && record.backend == "cpu"))
     fail("--on is device or emulator, and only for a GPU's kernel");
-  if (built.on_emulator) record.target = fmt::format("sm_{}", built.capability);
+  record.target = built.target;
   record.toolchain = built.toolchain;
   record.threads = threads;
   record.kernel = {built.source.path, built.source.entry, built.source.flags, built.source_hash};
@@ -190,6 +188,7 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   if (built.language != harness::Language::library)
     draws.tiles = numbers_in(map_file(built.source.path).bytes);
+  if (!built.on_emulator) draws.narrow_indices = built.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
   SearchOutcome outcome = search(subject, draws, options.inputs);
   if (outcome.last.unsupported) record.unsupported.push_back(*outcome.last.unsupported);

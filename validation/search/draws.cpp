@@ -369,6 +369,33 @@ class Drawer {
           largest_bytes(graph_, dims) > INT32_MAX)
         draws_.vast.push_back(call);
     }
+    if (options_.narrow_indices == harness::NarrowIndices::none) return;
+    for (size_t port = 0; port < by_port.size(); ++port) {
+      if (options_.narrow_indices == harness::NarrowIndices::any)
+        add_streamed(port, by_port[port], int64_t{1} << 32, sparse);
+      add_streamed(port, by_port[port], int64_t{1} << 31, sparse);
+    }
+  }
+
+  /// At sizes at which the port's last row starts just past `reach` elements. If it has fewer, it
+  /// may still have more bytes than an int can count.
+  void add_streamed(size_t port, const std::vector<size_t>& raised, int64_t reach,
+                    const Sizes& sparse) {
+    const int64_t least = reach + reach / 128;
+    DimValues dims = reaching(port, raised, least);
+    if (largest_bytes(graph_, dims) > most_sparse_bytes) return;
+    const Port first = ports_of(graph_, dims)[port];
+    int64_t row = 0;
+    for (size_t axis = 0; axis < first.shape.size(); ++axis) {
+      if (first.shape[axis] > 1) row = std::max(row, std::abs(first.strides[axis]));
+    }
+    dims = reaching(port, raised, least + std::min(2 * row, reach / 2));
+    const auto is_same = [&](const Call& call) { return call.dims == dims; };
+    if (first.bytes() <= INT32_MAX || largest_bytes(graph_, dims) > most_sparse_bytes ||
+        sparse.work(dims) <= most_sparse_work || !sizes_.is_valid(dims) ||
+        std::ranges::any_of(draws_.streamed, is_same))
+      return;
+    draws_.streamed.emplace_back(call_at(dims, Design::typical)).mode = Mode::streamed;
   }
 
   const Graph& graph_;

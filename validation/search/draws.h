@@ -15,6 +15,8 @@ struct Draws {
   std::vector<Call> usual;
   std::vector<Call> costly;  ///< From the least work to the most.
   std::vector<Call> vast;    ///< Too large to run on ordinary memory.
+  /// For each port in turn, from the largest size down. One that runs makes the smaller needless.
+  std::vector<Call> streamed;
   bool skips_undefined_sizes = false;
 };
 
@@ -23,6 +25,7 @@ struct DrawOptions {
   uint64_t seed = 0;
   std::optional<int64_t> cases;
   bool on_emulator = false;
+  harness::NarrowIndices narrow_indices = harness::NarrowIndices::none;  ///< Of a host kernel.
   std::set<int64_t> tiles;  ///< Sizes at which the kernel may change its ways.
 };
 

@@ -15,7 +15,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int format_version = 1;
 constexpr size_t most_bytes = 16 << 20;
-constexpr std::array mode_names = {"whole", "sparse", "few_blocks"};
+constexpr std::array mode_names = {"whole", "sparse", "few_blocks", "streamed"};
 constexpr std::array poison_names = {"nan", "high", "low"};
 
 /// The last call's files lie at the top, where they are easiest to load.

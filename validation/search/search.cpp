@@ -76,8 +76,8 @@ class Search {
     const Stopwatch watch;
     const Draws draws = draw_calls(graph_, options_);
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
-    Progress progress("checking",
-                      std::ssize(draws.usual) + std::ssize(draws.costly) + std::ssize(draws.vast));
+    Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
+                                      std::ssize(draws.vast) + std::ssize(draws.streamed));
     const auto each = [&](const std::vector<Call>& calls, void (Search::*way)(Call)) {
       for (const Call& call : calls) {
         if (!outcome_.last.failure && !outcome_.last.unsupported) (this->*way)(call);
@@ -87,6 +87,7 @@ class Search {
     each(draws.usual, &Search::make_usual);
     each(draws.costly, &Search::make_costly);
     each(draws.vast, &Search::make_vast);
+    each(draws.streamed, &Search::make_streamed);
     if (outcome_.cases == 0 && first_undefined_) throw Error(*first_undefined_);
     outcome_.steps = tester_.tallies;
     outcome_.notes = tester_.notes;
@@ -141,6 +142,26 @@ class Search {
     if (!has_covered(call.dims)) make(std::move(call));
   }
 
+  /// These share one allowance of time.
+  void make_streamed(Call call) {
+    const auto covers = [&](const DimValues& dims) {
+      return std::ranges::equal(dims, call.dims, std::greater_equal());
+    };
+    if (std::ranges::any_of(streamed_, covers)) return;
+    if (subject_.built.binaries.contains(Variant::wrapping)) call.variants = {Variant::wrapping};
+    const Stopwatch watch;
+    const bool has_time = tester_.streaming_seconds > 0;
+    if (has_time) make(call);
+    tester_.streaming_seconds -= watch.seconds();
+    if (has_time && outcome_.last.extent != Extent::abandoned) {
+      streamed_.push_back(call.dims);
+    } else {
+      tester_.notes.insert("32-bit overflow at " + dims_text(graph_, call.dims) +
+                           ": the call was too slow to stream, or kept going back; --timeout "
+                           "gives it more time");
+    }
+  }
+
   [[nodiscard]] bool has_covered(const DimValues& dims) const {
     return std::ranges::any_of(outcome_.history, [&](const Call& made) {
       return made.mode == Mode::whole && std::ranges::equal(made.dims, dims, std::greater_equal());
@@ -180,7 +201,7 @@ class Search {
       return;
     }
     if (call.mode != Mode::whole) {
-      abandoned_ += result.extent == Extent::abandoned ? 1 : 0;
+      if (call.mode == Mode::few_blocks && result.extent == Extent::abandoned) ++abandoned_;
       outcome_.partial.push_back(
           {named_dims(graph_, call.dims), extent_text(call, result), result.compared});
       return;
@@ -200,6 +221,13 @@ class Search {
   }
 
   [[nodiscard]] std::string extent_text(const Call& call, const Result& result) const {
+    if (call.mode == Mode::streamed) {
+      if (result.extent == Extent::abandoned)
+        return "a part of it ran, streamed through a window of memory, to see whether it strayed";
+      return std::string("all of it ran, streamed through a window of memory; ") +
+             (result.extent == Extent::whole ? "addresses and the ends of its results were judged"
+                                             : "only addresses were judged");
+    }
     if (!subject_.built.on_emulator && call.mode == Mode::few_blocks)
       return "only its start ran, on sparse memory, to see whether it returned early or strayed";
     switch (result.extent) {
@@ -232,6 +260,7 @@ class Search {
   double threads_left_ = all_under_threads / 2;
   double largest_under_threads_ = 0;
   std::set<DimValues> under_threads_;
+  std::vector<DimValues> streamed_;  ///< To their ends.
   int abandoned_ = 0;
 };
 

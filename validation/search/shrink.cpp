@@ -317,6 +317,9 @@ Counterexample run_afresh(const Subject& subject, std::vector<Call> calls) {
 
 std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Call>& history,
                                      const Failure& failure, const FixedDims& fixed) {
+  // It had a fresh process already, and another attempt would take as long again.
+  if (history.back().mode == Mode::streamed)
+    return Counterexample{{history.back()}, {.failure = failure}};
   // Only the process that failed matters, and only the calls that it made.
   Calls calls;
   for (Call call : history) {

@@ -160,7 +160,7 @@ Tester::Reach Tester::run_sparse(const Call& call, bool last_block_only, Result&
     if (std::ranges::none_of(graph_.nodes, looks_it_up))
       request.walked_bytes = std::max(request.walked_bytes, ports[position].bytes());
   }
-  const std::optional<harness::Reply> reply = ask(call, Variant::plain, request, result);
+  const std::optional<harness::Reply> reply = ask(call, call.variants.front(), request, result);
   if (!reply) return {};
   std::vector<Tensor> inputs;
   inputs.reserve(graph_.inputs.size());

@@ -77,6 +77,7 @@ harness::Buffer buffer_for(const Port& port, size_t position, const Call& call) 
 
 Tester::Tester(const Subject& subject)
     : tallies(subject.graph().outputs.size()),
+      streaming_seconds(2.5 * subject.timeout_seconds),
       subject_(subject),
       graph_(subject.graph()),
       judge_{graph_, {graph_, subject.specification.contract}, subject.threads} {}
@@ -90,12 +91,16 @@ std::optional<harness::Reply> Tester::ask(const Call& call, Variant variant,
   request.schedule = call.schedule;
   request.at_end = call.at_end;
   request.sparse = call.mode != Mode::whole;
-  const bool partial = request.few_blocks = call.mode == Mode::few_blocks;
+  request.few_blocks = call.mode == Mode::few_blocks;
+  const bool streams = call.mode == Mode::streamed;
+  const bool partial = request.few_blocks || streams;
+  if (streams) request.streaming_seconds = streaming_seconds;
   // One thread might do all the work, a few loops deep.
   const double work = partial ? 0 : operations(graph_, call.dims);
   request.loop_budget =
       partial ? 1 << 20 : static_cast<uint64_t>(subject_.timeout_seconds * 4e5 + 16 * work);
   const double seconds = subject_.timeout_seconds * (subject_.built.on_emulator ? 3 + work / 2e6
+                                                     : streams                  ? 15
                                                      : partial                  ? 0.2
                                                                                 : 1 + work / 2e7);
   harness::Reply reply = process->call(std::move(request), seconds);
@@ -111,7 +116,7 @@ std::optional<harness::Reply> Tester::ask(const Call& call, Variant variant,
   } else if (!reply.unsupported.empty()) {
     const bool emulated = subject_.built.on_emulator;
     result.unsupported = {reply.instruction.empty() ? "kernel" : reply.instruction,
-                          emulated ? "cuda" : "cpu",
+                          subject_.built.backend,
                           !emulated                   ? Reason::no_toolchain
                           : reply.instruction.empty() ? Reason::no_kernel
                                                       : Reason::instruction,
@@ -237,7 +242,9 @@ Result Tester::run(const Call& call) {
   try {
     if (call.mode != Mode::whole) {
       // What a kernel keeps from a partial call is no good to another, nor the reverse.
-      const Reach reach = Tester(subject_).run_sparse(call, false, result);
+      Tester fresh(subject_);
+      fresh.streaming_seconds = streaming_seconds;
+      const Reach reach = fresh.run_sparse(call, false, result);
       if (!result.failure && result.extent == Extent::some_blocks)
         look_for_a_short_reach(call, reach, result);
       return result;

@@ -39,7 +39,9 @@ class Tester {
   std::optional<harness::Lines> finish();
 
   std::vector<StepOutcome> tallies;  ///< For each output.
-  std::set<std::string> notes;       ///< What went unchecked.
+  /// For streamed calls. One that is seen to need more is given up.
+  double streaming_seconds;
+  std::set<std::string> notes;  ///< What went unchecked.
 
  private:
   struct Reach {

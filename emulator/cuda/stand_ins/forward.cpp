@@ -91,18 +91,18 @@ asm(R"(
 #error "CUDA programs exist only for x86-64 and AArch64"
 #endif
 
-// A function's forms for per-thread default streams share its code.
+// Each function also has two forms for per-thread default streams.
 asm(R"(
   .macro export_function name
     .pushsection .text
-    .balign 4
     .irp symbol, \name, \name\()_ptsz, \name\()_ptds
+      .balign 4
       .globl \symbol
       .type \symbol, %function
 \symbol:
+      jump_by_name 1f
+1:    .asciz "\symbol"
     .endr
-    jump_by_name 1f
-1:  .asciz "\name"
     .balign 4
     .popsection
   .endm

@@ -22,14 +22,14 @@ void tell_fault(const char* format, Arguments... arguments) {
   ::dprintf(STDERR_FILENO, "\n%s%s\n", fault_marker, text.data());
 }
 
-inline void on_fatal_signals(void (*handler)(int, siginfo_t*, void*)) {
+inline void on_fatal_signals(void (*handler)(int, siginfo_t*, void*), bool only_once = true) {
   // A stack of its own, in case the kernel's has overflowed.
   static std::array<char, 1 << 18> stack;
   const stack_t own{stack.data(), 0, stack.size()};
   ::sigaltstack(&own, nullptr);
   struct sigaction action {};
   action.sa_sigaction = handler;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | (only_once ? SA_RESETHAND : 0);
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
     ::sigaction(number, &action, nullptr);
 }

@@ -1,10 +1,12 @@
-// Calls a CUDA kernel's launcher, with this process's emulator behind the stand-in libraries.
-// Its own arguments are their directory and the compute capability.
+// Calls a CUDA or HIP kernel's launcher, with this process's emulator behind the stand-in
+// libraries. Its own arguments are their directory and the target, such as sm_80 or gfx90a.
 #include <fmt/core.h>
 
 #include <set>
 
+#include "emulator/amd.h"
 #include "emulator/cuda/entries.h"
+#include "emulator/cuda/streams.h"
 #include "runtime/harness/programs/common.h"
 
 namespace assay::harness {
@@ -57,6 +59,7 @@ class Server {
       pointers.push_back(held_[i].address + request.buffers[i].origin);
     }
     call_entry(entry, pointers, request.dims);
+    cuda::finish(cuda::primary_context());
     if (device().transfers_left_undone() > 0) reply_.extent = Extent::faults_only;
     for (size_t i = 0; i < held_.size(); ++i)
       reply_.buffers.push_back(contents_of(held_[i], request.buffers[i]));
@@ -134,7 +137,8 @@ class Server {
   }
 
   void count(const Counters& counters) {
-    reply_.instructions += counters.warp_instructions;
+    // A wave of 64 takes the time of two warps.
+    reply_.instructions += counters.warp_instructions * device().settings().warp_width / 32;
     if (reply_.extent == Extent::whole) return;
     for (const InstructionCounters& each : counters.instructions) {
       const bool combines =
@@ -218,7 +222,7 @@ void on_signal(int number, siginfo_t* info, void* /*context*/) {
   ::_exit(1);
 }
 
-void host(Server& server, const std::string& directory, int capability) {
+void host(Server& server, const std::string& directory, const std::string& target) {
   // Loaded first, they stand for any library of the same name.
   const auto open = [&](const char* name, int scope) {
     return ::dlopen(fmt::format("{}/{}", directory, name).c_str(), RTLD_NOW | scope);
@@ -226,7 +230,12 @@ void host(Server& server, const std::string& directory, int capability) {
   open("libcudart.so.13", RTLD_GLOBAL);
   open("libcudart.so.12", RTLD_LOCAL);
   void* library = open("libcuda.so.1", RTLD_GLOBAL);
-  cuda::driver().settings.compute_capability = capability;
+  if (target.starts_with("sm_")) {
+    cuda::driver().settings.compute_capability = std::stoi(target.substr(3));
+  } else {
+    open("libassay_hip.so.1", RTLD_GLOBAL);
+    cuda::driver().settings = settings_for(amd_target(target));
+  }
   cuda::driver().hosting = {
       .observe = [&server](const Activity& activity, bool) { server.observe(activity); },
       .exported = [library](const std::string& symbol) { return ::dlsym(library, symbol.c_str()); },
@@ -246,7 +255,7 @@ int main(int count, char** words) try {
   if (count != 5) return 2;
   on_fatal_signals(on_signal);
   Server server;
-  host(server, words[3], std::stoi(words[4]));
+  host(server, words[3], words[4]);
   void* entry = load_entry(words);
   for (Request request = next_request(); !request.finish; request = next_request())
     send_reply(server.serve(entry, request));

@@ -1,9 +1,13 @@
 // Calls a host kernel on buffers that lie between guard pages, with its inputs read-only.
 // A sanitizer's runtime may have been preloaded; its functions are looked up, not linked.
 #include <algorithm>
+#include <chrono>
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "runtime/harness/programs/common.h"
+#include "runtime/harness/programs/window.h"
 #include "runtime/harness/tiling.h"
 
 namespace assay::harness {
@@ -18,6 +22,7 @@ Result call_if_present(const char* name, Arguments... arguments) {
 
 /// A call that is too large to run may still return early, or stray, within this much of its ends.
 constexpr int64_t window_bytes = 16 << 20;
+constexpr int64_t streamed_from = 128 << 20;
 constexpr rlim_t most_own_bytes = 640 << 20;
 
 int64_t whole_pages(int64_t bytes) { return (bytes + page_bytes - 1) / page_bytes * page_bytes; }
@@ -59,6 +64,7 @@ struct Placed {
   const Buffer* buffer = nullptr;
   bool has_middle = false;  ///< Which is out of reach, so that the kernel stops when it gets there.
   char* first = nullptr;    ///< The buffer's first byte.
+  std::unique_ptr<Window> window;
 
   /// What lies between the buffer and its guard pages.
   [[nodiscard]] std::array<std::pair<char*, char*>, 2> slack() const {
@@ -89,6 +95,10 @@ void place(Placed& at, const Buffer& buffer, const Request& request) {
   at.buffer = &buffer;
   at.first = start + (request.sparse ? 0 : lead);
   const int protection = buffer.access == Access::read ? PROT_READ : PROT_READ | PROT_WRITE;
+  if (request.streaming_seconds > 0 && bytes > streamed_from) {
+    at.window = std::make_unique<Window>(start, bytes, buffer);
+    return;
+  }
   if (request.sparse) {
     const bool has_middle = request.few_blocks && bytes > 2 * window_bytes;
     if (!tile(start, bytes, buffer.content, has_middle ? PROT_NONE : protection))
@@ -137,7 +147,71 @@ bool tell_of_access(const char* deed, const char* address) {
   ::_exit(1);
 }
 
+bool some_window_is_stale() {
+  return std::ranges::any_of(placed,
+                             [](const Placed& at) { return at.window && at.window->is_stale(); });
+}
+
+/// Returns whether the access may be made again.
+bool move_window(const char* address) {
+  // Another thread may have brought the chunk in, so a fault counts only when it comes twice.
+  thread_local const char* in_vain = nullptr;
+  for (const Placed& at : placed) {
+    if (!at.window || !at.window->holds(address)) continue;
+    switch (at.window->move_to(address)) {
+      case Window::Event::moved: return true;
+      case Window::Event::none: return std::exchange(in_vain, address) != address;
+      case Window::Event::futile: Mapping::abandon();
+      case Window::Event::wrapped:
+        tell_fault(
+            "unwritten_output the kernel writes the first 2^32 elements of %s, and then starts "
+            "over: an index has wrapped",
+            at.buffer->name.c_str());
+        ::_exit(1);
+    }
+  }
+  return false;
+}
+
+/// Gives the call up once its pace shows that it needs more than `allowed` seconds. Time in which
+/// it did not have a processor does not count.
+void keep_pace(const std::stop_token& stop, double allowed) {
+  const auto began = std::chrono::steady_clock::now();
+  const std::clock_t ticks = std::clock();
+  while (!stop.stop_requested()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    const double spent =
+        std::min(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count(),
+                 static_cast<double>(std::clock() - ticks) / CLOCKS_PER_SEC);
+    double progress = 0;
+    for (const Placed& at : placed)
+      progress = std::max(progress, at.window ? at.window->progress() : 0);
+    if (spent > allowed * std::max(progress, 0.1)) Mapping::abandon();
+  }
+}
+
+void call_streaming(void* entry, const std::vector<uint64_t>& pointers, const Request& request) {
+  {
+    const std::jthread pacer(keep_pace, request.streaming_seconds);
+    call_entry(entry, pointers, request.dims);
+  }
+  if (errno == ENOMEM) Mapping::abandon();
+  for (const Placed& at : placed) {
+    if (!at.window || at.buffer->access != Access::write || at.window->has_reached_the_end())
+      continue;
+    tell_fault("unwritten_output the kernel returns, and has not written the end of %s",
+               at.buffer->name.c_str());
+    ::_exit(1);
+  }
+}
+
 void on_signal(int number, siginfo_t* info, [[maybe_unused]] void* context) {
+  const int error = errno;
+  if (number == SIGSEGV && move_window(static_cast<const char*>(info->si_addr))) {
+    errno = error;
+    return;
+  }
+  if (some_window_is_stale()) Mapping::abandon();
   const char* deed = "touches";
 #ifdef __x86_64__
   constexpr int by_a_write = 2;
@@ -194,13 +268,17 @@ Reply serve(void* entry, const Request& request) {
   }
   // The same on every machine, and more than one even on a single core.
   constexpr std::array thread_counts = {4, 3, 2, 7, 4, 17, 3, 2};
-  call_if_present("omp_set_num_threads", thread_counts[request.schedule % thread_counts.size()]);
+  // In a window, a thread that fell behind would find its chunk gone.
+  const bool streams = request.streaming_seconds > 0;
+  call_if_present("omp_set_num_threads",
+                  streams ? 1 : thread_counts[request.schedule % thread_counts.size()]);
   const rlimit own{most_own_bytes, most_own_bytes};
-  if (request.few_blocks) ::setrlimit(RLIMIT_DATA, &own);
+  if (request.few_blocks || streams) ::setrlimit(RLIMIT_DATA, &own);
+  if (streams) on_fatal_signals(on_signal, false);
   errno = 0;
-  call_entry(entry, pointers, request.dims);
+  streams ? call_streaming(entry, pointers, request) : call_entry(entry, pointers, request.dims);
   if (request.few_blocks && errno == ENOMEM) Mapping::abandon();
-  Reply reply;
+  Reply reply{.extent = some_window_is_stale() ? Extent::faults_only : Extent::whole};
   reply.buffers.reserve(placed.size());
   for (Placed& at : placed) {
     reply.buffers.push_back(contents_of(at, request.sparse));

@@ -1,0 +1,100 @@
+#include "emulator/checks/footprint.h"
+
+#include "emulator/machine/machine.h"
+
+namespace assay::emulator {
+namespace {
+
+std::optional<Site> only_site(const Run& run, const std::vector<bool>& steps) {
+  std::optional<Site> only;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    if (!steps[at]) continue;
+    Site site = site_of(run.program, run.code, run.code.details[at]);
+    if (only && only->source != site.source) return std::nullopt;
+    if (!only) only = std::move(site);
+  }
+  return only;
+}
+
+bool speaks_to_the_host(const Code& code) {
+  return std::ranges::any_of(code.details, [](const Detail& detail) {
+    return detail.opcode.find(".sys") != std::string_view::npos;
+  });
+}
+
+}  // namespace
+
+Footprint::Footprint(const Run& run, const Region& region)
+    : traces_writes_(region.space == Space::global && run.launch.tracing != Tracing::nothing),
+      traces_reads_(traces_writes_ &&
+                    (run.launch.tracing == Tracing::all || region.kind == MemoryKind::host)) {}
+
+void Footprint::Trail::set(uint64_t begin, uint64_t end) {
+  while (begin < end) {
+    if (begin / page_bytes != recent_number) recent = &pages[recent_number = begin / page_bytes];
+    const uint64_t count = std::min(end - begin, 64 - begin % 64);
+    (*recent)[begin % page_bytes / 64] |= low_bits(static_cast<int>(count)) << begin % 64;
+    begin += count;
+  }
+}
+
+Ranges Footprint::Trail::ranges() const {
+  std::vector<uint64_t> numbers;
+  numbers.reserve(pages.size());
+  for (const auto& entry : pages) numbers.push_back(entry.first);
+  std::ranges::sort(numbers);
+  Ranges found;
+  for (const uint64_t number : numbers) {
+    uint64_t start = number * page_bytes;
+    const Page& page = pages.at(number);
+    if (std::ranges::count(page, ~Mask{0}) == std::ssize(page)) {
+      found.append({start, start + page_bytes});
+      continue;
+    }
+    for (Mask word : page) {
+      while (word != 0) {
+        const int first = std::countr_zero(word);
+        const int end = first + std::countr_one(word >> first);
+        found.append({start + first, start + end});
+        word &= ~low_bits(end);
+      }
+      start += 64;
+    }
+  }
+  return found;
+}
+
+void Footprint::mark(bool writes, const Step& step, uint32_t blamed, const Pattern& pattern,
+                     int64_t base) {
+  const bool atomic = step.detail->memory.strength == Strength::device;
+  Trail& trail = trails_[writes ? 1 : 0][atomic ? 1 : 0];
+  if (blamed >= trail.steps.size()) trail.steps.resize(blamed + 1);
+  trail.steps[blamed] = true;
+  if (atomic && step.detail->opcode.starts_with("st")) trail.has_stores = true;
+  if (pattern.solid)
+    return trail.set(base + pattern.lowest, base + pattern.highest + pattern.bytes);
+  for (const int lane : each(pattern.lanes & ~pattern.repeats))
+    trail.set(base + pattern.deltas[lane], base + pattern.deltas[lane] + pattern.bytes);
+}
+
+void Footprint::list(const Run& run, const Region& region, std::vector<Touch>& touches) const {
+  if (was_read_ && !traces_reads_) {
+    touches.push_back({.allocation = region.address, .exact = false});
+    touches.back().bytes.append({0, region.size});
+  }
+  for (const bool writes : {true, false}) {
+    for (const bool atomic : {false, true}) {
+      const Trail& trail = trails_[writes ? 1 : 0][atomic ? 1 : 0];
+      if (trail.pages.empty()) continue;
+      touches.push_back({.allocation = region.address,
+                         .bytes = trail.ranges(),
+                         .writes = writes,
+                         .atomic = atomic,
+                         .signals = writes && atomic && region.kind == MemoryKind::host &&
+                                    (trail.has_stores || speaks_to_the_host(run.code)),
+                         .site = only_site(run, trail.steps)});
+    }
+  }
+}
+
+}  // namespace assay::emulator

@@ -1,0 +1,54 @@
+// The bytes of one region that a launch uses, a bit for each, whichever thread it was.
+// They outlive the launch as touches, which are held against the work of other streams.
+#pragma once
+
+#include <unordered_map>
+
+#include "emulator/machine/pattern.h"
+#include "emulator/report.h"
+
+namespace assay::emulator {
+
+struct Region;
+struct Run;
+
+class Footprint {
+ public:
+  Footprint(const Run& run, const Region& region);
+
+  /// `blamed` is the number of the step that a finding would name.
+  void read(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base) {
+    was_read_ = true;
+    if (traces_reads_) mark(false, step, blamed, pattern, base);
+  }
+  void write(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base) {
+    if (traces_writes_) mark(true, step, blamed, pattern, base);
+  }
+
+  void list(const Run& run, const Region& region, std::vector<Touch>& touches) const;
+
+ private:
+  static constexpr uint64_t page_bytes = 4096;
+  using Page = std::array<Mask, page_bytes / 64>;
+
+  /// The accesses of one kind.
+  struct Trail {
+    std::unordered_map<uint64_t, Page> pages;
+    uint64_t recent_number = UINT64_MAX;
+    Page* recent = nullptr;
+    std::vector<bool> steps;
+    bool has_stores = false;
+
+    void set(uint64_t begin, uint64_t end);
+    [[nodiscard]] Ranges ranges() const;
+  };
+
+  void mark(bool writes, const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base);
+
+  bool traces_writes_;
+  bool traces_reads_;
+  bool was_read_ = false;
+  std::array<std::array<Trail, 2>, 2> trails_;  ///< By whether they write, and are atomic.
+};
+
+}  // namespace assay::emulator

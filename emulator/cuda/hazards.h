@@ -1,0 +1,72 @@
+// What a context's unfinished work has touched. New work races with any of it that it does not come
+// after, and the host with all of it, where they share a byte and one of them writes.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "emulator/cuda/timeline.h"
+#include "emulator/cuda/watch.h"
+#include "emulator/device.h"
+
+namespace assay::emulator::cuda {
+
+/// What a piece of work did.
+struct Operation {
+  std::string name;  ///< Such as "a copy", or a kernel's.
+  Usage usage;
+  std::string_view deed = "writes";  ///< The word for its writing.
+};
+
+/// Where a piece of work stands.
+struct Turn {
+  Line line = 0;
+  Clock clock;        ///< Its own tick included.
+  std::string place;  ///< Such as "stream 2".
+};
+
+class Hazards {
+ public:
+  /// For an operation of the current context. Records its first race as a finding.
+  void add(Operation operation, const Turn& turn);
+  /// Lets go of the work that has finished.
+  void retire(const Timeline& timeline);
+  void forget(Address allocation) { ledgers_.erase(allocation); }
+
+  /// The watch that has the page of this address, if one does.
+  [[nodiscard]] Watch* watch_over(Address address);
+  /// For an access of the host's, at an address that `watch_over` knows.
+  [[nodiscard]] std::optional<Finding> race_with_host(Address address, bool writes) const;
+
+ private:
+  struct Author {
+    std::string name;
+    std::string_view deed;
+    Tick tick = 0;
+    bool releases = false;
+  };
+  struct Pending {
+    std::shared_ptr<const Author> author;
+    Touch touch;
+  };
+  struct Ledger {
+    Allocation allocation;
+    std::map<Line, std::deque<Pending>> lines;  ///< Each from its oldest.
+    std::unique_ptr<Watch> watch;
+  };
+  struct Overlap {
+    const Ledger* ledger;
+    const Pending* earlier;
+    const Touch* later;
+    uint64_t offset;
+  };
+
+  [[nodiscard]] std::vector<Overlap> overlaps_of(const Usage& usage, const Clock& clock) const;
+  void report_first_race(const Author& author, const Usage& usage, const Clock& clock) const;
+  static Finding finding_of(std::string_view kind, const Author& later, const Overlap& overlap);
+  void keep(Line line, Pending pending);
+
+  std::map<Address, Ledger> ledgers_;
+};
+
+}  // namespace assay::emulator::cuda
