@@ -89,9 +89,14 @@ target_link_libraries(assay_support PUBLIC fmt::fmt)
 target_compile_options(assay_oracle PRIVATE -frounding-math -fno-math-errno -fno-trapping-math -fno-tree-slp-vectorize)
 set_source_files_properties(oracle/panels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
+# These are long, and no time is spent in them.
+foreach(name evidence gate api cli)
+  target_compile_options(assay_${name} PRIVATE -O1)
+endforeach()
+
 # Under the sanitizers, optimising these costs more than running them does.
 if(ASSAY_SANITIZE)
-  foreach(name formats cpu gpu cuda evidence runtime harness emulator_cuda api cli)
+  foreach(name formats cpu gpu cuda hip gate evidence runtime harness emulator_cuda api cli)
     target_compile_options(assay_${name} PRIVATE -O0)
   endforeach()
 endif()

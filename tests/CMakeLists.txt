@@ -25,5 +25,9 @@ target_link_libraries(assay_example PRIVATE assay)
 file(GLOB gallery CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/gallery/right/*.cpp)
 add_library(assay_gallery OBJECT EXCLUDE_FROM_ALL ${gallery})
 
+if(NOT ASSAY_SANITIZE)
+  include(instrumented.cmake)
+endif()
+
 add_subdirectory(emulator)
 add_subdirectory(emulator/cuda)

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "backends/cuda/target.h"
+#include "backends/hip/toolchain.h"
 #include "emulator/cuda/exec.h"
 #include "graph/dims.h"
 #include "runtime/harness/hip.h"
@@ -183,7 +184,7 @@ class Builder {
   }
 
   [[nodiscard]] AmdVerdict amd_verdict(bool emulable) const {
-    const std::optional<std::string> hipcc = find_hipcc();
+    const std::optional<std::string> hipcc = hip::find_hipcc();
     if (!hipcc) return {.text = "hipcc was not found"};
     const std::string key =
         "hipcc-" + digest({key_, built_.target, program_fingerprint(*hipcc), join(flags_, "\n")});

@@ -62,13 +62,6 @@ std::optional<std::string> find_clang() {
   return std::nullopt;
 }
 
-std::optional<std::string> find_hipcc() {
-  if (const std::string chosen = environment("ASSAY_HIPCC"); !chosen.empty())
-    return find_program(chosen);
-  if (auto path = find_program("hipcc")) return path;
-  return find_program(environment("ROCM_PATH", "/opt/rocm") + "/bin/hipcc");
-}
-
 Words clang_words(const emulator::AmdTarget& target, Side side, const std::string& file) {
   Words words = {"-std=c++17",
                  "-O3",

@@ -12,7 +12,6 @@ namespace assay::harness {
 
 /// The newest that is new enough.
 std::optional<std::string> find_clang();
-std::optional<std::string> find_hipcc();
 
 enum class Side : uint8_t { device, host };
 

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ASSAY_BUILD", ROOT / "build"))
 os.environ.setdefault("ASSAY_CACHE_DIR", str(BUILD / "test-cache"))
 # So that `auto` means the same on every machine. `./dev gpu` tests a GPU.
-os.environ["ASSAY_LIBCUDA"] = "none"
+os.environ["ASSAY_LIBCUDA"] = os.environ["ASSAY_LIBAMDHIP"] = "none"
 
 
 class Assay:

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -201,7 +202,7 @@ def test_emitted_source_stands_alone(assay, flags):
 
 
 def test_the_installed_library_serves_another_project(assay):
-    if assay.build.name == "sanitize":
+    if assay.build.name in {"sanitize", "instrumented"}:
         pytest.skip("only the release build is installed")
     prefix, build = assay.folder / "prefix", assay.folder / "example"
     example = assay.root / "examples" / "cpp"
@@ -213,3 +214,15 @@ def test_the_installed_library_serves_another_project(assay):
         subprocess.run(command, check=True)
     assert subprocess.check_output([build / "example"], text=True) == "pass: 0.5 0.5\n"
     assert [path.name for path in (prefix / "include").rglob("*.h")] == ["assay.h"]
+
+    # The same copy adds the gate to a project's ctest.
+    project = assay.folder / "project"
+    project.mkdir()
+    shutil.copy(assay.root / "examples/gate/CMakeLists.txt", project)
+    (project / "assay.toml").write_text('[[lowering]]\nid="a"\nspec="a.assay"\nkernel="a.c"\n')
+    (project / "a.assay").write_text("input x: i32[]\ny = x\noutput y\n")
+    subprocess.run(["cmake", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
+    for value, fails in [("*x", False), ("0", True)]:
+        (project / "a.c").write_text(f"void launch(const int* x, int* y) {{ *y = {value}; }}\n")
+        assert bool(subprocess.call(["ctest", "--test-dir", project])) == fails
+    assert (project / "kernels.html").exists()
