@@ -39,7 +39,9 @@ def main() -> None:
         # allclose has nothing to run HIP on.
         compared = [kernel for kernel in kernels if not kernel.file.endswith(".hip")]
         usual = list(pool.map(usual_rejections, compared))
-    failed = {k.name for k, record in zip(kernels, records, strict=True) if record["verdict"] == "fail"}
+    failed = {
+        k.name for k, record in zip(kernels, records, strict=True) if record["verdict"] == "fail"
+    }
     checks = {"`assay check`": [kernel.name in failed for kernel in compared]}
     for shapes, words in SHAPES.items():
         for each in TOLERANCES:
@@ -52,7 +54,9 @@ def main() -> None:
         counts = Counter(bool(k.fault) for k, no in zip(compared, rejected, strict=True) if no)
         print(f"| {name} | {counts[True]} | {counts[False]} |")
     hip = Counter((bool(k.fault), k.name in failed) for k in kernels if k not in compared)
-    print(f"\nIn HIP, it caught {hip[True, True]} wrong ones and missed {hip[True, False]},", end="")
+    print(
+        f"\nIn HIP, it caught {hip[True, True]} wrong ones and missed {hip[True, False]},", end=""
+    )
     print(f" and passed {hip[False, False]} right ones and rejected {hip[False, True]}.")
     print("\n| seconds after compilation, on one core | median | slowest | target |")
     print("| --- | --- | --- | --- |")

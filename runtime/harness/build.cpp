@@ -203,7 +203,7 @@ class Builder {
     const ProcessResult result =
         compile(clang_words(amd(), Side::device, unit("plain")) + Words{"-S", "-o", ptx} + flags_);
     if (result.status != 0) fail_to_compile(result);
-    write_file(ptx, {read_file(ptx, SIZE_MAX), std::string_view("", 1)});
+    write_file(ptx, {read_file(ptx, SIZE_MAX) + '\0'});
     return {"-Xclang", "-fcuda-include-gpubinary", "-Xclang", ptx};
   }
 

@@ -64,8 +64,9 @@ int64_t Window::vacate(int64_t for_chunk) {
   const int64_t number = std::exchange(tenants_[slot], for_chunk);
   if (number < 0) return slot;
   Chunk& chunk = chunks_[number];
-  ::mmap(start_ + number * period_, length_of(number), PROT_NONE,
-         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  if (::mmap(start_ + number * period_, length_of(number), PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+    return -1;
   chunk.mapped = false;
   if (!writable()) return slot;
   // Many kernels clear an output before they add to it.
@@ -89,6 +90,7 @@ Window::Event Window::move_to(const char* address) {
   if (slots_ == nullptr || (writable() && moves_ > most_passes * std::ssize(chunks_)))
     return Event::futile;
   const int64_t reused = chunk.own_slot < 0 ? vacate(number) : chunk.own_slot;
+  if (reused < 0) return Event::futile;
   const int64_t slot = writable() ? reused : 0;
   // An output may start with anything in it.
   if (chunk.held == Held::zeros) std::fill_n(slots_ + slot * period_, period_, 0);

@@ -48,7 +48,7 @@ class Window {
   [[nodiscard]] bool writable() const { return buffer_.access != Access::read; }
   [[nodiscard]] int64_t length_of(int64_t chunk) const;
   [[nodiscard]] bool has_wrapped() const;
-  /// Unmaps the chunk that has had its slot the longest, and returns the slot.
+  /// Unmaps the chunk that has had its slot the longest, and returns the slot, or -1.
   int64_t vacate(int64_t for_chunk);
 
   char* start_;
