@@ -11,7 +11,7 @@ SCHEMA = Draft202012Validator(
     json.loads((Path(__file__).parents[2] / "docs" / "evidence.schema.json").read_text())
 )
 THIRD = "dim M = 1..40\ndim N = 1..70\ninput x: f32[M, N]\ny = x / 3\noutput y\n"
-FALLS_BACK = "input k: i32[4] in 0..99\nr = sqrt(k)\ny = r * 2\noutput r\noutput y\n"
+FALLS_BACK = "input k: bool[3, 5]\nr = nonzero(k)\ny = cast(k, to=i32) * 2\noutput r\noutput y\n"
 KERNEL = """#include <stdint.h>
 #include "third.h"
 void launch(const float* x, float* y, int64_t M, int64_t N) {
