@@ -18,10 +18,10 @@ ASSAY_DEVICE f64 square_root(f64 a) { return sqrt(a); }
   u8 shared[BYTES]
 
 // part: from_f16(
-ASSAY_DEVICE f32 from_f16(f16 x) { return bits_as<_Float16>(x); }
+ASSAY_DEVICE f32 from_f16(f16 x) { return assay_kernels::bits_as<_Float16>(x); }
 
 // part: to_f16(
-ASSAY_DEVICE f16 to_f16(f32 x) { return bits_as<f16>(_Float16(x)); }
+ASSAY_DEVICE f16 to_f16(f32 x) { return assay_kernels::bits_as<f16>(_Float16(x)); }
 
 // part: to_bf16(
 ASSAY_DEVICE bf16 to_bf16(f32 x) {
