@@ -51,12 +51,13 @@ std::map<std::string, Argument> matched(const std::vector<Parameter>& parameters
     }
     if (!given.emplace(name, argument).second) fail("'{}' is given twice", name);
   }
-  std::erase_if(given, [](const auto& entry) {
-    return entry.second.kind == Argument::Kind::word && entry.second.word == "none";
-  });
   for (const Parameter& parameter : parameters) {
-    if (!parameter.optional && !given.contains(parameter.name)) {
-      fail("'{}' is missing; it takes ({})", parameter.name, join(names));
+    const auto found = given.find(parameter.name);
+    if (found == given.end()) {
+      if (!parameter.optional) fail("'{}' is missing; it takes ({})", parameter.name, join(names));
+    } else if (parameter.optional && found->second.kind == Argument::Kind::word &&
+               found->second.word == "none") {
+      given.erase(found);
     }
   }
   return given;

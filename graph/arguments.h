@@ -35,7 +35,7 @@ struct Parameter {
   bool variadic = false;  ///< Takes all the tensors that are passed by position, as a list.
 };
 
-/// Each argument under its parameter's name. The word `none` stands for one that is left out.
+/// Each argument under its parameter's name. The word `none` leaves an optional one out.
 std::map<std::string, Argument> matched(const std::vector<Parameter>& parameters,
                                         const std::vector<Argument>& arguments);
 
