@@ -110,7 +110,7 @@ class TableReader {
     if (cells.empty() || (table_.rows == 0 && is_heading(cells))) return;
     if (table_.rows++ == 0) table_.columns = std::ssize(cells);
     if (std::ssize(cells) != table_.columns) {
-      fail("there are {}, but the first row has {}", counted(cells.size(), "value"), table_.columns);
+      fail("the row has {}, but the first has {}", counted(cells.size(), "value"), table_.columns);
     }
     for (size_t column = 0; column < cells.size(); ++column) {
       try {

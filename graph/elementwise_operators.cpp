@@ -27,39 +27,54 @@ Operator activation(const std::string& name, Formula (*formula)(Formula), const 
   return {name, "x", [=](const Call& call) { return formula(float_operand(call)).id; }, summary};
 }
 
-/// The chain rule through a definition may meet 0 * inf where the slope itself is harmless.
-Formula with_slope(const std::string& name, Formula x, Formula y, const std::function<Formula()>& slope) {
-  return with_rule(tagged(y, name), {symmetric(x, [=](Formula change) { return change * slope(); })});
+/// The chain rule through a definition may meet 0 * inf where the slope itself is harmless. The
+/// slope gets a view of x, so that it shares nothing with y that would have to be kept in memory.
+Formula with_slope(const std::string& name, Formula x, Formula y, Formula (*slope)(Formula)) {
+  return with_rule(tagged(y, name), {symmetric(x, [=](Formula change) {
+                     return change * slope(x.with(x.builder->tagged(x.id, "again", true)));
+                   })});
+}
+
+Formula silu_slope(Formula x) {
+  return sigmoid(x) * (x.number(1) + x * (x.number(1) - sigmoid(x)));
 }
 
 Formula silu(Formula x) {
-  const Formula one = x.number(1);
-  return with_slope("silu", x, x / (one + apply(exp, -x)),
-                    [=] { return sigmoid(x) * (one + x * (one - sigmoid(x))); });
+  return with_slope("silu", x, x / (x.number(1) + apply(exp, -x)), silu_slope);
 }
 
 Formula softplus(Formula x) {
-  return with_slope("softplus", x,
-                    apply(maximum, x, x.number(0)) + apply(log1p, apply(exp, -apply(abs, x))),
-                    [=] { return sigmoid(x); });
+  const Formula y = apply(maximum, x, x.number(0)) + apply(log1p, apply(exp, -apply(abs, x)));
+  return with_slope("softplus", x, y, sigmoid);
+}
+
+Formula root_of_two_over_pi(Formula x) { return apply(sqrt, x.number(2) / x.number("pi")); }
+
+Formula gelu_erf(Formula x) { return apply(erf, x * apply(sqrt, x.number("0.5"))); }
+
+Formula gelu_tanh(Formula x) {
+  return apply(tanh, root_of_two_over_pi(x) * (x + x.number("0.044715") * (x * x * x)));
+}
+
+Formula gelu_erf_slope(Formula x) {
+  const Formula half = x.number("0.5");
+  return half * (x.number(1) + gelu_erf(x)) +
+         x * (half * root_of_two_over_pi(x)) * apply(exp, -(half * (x * x)));
+}
+
+Formula gelu_tanh_slope(Formula x) {
+  const Formula one = x.number(1);
+  const Formula half = x.number("0.5");
+  const Formula bent = gelu_tanh(x);
+  const Formula steepness = root_of_two_over_pi(x) * (one + x.number("0.134145") * (x * x));
+  return half * (one + bent) + half * x * (one - bent * bent) * steepness;
 }
 
 NodeId gelu(const Call& call) {
   const Formula x = float_operand(call);
-  const Formula one = x.number(1);
-  const Formula half = x.number("0.5");
-  const Formula scale = apply(sqrt, x.number(2) / x.number("pi"));
-  if (call.word("approximate", {"none", "tanh"}) == "none") {
-    const Formula rising = one + apply(erf, x * apply(sqrt, half));
-    return with_slope("gelu", x, half * x * rising, [=] {
-             return half * rising + x * (half * scale) * apply(exp, -(half * (x * x)));
-           }).id;
-  }
-  const Formula bent = apply(tanh, scale * (x + x.number("0.044715") * (x * x * x)));
-  return with_slope("gelu", x, half * x * (one + bent), [=] {
-           const Formula steepness = scale * (one + x.number("0.134145") * (x * x));
-           return half * (one + bent) + half * x * (one - bent * bent) * steepness;
-         }).id;
+  const bool exact = call.word("approximate", {"none", "tanh"}) == "none";
+  const Formula y = x.number("0.5") * x * (x.number(1) + (exact ? gelu_erf(x) : gelu_tanh(x)));
+  return with_slope("gelu", x, y, exact ? gelu_erf_slope : gelu_tanh_slope).id;
 }
 
 NodeId leaky_relu(const Call& call) {
@@ -133,8 +148,8 @@ Formula relu(Formula x) {
 
 Formula sigmoid(Formula x) {
   const Formula one = x.number(1);
-  return with_slope("sigmoid", x, one / (one + apply(exp, -x)),
-                    [=] { return sigmoid(x) * (one - sigmoid(x)); });
+  const Formula y = tagged(one / (one + apply(exp, -x)), "sigmoid");
+  return with_rule(y, {symmetric(x, [=](Formula change) { return change * (y * (one - y)); })});
 }
 
 std::vector<Operator> elementwise_operators() {

@@ -111,7 +111,7 @@ Results batch_norm(const Call& call) {
           updated("running_var", rows.spread * (x.number(count) / x.number(count - 1)))};
 }
 
-/// A pair (a, b) becomes (a, b) cos + (-b, a) sin, so the whole is one elementwise step.
+/// A pair (a, b) becomes (a, b) cos + (b, a) (-sin, sin), so the whole is one elementwise step.
 NodeId rotary(const Call& call) {
   const Formula x = float_operand(call);
   const bool interleaved = call.flag("interleaved");
@@ -126,12 +126,15 @@ NodeId rotary(const Call& call) {
       fail("{} must have one entry for each pair or each feature of {}, but is {}", name,
            x.shape_text(), given.shape_text());
     }
-    return (given.extent(-1) == half ? given.unsqueezed(across) : given.split(-1, pairs))
-        .repeated(values.shape());
+    return given.extent(-1) == half ? given.unsqueezed(across) : given.split(-1, pairs);
   };
-  const Formula turned = x.with(x.builder->reverse(values.id, values.axis(across))) * table("sin");
-  const Formula first = is_zero(x.with(x.builder->iota(values.shape(), values.axis(across))));
-  return (values * table("cos") + select(first, -turned, turned)).reshaped(x.shape()).id;
+  const Formula sines = table("sin");
+  const Formula signed_sines = select(is_zero(x.range(2, -across - 1)), -sines, sines);
+  const Formula swapped = x.with(x.builder->reverse(values.id, values.axis(across)));
+  return (values * table("cos").repeated(values.shape()) +
+          swapped * signed_sines.repeated(values.shape()))
+      .reshaped(x.shape())
+      .id;
 }
 
 /// A gate is chosen if fewer than k come before it. Counting those needs no sort.

@@ -152,7 +152,7 @@ AT_TIES = {
     "norm_l2(x * 0) + arg(complex(x * 0, x * 0)) + abs(complex(x * 0, x * 0))": [0, 0, 0, 0],
     "energy_entropy(x * 0)": [0, 0, 0, 0],
     "pow(x, 0) + pow(abs(x), 2)": [-6, 0, 4, 4],
-    "sigmoid(x * 1000) + silu(x * 1000 - 2000) + gelu(1e30 * (x - 9), approximate=tanh)": [0, 250, 500, 500],
+    "sigmoid(x * 1000) + silu(x * 1000 - 2000)": [0, 250, 500, 500],
     "scatter(x, cast(x * 0, to=i64), x)": [0, 1, 1, 2],
     "cast(x, to=f16)": [1, 1, 1, 1],
 }

@@ -95,7 +95,7 @@ def test_files_take_the_declared_type_and_shape(assay):
 @pytest.mark.parametrize(
     ("declaration", "name", "data", "message"),
     [
-        ("f32[M, N]", "x.csv", b"1,2\n3\n", "x.csv:2: there are 1 value, but the first row has 2"),
+        ("f32[M, N]", "x.csv", b"1,2\n3\n", "x.csv:2: the row has 1 value, but the first has 2"),
         ("f32[M, N]", "x.csv", b"1,,2", "x.csv:1: column 2: it is empty"),
         ("f32[N]", "x.csv", b"1.5x\n2", "x.csv:1: column 1: '1.5x' is not a plain number"),
         ("f32[N]", "x.csv", b"NA\n2", "'NA' is not a plain number"),
