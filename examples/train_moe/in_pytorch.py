@@ -31,7 +31,9 @@ def trainer(dims: dict[str, int], routed: bool = True) -> Callable[[Any], float]
     """A function that takes one step on a batch of tokens, and returns the loss before it."""
     b, t, heads, d = (dims[name] for name in "BTHD")
     shapes = shapes_of(dims)
-    parts = torch.from_numpy(first_state(dims)["w"]).split([int(np.prod(s)) for s in shapes.values()])
+    parts = torch.from_numpy(first_state(dims)["w"]).split(
+        [int(np.prod(s)) for s in shapes.values()]
+    )
     p = {
         name: part.reshape(shapes[name]).clone().requires_grad_()
         for name, part in zip(shapes, parts, strict=True)

@@ -22,9 +22,7 @@ j = np.array([[3, 0, 3], [1, 1, 2], [0, 2, 2], [3, 1, 0]])
 n = np.array(1)
 u = np.array([[7, -3, 0, 12], [-9, 4, 4, 1]], np.int32)
 packed = np.array([[0x1F, 0x80], [0x07, 0xE2]], np.uint8)
-INPUTS = {
-    name: value for name, value in globals().items() if isinstance(value, np.ndarray)
-}
+INPUTS = {name: value for name, value in globals().items() if isinstance(value, np.ndarray)}
 RANGES = {"k": "0..4", "j": "0..3", "n": "0..1", "u": "-20..20", "p": "0.05..0.95"}
 RANGES |= {"points": "-3..6", "packed": "0..255"}
 
@@ -254,7 +252,8 @@ ELEMENTWISE = {
     ),
     "zeros_like(u) + 2 * ones_like(u) + full_like(u, 5) * u": 2 + 5 * u,
     "fixed_sigmoid(u)": millionths(sigmoid(u * 1.0)),
-    "fixed_tanh(u) + 3 * fixed_gelu(u)": millionths(np.tanh(u * 1.0)) + 3 * millionths(gelu(u * 1.0)),
+    "fixed_tanh(u) + 3 * fixed_gelu(u)": millionths(np.tanh(u * 1.0))
+    + 3 * millionths(gelu(u * 1.0)),
     "fixed_softmax(u)": millionths(softmax(u * 1.0)),
     "fixed_layer_norm(u)": fixed_layer_norm(),
 }

@@ -24,7 +24,13 @@ def agree(assay, table, *flags):
 @pytest.mark.parametrize("backend", ["scalar", "cpu"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_operators_agree_with_numpy(assay, family, backend):
-    agree(assay, FAMILIES[family], "--backend", backend, "--no-fallback")
+    # The size of nonzero's result depends on the data, so only the oracle takes it.
+    table = {
+        call: result
+        for call, result in FAMILIES[family].items()
+        if backend == "scalar" or "nonzero" not in call
+    }
+    agree(assay, table, "--backend", backend, "--no-fallback")
 
 
 @full

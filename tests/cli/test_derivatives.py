@@ -45,7 +45,8 @@ def derivative_graph(rows, step):
             f"jvp{i} = jvp(f{i}({given}), [{', '.join('d' + n for n in names)}], wrt=[{given}])",
             f"difference{i} = (f{i}({above}) - f{i}({below})) / (2 * {step})",
             f"forward{i} = inner(seed{i}, jvp{i})",
-            f"backward{i} = " + " + ".join(f"inner({back}[{k}], d{n})" for k, n in enumerate(names)),
+            f"backward{i} = "
+            + " + ".join(f"inner({back}[{k}], d{n})" for k, n in enumerate(names)),
             *(f"output {name}{i}" for name in ["jvp", "difference", "forward", "backward"]),
         ]
     return "\n".join(lines), inputs
@@ -85,11 +86,9 @@ def mp_sigmoid(x):
     return 1 / (1 + mp.exp(-x))
 
 
+PLAIN = "exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh tanh"
 FUNCTIONS = {
-    **{
-        f"{name}(x)": getattr(mp, name)
-        for name in "exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh tanh".split()
-    },
+    **{f"{name}(x)": getattr(mp, name) for name in PLAIN.split()},
     "exp2(x) * log2(x) / x": lambda x: 2**x * mp.log(x, 2) / x,
     "pow(x, x) + atan2(x, 1 - x)": lambda x: x**x + mp.atan2(x, 1 - x),
     "sigmoid(x)": mp_sigmoid,

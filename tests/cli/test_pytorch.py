@@ -24,7 +24,9 @@ SAME = {
         "F.batch_norm(image, None, None, b, p, training=True)"
     ),
     "group_norm(image, 2, b, p)": "F.group_norm(image, 2, b, p)",
-    "layer_norm(x, b, p) * rms_norm(x, b)": "F.layer_norm(x, (4,), b, p) * F.rms_norm(x, (4,), b, 1e-5)",
+    "layer_norm(x, b, p) * rms_norm(x, b)": (
+        "F.layer_norm(x, (4,), b, p) * F.rms_norm(x, (4,), b, 1e-5)"
+    ),
     "attention(q, x, v, causal=true, scale=0.7)": (
         "F.scaled_dot_product_attention(q, x, v, is_causal=True, scale=0.7, enable_gqa=True)"
     ),

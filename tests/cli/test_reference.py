@@ -28,7 +28,9 @@ operator. A derivative runs wherever the operators that it expands to do.
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+    return "".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines
+    )
 
 
 def reference(assay):

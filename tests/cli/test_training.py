@@ -53,5 +53,7 @@ def test_a_step_passes_on_cuda(assay, graph):
     if any(report["reason"] == "no_toolchain" for report in reports):
         pytest.skip("needs NVRTC")
     dims = train.dims_of(graph)
-    got = assay.run(graph, *flags, "--check", tokens=train.batch(dims, 1), **train.first_state(dims))
+    got = assay.run(
+        graph, *flags, "--check", tokens=train.batch(dims, 1), **train.first_state(dims)
+    )
     assert got["loss"] == pytest.approx(losses(assay, graph, 1, "cpu.safetensors")[0], rel=1e-5)
