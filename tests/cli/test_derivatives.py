@@ -1,5 +1,6 @@
 """vjp, jvp and grad: against differences, against each other, and as specs for kernels."""
 
+import os
 import re
 
 import mpmath as mp
@@ -199,3 +200,34 @@ def test_a_kernel_may_take_any_subgradient(assay, forward, slope, status):
     )
     graph = f"input x: f32[64]\ninput g: f32[64]\ndx = vjp({forward}, g, wrt=x)\noutput dx"
     assay("check", assay.graph(graph), "--kernel", "k.c", "--cases", "40", status=status)
+
+
+FREE_SIZES = """
+dim B = 1..3
+dim L = 4..40
+dim D = 2..40 step 2
+input x: f32[B, L, D] in -4..4
+input w: f32[3, L, 2] in -4..4
+input gain: f32[D] in -4..4
+input ids: i32[L] in 0..L-1
+"""
+
+
+@pytest.mark.skipif(os.environ.get("ASSAY_FULL") != "1", reason="./dev test --full")
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "layer_norm(gelu(x), gain) + softmax(x) * rms_norm(x, gain)",
+        "attention(rotary(x, cos(gain), sin(gain)), x * gain, x, causal=true)",
+        "max_pool1d(conv1d(x * gain, w, padding=1, stride=2), 2, padding=1)",
+        'einsum("bld,bmd,d->blm", index_copy(x, ids, x, axis=1), cumsum(x, 1), gain)',
+    ],
+)
+def test_backward_graphs_pass_their_check_over_free_sizes(assay, forward, backend):
+    lines = f"y = {forward}\ndx, dgain = vjp(y, y, wrt=[x, gain])\noutput dx\noutput dgain"
+    graph = assay.graph(FREE_SIZES + lines)
+    record = assay.record("check", graph, "--backend", backend, "--no-fallback", status=None)
+    if any(report["reason"] == "no_toolchain" for report in record["unsupported"]):
+        pytest.skip("needs NVRTC")
+    assert record["verdict"] == "pass", record.get("message")
