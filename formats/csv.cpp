@@ -15,7 +15,9 @@ using Cells = std::vector<std::string>;
 
 std::string_view trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(" \t");
-  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t") + 1 - first);
+  return first == std::string_view::npos
+             ? ""
+             : text.substr(first, text.find_last_not_of(" \t") + 1 - first);
 }
 
 /// The strongest that the line has outside quotes. A space stands for any run of blanks.
@@ -52,13 +54,15 @@ Cells cells_of(std::string_view line, char separator) {
 }
 
 std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 'a' - 'A') : letter;
+  for (char& letter : text)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 'a' - 'A') : letter;
   return text;
 }
 
 /// A cell that was meant as a value, well written or not. A line without one is a heading.
 bool is_meant_as_value(const std::string& cell) {
-  static const Cells words = {"nan", "inf", "infinity", "true", "false", "na", "n/a", "null", "none"};
+  static const Cells words = {"nan", "inf", "infinity", "true", "false",
+                              "na",  "n/a", "null",     "none"};
   const size_t digit = cell.find_first_of("0123456789");
   const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
   const std::string word = lower_case(cell);
@@ -92,11 +96,13 @@ long double number_in(const std::string& cell, Type type) {
   }
   const FloatFormat format = format_of(type);
   // Half a step beyond the greatest number, which in a format that saturates is one step less.
-  const long double beyond = std::ldexp(2 - std::ldexp(format.saturates ? 3.0L : 1.0L, -format.precision),
-                                        format.max_exponent);
+  const long double beyond = std::ldexp(
+      2 - std::ldexp(format.saturates ? 3.0L : 1.0L, -format.precision), format.max_exponent);
   if (std::abs(value) >= beyond && (format.saturates || !contains(text, 'i')))
     fail("{} is too large for {}", printable(cell), name_of(type));
-  return type == Type::f64 ? nearest_value<double>(text) : type == Type::f32 ? nearest_value<float>(text) : value;
+  return type == Type::f64   ? nearest_value<double>(text)
+         : type == Type::f32 ? nearest_value<float>(text)
+                             : value;
 }
 
 class TableReader {
@@ -125,17 +131,21 @@ class TableReader {
   Table finished(const std::string& name) {
     if (table_.rows == 0) fail("{}: there are no numbers in it", name);
     if (doubtful_ && (has_point_ || !has_decimal_comma_)) {
-      fail("{}:{}: the comma in '{}' may mark decimals or thousands; write plain numbers, with a point",
-           name, doubtful_->first, doubtful_->second);
+      fail(
+          "{}:{}: the comma in '{}' may mark decimals or thousands; write plain numbers, with a "
+          "point",
+          name, doubtful_->first, doubtful_->second);
     }
-    if (has_point_ && has_decimal_comma_) fail("{}: some decimals have a point and some a comma", name);
+    if (has_point_ && has_decimal_comma_)
+      fail("{}: some decimals have a point and some a comma", name);
     return std::move(table_);
   }
 
  private:
   /// Between blanks, a title's words are no cells: its first one decides.
   [[nodiscard]] bool is_heading(const Cells& cells) const {
-    return separator_ == ' ' ? !is_meant_as_value(cells[0]) : std::ranges::none_of(cells, is_meant_as_value);
+    return separator_ == ' ' ? !is_meant_as_value(cells[0])
+                             : std::ranges::none_of(cells, is_meant_as_value);
   }
 
   void note_marks(const std::string& cell, int64_t line) {
@@ -157,7 +167,8 @@ class TableReader {
 
 Table parse_csv(std::string_view text, const std::string& name, Type type) {
   std::string plain = normalised_text(name, text);
-  for (size_t at = 0; (at = plain.find("\xc2\xa0", at)) != std::string::npos;) plain[at] = plain[at + 1] = ' ';
+  for (size_t at = 0; (at = plain.find("\xc2\xa0", at)) != std::string::npos;)
+    plain[at] = plain[at + 1] = ' ';
   TableReader reader(type);
   int64_t number = 0;
   for (std::string_view rest = plain; !rest.empty();) {

@@ -12,18 +12,21 @@ Operator unary(Primitive primitive, const std::string& summary) {
 }
 
 Operator binary(Primitive primitive, const std::string& summary) {
-  return {std::string(name_of(primitive)), "a, b",
-          [=](const Call& call) { return apply(primitive, operand(call, "a"), operand(call, "b")).id; },
-          summary};
+  return {
+      std::string(name_of(primitive)), "a, b",
+      [=](const Call& call) { return apply(primitive, operand(call, "a"), operand(call, "b")).id; },
+      summary};
 }
 
 Operator mirrored(const std::string& name, Primitive primitive, const std::string& summary) {
-  return {name, "a, b",
-          [=](const Call& call) { return apply(primitive, operand(call, "b"), operand(call, "a")).id; },
-          summary};
+  return {
+      name, "a, b",
+      [=](const Call& call) { return apply(primitive, operand(call, "b"), operand(call, "a")).id; },
+      summary};
 }
 
-Operator activation(const std::string& name, Formula (*formula)(Formula), const std::string& summary) {
+Operator activation(const std::string& name, Formula (*formula)(Formula),
+                    const std::string& summary) {
   return {name, "x", [=](const Call& call) { return formula(float_operand(call)).id; }, summary};
 }
 
@@ -82,9 +85,11 @@ NodeId leaky_relu(const Call& call) {
   const Formula slope = x.with(call.number("negative_slope"));
   const Formula zero = x.number(0);
   return with_rule(tagged(select(zero < x, x, slope * x), "leaky_relu"),
-                   {symmetric(x, [=](Formula change) {
-                     return select(x < zero, change * slope, at_tie(is_zero(x), change * slope, change));
-                   })})
+                   {symmetric(x,
+                              [=](Formula change) {
+                                return select(x < zero, change * slope,
+                                              at_tie(is_zero(x), change * slope, change));
+                              })})
       .id;
 }
 
@@ -97,9 +102,11 @@ Formula limited(Formula x, Primitive primitive, Formula limit) {
   const Formula zero = y.number(0);
   const auto inside = [=] { return primitive == maximum ? other < own : own < other; };
   return with_rule(tagged(y, "clamp"),
-                   {symmetric(own, [=](Formula change) {
-                      return select(inside(), change, at_tie(equal(own, other), change, zero));
-                    }),
+                   {symmetric(own,
+                              [=](Formula change) {
+                                return select(inside(), change,
+                                              at_tie(equal(own, other), change, zero));
+                              }),
                     symmetric(other, [=](Formula change) {
                       return select(inside(), zero, at_tie(equal(own, other), zero, change));
                     })});
@@ -180,8 +187,10 @@ std::vector<Operator> elementwise_operators() {
        "minimum(maximum(x, min), max). At either limit, x has the whole gradient."},
       {"where", "condition, a, b", choose, "a where the condition holds, else b."},
       {"cast", "x, to", cast,
-       "To a float: nearest, ties to even, rounded once. Float to integer: truncates and saturates, "
-       "and NaN gives 0. Integer to integer: wraps. To bool: x != 0. Between floats its slope is 1."},
+       "To a float: nearest, ties to even, rounded once. Float to integer: truncates and "
+       "saturates, "
+       "and NaN gives 0. Integer to integer: wraps. To bool: x != 0. Between floats its slope is "
+       "1."},
       {"cast_like", "x, like", cast_like, "`cast` to another tensor's type."},
       {"promote", "x, like", promote_like,
        "x, with the type that arithmetic with `like` would give it, but real. Nothing is rounded."},

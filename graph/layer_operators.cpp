@@ -149,7 +149,8 @@ Results moe_route(const Call& call) {
   const Shape square = gates.builder->broadcast_shape(own.shape(), other.shape());
   const Formula position = gates.with(gates.builder->iota(square, gates.rank() - 1));
   const Formula others = gates.with(gates.builder->iota(square, gates.rank()));
-  const Formula before = select(others < position, own <= other, (position < others) * (own < other));
+  const Formula before =
+      select(others < position, own <= other, (position < others) * (own < other));
   const Formula chosen = before.cast_to(Type::i32).summed(-1).split(-1, {}) < gates.number(count);
   const Formula kept = masked(chosen, gates);
   return {(kept / kept.summed(-1)).id, chosen.id};
@@ -172,7 +173,8 @@ Formula random_bits(const Call& call, const Shape& shape) {
   const Shape strides = row_major_strides(shape);
   Formula counter = key.range(1).filled(1, {});
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    counter = counter + key.with(key.builder->iota(shape, static_cast<int>(axis))) * key.number(strides[axis]);
+    counter = counter + key.with(key.builder->iota(shape, static_cast<int>(axis))) *
+                            key.number(strides[axis]);
   }
   return mixed(mixed(key.cast_to(Type::u64)) +
                counter.cast_to(Type::u64) * key.number("11400714819323198485"));
@@ -183,7 +185,8 @@ Results dropout(const Call& call) {
   const Formula p = x.with(call.number("p"));
   const long double share = p->op == Op::constant ? nearest_value<long double>(p->text) : -1;
   if (!(share >= 0 && share < 1)) fail("'p' must be a plain number, at least 0 and below 1");
-  if (!call.flag("training")) return {x.id, x.number(1).cast_to(Type::boolean).repeated(x.shape()).id};
+  if (!call.flag("training"))
+    return {x.id, x.number(1).cast_to(Type::boolean).repeated(x.shape()).id};
   // Integers are compared, so that no backend's rounding of p can change the mask.
   const Size threshold = static_cast<int64_t>(std::ceil(std::ldexp(share, 32)));
   const Formula kept =
@@ -209,13 +212,15 @@ std::vector<Operator> layer_operators() {
        "PyTorch's, on [N, C, ...]. The results are y, and the two running statistics as they are "
        "afterwards."},
       {"rotary", "x, cos, sin, interleaved=false", rotary,
-       "Rotates pairs of features: the two halves, or neighbours. The tables broadcast, and have an "
+       "Rotates pairs of features: the two halves, or neighbours. The tables broadcast, and have "
+       "an "
        "entry for each pair or for each feature."},
       {"moe_route", "gates, k", moe_route,
        "The k largest gates of each row, rescaled to sum to 1, with zeros for the rest; and the "
        "mask of those chosen. Ties go to the lower expert."},
       {"dropout", "x, p, rng_key, training=true", dropout,
-       "x/(1 − p) where u ≥ p, else 0; and that mask. For element i, u is the top 32 bits of output "
+       "x/(1 − p) where u ≥ p, else 0; and that mask. For element i, u is the top 32 bits of "
+       "output "
        "i of SplitMix64, over 2³², from the state that its output function makes of the key."},
   };
 }
