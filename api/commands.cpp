@@ -102,8 +102,10 @@ void emit(Job& job, const Request& request) {
   job.check();
   if (!job.passes()) return;
   const std::string stem = fs::path(request.graph).stem().string();
-  const std::string source =
-      new_file(job.record, request, stem + (job.executable().accelerator ? ".cu" : ".cpp"));
+  const std::string source = new_file(job.record, request,
+                                      stem + (job.record.backend == "hip"    ? ".hip"
+                                              : job.record.backend == "cuda" ? ".cu"
+                                                                             : ".cpp"));
   const std::string evidence = new_file(job.record, request, stem + ".evidence.json");
   job.record.non_claims.emplace_back(
       "the emitted launch function, and the kernels under another compiler or other flags");
@@ -190,7 +192,8 @@ int list_operators(const Request& request) {
 int init(const Request& request) {
   Record record;
   record.command = request.command;
-  record.files = write_skeleton(request.subject, request.language, request.output_directory);
+  record.files = write_skeleton(request.subject.empty() ? "softmax" : request.subject,
+                                request.language, request.output_directory);
   const std::string text = fmt::format(
       "wrote {0}\nwrote {1}\nnext: write the kernel, and run assay check {0} --kernel {1}\n",
       record.files[0], record.files[1]);

@@ -36,11 +36,12 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
       ->type_name("NAME");
   command
       .add_option("--target", options.target,
-                  "avx512, avx2, portable, sm_75, sm_80, sm_90, ...; by default the best here")
+                  "avx512, avx2, portable, sm_75, sm_80, sm_90, gfx90a, gfx1030, ...; by default "
+                  "the best here")
       ->type_name("NAME");
   command
       .add_option("--on", options.on,
-                  "Where cuda runs: device or emulator; by default a GPU if there is one")
+                  "Where cuda or hip runs: device or emulator; by default a GPU if there is one")
       ->type_name("PLACE");
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
@@ -76,10 +77,11 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
 }
 
 void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_kernel) {
-  CLI::Option* kernel =
-      command.add_option("--kernel", request.kernel, "A kernel of your own: .cu, .c, .cpp or .so")
-          ->type_name("FILE")
-          ->each([&request](const std::string&) { request.has_kernel = true; });
+  CLI::Option* kernel = command
+                            .add_option("--kernel", request.kernel,
+                                        "A kernel of your own: .cu, .hip, .c, .cpp or .so")
+                            ->type_name("FILE")
+                            ->each([&request](const std::string&) { request.has_kernel = true; });
   const auto add = [&](const char* name, auto& value, const char* type, const char* job) {
     CLI::Option* option =
         command.add_option(name, value, job)->type_name(type)->allow_extra_args(false);
@@ -144,10 +146,8 @@ void add_init_command(CLI::App& app, assay::Request& request) {
   CLI::App& command =
       *app.add_subcommand("init", "Write a graph file and a launcher to start from");
   command.add_option("operator", request.subject, assay::skeletons_text() + " (default softmax)")
-      ->type_name("NAME")
-      ->default_val("softmax")
-      ->default_str("");
-  command.add_option("--language", request.language, "cu (the default), c or cpp")
+      ->type_name("NAME");
+  command.add_option("--language", request.language, "cu (the default), hip, c or cpp")
       ->type_name("NAME");
   command.add_option("--output", request.output_directory, "The directory to write to")
       ->type_name("DIR");
@@ -236,7 +236,7 @@ int run(int count, char** words) {
   add_graph_command(app, "plan", "Show the steps, their rules and costs, and what is unsupported",
                     request);
   CLI::App& emitter = add_graph_command(
-      app, "emit", "Write standalone C++ or CUDA source, with its evidence", request);
+      app, "emit", "Write standalone C++, CUDA or HIP source, with its evidence", request);
   for (CLI::App* command : {&runner, &emitter}) {
     command->add_option("--output", request.output_directory, "The directory to write to")
         ->required()

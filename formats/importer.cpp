@@ -64,13 +64,16 @@ std::string Importer::text_of(const File& file) {
   if (std::error_code problem; !fs::is_regular_file(file.path, problem)) {
     std::vector<std::string> names;
     for (const auto& [name, text] : library_texts()) names.push_back(name);
-    fail("there is no file {}; the shipped libraries are {}", printable(file.path, 400), join(names));
+    fail("there is no file {}; the shipped libraries are {}", printable(file.path, 400),
+         join(names));
   }
   return read_file(file.path, largest_graph_file);
 }
 
 const Definitions& Importer::import(const std::string& written) {
-  const auto beside = [&](const std::string& path) { return fs::path(path).parent_path() / written; };
+  const auto beside = [&](const std::string& path) {
+    return fs::path(path).parent_path() / written;
+  };
   File file{beside(open_.back().key).lexically_normal(), beside(open_.back().path)};
   // A file of the user's own comes before a library that is named with its extension.
   std::error_code problem;
@@ -87,7 +90,8 @@ const Definitions& Importer::import(const std::string& written) {
          join(std::vector(first, open_.end()), " -> ", [](const File& each) { return each.path; }),
          first->path);
   }
-  if (open_.size() > deepest_import) fail("imports nest deeper than the limit of {}", deepest_import);
+  if (open_.size() > deepest_import)
+    fail("imports nest deeper than the limit of {}", deepest_import);
   if (imported_.size() == most_files) fail("more than the limit of {} imported files", most_files);
   const Source source{
       file.path, shipped ? library_texts().at(stem) : normalised_text(file.path, text_of(file))};

@@ -73,7 +73,8 @@ size_t blank_length(std::string_view text) {
 
 }  // namespace
 
-Tokens::Tokens(const Source& source, std::string_view line, int line_number) : source_(source), line_(line) {
+Tokens::Tokens(const Source& source, std::string_view line, int line_number)
+    : source_(source), line_(line) {
   size_t at = 0;
   size_t end = 0;
   while (at < line.size() && line[at] != '#') {

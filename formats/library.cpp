@@ -16,8 +16,8 @@ void add_entries(const std::string& library, const std::string& text,
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("def ") && !line.starts_with("def _")) {
       const size_t open = line.find('(');
-      entries.push_back({line.substr(4, open - 4), line.substr(open + 1, line.find(") = ") - open - 1),
-                         comment, library});
+      entries.push_back({line.substr(4, open - 4),
+                         line.substr(open + 1, line.find(") = ") - open - 1), comment, library});
     }
     if (line.starts_with("# ")) {
       comment += line.substr(comment.empty() ? 2 : 1);

@@ -32,7 +32,8 @@ Formula averaged(Formula scores, const std::array<Formula, 3>& heads, bool causa
               return weights * (change - (weights * change).summed(keys));
             })});
   Formula y = product(weights, v, causal);
-  if (is_plain) y.id = v.builder->call("attention", {heads[0].id, heads[1].id, v.id}, y.id, 0, causal);
+  if (is_plain)
+    y.id = v.builder->call("attention", {heads[0].id, heads[1].id, v.id}, y.id, 0, causal);
   // Taking the rows' sums from y spares a pass over the weights, and its bound covers both ways.
   return with_rule(
       y, {{scores.id,
@@ -58,7 +59,8 @@ Formula attend(std::array<Formula, 3> heads, Variant variant) {
   const bool is_plain = variant.scores == "softmax" && variant.causal != Causal::bottom_right &&
                         !variant.multiplier && !variant.bias && !variant.mask;
   const Formula root = apply(sqrt, q.number(q.extent(-1)));
-  if (is_plain || !variant.scale) builder.require(q.extent(-1) - 1, "D is 0, so there is no scale 1/sqrt(D)");
+  if (is_plain || !variant.scale)
+    builder.require(q.extent(-1) - 1, "D is 0, so there is no scale 1/sqrt(D)");
   if (is_plain && variant.scale) q = q * (*std::exchange(variant.scale, std::nullopt) * root);
   for (Formula& head : heads) {
     Shape shape = batch;
@@ -68,7 +70,9 @@ Formula attend(std::array<Formula, 3> heads, Variant variant) {
 
   Formula scores = product(q, transposed(k));
   const Shape shape = scores.shape();
-  const auto fitting = [&](Formula given) { return given->literal ? given : given.repeated(shape); };
+  const auto fitting = [&](Formula given) {
+    return given->literal ? given : given.repeated(shape);
+  };
   scores = variant.scale ? scores * *variant.scale : scores / root;
   if (variant.multiplier) scores = scores * fitting(*variant.multiplier);
   if (variant.bias) scores = scores + fitting(*variant.bias);
@@ -93,8 +97,9 @@ Formula attend_in_groups(Formula q, Formula k, Formula v, Variant variant) {
   if (heads == shared || heads == 1 || shared == 1) return attend({q, k, v}, variant);
   const Shape groups = {shared, floor_div(heads, shared)};
   q.builder->require(shared - 1, "there are no key heads");
-  q.builder->require(element_count(groups) - heads,
-                     fmt::format("the heads of k {} do not divide those of q {}", k.shape_text(), q.shape_text()));
+  q.builder->require(
+      element_count(groups) - heads,
+      fmt::format("the heads of k {} do not divide those of q {}", k.shape_text(), q.shape_text()));
   for (std::optional<Formula>* given : {&variant.multiplier, &variant.bias, &variant.mask}) {
     if (!*given || (*given)->rank() < 3) continue;
     const Formula each = **given;
@@ -114,7 +119,8 @@ std::optional<Formula> if_given(const Call& call, const std::string& name) {
 
 std::optional<Formula> scale_of(const Call& call) {
   const auto scale = if_given(call, "scale");
-  if (scale && scale->rank() != 0) fail("the scale must be a scalar, but is {}", scale->shape_text());
+  if (scale && scale->rank() != 0)
+    fail("the scale must be a scalar, but is {}", scale->shape_text());
   return scale;
 }
 
@@ -162,7 +168,8 @@ Results cached_attention(const Call& call) {
   Formula seen = cache;
   if (call.has("length")) {
     const Formula length = typed_like(operand(call, "length"), qkv.range(1));
-    if (!is_integer(length->type) || length.rank() != 0) fail("the length must be an integer scalar");
+    if (!is_integer(length->type) || length.rank() != 0)
+      fail("the length must be an integer scalar");
     cache = overwritten(cache, fresh, length, 2);
     const Size capacity = cache.extent(2);
     variant.causal = Causal::no;
@@ -173,7 +180,8 @@ Results cached_attention(const Call& call) {
     seen = cache = joined({cache, fresh}, 2);
   }
   const auto half = [](Formula both, int which) { return both.sliced(0, which, 1).split(0, {}); };
-  const Formula y = attend_in_groups(all.sliced(0, 0, heads), half(seen, 0), half(seen, 1), variant);
+  const Formula y =
+      attend_in_groups(all.sliced(0, 0, heads), half(seen, 0), half(seen, 1), variant);
   return {y.permuted({1, 0, 2}).reshaped({rows, heads * width}).id, half(fresh, 0).id,
           half(fresh, 1).id, cache.id};
 }
@@ -191,7 +199,8 @@ std::vector<Operator> attention_operators() {
       {"cached_attention", "qkv, cache, length?, scale?", cached_attention,
        "qkv is [T, (H + 2G)·D], as Q, K and V, and the cache is [2, G, S, D]. It appends K and V, "
        "and attends causally. The results are the context [T, H·D], this step's K and V, and the "
-       "cache. With `length`, the number of slots in use, the cache keeps its size, and an overflow "
+       "cache. With `length`, the number of slots in use, the cache keeps its size, and an "
+       "overflow "
        "is an error."},
   };
 }

@@ -58,9 +58,11 @@ Labelled contracted(const Labelled& left, const Labelled& right, const std::stri
   const std::string summed = among(among(left.labels, right.labels), batch, false);
   const std::string rows = among(left.labels, right.labels, false);
   const std::string columns = among(right.labels, left.labels, false);
-  const auto matrices = [&](const Labelled& side, const std::string& down, const std::string& across) {
+  const auto matrices = [&](const Labelled& side, const std::string& down,
+                            const std::string& across) {
     Shape shape = side.extents(batch);
-    shape.insert(shape.end(), {element_count(side.extents(down)), element_count(side.extents(across))});
+    shape.insert(shape.end(),
+                 {element_count(side.extents(down)), element_count(side.extents(across))});
     return side.ordered(batch + down + across).reshaped(shape);
   };
   const Formula a = matrices(left, rows, summed);
@@ -71,8 +73,10 @@ Labelled contracted(const Labelled& left, const Labelled& right, const std::stri
 }
 
 NodeId dot_general(const Call& call) {
-  Labelled left{operand(call, "a"), std::string("abcdefgh").substr(0, call.builder().rank(call.tensor("a")))};
-  Labelled right{operand(call, "b"), std::string("ABCDEFGH").substr(0, call.builder().rank(call.tensor("b")))};
+  Labelled left{operand(call, "a"),
+                std::string("abcdefgh").substr(0, call.builder().rank(call.tensor("a")))};
+  Labelled right{operand(call, "b"),
+                 std::string("ABCDEFGH").substr(0, call.builder().rank(call.tensor("b")))};
   const auto paired = [&](const std::string& kind) {
     const std::vector<int64_t> ours = call.integers("a_" + kind);
     const std::vector<int64_t> theirs = call.integers("b_" + kind);
@@ -103,7 +107,8 @@ std::string labels_of(std::string term, const std::string& dots) {
   if (at != std::string::npos) term.erase(at, 3);
   for (const char label : term) {
     if ((label < 'a' || label > 'z') && (label < 'A' || label > 'Z'))
-      fail("'{}' is no label; use letters, and ... once in a term", printable(std::string(1, label)));
+      fail("'{}' is no label; use letters, and ... once in a term",
+           printable(std::string(1, label)));
   }
   return at == std::string::npos ? term : term.insert(at, dots);
 }
@@ -123,7 +128,8 @@ class Einsum {
       if (label <= '9') dots += label;
       if (label > '9' && std::ranges::count(equation, label) == 1) once += label;
     }
-    output_ = arrow == std::string::npos ? dots + once : labels_of(equation.substr(arrow + 2), dots);
+    output_ =
+        arrow == std::string::npos ? dots + once : labels_of(equation.substr(arrow + 2), dots);
     for (const char label : output_) {
       if (!extents_.contains(label)) fail("no operand has the label '{}'", label);
     }
@@ -169,8 +175,10 @@ class Einsum {
       const auto rank = static_cast<size_t>(builder_.rank(id));
       const size_t unnamed = rank - std::min(rank, labels_of(term, "").size());
       const std::string digits = "0123456789";
-      const Labelled given{{&builder_, id}, labels_of(term, digits.substr(digits.size() - unnamed))};
-      if (given.labels.size() != rank) fail("'{}' does not fit the shape {}", term, given.value.shape_text());
+      const Labelled given{{&builder_, id},
+                           labels_of(term, digits.substr(digits.size() - unnamed))};
+      if (given.labels.size() != rank)
+        fail("'{}' does not fit the shape {}", term, given.value.shape_text());
       note_extents(given);
       terms_.push_back(without_repeats(given));
     }

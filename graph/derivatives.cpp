@@ -22,12 +22,15 @@ std::map<NodeId, std::vector<Partial>> paths(GraphBuilder& builder, const std::s
   while (!results.empty() && *results.rbegin() >= *sources.begin()) {
     const NodeId id = results.extract(*results.rbegin()).value();
     const auto own = builder.derivatives.find(id);
-    found[id] = own != builder.derivatives.end() ? own->second->partials : core_partials({&builder, id});
+    found[id] =
+        own != builder.derivatives.end() ? own->second->partials : core_partials({&builder, id});
     for (const Partial& partial : found[id]) results.insert(partial.operand);
   }
   for (auto each = found.begin(); each != found.end();) {
-    std::erase_if(each->second, [&](const Partial& partial) { return !found.contains(partial.operand); });
-    each = each->second.empty() && !sources.contains(each->first) ? found.erase(each) : std::next(each);
+    std::erase_if(each->second,
+                  [&](const Partial& partial) { return !found.contains(partial.operand); });
+    each = each->second.empty() && !sources.contains(each->first) ? found.erase(each)
+                                                                  : std::next(each);
   }
   return found;
 }
@@ -52,7 +55,8 @@ Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<Node
 Formula transpose_of(const Partial& partial, Formula cotangent) {
   GraphBuilder& builder = *cotangent.builder;
   const Formula stand_in = cotangent.with(builder.tagged(partial.operand, "tangent", true));
-  return pull_back(builder, {{partial.forward(stand_in).id, cotangent}}, {stand_in.id}).at(stand_in.id);
+  return pull_back(builder, {{partial.forward(stand_in).id, cotangent}}, {stand_in.id})
+      .at(stand_in.id);
 }
 
 Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources) {
@@ -70,7 +74,8 @@ Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<Node
 /// A complex value is differentiated as the pair of its parts, which makes a vjp J^H g.
 std::vector<Formula> parts_of(Formula value) {
   if (!is_complex(value->type)) return {value};
-  return {value.with(value.builder->real(value.id)), value.with(value.builder->imaginary(value.id))};
+  return {value.with(value.builder->real(value.id)),
+          value.with(value.builder->imaginary(value.id))};
 }
 
 std::vector<Formula> values_of(const Call& call, const std::string& name) {
@@ -122,7 +127,8 @@ Results changes_of(const std::vector<Formula>& values, const Changes& changes) {
   for (const Formula value : values) {
     std::vector<NodeId> found;
     for (const Formula part : parts_of(value)) {
-      Formula change = changes.contains(part.id) ? changes.at(part.id) : part.filled(0, part.shape());
+      Formula change =
+          changes.contains(part.id) ? changes.at(part.id) : part.filled(0, part.shape());
       if (promoted(change->type, part->type) != change->type) change = change * part.filled(1, {});
       found.push_back(change.id);
     }
@@ -165,7 +171,8 @@ NodeId detach(const Call& call) {
 }  // namespace
 
 Formula with_rule(Formula value, std::vector<Partial> partials) {
-  value.builder->derivatives[value.id] = std::make_shared<Derivative>(Derivative{std::move(partials)});
+  value.builder->derivatives[value.id] =
+      std::make_shared<Derivative>(Derivative{std::move(partials)});
   return value;
 }
 

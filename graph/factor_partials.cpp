@@ -41,7 +41,9 @@ Formula over_gaps(Formula square, Formula row) {
 Formula diagonal_row(Formula square) { return masked(on_diagonal(square), square).summed(-2); }
 
 std::vector<Partial> of_solver(Factorisation solver, Formula x, Formula a, Formula b) {
-  const auto read = [=](Formula matrix) { return solver == solve ? matrix : lower_triangle(matrix); };
+  const auto read = [=](Formula matrix) {
+    return solver == solve ? matrix : lower_triangle(matrix);
+  };
   const LinearMap back = [=](Formula g) { return solved_transposed(solver, a, g); };
   return {{a.id, [=](Formula tangent) { return -solved(solver, a, product(read(tangent), x)); },
            [=](Formula g) { return -read(product(back(g), transposed(x))); }},
@@ -49,8 +51,10 @@ std::vector<Partial> of_solver(Factorisation solver, Formula x, Formula a, Formu
 }
 
 Formula cholesky_tangent(Formula lower, Formula change) {
-  const Formula inner = divided_by_transposed(solved(triangular_solve, lower, mirrored(change)), lower);
-  return product(lower, select(on_diagonal(inner), inner * inner.number("0.5"), lower_triangle(inner)));
+  const Formula inner =
+      divided_by_transposed(solved(triangular_solve, lower, mirrored(change)), lower);
+  return product(lower,
+                 select(on_diagonal(inner), inner * inner.number("0.5"), lower_triangle(inner)));
 }
 
 Formula lu_tangent(Formula packed, Formula change) {
@@ -60,18 +64,21 @@ Formula lu_tangent(Formula packed, Formula change) {
   const Formula lower = select(on_diagonal(both), both.number(1), lower_triangle(both));
   const Formula upper_transposed = lower_triangle(transposed(both));
   const Formula rows = packed.sliced(-1, size, 1).cast_to(Type::i64).repeated(change.shape());
-  const Formula pivoted = change.with(change.builder->gather(change.id, rows.id, change.rank() - 2));
-  const Formula inner = divided_by_transposed(solved(triangular_solve, lower, pivoted), upper_transposed);
+  const Formula pivoted =
+      change.with(change.builder->gather(change.id, rows.id, change.rank() - 2));
+  const Formula inner =
+      divided_by_transposed(solved(triangular_solve, lower, pivoted), upper_transposed);
   const Formula below = lower_triangle(inner, -1);
-  return padded(product(lower, below) + product(inner - below, transposed(upper_transposed)), -1, 0, 1,
-                change.number(0));
+  return padded(product(lower, below) + product(inner - below, transposed(upper_transposed)), -1, 0,
+                1, change.number(0));
 }
 
 Formula qr_tangent(Formula packed, Formula change) {
   const Size rows = change.extent(-2);
   const Size columns = change.extent(-1);
   change.builder->require(rows - columns, "qr has no derivative with more columns than rows");
-  if (packed.extent(-1) != columns) fail("for a derivative of qr, the dims must show rows >= columns");
+  if (packed.extent(-1) != columns)
+    fail("for a derivative of qr, the dims must show rows >= columns");
   const Formula q = packed.sliced(-2, 0, rows);
   const Formula r_transposed = packed.sliced(-2, rows, columns);
   const Formula c = divided_by_transposed(change, r_transposed);

@@ -84,9 +84,11 @@ Formula logsumexp(Formula x, int axis) {
 
 Formula log_softmax(Formula x, int axis) {
   const Formula shifted = x - x.reduced(Reduction::max, axis);
-  const Formula y = marked("log_softmax", x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
-  return with_rule(y, {{x.id, [=](Formula tangent) { return tangent - sum(apply(exp, y) * tangent, axis); },
-                        [=](Formula g) { return g - apply(exp, y) * sum(g, axis); }}});
+  const Formula y =
+      marked("log_softmax", x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
+  return with_rule(
+      y, {{x.id, [=](Formula tangent) { return tangent - sum(apply(exp, y) * tangent, axis); },
+           [=](Formula g) { return g - apply(exp, y) * sum(g, axis); }}});
 }
 
 std::vector<int> reduced_axes(const Call& call, Formula x) {
@@ -136,7 +138,8 @@ Operator reduction(const std::string& name, const AlongAxis& along, const std::s
           summary};
 }
 
-Operator normalisation(const std::string& name, const AlongAxis& along, const std::string& summary) {
+Operator normalisation(const std::string& name, const AlongAxis& along,
+                       const std::string& summary) {
   return {name, "x, axis=-1",
           [=](const Call& call) {
             const Formula x = float_operand(call);
@@ -150,7 +153,8 @@ NodeId var(const Call& call) {
   return reduce_axes(call, float_operand(call), [&](Formula x, int axis) {
     const Size count = non_empty(x, axis).extent(axis);
     if (correction == 0) return variance(x, axis);
-    return variance(x, axis) * (x.number(count) / x.number(x.builder->greatest(count - correction, 0)));
+    return variance(x, axis) *
+           (x.number(count) / x.number(x.builder->greatest(count - correction, 0)));
   });
 }
 
@@ -177,7 +181,8 @@ Formula variance(Formula x, int axis) {
 Formula softmax(Formula x, int axis) {
   const Formula weights = apply(exp, x - x.reduced(Reduction::max, axis));
   const Formula y = marked("softmax", x, axis, weights / sum(weights, axis));
-  return with_rule(y, {symmetric(x, [=](Formula change) { return y * (change - sum(change * y, axis)); })});
+  return with_rule(
+      y, {symmetric(x, [=](Formula change) { return y * (change - sum(change * y, axis)); })});
 }
 
 std::vector<Operator> reduction_operators() {
@@ -187,7 +192,8 @@ std::vector<Operator> reduction_operators() {
                 "count."),
       reduction("mean", checked_mean, "On integers it rounds down, from a 64-bit sum."),
       reduction("prod", prod, "The product. Its first two derivatives are right at zeros too."),
-      reduction("max", extreme<Reduction::max>, "NaN propagates, and ties split a gradient evenly."),
+      reduction("max", extreme<Reduction::max>,
+                "NaN propagates, and ties split a gradient evenly."),
       reduction("min", extreme<Reduction::min>, "Likewise."),
       reduction("argmax", extreme<Reduction::argmax>,
                 "The i64 position of the first NaN, or else of the first of the greatest."),
@@ -197,8 +203,7 @@ std::vector<Operator> reduction_operators() {
       reduction("logsumexp", logsumexp, "log Σeˣ, in a form that cannot overflow.", true),
       reduction("sum_squares", sum_squares, "Σ abs(x)², of real or complex values."),
       reduction("norm_l2", norm_l2, "The root of `sum_squares`. Its gradient is 0 at 0."),
-      {"var", "x, axis?, keepdims=false, correction=1", var,
-       "Σ(x − mean)²/(n − correction)."},
+      {"var", "x, axis?, keepdims=false, correction=1", var, "Σ(x − mean)²/(n − correction)."},
       {"cumsum", "x, axis?", cumsum, "Running sums."},
       normalisation("softmax", softmax, "eˣ/Σeˣ, in a form that cannot overflow."),
       normalisation("log_softmax", log_softmax, "The logarithm of `softmax`."),

@@ -12,7 +12,8 @@ int axis_of(const Call& call, Formula x) { return x.axis(call.integer("axis")); 
 /// A whole number or a dim may stand for a scalar index.
 Formula index_of(Formula given) {
   const Formula index = typed_like(given, given.range(1));
-  if (!is_integer(index->type)) fail("an index must be an integer, but is {}", name_of(index->type));
+  if (!is_integer(index->type))
+    fail("an index must be an integer, but is {}", name_of(index->type));
   return index;
 }
 
@@ -32,7 +33,8 @@ NodeId index_select(const Call& call) {
 
 NodeId index_add(const Call& call) {
   const Formula x = operand(call);
-  return x.builder->scatter_add(x.id, vector_index(call).id, call.tensor("source"), axis_of(call, x));
+  return x.builder->scatter_add(x.id, vector_index(call).id, call.tensor("source"),
+                                axis_of(call, x));
 }
 
 NodeId index_copy(const Call& call) {
@@ -100,14 +102,17 @@ NodeId dynamic_update_slice(const Call& call) {
   for (size_t i = 0; i < axes.size(); ++i)
     parts.push_back(window_at(parts.back(), starts[i], update.extent(axes[i]), axes[i]));
   if (parts.back().shape() != update.shape())
-    fail("the update {} and {} differ on an axis without a start", update.shape_text(), x.shape_text());
+    fail("the update {} and {} differ on an axis without a start", update.shape_text(),
+         x.shape_text());
   for (size_t i = axes.size(); i-- > 0;) update = overwritten(parts[i], update, starts[i], axes[i]);
   return update.id;
 }
 
 NodeId diagonal_of(const Call& call) {
   const Formula x = operand(call);
-  return diagonal(x, x.axis(call.integer("axis1")), x.axis(call.integer("axis2")), call.integer("offset")).id;
+  return diagonal(x, x.axis(call.integer("axis1")), x.axis(call.integer("axis2")),
+                  call.integer("offset"))
+      .id;
 }
 
 Results sorted(Formula x, int axis, bool descending, const Size& count) {
@@ -143,7 +148,8 @@ NodeId pisano_period(const Call& call) {
 
 std::vector<Operator> selection_operators() {
   return {
-      {"index_select", "x, index, axis=0", index_select, "The slices that a vector of integers names."},
+      {"index_select", "x, index, axis=0", index_select,
+       "The slices that a vector of integers names."},
       {"index_add", "x, index, source, axis=0", index_add,
        "x, with slice j of `source` added to slice `index[j]`. Duplicates add."},
       {"index_copy", "x, index, source, axis=0", index_copy,
@@ -159,7 +165,8 @@ std::vector<Operator> selection_operators() {
        "x[i, i + offset], along a new last axis."},
       {"sort", "x, axis=-1, descending=false", sort,
        "The values and their i64 positions. It is stable, and NaN is the greatest."},
-      {"topk", "x, k, axis=-1, largest=true", topk, "The first k of `sort`'s values and positions."},
+      {"topk", "x, k, axis=-1, largest=true", topk,
+       "The first k of `sort`'s values and positions."},
       {"pisano_period", "modulus", pisano_period,
        "The period of the Fibonacci numbers modulo a whole number, as a number."},
   };

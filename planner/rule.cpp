@@ -3,12 +3,10 @@
 #include "support/text.h"
 
 namespace assay {
-namespace {
 
-/// Results that only move or compare floats have the same bits wherever they are computed.
 bool rounds_floats(const Region& region) {
-  if (region.pattern == Pattern::gather || region.pattern == Pattern::concat ||
-      region.pattern == Pattern::scatter)
+  if (contains(std::array{Pattern::gather, Pattern::concat, Pattern::scatter, Pattern::sort},
+               region.pattern))
     return false;
   if (!region.has_frame()) return is_float(region.core->type);
   return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
@@ -16,7 +14,10 @@ bool rounds_floats(const Region& region) {
   });
 }
 
-}  // namespace
+RuleDeclaration reproducing(RuleDeclaration rule, std::vector<Pattern> patterns) {
+  rule.reproduces = patterns.empty() ? rule.patterns : std::move(patterns);
+  return rule;
+}
 
 Size Lowered::in_dims(const kernel::Index& index) const {
   return index.substitute([&](int symbol) {
@@ -74,30 +75,25 @@ double term_steps(const Region& region) {
 
 bool covers(const RuleDeclaration& rule, const Region& region) {
   const std::vector<Type> types = region.types();
-  if (!contains(rule.patterns, region.pattern) ||
+  if (!contains(region.reproducible ? rule.reproduces : rule.patterns, region.pattern) ||
       !std::all_of(types.begin(), types.end(),
                    [&](Type type) { return contains(rule.types, type); })) {
     return false;
   }
   if (!rule.factors.empty() && !(region.factors && contains(rule.factors, *region.factors)))
     return false;
+  if (rule.flushes_factors && is_float(*region.factors) && !region.may_flush) return false;
   if (rule.layouts == Layouts::any) return true;
   if (rule.layouts == Layouts::crossed) return crossing_of(region).has_value();
   return region.views[region.factor_view(1)].strides[region.frame.size() - 2] == 1;
 }
 
-std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
-                                   const Contract& contract) {
+std::optional<Unsupported> refusal(const Backend& backend, const Region& region) {
   const Capabilities& can = backend.capabilities;
   Unsupported report{region.operators.empty() ? "copy" : join(region.operators, "+"), can.backend};
   if (can.unavailable) {
     report.reason = can.unavailable->reason;
     report.message = can.unavailable->message;
-    return report;
-  }
-  if (contract.reproducible && !can.reproducible_floats && rounds_floats(region)) {
-    report.reason = Reason::contract;
-    report.message = "its float kernels are not reproducible across vector widths";
     return report;
   }
   for (const Term& term : region.terms) {
@@ -118,6 +114,12 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region,
     if (!rule->library || rule->library()) return std::nullopt;
     report.reason = Reason::no_toolchain;
     report.message = rule->missing;
+    return report;
+  }
+  Region loose = region;
+  if (std::exchange(loose.reproducible, false) && !refusal(backend, loose)) {
+    report.reason = Reason::contract;
+    report.message = fmt::format("its {} is not reproducible", name_of(region.pattern));
     return report;
   }
   report.message =

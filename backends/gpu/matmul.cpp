@@ -130,8 +130,9 @@ Access partial_at(int partials, const Index& split, const Site& site, size_t ran
 void finish(BlockLowering& out, const Site& site, int64_t width, const Elements& sums) {
   const size_t product = out.region.core_term();
   const Type type = out.computed(out.region.terms[product].type);
-  out.finish_vector(site, width,
-                    {{product, [&](const Index& place) { return convert(sums(place), type); }}});
+  out.finish_vector(
+      site, width,
+      {{product, [&](const Index& place) { return out.reduced(convert(sums(place), type)); }}});
 }
 
 class MatmulKernel {

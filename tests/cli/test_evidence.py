@@ -55,7 +55,7 @@ def test_every_command_and_verdict_meets_the_schema(assay):
         valid(assay, "verify", "e.json")
     for words in [["check", "none.assay"], ["check", "--unknown"], ["replay", "none"]]:
         assert valid(assay, *words, status=2)["verdict"] == "error"
-    valid(assay, "check", graph, "--backend", "hip", "--no-fallback", status=None)
+    valid(assay, "check", graph, "--backend", "hip", "--on", "device", status=None)
     blind = assay.graph("input x: f32[300000] in 1000..1001\ny = sum(x)\noutput y")
     assert valid(assay, "check", blind, "--cases", 1, status=3)["verdict"] == "inconclusive"
     assert valid(assay, "check", assay.graph(FALLS_BACK))["unsupported"][0]["fallback"]
@@ -64,6 +64,11 @@ def test_every_command_and_verdict_meets_the_schema(assay):
     failed = valid(assay, *kernel_check(assay, WRONG_COLUMN), status=1)
     valid(assay, "replay", failed["findings"][0]["counterexample"], status=1)
     SCHEMA.validate(gate_record(failed))
+    lowering = '[[lowering]]\nid = "third"\nspec = "g.assay"\nkernel = "k.c"\n'
+    (assay.folder / "assay.toml").write_text(lowering)
+    assert valid(assay, "gate", "assay.toml", status=1)["gate"]["items"][0]["findings"]
+    kernel_check(assay)
+    assay("verify", saved(assay, valid(assay, "gate", "assay.toml")))
 
 
 def test_the_emulators_records_meet_the_schema(cuda):  # noqa: F811
@@ -265,6 +270,20 @@ def test_a_copied_checkout_is_held_to_its_own_files(assay, whole_path):
     assay("verify", "e.json", status=1)
     assay("verify", "e.json", "--sources", "moved")
     assay("verify", "e.json", "--sources", "second", status=1)
+
+
+def test_imports_are_sources_and_a_replay_has_its_own(assay):
+    words = kernel_check(assay, WRONG_COLUMN)
+    (assay.folder / "parts").mkdir()
+    part = assay.folder / "parts" / "third.assay"
+    part.write_text("def third(x) = x / 3\n")
+    assay.graph('import "parts/third.assay"\n' + THIRD.replace("x / 3", "third(x)"))
+    failed = assay.record(*words, status=1)
+    assay("verify", saved(assay, failed))
+    assay("replay", failed["findings"][0]["counterexample"], "--json", "r.json", status=1)
+    part.write_text("def third(x) = x / 4\n")
+    assert "parts/third.assay has changed" in assay("verify", "e.json", status=1).stdout
+    assay("verify", "r.json")
 
 
 def test_emitted_source_is_covered(assay, signed):

@@ -22,7 +22,12 @@ std::vector<Tensor> outputs_of(Executable& executable, uint64_t seed, const Cach
   const Graph& graph = executable.graph();
   Session session(executable, {}, 1);
   const std::vector<Tensor> values = session.bind(
-      Arena(graph, {{}, Design::integers, seed}).inputs({}), allocate_outputs(graph, {}));
+      Arena(graph,
+            {{},
+             executable.specification.contract.reproducible ? Design::typical : Design::integers,
+             seed})
+          .inputs({}),
+      allocate_outputs(graph, {}));
   session.run(values);
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
@@ -43,16 +48,20 @@ void compare_backends(GateItem& item, const std::string& text,
                       const std::vector<CompileOptions>& backends, uint64_t seed) {
   const Cache cache;
   Executable reference = planned(text, {std::string(scalar_backend)}, cache);
-  std::vector<Tensor> before = outputs_of(reference, seed, cache);
+  // The oracle rounds once, so under that contract it judges them and is not one of them.
+  const bool reproducible = reference.specification.contract.reproducible;
+  std::vector<Tensor> before =
+      reproducible ? std::vector<Tensor>{} : outputs_of(reference, seed, cache);
   std::string earlier(scalar_backend);
   for (const CompileOptions& options : backends) {
+    if (reproducible) absorb(item, check_graph(text, options, seed));
     Executable executable = planned(text, options, cache);
     Record record = record_plan(executable, cache);
     const std::string name = fmt::format("{} ({})", options.backend, options.target);
     const std::vector<Tensor> outputs = record.verdict == Verdict::pass
                                             ? outputs_of(executable, seed, cache)
                                             : std::vector<Tensor>{};
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (size_t i = 0; i < std::min(outputs.size(), before.size()); ++i) {
       const auto position = first_difference(outputs[i], before[i]);
       if (!position) continue;
       record.verdict = Verdict::fail;
@@ -130,7 +139,7 @@ class Lister {
 
   void add_agreements() {
     for (const auto& [name, text] :
-         backends_.empty() ? decltype(exact_examples()){} : exact_examples()) {
+         backends_.empty() ? decltype(agreed_examples()){} : agreed_examples()) {
       add({"agreement/" + name, "agreement"}, identities_,
           [graph = text, backends = backends_, seed = scope_.seed](Decision& decision) {
             compare_backends(decision.item, graph, backends, seed);
@@ -203,20 +212,19 @@ Record check_graph(const std::string& text, CompileOptions options, uint64_t see
 
 std::vector<Task> built_in_tasks(const Scope& scope, const Policy& policy, Record& record) {
   Lister lister(scope, policy);
-  std::vector<std::string> backends;
   std::vector<std::string> targets = {"all"};
   std::vector<std::string> left_out;
-  for (const BackendRecord& backend : survey_backends(Cache())) {
+  for (const BackendRecord& backend :
+       survey_backends(Cache(), scope.backend == "auto" ? "" : scope.backend)) {
     const Capabilities& can = backend.capabilities;
     if (can.target.empty()) continue;
-    if (!contains(backends, can.backend)) backends.push_back(can.backend);
     if (scope.backend != "auto" && scope.backend != can.backend) continue;
     targets.push_back(can.target);
     const bool named = contains(scope.targets, can.target);
     const bool wanted =
         scope.targets.empty() ? backend.is_default : named || contains(scope.targets, "all");
-    // A processor that lacks some instructions is no fault of the machine's set-up.
-    if (!wanted || (can.unavailable && can.unavailable->reason == Reason::no_device && !named)) {
+    // A processor or a compiler may well lack some targets.
+    if (!wanted || (can.unavailable && !named && !backend.is_default)) {
       left_out.push_back(can.target);
     } else if (can.unavailable) {
       record.unsupported.push_back(
@@ -225,8 +233,8 @@ std::vector<Task> built_in_tasks(const Scope& scope, const Policy& policy, Recor
       lister.add_backend(backend);
     }
   }
-  if (scope.backend != "auto" && !contains(backends, scope.backend))
-    fail("the gate has no backend '{}'; it has {}", printable(scope.backend), join(backends));
+  if (scope.backend != "auto" && targets.size() == 1)
+    fail("the gate has no backend '{}'; it has cpu, cuda and hip", printable(scope.backend));
   for (const std::string& target : scope.targets) {
     if (!contains(targets, target))
       fail("there is no target '{}'; there are {}", printable(target), join(targets));

@@ -24,6 +24,11 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
       return {
           "input a: #[2, M, K] @\ninput b: #[K, N] @\ninput c: #[N]\ny = matmul(a, b) + c",
           "input a: #[2, K, M] @\ninput b: #[2, N, K] @\ny = matmul(transpose(a), transpose(b))"};
+    case Pattern::chain:
+      if (!is_float(type)) return {};
+      return {
+          "input q: #[2, M, K + 1] in -4..4\ninput k: #[N, K + 1] in -4..4\ninput v: #[N, K] @\n"
+          "input b: #[M, N] in -4..4\ny = attention(q, k, v, causal=true, bias=b, scores=relu)"};
     case Pattern::attention:
       if (!is_float(type)) return {};
       return {
@@ -65,10 +70,11 @@ std::string filled(const std::string& form, Type type) {
 
 std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern pattern, Type type) {
   // The loops are the same in every type, and proved for all sizes. One type takes the large ones.
-  const bool large = type == Type::f32 || !rule.factors.empty();
+  const bool large = type == Type::f32 || !rule.factors.empty() || pattern == Pattern::chain;
   std::string start = large ? "dim M = 0..140\ndim N = 0..200\ndim K = 0..70\n"
                             : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
   if (type == Type::f32 && !rule.factors.empty()) start += "allow tf32\n";
+  if (rule.flushes_factors) start += "allow ftz\n";
   std::vector<std::string> examples = forms_of(pattern, type);
   for (std::string& text : examples)
     text = fmt::format("{}{}\noutput y\n", start, filled(text, type));
@@ -110,7 +116,7 @@ std::vector<std::string> cast_examples(Type from) {
   return {widest, text};
 }
 
-std::vector<std::pair<std::string, std::string>> exact_examples() {
+std::vector<std::pair<std::string, std::string>> agreed_examples() {
   const std::string product = "input a: #[37, 70] in -3..3\ninput b: #[70, 45] in -3..3\n";
   return {
       {"f32_product", filled(product, Type::f32) + "y = relu(matmul(a, b))\noutput y\n"},
@@ -118,6 +124,9 @@ std::vector<std::pair<std::string, std::string>> exact_examples() {
       {"reductions",
        "input x: f32[9, 300] in -8..8\ny = cumsum(x - max(x, axis=1, keepdims=true), axis=1)\n"
        "z = argmax(x, axis=0)\noutput y\noutput z\n"},
+      {"reproducible",
+       "contract reproducible\ninput x: f32[37, 301]\ninput w: f32[301, 45]\n"
+       "h = gelu(matmul(layer_norm(x), w) / 50)\ny = cumsum(softmax(h), axis=1)\noutput y\n"},
       {"integers",
        "input x: i32[33, 20]\ninput k: i64[50] in 0..32\nrows = index_select(x * x, k, axis=0)\n"
        "y = concat(index_add(x, k, rows, axis=0), x, axis=1)\noutput y\n"}};

@@ -1,5 +1,7 @@
 #include "validation/search/check.h"
 
+#include <filesystem>
+
 #include "evidence/sources.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -45,16 +47,14 @@ Record record_build(const Specification& specification, const BuiltKernel& built
                     const KernelOptions& kernel, int threads) {
   Record record = record_graph(specification);
   record_sources(record, built);
-  record.backend = built.language == harness::Language::hip ? "hip"
-                   : built.on_emulator                      ? "cuda"
-                                                            : "cpu";
+  record.backend = built.backend;
   if (kernel.backend != "auto" && kernel.backend != record.backend)
     fail("{} is a kernel for {}, not for --backend {}", built.source.path, record.backend,
          printable(kernel.backend));
   if (!contains(std::array{"", "device", "emulator"}, kernel.on) ||
       (!kernel.on.empty() && record.backend == "cpu"))
     fail("--on is device or emulator, and only for a GPU's kernel");
-  if (built.on_emulator) record.target = fmt::format("sm_{}", built.capability);
+  record.target = built.target;
   record.toolchain = built.toolchain;
   record.threads = threads;
   record.kernel = {built.source.path, built.source.entry, built.source.flags, built.source_hash};
@@ -215,6 +215,7 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   if (built.language != harness::Language::library)
     draws.tiles = numbers_in(map_file(built.source.path).bytes);
+  if (!built.on_emulator) draws.narrow_indices = built.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
   SearchOutcome outcome = search(subject, draws, options.inputs);
   if (outcome.last.unsupported) record.unsupported.push_back(*outcome.last.unsupported);
@@ -246,6 +247,10 @@ Record replay(const std::string& path, const KernelOptions& kernel, int threads)
   saved.source.flags.insert(saved.source.flags.end(), given.flags.begin(), given.flags.end());
   const BuiltKernel built = harness::build(saved.specification.graph, saved.source, Cache());
   Record record = record_build(saved.specification, built, kernel, threads);
+  // A saved case holds its imports.
+  std::erase_if(record.sources, [](const SourceRecord& source) { return source.role == "import"; });
+  record.sources.push_back(
+      source_of("input", std::filesystem::path(record.graph).replace_filename("case.json")));
   if (is_unsupported(record)) return record;
   for (Call& call : saved.calls) {
     if (!built.binaries.contains(call.variants[0])) call.variants = {Variant::plain};
