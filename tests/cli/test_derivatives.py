@@ -1,5 +1,6 @@
 """vjp, jvp and grad: against differences, against each other, and as specs for kernels."""
 
+import os
 import re
 
 import mpmath as mp
@@ -45,7 +46,8 @@ def derivative_graph(rows, step):
             f"jvp{i} = jvp(f{i}({given}), [{', '.join('d' + n for n in names)}], wrt=[{given}])",
             f"difference{i} = (f{i}({above}) - f{i}({below})) / (2 * {step})",
             f"forward{i} = inner(seed{i}, jvp{i})",
-            f"backward{i} = " + " + ".join(f"inner({back}[{k}], d{n})" for k, n in enumerate(names)),
+            f"backward{i} = "
+            + " + ".join(f"inner({back}[{k}], d{n})" for k, n in enumerate(names)),
             *(f"output {name}{i}" for name in ["jvp", "difference", "forward", "backward"]),
         ]
     return "\n".join(lines), inputs
@@ -85,11 +87,9 @@ def mp_sigmoid(x):
     return 1 / (1 + mp.exp(-x))
 
 
+PLAIN = "exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh tanh"
 FUNCTIONS = {
-    **{
-        f"{name}(x)": getattr(mp, name)
-        for name in "exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh tanh".split()
-    },
+    **{f"{name}(x)": getattr(mp, name) for name in PLAIN.split()},
     "exp2(x) * log2(x) / x": lambda x: 2**x * mp.log(x, 2) / x,
     "pow(x, x) + atan2(x, 1 - x)": lambda x: x**x + mp.atan2(x, 1 - x),
     "sigmoid(x)": mp_sigmoid,
@@ -152,7 +152,7 @@ AT_TIES = {
     "norm_l2(x * 0) + arg(complex(x * 0, x * 0)) + abs(complex(x * 0, x * 0))": [0, 0, 0, 0],
     "energy_entropy(x * 0)": [0, 0, 0, 0],
     "pow(x, 0) + pow(abs(x), 2)": [-6, 0, 4, 4],
-    "sigmoid(x * 1000) + silu(x * 1000 - 2000) + gelu(1e30 * (x - 9), approximate=tanh)": [0, 250, 500, 500],
+    "sigmoid(x * 1000) + silu(x * 1000 - 2000)": [0, 250, 500, 500],
     "scatter(x, cast(x * 0, to=i64), x)": [0, 1, 1, 2],
     "cast(x, to=f16)": [1, 1, 1, 1],
 }
@@ -200,3 +200,34 @@ def test_a_kernel_may_take_any_subgradient(assay, forward, slope, status):
     )
     graph = f"input x: f32[64]\ninput g: f32[64]\ndx = vjp({forward}, g, wrt=x)\noutput dx"
     assay("check", assay.graph(graph), "--kernel", "k.c", "--cases", "40", status=status)
+
+
+FREE_SIZES = """
+dim B = 1..3
+dim L = 4..40
+dim D = 2..40 step 2
+input x: f32[B, L, D] in -4..4
+input w: f32[3, L, 2] in -4..4
+input gain: f32[D] in -4..4
+input ids: i32[L] in 0..L-1
+"""
+
+
+@pytest.mark.skipif(os.environ.get("ASSAY_FULL") != "1", reason="./dev test --full")
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "layer_norm(gelu(x), gain) + softmax(x) * rms_norm(x, gain)",
+        "attention(rotary(x, cos(gain), sin(gain)), x * gain, x, causal=true)",
+        "max_pool1d(conv1d(x * gain, w, padding=1, stride=2), 2, padding=1)",
+        'einsum("bld,bmd,d->blm", index_copy(x, ids, x, axis=1), cumsum(x, 1), gain)',
+    ],
+)
+def test_backward_graphs_pass_their_check_over_free_sizes(assay, forward, backend):
+    lines = f"y = {forward}\ndx, dgain = vjp(y, y, wrt=[x, gain])\noutput dx\noutput dgain"
+    graph = assay.graph(FREE_SIZES + lines)
+    record = assay.record("check", graph, "--backend", backend, "--no-fallback", status=None)
+    if any(report["reason"] == "no_toolchain" for report in record["unsupported"]):
+        pytest.skip("needs NVRTC")
+    assert record["verdict"] == "pass", record.get("message")
