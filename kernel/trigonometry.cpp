@@ -12,20 +12,42 @@ namespace {
 
 constexpr long double half_pi = std::numbers::pi_v<long double> / 2;
 
-/// Exact f64 terms, ever finer, whose sum is an f32 times 2/pi but for a multiple of 4.
-std::vector<Value> single_terms(Value size) {
-  // From here on every f64 is a multiple of 4, and adding it rounds a smaller one to such.
-  const Value coarse = size.like(0x1p54L);
-  std::vector<Value> terms;
-  for (size_t i = 0; i < two_over_pi_f32.size(); ++i) {
-    const double digit = std::ldexp(two_over_pi_f32[i], -28 * static_cast<int>(i + 1));
-    const Value term = lesser_of(coarse, size * size.like(digit));
-    terms.push_back(term - (term + coarse - coarse));
-  }
-  return terms;
+/// A whole number of quarter turns, right but for a multiple of 4, and an angle of at most pi/4.
+struct Reduced {
+  Value quarters;
+  Pair angle;
+};
+
+/// Of an f32 that is not negative, given as an f64.
+Reduced reduced_single(Value size) {
+  // Its products with two digits of 2/pi are exact, and those with earlier ones multiples of 4.
+  const auto term = [&](size_t place, size_t length) {
+    const auto digits_from = [&](size_t first) {
+      long double sum = 0;
+      for (size_t i = first; i < first + length; ++i)
+        sum += std::ldexp(two_over_pi_f32[i], -28 * static_cast<int>(i + 1));
+      return size.like(sum);
+    };
+    Value digits = digits_from(place);
+    for (int skipped = 1; skipped <= 3; ++skipped) {
+      const Value skips = size.like(std::ldexp(1.0L, 28 * skipped + 25)) <= size;
+      digits = select(skips, digits_from(place + static_cast<size_t>(skipped)), digits);
+    }
+    return size * digits;
+  };
+  const Value coarse = size.like(0x1p54L);  // Adding this rounds to a multiple of 4.
+  Value first = term(0, 1);
+  first = first - (first + coarse - coarse);
+  const Value whole = nearest_whole(first);
+  // This sum is exact wherever it cancels.
+  const Value sum = first - whole + term(1, 1);
+  const Value last = term(2, 2);
+  const Value more = nearest_whole(sum + last);
+  return {whole + more, {(sum - more + last) * size.like(half_pi), size.like(0)}};
 }
 
-/// The same for an f64 from 1/2 on, by long multiplication in base 2^24.
+/// Exact terms, ever finer, whose sum is an f64 from 1/2 on times 2/pi, but for a multiple of 4.
+/// They come from a long multiplication in base 2^24.
 std::vector<Value> double_terms(Value size) {
   constexpr size_t limb_count = 4;
   constexpr size_t columns = 7;
@@ -55,39 +77,43 @@ std::vector<Value> double_terms(Value size) {
   return terms;
 }
 
-/// |x| is a whole number of quarter turns, and an angle of at most pi/4. All of it is in f64.
+Reduced reduced_double(Value size) {
+  const Value zero = size.like(0);
+  Pair rest{zero, zero};
+  Value quarters = zero;
+  for (const Value term : double_terms(size)) {
+    const Pair sum = exact_sum(rest.head, term);
+    const Value whole = nearest_whole(sum.head);
+    rest = {sum.head - whole, rest.tail + sum.tail};
+    quarters = quarters + whole;
+  }
+  const Pair angle = exact_sum(
+      rest.head, multiply_add(rest.head, size.like(half_pi - 1), rest.tail * size.like(half_pi)));
+  const Value small = size < size.like(0.75);
+  return {select(small, zero, quarters),
+          {select(small, size, angle.head), select(small, zero, angle.tail)}};
+}
+
+/// |x| as quarter turns, and the sine and cosine of what is left. All of it is in f64.
 struct Turns {
   Value quarters;
-  Value sine;  ///< Of the angle.
+  Value sine;
   Value cosine;
 
   explicit Turns(Value x) {
     const Value size = convert(absolute(x), Type::f64);
-    const Value zero = size.like(0);
-    // A sum here is exact for as long as the later terms could still cancel it.
-    Pair rest{zero, zero};
-    quarters = zero;
-    for (const Value term : is_single(x) ? single_terms(size) : double_terms(size)) {
-      const Pair sum = is_single(x) ? Pair{rest.head + term, zero} : exact_sum(rest.head, term);
-      const Value whole = nearest_whole(sum.head);
-      rest = {sum.head - whole, is_single(x) ? zero : rest.tail + sum.tail};
-      quarters = quarters + whole;
-    }
-    Pair angle{rest.head * size.like(half_pi), zero};
-    if (!is_single(x)) {
-      angle = exact_sum(rest.head, multiply_add(rest.head, size.like(half_pi - 1),
-                                                rest.tail * size.like(half_pi)));
-      const Value small = size < size.like(0.75);
-      angle = {select(small, size, angle.head), select(small, zero, angle.tail)};
-      quarters = select(small, zero, quarters);
-    }
+    const Reduced reduced = is_single(x) ? reduced_single(size) : reduced_double(size);
+    const Pair& angle = reduced.angle;
+    quarters = reduced.quarters;
     const Value r = select(size < size.like(infinity), angle.head, size.like(NAN));
     const Value square = r * r;
     const auto series = [&](std::span<const double> for_f32, std::span<const double> for_f64) {
       return square * polynomial(square, is_single(x) ? for_f32 : for_f64);
     };
-    sine = r + multiply_add(r, series(sin_f32, sin_f64), angle.tail);
-    cosine = size.like(1) + (series(cos_f32, cos_f64) - r * angle.tail);
+    const Value odd = series(sin_f32, sin_f64);
+    const Value even = series(cos_f32, cos_f64);
+    sine = is_single(x) ? multiply_add(r, odd, r) : r + multiply_add(r, odd, angle.tail);
+    cosine = size.like(1) + (is_single(x) ? even : even - r * angle.tail);
   }
 
   /// The number of quarters plus `more`, in the low bits.

@@ -220,7 +220,7 @@ def eight_bit_values(name):
 def test_eight_bit_floats_come_from_files_and_go_to_them(assay, name, dtype, overflow):
     values = eight_bit_values(name)
     graph = assay.graph(
-        f"input x: {name}[256]\ny = cast(x, to=f32)\nz = cast(y * 1e9, to={name})\noutput y\noutput z"
+        f"input x: {name}[256]\ny = cast(x, to=f32)\nz = cast(y * 1e12, to={name})\noutput y\noutput z"
     )
     header = json.dumps({"x": {"dtype": dtype, "shape": [256], "data_offsets": [0, 256]}}).encode()
     (assay.folder / "w.safetensors").write_bytes(
@@ -229,9 +229,9 @@ def test_eight_bit_floats_come_from_files_and_go_to_them(assay, name, dtype, ove
     for got in [assay.run(graph, "--weights", "w.safetensors"), assay.run(graph, x=values)]:
         np.testing.assert_array_equal(got["y"], values, strict=True)
         np.testing.assert_array_equal(
-            got["z"], np.where(values == 0, 0, np.sign(values) * overflow)
+            got["z"], np.where(abs(values) > 0, np.copysign(overflow, values), values)
         )
-    inexact = assay("run", graph, *assay.inputs(x=values + np.float32(0.3)), status=2)
+    inexact = assay("check", graph, *assay.inputs(x=values + np.float32(0.3)), status=2)
     assert f"not exactly {name}" in inexact.stderr
 
 

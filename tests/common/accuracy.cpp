@@ -9,6 +9,13 @@
 #include "runtime/session.h"
 #include "support/random.h"
 
+// The sweep needs AVX2 anyway, for the target with FMA.
+#if defined(__x86_64__)
+#define ASSAY_WIDE gnu::target("avx2")
+#else
+#define ASSAY_WIDE
+#endif
+
 namespace assay::test {
 namespace {
 
@@ -98,7 +105,7 @@ class Filter {
   }
 
   /// Through three points, and held against the two where it would be the furthest off.
-  bool by_parabola(double first, double step, Run& y) const {
+  [[ASSAY_WIDE]] bool by_parabola(double first, double step, Run& y) const {
     constexpr double middle = (run - 1) / 2.0;
     const auto sample = [&](double place) { return at(first + (middle + place) * step); };
     const double low = sample(-middle);
@@ -119,7 +126,7 @@ class Filter {
   }
 
   /// By the addition theorems, but for where they cancel.
-  bool by_angles(const float* x, double step, Run& y) {
+  [[ASSAY_WIDE]] bool by_angles(const float* x, double step, Run& y) {
     auto [entry, fresh] = turns_.try_emplace(step);
     auto& [sines, cosines] = entry->second;
     for (int i = 0; i < run && fresh; ++i) {
@@ -130,14 +137,15 @@ class Filter {
     const double cosine = std::cos(static_cast<double>(x[0]));
     const bool wants_cosine = name_ == "cos";
     const bool wants_tangent = name_ == "tan";
-    const double least = std::abs(x[0]) < 1 ? 0 : 0x1p-12;
+    Run cancelling;
     for (int i = 0; i < run; ++i) {
       const double up = sine * cosines[i] + cosine * sines[i];
       const double across = cosine * cosines[i] - sine * sines[i];
-      y[i] = std::abs(up * across) < least ? at(x[i])
-             : wants_tangent               ? up / across
-             : wants_cosine                ? across
-                                           : up;
+      y[i] = wants_tangent ? up / across : wants_cosine ? across : up;
+      cancelling[i] = std::abs(up * across);
+    }
+    for (int i = 0; i < run && std::abs(x[0]) >= 1; ++i) {
+      if (cancelling[i] < 0x1p-12) y[i] = at(x[i]);
     }
     return true;
   }
@@ -149,12 +157,36 @@ class Filter {
   std::map<double, std::pair<Run, Run>> turns_;
 };
 
-/// How far the filter puts a result's error above `limit` ulp, in no unit. NaN counts as above.
-inline double excess(float got, double expected, double limit) {
-  const double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(expected) & 0x7ffULL << 52);
-  const double ulp = (binade > 0x1p127 ? 0x1p127 : binade > 0x1p-126 ? binade : 0x1p-126) * 0x1p-23;
-  const double over = std::abs(capped(got) - expected) - limit * ulp;
-  return std::isnan(got) != std::isnan(expected) ? 1 : over;
+double ulp_at(double x) {
+  const auto binade = std::bit_cast<double>(std::bit_cast<uint64_t>(x) & 0x7ffULL << 52);
+  return std::clamp(binade, 0x1p-126, 0x1p127) * 0x1p-23;
+}
+
+/// Whether the filter puts a result's error above `limit` ulp.
+bool is_doubtful(float got, double expected, double limit) {
+  return std::isnan(got) != std::isnan(expected) ||
+         std::abs(capped(got) - expected) > limit * ulp_at(expected);
+}
+
+/// Clears nearly every run at the speed of memory. A run with any doubtful result is not cleared.
+[[ASSAY_WIDE]] bool is_clear(const float* got, const Filter::Run& expected, double limit) {
+  uint64_t unclear = 0;
+  if (std::isnan(expected.front()) || std::isinf(got[0])) {
+    const auto first = std::bit_cast<uint64_t>(expected.front());
+    for (int i = 0; i < run; ++i) {
+      unclear |= std::bit_cast<uint64_t>(expected[i]) ^ first;
+      unclear |= std::bit_cast<uint32_t>(got[i]) ^ std::bit_cast<uint32_t>(got[0]);
+    }
+    return unclear == 0 && !is_doubtful(got[0], expected.front(), limit);
+  }
+  const double share = limit * 0x1p-23;
+  for (int i = 0; i < run; ++i) {
+    const auto binade =
+        std::bit_cast<double>(std::bit_cast<uint64_t>(expected[i]) & 0x7ffULL << 52);
+    const double most = share * (binade > 0x1p-126 ? binade : 0x1p-126);
+    unclear |= std::abs(got[i] - expected[i]) <= most && binade < 0x1p128 ? 0 : ~uint64_t{0};
+  }
+  return unclear == 0;
 }
 
 class Sweeper {
@@ -178,7 +210,7 @@ class Sweeper {
   }
 
   /// Runs of patterns, in an order that spreads them over the whole type.
-  void enumerate_singles(int64_t count) {
+  [[ASSAY_WIDE]] void enumerate_singles(int64_t count) {
     Filter filter(function_.name, narrow_);
     auto* const x = reinterpret_cast<float*>(inputs_[0].data);
     std::vector<Filter::Run> expected(batch / run);
@@ -221,11 +253,9 @@ class Sweeper {
  private:
   void judge_run(size_t target, const float* x, const float* y, const Filter::Run& expected) {
     const double limit = std::max(worst[target].ulp - filter_doubt, filter_doubt);
-    if (std::isinf(limit)) return;
-    int doubtful = 0;
-    for (int i = 0; i < run; ++i) doubtful += excess(y[i], expected[i], limit) > 0 ? 1 : 0;
-    for (int i = 0; i < run && doubtful > 0; ++i) {
-      if (excess(y[i], expected[i], limit) > 0) judge(target, {x[i]}, y[i], truth({x[i]}));
+    if (std::isinf(limit) || is_clear(y, expected, limit)) return;
+    for (int i = 0; i < run; ++i) {
+      if (is_doubtful(y[i], expected[i], limit)) judge(target, {x[i]}, y[i], truth({x[i]}));
     }
   }
 
