@@ -44,7 +44,7 @@ class Writer {
                                : random_.one_in(4) ? strides(shape_of(name), false)
                                                    : "";
       const std::string output = fmt::format("output {}{}", name, type);
-      if (!accept(output + into, "")) accept(output, "");
+      if (!accept(output + into, "") && !accept(output, "")) accept("output " + name, "");
     }
     if (random_.one_in(8)) text_ += "allow " + pick({"tf32", "ftz", "approx"}) + '\n';
     return text_;

@@ -46,8 +46,10 @@ TEST_F(TensorFiles, NpyKeepsEveryType) {
     const Tensor tensor = tensor_of(type, {2, 1, 2}, {0, 1, -3.5, 100});
     write_npy(folder.file("x.npy"), tensor);
     const Tensor read = read_npy(folder.file("x.npy"));
-    EXPECT_TRUE(same_bits(type == Type::bf16 ? as_bf16(read).value() : read, tensor))
-        << name_of(type);
+    const auto back = type == Type::bf16 ? as_bf16(read)
+                      : is_quarter(type) ? as_quarters(read, type)
+                                         : read;
+    EXPECT_TRUE(same_bits(back.value(), tensor)) << name_of(type);
   }
   EXPECT_FALSE(as_bf16(tensor_of(Type::f32, {}, {0.1})));
 }
@@ -83,8 +85,8 @@ TEST_F(TensorFiles, DamagedWeightsAreAnError) {
        "takes 12 bytes, but there are 8"},
       {R"({"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}})",
        "limit of 2^48"},
-      {R"({"w":{"dtype":"F8_E4M3","shape":[8],"data_offsets":[0,8]}})",
-       "'F8_E4M3' is not supported"},
+      {R"({"w":{"dtype":"F8_E8M0","shape":[8],"data_offsets":[0,8]}})",
+       "'F8_E8M0' is not supported"},
       {std::string(100000, '['), "nested deeper"}};
   for (const auto& each : causes) {
     EXPECT_THAT(error_of([&] { read(file_of(safetensors(each.first, "12345678"))); }),
