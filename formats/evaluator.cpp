@@ -14,7 +14,8 @@ constexpr int64_t most_expanded_terms = 1'000'000;
 /// An Error with more lines after its caret.
 class ErrorInDef : public Error {
  public:
-  ErrorInDef(const Error& call, const std::string& defs) : Error(call), whole_(call.what() + defs) {}
+  ErrorInDef(const Error& call, const std::string& defs)
+      : Error(call), whole_(call.what() + defs) {}
   [[nodiscard]] const char* what() const noexcept override { return whole_.what(); }
 
  private:
@@ -98,8 +99,9 @@ Evaluator::Values Evaluator::each(const std::vector<Expression>& expressions, co
 
 Evaluator::Values Evaluator::evaluate(const Expression& expression, const Scope& scope) {
   if (++depth_ > deepest_expansion) {
-    fail_at(expression.token, fmt::format("nested deeper than the limit of {}, once defs are expanded",
-                                          deepest_expansion));
+    fail_at(expression.token,
+            fmt::format("nested deeper than the limit of {}, once defs are expanded",
+                        deepest_expansion));
   }
   Values values = by_kind(expression, scope);
   if (!frames_.empty()) expansion_ += 1 + std::ssize(values.front().items);
@@ -115,7 +117,8 @@ Evaluator::Values Evaluator::by_kind(const Expression& expression, const Scope& 
   const Token& token = expression.token;
   const std::vector<Expression>& operands = expression.operands;
   switch (expression.kind) {
-    case Kind::number: return {blaming(token, [&] { return Argument::number(builder_, token.text); })};
+    case Kind::number:
+      return {blaming(token, [&] { return Argument::number(builder_, token.text); })};
     case Kind::word: return {{.kind = Argument::Kind::word, .word = token.text}};
     case Kind::name: {
       if (!scope.contains(token.text)) blaming(token, [&] { fail_on_name(token.text, scope); });
@@ -193,7 +196,8 @@ Evaluator::Values Evaluator::expanded(const Expression& call, const Values& argu
 Evaluator::Values Evaluator::applied(const Token& where, const std::string& name,
                                      const Values& arguments) {
   Values values;
-  for (const NodeId id : blaming(where, [&] { return apply_operator(builder_, name, arguments); })) {
+  for (const NodeId id :
+       blaming(where, [&] { return apply_operator(builder_, name, arguments); })) {
     const Node node = builder_[id];
     if (node.literal && node.op == Op::constant) {
       values.push_back(Argument::number(builder_, node.text));
@@ -228,7 +232,8 @@ Argument Evaluator::arithmetic(const Token& symbol, const Argument& left, const 
       (name != "div" || size_result("mul", *size, *right.size) == left.size)) {
     return Argument::of(builder_, *size);
   }
-  Argument result = applied(symbol, name, {Argument::of(left.node), Argument::of(right.node)}).front();
+  Argument result =
+      applied(symbol, name, {Argument::of(left.node), Argument::of(right.node)}).front();
   result.size = size;
   return result;
 }

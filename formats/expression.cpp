@@ -71,7 +71,8 @@ Definition ExpressionParser::definition() {
   tokens_.expect("(");
   tokens_.each_item(")", [&] {
     const Token name = tokens_.expect(Token::Kind::name, "a parameter's name");
-    if (is_parameter(name.text)) tokens_.fail_at(name, fmt::format("'{}' is named twice", name.text));
+    if (is_parameter(name.text))
+      tokens_.fail_at(name, fmt::format("'{}' is named twice", name.text));
     if (defining_.parameters.size() == most_parameters) {
       tokens_.fail_at(name, fmt::format("more than the limit of {} parameters", most_parameters));
     }
@@ -135,7 +136,8 @@ Expression ExpressionParser::argument(bool may_be_word) {
   const Token first = tokens_.peek();
   if (tokens_.accept("[")) {
     Expression list{Kind::list, first};
-    tokens_.each_item("]", [&] { list.operands.push_back(nested([&] { return argument(false); })); });
+    tokens_.each_item("]",
+                      [&] { list.operands.push_back(nested([&] { return argument(false); })); });
     return list;
   }
   const bool alone = first.kind == Token::Kind::name && (tokens_.at(",", 1) || tokens_.at(")", 1));
@@ -170,7 +172,8 @@ Expression ExpressionParser::call(const Token& name) {
   Expression read{.kind = Kind::call, .token = name, .callee = callee(name)};
   if (read.callee) defining_.height = std::max(defining_.height, read.callee->height + 1);
   if (defining_.height > most_defs_deep && !defining_.name.text.empty()) {
-    tokens_.fail_at(name, fmt::format("defs call defs deeper than the limit of {}", most_defs_deep));
+    tokens_.fail_at(name,
+                    fmt::format("defs call defs deeper than the limit of {}", most_defs_deep));
   }
   tokens_.each_item(")", [&] {
     std::string keyword;

@@ -82,7 +82,9 @@ class StatementReader {
 
   Type type() { return static_cast<Type>(choice("type", type_names())); }
 
-  Argument value(const Expression& expression) { return evaluator_.value(expression, names_.values); }
+  Argument value(const Expression& expression) {
+    return evaluator_.value(expression, names_.values);
+  }
   NodeId named(const Token& name) { return value({Expression::Kind::name, name}).node; }
 
   /// A whole number in terms of dims.
@@ -118,9 +120,9 @@ class StatementReader {
     const std::vector<Argument> results = evaluator_.results(written, names_.values);
     for (size_t i = 0; i < targets.size(); ++i) {
       if (i == results.size()) {
-        tokens_.fail_at(targets[i], fmt::format("there are {}, but only {}",
-                                                counted(targets.size(), "name"),
-                                                counted(results.size(), "result")));
+        tokens_.fail_at(targets[i],
+                        fmt::format("there are {}, but only {}", counted(targets.size(), "name"),
+                                    counted(results.size(), "result")));
       }
       define(targets[i], results[i]);
       Node& node = builder_.graph.nodes[static_cast<size_t>(results[i].node)];

@@ -14,7 +14,8 @@ Formula same(Formula change) { return change; }
 Formula if_above(Formula own, Formula other, Formula change) {
   const Formula tie = equal(own, other);
   const Formula zero = own.number(0);
-  return at_tie(tie, at_tie(tie, change * own.number("0.5"), zero), select(own < other, zero, change));
+  return at_tie(tie, at_tie(tie, change * own.number("0.5"), zero),
+                select(own < other, zero, change));
 }
 
 /// `change` times the slope of y in its operand number `side`. The operands are a and b.
@@ -33,7 +34,8 @@ Formula scaled(Formula y, size_t side, Formula change) {
     case div: return first ? change / b : -(change * (y / b));
     case square: return change * (two * a);
     case abs:
-      return at_tie(is_zero(a), at_tie(is_zero(a), zero, -change), select(a < zero, -change, change));
+      return at_tie(is_zero(a), at_tie(is_zero(a), zero, -change),
+                    select(a < zero, -change, change));
     case maximum: return first ? if_above(a, b, change) : if_above(b, a, change);
     case minimum: return first ? if_above(b, a, change) : if_above(a, b, change);
     case remainder: return first ? change : -(change * apply(floor, a / b));
@@ -125,7 +127,8 @@ Formula undo_broadcast(Formula x, Formula g) {
 Formula undo_slice(const Node& slice, Formula x, Formula g) {
   const Size count = g.extent(slice.axis);
   const Size whole = x.extent(slice.axis);
-  if (slice.step == 1) return padded(g, slice.axis, slice.size, whole - slice.size - count, g.number(0));
+  if (slice.step == 1)
+    return padded(g, slice.axis, slice.size, whole - slice.size - count, g.number(0));
   if (slice.step == -1 && count == whole) return g.with(g.builder->reverse(g.id, slice.axis));
   const Formula index = g.range(count) * g.number(Size(slice.step)) + g.number(slice.size);
   return g.with(g.builder->scatter_add(g.filled(0, x.shape()).id, index.id, g.id, slice.axis));
@@ -166,7 +169,9 @@ Partials of_indexing(Formula y, const Node& node) {
   const Formula index = y.with(node.operands[1]);
   const Formula source = y.with(node.operands.back());
   const int axis = node.axis;
-  const LinearMap gathered = [=](Formula from) { return y.with(builder->gather(from.id, index.id, axis)); };
+  const LinearMap gathered = [=](Formula from) {
+    return y.with(builder->gather(from.id, index.id, axis));
+  };
   const LinearMap added = [=](Formula values) {
     return y.with(builder->scatter_add(values.filled(0, x.shape()).id, index.id, values.id, axis));
   };
@@ -175,9 +180,11 @@ Partials of_indexing(Formula y, const Node& node) {
   const auto written = [=](Formula into, Formula values) {
     return y.with(builder->scatter(into.id, index.id, values.id, axis));
   };
-  return {symmetric(x, [=](Formula change) { return written(change, change.filled(0, source.shape())); }),
-          {source.id, [=](Formula tangent) { return written(tangent.filled(0, x.shape()), tangent); },
-           [=](Formula g) { return masked(is_last_write(x, index, axis), gathered(g)); }}};
+  return {
+      symmetric(x,
+                [=](Formula change) { return written(change, change.filled(0, source.shape())); }),
+      {source.id, [=](Formula tangent) { return written(tangent.filled(0, x.shape()), tangent); },
+       [=](Formula g) { return masked(is_last_write(x, index, axis), gathered(g)); }}};
 }
 
 }  // namespace
@@ -196,7 +203,8 @@ std::vector<Partial> core_partials(Formula y) {
     case Op::scan:
       return {{x.id, [=](Formula tangent) { return y.with(builder->scan(tangent.id, axis)); },
                [=](Formula g) {
-                 return y.with(builder->reverse(builder->scan(builder->reverse(g.id, axis), axis), axis));
+                 return y.with(
+                     builder->reverse(builder->scan(builder->reverse(g.id, axis), axis), axis));
                }}};
     case Op::contract: return of_product(x, y.with(node.operands[1]), node.causal);
     case Op::transpose:
@@ -211,7 +219,8 @@ std::vector<Partial> core_partials(Formula y) {
     case Op::slice:
       return {{x.id,
                [=](Formula tangent) {
-                 return y.with(builder->slice(tangent.id, axis, node.size, y.extent(axis), node.step));
+                 return y.with(
+                     builder->slice(tangent.id, axis, node.size, y.extent(axis), node.step));
                },
                [=](Formula g) { return undo_slice(node, x, g); }}};
     case Op::concat: return of_concat(y, axis);

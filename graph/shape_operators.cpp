@@ -134,7 +134,9 @@ NodeId squeeze(const Call& call) {
 }
 
 NodeId unsqueeze(const Call& call) {
-  return operand(call).unsqueezed(static_cast<int>(std::clamp<int64_t>(call.integer("axis"), -99, 99))).id;
+  return operand(call)
+      .unsqueezed(static_cast<int>(std::clamp<int64_t>(call.integer("axis"), -99, 99)))
+      .id;
 }
 
 NodeId broadcast(const Call& call) {
@@ -142,7 +144,8 @@ NodeId broadcast(const Call& call) {
   const Shape shape = call.sizes("shape");
   if (!call.has("dims")) return x.repeated(shape).id;
   const std::vector<int> places = axes_of(call, x.number(0).repeated(shape), "dims");
-  if (std::ssize(places) != x.rank()) fail("'dims' must have one entry for each axis of {}", x.shape_text());
+  if (std::ssize(places) != x.rank())
+    fail("'dims' must have one entry for each axis of {}", x.shape_text());
   std::vector<int> order;
   Shape spread(shape.size(), 1);
   for (size_t place = 0; place < shape.size(); ++place) {
@@ -188,7 +191,9 @@ NodeId pad(const Call& call) {
 
 NodeId size(const Call& call) {
   const Formula x = operand(call);
-  return x.number(call.has("axis") ? x.extent(x.axis(call.integer("axis"))) : element_count(x.shape())).id;
+  return x
+      .number(call.has("axis") ? x.extent(x.axis(call.integer("axis"))) : element_count(x.shape()))
+      .id;
 }
 
 NodeId arange(const Call& call) {
@@ -219,9 +224,11 @@ std::vector<Operator> shape_operators() {
   return {
       {"transpose", "x, perm?", transpose,
        "Axis j is x's axis `perm[j]`. By default the last two axes swap."},
-      {"reshape", "x, shape", reshape, "The same elements in the same order. One extent may be -1."},
+      {"reshape", "x, shape", reshape,
+       "The same elements in the same order. One extent may be -1."},
       {"flatten", "x, start=0, end=-1", flatten, "Makes one axis of those from `start` to `end`."},
-      {"squeeze", "x, axis?", squeeze, "Drops the axes whose extent is fixed at 1, or only those in `axis`."},
+      {"squeeze", "x, axis?", squeeze,
+       "Drops the axes whose extent is fixed at 1, or only those in `axis`."},
       {"unsqueeze", "x, axis", unsqueeze, "Adds an axis of extent 1."},
       {"broadcast", "x, shape, dims?", broadcast,
        "Repeats x. Its axis j becomes axis `dims[j]`; by default they are the last ones."},
@@ -234,7 +241,8 @@ std::vector<Operator> shape_operators() {
       {"pad", "x, lo=0, hi=0, interior=0, value=0, axis?", pad,
        "Puts a value before, after and between the elements, on some axes or all. Each amount is a "
        "number or a list."},
-      {"size", "x, axis?", size, "An extent, or the number of elements. It may stand where a dim may."},
+      {"size", "x, axis?", size,
+       "An extent, or the number of elements. It may stand where a dim may."},
       {"arange", "start, stop?, step=1", arange, "Python's `range`, as i64."},
       {"iota", "x, axis", iota, "Each element's position along an axis, as i64."},
       {"full_like", "x, value", full_like, "A number, with x's type and shape."},

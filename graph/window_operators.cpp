@@ -22,7 +22,8 @@ struct Windows {
 };
 
 /// Before and after each axis. `same` keeps the extent, with the odd element after.
-std::vector<std::pair<Size, Size>> margins_of(const Call& call, const Shape& spans, const Shape& strides) {
+std::vector<std::pair<Size, Size>> margins_of(const Call& call, const Shape& spans,
+                                              const Shape& strides) {
   std::vector<std::pair<Size, Size>> margins;
   if (call.argument("padding").kind != Argument::Kind::word) {
     for (const Size& each : per_axis(call, "padding", static_cast<int>(spans.size()), 0))
@@ -56,7 +57,8 @@ Windows windows_of(const Call& call, Formula x, const Shape& kernel, Formula fil
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int axis = first + static_cast<int>(i);
     x.builder->require(kernel[i] - 1, "the kernel is empty");
-    if (pooling) x.builder->require(kernel[i] - 2 * margins[i].first, "the padding is over half the kernel");
+    if (pooling)
+      x.builder->require(kernel[i] - 2 * margins[i].first, "the padding is over half the kernel");
     x = padded(x, axis, margins[i].first, margins[i].second, filler);
     x.builder->require(x.extent(axis) - spans[i], "the kernel is larger than the padded input");
     counts.push_back(floor_div(x.extent(axis) - spans[i], strides[i]) + 1);
@@ -69,8 +71,8 @@ Windows windows_of(const Call& call, Formula x, const Shape& kernel, Formula fil
   Shape flat(whole.begin(), whole.begin() + first);
   flat.push_back(element_count(Shape(whole.begin() + first, whole.end())));
   const Shape laid = {element_count(kernel), element_count(counts)};
-  const NodeId gathered =
-      x.builder->gather(x.reshaped(flat).id, index.value().reshaped({element_count(laid)}).id, first);
+  const NodeId gathered = x.builder->gather(
+      x.reshaped(flat).id, index.value().reshaped({element_count(laid)}).id, first);
   return {x.with(gathered).split(-1, laid), counts};
 }
 
@@ -91,7 +93,8 @@ NodeId convolution(const Call& call, int spatial) {
     fail("{} in {} groups does not fit the channels of {}", weight.shape_text(),
          x.builder->graph.text(groups), x.shape_text());
   }
-  x.builder->require(each_group * groups - filters[0], "the groups do not divide the output channels");
+  x.builder->require(each_group * groups - filters[0],
+                     "the groups do not divide the output channels");
 
   const Size depth = filters[1] * element_count(kernel);
   Shape batch = windows.shape();
@@ -113,8 +116,8 @@ NodeId convolution(const Call& call, int spatial) {
 
 NodeId max_pool(const Call& call, int spatial) {
   const Formula x = operand(call);
-  const Formula lowest = is_float(x->type) ? x.number("-inf")
-                                           : x.number(fmt::to_string(least_value(x->type)));
+  const Formula lowest =
+      is_float(x->type) ? x.number("-inf") : x.number(fmt::to_string(least_value(x->type)));
   const auto [windows, counts] =
       windows_of(call, x, per_axis(call, "kernel_size", spatial, 1), lowest, true);
   return windows.reduced(Reduction::max, windows.axis(-2)).split(-2, {}).split(-1, counts).id;
@@ -137,7 +140,8 @@ std::vector<Operator> window_operators() {
                       "x, weight, bias?, stride=1, padding=0, dilation=1, groups=1",
                       [=](const Call& call) { return convolution(call, spatial); },
                       fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}]. `padding` may be `same` "
-                                  "or `valid`.", axes)});
+                                  "or `valid`.",
+                                  axes)});
     family.push_back({fmt::format("max_pool{}d", spatial),
                       "x, kernel_size, stride?, padding=0, dilation=1",
                       [=](const Call& call) { return max_pool(call, spatial); },

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernel/math.h"
+#include "planner/chains.h"
 
 namespace assay {
 namespace {
@@ -138,7 +139,7 @@ int Lowering::lane_bytes(const Region& region) {
 
 Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
     : Builder(std::max(vector_bytes / lane_bytes(lowered_region), 1), lane_bytes(lowered_region),
-              fuses),
+              fuses || lowered_region.reproducible),
       region(lowered_region) {
   const auto extents = [&](const Shape& shape) {
     Shape known;
@@ -246,11 +247,23 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
                              : primitive_on(wanted.node->primitive, operands, type, site);
 }
 
+Value Lowering::reduced(Value result) const {
+  return region.reproducible && is_float(result.type) ? result + result.like(0) : result;
+}
+
 int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {
   kernel::Fold made{folds_of(region).at(which), frame_, frame_.size() - 1, order, padded};
   const auto reads = [&](size_t view, size_t axis) {
     if (shape_of(view)[axis] != 1) made.sources[static_cast<int>(view)] = axis;
   };
+  if (region.pattern == Pattern::chain) {
+    const ChainAxes axes(region);
+    if (which + 1 < region.terms.size()) made.axis = region.terms[which].which;
+    for (const size_t depth : {axes.first_depth, axes.first_depth + 1}) {
+      if (depth != made.axis) made.shape[depth] = 1;
+    }
+    if (region.core->causal) made.triangle = {axes.columns, axes.rows};
+  }
   if (region.has_frame()) {
     for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);
   } else if (region.pattern == Pattern::scatter_add) {

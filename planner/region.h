@@ -35,13 +35,17 @@ struct Term {
   const Node* node = nullptr;
 };
 
+/// Under `contract reproducible`, term k of a sum goes to running sum k mod this.
+inline constexpr int reproducible_sums = 32;
+
 struct Rewrite;
 
 struct Region {
   Pattern pattern = Pattern::elementwise;
   NodeId root = -1;
   Type working = Type::f32;  ///< The type of float arithmetic.
-  /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K.
+  /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K,
+  /// and a chain's in ChainAxes.
   /// The patterns from attention on have none: their views are the operands of `core`.
   Shape frame;
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
@@ -50,6 +54,8 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> factors;         ///< See narrow_factors.
+  bool may_flush = false;
+  bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }

@@ -16,7 +16,8 @@ constexpr size_t largest_csv = size_t{256} << 20;
 
 bool has_extension(const std::string& path, std::initializer_list<const char*> extensions) {
   const std::string own = std::filesystem::path(path).extension();
-  return std::ranges::any_of(extensions, [&](const char* each) { return strcasecmp(own.c_str(), each) == 0; });
+  return std::ranges::any_of(extensions,
+                             [&](const char* each) { return strcasecmp(own.c_str(), each) == 0; });
 }
 
 bool is_raw(const std::string& path) { return has_extension(path, {".bin", ".raw"}); }
@@ -32,8 +33,9 @@ Extents fitting(const Graph& graph, const Shape& shape, const FixedDims& fixed, 
     if (!fixed[dim] && std::ranges::any_of(shape, mentions)) free.push_back(dim);
   }
   if (free.size() > 1) {
-    fail("{} do not settle both {} and {}; give one with --dim", counted(static_cast<size_t>(count), unit),
-         graph.dims[free[0]].name, graph.dims[free[1]].name);
+    fail("{} do not settle both {} and {}; give one with --dim",
+         counted(static_cast<size_t>(count), unit), graph.dims[free[0]].name,
+         graph.dims[free[1]].name);
   }
   for (const size_t dim : free) {
     const Dim& range = graph.dims[dim];
@@ -51,7 +53,8 @@ Extents fitting(const Graph& graph, const Shape& shape, const FixedDims& fixed, 
 }
 
 /// Each row of the table runs along the last axis. A vector may also be a column.
-Tensor from_table(const Graph& graph, const Node& node, const FixedDims& fixed, const Table& table) {
+Tensor from_table(const Graph& graph, const Node& node, const FixedDims& fixed,
+                  const Table& table) {
   const size_t rank = node.shape.size();
   Extents shape = {table.rows, table.columns};
   if (rank < 2) {
@@ -71,15 +74,18 @@ Tensor from_table(const Graph& graph, const Node& node, const FixedDims& fixed, 
   return tensor;
 }
 
-Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed, const MappedFile& file) {
+Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed,
+                  const MappedFile& file) {
   const Node& node = graph[input.node];
   const Type type = input.complex ? complex_type(node.type) : node.type;
   const Shape shape(node.shape.begin(), node.shape.end() - (input.complex ? 1 : 0));
   if (file.bytes.starts_with("\x93NUMPY")) fail("it is a .npy file; give it that extension");
   if (file.bytes.size() % static_cast<size_t>(byte_size(type)) != 0)
-    fail("{} are no whole number of {} elements", counted(file.bytes.size(), "byte"), name_of(type));
-  return mapped_tensor(file, file.bytes, type,
-                       fitting(graph, shape, fixed, std::ssize(file.bytes) / byte_size(type), "element"));
+    fail("{} are no whole number of {} elements", counted(file.bytes.size(), "byte"),
+         name_of(type));
+  return mapped_tensor(
+      file, file.bytes, type,
+      fitting(graph, shape, fixed, std::ssize(file.bytes) / byte_size(type), "element"));
 }
 
 }  // namespace
@@ -94,13 +100,16 @@ void give_plain_file(GivenInputs& given, const Graph& graph, const std::string& 
   // With no input of that name, this says which there are.
   if (input == graph.inputs.end()) return give_input(given, graph, name, {}, path);
   const Node& node = graph[input->node];
-  if (input->complex && !is_raw(path)) fail("{}: a table cannot hold the complex input '{}'", path, name);
+  if (input->complex && !is_raw(path))
+    fail("{}: a table cannot hold the complex input '{}'", path, name);
   const FixedDims fixed = dims_from(graph, given, named);
   const MappedFile file = is_raw(path) ? map_file(path) : MappedFile{};
-  const Table table = is_raw(path) ? Table{} : parse_csv(read_file(path, largest_csv), path, node.type);
+  const Table table =
+      is_raw(path) ? Table{} : parse_csv(read_file(path, largest_csv), path, node.type);
   Tensor tensor;
   try {
-    tensor = is_raw(path) ? from_bytes(graph, *input, fixed, file) : from_table(graph, node, fixed, table);
+    tensor = is_raw(path) ? from_bytes(graph, *input, fixed, file)
+                          : from_table(graph, node, fixed, table);
   } catch (const Error& error) {
     throw Error(graph.source, input->place, fmt::format("{}: {}", path, error.what()));
   }

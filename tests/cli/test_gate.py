@@ -132,8 +132,8 @@ def test_policies_shards_and_baselines(project):
 
 
 def test_stored_evidence_must_be_there_current_strong_and_signed(project):
-    project.run("keygen", "key")
-    project.run("keygen", "other")
+    for name in ("key", "other"):
+        subprocess.run([BUILD / "bin/assay", "keygen", project.folder / name], check=True)
     stored = lowering("one", 'evidence = "one.json"')
     project.write("assay.toml", '[policy]\nsigned_by = "key.pub"\n' + stored)
     assert "missing" in reasons(project.gate(status=1))
@@ -223,4 +223,6 @@ def test_the_example_runs_on_the_emulator_and_no_device_is_claimed(project):
     assert "on a device" in reasons(project.run("gate", manifest, "--require", "device", status=1))
     graph = ROOT / "examples/gate/model.assay"
     words = ["--backend", "cuda", "--lowerings", manifest, "--cases", "4", "--no-fallback"]
-    assert "mylib.softmax" in [step["rule"] for step in project.run("check", graph, *words)["steps"]]
+    assert "mylib.softmax" in [
+        step["rule"] for step in project.run("check", graph, *words)["steps"]
+    ]

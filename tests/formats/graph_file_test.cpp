@@ -13,7 +13,10 @@ dim K = 8..64 step 8
 dim LD = K..K+8
 input x: f16[V, K] in -1.5..1e1 with -inf, nan strides [LD, 1] align 16 from "a # b"
 input k: i32[] in 0..V-1
-y = softmax(x / sqrt(K), axis=-1)
+import "activations"
+def scaled(x, by=sqrt(K)) = x / by, by
+z, root = scaled(x)
+y = softmax(z, axis=-1)
 output y: f16 into x
 output k align 4
 contract reproducible
@@ -82,6 +85,29 @@ TEST(GraphFile, NamesTheCause) {
       {"allow tf31", "did you mean 'tf32'?"},
       {"inptu w: f32[2]", "did you mean 'input'?"},
       {"", "the graph has no output"},
+      {"a, b = exp(x)", "3:4: there are 2 names, but only 1 result"},
+      {"a = x, x", "there is no name for this value"},
+      {"y = layer_norm(x)[3]", "'layer_norm' has 3 results"},
+      {"def f(a) = f(a)", "3:12: 'f' cannot call itself"},
+      {"def f(a) = a + c", "3:16: 'c' is not defined"},
+      {"def f(a, a) = a", "'a' is named twice"},
+      {"def f(a) = a\ndef f(b) = b", "'f' is defined twice"},
+      {"def f(a) = a\ny = f(x, b=2)", "4:5: f: there is no argument 'b'; it takes (a)"},
+      {"def f(a, b=1) = a * b\ny = f(x, b=z)", "4:5: f: 'z' is not defined"},
+      {"y = bilinear(x, x)", "bilinear: mul: shapes [N, 3] and [2] do not broadcast"},
+      {"y = time_sample(x, x, 1, mode=now)", "'mode' must be one of: past, future"},
+      {"y = grad(x, wrt=x)", "needs a real scalar, but got f32[N, 3]"},
+      {"y = vjp(x, sum(x), wrt=x)", "the cotangent must have shape [N, 3], but has []"},
+      {"y = jvp(x, x, wrt=[x, x])", "needs 2 tangents, but got 1"},
+      {"y = vjp(x, x, wrt=argmax(x))", "'wrt' must be float or complex, but is i64"},
+      {"y = einsum(\"ij,jk\", x, x)", "the label 'j' has the sizes 3 and N"},
+      {"y = einsum(\"ijk\", x)", "'ijk' does not fit the shape [N, 3]"},
+      {"y = einsum(\"ij->k\", x)", "no operand has the label 'k'"},
+      {"y = topk(x, 4)", "k is more than the axis holds"},
+      {"y = dropout(x, 1, 0)", "'p' must be a plain number, at least 0 and below 1"},
+      {"y = max_pool1d(x, 4)", "the kernel is larger than the padded input"},
+      {"y = rotary(x, x, x)", "the last axis must be even"},
+      {"y = pad(x, lo=-1)", "'lo' is negative"},
       {"y = " + std::string(5000, '('), "nested deeper than the limit"},
       {"y = " + std::string(5000, '-') + "x", "nested deeper than the limit"},
       {"y = sum(x, axis=" + std::string(5000, '['), "nested deeper than the limit"}};
@@ -89,6 +115,34 @@ TEST(GraphFile, NamesTheCause) {
     EXPECT_THAT(error_of([&] { parse("dim N = 4..8\ninput x: f32[N, 3]\n" + each.first); }),
                 HasSubstr(each.second));
   }
+}
+
+TEST(GraphFile, ExpandsDefsToTheSameGraph) {
+  const auto hash = [](const std::string& lines) {
+    return parse("dim N = 2..8\ninput x: f32[N, 3]\n" + lines + "\noutput y").graph.hash();
+  };
+  const std::string plain = hash("y = gelu(sum(x * N, axis=[0]), approximate=tanh)");
+  for (const char* lines :
+       {"def f(a, by=N, how=tanh, axes=[0]) = gelu(sum(a * by, axes), how)\ny = f(x)",
+        "def f(a) = a, a * size(a, 0)\nunused, b = f(x)\ny = gelu(sum(b, 0), approximate=tanh)",
+        "def gelu(a) = gelu(a, approximate=tanh)\ny = gelu(sum(x * N, axis=0))",
+        "def f(a, b) = choose(b, true=sum(a, 0), false=sum(a, 7))\n"
+        "y = gelu(f(x * N, true), approximate=tanh)"}) {
+    EXPECT_EQ(hash(lines), plain) << lines;
+  }
+}
+
+TEST(GraphFile, LimitsWhatDefsExpandTo) {
+  const auto tower = [](int height, const std::string& form) {
+    std::string text = "input x: f32[2]\ndef f0(a) = a\n";
+    for (int i = 1; i < height; ++i)
+      text += fmt::format("def f{}(a) = {}\n", i, fmt::format(fmt::runtime(form), i - 1));
+    return error_of([&] { parse(text + fmt::format("y = f{}(x)\noutput y", height - 1)); });
+  };
+  EXPECT_EQ(tower(64, "f{0}(a)"), "");
+  EXPECT_THAT(tower(65, "f{0}(a)"), HasSubstr("deeper than the limit of 64"));
+  EXPECT_THAT(tower(60, "f{0}(f{0}(a))"), HasSubstr("expand to more than the limit"));
+  EXPECT_THAT(tower(60, std::string(150, '-') + "f{0}(a)"), HasSubstr("once defs are expanded"));
 }
 
 RC_GTEST_PROP(GraphFile, GivesAGraphOrAPlacedErrorForAnyEdit, ()) {
