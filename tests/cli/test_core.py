@@ -220,7 +220,8 @@ def eight_bit_values(name):
 def test_eight_bit_floats_come_from_files_and_go_to_them(assay, name, dtype, overflow):
     values = eight_bit_values(name)
     graph = assay.graph(
-        f"input x: {name}[256]\ny = cast(x, to=f32)\nz = cast(y * 1e12, to={name})\noutput y\noutput z"
+        f"input x: {name}[256]\ny = cast(x, to=f32)\nz = cast(y * 1e12, to={name})\n"
+        "output y\noutput z"
     )
     header = json.dumps({"x": {"dtype": dtype, "shape": [256], "data_offsets": [0, 256]}}).encode()
     (assay.folder / "w.safetensors").write_bytes(
