@@ -18,13 +18,14 @@ enum class Claim : uint8_t {
   terms_taken_once,
   race_free,
   uniform_barriers,
+  no_value_overflow,  ///< Only of kernels that compute with residues.
   rewrites_hold,
   matches_oracle,
 };
 
 inline constexpr std::array claim_names = {
     "in_bounds", "written_once",     "aligned",       "no_index_overflow", "terms_taken_once",
-    "race_free", "uniform_barriers", "rewrites_hold", "matches_oracle"};
+    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold", "matches_oracle"};
 
 /// Those that the checker derives from a kernel's IR.
 inline constexpr std::array kernel_claims = {

@@ -185,6 +185,11 @@ void Builder::when(const Index& slack, const std::function<void()>& body) {
   block_.push_back({Branch{slack, std::move(inner)}});
 }
 
+void Builder::when_any(Value condition, const std::function<void()>& body) {
+  Block inner = block_of(body);
+  block_.push_back({Branch{0, std::move(inner), condition.id}});
+}
+
 Index Builder::count_at(const Index& extent, const Index& offset, int64_t step) const {
   return extent.constant().value_or(1) % step == 0 && extent.constant() ? lanes() : extent - offset;
 }

@@ -39,6 +39,12 @@ class Builder {
   int add_fold(Fold fold);
   int add_buffer(Buffer buffer);
   int scratch(Type type, const Shape& shape);
+  void set_bounds(int number, Bounds bounds) {
+    kernel_.buffers.at(static_cast<size_t>(number)).bounds = bounds;
+  }
+  void note(const Reduced& reduced) { kernel_.reduced.push_back(reduced); }
+  void cite(std::string theorem) { kernel_.theorems.push_back(std::move(theorem)); }
+  void allow_skips(int fold) { kernel_.folds.at(static_cast<size_t>(fold)).skips = true; }
   Index grid_axis(const Index& extent);
   Index thread_axis(int64_t extent);
   /// The thread's number in its task, and how many there are. All thread axes must be declared.
@@ -70,6 +76,9 @@ class Builder {
   void unrolled(int64_t extent, const std::function<void(const Index&)>& body);
   /// Runs the body if `slack` >= 0.
   void when(const Index& slack, const std::function<void()>& body);
+
+  /// Runs the body if the condition holds in some lane. Only a CPU can.
+  void when_any(Value condition, const std::function<void()>& body);
 
   /// How many lanes hold elements, `offset` into an axis that is walked in multiples of `step`.
   [[nodiscard]] Index count_at(const Index& extent, const Index& offset, int64_t step) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/magnitudes.h"
 #include "kernel/queries.h"
 #include "kernel/solver.h"
 #include "support/hash.h"
@@ -76,6 +77,7 @@ Verdict check(Kernel kernel, const Cache& cache) {
     ask(kernel, cache, verdict);
     if (count(Status::proved) == std::ssize(kernel_claims)) cache.write(key, "");
   }
+  if (auto values = check_magnitudes(kernel)) verdict.obligations.push_back(std::move(*values));
   if (count(Status::refuted) == 0) verdict.kernel = CheckedKernel(std::move(kernel));
   return verdict;
 }

@@ -27,7 +27,7 @@ class CheckedKernel {
 };
 
 struct Verdict {
-  std::vector<Obligation> obligations;  ///< One for each of kernel_claims, in order.
+  std::vector<Obligation> obligations;  ///< One for each of kernel_claims, and no_value_overflow.
   /// For each that is refuted, the values of the kernel's extents at which it is, by symbol.
   std::map<Claim, std::map<int, int64_t>> counterexamples;
   std::optional<CheckedKernel> kernel;  ///< None if one of them is refuted.

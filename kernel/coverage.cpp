@@ -17,6 +17,14 @@ Box whatever_the_data(Box box) {
   return box;
 }
 
+/// Whether it runs is for the data to say.
+bool is_conditional(const Site& site) {
+  return std::any_of(site.path.begin(), site.path.end() - 1, [](const Position& around) {
+    const auto* branch = std::get_if<Branch>(&around.statement().what);
+    return branch != nullptr && branch->condition;
+  });
+}
+
 /// The first axis along which the symbol moves the box forward, and how far; else a step of 0.
 std::pair<size_t, int64_t> step_of(const Box& box, int symbol) {
   for (size_t axis = 0; axis < box.first.size(); ++axis) {
@@ -103,6 +111,7 @@ class Takes {
   std::vector<std::vector<Box>> by_fold;
   /// A statement says that it takes one term, and computes with another that it loaded.
   bool any_mislabelled = false;
+  bool any_skipped = false;  ///< In a fold that does not say that it skips.
 
   explicit Takes(const Survey& survey)
       : by_fold(survey.kernel.folds.size()), kernel_(survey.kernel) {
@@ -119,7 +128,9 @@ class Takes {
 
  private:
   void add(const Site& site, const Terms& terms) {
-    const size_t rank = kernel_.folds.at(static_cast<size_t>(terms.fold)).shape.size();
+    const Fold& fold = kernel_.folds.at(static_cast<size_t>(terms.fold));
+    const size_t rank = fold.shape.size();
+    any_skipped = any_skipped || (!fold.skips && is_conditional(site));
     ensure(terms.first.size() == rank && terms.counts.size() == rank, "one index for each axis");
     by_fold[static_cast<size_t>(terms.fold)].push_back(
         whatever_the_data({site.scopes, terms.first, terms.counts}));
@@ -173,7 +184,13 @@ void add_fold_queries(const Kernel& kernel, const Fold& fold, const std::vector<
 Queries coverage_queries(const Survey& survey) {
   const Kernel& kernel = survey.kernel;
   const Takes takes(survey);
-  Queries queries = {{Claim::written_once, "", never},
+  const bool may_not_write = std::ranges::any_of(survey.touches, [&](const Touch& touch) {
+    return touch.kind != Touch::Kind::read && is_conditional(*touch.site) &&
+           survey.buffer(*touch.access).role != Buffer::Role::scratch;
+  });
+  Queries queries = {{Claim::written_once, "a write depends on the data", may_not_write ? always : never},
+                     {Claim::terms_taken_once, "the data decides whether a term is taken",
+                      takes.any_skipped ? always : never},
                      {Claim::terms_taken_once, "a reduction loads another term than it takes",
                       takes.any_mislabelled ? always : never}};
   for (size_t number = 0; number < kernel.buffers.size(); ++number) {

@@ -23,10 +23,12 @@ auto members(const Size& of) { return std::tie(of.terms()); }
   }
 
 ASSAY_MEMBERS(Swizzle, run, rows, period)
-ASSAY_MEMBERS(Buffer, role, type, shape, strides, alignment, swizzle, phase, alias)
+ASSAY_MEMBERS(Bounds, low, high)
+ASSAY_MEMBERS(Reduced, value, method, modulus, operand)
+ASSAY_MEMBERS(Buffer, role, type, shape, strides, alignment, swizzle, phase, alias, bounds)
 ASSAY_MEMBERS(Access, buffer, indices, lane_axis, count, width, aligned)
 ASSAY_MEMBERS(Fold::Triangle, axis, limit, offset)
-ASSAY_MEMBERS(Fold, name, shape, axis, order, padded, triangle, sources)
+ASSAY_MEMBERS(Fold, name, shape, axis, order, padded, triangle, sources, exact, skips)
 ASSAY_MEMBERS(Terms, fold, first, counts)
 ASSAY_MEMBERS(Define, value, operation, operands, bits, index, access, lanes)
 ASSAY_MEMBERS(Assign, variable, value, terms)
@@ -40,11 +42,11 @@ ASSAY_MEMBERS(MultiplyFragments, type, left, right, sums, terms)
 ASSAY_MEMBERS(Bind, symbol, value, limit)
 ASSAY_MEMBERS(Trap, condition)
 ASSAY_MEMBERS(Loop, symbol, extent, body, unrolled)
-ASSAY_MEMBERS(Branch, slack, body)
+ASSAY_MEMBERS(Branch, slack, body, condition)
 ASSAY_MEMBERS(Parameter, symbol, is_extent, most)
 ASSAY_MEMBERS(GridAxis, symbol, extent)
 ASSAY_MEMBERS(Kernel, lanes, lane_bytes, parameters, buffers, grid, threads, value_types,
-              symbol_count, body, folds, wave, narrow_indices)
+              symbol_count, body, folds, wave, narrow_indices, reduced, theorems)
 
 #undef ASSAY_MEMBERS
 

@@ -28,6 +28,12 @@ struct Swizzle {
 
 inline constexpr int64_t scratch_alignment = 64;
 
+/// Whole numbers, ends included.
+struct Bounds {
+  WideInt low = 0;
+  WideInt high = 0;
+};
+
 struct Buffer {
   enum class Role : uint8_t {
     input,
@@ -45,6 +51,8 @@ struct Buffer {
   Swizzle swizzle;
   int phase = 0;             ///< Shared buffers of different phases take turns in the same memory.
   std::optional<int> alias;  ///< The buffer that is the same memory, element for element.
+  /// Of its values. The checker presumes them of an input, and holds every store to them.
+  std::optional<Bounds> bounds;
 
   /// The caller gives its memory.
   [[nodiscard]] bool is_argument() const { return role < Role::scratch; }
@@ -83,6 +91,9 @@ struct Fold {
   bool padded = false;
   std::optional<Triangle> triangle;
   std::map<int, size_t> sources;  ///< The buffers that hold its terms, each with its own `axis`.
+  bool exact = false;  ///< Its running sums are of residues, and may neither wrap nor round.
+  /// A Branch with a condition may skip terms that are zero, which a certificate has to show.
+  bool skips = false;
 };
 
 /// The terms that one statement takes. Those of results outside the fold's box are dropped later.
@@ -119,6 +130,9 @@ enum class Operation : uint8_t {
   convert,  ///< As in C. The 16-bit floats convert to and from f32 only.
   reinterpret,
   shuffle,  ///< Lane l is lane `lanes[l]` of the two operands side by side.
+  multiply_high,  ///< The upper word of the product of two u32, or of two u64.
+  pair_of_shorts,  ///< Two i32 that fit 16 bits, as the low and the high half of an i32.
+  add_pair_products,  ///< c + a.low * b.low + a.high * b.high, for two such pairs and an i32.
   // The rest are for GPUs. All threads of a wave take part in the first two.
   from_partner,  ///< The operand in the thread whose place in the wave differs in the bits `bits`.
   from_thread,   ///< The operand in the thread whose place in the wave is `index`.
@@ -225,6 +239,8 @@ struct Loop {
 struct Branch {
   Index slack;
   Block body;
+  /// A bool that must also hold, in some lane. The body then writes only scratch and variables.
+  std::optional<int> condition;
 };
 
 struct Statement {
@@ -250,6 +266,16 @@ struct GridAxis {
   Index extent;
 };
 
+/// A value that kernel/modular.h reduced. By its method's theorem it is in [0, modulus).
+struct Reduced {
+  enum class Method : uint8_t { mask, sum, barrett, shoup };
+
+  int value = 0;
+  Method method = Method::mask;
+  uint64_t modulus = 0;
+  std::optional<int> operand;  ///< What was reduced, if it may not have wrapped or rounded.
+};
+
 /// Each point of the grid is a task. Tasks run in any order, and in each the body runs once for
 /// each point of `threads`, side by side. Scratch and shared buffers start with unknown contents.
 struct Kernel {
@@ -265,6 +291,8 @@ struct Kernel {
   std::vector<Fold> folds;
   int64_t wave = 1;
   bool narrow_indices = false;  ///< They are computed in 32 bits wherever they fit.
+  std::vector<Reduced> reduced;
+  std::vector<std::string> theorems;  ///< In proofs/, on which its way of multiplying rests.
 
   /// Where each scratch buffer starts, in bytes, and then where the last ends.
   [[nodiscard]] Shape scratch_offsets() const;

@@ -12,11 +12,11 @@ Value lane_sum(Value a) {
   return a;
 }
 
-Value lane_prefix_sums(Value a) {
+Value lane_prefix_sums(Value a, Modulus modulus) {
   const int lanes = a.builder->lanes();
   const Value zero = a.like(0);
   for (int distance = 1; distance < lanes; distance *= 2) {
-    a = a + shuffle(zero, a, [&](int lane) { return lanes + lane - distance; });
+    a = modulus.add(a, shuffle(zero, a, [&](int lane) { return lanes + lane - distance; }));
   }
   return a;
 }

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernel/builder.h"
+#include "kernel/modular.h"
 
 namespace assay::kernel {
 
@@ -15,7 +15,7 @@ Value exchanged(Value a, int distance);
 Value lane_sum(Value a);
 
 /// Lane l gets the sum of lanes 0 to l.
-Value lane_prefix_sums(Value a);
+Value lane_prefix_sums(Value a, Modulus modulus = {});
 
 /// As many rows as there are lanes.
 std::vector<Value> transposed(std::vector<Value> rows);

@@ -1,6 +1,7 @@
 #include "planner/lowering.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernel/math.h"
 #include "planner/chains.h"
@@ -133,12 +134,17 @@ int Lowering::lane_bytes(const Region& region) {
     without_index.views.erase(without_index.views.begin() + 1);
     return lane_bytes(without_index);
   }
+  for (const Domain& domain : region.domains) {
+    // Their products are reduced in u64.
+    if (modulus_of(domain).value > 1U << 31) widest = 8;
+  }
   for (const Type type : region.types()) widest = std::max(widest, byte_size(type));
   return widest;
 }
 
-Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
-    : Builder(std::max(vector_bytes / lane_bytes(lowered_region), 1), lane_bytes(lowered_region),
+Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses, int lane_size)
+    : Builder(std::max(vector_bytes / (lane_size > 0 ? lane_size : lane_bytes(lowered_region)), 1),
+              lane_size > 0 ? lane_size : lane_bytes(lowered_region),
               fuses || lowered_region.reproducible),
       region(lowered_region) {
   const auto extents = [&](const Shape& shape) {
@@ -160,6 +166,8 @@ Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses)
   add_view(region.result, kernel::Buffer::Role::output, result);
   for (size_t number = 0; number < region.terms.size(); ++number) {
     const Term& each = region.terms[number];
+    if (const auto modulus = modulus_of(each.domain); modulus && each.op == Op::input)
+      set_bounds(static_cast<int>(each.which), {0, modulus.value - 1});
     const auto is_hoisted = [&](size_t operand) { return hoisted_.contains(operand); };
     const bool constant = each.op == Op::constant || each.op == Op::size ||
                           (each.op == Op::elementwise && is_float(each.type) &&
@@ -223,13 +231,50 @@ void Lowering::write(const Site& site, Value value) {
 Value Lowering::leaf(const Term& term, const Site& site) {
   const Type type = computed(term.type);
   if (term.op == Op::input) return read(term.which, site);
-  if (term.op == Op::iota)
-    return index(type, site.indices[term.which], site.lane_axis == term.which ? 1 : 0);
-  if (term.op == Op::size) return index(type, argument(term.node->size, false));
+  if (term.op == Op::iota || term.op == Op::size) {
+    const kernel::Modulus modulus = modulus_of(term.domain);
+    const bool moves = term.op == Op::iota && site.lane_axis == term.which;
+    const Value whole = index(
+        modulus ? Type::i64 : type,
+        term.op == Op::iota ? site.indices[term.which] : argument(term.node->size, false), moves ? 1 : 0);
+    return modulus ? modulus.residue_of(whole, type) : whole;
+  }
   const std::string& text = term.node->text;
   return literal(type, type == Type::f32   ? nearest_value<float>(text)
                        : type == Type::f64 ? nearest_value<double>(text)
                                            : nearest_value<long double>(text));
+}
+
+Value Lowering::on_residues(const Term& term, const std::vector<Value>& operands, const Site& site) {
+  const kernel::Modulus modulus = modulus_of(term.domain);
+  const Value a = operands.front();
+  const Value b = operands.back();
+  if (term.op == Op::cast) return modulus.residue_of(a, term.type);
+  switch (term.node->primitive) {
+    case Primitive::add: return modulus.add(a, b);
+    case Primitive::sub: return modulus.subtract(a, b);
+    case Primitive::neg: return modulus.subtract(a.like(0), a);
+    case Primitive::mul:
+    case Primitive::square: return modulus.multiply(a, b);
+    case Primitive::div: return modulus.multiply(a, modulus.inverse(b, lanes_below(site.count)));
+    case Primitive::where: return select(a, operands[1], b);
+    case Primitive::promote: return modulus.residue_of(a, term.type);
+    case Primitive::pow: break;
+    default: throw Bug("every primitive on residues has a lowering");
+  }
+  const Term& exponent = region.terms[term.operands[1]];
+  const Value size = bits_of(absolute(b));
+  int bits = 8 * byte_size(b.type);
+  bool may_be_negative = is_signed_integer(b.type);
+  if (exponent.op == Op::constant) {
+    const auto known = nearest_value<long double>(exponent.node->text);
+    bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(std::abs(known))));
+    may_be_negative = known < 0;
+  }
+  if (!may_be_negative) return modulus.power(a, size, bits);
+  const Value negative = b < b.like(0);
+  const Value inverse = modulus.inverse(a, negative & lanes_below(site.count));
+  return modulus.power(select(negative, inverse, a), size, bits);
 }
 
 Value Lowering::term(size_t number, const Site& site, TermValues& known) {
@@ -241,6 +286,7 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   std::vector<Value> operands;
   operands.reserve(wanted.operands.size());
   for (const size_t operand : wanted.operands) operands.push_back(term(operand, site, known));
+  if (wanted.domain.is_exact()) return known[number] = on_residues(wanted, operands, site);
   const Type type = computed(wanted.type);
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
@@ -264,6 +310,7 @@ int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {
     }
     if (region.core->causal) made.triangle = {axes.columns, axes.rows};
   }
+  made.exact = region.pattern == Pattern::matmul && region.core->domain.is_exact();
   if (region.has_frame()) {
     for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);
   } else if (region.pattern == Pattern::scatter_add) {

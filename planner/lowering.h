@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "kernel/builder.h"
+#include "kernel/modular.h"
 #include "planner/rule.h"
 
 namespace assay {
@@ -30,13 +30,19 @@ enum AttentionFold : uint8_t { score_products, greatest_score, total_weight, wei
 /// The names of a region's reductions: by their terms, by AttentionFold, or a scatter's as 0.
 std::map<size_t, std::string> folds_of(const Region& region);
 
+/// Of word residues, and else none.
+inline kernel::Modulus modulus_of(const Domain& domain) {
+  return {domain.word_modulus().value_or(0)};
+}
+
 /// The values of the terms that have been computed already.
 using TermValues = std::map<size_t, kernel::Value>;
 
 class Lowering : public kernel::Builder {
  public:
   /// `vector_bytes` and `fuses` describe the target. Values have at least one lane.
-  Lowering(const Region& region, int vector_bytes, bool fuses);
+  /// A `lane_size` in bytes replaces lane_bytes(region).
+  Lowering(const Region& region, int vector_bytes, bool fuses, int lane_size = 0);
 
   const Region& region;
 
@@ -84,6 +90,8 @@ class Lowering : public kernel::Builder {
   void add_view(const View& view, kernel::Buffer::Role role, Shape shape);
 
   kernel::Value leaf(const Term& term, const Site& site);
+  kernel::Value on_residues(const Term& term, const std::vector<kernel::Value>& operands,
+ const Site& site);
 
   std::map<std::pair<Size, bool>, kernel::Index> parameters_;
   Shape arguments_;

@@ -29,8 +29,8 @@ Value beats(Value value, Value position, Value best, Value best_position) {
 
 }  // namespace
 
-Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type)
-    : builder_(builder), reduction_(reduction) {
+Reducer::Reducer(kernel::Builder& builder, Reduction reduction, Type type, kernel::Modulus modulus)
+    : builder_(builder), reduction_(reduction), modulus_(modulus) {
   if (reduction == Reduction::argmax) {
     if (type == Type::boolean) type = Type::i64;
     position_ = builder.variable(
@@ -48,9 +48,9 @@ void Reducer::combine(Value value, Value position, std::optional<Value> live,
     builder_.assign(position_, select(wins, position, position_));
     return;
   }
-  const Value next = reduction_ == Reduction::sum ? value_ + value
+  const Value next = reduction_ == Reduction::sum ? modulus_.add(value_, value)
                      : reduction_ == Reduction::product
-                         ? value_ * value
+                         ? modulus_.multiply(value_, value)
                          : extreme(reduction_ == Reduction::max, value_, value);
   builder_.assign(value_, live ? select(*live, next, value_) : next, terms);
 }

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "kernel/builder.h"
+#include "kernel/modular.h"
 
 namespace assay {
 
 class Reducer {
  public:
   /// Starts at the reduction's identity. `type` is that of the terms.
-  Reducer(kernel::Builder& builder, Reduction reduction, Type type);
+  Reducer(kernel::Builder& builder, Reduction reduction, Type type, kernel::Modulus modulus = {});
 
   /// `terms` has the reduced axis last. Along it each lane is `lane_step` further than the last.
   /// Lanes from `count` on are left as they are: no value would be neutral in them all.
@@ -34,6 +34,7 @@ class Reducer {
 
   kernel::Builder& builder_;
   Reduction reduction_;
+  kernel::Modulus modulus_;
   kernel::Value value_;
   kernel::Value position_;
 };

@@ -15,12 +15,22 @@
 
 namespace assay {
 
+/// The sizes of the tiles in which a p-adic product is skipped.
+struct SkippedTiles {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+};
+
 /// The kernel's first buffers are the region's views, in order, and then its result. Any further
 /// arguments are the step's workspaces, which all its kernels declare alike.
 struct Lowered {
   kernel::Kernel kernel;
   Shape arguments;              ///< For each parameter, in terms of the graph's dims.
   std::vector<Lowered> before;  ///< Kernels that run first, and leave partial results.
+  /// If it skips any, its two workspaces get the least valuation in each tile of its two operands:
+  /// u8[1, batches..., tiles across the depth, tiles along it].
+  std::optional<SkippedTiles> skipped_tiles;
 
   /// An index over the kernel's parameters, in terms of the graph's dims.
   [[nodiscard]] Size in_dims(const kernel::Index& index) const;
@@ -55,6 +65,9 @@ struct Backend {
 /// A rule for every type, with the obligations and the evidence that all kernels owe.
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
                         Layouts layouts = Layouts::any);
+
+/// A rule for the products whose sums are word residues of these kinds, and for no others.
+RuleDeclaration declare_modular_product(std::string id, std::vector<Domain::Kind> kinds = {Domain::Kind::mod, Domain::Kind::zp});
 
 /// The same rule, also under `contract reproducible` for these patterns, or else for all of its
 /// own.

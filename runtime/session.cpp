@@ -57,6 +57,13 @@ std::optional<Session::HostCall> Session::prepare(const Step& step) const {
   ensure(calls.size() == 1, "a step on the host is one kernel");
   HostCall host{calls.front()};
   host.scratch_bytes = (host.call.scratch_bytes + 4095) / 4096 * 4096;
+  for (const kernel::Buffer& buffer :
+       std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
+    if (!buffer.is_argument()) break;
+    Extents shape;
+    for (const Size& size : buffer.shape) shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
+    host.workspaces.push_back(allocate(buffer.type, shape));
+  }
   const std::vector<Rule>& rules = executable_.backends.back().rules;
   const auto rule = std::find_if(rules.begin(), rules.end(), [&](const Rule& each) {
     return each.declaration.id == step.rule.id;
@@ -169,6 +176,8 @@ bool Session::run_on_host(size_t number, const Leaves& leaves, const Tensor& res
     const Tensor& tensor = i < views.size() ? leaves.at(views[i].source) : result;
     buffers.push_back(reinterpret_cast<char*>(tensor.data) + host.call.offset_in(i, tensor));
   }
+  for (const Tensor& workspace : host.workspaces)
+    buffers.push_back(reinterpret_cast<char*>(workspace.data));
   const cpu::KernelFunction function = executable_.steps[number].kernels.front().on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(

@@ -34,6 +34,11 @@ class Session {
   /// Outside any run. The tensors must have the types and layouts of the step's values.
   void run_alone(size_t number, const Leaves& leaves, const Tensor& result);
 
+  /// Those of a step on the host, as its last run left them.
+  [[nodiscard]] std::vector<Tensor> workspaces(size_t number) const {
+    return calls_[number] ? calls_[number]->workspaces : std::vector<Tensor>{};
+  }
+
   /// Whether the oracle took some value for a tie that it could not decide.
   [[nodiscard]] bool guessed() const { return guessed_; }
 
@@ -43,6 +48,7 @@ class Session {
     int64_t grain = 1;
     int threads = 1;
     int64_t scratch_bytes = 0;  ///< For each thread.
+    std::vector<Tensor> workspaces;
   };
 
   [[nodiscard]] std::optional<HostCall> prepare(const Step& step) const;

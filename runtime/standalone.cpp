@@ -198,12 +198,8 @@ class LaunchWriter {
         number, text(lowered.in_dims(lowered.kernel.scratch_offsets().back())), tasks(lowered));
   }
 
-  [[nodiscard]] std::string device_calls(size_t number, std::vector<std::string> buffers) const {
+  [[nodiscard]] std::string device_calls(size_t number, const std::vector<std::string>& buffers) const {
     std::string lines;
-    for (const Size& bytes : workspaces_of(plan_.steps[number])) {
-      lines += fmt::format("    const Memory work{}({});\n", buffers.size(), text(bytes));
-      buffers.push_back(fmt::format("work{}.bytes", buffers.size()));
-    }
     size_t position = 0;
     for (const Lowered* lowered : plan_.steps[number].kernels()) {
       std::vector<std::string> arguments = buffers;
@@ -224,9 +220,14 @@ class LaunchWriter {
     for (const View& view : step.region.views)
       buffers.push_back(address(step.reads.at(view.source), view));
     buffers.push_back(address(step.writes, step.region.result));
-    return fmt::format("  if ({} > 0) {{  // {}: {}\n{}  }}\n",
+    std::string workspaces;
+    for (const Size& bytes : workspaces_of(step)) {
+      workspaces += fmt::format("    const Memory work{}({});\n", buffers.size(), text(bytes));
+      buffers.push_back(fmt::format("work{}.bytes", buffers.size()));
+    }
+    return fmt::format("  if ({} > 0) {{  // {}: {}\n{}{}  }}\n",
                        text(element_count(step.region.result.shape)),
-                       plan_.values[step.writes].name, step.rule.id,
+                       plan_.values[step.writes].name, step.rule.id, workspaces,
                        step.on_device ? device_calls(number, buffers) : host_call(number, buffers));
   }
 

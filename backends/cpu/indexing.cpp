@@ -79,7 +79,7 @@ void scatter(Lowering& out) {
     const kernel::Access target = held_at(out.looked_up(site).indices[axis]);
     const Value update = convert(out.read(updates, site), held);
     if (!adds) return out.store(target, update);
-    out.store(target, out.load(target) + update, out.terms_at(fold, site));
+    out.store(target, modulus_of(out.region.core->domain).add(out.load(target), update), out.terms_at(fold, site));
   });
   out.loop(shape[axis], [&](const Index& position) {
     out.write(strip.moved(axis, position), out.load(held_at(position)));

@@ -163,6 +163,79 @@ ASSAY_INLINE V extreme(V a, V b) {
   return greater ? (a > b ? a : b) : (a < b ? a : b);
 }
 
+template <class V>
+ASSAY_INLINE bool any_lane(V mask) {
+#if defined(__AVX__)
+  if constexpr (sizeof mask == 32) return __builtin_ia32_movmskps256((Vector<f32, 8>)mask) != 0;
+#endif
+  auto any = mask[0];
+  for (unsigned lane = 1; lane < sizeof mask / sizeof mask[0]; ++lane) any |= mask[lane];
+  return any != 0;
+}
+
+// The products of the low halves of 64-bit lanes.
+template <class V>
+ASSAY_INLINE V multiply_halves(V a, V b) {
+  [[maybe_unused]] typedef int Halves __attribute__((vector_size(sizeof a)));
+#if ASSAY_AVX512 && !defined(__clang__)
+  if constexpr (sizeof a == 64) {
+    typedef long long Words __attribute__((vector_size(64)));
+    return (V)__builtin_ia32_pmuludq512_mask((Halves)a, (Halves)b, Words{}, -1);
+  }
+#endif
+#if defined(__AVX2__) && !defined(__clang__)
+  if constexpr (sizeof a == 32) return (V)__builtin_ia32_pmuludq256((Halves)a, (Halves)b);
+#endif
+#if defined(__SSE2__) && !defined(__clang__)
+  if constexpr (sizeof a == 16) return (V)__builtin_ia32_pmuludq128((Halves)a, (Halves)b);
+#endif
+  return (a & 0xffffffff) * (b & 0xffffffff);
+}
+
+template <class V>
+ASSAY_INLINE V multiply_high(V a, V b) {
+  using Words = Vector<u64, sizeof a / 8>;
+  const Words x = (Words)a, y = (Words)b;
+  const Words low = multiply_halves(x, y), high = multiply_halves(x >> 32, y >> 32);
+  if constexpr (sizeof a[0] == 4) {
+    return (V)(low >> 32 | (high & 0xffffffff00000000));
+  } else {
+    const Words middle = multiply_halves(x >> 32, y) + (low >> 32);
+    const Words other = multiply_halves(x, y >> 32) + (middle & 0xffffffff);
+    return high + (middle >> 32) + (other >> 32);
+  }
+}
+
+template <class V>
+ASSAY_INLINE V pair_of_shorts(V low, V high) {
+  using Bits = Vector<u32, sizeof low / 4>;
+  return (V)(((Bits)low & 0xffff) | (Bits)high << 16);
+}
+
+template <class V>
+ASSAY_INLINE V add_pair_products(V a, V b, V c) {
+  using Bits = Vector<u32, sizeof a / 4>;
+  using Shorts [[maybe_unused]] = Vector<i16, sizeof a / 2>;
+#if ASSAY_AVX512 && defined(__AVX512VNNI__) && !defined(__clang__)
+  if constexpr (sizeof a == 64) return __builtin_ia32_vpdpwssd_v16si(c, a, b);
+#endif
+#if defined(__AVXVNNI__) && !defined(__clang__)
+  if constexpr (sizeof a == 32) return __builtin_ia32_vpdpwssd_v8si(c, a, b);
+#endif
+#if ASSAY_AVX512 && defined(__clang__)
+  if constexpr (sizeof a == 64) return c + __builtin_ia32_pmaddwd512((Shorts)a, (Shorts)b);
+#elif ASSAY_AVX512
+  if constexpr (sizeof a == 64) return c + __builtin_ia32_pmaddwd512_mask((Shorts)a, (Shorts)b, V{}, -1);
+#endif
+#if defined(__AVX2__)
+  if constexpr (sizeof a == 32) return c + __builtin_ia32_pmaddwd256((Shorts)a, (Shorts)b);
+#endif
+#if defined(__SSE2__)
+  if constexpr (sizeof a == 16) return c + __builtin_ia32_pmaddwd128((Shorts)a, (Shorts)b);
+#endif
+  return c + ((V)((Bits)a << 16) >> 16) * ((V)((Bits)b << 16) >> 16) + (a >> 16) * (b >> 16);
+}
+
 // a * 2^n, rounded once.
 template <class V>
 ASSAY_INLINE V scale(V a, V n) {

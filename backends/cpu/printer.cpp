@@ -183,6 +183,9 @@ class Printer {
       case Operation::shuffle:
         return fmt::format("__builtin_shufflevector({}, {})", operands,
                            join(define.lanes, ", ", [](int lane) { return std::to_string(lane); }));
+      case Operation::multiply_high: return fmt::format("multiply_high({})", operands);
+      case Operation::pair_of_shorts: return fmt::format("pair_of_shorts({})", operands);
+      case Operation::add_pair_products: return fmt::format("add_pair_products({})", operands);
       case Operation::from_partner:
       case Operation::from_thread:
       case Operation::power_of_two:
@@ -234,7 +237,8 @@ class Printer {
                 nested(loop.body);
               },
               [&](const Branch& branch) {
-                out_.line("if ({} >= 0) {{", text(branch.slack));
+                out_.line("if ({} >= 0{}) {{", text(branch.slack),
+ branch.condition ? " && any_lane(" + value_name(*branch.condition) + ')' : "");
                 nested(branch.body);
               },
               [](const auto&) { throw Bug("a CPU kernel has no statement of a GPU"); }},

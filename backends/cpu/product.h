@@ -52,6 +52,9 @@ struct Problem {
   [[nodiscard]] double seconds(double steps) const {
     return batches * steps * seconds_per_vector_step;
   }
+  [[nodiscard]] static double pieces(int64_t extent, int64_t step) {
+    return padded(extent, step) / static_cast<double>(step);
+  }
   [[nodiscard]] static double padded(int64_t extent, int64_t step) {
     return static_cast<double>(rounded_up(extent, step));
   }
@@ -61,12 +64,10 @@ struct Problem {
 class Product : public Lowering {
  public:
   Product(const Region& lowered, const Target& target, Order order = Order::ascending)
-      : Lowering(lowered, target.vector_bytes, target.fuses),
-        k_axis_(frame().size() - 1),
-        product_(region.core_term()),
-        fold_(fold(product_, order)) {
-    for (size_t axis = 0; axis + 2 < k_axis_; ++axis) batch_.push_back(grid_axis(frame()[axis]));
-  }
+      : Product(lowered, target, order, 0, false) {}
+  /// For a multiplier with lanes of its own, which takes zeros beyond the depth.
+  Product(const Region& lowered, const Target& target, int64_t lanes)
+      : Product(lowered, target, Order::tree, target.vector_bytes / static_cast<int>(lanes), true) {}
 
   enum class Lanes : uint8_t { rows, columns, depth, none };
 
@@ -74,6 +75,11 @@ class Product : public Lowering {
   [[nodiscard]] const kernel::Index& columns() const { return frame()[k_axis_ - 1]; }
   [[nodiscard]] const kernel::Index& depth() const { return frame()[k_axis_]; }
   [[nodiscard]] Type type() const { return computed(region.terms[product_].type); }
+
+  [[nodiscard]] const Shape& batch() const { return batch_; }
+  [[nodiscard]] int product_fold() const { return fold_; }
+  /// For a rule that goes through all the terms once more.
+  int another_product_fold() { return fold(product_, Order::tree, true); }
 
   /// One vector of the product's terms, or of those of another fold over the same results.
   [[nodiscard]] kernel::Terms terms(const kernel::Index& row, const kernel::Index& column,
@@ -93,6 +99,10 @@ class Product : public Lowering {
         1, site(0, lanes == Lanes::columns ? column : min(column, columns() - 1), k, lanes, count));
   }
 
+  void prefetch_right(const kernel::Index& k, const kernel::Index& column) {
+    prefetch(access(region.factor_view(1), site(0, column, k, Lanes::none, 1)));
+  }
+
   /// Finishes at most `height` by `width` elements from (row, column) on. `sums(i, j)` is where
   /// the vector at that offset is.
   void epilogue(
@@ -110,6 +120,14 @@ class Product : public Lowering {
   }
 
  private:
+  Product(const Region& lowered, const Target& target, Order order, int lane_size, bool padded)
+      : Lowering(lowered, target.vector_bytes, target.fuses, lane_size),
+        k_axis_(frame().size() - 1),
+        product_(region.core_term()),
+        fold_(fold(product_, order, padded)) {
+    for (size_t axis = 0; axis + 2 < k_axis_; ++axis) batch_.push_back(grid_axis(frame()[axis]));
+  }
+
   [[nodiscard]] Site site(const kernel::Index& row, const kernel::Index& column,
                           const kernel::Index& k, Lanes lanes, const kernel::Index& count) const {
     Site at{batch_, std::nullopt, count};

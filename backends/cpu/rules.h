@@ -13,6 +13,7 @@ namespace assay::cpu {
 std::vector<Rule> row_rules(const Target& target);
 std::vector<Rule> packed_matmul_rules(const Target& target);
 std::vector<Rule> skinny_matmul_rules(const Target& target);
+std::vector<Rule> modular_matmul_rules(const Target& target);
 std::vector<Rule> attention_rules(const Target& target);
 std::vector<Rule> chain_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);

@@ -14,6 +14,7 @@ struct Target {
   bool fuses = false;  ///< Has a fused multiply-add.
   std::vector<std::string> flags;
   bool runs_here = true;
+  bool adds_pair_products = false;  ///< In one instruction: it has VNNI.
 };
 
 /// The fastest first.

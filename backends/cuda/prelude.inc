@@ -52,6 +52,10 @@ ASSAY_DEVICE u32 pair_of_bf16(f32 low, f32 high) {
   return pair;
 }
 
+// part: multiply_high(
+ASSAY_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+ASSAY_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
 // part: power_of_two(
 ASSAY_DEVICE f32 power_of_two(f32 x) {
   f32 power;

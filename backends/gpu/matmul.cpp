@@ -165,7 +165,7 @@ class MatmulKernel {
   std::pair<Lowered, Type> lower() {
     Type type = factors_;
     out_.when(schedule_.band > 1 ? rows_ - 1 - corner_[k_axis_ - 2] : 0, [&] {
-      const WaveSums sums = multiply();
+      const WaveSums sums = unit_.finished(out_, multiply());
       type = sums.type;
       write(sums);
     });

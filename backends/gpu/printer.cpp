@@ -207,9 +207,12 @@ class Printer {
       case Operation::pair_of:
         return call(fmt::format("pair_of_{}", name_of(static_cast<Type>(define.bits))));
       case Operation::pick_bytes: return call("__byte_perm");
+      case Operation::multiply_high: return call("multiply_high");
+      case Operation::pair_of_shorts:
+      case Operation::add_pair_products:
       case Operation::shuffle: break;
     }
-    throw Bug("a thread has no lanes to shuffle");
+    throw Bug("a GPU kernel has no operation of a CPU");
   }
 
   void print(const Define& define) {
@@ -266,6 +269,7 @@ class Printer {
   }
 
   void print(const Branch& branch) {
+    ensure(!branch.condition, "a GPU kernel branches on indices only");
     if (branch.body.empty()) return;
     out_.line("if ({} >= 0) {{", text(branch.slack));
     out_.nest([&] { block(branch.body); });

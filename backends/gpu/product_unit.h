@@ -30,6 +30,7 @@ struct WaveSums {
   Spread rows;
   Spread columns;
   int buffer;  ///< [rows.count, columns.count], at first all zero.
+  std::optional<int> high_words;  ///< Alike, for sums that take two words.
 
   void for_each(BlockLowering& out,
                 const std::function<void(const Index& row, const Index& column)>& body) const;
@@ -109,6 +110,9 @@ class ProductUnit {
   virtual void add_product_of_sums(BlockLowering& out, const WaveSums& sums, const WaveSums& left,
                                    const Slab& right, const Placement& place) const;
 
+  /// A matmul's sums as its results, once they have taken all their terms.
+  virtual WaveSums finished(BlockLowering& /*out*/, const WaveSums& sums) const { return sums; }
+
   [[nodiscard]] RuleDeclaration declaration(const Machine& machine, Pattern pattern,
                                             std::string_view variant = "") const;
 };
@@ -116,6 +120,8 @@ class ProductUnit {
 using ProductUnits = std::vector<std::shared_ptr<const ProductUnit>>;
 
 std::shared_ptr<const ProductUnit> scalar_unit();
+/// For products of residues, and not for attention or a depth that is split.
+std::shared_ptr<const ProductUnit> modular_unit();
 
 /// Hands a wave's finished sums, through shared memory, to threads that each take a vector of one
 /// row, so that the result is written in whole lines whatever the unit's layout.

@@ -52,7 +52,7 @@ void RowTeam::pool(Reducer& reducer) {
   });
 }
 
-RowTeam::Sums RowTeam::prefix_sums(Value own) {
+RowTeam::Sums RowTeam::prefix_sums(Value own, kernel::Modulus modulus) {
   const Index place = kernel::remainder(member_, group_size_);
   const Value zero = own.like(0);
   const auto earlier = [&](Value value, int64_t distance) {
@@ -60,15 +60,15 @@ RowTeam::Sums RowTeam::prefix_sums(Value own) {
     return select(out_.holds(place - distance), theirs, zero);
   };
   for (int64_t distance = 1; distance < group_size_; distance *= 2)
-    own = earlier(own, distance) + own;
+    own = modulus.add(earlier(own, distance), own);
   const Value before = out_.variable(group_size_ > 1 ? earlier(own, 1) : zero);
   if (group_size_ == size_)
     return {before, size_ > 1 ? out_.from_thread(own, out_.lane() - place + (size_ - 1)) : own};
   const Value all = out_.variable(zero);
   publish({own}, [&](const Index& group, const std::vector<Value>& theirs) {
     out_.when(floor_div(member_, group_size_) - group - 1,
-              [&] { out_.assign(before, before + theirs[0]); });
-    out_.assign(all, all + theirs[0]);
+              [&] { out_.assign(before, modulus.add(before, theirs[0])); });
+    out_.assign(all, modulus.add(all, theirs[0]));
   });
   return {before, all};
 }

@@ -27,7 +27,7 @@ class RowTeam {
     Value before;  ///< Of the earlier members' values.
     Value all;
   };
-  Sums prefix_sums(Value own);
+  Sums prefix_sums(Value own, kernel::Modulus modulus);
 
  private:
   /// Shows each group's values to the whole team, one group after another.

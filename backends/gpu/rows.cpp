@@ -210,7 +210,7 @@ class RowKernel {
 
   Reducer reducer_for(size_t at) {
     const Reduction kind = term(at).op == Op::scan ? Reduction::sum : term(at).node->reduction;
-    return {out_, kind, out_.computed(term(term(at).operands[0]).type)};
+    return {out_, kind, out_.computed(term(term(at).operands[0]).type), modulus_of(term(at).domain)};
   }
 
   std::map<size_t, Reducer> reduce(size_t pass) {
@@ -299,6 +299,7 @@ class RowKernel {
     const Value carry = out_.variable(results_.contains(running) ? results_.at(running) : zero);
     const int own_sums = out_.registers(zero.type, {schedule_.width});
     const int fold = out_.fold(running, order());
+    const kernel::Modulus modulus = modulus_of(term(running).domain);
     out_.loop(steps_, [&](const Index& step) {
       const auto at_own_vector = [&](const std::function<void(const Site&)>& body) {
         in_row([&] { at_step(step, body); });
@@ -310,18 +311,18 @@ class RowKernel {
         out_.unrolled(schedule_.width, [&](const Index& place) {
           TermValues values = operands_at(place);
           const Site element = BlockLowering::element_site(site, place);
-          out_.assign(own, own + out_.term(operand, element, values), out_.terms_at(fold, element));
+          out_.assign(own, modulus.add(own, out_.term(operand, element, values)), out_.terms_at(fold, element));
           out_.put(own_sums, {place}, own);
         });
       });
-      const RowTeam::Sums sums = team_.prefix_sums(own);
-      const Value before = carry + sums.before;
+      const RowTeam::Sums sums = team_.prefix_sums(own, modulus);
+      const Value before = modulus.add(carry, sums.before);
       at_own_vector([&](const Site& site) {
         out_.finish_vector(
             site, schedule_.width,
-            {{running, [&](const Index& place) { return before + out_.get(own_sums, {place}); }}});
+            {{running, [&](const Index& place) { return modulus.add(before, out_.get(own_sums, {place})); }}});
       });
-      out_.assign(carry, carry + sums.all);
+      out_.assign(carry, modulus.add(carry, sums.all));
     });
   }
 

@@ -16,6 +16,7 @@ Backend make_backend(const Machine& machine, const std::string& target, ProductU
     add(matmul_rules(machine, unit));
     add(attention_rules(machine, unit));
   }
+  rules.push_back(matmul_rules(machine, modular_unit()).front());
   add(chain_rules(machine));
   add(index_rules(machine));
   return {{.backend = machine.backend,

@@ -29,6 +29,10 @@ ASSAY_DEVICE bf16 to_bf16(f32 x) {
   return (x != x ? bits | 0x00400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+// part: multiply_high(
+ASSAY_DEVICE u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+ASSAY_DEVICE u64 multiply_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+
 // part: power_of_two(
 ASSAY_DEVICE f32 power_of_two(f32 x) { return exp2f(x); }
 

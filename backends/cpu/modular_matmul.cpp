@@ -1,0 +1,346 @@
+// Products of residues. For each part of a limb scheme, panels of limbs are packed and multiplied
+// exactly, in pairs of shorts or in f64, and a block's sums are reduced once, with the part's weight.
+#include <cmath>
+
+#include "backends/cpu/product.h"
+#include "backends/cpu/valuations.h"
+#include "kernel/lanes.h"
+#include "kernel/limbs.h"
+
+namespace assay::cpu {
+namespace {
+
+using kernel::Index;
+using kernel::LimbScheme;
+using kernel::Operation;
+using kernel::Value;
+using Lanes = Product::Lanes;
+
+/// Operands are packed, and skipped, this many terms at a time.
+constexpr int64_t chunk_depth = 64;
+/// The planner does not see the data. It expects this share of a p-adic product's tiles to vanish.
+constexpr double expected_to_vanish = 0.1;
+
+int64_t knob(const char* name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
+
+/// A task takes `block_rows` by `block_columns` of the result, `block_depth` terms at a time. Of the
+/// right operand it packs a group of columns at a time, which stays in the second-level cache.
+struct ModularSchedule {
+  LimbScheme scheme;
+  bool pairs = false;  ///< A lane holds two shorts, and else one f64.
+  int64_t lanes = 0;
+  RegisterTile tile;
+  int64_t block_rows = 0, block_columns = 0, block_depth = 0, group = 0;
+  double seconds = HUGE_VAL;
+  double scan_seconds = 0;  ///< Of finding every tile's valuation, where none has a unit.
+
+  [[nodiscard]] int64_t panel() const { return tile.vectors * lanes; }
+  [[nodiscard]] int64_t terms_per_lane() const { return pairs ? 2 : 1; }
+  [[nodiscard]] Type type() const { return pairs ? Type::i32 : Type::f64; }
+};
+
+/// How many terms the multiplier can sum exactly.
+int64_t exact_depth(const LimbScheme& scheme, bool pairs) {
+  const WideInt modulus = scheme.cuts[0].modulus.value;
+  if (scheme.greatest_factor() > greatest_value(pairs ? Type::i16 : Type::i32)) return 0;
+  const WideInt room = pairs ? greatest_value(Type::i32) - modulus : WideInt{1} << 53;
+  return static_cast<int64_t>(room / scheme.greatest_product());
+}
+
+void set_blocks(ModularSchedule& made, const Problem& problem, const Target& target,
+                int64_t most_depth) {
+  made.tile = RegisterTile::fitting(target, (problem.columns + made.lanes - 1) / made.lanes);
+  made.tile.rows = std::min(made.tile.rows, problem.rows);
+  made.group = even_block(problem.columns, 64, made.panel());
+  made.block_rows = even_block(problem.rows, knob("MR", 512), made.tile.rows);
+  made.block_columns = even_block(problem.columns, knob("MC", 512), made.group);
+  // Smaller blocks repeat more packing, but give idle threads something to do.
+  const auto tasks = [&] {
+    return problem.batches * Problem::pieces(problem.rows, made.block_rows) *
+           Problem::pieces(problem.columns, made.block_columns);
+  };
+  const double enough_tasks = knob("MT", 8);
+  while (tasks() < enough_tasks && std::max(made.block_rows, made.block_columns) > 192) {
+    if (made.block_rows >= made.block_columns) {
+      made.block_rows = rounded_up(made.block_rows / 2, made.tile.rows);
+    } else {
+      made.block_columns = rounded_up(made.block_columns / 2, made.group);
+    }
+  }
+  most_depth = std::min<int64_t>(most_depth, knob("MD", made.pairs ? 1024 : 512));
+  made.block_depth = even_block(problem.depth, most_depth / chunk_depth * chunk_depth, chunk_depth);
+}
+
+void set_costs(ModularSchedule& made, const Problem& problem, const Target& target) {
+  const auto depth = static_cast<double>(problem.depth);
+  const auto lanes = static_cast<double>(made.lanes);
+  const double rows = Problem::padded(problem.rows, made.tile.rows);
+  const double columns = Problem::padded(problem.columns, made.panel());
+  // Without VNNI each pair's products take two instructions, which mostly overlap.
+  const double per_term = !made.pairs ? 1 : target.adds_pair_products ? 0.5 : 0.6;
+  const double reducing = (made.pairs ? 12 : 30) * Problem::pieces(problem.depth, made.block_depth);
+  const double read = depth / lanes *
+                      (rows * Problem::pieces(problem.columns, made.block_columns) +
+                       columns * Problem::pieces(problem.rows, made.block_rows));
+  made.seconds = problem.seconds(static_cast<double>(made.scheme.parts.size()) *
+                                 (rows * columns / lanes * (depth * per_term + reducing) + 10 * read));
+  made.scan_seconds = problem.seconds(8 * read);
+}
+
+ModularSchedule schedule_for(const Region& region, const Target& target, const DimValues& typical) {
+  const Problem problem(region, target, typical);
+  ModularSchedule best;
+  for (const LimbScheme& scheme : kernel::limb_schemes(modulus_of(region.core->domain))) {
+    for (const bool pairs : {true, false}) {
+      const int64_t depth = exact_depth(scheme, pairs);
+      if (depth < chunk_depth) continue;
+      ModularSchedule made{scheme, pairs, target.vector_bytes / (pairs ? 4 : 8)};
+      set_blocks(made, problem, target, depth);
+      set_costs(made, problem, target);
+      if (made.seconds < best.seconds) best = made;
+    }
+  }
+  ensure(best.lanes > 0, "three limbs in f64 serve any modulus");
+  return best;
+}
+
+class ModularKernel {
+ public:
+  ModularKernel(const Region& region, const Target& target, ModularSchedule schedule, bool skips)
+      : schedule_(std::move(schedule)),
+        out_(region, target, schedule_.lanes),
+        modulus_(modulus_of(region.core->domain)),
+        lanes_(schedule_.lanes),
+        panel_(schedule_.panel()),
+        row_block_(out_.grid_axis(ceil_div(out_.rows(), schedule_.block_rows))),
+        column_block_(out_.grid_axis(ceil_div(out_.columns(), schedule_.block_columns))),
+        first_row_(row_block_ * schedule_.block_rows),
+        first_column_(column_block_ * schedule_.block_columns),
+        bands_(ceil_div(min(out_.rows() - first_row_, schedule_.block_rows), schedule_.tile.rows)),
+        groups_(ceil_div(min(out_.columns() - first_column_, schedule_.block_columns),
+                         schedule_.group)),
+        blocks_(max(ceil_div(out_.depth(), schedule_.block_depth), 1)),
+        parts_(std::ssize(schedule_.scheme.parts)),
+        keeps_totals_(blocks_ != 1 || parts_ > 1) {
+    if (skips) {
+      valuations_.emplace(
+          out_, SkippedTiles{schedule_.tile.rows, schedule_.group, chunk_depth},
+          std::array{schedule_.block_rows, schedule_.block_columns, schedule_.block_depth},
+          std::array{row_block_, column_block_});
+    }
+    const int64_t steps = schedule_.block_depth / schedule_.terms_per_lane();
+    const int64_t bands = schedule_.block_rows / schedule_.tile.rows;
+    const int64_t panels = schedule_.group / panel_;
+    // The left operand lies in chunks, so that a band is one run of memory.
+    left_ = out_.scratch(schedule_.type(), {bands, steps / chunk_steps(), schedule_.tile.rows, chunk_steps()});
+    right_ = out_.scratch(schedule_.type(), {panels, steps + 1, panel_});
+    sums_ = out_.scratch(schedule_.type(), {schedule_.tile.rows, panel_});
+    totals_ = out_.scratch(out_.type(), {keeps_totals_ ? schedule_.block_columns / schedule_.group : 1,
+                                         keeps_totals_ ? bands : 1, schedule_.tile.rows, schedule_.group});
+    Shape pieces = out_.frame();
+    pieces.back() = blocks_ * parts_;
+    carried_ = out_.add_fold({"the sum of the blocks and parts", pieces, pieces.size() - 1});
+    out_.cite("limb_split_product");
+    out_.cite("karatsuba_parts_right");
+  }
+
+  Lowered lower() {
+    out_.loop(blocks_, [&](const Index& block) {
+      block_ = block;
+      first_k_ = block * schedule_.block_depth;
+      chunks_ = ceil_div(min(out_.depth() - first_k_, schedule_.block_depth), chunk_depth);
+      if (valuations_) valuations_->find(block, chunks_, {bands_, groups_});
+      for (part_ = 0; part_ < parts_; ++part_) multiply_part();
+    });
+    Lowered made = out_.lowered();
+    if (valuations_) made.skipped_tiles = valuations_->tiles();
+    return made;
+  }
+
+ private:
+  [[nodiscard]] int64_t chunk_steps() const { return chunk_depth / schedule_.terms_per_lane(); }
+  [[nodiscard]] const LimbScheme::Part& part() const {
+    return schedule_.scheme.parts[static_cast<size_t>(part_)];
+  }
+  [[nodiscard]] Index k_at(const Index& chunk) const { return first_k_ + chunk * chunk_depth; }
+  /// Those that hold any of the product's terms. What they hold beyond its end is zero.
+  [[nodiscard]] Index steps_in(const Index& chunk) const {
+    if (kernel::is_multiple(out_.depth(), chunk_depth)) return chunk_steps();
+    return ceil_div(min(out_.depth() - k_at(chunk), chunk_depth), schedule_.terms_per_lane());
+  }
+
+  /// Each chunk, but for those in which all terms of this band and group vanish.
+  void for_each_chunk(const std::optional<Index>& band, const std::optional<Index>& group,
+                      const std::function<void(const Index&)>& body) {
+    out_.loop(chunks_, [&](const Index& chunk) {
+      if (!valuations_) return body(chunk);
+      out_.when_any(valuations_->survives(band, group, chunk), [&] { body(chunk); });
+    });
+  }
+
+  Value limbs_of(size_t side, Value residues) {
+    return schedule_.scheme.cuts[side].sum_of(part().limbs[side], residues);
+  }
+  Value paired(Value low, Value high) {
+    return out_.apply(Operation::pair_of_shorts, Type::i32, {low, high});
+  }
+
+  void pack_left(const Index& band, const Index& chunk) {
+    out_.loop(schedule_.tile.rows, [&](const Index& row) {
+      out_.loop(ceil_div(steps_in(chunk), lanes_), [&](const Index& vector) {
+        const auto read = [&](int64_t offset) {
+          const Index k = k_at(chunk) + vector * (lanes_ * schedule_.terms_per_lane()) + offset;
+          return limbs_of(0, out_.left(first_row_ + band * schedule_.tile.rows + row, k, Lanes::depth,
+                                       out_.count_at(out_.depth(), k, chunk_depth)));
+        };
+        const kernel::Access place{left_, {band, chunk, row, vector * lanes_}, 3, lanes_};
+        const Value first = read(0);
+        if (!schedule_.pairs) return out_.store(place, convert(first, Type::f64));
+        const Value second = read(lanes_);
+        const Value even = shuffle(first, second, [](int lane) { return 2 * lane; });
+        out_.store(place, paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; })));
+      });
+    });
+  }
+
+  void pack_right(const Index& first_column, const Index& panels, const Index& chunk) {
+    out_.loop(steps_in(chunk), [&](const Index& step) {
+      const Index k = k_at(chunk) + step * schedule_.terms_per_lane();
+      out_.loop(panels, [&](const Index& panel) {
+        for (int64_t j = 0; j < panel_; j += lanes_) {
+          const Index column = first_column + panel * panel_ + j;
+          const auto read = [&](const Index& at) {
+            if (j == 0) out_.prefetch_right(at + knob("MP", 8), column);
+            return limbs_of(1, out_.right(at, column, Lanes::columns,
+                                          out_.count_at(out_.columns(), column, panel_)));
+          };
+          const Value first = read(k);
+          // A last pair's second term is any, since the left operand has a zero for it.
+          out_.store({right_, {panel, chunk * chunk_steps() + step, j}, 2, lanes_},
+                     schedule_.pairs ? paired(first, read(min(k + 1, out_.depth() - 1)))
+                                     : convert(first, Type::f64));
+        }
+      });
+    });
+  }
+
+  void multiply_part() {
+    const int fold = part_ == 0 ? out_.product_fold() : out_.another_product_fold();
+    if (valuations_) out_.allow_skips(fold);
+    out_.loop(bands_, [&](const Index& band) {
+      for_each_chunk(band, {}, [&](const Index& chunk) { pack_left(band, chunk); });
+    });
+    out_.loop(groups_, [&](const Index& group) {
+      const Index column = first_column_ + group * schedule_.group;
+      const Index panels = ceil_div(min(out_.columns() - column, schedule_.group), panel_);
+      for_each_chunk({}, group, [&](const Index& chunk) { pack_right(column, panels, chunk); });
+      out_.loop(bands_, [&](const Index& band) {
+        const Index row = first_row_ + band * schedule_.tile.rows;
+        const auto total_at = [&](const Index& i, const Index& j) {
+          return kernel::Access{
+              totals_, {keeps_totals_ ? group : 0, keeps_totals_ ? band : 0, i, j}, 3, lanes_};
+        };
+        out_.loop(panels, [&](const Index& panel) {
+          multiply_tile(band, group, panel, fold);
+          reduce_tile(row, column + panel * panel_, [&](const Index& i, const Index& j) {
+            return total_at(i, panel * panel_ + j);
+          });
+        });
+        if (part_ + 1 < parts_) return;
+        out_.when(block_ + 1 - blocks_, [&] {
+          out_.epilogue(row, schedule_.tile.rows, column, schedule_.group, total_at);
+        });
+      });
+    });
+  }
+
+  void multiply_tile(const Index& band, const Index& group, const Index& panel, int fold) {
+    const Accumulators sums(out_, schedule_.tile,
+                            [&](int64_t, int64_t) { return out_.literal(schedule_.type(), 0); });
+    for_each_chunk(band, group, [&](const Index& chunk) {
+      out_.loop(steps_in(chunk), [&](const Index& step) {
+        std::vector<Value> rights;
+        for (int64_t j = 0; j < panel_; j += lanes_)
+          rights.push_back(out_.load({right_, {panel, chunk * chunk_steps() + step, j}, 2, lanes_}));
+        Value left;
+        sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+          if (vector == 0) left = out_.load({left_, {band, chunk, row, step}});
+          const Value right = rights[static_cast<size_t>(vector)];
+          kernel::Terms terms = out_.terms(
+              first_row_ + band * schedule_.tile.rows + row,
+              first_column_ + group * schedule_.group + panel * panel_ + vector * lanes_,
+              k_at(chunk) + step * schedule_.terms_per_lane(), Lanes::columns, lanes_, fold);
+          terms.counts.back() = schedule_.terms_per_lane();
+          out_.assign(sum,
+                      schedule_.pairs
+                          ? out_.apply(Operation::add_pair_products, Type::i32, {left, right, sum})
+                          : multiply_add(left, right, sum),
+                      terms);
+        });
+      });
+    });
+    sums.for_each([&](int64_t row, int64_t vector, Value sum) {
+      out_.store({sums_, {row, vector * lanes_}, 1, lanes_}, sum);
+    });
+  }
+
+  void reduce_tile(const Index& row, const Index& column,
+                   const std::function<kernel::Access(const Index&, const Index&)>& total_at) {
+    const auto reduce = [&](bool adds) {
+      out_.loop(schedule_.tile.rows, [&](const Index& i) {
+        out_.loop(schedule_.tile.vectors, [&](const Index& vector) {
+          const Index j = vector * lanes_;
+          const Value sum = out_.load({sums_, {i, j}, 1, lanes_});
+          const Value residue = convert(
+              modulus_.residue_of_sum(schedule_.pairs ? sum : convert(sum, Type::i64), part().weight),
+              out_.type());
+          out_.store(total_at(i, j), adds ? modulus_.add(out_.load(total_at(i, j)), residue) : residue,
+                     out_.terms(row + i, column + j, block_ * parts_ + part_, Lanes::columns, lanes_,
+                                carried_));
+        });
+      });
+    };
+    const Index earlier = block_ * parts_ + part_;
+    out_.when(0 - earlier, [&] { reduce(false); });
+    out_.when(earlier - 1, [&] { reduce(true); });
+  }
+
+  ModularSchedule schedule_;
+  Product out_;
+  kernel::Modulus modulus_;
+  int64_t lanes_;
+  int64_t panel_;  ///< The columns of one register tile.
+  Index row_block_, column_block_, first_row_, first_column_;
+  Index bands_;  ///< Of a register tile's rows.
+  Index groups_;
+  Index blocks_;
+  int64_t parts_;
+  bool keeps_totals_;
+  std::optional<TileValuations> valuations_;
+  int left_ = 0, right_ = 0, sums_ = 0, totals_ = 0, carried_ = 0;
+  // Where the loops are.
+  Index block_, first_k_, chunks_;
+  int64_t part_ = 0;
+};
+
+}  // namespace
+
+std::vector<Rule> modular_matmul_rules(const Target& target) {
+  const auto rule = [&target](bool skips) {
+    return Rule{skips ? declare_modular_product("cpu.matmul.valuation", {Domain::Kind::zp})
+                      : declare_modular_product("cpu.matmul.modular"),
+                [&target, skips](const Region& region, const DimValues& typical) {
+                  const ModularSchedule schedule = schedule_for(region, target, typical);
+                  return memory_seconds(region, typical) +
+                         (skips ? schedule.seconds * (1 - expected_to_vanish) + schedule.scan_seconds
+                                : schedule.seconds);
+                },
+                [&target, skips](const Region& region, const DimValues& typical) {
+                  return ModularKernel(region, target, schedule_for(region, target, typical), skips)
+                      .lower();
+                }};
+  };
+  return {rule(false), rule(true)};
+}
+
+}  // namespace assay::cpu
