@@ -102,12 +102,21 @@ Partial of_reduction(Formula y, Formula x, int axis) {
   return {x.id, [=](Formula tangent) { return share(tangent).summed(axis); }, share};
 }
 
+bool is_transposed_matrix(Formula x) {
+  return x->op == Op::transpose && x->permutation[x->permutation.size() - 2] == x.rank() - 1;
+}
+
 Partials of_product(Formula a, Formula b, bool causal) {
   const auto seen = [=](Formula left) { return causal ? lower_triangle(left) : left; };
   return {{a.id, [=](Formula tangent) { return product(tangent, b, causal); },
            [=](Formula g) { return seen(product(g, transposed(b))); }},
           {b.id, [=](Formula tangent) { return product(a, tangent, causal); },
-           [=](Formula g) { return product(transposed(seen(a)), g); }}};
+           [=](Formula g) {
+             // Then the product comes out as b is stored, and g stays on the left, where the planner
+             // can compute it as it goes.
+             if (is_transposed_matrix(b)) return transposed(product(transposed(g), seen(a)));
+             return product(transposed(seen(a)), g);
+           }}};
 }
 
 Formula undo_transpose(const std::vector<int>& permutation, Formula g) {
