@@ -105,6 +105,9 @@ Arrays Program::run(const Arrays& inputs) const {
     Arrays results;
     size_t position = 0;
     for (const Tensor& output : state_->job.run(given_from(graph, inputs))) {
+      if (const Node& node = graph[graph.outputs[position].node]; node.domain.has_handles())
+        fail("no array holds '{}', which is {}; cast it", graph.outputs[position].name,
+             node.type_name());
       const Tensor dense = output.is_dense() ? output : dense_copy(output);
       results[graph.outputs[position++].name] = {std::string(name_of(dense.type)), dense.shape,
                                                  dense.data, dense.owner};

@@ -10,7 +10,9 @@
 #include "api/skeleton.h"
 #include "evidence/sources.h"
 #include "formats/library.h"
+#include "formats/nested_lists.h"
 #include "formats/npy.h"
+#include "runtime/exact_values.h"
 #include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
 #include "support/hash.h"
@@ -76,6 +78,31 @@ std::string new_file(Record& record, const Request& request, const std::string& 
   return record.files.emplace_back((fs::path(request.output_directory) / name).string());
 }
 
+/// Values of any size go to JSON and CSV, and to .npy as well where they fit.
+void write_output(Record& record, const Request& request, const Graph& graph, const Output& output,
+                  const Tensor& tensor) {
+  const auto file = [&](const char* extension) {
+    return new_file(record, request, output.name + extension);
+  };
+  const Domain& domain = graph[output.node].domain;
+  if (!domain.has_handles()) return write_npy(file(".npy"), tensor);
+  const ExactOutput exact = exact_output(graph, domain, tensor);
+  write_file(file(".json"), {nested_lists_text(tensor.shape, exact.texts)});
+  write_file(file(".csv"), {csv_text(exact.texts, tensor.shape.empty() ? 1 : tensor.shape.back())});
+  if (exact.integers) write_npy(file(".npy"), *exact.integers);
+  // The file may be the user's own, so it stays.
+  const fs::path stale = fs::path(request.output_directory) / (output.name + ".npy");
+  if (!exact.integers && fs::exists(stale))
+    record.non_claims.push_back(stale.string() +
+                                ", which this run did not write: no .npy holds its result");
+  if (exact.short_of_digits > 0) {
+    record.non_claims.push_back(fmt::format(
+        "all {} digits of '{}': {} of {} have fewer, and each one's O() says how far it is known",
+        domain.exponent, output.name, exact.short_of_digits,
+        counted(exact.texts.size(), "element")));
+  }
+}
+
 void run(Job& job, const Request& request) {
   std::vector<Tensor> outputs;
   if (request.check_this_call) {
@@ -87,11 +114,9 @@ void run(Job& job, const Request& request) {
       job.record.non_claims.emplace_back(
           "this call's own elements were not compared; --check does that");
   }
-  for (size_t position = 0; position < outputs.size() && job.passes(); ++position) {
-    write_npy(
-        new_file(job.record, request, job.executable().graph().outputs[position].name + ".npy"),
-        outputs[position]);
-  }
+  const Graph& graph = job.executable().graph();
+  for (size_t position = 0; position < outputs.size() && job.passes(); ++position)
+    write_output(job.record, request, graph, graph.outputs[position], outputs[position]);
 }
 
 void emit(Job& job, const Request& request) {

@@ -46,7 +46,7 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
       "Stop at an unsupported step, rather than fall back");
-  command.add_option("--input", request.inputs, "An input's .npy, .csv or raw .bin file")
+  command.add_option("--input", request.inputs, "An input's .npy, .csv, .json or raw .bin file")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   command.add_option("--weights", request.weights, "A .safetensors file that holds inputs")

@@ -71,6 +71,8 @@ struct RuleDeclaration {
   /// The patterns whose floats it can compute in the order of `contract reproducible`.
   std::vector<Pattern> reproduces;
   bool flushes_factors = false;  ///< So for floats it needs `allow ftz`.
+  /// It does ring arithmetic on word residues. Without this it covers no step of an exact domain.
+  bool residues = false;
 };
 
 struct PrimitiveSupport {

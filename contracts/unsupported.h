@@ -9,10 +9,20 @@
 
 namespace assay {
 
-enum class Reason : uint8_t { no_kernel, contract, no_toolchain, no_device, instruction };
+enum class Reason : uint8_t {
+  no_kernel,
+  contract,
+  no_toolchain,
+  no_device,
+  instruction,
+  nonstandard_domain,
+  padic_precision,
+  sheaf_locality
+};
 
-inline constexpr std::array reason_names = {"no_kernel", "contract", "no_toolchain", "no_device",
-                                            "instruction"};
+inline constexpr std::array reason_names = {
+    "no_kernel",   "contract",           "no_toolchain",    "no_device",
+    "instruction", "nonstandard_domain", "padic_precision", "sheaf_locality"};
 
 constexpr std::string_view name_of(Reason reason) {
   return reason_names[static_cast<size_t>(reason)];

@@ -66,7 +66,9 @@ bool is_meant_as_value(const std::string& cell) {
   const size_t digit = cell.find_first_of("0123456789");
   const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
   const std::string word = lower_case(cell);
-  return contains(words, word.substr(std::min(word.find_first_not_of("+-#"), word.size()))) ||
+  // O(5^3) is a p-adic number.
+  return word.starts_with("o(") ||
+         contains(words, word.substr(std::min(word.find_first_not_of("+-#"), word.size()))) ||
          (digit != std::string::npos && std::ranges::none_of(word.substr(0, digit), is_letter));
 }
 
@@ -78,11 +80,8 @@ bool may_be_thousands(std::string_view cell) {
 }
 
 long double number_in(const std::string& cell, Type type) {
-  std::string text = lower_case(cell);
-  if (text.starts_with("\xe2\x88\x92")) text.replace(0, 3, "-");
-  if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
+  const std::string text = with_plain_marks(lower_case(cell));
   if (type == Type::boolean && (text == "true" || text == "false")) return text == "true" ? 1 : 0;
-  if (std::ranges::count(text, ',') == 1 && !contains(text, '.')) text[text.find(',')] = '.';
   double unused = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), unused);
   if (problem == std::errc::invalid_argument || end != text.data() + text.size())
@@ -107,7 +106,7 @@ long double number_in(const std::string& cell, Type type) {
 
 class TableReader {
  public:
-  explicit TableReader(Type type) : type_(type) {}
+  explicit TableReader(const CellReader& read_cell) : read_cell_(read_cell) {}
 
   void read(std::string_view line, int64_t number) {
     if (trimmed(line).starts_with("# ") || trimmed(line) == "#") return;
@@ -121,7 +120,7 @@ class TableReader {
     for (size_t column = 0; column < cells.size(); ++column) {
       try {
         note_marks(cells[column], number);
-        table_.values.push_back(number_in(cells[column], type_));
+        table_.values.push_back(read_cell_(cells[column]));
       } catch (const Error& error) {
         fail("column {}: {}", column + 1, error.what());
       }
@@ -155,7 +154,7 @@ class TableReader {
     if (may_be_thousands(cell) && !doubtful_) doubtful_ = {line, printable(cell)};
   }
 
-  Type type_;
+  const CellReader& read_cell_;
   Table table_;
   char separator_ = ',';
   bool has_point_ = false;
@@ -165,11 +164,29 @@ class TableReader {
 
 }  // namespace
 
-Table parse_csv(std::string_view text, const std::string& name, Type type) {
+CellReader plain_cells(Type type) {
+  return [type](const std::string& cell) { return number_in(cell, type); };
+}
+
+std::string with_plain_marks(std::string cell) {
+  if (cell.starts_with("\xe2\x88\x92")) cell.replace(0, 3, "-");
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.erase(0, 1);
+  if (std::ranges::count(cell, ',') == 1 && !contains(cell, '.')) cell[cell.find(',')] = '.';
+  return cell;
+}
+
+std::string csv_text(const std::vector<std::string>& cells, int64_t columns) {
+  std::string text;
+  int64_t written = 0;
+  for (const std::string& cell : cells) text += cell + (++written % columns == 0 ? '\n' : ',');
+  return text;
+}
+
+Table parse_csv(std::string_view text, const std::string& name, const CellReader& read_cell) {
   std::string plain = normalised_text(name, text);
   for (size_t at = 0; (at = plain.find("\xc2\xa0", at)) != std::string::npos;)
     plain[at] = plain[at + 1] = ' ';
-  TableReader reader(type);
+  TableReader reader(read_cell);
   int64_t number = 0;
   for (std::string_view rest = plain; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));

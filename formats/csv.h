@@ -2,6 +2,7 @@
 // What could be read in two ways is an error that names the line and the cell.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,22 @@ struct Table {
   std::vector<long double> values;
 };
 
-/// For elements of a real type. `name` stands for the text in messages.
-Table parse_csv(std::string_view text, const std::string& name, Type type);
+/// A cell's value, or the word that stores it. It throws an Error for a cell that has none.
+using CellReader = std::function<long double(const std::string& cell)>;
+
+/// For elements of a real type.
+CellReader plain_cells(Type type);
+
+/// With a point for a decimal comma, the ASCII minus, and no plus in front.
+std::string with_plain_marks(std::string cell);
+
+/// `name` stands for the text in messages.
+Table parse_csv(std::string_view text, const std::string& name, const CellReader& read_cell);
+inline Table parse_csv(std::string_view text, const std::string& name, Type type) {
+  return parse_csv(text, name, plain_cells(type));
+}
+
+/// A line for each run of `columns` cells, none of which needs quotes.
+std::string csv_text(const std::vector<std::string>& cells, int64_t columns);
 
 }  // namespace assay

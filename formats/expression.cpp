@@ -30,6 +30,26 @@ const std::string& infix_operator(const std::string& symbol) {
   throw Bug("a chain holds only infix symbols");
 }
 
+std::string domain_spelling(const Token& word, Tokens& tokens, const Scope& scope) {
+  std::string spelling = word.text;
+  if (!tokens.at("<")) return spelling;
+  while (!spelling.ends_with('>')) {
+    const Token token = tokens.peek();
+    const auto named = scope.find(token.text);
+    const bool is_fixed = token.kind == Token::Kind::name && named != scope.end() &&
+                          named->second.value.size && named->second.value.size->constant();
+    const bool is_mark =
+        token.kind == Token::Kind::symbol && contains(std::string_view("<>[],"), token.text[0]);
+    const bool follows_number = std::isdigit(static_cast<unsigned char>(spelling.back())) != 0;
+    if (!is_mark && follows_number) tokens.fail_expecting("',' or '>'");
+    if (!is_mark && !is_fixed && token.kind != Token::Kind::number)
+      tokens.fail_expecting("a whole number, or a dim that has one value");
+    spelling += is_fixed ? named->second.value.size->text() : token.text;
+    tokens.take();
+  }
+  return spelling;
+}
+
 bool is_named_number(const std::string& name) {
   return name == "inf" || name == "nan" || name == "pi";
 }
@@ -145,6 +165,12 @@ Expression ExpressionParser::argument(bool may_be_word) {
                           type_named(first.text);
   const bool is_value =
       is_parameter(first.text) || names_.values.contains(first.text) || is_named_number(first.text);
+  if (first.kind == Token::Kind::name && !is_value && contains(domain_words(), first.text) &&
+      (alone || tokens_.at("<", 1))) {
+    Token type = tokens_.take();
+    type.text = domain_spelling(type, tokens_, names_.values);
+    return {Kind::word, type};
+  }
   if (first.kind == Token::Kind::string || (alone && !is_value && (may_be_word || is_keyword))) {
     return {Kind::word, tokens_.take()};
   }

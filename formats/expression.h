@@ -95,6 +95,10 @@ class ExpressionParser {
 /// The operator that an infix symbol stands for.
 const std::string& infix_operator(const std::string& symbol);
 
+/// Takes the rest of a type that starts with one of `domain_words`, and spells it without blanks.
+/// Its numbers may be dims that have one value.
+std::string domain_spelling(const Token& word, Tokens& tokens, const Scope& scope);
+
 bool is_named_number(const std::string& name);
 
 [[noreturn]] void fail_on_name(const std::string& name, const Scope& scope);

@@ -80,7 +80,18 @@ class StatementReader {
     return static_cast<size_t>(found - choices.begin());
   }
 
-  Type type() { return static_cast<Type>(choice("type", type_names())); }
+  /// The domain is plain for a type that is none of the exact ones.
+  std::pair<Type, Domain> type() {
+    const Token word = tokens_.peek();
+    std::vector<std::string> words = type_names();
+    std::ranges::copy(domain_words(), std::back_inserter(words));
+    choice("type", words);
+    if (const auto plain = type_named(word.text)) return {*plain, {}};
+    const std::string spelling = domain_spelling(word, tokens_, names_.values);
+    const Domain domain = blaming(word, [&] { return *domain_named(spelling); });
+    const bool is_field = domain.kind == Domain::Kind::gf;
+    return {(is_field ? Domain::residues(domain.base) : domain).storage(), domain};
+  }
 
   Argument value(const Expression& expression) {
     return evaluator_.value(expression, names_.values);
@@ -205,7 +216,9 @@ class StatementReader {
   void input() {
     const Token name = tokens_.expect(Token::Kind::name, "the input's name");
     tokens_.expect(":");
-    const Type element = type();
+    const std::pair<Type, Domain> written = type();
+    const Type element = written.first;
+    const Domain& domain = written.second;
     const Shape shape = sizes();
     Input declared{name.text};
     while (tokens_.peek().kind != Token::Kind::end) {
@@ -220,14 +233,27 @@ class StatementReader {
         tokens_.fail_expecting("in, with, strides, align or from");
       }
     }
-    define(name, Argument::of(
-                     blaming(name, [&] { return builder_.add_input(declared, element, shape); })));
+    define(name, Argument::of(blaming(name, [&] {
+             return domain.is_exact() ? builder_.add_input(declared, domain, shape)
+                                      : builder_.add_input(declared, element, shape);
+           })));
   }
 
   void output() {
     const Token name = tokens_.expect(Token::Kind::name, "the output's name");
     Output declared{name.text, named(name)};
-    declared.type = tokens_.accept(":") ? type() : builder_[declared.node].type;
+    declared.type = builder_[declared.node].type;
+    if (tokens_.accept(":")) {
+      Domain domain;
+      std::tie(declared.type, domain) = type();
+      blaming(name, [&] {
+        if (domain.is_exact()) {
+          declared.node = builder_.cast(declared.node, domain);
+        } else if (builder_[declared.node].domain.is_exact()) {
+          declared.node = builder_.cast(declared.node, declared.type);
+        }
+      });
+    }
     const auto rank = static_cast<size_t>(builder_.rank(declared.node));
     while (tokens_.peek().kind != Token::Kind::end) {
       if (clause("into")) {

@@ -168,7 +168,7 @@ Results cached_attention(const Call& call) {
   Formula seen = cache;
   if (call.has("length")) {
     const Formula length = typed_like(operand(call, "length"), qkv.range(1));
-    if (!is_integer(length->type) || length.rank() != 0)
+    if (!length.is_plain_integer() || length.rank() != 0)
       fail("the length must be an integer scalar");
     cache = overwritten(cache, fresh, length, 2);
     const Size capacity = cache.extent(2);

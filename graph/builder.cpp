@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "domains/tensor.h"
+#include "domains/value_table.h"
 #include "graph/dims.h"
 #include "support/text.h"
 
@@ -87,6 +88,7 @@ NodeId GraphBuilder::add_input(Input input, Type type, const Shape& shape) {
 
 void GraphBuilder::add_output(Output output) {
   if (is_complex(output.type) || any_complex({output.node})) output = interleaved(output);
+  if (any_exact({output.node})) output = exact_output(output);
   const Shape shape = graph[output.node].shape;
   if (graph[output.node].op == Op::nonzero &&
       (output.type != Type::i64 || output.into || !output.layout.strides.empty()))
@@ -100,9 +102,10 @@ void GraphBuilder::add_output(Output output) {
   if (output.into) {
     const Input& input = graph.inputs[*output.into];
     const Node& held = graph[input.node];
-    if (held.type != output.type || held.shape != shape) {
+    const Domain& domain = graph[output.node].domain;
+    if (held.type != output.type || held.domain != domain || held.shape != shape) {
       fail("'{}' is {}{}, so it cannot overwrite '{}', which is {}{}", output.name,
-           name_of(output.type), graph.text(shape), input.name, name_of(held.type),
+           name_of(output.type, domain), graph.text(shape), input.name, held.type_name(),
            graph.text(held.shape));
     }
     if (!output.layout.strides.empty() && output.layout.strides != input.layout.strides) {
@@ -142,6 +145,7 @@ NodeId GraphBuilder::add(Node node) {
                   join(node.operands, ",", [](NodeId id) { return std::to_string(id); }));
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   if (graph.nodes.size() == most_nodes) fail("more than the limit of {} nodes", most_nodes);
+  if (node.domain.has_handles() && !graph.values) graph.values = std::make_shared<ValueTable>();
   node.place = place;
   node.origin = origin;
   graph.nodes.push_back(std::move(node));
@@ -149,7 +153,11 @@ NodeId GraphBuilder::add(Node node) {
 }
 
 Node GraphBuilder::derived(Op op, NodeId value) const {
-  return {.op = op, .type = graph[value].type, .shape = graph[value].shape, .operands = {value}};
+  return {.op = op,
+          .type = graph[value].type,
+          .shape = graph[value].shape,
+          .operands = {value},
+          .domain = graph[value].domain};
 }
 
 NodeId GraphBuilder::number(const std::string& text) {
@@ -186,6 +194,7 @@ NodeId GraphBuilder::integer_literal(NodeId literal, Type type) {
 }
 
 Type GraphBuilder::unify(std::vector<NodeId>& operands) {
+  if (any_exact(operands)) return unify_domains(operands).storage();
   std::optional<Type> common;
   bool any_literal = false;
   bool all_whole = true;
@@ -230,6 +239,7 @@ Shape GraphBuilder::broadcast_shape(const Shape& left, const Shape& right) const
 }
 
 NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
+  if (any_exact(operands)) return exact_apply(primitive, operands);
   if (any_complex(operands)) return complex_apply(primitive, operands);
   if ((primitive == Primitive::floor || primitive == Primitive::round) &&
       is_integer(graph[operands[0]].type))
@@ -258,6 +268,12 @@ NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
 }
 
 NodeId GraphBuilder::cast(NodeId value, Type type) {
+  if (const Domain domain = graph[value].domain; domain.is_exact()) {
+    if (type == Type::boolean) return apply(Primitive::ne, {value, number(Size(0))});
+    if (!is_integer(type) || domain.kind == Domain::Kind::gf || domain.kind == Domain::Kind::qp)
+      fail("{} has no cast to {}", domain.name(), name_of(type));
+    return add({.op = Op::cast, .type = type, .shape = graph[value].shape, .operands = {value}});
+  }
   if (is_complex(type)) {
     const NodeId real_part = cast(real(value), part_type(type));
     return complex(real_part, cast(imaginary(value), part_type(type)));
@@ -287,7 +303,11 @@ NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
   node.reduction = reduction;
   node.axis = axis;
   node.shape[static_cast<size_t>(axis)] = 1;
-  if (reduction == Reduction::argmax) node.type = Type::i64;
+  if (reduction != Reduction::sum && reduction != Reduction::product) check_ordered(value);
+  if (reduction == Reduction::argmax) {
+    node.type = Type::i64;
+    node.domain = {};
+  }
   return add(node);
 }
 
@@ -304,6 +324,7 @@ NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
     return complex_product(left, right, [&](NodeId a, NodeId b) { return contract(a, b, causal); });
   Node node{.op = Op::contract, .operands = {left, right}, .causal = causal};
   node.type = unify(node.operands);
+  node.domain = graph[node.operands[0]].domain;
   if (node.type == Type::boolean) fail("needs numbers, but got bool; cast them first");
   const auto batch_of = [&](NodeId id) {
     return Shape(graph[id].shape.begin(), graph[id].shape.end() - 2);
@@ -393,6 +414,7 @@ NodeId GraphBuilder::concat(std::vector<NodeId> parts, int axis) {
   }
   const auto joined = static_cast<size_t>(axis);
   Node node{.op = Op::concat, .type = unify(parts), .shape = graph[parts[0]].shape, .axis = axis};
+  node.domain = graph[parts[0]].domain;
   node.shape[joined] = 0;
   for (const NodeId part : parts) {
     Shape shape = graph[part].shape;
@@ -414,8 +436,9 @@ NodeId GraphBuilder::reverse(NodeId value, int axis) {
 
 Shape GraphBuilder::indexed_shape(NodeId value, NodeId index, int axis) const {
   const Node& given = graph[index];
-  if (!is_integer(given.type) || (rank(index) != 1 && rank(index) != rank(value))) {
-    fail("the index must be integers along one axis or along all, but is {}{}", name_of(given.type),
+  if (!is_integer(given.type) || given.domain.is_exact() ||
+      (rank(index) != 1 && rank(index) != rank(value))) {
+    fail("the index must be integers along one axis or along all, but is {}{}", given.type_name(),
          graph.text(given.shape));
   }
   Shape shape = graph[value].shape;
@@ -455,7 +478,8 @@ NodeId GraphBuilder::scattered(Op op, NodeId value, NodeId index, NodeId source,
               .type = type,
               .shape = graph[value].shape,
               .operands = {both[0], index, both[1]},
-              .axis = axis});
+              .axis = axis,
+              .domain = graph[both[0]].domain});
 }
 
 NodeId GraphBuilder::scatter_add(NodeId value, NodeId index, NodeId source, int axis) {
@@ -472,7 +496,9 @@ NodeId GraphBuilder::argsort(NodeId value, int axis, bool descending) {
     const NodeId backwards = reverse(argsort(reverse(value, axis), axis), axis);
     return apply(Primitive::sub, {number(extent(value, axis) - 1), backwards});
   }
+  check_ordered(value);
   Node node = derived(Op::argsort, value);
+  node.domain = {};
   node.type = Type::i64;
   node.axis = axis;
   return add(node);
@@ -489,7 +515,7 @@ NodeId GraphBuilder::nonzero(NodeId value) {
 NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> operands) {
   using enum Factorisation;
   for (NodeId& id : operands) {
-    if (!is_float(graph[id].type)) fail("needs a real float, but got {}", name_of(graph[id].type));
+    if (!is_float(graph[id].type)) fail("needs a real float, but got {}", graph[id].type_name());
     if (rank(id) < 2) fail("needs at least two axes, but got {}", graph.text(graph[id].shape));
     if (byte_size(graph[id].type) < 4) id = cast(id, Type::f32);
   }
@@ -541,7 +567,7 @@ NodeId GraphBuilder::tagged(NodeId value, const std::string& tag, bool as_view) 
 NodeId GraphBuilder::call(const std::string& name, std::vector<NodeId> operands, NodeId body,
                           int axis, bool causal) {
   // Bounds and rules know only real operators as a whole.
-  if (any_complex(operands) || any_complex({body})) return body;
+  if (any_complex(operands) || any_complex({body}) || any_exact({body})) return body;
   Node node = derived(Op::call, body);
   node.operands = std::move(operands);
   node.text = name;

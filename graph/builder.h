@@ -37,6 +37,9 @@ class GraphBuilder {
   /// Fills in the node, and row-major strides if the input has none. Returns its value, which for
   /// a complex type is not the input's own node.
   NodeId add_input(Input input, Type type, const Shape& shape);
+  /// An input of gf is stored as its coefficients, along one more axis.
+  NodeId add_input(Input input, const Domain& domain, Shape shape);
+  /// A value in an exact domain leaves in that domain: cast it first for any other type.
   void add_output(Output output);
 
   /// Fails now if `slack >= 0` can never hold, and else leaves it to be checked with the sizes.
@@ -52,6 +55,9 @@ class GraphBuilder {
   /// Broadcasts and promotes the operands.
   NodeId apply(Primitive primitive, std::vector<NodeId> operands);
   NodeId cast(NodeId value, Type type);
+  NodeId cast(NodeId value, Domain domain);
+  /// To the other value's type or domain.
+  NodeId cast_like(NodeId value, NodeId like);
   NodeId reduce(Reduction reduction, NodeId value, int axis);
   NodeId scan(NodeId value, int axis);
   /// Broadcasts the leading axes.
@@ -71,6 +77,11 @@ class GraphBuilder {
   NodeId nonzero(NodeId value);
   /// The packed node. The two solvers broadcast their leading axes.
   NodeId factor(Factorisation factorisation, std::vector<NodeId> operands);
+
+  /// The caller has checked the operands, and broadcast them. A plain `domain` gives an i64.
+  NodeId algebra(Algebra algebra, std::vector<NodeId> operands, Domain domain, Shape shape);
+  /// Brings the operands to their one exact domain, which it returns. Plain if none has one.
+  Domain unify_domains(std::vector<NodeId>& operands);
 
   /// Broadcasts the parts.
   NodeId complex(NodeId real_part, NodeId imaginary_part);
@@ -110,6 +121,15 @@ class GraphBuilder {
   NodeId complex_apply(Primitive primitive, const std::vector<NodeId>& operands);
   NodeId complex_input(Input input, Type type, Shape shape);
   Output interleaved(Output output);
+
+  // In exact.cpp.
+  [[nodiscard]] bool any_exact(const std::vector<NodeId>& values) const;
+  NodeId exact_literal(NodeId literal, const Domain& domain, int depth = 0);
+  NodeId exact_exponent(NodeId exponent);
+  NodeId exact_apply(Primitive primitive, std::vector<NodeId> operands);
+  /// For the operations that need an order, which only `int` and `rational` have.
+  void check_ordered(NodeId value) const;
+  Output exact_output(Output output);
 
   std::unordered_map<std::string, NodeId> known_;
 };

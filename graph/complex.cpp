@@ -37,12 +37,6 @@ Parts quotient(const Parts& a, const Parts& b) {
   return {(a.re * unit.re + a.im * unit.im) / size, (a.im * unit.re - a.re * unit.im) / size};
 }
 
-void add_axis_of_parts(Layout& layout, const Shape& shape) {
-  if (layout.strides.empty()) layout.strides = row_major_strides(shape);
-  for (Size& stride : layout.strides) stride = stride * 2;
-  layout.strides.emplace_back(1);
-}
-
 }  // namespace
 
 bool GraphBuilder::any_complex(const std::vector<NodeId>& values) const {
@@ -75,7 +69,7 @@ NodeId GraphBuilder::imaginary(NodeId value) {
   if (any_complex({value})) return graph[value].operands[1];
   const Node given = graph[value];
   const NodeId zero = number(Size(0));
-  return broadcast(given.literal ? zero : cast(zero, given.type), given.shape);
+  return broadcast(given.literal ? zero : cast_like(zero, value), given.shape);
 }
 
 NodeId GraphBuilder::by_parts(const std::vector<NodeId>& values,
@@ -145,7 +139,7 @@ NodeId GraphBuilder::complex_apply(Primitive primitive, const std::vector<NodeId
 
 NodeId GraphBuilder::complex_input(Input input, Type type, Shape shape) {
   const Shape declared = shape;
-  add_axis_of_parts(input.layout, shape);
+  add_inner_axis(input.layout, shape, 2);
   input.complex = true;
   shape.emplace_back(2);
   const NodeId pairs = add_input(std::move(input), part_type(type), shape);
@@ -162,7 +156,7 @@ Output GraphBuilder::interleaved(Output output) {
          name_of(output.type));
   }
   Shape shape = graph[output.node].shape;
-  if (!output.layout.strides.empty()) add_axis_of_parts(output.layout, shape);
+  if (!output.layout.strides.empty()) add_inner_axis(output.layout, shape, 2);
   shape.emplace_back(1);
   output.node = concat({reshape(real(output.node), shape), reshape(imaginary(output.node), shape)},
                        rank(output.node));

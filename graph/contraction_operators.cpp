@@ -9,23 +9,8 @@
 namespace assay {
 namespace {
 
-/// As in PyTorch: a vector stands for a row on the left and for a column on the right.
 NodeId matmul(const Call& call) {
-  const Formula a = operand(call, "a");
-  const Formula b = operand(call, "b");
-  const Graph& graph = call.builder().graph;
-  if (a.rank() == 0 || b.rank() == 0) fail("a scalar is no matrix; use * instead");
-  const Formula left = a.rank() == 1 ? a.reshaped({1, a.extent(0)}) : a;
-  const Formula right = b.rank() == 1 ? b.reshaped({b.extent(0), 1}) : b;
-  if (left.extent(-1) != right.extent(-2)) {
-    fail("cannot multiply {} by {}: the inner sizes {} and {} differ", graph.text(a->shape),
-         graph.text(b->shape), graph.text(left.extent(-1)), graph.text(right.extent(-2)));
-  }
-  const Formula result = product(left, right);
-  Shape shape = result->shape;
-  if (a.rank() == 1) shape.erase(shape.end() - 2);
-  if (b.rank() == 1) shape.pop_back();
-  return result.reshaped(shape).id;
+  return matrix_product(operand(call, "a"), operand(call, "b")).id;
 }
 
 /// A value with one character for each axis. Digits label the axes of an ellipsis.
@@ -268,6 +253,22 @@ class Einsum {
 };
 
 }  // namespace
+
+Formula matrix_product(Formula a, Formula b) {
+  const Graph& graph = a.builder->graph;
+  if (a.rank() == 0 || b.rank() == 0) fail("a scalar is no matrix; use * instead");
+  const Formula left = a.rank() == 1 ? a.reshaped({1, a.extent(0)}) : a;
+  const Formula right = b.rank() == 1 ? b.reshaped({b.extent(0), 1}) : b;
+  if (left.extent(-1) != right.extent(-2)) {
+    fail("cannot multiply {} by {}: the inner sizes {} and {} differ", graph.text(a->shape),
+         graph.text(b->shape), graph.text(left.extent(-1)), graph.text(right.extent(-2)));
+  }
+  const Formula result = product(left, right);
+  Shape shape = result->shape;
+  if (a.rank() == 1) shape.erase(shape.end() - 2);
+  if (b.rank() == 1) shape.pop_back();
+  return result.reshaped(shape);
+}
 
 std::vector<Operator> contraction_operators() {
   return {

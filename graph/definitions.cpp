@@ -93,8 +93,15 @@ Formula overwritten(Formula x, Formula window, Formula start, int axis) {
   return x.with(x.builder->scatter(x.id, index.id, window.id, x.axis(axis)));
 }
 
+void add_inner_axis(Layout& layout, const Shape& shape, int count) {
+  if (layout.strides.empty()) layout.strides = row_major_strides(shape);
+  for (Size& stride : layout.strides) stride = stride * count;
+  layout.strides.emplace_back(1);
+}
+
 Formula typed_like(Formula value, Formula like) {
   if (!value->literal) return value;
+  if (like->domain.is_exact()) return value.cast_like(like);
   const Type type = like->type;
   // Arithmetic refuses a literal that an integer type does not hold, where a cast would clip it.
   if (is_integer(type)) return apply(Primitive::maximum, like, value).with(value.cast_to(type).id);

@@ -30,6 +30,16 @@ struct Formula {
   /// Counts a negative axis from the end.
   [[nodiscard]] int axis(int64_t given) const { return builder->checked_axis(id, given); }
   [[nodiscard]] Formula cast_to(Type type) const { return with(builder->cast(id, type)); }
+  [[nodiscard]] Formula cast_to(const Domain& domain) const {
+    return with(builder->cast(id, domain));
+  }
+  [[nodiscard]] Formula cast_like(Formula like) const {
+    return with(builder->cast_like(id, like.id));
+  }
+  /// Of a fixed width, unlike the words that store an exact domain.
+  [[nodiscard]] bool is_plain_integer() const {
+    return is_integer((*this)->type) && !(*this)->domain.is_exact();
+  }
   /// `shape` is taken by value, since a node's own moves as the graph grows.
   [[nodiscard]] Formula repeated(Shape shape) const;
   [[nodiscard]] Formula permuted(const std::vector<int>& order) const {
@@ -46,7 +56,7 @@ struct Formula {
   [[nodiscard]] Formula range(const Size& count, int after = 0) const;
   /// A whole number of this value's type, with a shape.
   [[nodiscard]] Formula filled(int whole, const Shape& shape) const {
-    return number(whole).cast_to((*this)->type).repeated(shape);
+    return number(whole).cast_like(*this).repeated(shape);
   }
   [[nodiscard]] Formula summed(int along) const { return reduced(Reduction::sum, axis(along)); }
   [[nodiscard]] Formula reduced(Reduction reduction, int along) const {
@@ -84,8 +94,7 @@ inline Formula operand(const Call& call, const std::string& name = "x") {
 
 inline Formula float_operand(const Call& call, const std::string& name = "x") {
   const Formula value = operand(call, name);
-  if (!is_float(value->type))
-    fail("needs a float, but got {}; cast it first", name_of(value->type));
+  if (!is_float(value->type)) fail("needs a float, but got {}; cast it first", value->type_name());
   return value;
 }
 
@@ -112,6 +121,21 @@ Formula overwritten(Formula x, Formula window, Formula start, int axis);
 /// Gives a literal the type of `like`, as arithmetic with it would. Tensors stay as they are.
 Formula typed_like(Formula value, Formula like);
 
+/// As `matmul`: a vector stands for a row on the left and for a column on the right.
+Formula matrix_product(Formula a, Formula b);
+
+/// For an element that is stored as `count` neighbours: fills in the strides, with theirs last.
+void add_inner_axis(Layout& layout, const Shape& shape, int count);
+
+/// Two operands in their one exact domain.
+std::pair<Formula, Formula> exact_operands(const Call& call, const std::string& first,
+                                           const std::string& second);
+/// `solve` in an exact field.
+Formula solved_exactly(Formula a, Formula b);
+/// The coefficients of elements of gf, along one more axis. What leads to them is computed modulo
+/// p wherever it can be.
+Formula coefficients_of(Formula x);
+
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> function_operators();
@@ -125,5 +149,7 @@ std::vector<Operator> layer_operators();
 std::vector<Operator> window_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> transform_operators();
+std::vector<Operator> exact_operators();
+std::vector<Operator> polynomial_operators();
 
 }  // namespace assay

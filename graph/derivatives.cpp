@@ -82,6 +82,8 @@ std::vector<Formula> values_of(const Call& call, const std::string& name) {
   std::vector<Formula> values;
   for (const NodeId id : call.tensors(name)) {
     const Formula value{&call.builder(), id};
+    if (value->domain.is_exact())
+      fail("'{}' is {}, and the exact domains have no derivatives", name, value->type_name());
     if (!is_float(part_type(value->type)))
       fail("'{}' must be float or complex, but is {}", name, name_of(value->type));
     if (value->literal && name == "wrt") fail("'wrt' must name tensors, not numbers");
@@ -147,7 +149,7 @@ Results vjp(const Call& call) { return pulled_back(call, values_of(call, "cotang
 
 Results grad(const Call& call) {
   const Formula y = operand(call, "y");
-  if (y.rank() != 0 || !is_float(y->type)) {
+  if (!y->domain.is_exact() && (y.rank() != 0 || !is_float(y->type))) {
     fail("needs a real scalar, but got {}{}; vjp takes a seed for anything else", name_of(y->type),
          y.shape_text());
   }

@@ -128,14 +128,18 @@ NodeId sign(const Call& call) {
 }
 
 NodeId cast(const Call& call) {
+  if (const auto domain = domain_named(call.argument("to").word))
+    return operand(call).cast_to(*domain).id;
   return call.builder().cast(call.tensor("x"), *type_named(call.word("to", type_names())));
 }
 
-NodeId cast_like(const Call& call) { return operand(call).cast_to(operand(call, "like")->type).id; }
+NodeId cast_like(const Call& call) { return operand(call).cast_like(operand(call, "like")).id; }
 
 NodeId promote_like(const Call& call) {
   const Formula x = operand(call);
-  return (x * x.number(1).cast_to(part_type(operand(call, "like")->type))).id;
+  const Formula like = operand(call, "like");
+  if (like->domain.is_exact()) return (x * like.filled(1, {})).id;
+  return (x * x.number(1).cast_to(part_type(like->type))).id;
 }
 
 NodeId choose(const Call& call) {

@@ -28,7 +28,7 @@ NodeId power_of_two(const Call& call) {
 
 NodeId ceiling(const Call& call) {
   const Formula x = operand(call);
-  return is_integer(x->type) ? x.id : (-apply(floor, -x)).id;
+  return x.is_plain_integer() ? x.id : (-apply(floor, -x)).id;
 }
 
 NodeId inverted(const Call& call) {

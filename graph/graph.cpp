@@ -40,6 +40,12 @@ std::string_view name_of(Factorisation factorisation) {
   return names[static_cast<size_t>(factorisation)];
 }
 
+std::string_view name_of(Algebra algebra) {
+  constexpr std::array names = {"det",       "rank",      "solve", "valuation",
+                                "precision", "padic_div", "pack",  "unpack"};
+  return names[static_cast<size_t>(algebra)];
+}
+
 int operand_count(Primitive primitive) {
   using enum Primitive;
   if (primitive == where) return 3;
@@ -96,9 +102,8 @@ std::vector<NodeId> Node::sources() const {
 }
 
 std::string Node::signature() const {
-  return fmt::format("{} {} [{}] {} {} {} [{}] {} {} '{}' {} {}", static_cast<int>(op),
-                     name_of(type), unnamed_text(shape), name_of(primitive),
-                     static_cast<int>(reduction), axis,
+  return fmt::format("{} {} [{}] {} {} {} [{}] {} {} '{}' {} {}", static_cast<int>(op), type_name(),
+                     unnamed_text(shape), name_of(primitive), static_cast<int>(reduction), axis,
                      join(permutation, ",", [](int from) { return std::to_string(from); }),
                      size.text(), step, text, causal, literal);
 }
@@ -128,6 +133,11 @@ const Node& Graph::underlying(NodeId id) const {
 
 bool Graph::has(Op op) const {
   return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return node.op == op; });
+}
+
+bool Graph::involves_domain(NodeId id) const {
+  const auto is_exact = [&](NodeId each) { return (*this)[each].domain.is_exact(); };
+  return is_exact(id) || std::ranges::any_of((*this)[id].operands, is_exact);
 }
 
 bool Graph::is_overwritten(size_t input) const {

@@ -3,15 +3,19 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "domains/domain.h"
 #include "domains/size.h"
 #include "domains/type.h"
 #include "support/error.h"
 
 namespace assay {
+
+class ValueTable;
 
 using NodeId = int;
 
@@ -44,6 +48,7 @@ enum class Op : uint8_t {
   /// (real part, imaginary part). The builder expands whatever is done to it, so no output
   /// depends on this node, and no other node has a complex type.
   complex,
+  algebra,  ///< `algebra` on the operands, which only the exact domains have.
 };
 
 enum class Primitive : uint8_t {
@@ -104,12 +109,26 @@ enum class Factorisation : uint8_t {
   eigh,  ///< [1 + N, N]: the rising eigenvalues, over V. It reads A's lower triangle.
 };
 
+enum class Algebra : uint8_t {
+  det,        ///< Of [..., N, N], as [...].
+  rank,       ///< Of [..., M, N], as i64[...].
+  solve,      ///< (A, B): X, with A X = B.
+  valuation,  ///< Of each p-adic element, as i64.
+  precision,  ///< The power of p modulo which each element is known, as i64.
+  padic_div,  ///< (x, y) in zp: the least q with q y = x.
+  pack,       ///< Elements of gf, from their coefficients along the last axis.
+  unpack,
+};
+
 std::string_view name_of(Primitive primitive);
+std::string_view name_of(Algebra algebra);
 std::string_view name_of(Factorisation factorisation);
 std::vector<Primitive> all_primitives();
 int operand_count(Primitive primitive);
 /// Whether it is defined on operands of this real type. The type of `where` is its branches'.
 bool accepts(Primitive primitive, Type type);
+/// The same for an exact domain. The exponent of `pow` is an integer, of a plain type or `int`.
+bool accepts(Primitive primitive, const Domain& domain);
 constexpr bool is_comparison(Primitive primitive) {
   return primitive >= Primitive::eq && primitive <= Primitive::le;
 }
@@ -141,6 +160,10 @@ struct Node {
   NodeId body = -1;
   /// Made of literals and dims only, so it takes the type of whatever it meets.
   bool literal = false;
+  /// If it is exact, `type` only stores the values, and arithmetic is the domain's. A constant's
+  /// text is then a whole number or a fraction, and for a word residue the residue itself.
+  Domain domain;
+  Algebra algebra = Algebra::det;  ///< `text` has its name.
 
   // The rest says where the node came from, and is no part of its meaning.
   Place place;
@@ -150,6 +173,7 @@ struct Node {
 
   /// The nodes whose values this one is computed from.
   [[nodiscard]] std::vector<NodeId> sources() const;
+  [[nodiscard]] std::string type_name() const { return name_of(type, domain); }
   /// Only moves or renames elements.
   [[nodiscard]] bool is_index_map() const { return op >= Op::transpose && op <= Op::slice; }
   /// Its second operand is an index into its first.
@@ -217,6 +241,8 @@ struct Graph {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Requirement> requirements;
+  /// What the handles in this graph's tensors stand for. Null if no domain of it has handles.
+  std::shared_ptr<ValueTable> values;
 
   const Node& operator[](NodeId id) const { return nodes[static_cast<size_t>(id)]; }
 
@@ -228,6 +254,8 @@ struct Graph {
   /// The node that a value is a view of.
   [[nodiscard]] const Node& underlying(NodeId id) const;
   [[nodiscard]] bool has(Op op) const;
+  /// Whether the node or one of its operands is in an exact domain.
+  [[nodiscard]] bool involves_domain(NodeId id) const;
   /// Whether some output goes `into` this input.
   [[nodiscard]] bool is_overwritten(size_t input) const;
   /// Depends on structure and on the positions of dims, inputs and outputs; never on names.

@@ -56,7 +56,7 @@ NodeId scatter(const Call& call) {
   NodeId source = call.tensor("source");
   if (builder.rank(source) == 0) {
     if (builder[source].literal && builder[source].type != builder[x].type)
-      source = builder.cast(source, builder[x].type);
+      source = builder.cast_like(source, x);
     source = builder.broadcast(source, Shape(builder[index].shape));
   }
   return scattered(builder, adds, x, index, cut_to(builder, source, index, -1), axis);

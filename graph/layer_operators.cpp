@@ -169,7 +169,7 @@ Formula mixed(Formula bits) {
 Formula random_bits(const Call& call, const Shape& shape) {
   const Formula given = operand(call, "rng_key");
   const Formula key = typed_like(given, given.range(1).cast_to(Type::u64));
-  if (!is_integer(key->type) || key.rank() != 0) fail("'rng_key' must be an integer scalar");
+  if (!key.is_plain_integer() || key.rank() != 0) fail("'rng_key' must be an integer scalar");
   const Shape strides = row_major_strides(shape);
   Formula counter = key.range(1).filled(1, {});
   for (size_t axis = 0; axis < shape.size(); ++axis) {

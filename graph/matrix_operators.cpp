@@ -38,7 +38,9 @@ NodeId solved(const Call& call, Factorisation factorisation, bool upper) {
     a = reversed(reversed(a, -1), -2);
     b = reversed(b, -2);
   }
-  Formula x = a.with(call.builder().factor(factorisation, {a.id, b.id}));
+  const bool is_exact = a->domain.is_exact() && factorisation == Factorisation::solve;
+  Formula x =
+      is_exact ? solved_exactly(a, b) : a.with(call.builder().factor(factorisation, {a.id, b.id}));
   if (backwards) x = reversed(x, -2);
   return given.rank() == 1 ? x.reshaped({x->shape.begin(), x->shape.end() - 1}).id : x.id;
 }
@@ -93,7 +95,7 @@ std::vector<Operator> matrix_operators() {
        [](const Call& call) { return solved(call, triangular_solve, call.flag("upper")); },
        "X with a X = b. It reads the lower triangle of a, or the upper one."},
       {"solve", "a, b", [](const Call& call) { return solved(call, solve, false); },
-       "X with a X = b. A singular matrix is an error."},
+       "X with a X = b, in floats or an exact field. A singular matrix is an error."},
       {"lu", "a", assay::lu, "P, L and U with P a = L U, by partial pivoting. L's diagonal is 1."},
       {"qr", "a", assay::qr, "The thin Q and R with a = Q R. R's diagonal is not negative."},
       {"svd", "a", assay::svd, "The thin U, s and V' with a = U diag(s) V'. s falls."},

@@ -70,7 +70,12 @@ Formula integer_mean(Formula x, int axis) {
 Formula checked_mean(Formula x, int axis) {
   if (x->type == Type::boolean) fail("needs a number, but got bool; cast it first");
   non_empty(x, axis);
-  return is_float(part_type(x->type)) ? mean(x, axis) : integer_mean(x, axis);
+  if (x->domain.kind == Domain::Kind::integer) {
+    const Formula total = sum(x, axis);
+    const Formula count = x.number(x.extent(axis));
+    return (total - apply(remainder, total, count)) / count;
+  }
+  return !x.is_plain_integer() ? mean(x, axis) : integer_mean(x, axis);
 }
 
 Formula logsumexp(Formula x, int axis) {

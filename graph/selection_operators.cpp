@@ -12,15 +12,14 @@ int axis_of(const Call& call, Formula x) { return x.axis(call.integer("axis")); 
 /// A whole number or a dim may stand for a scalar index.
 Formula index_of(Formula given) {
   const Formula index = typed_like(given, given.range(1));
-  if (!is_integer(index->type))
-    fail("an index must be an integer, but is {}", name_of(index->type));
+  if (!index.is_plain_integer()) fail("an index must be an integer, but is {}", index->type_name());
   return index;
 }
 
 Formula vector_index(const Call& call) {
   const Formula index = operand(call, "index");
-  if (!is_integer(index->type) || index.rank() != 1) {
-    fail("the index must be integers along one axis, but is {}{}", name_of(index->type),
+  if (!index.is_plain_integer() || index.rank() != 1) {
+    fail("the index must be integers along one axis, but is {}{}", index->type_name(),
          index.shape_text());
   }
   return index;

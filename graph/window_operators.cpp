@@ -116,6 +116,7 @@ NodeId convolution(const Call& call, int spatial) {
 
 NodeId max_pool(const Call& call, int spatial) {
   const Formula x = operand(call);
+  if (x->domain.is_exact()) fail("is not defined for {}", x->type_name());
   const Formula lowest =
       is_float(x->type) ? x.number("-inf") : x.number(fmt::to_string(least_value(x->type)));
   const auto [windows, counts] =

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "oracle/domains.h"
 #include "oracle/exact.h"
 #include "oracle/oracle.h"
 #include "oracle/sweep.h"
@@ -99,6 +100,59 @@ bool can_drop_a_term(const Vertex& vertex) {
   return node.op == Op::contract || node.op == Op::scan || node.op == Op::scatter_add;
 }
 
+double work_of(const std::vector<Vertex>& vertices, const Box& root) {
+  double work = 0;
+  std::vector<std::optional<Box>> boxes = demands(vertices, root);
+  // A table that is given is read only where its indices point.
+  for (const Vertex& vertex : vertices) {
+    if (vertex.node->op == Op::gather && vertex.leaf == nullptr &&
+        vertices[vertex.operands[0]].leaf != nullptr)
+      boxes[vertex.operands[0]].reset();
+  }
+  for (const std::optional<Box>& box : boxes) {
+    if (box)
+      work += std::accumulate(box->extent.begin(), box->extent.end(), 1.0, std::multiplies());
+  }
+  return work;
+}
+
+Box box_of(const Stretch& stretch, const Extents& shape) {
+  Box box{indices_of(stretch.position, shape), Extents(shape.size(), 1)};
+  if (!box.extent.empty()) box.extent.back() = stretch.length;
+  return box;
+}
+
+/// On the exact path, which alone can compute a few residues without computing them all.
+Comparison compare_some_residues(const Piece& piece, const Tensor& got,
+                                 const std::vector<Stretch>& stretches, double work_left) {
+  constexpr double slowdown = 30;
+  Comparison found;
+  const std::vector<Vertex> vertices = vertices_of(piece);
+  const auto needs_whole_tensors = [&](const Vertex& vertex) {
+    return is_beyond_words(*piece.graph, vertex.id) ||
+           (is_float(vertex.node->type) && !vertex.node->literal);
+  };
+  if (std::ranges::any_of(vertices, needs_whole_tensors)) return found;
+  Exact exact(piece);
+  for (const Stretch& stretch : stretches) {
+    const double work = slowdown * work_of(vertices, box_of(stretch, got.shape));
+    if (work > work_left) continue;
+    work_left -= work;
+    for (int64_t at = stretch.position; at < stretch.position + stretch.length; ++at) {
+      const long double right = exact.result(at);
+      const auto value = value_at<long double>(got, got.offset_of(at));
+      ++found.compared;
+      ++found.without_tolerance;
+      if (value == right) continue;
+      ++found.wrong;
+      found.all_wrong.push_back(at);
+      if (!found.first_wrong || at < found.first_wrong->position)
+        found.first_wrong = {at, value, right, right, right};
+    }
+  }
+  return found;
+}
+
 template <class Real>
 class Judge {
  public:
@@ -124,10 +178,9 @@ class Judge {
   }
 
   Comparison run_on(const std::vector<Stretch>& stretches, double work_left) {
-    for (const auto& [position, length] : stretches) {
-      Box box{indices_of(position, got_.shape), Extents(got_.shape.size(), 1)};
-      if (!box.extent.empty()) box.extent.back() = length;
-      const double work = work_of(box);
+    for (const Stretch& stretch : stretches) {
+      const Box box = box_of(stretch, got_.shape);
+      const double work = work_of(filter_.vertices(), box);
       if (work > std::min(work_left, most_work_at_once)) continue;
       work_left -= work;
       const Rounding upward(FE_UPWARD);
@@ -139,22 +192,6 @@ class Judge {
  private:
   /// The filter holds all of a box's work in memory.
   static constexpr double most_work_at_once = 2e6;
-
-  [[nodiscard]] double work_of(const Box& root) const {
-    double work = 0;
-    std::vector<std::optional<Box>> boxes = demands(filter_.vertices(), root);
-    // A table that is given is read only where its indices point.
-    for (const Vertex& vertex : filter_.vertices()) {
-      if (vertex.node->op == Op::gather && vertex.leaf == nullptr &&
-          filter_.vertices()[vertex.operands[0]].leaf != nullptr)
-        boxes[vertex.operands[0]].reset();
-    }
-    for (const std::optional<Box>& box : boxes) {
-      if (box)
-        work += std::accumulate(box->extent.begin(), box->extent.end(), 1.0, std::multiplies());
-    }
-    return work;
-  }
 
   /// Puts the filter's open questions to the exact path.
   Comparison settle() {
@@ -323,6 +360,8 @@ Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor&
   ensure(
       got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
       "a result has its piece's type and shape");
+  if (involves_domains(piece))
+    return compare(with_domains_computed(piece, settings.threads), allowance, got, settings, power);
   return in_sufficient_real(allowance, [&]<class Real>(Real) {
     return Judge<Real>(piece, allowance, got, settings, power).run();
   });
@@ -330,6 +369,7 @@ Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor&
 
 Comparison compare_some(const Piece& piece, const Allowance& allowance, const Tensor& got,
                         const std::vector<Stretch>& stretches, double most_work) {
+  if (involves_domains(piece)) return compare_some_residues(piece, got, stretches, most_work);
   return in_sufficient_real(allowance, [&]<class Real>(Real) {
     return Judge<Real>(piece, allowance, got, {.lists_wrong = true}, nullptr)
         .run_on(stretches, most_work);

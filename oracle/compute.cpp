@@ -1,6 +1,7 @@
 // The oracle's own results: correctly rounded, or approximate for measurements.
 #include <atomic>
 
+#include "oracle/domains.h"
 #include "oracle/exact.h"
 #include "oracle/factors.h"
 #include "oracle/oracle.h"
@@ -49,6 +50,12 @@ bool compute(const Piece& piece, const Allowance& allowance, const Tensor& resul
     factorise(piece, allowance, result, false);
     return false;
   }
+  if (involves_domains(piece))
+    return compute(with_domains_computed(piece, settings.threads), allowance, result, settings);
+  if ((*piece.graph)[piece.root].domain.is_exact()) {
+    copy_elements(piece.leaves.at(piece.root), result);
+    return false;
+  }
   std::vector<uint8_t> open(static_cast<size_t>(result.count()), 1);
   if (settings.filter) {
     const bool was_double = in_sufficient_real(allowance, [&]<class Real>(Real) {
@@ -86,7 +93,10 @@ bool compute(const Piece& piece, const Allowance& allowance, const Tensor& resul
 }
 
 Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) {
+  if (involves_domains(piece))
+    return approximate(with_domains_computed(piece, threads), allowance, threads);
   const Node& root = (*piece.graph)[piece.root];
+  if (root.domain.is_exact()) return dense_copy(piece.leaves.at(piece.root));
   Tensor result =
       allocate(is_float(piece.type) ? Type::f64 : piece.type, evaluate(root.shape, piece.dims));
   if (is_factorisation(piece)) {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "oracle/domains.h"
 #include "oracle/encoding.h"
 #include "oracle/number.h"
 
@@ -66,6 +67,22 @@ std::optional<Integer> on_integers(Primitive primitive, Type type, const Integer
     case Primitive::shift_right: return x >> places();
     default: throw Bug("not a primitive of integers");
   }
+}
+
+Integer residue_of(const Integer& value, const Integer& modulus) {
+  return (value % modulus + modulus) % modulus;
+}
+
+/// The same for word residues. It shares no arithmetic with the oracle's usual path.
+std::optional<Integer> on_residues(Primitive primitive, const Integer& modulus, const Integer& x,
+                                   const Integer& y) {
+  if (primitive != Primitive::div && primitive != Primitive::pow)
+    return residue_of(*on_integers(primitive, Type::u64, x, y), modulus);
+  if (primitive == Primitive::pow && y >= 0) return Integer(powm(x, y, modulus));
+  Integer inverse = primitive == Primitive::div ? y : x;
+  if (mpz_invert(inverse.backend().data(), inverse.backend().data(), modulus.backend().data()) == 0)
+    return std::nullopt;
+  return primitive == Primitive::div ? x * inverse % modulus : Integer(powm(inverse, -y, modulus));
 }
 
 /// Every element of every vertex, computed on demand at one precision.
@@ -148,7 +165,9 @@ class Evaluator {
   Number combine(const Vertex& vertex, Primitive primitive, const Number& a, const Number& b) {
     const Type type = vertex.node->type;
     if (is_float(type)) return arithmetic.combine(primitive, a, b);
-    const auto result = on_integers(primitive, type, integer_of(a), integer_of(b));
+    const auto modulus = vertex.node->domain.word_modulus();
+    const auto result = modulus ? on_residues(primitive, *modulus, integer_of(a), integer_of(b))
+                                : on_integers(primitive, type, integer_of(a), integer_of(b));
     if (!result) fail_on_integer(piece_, vertex);
     return arithmetic.from(wrap(*result, type));
   }
@@ -316,6 +335,9 @@ class Evaluator {
       case Op::size: return whole(vertex.size);
       case Op::elementwise: return elementwise(vertex, position);
       case Op::cast:
+        if (const auto modulus = vertex.node->domain.word_modulus())
+          return arithmetic.from(
+              residue_of(integer_of(value(vertex.operands[0], position)), *modulus));
         return cast(value(vertex.operands[0], position), vertices_[vertex.operands[0]].node->type,
                     vertex.node->type);
       case Op::reduce: return reduce(vertex, position);
@@ -336,16 +358,18 @@ class Evaluator {
 }  // namespace
 
 struct Exact::State {
-  const Piece& piece;
+  Piece piece;
   std::vector<Vertex> vertices;
   std::vector<Evaluator> evaluators;
   mpfr_exp_t least_exponent = mpfr_get_emin();
   mpfr_exp_t greatest_exponent = mpfr_get_emax();
 };
 
-Exact::Exact(const Piece& piece) : state_(new State{piece, vertices_of(piece)}) {
+Exact::Exact(const Piece& piece)
+    : state_(new State{involves_domains(piece) ? with_domains_computed(piece, 1, true) : piece}) {
+  state_->vertices = vertices_of(state_->piece);
   for (const int precision : {Arithmetic::first_precision, 256, 1024, Arithmetic::last_precision}) {
-    state_->evaluators.emplace_back(piece, state_->vertices, precision);
+    state_->evaluators.emplace_back(state_->piece, state_->vertices, precision);
   }
   // MPFR's default exponents would let exp(-1e9) underflow. The setting is this thread's own.
   mpfr_set_emin(mpfr_get_emin_min());

@@ -70,6 +70,7 @@ void fail_on_index(const Piece& piece, const Vertex& vertex, WideInt index, int6
 
 void fail_on_integer(const Piece& piece, const Vertex& vertex) {
   const auto cause = [&] {
+    if (vertex.node->domain.is_exact()) return "a residue that is not a unit has no inverse";
     switch (vertex.node->primitive) {
       case Primitive::sqrt: return "a negative integer has no square root";
       case Primitive::log2: return "an integer below 1 has no logarithm";

@@ -23,7 +23,7 @@ std::optional<Pattern> own_pattern(const Node& node) {
   if (node.op == Op::scatter) return Pattern::scatter;
   if (node.op == Op::argsort) return Pattern::sort;
   if (node.op == Op::nonzero) return Pattern::nonzero;
-  if (node.op == Op::factor) return Pattern::factor;
+  if (node.op == Op::factor || node.op == Op::algebra) return Pattern::factor;
   return std::nullopt;
 }
 
@@ -33,6 +33,29 @@ bool is_conversion(const Node& node) {
 }
 
 bool has_no_operands(const Node& node) { return node.operands.empty() && node.op != Op::input; }
+
+/// Whether only the oracle can compute it, since it has a value of any size, or may have no result.
+bool is_beyond_kernels(const Graph& graph, const Node& node) {
+  const auto has_handles = [&](NodeId id) { return graph[id].domain.has_handles(); };
+  return node.domain.has_handles() || std::ranges::any_of(node.operands, has_handles) ||
+         divides_exactly(node);
+}
+
+/// The values that are stored so that a fallback takes no more than it must, so that a check can
+/// choose a divisor, and so that no float's rounding is fused with what is compared exactly.
+std::vector<NodeId> edges_of_domains(const Graph& graph, NodeId user, bool has_floats) {
+  std::vector<NodeId> edges;
+  const Node& node = graph[user];
+  for (NodeId id : node.is_index_map() ? std::vector<NodeId>{} : node.operands) {
+    while (graph[id].is_index_map()) id = graph[id].operands[0];
+    if (graph[id].operands.empty()) continue;
+    if (divides_exactly(node) ||
+        is_beyond_kernels(graph, node) != is_beyond_kernels(graph, graph[id]) ||
+        (has_floats && graph.involves_domain(user) != graph.involves_domain(id)))
+      edges.push_back(id);
+  }
+  return edges;
+}
 
 }  // namespace
 
@@ -210,6 +233,7 @@ class Fuser::Growth {
         term.which = static_cast<size_t>(std::max(axis, 0));
       }
     }
+    term.domain = node.domain;
     region_.terms.push_back(term);
     return region_.terms.size() - 1;
   }
@@ -243,8 +267,12 @@ Fuser::Fuser(const Graph& graph, std::optional<Type> narrow)
       read_(graph.nodes.size()),
       apart_(graph.nodes.size()) {
   for (const Output& output : graph.outputs) ++uses_[static_cast<size_t>(output.node)];
+  const bool has_floats = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return is_float(node.type) && !node.literal; });
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     if (uses_[id] == 0) continue;
+    for (const NodeId edge : edges_of_domains(graph, static_cast<NodeId>(id), has_floats))
+      set_apart(edge);
     for (const NodeId source : graph.nodes[id].sources()) ++uses_[static_cast<size_t>(source)];
   }
 }

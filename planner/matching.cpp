@@ -53,7 +53,9 @@ class Matcher {
       return entry->second == other;
     const Node& wanted = own_[mine];
     const Node& node = graph_[other];
-    if (wanted.type != node.type || wanted.shape.size() != node.shape.size()) return false;
+    if (wanted.type != node.type || wanted.domain != node.domain ||
+        wanted.shape.size() != node.shape.size())
+      return false;
     for (size_t axis = 0; wanted.op == Op::input && axis < node.shape.size(); ++axis) {
       for (size_t dim = 0; dim < own_.dims.size(); ++dim) {
         if (own_.plain(wanted.shape[axis]) == Size::symbol(static_cast<int>(dim)))

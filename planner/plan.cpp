@@ -23,8 +23,9 @@ class Cutter {
       : graph_(graph), plan_(plan), fuser_(graph, narrow) {
     for (const Input& input : graph.inputs) {
       const View held = fuser_.stored(input.node);
-      homes_[input.node] = add({input.name, held.type, held.shape, held.strides,
-                                Stored::Home::input, plan.values.size(), input.layout.alignment});
+      homes_[input.node] =
+          add({input.name, held.type, held.shape, held.strides, Stored::Home::input,
+               plan.values.size(), input.layout.alignment, graph[input.node].domain});
     }
     for (size_t position = 0; position < graph.outputs.size(); ++position) {
       const Output& output = graph.outputs[position];
@@ -100,6 +101,7 @@ class Cutter {
       const Stored& to = plan_.values[plan_.outputs[position]];
       Region copy{.root = node, .working = graph_.working_type(), .frame = from.shape};
       copy.terms = {{Op::input, from.type}};
+      copy.terms[0].domain = from.domain;
       copy.views = {{node, from.type, from.shape, from.strides}};
       copy.result = {node, to.type, to.shape, to.strides};
       simplify_frame(copy);
@@ -115,6 +117,8 @@ class Cutter {
   }
 
   void add_step(Region region, size_t writes) {
+    note_domains(region, graph_);
+    plan_.values[writes].domain = graph_[region.root].domain;
     plan_.steps.push_back({std::move(region), {}, writes});
   }
 
@@ -235,8 +239,10 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     for (View& view : region.views) note_alignment(view, plan.values[step.reads.at(view.source)]);
     note_alignment(region.result, plan.values[step.writes]);
     // Each chain must come to the very same scores, whose maximum another has taken.
-    if (region.pattern != Pattern::chain) apply_rewrites(region, contract, all_rewrites());
-    region.factors = narrow_factors(graph, region, contract);
+    // And the rewrites are proved for the plain types only.
+    if (region.pattern != Pattern::chain && region.domains.empty())
+      apply_rewrites(region, contract, all_rewrites());
+    if (region.domains.empty()) region.factors = narrow_factors(graph, region, contract);
     region.may_flush = contract.allows(Permission::ftz);
     region.reproducible = contract.reproducible && rounds_floats(region);
     // Rules need an axis of rows to lay lanes or teams along.

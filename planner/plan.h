@@ -26,6 +26,7 @@ struct Stored {
   Home home = Home::slot;
   size_t position = 0;  ///< Which input, output or slot. Values take turns in a slot.
   int64_t alignment = device_alignment;  ///< What its address on a device is a multiple of.
+  Domain domain;
 };
 
 struct Candidate {

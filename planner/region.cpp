@@ -60,6 +60,23 @@ std::vector<Type> Region::types() const {
   return found;
 }
 
+bool divides_exactly(const Node& node) {
+  return node.op == Op::elementwise && node.domain.is_exact() &&
+         (node.primitive == Primitive::div || node.primitive == Primitive::pow);
+}
+
+void note_domains(Region& region, const Graph& graph) {
+  const auto note = [&](const Node& node) {
+    if (node.domain.is_exact() && std::ranges::count(region.domains, node.domain) == 0)
+      region.domains.push_back(node.domain);
+  };
+  note(graph[region.root]);
+  for (const View& view : region.views) note(graph[view.source]);
+  for (const Term& term : region.terms) {
+    if (term.node != nullptr) note(*term.node);
+  }
+}
+
 std::optional<Crossing> crossing_of(const Region& region) {
   for (size_t along = 0; along < region.frame.size(); ++along) {
     for (size_t across = 0; across < region.frame.size() && region.result.strides[along] == 1;

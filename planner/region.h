@@ -33,6 +33,7 @@ struct Term {
   std::vector<size_t> operands;  ///< An `add` of three is a * b + c, fused where the target can.
   size_t which = 0;
   const Node* node = nullptr;
+  Domain domain;
 };
 
 /// Under `contract reproducible`, term k of a sum goes to running sum k mod this.
@@ -57,6 +58,7 @@ struct Region {
   bool may_flush = false;
   bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
+  std::vector<Domain> domains;  ///< The exact ones that any of its values is in.
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
   [[nodiscard]] bool takes_index() const {
@@ -83,6 +85,12 @@ struct Crossing {
 };
 
 std::optional<Crossing> crossing_of(const Region& region);
+
+/// A division or a power in an exact domain. Either may need an inverse that does not exist.
+bool divides_exactly(const Node& node);
+
+/// Fills in `domains`.
+void note_domains(Region& region, const Graph& graph);
 
 /// Records the operator that a node is the result of. Call it from the last node to the first.
 void note_operator(Region& region, const Node& node);

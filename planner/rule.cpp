@@ -74,6 +74,13 @@ double term_steps(const Region& region) {
 }
 
 bool covers(const RuleDeclaration& rule, const Region& region) {
+  const auto divides = [](const Term& term) {
+    return term.node != nullptr && divides_exactly(*term.node);
+  };
+  if (!region.domains.empty() &&
+      (!rule.residues || std::ranges::any_of(region.domains, &Domain::has_handles) ||
+       std::ranges::any_of(region.terms, divides)))
+    return false;
   const std::vector<Type> types = region.types();
   if (!contains(region.reproducible ? rule.reproduces : rule.patterns, region.pattern) ||
       !std::all_of(types.begin(), types.end(),
@@ -96,6 +103,15 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region)
     report.message = can.unavailable->message;
     return report;
   }
+  const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
+  if (!region.domains.empty() && std::ranges::none_of(backend.rules, applies)) {
+    report.reason = std::ranges::any_of(region.domains, &Domain::is_padic)
+                        ? Reason::padic_precision
+                        : Reason::nonstandard_domain;
+    report.message = fmt::format("no rule covers this step in {}",
+                                 join(region.domains, ", ", std::mem_fn(&Domain::name)));
+    return report;
+  }
   for (const Term& term : region.terms) {
     if (term.op != Op::elementwise) continue;
     const std::string_view name = name_of(term.node->primitive);
@@ -109,7 +125,6 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region)
     report.message = fmt::format("it has no {} for {}", name, name_of(type));
     return report;
   }
-  const auto applies = [&](const Rule& rule) { return covers(rule.declaration, region); };
   if (const auto rule = std::ranges::find_if(backend.rules, applies); rule != backend.rules.end()) {
     if (!rule->library || rule->library()) return std::nullopt;
     report.reason = Reason::no_toolchain;

@@ -3,6 +3,7 @@
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "oracle/encoding.h"
+#include "runtime/exact_values.h"
 #include "support/text.h"
 
 namespace assay {
@@ -15,6 +16,7 @@ namespace {
 void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
                   const DimValues& dims) {
   if (!input.range && tensor.type != Type::boolean) return;
+  if (graph[input.node].domain.has_handles()) return check_exact_range(graph, input, tensor, dims);
   long double low = 0;
   long double high = 1;
   if (input.range) {
@@ -67,6 +69,20 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
     fail("{} has no input '{}'; its inputs are {}", graph.source.name, printable(name),
          join(graph.inputs, ", ", [](const Input& each) { return each.name; }));
   }
+  const auto position = static_cast<size_t>(input - graph.inputs.begin());
+  if (const Node& node = graph[input->node]; node.domain.is_exact()) {
+    if (!is_integer(tensor.type) && tensor.type != Type::boolean) {
+      fail_at(graph, *input,
+              fmt::format("input '{}' is {}, but {} holds {}, not integers", name, node.type_name(),
+                          origin, name_of(tensor.type)));
+    }
+    try {
+      tensor = from_integers(graph, *input, tensor);
+    } catch (const Error& error) {
+      fail_at(graph, *input, fmt::format("{}: {}", origin, error.what()));
+    }
+    return give_stored(given, graph, position, tensor);
+  }
   const Type held = graph[input->node].type;
   const Type declared = input->complex ? complex_type(held) : held;
   if ((declared == Type::bf16 || is_quarter(declared)) && tensor.type == Type::f32) {
@@ -82,9 +98,12 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
             fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin,
                         name_of(tensor.type)));
   }
-  if (input->complex) tensor = as_pairs(tensor);
-  if (!given.emplace(static_cast<size_t>(input - graph.inputs.begin()), tensor).second)
-    fail("input '{}' is given twice", name);
+  give_stored(given, graph, position, input->complex ? as_pairs(tensor) : tensor);
+}
+
+void give_stored(GivenInputs& given, const Graph& graph, size_t position, const Tensor& tensor) {
+  if (!given.emplace(position, tensor).second)
+    fail("input '{}' is given twice", graph.inputs[position].name);
 }
 
 void give_weights(GivenInputs& given, const Graph& graph, const std::string& path) {

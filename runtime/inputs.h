@@ -17,6 +17,9 @@ using GivenInputs = std::map<size_t, Tensor>;
 void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor,
                 const std::string& origin);
 
+/// Adds a tensor that holds the input's own storage already.
+void give_stored(GivenInputs& given, const Graph& graph, size_t position, const Tensor& tensor);
+
 /// Adds each input that is not given yet and is in the file, under its `from` name or its own.
 void give_weights(GivenInputs& given, const Graph& graph, const std::string& path);
 

@@ -6,7 +6,9 @@
 
 #include "formats/csv.h"
 #include "formats/mapped.h"
+#include "formats/nested_lists.h"
 #include "oracle/encoding.h"
+#include "runtime/exact_values.h"
 #include "support/text.h"
 
 namespace assay {
@@ -21,6 +23,24 @@ bool has_extension(const std::string& path, std::initializer_list<const char*> e
 }
 
 bool is_raw(const std::string& path) { return has_extension(path, {".bin", ".raw"}); }
+
+bool is_json(const std::string& path) { return has_extension(path, {".json"}); }
+
+/// Computer algebra systems write `2 + 3*5 + O(5^2)`, whose blanks separate no cells.
+std::string with_tight_sums(std::string_view text) {
+  std::string tight;
+  for (size_t at = 0; (at = text.find(" + ")) != std::string_view::npos; text.remove_prefix(at + 3))
+    tight.append(text.substr(0, at)).push_back('+');
+  return tight.append(text);
+}
+
+Tensor tensor_of(Type type, const Extents& shape, const std::vector<long double>& values) {
+  Tensor tensor = allocate(type, shape);
+  int64_t offset = 0;
+  for (const long double value : values)
+    oracle::store_value(tensor, offset++, oracle::cast_value(value, type));
+  return tensor;
+}
 
 /// The extents at which `shape` has `count` elements, if at most one dim is still free.
 Extents fitting(const Graph& graph, const Shape& shape, const FixedDims& fixed, int64_t count,
@@ -67,11 +87,7 @@ Tensor from_table(const Graph& graph, const Node& node, const FixedDims& fixed,
     shape = fitting(graph, {node.shape.begin(), node.shape.end() - 1}, fixed, table.rows, "row");
     shape.push_back(table.columns);
   }
-  const Tensor tensor = allocate(node.type, shape);
-  int64_t offset = 0;
-  for (const long double value : table.values)
-    oracle::store_value(tensor, offset++, oracle::cast_value(value, node.type));
-  return tensor;
+  return tensor_of(node.type, shape, table.values);
 }
 
 Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed,
@@ -79,6 +95,8 @@ Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed
   const Node& node = graph[input.node];
   const Type type = input.complex ? complex_type(node.type) : node.type;
   const Shape shape(node.shape.begin(), node.shape.end() - (input.complex ? 1 : 0));
+  if (node.domain.has_handles())
+    fail("raw bytes cannot hold {}; use .npy, CSV or JSON", node.type_name());
   if (file.bytes.starts_with("\x93NUMPY")) fail("it is a .npy file; give it that extension");
   if (file.bytes.size() % static_cast<size_t>(byte_size(type)) != 0)
     fail("{} are no whole number of {} elements", counted(file.bytes.size(), "byte"),
@@ -91,7 +109,7 @@ Tensor from_bytes(const Graph& graph, const Input& input, const FixedDims& fixed
 }  // namespace
 
 bool is_plain_file(const std::string& path) {
-  return is_raw(path) || has_extension(path, {".csv", ".tsv", ".txt"});
+  return is_raw(path) || is_json(path) || has_extension(path, {".csv", ".tsv", ".txt"});
 }
 
 void give_plain_file(GivenInputs& given, const Graph& graph, const std::string& name,
@@ -103,17 +121,34 @@ void give_plain_file(GivenInputs& given, const Graph& graph, const std::string& 
   if (input->complex && !is_raw(path))
     fail("{}: a table cannot hold the complex input '{}'", path, name);
   const FixedDims fixed = dims_from(graph, given, named);
-  const MappedFile file = is_raw(path) ? map_file(path) : MappedFile{};
-  const Table table =
-      is_raw(path) ? Table{} : parse_csv(read_file(path, largest_csv), path, node.type);
-  Tensor tensor;
-  try {
-    tensor = is_raw(path) ? from_bytes(graph, *input, fixed, file)
-                          : from_table(graph, node, fixed, table);
-  } catch (const Error& error) {
-    throw Error(graph.source, input->place, fmt::format("{}: {}", path, error.what()));
+  const auto blaming = [&](const auto& shaped) {
+    try {
+      return shaped();
+    } catch (const Error& error) {
+      throw Error(graph.source, input->place, fmt::format("{}: {}", path, error.what()));
+    }
+  };
+  if (is_raw(path)) {
+    const MappedFile file = map_file(path);
+    return give_input(given, graph, name,
+                      blaming([&] { return from_bytes(graph, *input, fixed, file); }), path);
   }
-  give_input(given, graph, name, tensor, path);
+  const auto position = static_cast<size_t>(input - graph.inputs.begin());
+  const CellReader cells =
+      node.domain.is_exact() ? exact_cells(graph, node.domain) : plain_cells(node.type);
+  std::string text = read_file(path, largest_csv);
+  if (is_json(path)) {
+    NestedLists lists = parse_nested_lists(text, path, cells);
+    // An empty list does not show the extents inside it.
+    for (size_t axis = lists.shape.size(); lists.values.empty() && axis < node.shape.size(); ++axis)
+      lists.shape.push_back(
+          node.shape[axis].evaluate(nearest_dims(graph, fixed, DimValues(fixed.size()))));
+    return give_stored(given, graph, position, tensor_of(node.type, lists.shape, lists.values));
+  }
+  if (node.domain.kind == Domain::Kind::qp) text = with_tight_sums(text);
+  const Table table = parse_csv(text, path, cells);
+  give_stored(given, graph, position,
+              blaming([&] { return from_table(graph, node, fixed, table); }));
 }
 
 }  // namespace assay

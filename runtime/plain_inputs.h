@@ -1,12 +1,12 @@
-// Inputs from files that do not say their own type and shape: CSV, and raw little-endian elements.
-// The graph's declaration supplies what the file lacks.
+// Inputs from files that do not say their own type and shape: CSV, JSON and raw little-endian
+// elements. The graph's declaration supplies what the file lacks.
 #pragma once
 
 #include "runtime/inputs.h"
 
 namespace assay {
 
-/// By its extension: .csv, .tsv or .txt, and .bin or .raw.
+/// By its extension: .csv, .tsv or .txt, .json, and .bin or .raw.
 bool is_plain_file(const std::string& path);
 
 /// Adds an input. The dims in `named` and the inputs given so far help to settle its shape.

@@ -13,8 +13,8 @@ Tensor Arena::blank(const std::string& name, Type type, const Shape& shape, cons
 Tensor Arena::designed(const Stored& value, const Input* input, int64_t alignment, const Role& role,
                        uint64_t label) {
   Tensor tensor = blank(value.name, value.type, value.shape, value.strides, alignment);
-  fill(tensor, domain_of(value.type, input, case_.dims), role, case_.design,
-       Random(case_.seed).fork(label));
+  fill(tensor, allowed_values(graph_, value.type, value.domain, input, case_.dims), role,
+       case_.design, Random(case_.seed).fork(label));
   return tensor;
 }
 
@@ -36,7 +36,11 @@ std::vector<Tensor> Arena::inputs(const GivenInputs& given) {
     const auto found = given.find(position);
     tensors.push_back(found != given.end()
                           ? as_declared(graph_, position, found->second, case_.dims)
-                          : designed({input.name, node.type, node.shape, input.layout.strides},
+                          : designed({.name = input.name,
+                                      .type = node.type,
+                                      .shape = node.shape,
+                                      .strides = input.layout.strides,
+                                      .domain = node.domain},
                                      &input, input.layout.alignment, roles[input.node], position));
   }
   return tensors;

@@ -128,7 +128,12 @@ class Checker {
         session.run_step(number, values);
         if (step.on_device) session.device()->download(step.writes, result);
       };
-      if (!run_and_judge(number, run, leaves_of(step, made), result, arena)) return;
+      try {
+        if (!run_and_judge(number, run, leaves_of(step, made), result, arena)) return;
+      } catch (const DomainError&) {
+        if (all_given_ || step.region.domains.empty() || !step.is_oracle()) throw;
+        if (!runs_on_own_operands(session, number, result, arena)) return;
+      }
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
       for (const auto& [node, read] : step.reads) {
         if (last[read] == number && plan_.values[read].home == Stored::Home::slot) made[read] = {};
@@ -139,7 +144,11 @@ class Checker {
     if (is_undamaged(arena, plan_.steps.size() - 1)) look_for_changes(session, values, made);
     if (whole_runs_ > 0 || !outcome_.findings.empty()) return;
     // Two right factorisations may differ by any amount.
-    if (plan_.steps.size() > 1 && !graph_.has(Op::factor))
+    const auto is_exact = [&](const Output& output) {
+      return graph_[output.node].domain.is_exact();
+    };
+    if (plan_.steps.size() > 1 && !graph_.has(Op::factor) &&
+        !std::ranges::all_of(graph_.outputs, is_exact))
       outcome_.end_to_end =
           measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
     if (all_given_) {
@@ -176,12 +185,11 @@ class Checker {
     }
   }
 
-  void run_alone(Session& session, size_t number) {
+  Leaves designed_leaves(size_t number, Arena& arena) const {
     const Step& step = plan_.steps[number];
     std::set<NodeId> edge;
     for (const auto& [node, value] : step.reads) edge.insert(node);
     std::map<NodeId, Role> roles = roles_of(graph_, {step.region.root}, edge, case_->dims);
-    Arena arena(graph_, *case_);
     Leaves leaves;
     for (const auto& [node, position] : step.reads) {
       const bool bounded =
@@ -191,6 +199,22 @@ class Checker {
           arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type),
                          roles[node], (number + 1) << 32 | position);
     }
+    return leaves;
+  }
+
+  /// Among many residues that a graph computes, some divisor is nearly always no unit. Unless the
+  /// user gave the values, that step then takes designed operands, so that the run can go on.
+  bool runs_on_own_operands(Session& session, size_t number, const Tensor& result, Arena& arena) {
+    const Leaves leaves = designed_leaves(number, arena);
+    ++outcome_.undefined_cases;
+    return run_and_judge(
+        number, [&] { session.run_alone(number, leaves, result); }, leaves, result, arena);
+  }
+
+  void run_alone(Session& session, size_t number) {
+    const Step& step = plan_.steps[number];
+    Arena arena(graph_, *case_);
+    const Leaves leaves = designed_leaves(number, arena);
     const Stored& value = plan_.values[step.writes];
     const Tensor result =
         arena.blank(value.name, value.type, value.shape, value.strides, byte_size(value.type));

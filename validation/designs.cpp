@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "oracle/encoding.h"
+#include "validation/exact_designs.h"
 
 namespace assay {
 namespace {
@@ -42,19 +43,19 @@ void for_each_line(const Tensor& tensor, const Role& role, FillLine fill_line) {
 /// Draws the lines of one float tensor.
 class FloatDesigner {
  public:
-  FloatDesigner(Type type, const Domain& domain, const Role& role, Design design, Random random)
-      : specials_(domain.specials),
+  FloatDesigner(Type type, const Allowed& allowed, const Role& role, Design design, Random random)
+      : specials_(allowed.specials),
         multiplied_(role.multiplied && design <= Design::sparse_left),
         factor_(role.factor),
         right_factor_(role.right_factor),
         least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
-        low_(float_end(domain.low, type, 1)),
-        high_(float_end(domain.high, type, -1)),
+        low_(float_end(allowed.low, type, 1)),
+        high_(float_end(allowed.high, type, -1)),
         design_(design),
         random_(random),
         sign_(random_.one_in(2) ? 1 : -1) {
     // A range that falls between two values of the type stands for the nearer.
-    if (low_ > high_) low_ = high_ = static_cast<double>(oracle::cast_value(domain.low, type));
+    if (low_ > high_) low_ = high_ = static_cast<double>(oracle::cast_value(allowed.low, type));
     base_ = within(0);
     if (design == Design::sparse_left && (role.right_factor || !role.axis))
       design_ = Design::typical;
@@ -234,9 +235,9 @@ class FloatDesigner {
   double sign_;
 };
 
-void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+void fill_floats(const Tensor& tensor, const Allowed& allowed, const Role& role, Design design,
                  Random random) {
-  FloatDesigner designer(tensor.type, domain, role, design, random);
+  FloatDesigner designer(tensor.type, allowed, role, design, random);
   std::vector<double> line;
   for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
     line.resize(static_cast<size_t>(length));
@@ -254,10 +255,10 @@ void fill_floats(const Tensor& tensor, const Domain& domain, const Role& role, D
   });
 }
 
-void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+void fill_integers(const Tensor& tensor, const Allowed& allowed, const Role& role, Design design,
                    Random random) {
-  auto low = static_cast<WideInt>(oracle::cast_value(std::ceil(domain.low), tensor.type));
-  auto high = static_cast<WideInt>(oracle::cast_value(std::floor(domain.high), tensor.type));
+  auto low = static_cast<WideInt>(oracle::cast_value(std::ceil(allowed.low), tensor.type));
+  auto high = static_cast<WideInt>(oracle::cast_value(std::floor(allowed.high), tensor.type));
   if ((role.index_limit || role.radicand) && high >= 0) low = std::max<WideInt>(low, 0);
   if (role.index_limit && *role.index_limit > low)
     high = std::min<WideInt>(high, *role.index_limit - 1);
@@ -287,12 +288,12 @@ void fill_integers(const Tensor& tensor, const Domain& domain, const Role& role,
 
 /// Makes each diagonal element just greater than the rest of its row and column together, whichever
 /// triangle is read. So the matrix is positive definite, if the range has room for that.
-void make_dominant(const Tensor& tensor, const Domain& domain, Random random) {
+void make_dominant(const Tensor& tensor, const Allowed& allowed, Random random) {
   const size_t rank = tensor.shape.size();
   if (rank < 2 || tensor.shape[rank - 1] != tensor.shape[rank - 2] || tensor.count() == 0) return;
   const int64_t order = tensor.shape.back();
-  const double low = float_end(domain.low, tensor.type, 1);
-  const double high = std::max(low, float_end(domain.high, tensor.type, -1));
+  const double low = float_end(allowed.low, tensor.type, 1);
+  const double high = std::max(low, float_end(allowed.high, tensor.type, -1));
   for (int64_t first = 0; first < tensor.count(); first += order * order) {
     const auto at = [&, start = tensor.offset_of(first)](int64_t row, int64_t column) {
       return start + row * tensor.strides[rank - 2] + column * tensor.strides[rank - 1];
@@ -319,7 +320,7 @@ void make_dominant(const Tensor& tensor, const Domain& domain, Random random) {
 }
 
 /// Puts some elements on the role's thresholds, and some on the values next to them.
-void add_thresholds(const Tensor& tensor, const Domain& domain, const Role& role, Random random) {
+void add_thresholds(const Tensor& tensor, const Allowed& allowed, const Role& role, Random random) {
   std::vector<long double> values;
   for (const long double threshold : role.thresholds) {
     const long double on = oracle::cast_value(threshold, tensor.type);
@@ -330,7 +331,7 @@ void add_thresholds(const Tensor& tensor, const Domain& domain, const Role& role
       const bool harmless = !(role.divisor && value == 0) &&
                             !((role.radicand || role.index_limit) && value < 0) &&
                             !(role.index_limit && value >= *role.index_limit);
-      if (harmless && (!domain.declared || (domain.low <= value && value <= domain.high)))
+      if (harmless && (!allowed.declared || (allowed.low <= value && value <= allowed.high)))
         values.push_back(value);
     }
   }
@@ -342,28 +343,42 @@ void add_thresholds(const Tensor& tensor, const Domain& domain, const Role& role
 
 }  // namespace
 
-Domain domain_of(Type type, const Input* input, const DimValues& dims) {
-  Domain domain{-1000, 1000};
-  if (!is_float(type))
-    domain = {static_cast<long double>(least_value(type)),
-              static_cast<long double>(greatest_value(type))};
-  if (input == nullptr) return domain;
-  domain.specials = input->specials;
-  if (!input->range) return domain;
-  domain.declared = true;
-  domain.low = input->range->first.value(dims);
-  domain.high = input->range->second.value(dims);
-  for (const long double end : {domain.low, domain.high}) {
-    if (std::isinf(end) && is_float(type)) domain.specials.push_back(static_cast<double>(end));
-  }
-  return domain;
+Allowed allowed_values(const Graph& graph, const Input& input, const DimValues& dims) {
+  return allowed_values(graph, graph[input.node].type, graph[input.node].domain, &input, dims);
 }
 
-void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, const Input* input,
+                       const DimValues& dims) {
+  Allowed allowed{-1000, 1000};
+  if (!is_float(type))
+    allowed = {static_cast<long double>(least_value(type)),
+               static_cast<long double>(greatest_value(type))};
+  allowed.domain = domain;
+  allowed.values = graph.values.get();
+  const auto modulus = domain.word_modulus();
+  if (modulus) allowed.high = *modulus - 1;
+  if (input == nullptr) return allowed;
+  allowed.specials = input->specials;
+  if (!input->range) return allowed;
+  allowed.declared = true;
+  allowed.low = input->range->first.value(dims);
+  allowed.high = input->range->second.value(dims);
+  if (modulus) {
+    allowed.low = std::max(allowed.low, 0.0L);
+    allowed.high = std::min<long double>(allowed.high, *modulus - 1);
+  }
+  for (const long double end : {allowed.low, allowed.high}) {
+    if (std::isinf(end) && is_float(type)) allowed.specials.push_back(static_cast<double>(end));
+  }
+  return allowed;
+}
+
+void fill(const Tensor& tensor, const Allowed& allowed, const Role& role, Design design,
           Random random) {
-  (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, domain, role, design, random);
-  if (design == Design::thresholds) add_thresholds(tensor, domain, role, random.fork(1));
-  if (role.pivots && is_float(tensor.type)) make_dominant(tensor, domain, random.fork(2));
+  if (allowed.domain.is_exact()) return fill_exact(tensor, allowed, role, design, random);
+  (is_float(tensor.type) ? fill_floats : fill_integers)(tensor, allowed, role, design, random);
+  if (design == Design::thresholds) add_thresholds(tensor, allowed, role, random.fork(1));
+  if (role.pivots && is_float(tensor.type)) make_dominant(tensor, allowed, random.fork(2));
 }
 
 }  // namespace assay

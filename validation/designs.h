@@ -41,17 +41,21 @@ constexpr std::string_view name_of(Design design) {
 }
 
 /// What a tensor may hold.
-struct Domain {
+struct Allowed {
   long double low = 0;
   long double high = 0;
   std::vector<double> specials;
   bool declared = false;  ///< If not, the range is only where to search.
+  Domain domain;
+  ValueTable* values = nullptr;  ///< For a domain with handles.
 };
 
-/// -1000..1000 for floats and the whole type otherwise, unless `input` declares a range.
-Domain domain_of(Type type, const Input* input, const DimValues& dims);
+/// -1000..1000 for floats and the whole type or domain otherwise, unless `input` declares a range.
+Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, const Input* input,
+                       const DimValues& dims);
+Allowed allowed_values(const Graph& graph, const Input& input, const DimValues& dims);
 
-void fill(const Tensor& tensor, const Domain& domain, const Role& role, Design design,
+void fill(const Tensor& tensor, const Allowed& allowed, const Role& role, Design design,
           Random random);
 
 }  // namespace assay

@@ -42,7 +42,7 @@ StepRecord record_step(const Executable& executable, size_t number) {
   const Step& step = executable.plan.steps[number];
   const Stored& value = executable.plan.values[step.writes];
   StepRecord record{distinct_name(executable.plan, step.writes),
-                    std::string(name_of(value.type)) + executable.graph().text(value.shape),
+                    name_of(value.type, value.domain) + executable.graph().text(value.shape),
                     memory_text(executable.graph(), value),
                     step.region.operators,
                     step.rule.id,
@@ -139,8 +139,7 @@ Record record_graph(const Specification& specification) {
     record.sources.push_back(source_of("import", folder / path, text));
   for (const Input& input : graph.inputs) {
     const Node& node = graph[input.node];
-    record.inputs.emplace_back(input.name,
-                               std::string(name_of(node.type)) + graph.text(node.shape));
+    record.inputs.emplace_back(input.name, node.type_name() + graph.text(node.shape));
   }
   return record;
 }
@@ -164,6 +163,11 @@ Record record_plan(const Executable& executable, const Cache& cache) {
   } else if (executable.host_toolchain) {
     record.toolchain = executable.host_toolchain->version(cache);
   }
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return node.op == Op::algebra && node.algebra == Algebra::padic_div;
+      }))
+    record.non_claims.emplace_back(
+        "any digit of padic_div's quotient past N - v(y), which is its second result");
   record.dims = named_dims(graph, executable.typical);
   record.unsupported = plan.unsupported;
   const Extents slots = slot_bytes(plan, executable.typical);
@@ -198,6 +202,13 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   record.executed_on = executable.venue();
   record_execution(record, executable, outcome.dims);
   record.non_claims.emplace_back("values are tested on these cases, not proved for all");
+  if (std::ranges::any_of(executable.plan.steps, [](const Step& step) {
+        return std::ranges::any_of(step.region.domains, &Domain::has_handles) ||
+               (step.region.core != nullptr && step.region.core->op == Op::algebra);
+      }))
+    record.non_claims.emplace_back(
+        "a second opinion on elimination, or on values beyond a word: the oracle alone computes "
+        "them");
   for (const std::string& claim : venue_non_claims(executable)) record.non_claims.push_back(claim);
   for (size_t number = 0; number < record.steps.size(); ++number) {
     record.steps[number].source_hash = executable.steps[number].source_hash();

@@ -7,6 +7,7 @@ namespace assay {
 namespace {
 
 constexpr size_t most_thresholds = 64;
+constexpr int64_t greatest_exponent = 20;
 
 /// The finite number that a node repeats, if that is all it is.
 std::optional<long double> number_in(const Graph& graph, NodeId id, const DimValues& dims) {
@@ -51,6 +52,10 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
     case Op::factor:
       return {.pivots = operand == 0 && (node.factorisation == Factorisation::cholesky ||
                                          node.factorisation == Factorisation::triangular_solve)};
+    case Op::algebra:
+      return {.divisor = operand == 1 && node.algebra == Algebra::padic_div,
+              .pivots = operand == 0 &&
+                        (node.algebra == Algebra::solve || node.algebra == Algebra::rank)};
     case Op::contract: {
       const std::string& weights = graph.underlying(node.operands[0]).origin;
       return {.axis = rank - 1 - operand,
@@ -71,6 +76,13 @@ Role operand_role(const Graph& graph, const Node& node, size_t operand, const Ro
       };
       role.divisor = is(Primitive::div, 1) || is(Primitive::remainder, 1) || is(Primitive::log2, 0);
       role.radicand = is(Primitive::sqrt, 0) || is(Primitive::pow, 1) || is(Primitive::log2, 0);
+      // A power of a value of any size must stay within reach.
+      if (is(Primitive::pow, 1) &&
+          (node.domain.is_ordered() || node.domain.kind == Domain::Kind::qp))
+        role.index_limit = greatest_exponent + 1;
+      // A constant exponent that is not negative needs no inverse.
+      if (is(Primitive::pow, 0) && node.domain.is_exact())
+        role.divisor = number_in(graph, node.operands[1], dims).value_or(0) < 0;
       role.thresholds.merge(own_thresholds(node, operand));
       const bool compares = is_comparison(node.primitive) || node.primitive == Primitive::maximum ||
                             node.primitive == Primitive::minimum;

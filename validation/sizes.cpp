@@ -3,10 +3,34 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/region.h"
 #include "support/text.h"
 #include "validation/designs.h"
 
 namespace assay {
+namespace {
+
+/// What the oracle spends on a node of an exact domain, beyond the work of a plain one.
+double exact_work(const Graph& graph, const Node& node, const DimValues& dims) {
+  const Node& first = node.operands.empty() ? node : graph[node.operands[0]];
+  const Domain& domain = first.domain.has_handles() ? first.domain : node.domain;
+  const double bits = domain.exponent * std::log2(static_cast<double>(domain.base) + 1);
+  const double size = domain.kind == Domain::Kind::gf ? 1 + domain.exponent * domain.exponent / 64.0
+                                                      : 1 + std::pow(bits / 512, 1.5);
+  const double step = domain.has_handles() ? 50 * size : 0.1;
+  const double count = elements(first.shape, dims);
+  if (node.op == Op::contract) return count * elements({node.shape.back()}, dims) * step;
+  if (node.op == Op::algebra && node.algebra <= Algebra::solve) {
+    // Fractions grow as they are eliminated.
+    const double order = elements({first.shape.back()}, dims);
+    return (count + elements(node.shape, dims)) * order * std::max(step, 1.0) *
+           (domain.is_ordered() ? order : 1);
+  }
+  const bool inverts = node.op == Op::algebra || divides_exactly(node);
+  return std::max(count, elements(node.shape, dims)) * (inverts ? 200 * size : 4 * step);
+}
+
+}  // namespace
 
 Sizes::Sizes(const Graph& graph, const FixedDims& fixed, const Budget& budget,
              std::set<int64_t> tiles, Random& random)
@@ -28,6 +52,8 @@ double Sizes::work(const DimValues& dims) const {
       if (node.op == Op::contract)
         total +=
             count(node.shape) * count({graph_[node.operands[0]].shape.back()}) / budget_.products;
+      if (node.domain.is_exact() || node.op == Op::algebra)
+        total += exact_work(graph_, node, dims) / budget_.slowdown;
       if (node.op == Op::factor)
         total += count(node.shape) * count({graph_[node.operands[0]].shape.back()}) * 2;
       // On a GPU, each element of these goes through a whole line.
@@ -61,9 +87,10 @@ bool Sizes::is_valid(const DimValues& dims) {
   try {
     check_dims(graph_, dims);
     for (const Input& input : graph_.inputs) {
-      const Domain domain = domain_of(graph_[input.node].type, &input, dims);
-      const bool no_value = is_float(graph_[input.node].type) ? domain.low > domain.high
-                                                              : std::ceil(domain.low) > domain.high;
+      const Allowed allowed = allowed_values(graph_, input, dims);
+      const bool no_value = is_float(graph_[input.node].type)
+                                ? allowed.low > allowed.high
+                                : std::ceil(allowed.low) > allowed.high;
       if (no_value && element_count(evaluate(graph_[input.node].shape, dims)) > 0) {
         throw Error(graph_.source, input.place,
                     "the range holds no value at " + dims_text(graph_, dims));

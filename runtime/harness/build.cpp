@@ -434,6 +434,15 @@ BuiltKernel build(const Graph& graph, const KernelSource& source, const Cache& c
     fail("--entry '{}' is not the name of a C function", printable(entry));
   if (parameter_names(graph).size() > most_arguments)
     fail("a kernel may take at most {} parameters", most_arguments);
+  const auto check_port = [&](const auto& end) {
+    if (!graph[end.node].domain.has_handles()) return;
+    throw Error(
+        graph.source, end.place,
+        fmt::format("a kernel's pointer cannot hold {}; it can hold mod, gf, and zp below 2^63",
+                    graph[end.node].type_name()));
+  };
+  std::ranges::for_each(graph.inputs, check_port);
+  std::ranges::for_each(graph.outputs, check_port);
   const MappedFile file = map_file(source.path);
   BuiltKernel built{source, language_of(source.path)};
   const auto holds = [&](std::string_view section) {

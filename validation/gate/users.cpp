@@ -25,7 +25,7 @@ std::vector<std::string> supports_of(const Entry& entry, const Specification& sp
   for (const Input& input : graph.inputs) {
     const long double low = input.range ? input.range->first.value(greatest) : -HUGE_VALL;
     const long double high = input.range ? input.range->second.value(greatest) : HUGE_VALL;
-    lines.push_back(fmt::format("{} as {} in {}..{}", input.name, name_of(graph[input.node].type),
+    lines.push_back(fmt::format("{} as {} in {}..{}", input.name, graph[input.node].type_name(),
                                 static_cast<double>(low), static_cast<double>(high)));
     lines.push_back(fmt::format("{} at alignments in {}..inf", input.name, input.layout.alignment));
     for (const double special : input.specials)
@@ -34,7 +34,8 @@ std::vector<std::string> supports_of(const Entry& entry, const Specification& sp
       lines.push_back(input.name + " with strides");
   }
   for (const Output& output : graph.outputs)
-    lines.push_back(fmt::format("{} as {}", output.name, name_of(output.type)));
+    lines.push_back(
+        fmt::format("{} as {}", output.name, name_of(output.type, graph[output.node].domain)));
   for (const Permission each : all_permissions) {
     if (!specification.contract.allows(each))
       lines.push_back(fmt::format("without allow {}", name_of(each)));

@@ -63,7 +63,7 @@ std::vector<Tensor> laid_inputs(const Graph& graph, const Call& call) {
     if (const auto given = call.inputs.find(position); given != call.inputs.end()) {
       copy_elements(given->second, tensor);
     } else {
-      fill(tensor, domain_of(tensor.type, &input, call.dims), roles[input.node], call.design,
+      fill(tensor, allowed_values(graph, input, call.dims), roles[input.node], call.design,
            Random(call.seed).fork(position));
     }
   }
@@ -77,9 +77,10 @@ Call with_inputs(const Graph& graph, Call call) {
   return call;
 }
 
-long double nearest_allowed(const Domain& domain, const Role& role, Type type, long double value) {
-  long double low = is_float(type) ? domain.low : std::ceil(domain.low);
-  long double high = domain.high;
+long double nearest_allowed(const Allowed& allowed, const Role& role, Type type,
+                            long double value) {
+  long double low = is_float(type) ? allowed.low : std::ceil(allowed.low);
+  long double high = allowed.high;
   if (role.index_limit) {
     low = std::max(low, 0.0L);
     high = std::min<long double>(high, *role.index_limit - 1);
@@ -104,12 +105,12 @@ std::optional<Call> cropped(const Graph& graph, const Call& call, const DimValue
     tensor.shape = shape;
     tensor = dense_copy(tensor);
     // A range, or what an index may be, can follow a dim.
-    const Domain domain = domain_of(tensor.type, &input, dims);
+    const Allowed allowed = allowed_values(graph, input, dims);
     const Role& role = roles[input.node];
-    for (int64_t at = 0; at < tensor.count() && (domain.declared || role.index_limit); ++at) {
+    for (int64_t at = 0; at < tensor.count() && (allowed.declared || role.index_limit); ++at) {
       const auto value = oracle::value_at<long double>(tensor, at);
       if (std::isfinite(value))
-        oracle::store_value(tensor, at, nearest_allowed(domain, role, tensor.type, value));
+        oracle::store_value(tensor, at, nearest_allowed(allowed, role, tensor.type, value));
     }
   }
   return smaller;

@@ -73,6 +73,6 @@ std::optional<Call> cropped(const Graph& graph, const Call& call, const DimValue
                             bool keeps_the_end);
 
 /// The value of the input's type and range that is nearest to `value`.
-long double nearest_allowed(const Domain& domain, const Role& role, Type type, long double value);
+long double nearest_allowed(const Allowed& allowed, const Role& role, Type type, long double value);
 
 }  // namespace assay::search

@@ -94,7 +94,8 @@ void record_steps(Record& record, const Subject& subject, const SearchOutcome& o
   };
   for (const Output& output : graph.outputs) {
     StepRecord& step = record.steps.emplace_back(StepRecord{
-        output.name, std::string(name_of(output.type)) + graph.text(graph[output.node].shape),
+        output.name,
+        name_of(output.type, graph[output.node].domain) + graph.text(graph[output.node].shape),
         output.into ? "into " + graph.inputs[*output.into].name : "output",
         operators_behind(graph, output.node), subject.built.source.entry, record.backend});
     step.source_hash = subject.built.source_hash;

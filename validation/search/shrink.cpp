@@ -253,7 +253,7 @@ class Shrinker {
     if (!call.inputs.contains(position)) return false;
     const Input& input = graph_.inputs[position];
     const Tensor tensor = call.inputs[position] = dense_copy(call.inputs[position]);
-    const Domain domain = domain_of(tensor.type, &input, call.dims);
+    const Allowed allowed = allowed_values(graph_, input, call.dims);
     const Role role = input_roles(graph_, call.dims)[input.node];
     for (int64_t at = tensor.count() * part / parts; at < tensor.count() * (part + 1) / parts;
          ++at) {
@@ -261,10 +261,10 @@ class Shrinker {
       const long double wanted = level < 2    ? level
                                  : level == 2 ? std::round(value)
                                               : with_few_bits(value);
-      const long double allowed = nearest_allowed(domain, role, tensor.type, wanted);
-      if (complexity(allowed) < complexity(value) && allowed >= domain.low &&
-          allowed <= domain.high)
-        oracle::store_value(tensor, at, allowed);
+      const long double simpler = nearest_allowed(allowed, role, tensor.type, wanted);
+      if (complexity(simpler) < complexity(value) && simpler >= allowed.low &&
+          simpler <= allowed.high)
+        oracle::store_value(tensor, at, simpler);
     }
     spent_ += static_cast<double>(tensor.count());
     return true;

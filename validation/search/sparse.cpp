@@ -52,13 +52,13 @@ harness::Buffer sparse_buffer(const Graph& graph, const Port& port, size_t posit
     const Input& input = graph.inputs[position];
     Role role = input_roles(graph, call.dims)[input.node];
     role.axis.reset();
-    const Domain domain = domain_of(port.type, &input, call.dims);
-    fill(pattern, domain, role, call.design, Random(call.seed).fork(position));
+    const Allowed allowed = allowed_values(graph, input, call.dims);
+    fill(pattern, allowed, role, call.design, Random(call.seed).fork(position));
     // It is the greatest indices that overflow.
     for (int64_t at = 0; role.index_limit && at < pattern.count(); at += 2)
       oracle::store_value(
           pattern, at,
-          nearest_allowed(domain, role, port.type, *role.index_limit - 1 - at / 2 % 7));
+          nearest_allowed(allowed, role, port.type, *role.index_limit - 1 - at / 2 % 7));
   }
   buffer.content = pattern.bytes();
   const int64_t count = port.output ? element_count(port.shape) : 0;
