@@ -248,6 +248,7 @@ class Evaluator {
     const AlongAxis place(vertex, position);
     const int64_t extent = vertex.shape[vertex.axis()];
     std::vector<Number> keys;
+    keys.reserve(static_cast<size_t>(extent));
     for (int64_t k = 0; k < extent; ++k)
       keys.push_back(value(vertex.operands[0], place.position(k, extent)));
     std::vector<int64_t> order(keys.size());
