@@ -87,8 +87,11 @@ Reduced reduced_double(Value size) {
     rest = {sum.head - whole, rest.tail + sum.tail};
     quarters = quarters + whole;
   }
-  const Pair angle = exact_sum(
-      rest.head, multiply_add(rest.head, size.like(half_pi - 1), rest.tail * size.like(half_pi)));
+  // The tangent is steep enough to need the angle to more than 53 bits.
+  const Pair leading = exact_product(rest.head, size.like(half_pi));
+  const Value lesser = rest.head * size.like(half_pi - static_cast<double>(half_pi));
+  const Pair angle =
+      exact_sum(leading.head, leading.tail + lesser + rest.tail * size.like(half_pi));
   const Value small = size < size.like(0.75);
   return {select(small, zero, quarters),
           {select(small, size, angle.head), select(small, zero, angle.tail)}};

@@ -62,7 +62,7 @@ TEST_P(Accuracy, IsWhatTheTableSays) {
           ? sweep_accuracy(function, function.is_enumerable() ? INT64_MAX : full_sample)
           : sweep_accuracy(function, function.is_enumerable() ? 1 << 20 : 1 << 13, places);
   const std::string row = row_of(function, found);
-  if (is_full_run()) std::cout << row << std::endl;
+  if (is_full_run()) std::cout << row << '\n' << std::flush;
   EXPECT_EQ(row, stated);
   const bool exact = function.name == "floor" || function.name == "round" ||
                      function.name == "widen" || function.name.starts_with("to ");

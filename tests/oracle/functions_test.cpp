@@ -87,7 +87,7 @@ TEST(Products, AdmitAnyOrderButNoDroppedFactor) {
   Random random(1);
   Values x(500);
   for (long double& factor : x) factor = static_cast<float>(0.9 + random.unit() / 5);
-  const auto product = [](auto first, auto last) {
+  const auto product = [](auto first, const auto& last) {
     float result = 1;
     for (; first != last; ++first) result *= static_cast<float>(*first);
     return Values{result};
