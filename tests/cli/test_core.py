@@ -232,7 +232,7 @@ def test_eight_bit_floats_come_from_files_and_go_to_them(assay, name, dtype, ove
         np.testing.assert_array_equal(
             got["z"], np.where(abs(values) > 0, np.copysign(overflow, values), values)
         )
-    inexact = assay("check", graph, *assay.inputs(x=values + np.float32(0.3)), status=2)
+    inexact = assay("check", graph, *assay.inputs(x=np.full_like(values, 0.3)), status=2)
     assert f"not exactly {name}" in inexact.stderr
 
 
