@@ -95,7 +95,8 @@ const Definitions& Importer::import(const std::string& written) {
   if (imported_.size() == most_files) fail("more than the limit of {} imported files", most_files);
   const Source source{
       file.path, shipped ? library_texts().at(stem) : normalised_text(file.path, text_of(file))};
-  if ((bytes_ += source.text.size()) > largest_graph_file)
+  bytes_ += source.text.size();
+  if (bytes_ > largest_graph_file)
     fail("the imported files hold more than the limit of {} MiB", largest_graph_file >> 20);
   if (!shipped) imported_[file.key] = source.text;
   open_.push_back(file);

@@ -46,7 +46,7 @@ NodeId backwards(GraphBuilder& builder, NodeId x, int axis, const Size& start,
                  const std::optional<Size>& stop, int64_t step) {
   const Size extent = builder.extent(x, axis);
   const auto above = [&](const Size& end) {
-    if (end == -1) return extent;
+    if (end == -1) return builder.extent(x, axis);
     if (!is_always_negative(builder.graph, end)) slice_end(builder, end, extent);
     return slice_end(builder, end + 1, extent);
   };

@@ -7,7 +7,7 @@ import pytest
 from catalogue import EXPECTED, FAMILIES, graph_of
 
 WRITES = os.environ.get("ASSAY_WRITE_DOCS") == "1"
-BACKENDS = ["cpu", "cuda"]
+BACKENDS = ["cpu", "cuda", "hip"]
 HEAD = """# Operators
 
 This page is generated from the definitions, which `assay operators` prints too. To rewrite it, run
