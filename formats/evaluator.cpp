@@ -6,7 +6,7 @@
 namespace assay {
 namespace {
 
-using Kind = Expression::Kind;
+using Kind = Syntax::Kind;
 
 constexpr int deepest_expansion = 1000;
 constexpr int64_t most_expanded_terms = 1'000'000;
@@ -74,13 +74,13 @@ void Evaluator::check_is_value(const Token& where, const Argument& argument) con
     fail_at(where, fmt::format("'{}' is not defined", printable(argument.word)));
 }
 
-Argument Evaluator::value(const Expression& expression, const Scope& scope) {
+Argument Evaluator::value(const Syntax& expression, const Scope& scope) {
   Argument first = evaluate(expression, scope).front();
   check_is_value(expression.token, first);
   return first;
 }
 
-std::vector<Argument> Evaluator::results(const std::vector<Expression>& expressions,
+std::vector<Argument> Evaluator::results(const std::vector<Syntax>& expressions,
                                          const Scope& scope) {
   Values all = expressions.size() == 1 ? evaluate(expressions[0], scope) : each(expressions, scope);
   for (size_t i = 0; i < all.size(); ++i)
@@ -88,16 +88,16 @@ std::vector<Argument> Evaluator::results(const std::vector<Expression>& expressi
   return all;
 }
 
-Evaluator::Values Evaluator::each(const std::vector<Expression>& expressions, const Scope& scope) {
+Evaluator::Values Evaluator::each(const std::vector<Syntax>& expressions, const Scope& scope) {
   Values firsts;
-  for (const Expression& expression : expressions) {
+  for (const Syntax& expression : expressions) {
     firsts.push_back(evaluate(expression, scope).front());
     firsts.back().keyword = expression.keyword;
   }
   return firsts;
 }
 
-Evaluator::Values Evaluator::evaluate(const Expression& expression, const Scope& scope) {
+Evaluator::Values Evaluator::evaluate(const Syntax& expression, const Scope& scope) {
   if (++depth_ > deepest_expansion) {
     fail_at(expression.token,
             fmt::format("nested deeper than the limit of {}, once defs are expanded",
@@ -113,9 +113,9 @@ Evaluator::Values Evaluator::evaluate(const Expression& expression, const Scope&
   return values;
 }
 
-Evaluator::Values Evaluator::by_kind(const Expression& expression, const Scope& scope) {
+Evaluator::Values Evaluator::by_kind(const Syntax& expression, const Scope& scope) {
   const Token& token = expression.token;
-  const std::vector<Expression>& operands = expression.operands;
+  const std::vector<Syntax>& operands = expression.operands;
   switch (expression.kind) {
     case Kind::number:
       return {blaming(token, [&] { return Argument::number(builder_, token.text); })};
@@ -156,8 +156,8 @@ Evaluator::Values Evaluator::by_kind(const Expression& expression, const Scope& 
 }
 
 /// Only the case that is chosen is evaluated, so the others need not have a meaning.
-Evaluator::Values Evaluator::chosen(const Expression& call, const Scope& scope) {
-  const std::vector<Expression>& operands = call.operands;
+Evaluator::Values Evaluator::chosen(const Syntax& call, const Scope& scope) {
+  const std::vector<Syntax>& operands = call.operands;
   if (operands.size() < 2 || !operands[0].keyword.empty() || operands[1].keyword.empty())
     fail_at(call.token, "choose takes a word, and then word=value for each case");
   const std::string word = evaluate(operands[0], scope).front().word;
@@ -170,7 +170,7 @@ Evaluator::Values Evaluator::chosen(const Expression& call, const Scope& scope) 
           fmt::format("'{}' must be one of: {}", printable(operands[0].token.text), join(cases)));
 }
 
-Evaluator::Values Evaluator::expanded(const Expression& call, const Values& arguments) {
+Evaluator::Values Evaluator::expanded(const Syntax& call, const Values& arguments) {
   const Definition& definition = *call.callee;
   std::map<std::string, Argument> given;
   try {

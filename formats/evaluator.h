@@ -11,9 +11,9 @@ class Evaluator {
   explicit Evaluator(GraphBuilder& builder) : builder_(builder) {}
 
   /// A tensor or a number.
-  Argument value(const Expression& expression, const Scope& scope);
+  Argument value(const Syntax& expression, const Scope& scope);
   /// All the results of a lone call; of several expressions, the first of each.
-  std::vector<Argument> results(const std::vector<Expression>& expressions, const Scope& scope);
+  std::vector<Argument> results(const std::vector<Syntax>& expressions, const Scope& scope);
 
  private:
   using Values = std::vector<Argument>;
@@ -24,11 +24,11 @@ class Evaluator {
     Place call;
   };
 
-  Values evaluate(const Expression& expression, const Scope& scope);
-  Values by_kind(const Expression& expression, const Scope& scope);
-  Values each(const std::vector<Expression>& expressions, const Scope& scope);
-  Values chosen(const Expression& call, const Scope& scope);
-  Values expanded(const Expression& call, const Values& arguments);
+  Values evaluate(const Syntax& expression, const Scope& scope);
+  Values by_kind(const Syntax& expression, const Scope& scope);
+  Values each(const std::vector<Syntax>& expressions, const Scope& scope);
+  Values chosen(const Syntax& call, const Scope& scope);
+  Values expanded(const Syntax& call, const Values& arguments);
   Values applied(const Token& where, const std::string& name, const Values& arguments);
   Argument negated(const Token& sign, const Argument& operand);
   Argument arithmetic(const Token& symbol, const Argument& left, const Argument& right);

@@ -7,7 +7,7 @@
 namespace assay {
 namespace {
 
-using Kind = Expression::Kind;
+using Kind = Syntax::Kind;
 using Operators = std::map<std::string, std::string>;
 
 constexpr int most_defs_deep = 64;
@@ -41,18 +41,18 @@ void fail_on_name(const std::string& name, const Scope& scope) {
 }
 
 template <class Inner>
-Expression ExpressionParser::nested(Inner inner) {
+Syntax ExpressionParser::nested(Inner inner) {
   if (++depth_ > deepest_nesting) {
     tokens_.fail_at(tokens_.peek(),
                     fmt::format("nested deeper than the limit of {}", deepest_nesting));
   }
-  Expression result = inner();
+  Syntax result = inner();
   --depth_;
   return result;
 }
 
-std::vector<Expression> ExpressionParser::expressions() {
-  std::vector<Expression> read;
+std::vector<Syntax> ExpressionParser::expressions() {
+  std::vector<Syntax> read;
   do read.push_back(expression());
   while (tokens_.accept(","));
   return read;
@@ -85,9 +85,9 @@ Definition ExpressionParser::definition() {
   return std::move(defining_);
 }
 
-Expression ExpressionParser::chain(size_t level) {
+Syntax ExpressionParser::chain(size_t level) {
   if (level == infix_levels().size()) return unary();
-  Expression read{Kind::chain, tokens_.peek()};
+  Syntax read{Kind::chain, tokens_.peek()};
   read.operands.push_back(chain(level + 1));
   while (tokens_.peek().kind == Token::Kind::symbol &&
          infix_levels()[level].contains(tokens_.peek().text)) {
@@ -99,25 +99,25 @@ Expression ExpressionParser::chain(size_t level) {
   return std::move(read.symbols.empty() ? read.operands[0] : read);
 }
 
-Expression ExpressionParser::unary() {
+Syntax ExpressionParser::unary() {
   if (!tokens_.at("-") && !tokens_.at("+")) return primary();
-  Expression negation{Kind::negation, tokens_.take()};
+  Syntax negation{Kind::negation, tokens_.take()};
   negation.operands.push_back(nested([&] { return unary(); }));
   return std::move(negation.token.text == "+" ? negation.operands[0] : negation);
 }
 
-Expression ExpressionParser::primary() {
+Syntax ExpressionParser::primary() {
   if (tokens_.accept("(")) {
-    Expression inner = nested([&] { return expression(); });
+    Syntax inner = nested([&] { return expression(); });
     tokens_.expect(")");
     return inner;
   }
   if (tokens_.peek().kind == Token::Kind::number) return {Kind::number, tokens_.take()};
   const Token name = tokens_.expect(Token::Kind::name, "a name or a number");
   if (tokens_.accept("(")) {
-    Expression called = call(name);
+    Syntax called = call(name);
     if (!tokens_.accept("[")) return called;
-    Expression result{Kind::result, tokens_.expect(Token::Kind::number, "a result's number")};
+    Syntax result{Kind::result, tokens_.expect(Token::Kind::number, "a result's number")};
     result.operands.push_back(std::move(called));
     tokens_.expect("]");
     return result;
@@ -132,10 +132,10 @@ Expression ExpressionParser::primary() {
   return {Kind::number, name};
 }
 
-Expression ExpressionParser::argument(bool may_be_word) {
+Syntax ExpressionParser::argument(bool may_be_word) {
   const Token first = tokens_.peek();
   if (tokens_.accept("[")) {
-    Expression list{Kind::list, first};
+    Syntax list{Kind::list, first};
     tokens_.each_item("]",
                       [&] { list.operands.push_back(nested([&] { return argument(false); })); });
     return list;
@@ -168,8 +168,8 @@ std::shared_ptr<const Definition> ExpressionParser::callee(const Token& name) {
       name, fmt::format("there is no operator '{}'{}", name.text, suggestion(name.text, known)));
 }
 
-Expression ExpressionParser::call(const Token& name) {
-  Expression read{.kind = Kind::call, .token = name, .callee = callee(name)};
+Syntax ExpressionParser::call(const Token& name) {
+  Syntax read{.kind = Kind::call, .token = name, .callee = callee(name)};
   if (read.callee) defining_.height = std::max(defining_.height, read.callee->height + 1);
   if (defining_.height > most_defs_deep && !defining_.name.text.empty()) {
     tokens_.fail_at(name,

@@ -17,7 +17,7 @@ inline constexpr int deepest_nesting = 200;
 struct Definition;
 using Definitions = std::map<std::string, std::shared_ptr<const Definition>>;
 
-struct Expression {
+struct Syntax {
   enum class Kind : uint8_t {
     number,
     name,
@@ -31,7 +31,7 @@ struct Expression {
 
   Kind kind = Kind::number;
   Token token;
-  std::vector<Expression> operands;
+  std::vector<Syntax> operands;
   std::vector<Token> symbols;                ///< Between a chain's operands.
   std::string keyword;                       ///< Of a named argument.
   std::shared_ptr<const Definition> callee;  ///< Null for an operator that is written in C++.
@@ -49,8 +49,8 @@ struct Definition {
   std::string file;
   std::string text;  ///< Its line.
   std::vector<Parameter> parameters;
-  std::map<std::string, Expression> defaults;
-  std::vector<Expression> body;
+  std::map<std::string, Syntax> defaults;
+  std::vector<Syntax> body;
   Scope captured;  ///< The dims and values of its file that it uses.
   int height = 1;  ///< The most defs that one call of it is ever inside.
 };
@@ -67,24 +67,24 @@ class ExpressionParser {
  public:
   ExpressionParser(Tokens& tokens, const Namespace& names) : tokens_(tokens), names_(names) {}
 
-  Expression expression() { return chain(0); }
+  Syntax expression() { return chain(0); }
   /// One without a comparison.
-  Expression sum() { return chain(1); }
+  Syntax sum() { return chain(1); }
   /// One or more, between commas.
-  std::vector<Expression> expressions();
+  std::vector<Syntax> expressions();
   /// What follows the word `def`.
   Definition definition();
 
  private:
-  Expression chain(size_t level);
-  Expression unary();
-  Expression primary();
-  Expression call(const Token& name);
-  Expression argument(bool may_be_word);
+  Syntax chain(size_t level);
+  Syntax unary();
+  Syntax primary();
+  Syntax call(const Token& name);
+  Syntax argument(bool may_be_word);
   std::shared_ptr<const Definition> callee(const Token& name);
   [[nodiscard]] bool is_parameter(const std::string& name) const;
   template <class Inner>
-  Expression nested(Inner inner);
+  Syntax nested(Inner inner);
 
   Tokens& tokens_;
   const Namespace& names_;

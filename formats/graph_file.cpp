@@ -82,10 +82,8 @@ class StatementReader {
 
   Type type() { return static_cast<Type>(choice("type", type_names())); }
 
-  Argument value(const Expression& expression) {
-    return evaluator_.value(expression, names_.values);
-  }
-  NodeId named(const Token& name) { return value({Expression::Kind::name, name}).node; }
+  Argument value(const Syntax& expression) { return evaluator_.value(expression, names_.values); }
+  NodeId named(const Token& name) { return value({Syntax::Kind::name, name}).node; }
 
   /// A whole number in terms of dims.
   Size size() {
@@ -113,7 +111,7 @@ class StatementReader {
     std::vector<Token> targets = {first};
     while (tokens_.accept(",")) targets.push_back(tokens_.expect(Token::Kind::name, "a name"));
     tokens_.expect("=");
-    const std::vector<Expression> written = ExpressionParser(tokens_, names_).expressions();
+    const std::vector<Syntax> written = ExpressionParser(tokens_, names_).expressions();
     if (written.size() > targets.size()) {
       tokens_.fail_at(written[targets.size()].token, "there is no name for this value");
     }

@@ -86,6 +86,7 @@ TEST(GraphFile, NamesTheCause) {
       {"inptu w: f32[2]", "did you mean 'input'?"},
       {"", "the graph has no output"},
       {"a, b = exp(x)", "3:4: there are 2 names, but only 1 result"},
+      {"a, b = x, z", "3:11: 'z' is not defined"},
       {"a = x, x", "there is no name for this value"},
       {"y = layer_norm(x)[3]", "'layer_norm' has 3 results"},
       {"def f(a) = f(a)", "3:12: 'f' cannot call itself"},
