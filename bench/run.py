@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import TRAINING, TRAINING_STEP, WORKLOADS, Workload
+from workloads import ATTENTIONS, TRAINING, TRAINING_STEP, WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
 ASSAY = str(HERE.parent / "build" / "bin" / "assay")
@@ -108,17 +108,38 @@ def compare_training(threads: int, rounds: int, folder: Path, torch: Rival) -> N
     row(TRAINING_STEP, threads, *shown, f"{min(theirs) / min(ours):.2f}", 1)
 
 
+def with_peak_bytes(folder: Path, *command: str) -> tuple[dict[str, Any], int]:
+    # GNU time, since a child of this process would inherit its high-water mark.
+    report = report_of("/usr/bin/time", "--format=%M", f"--output={folder / 'peak'}", *command)
+    return report, int((folder / "peak").read_text()) * 1024
+
+
+def memory_of_attention(folder: Path) -> None:
+    lengths = [2048, 4096, 8192, 16384]
+    row("peak memory, one head of 64", *[f"{length} tokens" for length in lengths])
+    row(*["---"] * (1 + len(lengths)))
+    for name, term in ATTENTIONS.items():
+        peaks = []
+        for length in lengths:
+            inputs = "".join(f"input {x}: f32[1, {length}, 64] in -2..2\n" for x in "qkvg")
+            graph = folder / "attention.assay"
+            graph.write_text(f"{inputs}input mask: bool[{length}]\n{term}\n")
+            command = [ASSAY, "bench", str(graph), "--json=-"]
+            report_of(*command)  # So that the compiler and the check are not measured.
+            peaks.append(f"{with_peak_bytes(folder, *command)[1] / 2**20:.0f} MiB")
+        row(name, *peaks)
+
+
 def cost_of_checking(threads: int, rounds: int, folder: Path) -> None:
     words = saved(WORKLOADS["matmul 1024^3"], folder)
-    # GNU time, since a child of this process would inherit its high-water mark.
-    timed = ["/usr/bin/time", "--format", "%M", "--output", str(folder / "peak")]
+    command = [ASSAY, "check", *words, f"--threads={threads}", "--json=-"]
     kernels, checks, peaks = [], [], []
     for _ in range(rounds):
         kernels.append(kernel_seconds(words[0], threads))
         for _ in range(3):
-            report = report_of(*timed, ASSAY, "check", *words, f"--threads={threads}", "--json=-")
+            report, peak = with_peak_bytes(folder, *command)
             checks.append(report["check_seconds"])
-            peaks.append(int((folder / "peak").read_text()) * 1024)
+            peaks.append(peak)
     seconds, peak, tensors = min(checks), max(peaks), 3 * 1024 * 1024 * 4
     times = f"{milliseconds(seconds)}, {seconds / min(kernels):.1f} times the kernel"
     row("checking every element of matmul 1024^3", threads, times, "10 times")
@@ -155,6 +176,9 @@ def main() -> None:
                 compare(name, threads, options.rounds, folder, rivals)
         for threads in thread_counts if options.only in TRAINING_STEP else []:
             compare_training(threads, options.rounds, folder, rivals["torch"])
+        if options.only in "memory of attention":
+            print()
+            memory_of_attention(folder)
         print()
         row("cost", "threads", "measured", "limit")
         row(*["---"] * 4)

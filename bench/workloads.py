@@ -62,3 +62,10 @@ WORKLOADS = {
         "F.scaled_dot_product_attention(q, k, v, is_causal=True)",
     ),
 }
+
+ATTENTIONS = {
+    "causal": "y = attention(q, k, v, causal=true)\noutput y",
+    "with a mask": "y = attention(q, k, v, mask=mask)\noutput y",
+    "causal, backward": "y = attention(q, k, v, causal=true)\n"
+    "dq, dk, dv = vjp(y, g, wrt=[q, k, v])\noutput dq\noutput dk\noutput dv",
+}

@@ -74,7 +74,7 @@ struct Side {
   std::set<std::string> variables;
   std::string has_result = "(and true";
 
-  std::string term(const Expression& expression) {
+  std::string term(const Template& expression) {
     const Node& node = expression.node;
     if (node.op == Op::constant) return theory.number(node.text);
     if (node.op == Op::input)
@@ -87,7 +87,7 @@ struct Side {
     return fmt::format(fmt::runtime(form(expression)), operands[0], operands[1], operands[2]);
   }
 
-  [[nodiscard]] const std::string& form(const Expression& expression) const {
+  [[nodiscard]] const std::string& form(const Template& expression) const {
     switch (expression.node.primitive) {
       case Primitive::add: return expression.operands.size() == 3 ? theory.fused : theory.add;
       case Primitive::sub: return theory.sub;

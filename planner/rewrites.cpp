@@ -10,22 +10,22 @@ namespace {
 using enum Primitive;
 using Floats = Rewrite::Floats;
 
-Expression operator+(const Expression& a, const Expression& b) {
-  return Expression::of(add, {a, b});
+Template operator+(const Template& a, const Template& b) {
+  return Template::of(add, {a, b});
 }
-Expression operator-(const Expression& a, const Expression& b) {
-  return Expression::of(sub, {a, b});
+Template operator-(const Template& a, const Template& b) {
+  return Template::of(sub, {a, b});
 }
-Expression operator*(const Expression& a, const Expression& b) {
-  return Expression::of(mul, {a, b});
+Template operator*(const Template& a, const Template& b) {
+  return Template::of(mul, {a, b});
 }
-Expression operator/(const Expression& a, const Expression& b) {
-  return Expression::of(div, {a, b});
+Template operator/(const Template& a, const Template& b) {
+  return Template::of(div, {a, b});
 }
-Expression operator-(const Expression& a) { return Expression::of(neg, {a}); }
-Expression size_of(const Expression& a) { return Expression::of(abs, {a}); }
-Expression fused(const Expression& a, const Expression& b, const Expression& c) {
-  return Expression::of(add, {a, b, c});
+Template operator-(const Template& a) { return Template::of(neg, {a}); }
+Template size_of(const Template& a) { return Template::of(abs, {a}); }
+Template fused(const Template& a, const Template& b, const Template& c) {
+  return Template::of(add, {a, b, c});
 }
 
 /// There the divisor is the same along the row, and at least 1, so its reciprocal is finite.
@@ -77,7 +77,7 @@ class Rewriter {
     return at;
   }
 
-  [[nodiscard]] bool matches(const Expression& pattern, size_t at, Bindings& bindings) const {
+  [[nodiscard]] bool matches(const Template& pattern, size_t at, Bindings& bindings) const {
     const Term& term = region_.terms[at];
     const Node& wanted = pattern.node;
     if (wanted.op == Op::input) return bindings.try_emplace(wanted.axis, at).first->second == at;
@@ -92,10 +92,10 @@ class Rewriter {
     return true;
   }
 
-  size_t built(const Expression& expression, Type type, const Bindings& bindings) {
+  size_t built(const Template& expression, Type type, const Bindings& bindings) {
     if (expression.node.op == Op::input) return bindings.at(expression.node.axis);
     Term term{expression.node.op, type, {}, 0, &expression.node};
-    for (const Expression& operand : expression.operands)
+    for (const Template& operand : expression.operands)
       term.operands.push_back(built(operand, type, bindings));
     return simplified(add(std::move(term)));
   }
@@ -132,11 +132,11 @@ std::vector<Type> Rewrite::domains() const {
 // Each keeps all its variables: a term that is dropped may be a region's reduction, or may trap.
 const std::vector<Rewrite>& all_rewrites() {
   static const std::vector<Rewrite> rewrites = [] {
-    const Expression a = Expression::variable(0);
-    const Expression b = Expression::variable(1);
-    const Expression c = Expression::variable(2);
-    const Expression zero = Expression::number("0");
-    const Expression one = Expression::number("1");
+    const Template a = Template::variable(0);
+    const Template b = Template::variable(1);
+    const Template c = Template::variable(2);
+    const Template zero = Template::number("0");
+    const Template one = Template::number("1");
     using enum Floats;
     return std::vector<Rewrite>{
         {"add_zero", a + zero, a, nothing, true},  // -0 + 0 is +0.

@@ -12,15 +12,15 @@ namespace assay {
 
 /// A tree of elementwise terms. `node` is a constant, a primitive, or the input numbered `axis`,
 /// which stands for any term.
-struct Expression {
+struct Template {
   Node node;
-  std::vector<Expression> operands;
+  std::vector<Template> operands;
 
-  static Expression variable(int number) { return {{.axis = number}}; }
-  static Expression number(std::string text) {
+  static Template variable(int number) { return {{.axis = number}}; }
+  static Template number(std::string text) {
     return {{.op = Op::constant, .text = std::move(text)}};
   }
-  static Expression of(Primitive primitive, std::vector<Expression> operands) {
+  static Template of(Primitive primitive, std::vector<Template> operands) {
     return {{.op = Op::elementwise, .primitive = primitive}, std::move(operands)};
   }
 };
@@ -34,8 +34,8 @@ struct Rewrite {
   };
 
   std::string name;
-  Expression from;
-  Expression to;
+  Template from;
+  Template to;
   Floats floats = Floats::nothing;
   bool integers = false;
   /// Whether it is worth doing at the term that matches. It is right either way.

@@ -67,6 +67,29 @@ TEST(Layers, EveryIncludeIsAllowed) {
   }
 }
 
+// The linker says nothing, and gives both the destructor of one.
+TEST(Layers, NoTwoHeadersDefineOneType) {
+  std::map<std::string, fs::path> homes;
+  for (const auto& [folder, others] : allowed()) {
+    for (const auto& entry :
+         fs::recursive_directory_iterator(fs::path(ASSAY_SOURCE_DIR) / folder)) {
+      if (entry.path().extension() != ".h") continue;
+      std::istringstream lines(read_file(entry.path(), 1 << 20));
+      std::string scope;
+      for (std::string line; std::getline(lines, line);) {
+        std::string keyword, name;
+        std::istringstream(line) >> keyword >> name;
+        if (!line.ends_with('{') || line.starts_with(' ')) continue;
+        if (keyword == "namespace") scope = name;
+        if (keyword != "struct" && keyword != "class") continue;
+        const fs::path& home = homes.emplace(scope + "::" += name, entry.path()).first->second;
+        EXPECT_EQ(home, entry.path()) << name;
+      }
+    }
+  }
+  EXPECT_TRUE(homes.contains("assay::Graph"));
+}
+
 TEST(Layers, ABackendMayNotSeeTheOracle) {
   EXPECT_EQ(
       forbidden_includes("backends", "#include \"oracle/encoding.h\"\n#include <oracle/exact.h>\n")

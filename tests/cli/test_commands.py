@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import save_file
 
 SCALE = "dim N = 0..40\ninput x: f32[N, 3]\ny = x * 2\noutput y"
-FALLS_BACK = "input k: i32[4] in 0..99\ny = sqrt(k)\noutput y"
+FALLS_BACK = "input k: i32[4] in 0..3\ny = nonzero(k)\noutput y"
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
@@ -26,7 +26,7 @@ def test_check_records_its_evidence(assay, example):
     (step,) = record["steps"]
     statuses = {each["name"]: each["status"] for each in step["obligations"]}
     assert statuses["in_bounds"] == statuses["written_once"] == "proved"
-    assert (statuses["matches_oracle"], statuses["race_free"]) == ("tested", "not_run")
+    assert (statuses["matches_oracle"], statuses["race_free"]) == ("tested", "proved")
     assert 0 < step["bound_used"] <= 1
 
 
@@ -58,12 +58,12 @@ def test_what_is_unsupported_is_reported(assay):
     graph = assay.graph(FALLS_BACK)
     (report,) = assay.record("check", graph)["unsupported"]
     assert [report[key] for key in ["op", "backend", "reason", "fallback"]] == [
-        "sqrt",
+        "nonzero",
         "cpu",
         "no_kernel",
         "scalar",
     ]
-    assert assay.run(graph, k=np.array([0, 3, 4, 99], np.int32))["y"].tolist() == [0, 1, 2, 9]
+    assert assay.run(graph, k=np.array([0, 3, 0, 1], np.int32))["y"].tolist() == [[1], [3]]
     for words in [["check", "--no-fallback"], ["plan", "--no-fallback"], ["emit", "--output", "o"]]:
         record = assay.record(*words, graph, status=3)
         assert (record["verdict"], record["executed_on"]) == ("unsupported", "none")

@@ -190,17 +190,17 @@ INSTANTIATE_TEST_SUITE_P(With, BrokenRules, testing::ValuesIn(broken_rules()),
 TEST(BrokenRewrites, AreRejected) {
   using enum Primitive;
   using enum Rewrite::Floats;
-  const auto of = Expression::of;
-  const Expression a = Expression::variable(0);
-  const Expression b = Expression::variable(1);
-  const Expression zero = Expression::number("0");
+  const auto of = Template::of;
+  const Template a = Template::variable(0);
+  const Template b = Template::variable(1);
+  const Template zero = Template::number("0");
   const std::vector<Rewrite> broken = {
       {"negative_zero", of(add, {a, zero}), a, same_bits},
       {"infinity_times_zero", of(mul, {a, zero}), zero, same_bits},
       {"rounding_without_permission", of(sub, {of(add, {a, b}), b}), a, same_bits},
-      {"zero_over_zero", of(div, {a, a}), Expression::number("1"), same_reals},
+      {"zero_over_zero", of(div, {a, a}), Template::number("1"), same_reals},
       {"order_of_a_difference", of(sub, {a, b}), of(sub, {b, a}), same_reals},
-      {"wrapping_product", of(div, {of(add, {a, a}), Expression::number("2")}), a,
+      {"wrapping_product", of(div, {of(add, {a, a}), Template::number("2")}), a,
        Rewrite::Floats::nothing, true},
       {"sign_dropped", of(abs, {of(neg, {a})}), of(abs, {a}), Rewrite::Floats::nothing, true},
   };
