@@ -109,7 +109,7 @@ void run(Job& job, const Request& request) {
     outputs = job.check();
   } else {
     job.admit();
-    if (job.passes()) outputs = job.run(job.given());
+    if (job.passes()) outputs = job.run(job.given(), true);
     if (job.record.cases > 0)
       job.record.non_claims.emplace_back(
           "this call's own elements were not compared; --check does that");
@@ -123,6 +123,8 @@ void emit(Job& job, const Request& request) {
   if (job.executable().backends.empty()) fail("the scalar backend has no source to emit");
   for (const Step& step : job.executable().plan.steps) {
     if (step.library) fail("{} calls a library, so it has no source to emit", step.rule.id);
+    if (step.lowered && !step.lowered->moduli.empty())
+      fail("{} needs integers of any size, so it has no source to emit", step.rule.id);
   }
   job.check();
   if (!job.passes()) return;

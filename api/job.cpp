@@ -7,6 +7,7 @@
 #include "validation/arena.h"
 #include "validation/execution.h"
 #include "validation/recording.h"
+#include "validation/skips.h"
 #include "validation/tuning.h"
 
 namespace assay {
@@ -50,7 +51,8 @@ CheckOptions check_options(const Graph& graph, const api::Options& options, Give
   CheckOptions made{.inputs = std::move(given),
                     .seed = options.seed,
                     .cases = options.cases,
-                    .threads = threads_of(options)};
+                    .threads = threads_of(options),
+                    .full_comparison = options.full_comparison};
   if (options.cases.value_or(1) < 1 || options.cases.value_or(1) > most_cases)
     fail("the number of cases must be from 1 to {}", most_cases);
   made.dims = dims_from(graph, made.inputs, options.dims);
@@ -134,7 +136,7 @@ Session& Job::session_at(const DimValues& dims) {
   return *session_;
 }
 
-std::vector<Tensor> Job::run(const GivenInputs& inputs) {
+std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies) {
   const Graph& graph = executable_.graph();
   const DimValues dims = dims_to_run(graph, inputs, dims_from(graph, inputs, named_dims_));
   std::vector<Tensor> laid;
@@ -142,7 +144,18 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs) {
     laid.push_back(as_declared(graph, position, tensor, dims));
   Session& session = session_at(dims);
   const std::vector<Tensor> values = session.bind(laid, allocate_outputs(graph, dims));
-  session.run(values);
+  session.run(values, [&](size_t number) {
+    const Step& step = executable_.plan.steps[number];
+    if (!certifies) return;
+    const CertifiedSkips found = certify_skips(step, dims, leaves_of(step, values),
+                                               values[step.writes], session.workspaces(number));
+    record.steps[number].skips = found.certificate;
+    if (found.fault.empty()) return;
+    record.verdict = Verdict::fail;
+    record.findings.push_back({Finding::Kind::mismatch,
+                               fmt::format("step {} ({}): {}", number, step.rule.id, found.fault),
+                               record.dims, number});
+  });
   if (session.guessed() && !contains(record.non_claims, undecided_note))
     record.non_claims.emplace_back(undecided_note);
   std::vector<Tensor> outputs;

@@ -41,7 +41,7 @@ class Job {
   void bench();
 
   /// Needs an admitted program.
-  std::vector<Tensor> run(const GivenInputs& inputs);
+  std::vector<Tensor> run(const GivenInputs& inputs, bool certifies = false);
 
  private:
   /// From here on, the only sizes that the job checks and runs.

@@ -10,7 +10,7 @@
 
 #include "contracts/obligation.h"
 #include "contracts/unsupported.h"
-#include "domains/type.h"
+#include "domains/domain.h"
 
 namespace assay {
 
@@ -53,6 +53,11 @@ constexpr std::string_view name_of(Layouts layouts) {
   return names[static_cast<size_t>(layouts)];
 }
 
+constexpr std::string_view name_of(Domain::Kind kind) {
+  constexpr std::array names = {"plain", "int", "rational", "mod", "gf", "zp", "qp"};
+  return names[static_cast<size_t>(kind)];
+}
+
 struct RequiredEvidence {
   Claim claim;
   Status status;
@@ -71,8 +76,9 @@ struct RuleDeclaration {
   /// The patterns whose floats it can compute in the order of `contract reproducible`.
   std::vector<Pattern> reproduces;
   bool flushes_factors = false;  ///< So for floats it needs `allow ftz`.
-  /// It does ring arithmetic on word residues. Without this it covers no step of an exact domain.
-  bool residues = false;
+  /// The exact domains that it covers. A kernel holds them only as residues below 2^63.
+  std::vector<Domain::Kind> domains;
+  bool only_in_domains = false;  ///< It covers no step whose core is not in one of them.
 };
 
 struct PrimitiveSupport {

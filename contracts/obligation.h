@@ -24,8 +24,8 @@ enum class Claim : uint8_t {
 };
 
 inline constexpr std::array claim_names = {
-    "in_bounds", "written_once",     "aligned",       "no_index_overflow", "terms_taken_once",
-    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold", "matches_oracle"};
+    "in_bounds", "written_once",     "aligned",           "no_index_overflow", "terms_taken_once",
+    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold",     "matches_oracle"};
 
 /// Those that the checker derives from a kernel's IR.
 inline constexpr std::array kernel_claims = {

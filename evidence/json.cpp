@@ -100,6 +100,23 @@ Json obligation_json(const Obligation& obligation) {
   return json;
 }
 
+Json certificate_json(const SkipCertificate& skips) {
+  Json json = {{"p", skips.prime},
+               {"N", skips.precision},
+               {"shape", skips.shape},
+               {"tile", skips.tile},
+               {"left_digest", skips.left_digest},
+               {"right_digest", skips.right_digest},
+               {"output_digest", skips.output_digest},
+               {"left_valuations", skips.left_valuations},
+               {"right_valuations", skips.right_valuations},
+               {"evaluated_terms", skips.evaluated_terms},
+               {"skipped_terms", skips.skipped_terms}};
+  put_if_known(json, "least_skipped_sum", skips.least_skipped_sum);
+  put_if_known(json, "margin", skips.margin);
+  return json;
+}
+
 Json step_json(const StepRecord& step) {
   Json json = {{"result", step.result},      {"type", step.type},
                {"memory", step.memory},      {"operators", step.operators},
@@ -120,6 +137,12 @@ Json step_json(const StepRecord& step) {
   json["line"] = step.line;
   for (const auto& [error, bound] : step.errors)
     json["errors"].push_back({{"error", error}, {"bound", bound}});
+  if (const auto& test = step.randomised) {
+    json["randomised_check"] = {{"cases", test->cases},
+                                {"rounds", test->rounds},
+                                {"error_probability", test->error_probability}};
+  }
+  if (step.skips) json["skip_certificate"] = certificate_json(*step.skips);
   return json;
 }
 
@@ -298,6 +321,8 @@ std::string to_json(const std::vector<BackendRecord>& backends,
                 {"factors", names(rule.factors)},
                 {"reproduces", names(rule.reproduces)},
                 {"flushes_factors", rule.flushes_factors},
+                {"domains", names(rule.domains)},
+                {"only_in_domains", rule.only_in_domains},
                 {"obligations", names(rule.obligations)},
                 {"required_evidence", required(rule.required_evidence)}};
   };

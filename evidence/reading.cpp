@@ -165,6 +165,22 @@ KernelRecord read_kernel(const Field& field) {
           field["counters"].maybe(traffic)};
 }
 
+SkipCertificate read_certificate(const Field& field) {
+  return {field["p"].natural(),
+          field["N"].count(),
+          field["shape"].list(&Field::count),
+          field["tile"].list(&Field::count),
+          field["left_digest"].text(),
+          field["right_digest"].text(),
+          field["output_digest"].text(),
+          field["left_valuations"].text(),
+          field["right_valuations"].text(),
+          field["evaluated_terms"].count(),
+          field["skipped_terms"].count(),
+          field["least_skipped_sum"].maybe(&Field::count),
+          field["margin"].maybe(&Field::count)};
+}
+
 StepRecord read_step(const Field& field) {
   const auto cost = [](const Field& each) {
     return std::pair(each["rule"].text(), each["cost"].number());
@@ -175,6 +191,10 @@ StepRecord read_step(const Field& field) {
   };
   const auto sample = [](const Field& each) {
     return ErrorSample{each["error"].number(), each["bound"].number()};
+  };
+  const auto randomised = [](const Field& each) {
+    return RandomisedCheck{each["cases"].count(), each["rounds"].count(),
+                           each["error_probability"].number()};
   };
   return {.result = field["result"].text(),
           .type = field["type"].text(),
@@ -193,7 +213,9 @@ StepRecord read_step(const Field& field) {
           .rewrites = field["rewrites"].texts(),
           .reads = field["reads"].texts(),
           .line = field["line"].count(),
-          .errors = field["errors"].list(sample)};
+          .errors = field["errors"].list(sample),
+          .randomised = field["randomised_check"].maybe(randomised),
+          .skips = field["skip_certificate"].maybe(read_certificate)};
 }
 
 ExecutionRecord read_execution(const Field& field) {

@@ -156,6 +156,29 @@ struct ErrorSample {
   double bound = 0;
 };
 
+/// How the cases too large to compare element by element were judged, by Freivalds' test.
+struct RandomisedCheck {
+  int64_t cases = 0;
+  int64_t rounds = 0;            ///< In each.
+  double error_probability = 0;  ///< At most, that a wrong result passed.
+};
+
+/// Which tiles of a p-adic product one run skipped: those whose two least valuations add up to the
+/// precision. docs/modular.md describes the fields.
+struct SkipCertificate {
+  uint64_t prime = 0;
+  int64_t precision = 0;
+  std::vector<int64_t> shape;  ///< Batches, rows, columns and depth.
+  std::vector<int64_t> tile;   ///< Rows, columns and depth.
+  std::string left_digest, right_digest, output_digest;
+  /// Two decimal digits for each tile: by batch, then across the depth, then along it.
+  std::string left_valuations, right_valuations;
+  int64_t evaluated_terms = 0;
+  int64_t skipped_terms = 0;
+  std::optional<int64_t> least_skipped_sum;
+  std::optional<int64_t> margin;
+};
+
 struct StepRecord {
   std::string result;  ///< The name of the value that it writes.
   std::string type;    ///< With its shape, as in "f32[M, 64]".
@@ -175,6 +198,8 @@ struct StepRecord {
   std::vector<std::string> reads;     ///< Inputs, and results of earlier steps.
   int64_t line = 0;                   ///< In the graph file.
   std::vector<ErrorSample> errors;    ///< The worst element for each size of bound.
+  std::optional<RandomisedCheck> randomised;
+  std::optional<SkipCertificate> skips;
 };
 
 /// A case that was too large to run as the others do.

@@ -141,6 +141,12 @@ std::string to_text(const Record& record) {
         "end to end: error at most {:.2g}, on values up to {:.2g} (measured on one case)\n",
         record.end_to_end->greatest_error, record.end_to_end->greatest_value);
   }
+  for (const StepRecord& step : record.steps) {
+    if (!step.skips || brief) continue;
+    text += fmt::format("{}: {} of {} terms vanish and were skipped, by a checked certificate\n",
+                        step.result, step.skips->skipped_terms,
+                        step.skips->skipped_terms + step.skips->evaluated_terms);
+  }
   if (record.median_seconds) {
     text += fmt::format("median {}; compiled in {}\n", duration_text(*record.median_seconds),
                         duration_text(record.compile_seconds.value_or(0)));
@@ -185,10 +191,13 @@ std::string to_text(const std::vector<BackendRecord>& backends,
     for (const RuleDeclaration& rule : declared) {
       const std::string patterns =
           join(rule.patterns, ", ", [](Pattern pattern) { return std::string(name_of(pattern)); });
+      const std::string domains =
+          join(rule.domains, " ", [](Domain::Kind kind) { return std::string(name_of(kind)); });
       const std::vector<std::string> row = {
           rule.id, rule.patterns.size() == all_patterns.size() ? "everything" : patterns,
-          rule.factors.empty()
-              ? types_text(rule.types)
+          rule.only_in_domains ? domains
+          : rule.factors.empty()
+              ? types_text(rule.types) + (domains.empty() ? "" : ", " + domains)
               : fmt::format("from {}: {}", can.target, join(rule.factors, " ", factor_name)),
           std::string(name_of(rule.layouts))};
       const auto alike = [&](const RuleDeclaration& other) {

@@ -188,11 +188,12 @@ Queries coverage_queries(const Survey& survey) {
     return touch.kind != Touch::Kind::read && is_conditional(*touch.site) &&
            survey.buffer(*touch.access).role != Buffer::Role::scratch;
   });
-  Queries queries = {{Claim::written_once, "a write depends on the data", may_not_write ? always : never},
-                     {Claim::terms_taken_once, "the data decides whether a term is taken",
-                      takes.any_skipped ? always : never},
-                     {Claim::terms_taken_once, "a reduction loads another term than it takes",
-                      takes.any_mislabelled ? always : never}};
+  Queries queries = {
+      {Claim::written_once, "a write depends on the data", may_not_write ? always : never},
+      {Claim::terms_taken_once, "the data decides whether a term is taken",
+       takes.any_skipped ? always : never},
+      {Claim::terms_taken_once, "a reduction loads another term than it takes",
+       takes.any_mislabelled ? always : never}};
   for (size_t number = 0; number < kernel.buffers.size(); ++number) {
     if (kernel.buffers[number].role == Buffer::Role::output)
       add_output_queries(survey, number, queries);

@@ -129,9 +129,9 @@ enum class Operation : uint8_t {
   select,
   convert,  ///< As in C. The 16-bit floats convert to and from f32 only.
   reinterpret,
-  shuffle,  ///< Lane l is lane `lanes[l]` of the two operands side by side.
-  multiply_high,  ///< The upper word of the product of two u32, or of two u64.
-  pair_of_shorts,  ///< Two i32 that fit 16 bits, as the low and the high half of an i32.
+  shuffle,            ///< Lane l is lane `lanes[l]` of the two operands side by side.
+  multiply_high,      ///< The upper word of the product of two u32, or of two u64.
+  pair_of_shorts,     ///< Two i32 that fit 16 bits, as the low and the high half of an i32.
   add_pair_products,  ///< c + a.low * b.low + a.high * b.high, for two such pairs and an i32.
   // The rest are for GPUs. All threads of a wave take part in the first two.
   from_partner,  ///< The operand in the thread whose place in the wave differs in the bits `bits`.

@@ -1,5 +1,6 @@
 // Products of residues from products of their limbs, whose sums a narrow multiplier keeps exact.
-// Residues are centred on zero and cut into signed limbs; with equal cuts, Karatsuba saves products.
+// Residues are centred on zero and cut into signed limbs; with equal cuts, Karatsuba saves
+// products.
 #pragma once
 
 #include <vector>

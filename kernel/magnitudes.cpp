@@ -8,7 +8,7 @@
 
 #include "kernel/ranges.h"
 #include "kernel/sites.h"
-#include "support/text.h"
+#include "support/error.h"
 
 namespace assay::kernel {
 namespace {
@@ -284,8 +284,10 @@ std::optional<Obligation> check_magnitudes(const Kernel& kernel) {
   for (const Reduced& each : kernel.reduced)
     theorems.insert(by_method[static_cast<size_t>(each.method)]);
   const std::string fault = Analysis(kernel).first_fault();
-  return Obligation{Claim::no_value_overflow, fault.empty() ? Status::proved : Status::refuted,
-                    fault, {theorems.begin(), theorems.end()}};
+  return Obligation{Claim::no_value_overflow,
+                    fault.empty() ? Status::proved : Status::refuted,
+                    fault,
+                    {theorems.begin(), theorems.end()}};
 }
 
 }  // namespace assay::kernel

@@ -80,10 +80,12 @@ Value Modulus::power(Value base, Value exponent, int bits) const {
 }
 
 Value Modulus::inverse(Value a, Value live) const {
-  // By Euler's theorem. The candidate is tested, so nothing rests on that but the absence of faults.
+  // By Euler's theorem. The candidate is tested, so nothing rests on that but the absence of
+  // faults.
   uint64_t units = value;
   for (const uint64_t prime : prime_factors(value)) units -= units / prime;
-  const Value candidate = power(a, number(a, units - 1), static_cast<int>(std::bit_width(units - 1)));
+  const Value candidate =
+      power(a, number(a, units - 1), static_cast<int>(std::bit_width(units - 1)));
   a.builder->trap((multiply(candidate, a) != number(a, of(1))) & live);
   return candidate;
 }

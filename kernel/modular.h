@@ -1,5 +1,6 @@
-// Arithmetic on residues in u32 or u64 words, as IR, for any modulus below 2^63 and with no division.
-// Each reduction is noted in the kernel, so that the checker can test its theorem's premises.
+// Arithmetic on residues in u32 or u64 words, as IR, for any modulus below 2^63 and with no
+// division. Each reduction is noted in the kernel, so that the checker can test its theorem's
+// premises.
 #pragma once
 
 #include "kernel/builder.h"

@@ -34,11 +34,15 @@ bool is_conversion(const Node& node) {
 
 bool has_no_operands(const Node& node) { return node.operands.empty() && node.op != Op::input; }
 
-/// Whether only the oracle can compute it, since it has a value of any size, or may have no result.
+/// Whether it has a value of any size, which only the oracle holds, or may have no result.
 bool is_beyond_kernels(const Graph& graph, const Node& node) {
   const auto has_handles = [&](NodeId id) { return graph[id].domain.has_handles(); };
   return node.domain.has_handles() || std::ranges::any_of(node.operands, has_handles) ||
          divides_exactly(node);
+}
+
+bool multiplies_integers(const Node& node) {
+  return node.op == Op::contract && node.domain.kind == Domain::Kind::integer;
 }
 
 /// The values that are stored so that a fallback takes no more than it must, so that a check can
@@ -49,7 +53,7 @@ std::vector<NodeId> edges_of_domains(const Graph& graph, NodeId user, bool has_f
   for (NodeId id : node.is_index_map() ? std::vector<NodeId>{} : node.operands) {
     while (graph[id].is_index_map()) id = graph[id].operands[0];
     if (graph[id].operands.empty()) continue;
-    if (divides_exactly(node) ||
+    if (divides_exactly(node) || multiplies_integers(node) || multiplies_integers(graph[id]) ||
         is_beyond_kernels(graph, node) != is_beyond_kernels(graph, graph[id]) ||
         (has_floats && graph.involves_domain(user) != graph.involves_domain(id)))
       edges.push_back(id);
@@ -193,7 +197,8 @@ class Fuser::Growth {
     const bool factor = std::any_of(demand.uses.begin(), demand.uses.end(),
                                     [](const Use& use) { return use.factor; });
     const bool free = node.is_index_map() || is_conversion(node);
-    if (!free && factor) return false;
+    // A product of residues reads its operands many times, so they are reduced beforehand.
+    if (factor && (!free || (is_conversion(node) && node.domain.is_exact()))) return false;
     if (full && !has_no_operands(node) && !node.is_index_map()) return false;
     if (!free && !node.literal && !has_no_operands(node) &&
         (!own || demand.uses.size() > 1 || !claim_axis(node, demand.uses.begin()->mapping))) {
@@ -267,8 +272,11 @@ Fuser::Fuser(const Graph& graph, std::optional<Type> narrow)
       read_(graph.nodes.size()),
       apart_(graph.nodes.size()) {
   for (const Output& output : graph.outputs) ++uses_[static_cast<size_t>(output.node)];
-  const bool has_floats = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return is_float(node.type) && !node.literal; });
+  // The rules for products of plain integers take no residues either.
+  const bool has_floats = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return (is_float(node.type) && !node.literal) ||
+           (node.op == Op::contract && !node.domain.is_exact());
+  });
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     if (uses_[id] == 0) continue;
     for (const NodeId edge : edges_of_domains(graph, static_cast<NodeId>(id), has_floats))

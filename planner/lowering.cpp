@@ -234,9 +234,10 @@ Value Lowering::leaf(const Term& term, const Site& site) {
   if (term.op == Op::iota || term.op == Op::size) {
     const kernel::Modulus modulus = modulus_of(term.domain);
     const bool moves = term.op == Op::iota && site.lane_axis == term.which;
-    const Value whole = index(
-        modulus ? Type::i64 : type,
-        term.op == Op::iota ? site.indices[term.which] : argument(term.node->size, false), moves ? 1 : 0);
+    const Value whole =
+        index(modulus ? Type::i64 : type,
+              term.op == Op::iota ? site.indices[term.which] : argument(term.node->size, false),
+              moves ? 1 : 0);
     return modulus ? modulus.residue_of(whole, type) : whole;
   }
   const std::string& text = term.node->text;
@@ -245,7 +246,8 @@ Value Lowering::leaf(const Term& term, const Site& site) {
                                            : nearest_value<long double>(text));
 }
 
-Value Lowering::on_residues(const Term& term, const std::vector<Value>& operands, const Site& site) {
+Value Lowering::on_residues(const Term& term, const std::vector<Value>& operands,
+                            const Site& site) {
   const kernel::Modulus modulus = modulus_of(term.domain);
   const Value a = operands.front();
   const Value b = operands.back();

@@ -91,7 +91,7 @@ class Lowering : public kernel::Builder {
 
   kernel::Value leaf(const Term& term, const Site& site);
   kernel::Value on_residues(const Term& term, const std::vector<kernel::Value>& operands,
- const Site& site);
+                            const Site& site);
 
   std::map<std::pair<Size, bool>, kernel::Index> parameters_;
   Shape arguments_;

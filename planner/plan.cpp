@@ -279,11 +279,13 @@ std::vector<const Lowered*> Step::kernels() const {
 }
 
 RuleDeclaration scalar_rule() {
+  using enum Domain::Kind;
   return {.id = "scalar.oracle",
           .patterns = {all_patterns.begin(), all_patterns.end()},
           .types = {all_types.begin(), all_types.end()},
           .obligations = {Claim::matches_oracle},
-          .required_evidence = {{Claim::matches_oracle, Status::tested}}};
+          .required_evidence = {{Claim::matches_oracle, Status::tested}},
+          .domains = {integer, rational, mod, gf, zp, qp}};
 }
 
 Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,

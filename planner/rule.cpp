@@ -3,6 +3,14 @@
 #include "support/text.h"
 
 namespace assay {
+namespace {
+
+/// Of two views, with nothing after it.
+bool is_bare_product(const Region& region) {
+  return region.pattern == Pattern::matmul && region.views.size() == 2 && region.terms.size() == 3;
+}
+
+}  // namespace
 
 bool rounds_floats(const Region& region) {
   if (contains(std::array{Pattern::gather, Pattern::concat, Pattern::scatter, Pattern::sort},
@@ -43,6 +51,25 @@ RuleDeclaration declare(std::string id, std::vector<Pattern> patterns, Layouts l
   for (const Claim claim : rule.obligations)
     rule.required_evidence.push_back(
         {claim, claim == Claim::matches_oracle ? Status::tested : Status::proved});
+  // Lowering and Reducer do all the arithmetic of these.
+  using enum Pattern;
+  const auto takes_residues = [](Pattern pattern) {
+    return contains(std::array{elementwise, reduction, scan, gather, concat, scatter}, pattern);
+  };
+  return std::ranges::all_of(rule.patterns, takes_residues) ? with_residues(rule) : rule;
+}
+
+RuleDeclaration with_residues(RuleDeclaration rule) {
+  rule.domains = {Domain::Kind::mod, Domain::Kind::zp};
+  return rule;
+}
+
+RuleDeclaration declare_modular_product(std::string id, std::vector<Domain::Kind> kinds) {
+  RuleDeclaration rule = declare(std::move(id), {Pattern::matmul});
+  rule.domains = std::move(kinds);
+  rule.only_in_domains = true;
+  rule.obligations.push_back(Claim::no_value_overflow);
+  rule.required_evidence.push_back({Claim::no_value_overflow, Status::proved});
   return rule;
 }
 
@@ -74,12 +101,14 @@ double term_steps(const Region& region) {
 }
 
 bool covers(const RuleDeclaration& rule, const Region& region) {
-  const auto divides = [](const Term& term) {
-    return term.node != nullptr && divides_exactly(*term.node);
-  };
-  if (!region.domains.empty() &&
-      (!rule.residues || std::ranges::any_of(region.domains, &Domain::has_handles) ||
-       std::ranges::any_of(region.terms, divides)))
+  for (const Domain& domain : region.domains) {
+    // Only the rules that are made for it hold an `int`.
+    const bool named = rule.only_in_domains && domain.kind == Domain::Kind::integer &&
+                       contains(rule.domains, domain.kind) && is_bare_product(region);
+    if (rule.domains.empty() || (domain.has_handles() && !named)) return false;
+  }
+  if (rule.only_in_domains &&
+      (region.core == nullptr || !contains(rule.domains, region.core->domain.kind)))
     return false;
   const std::vector<Type> types = region.types();
   if (!contains(region.reproducible ? rule.reproduces : rule.patterns, region.pattern) ||

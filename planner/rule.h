@@ -31,6 +31,10 @@ struct Lowered {
   /// If it skips any, its two workspaces get the least valuation in each tile of its two operands:
   /// u8[1, batches..., tiles across the depth, tiles along it].
   std::optional<SkippedTiles> skipped_tiles;
+  /// For a product of `int`, each kernel's modulus. They are pairwise coprime, and below 2^32. Each
+  /// kernel takes dense u32 residues of the two factors, in their views' shapes, and gives the
+  /// result's.
+  std::vector<uint64_t> moduli;
 
   /// An index over the kernel's parameters, in terms of the graph's dims.
   [[nodiscard]] Size in_dims(const kernel::Index& index) const;
@@ -66,8 +70,12 @@ struct Backend {
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
                         Layouts layouts = Layouts::any);
 
+/// The same rule, also for word residues.
+RuleDeclaration with_residues(RuleDeclaration rule);
+
 /// A rule for the products whose sums are word residues of these kinds, and for no others.
-RuleDeclaration declare_modular_product(std::string id, std::vector<Domain::Kind> kinds = {Domain::Kind::mod, Domain::Kind::zp});
+RuleDeclaration declare_modular_product(std::string id, std::vector<Domain::Kind> kinds = {
+                                                            Domain::Kind::mod, Domain::Kind::zp});
 
 /// The same rule, also under `contract reproducible` for these patterns, or else for all of its
 /// own.

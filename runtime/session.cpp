@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "runtime/multimodular.h"
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 
@@ -14,6 +15,8 @@ constexpr double seconds_worth_a_thread = 4e-6;
 /// Tasks are handed out in batches of about this length.
 constexpr double seconds_per_batch = 40e-6;
 
+}  // namespace
+
 Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims) {
   Tensor tensor = leaves.at(view.source);
   tensor.shape = evaluate(view.shape, dims);
@@ -21,8 +24,6 @@ Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims) {
   if (tensor.count() > 0) tensor.data += view.offset.evaluate(dims) * byte_size(view.type);
   return tensor;
 }
-
-}  // namespace
 
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values) {
   Leaves leaves;
@@ -54,14 +55,19 @@ std::optional<Session::HostCall> Session::prepare(const Step& step) const {
   const std::vector<KernelCall> calls =
       step.on_device ? std::vector<KernelCall>{} : calls_of(step, dims_);
   if (calls.empty()) return std::nullopt;
-  ensure(calls.size() == 1, "a step on the host is one kernel");
+  for (const KernelCall& call : calls) {
+    ensure(call.arguments == calls[0].arguments && call.tasks == calls[0].tasks &&
+               call.scratch_bytes == calls[0].scratch_bytes,
+           "a step on the host is one kernel, or several that are called alike");
+  }
   HostCall host{calls.front()};
   host.scratch_bytes = (host.call.scratch_bytes + 4095) / 4096 * 4096;
   for (const kernel::Buffer& buffer :
        std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
     if (!buffer.is_argument()) break;
     Extents shape;
-    for (const Size& size : buffer.shape) shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
+    for (const Size& size : buffer.shape)
+      shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
     host.workspaces.push_back(allocate(buffer.type, shape));
   }
   const std::vector<Rule>& rules = executable_.backends.back().rules;
@@ -99,11 +105,13 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
   return values;
 }
 
-void Session::run(const std::vector<Tensor>& values) {
+void Session::run(const std::vector<Tensor>& values,
+                  const std::function<void(size_t)>& after_step) {
   const size_t steps = executable_.plan.steps.size();
   for (size_t number = 0; number < steps; ++number) {
     transfer_before(number, values);
     run_step(number, values);
+    if (after_step) after_step(number);
   }
   transfer_before(steps, values);
   if (device_) device_->synchronise();
@@ -158,7 +166,10 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
     for (const View& view : step.region.views) operands.push_back(viewed(view, leaves, dims_));
     if (!step.library->run(*step.region.core, operands, result))
       explain_fault(number, leaves, result.type);
-  } else if (!step.lowered) {
+  } else if (step.lowered && !step.lowered->moduli.empty() &&
+             run_on_residues(number, leaves, result)) {
+    return;
+  } else if (!step.lowered || !step.lowered->moduli.empty()) {
     const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
     guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
   } else if (!(step.on_device ? device_->run_alone(number, leaves, result)
@@ -178,7 +189,31 @@ bool Session::run_on_host(size_t number, const Leaves& leaves, const Tensor& res
   }
   for (const Tensor& workspace : host.workspaces)
     buffers.push_back(reinterpret_cast<char*>(workspace.data));
-  const cpu::KernelFunction function = executable_.steps[number].kernels.front().on_host.function;
+  return launch(number, 0, buffers);
+}
+
+bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor& result) {
+  if (!calls_[number]) return true;
+  const Step& step = executable_.plan.steps[number];
+  const Region& region = step.region;
+  const auto factor = [&](size_t side) {
+    return viewed(region.views[region.factor_view(side)], leaves, dims_);
+  };
+  const auto multiply = [&](size_t kernel, const std::array<Tensor, 3>& residues) {
+    std::vector<char*> buffers;
+    buffers.reserve(residues.size());
+    for (const Tensor& each : residues) buffers.push_back(reinterpret_cast<char*>(each.data));
+    ensure(launch(number, kernel, buffers), "a product of residues meets no fault");
+  };
+  return multiply_integers({factor(0), factor(1)},
+                           viewed(region.result, {{region.result.source, result}}, dims_),
+                           region.frame.back().evaluate(dims_), *executable_.graph().values,
+                           {step.lowered->moduli, multiply}, threads_);
+}
+
+bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buffers) {
+  const HostCall& host = *calls_[number];
+  const cpu::KernelFunction function = executable_.steps[number].kernels[kernel].on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(
       host.call.tasks, host.grain, host.threads, [&](int64_t first, int64_t last, int worker) {

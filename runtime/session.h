@@ -23,7 +23,7 @@ class Session {
   [[nodiscard]] std::vector<Tensor> bind(const std::vector<Tensor>& inputs,
                                          const std::vector<Tensor>& outputs);
 
-  void run(const std::vector<Tensor>& values);
+  void run(const std::vector<Tensor>& values, const std::function<void(size_t)>& after_step = {});
   /// The seconds of one more run. For a plan that is all on a GPU, those of its kernels alone.
   double time_again(const std::vector<Tensor>& values);
 
@@ -54,6 +54,9 @@ class Session {
   [[nodiscard]] std::optional<HostCall> prepare(const Step& step) const;
   /// Returns false if the kernel met a fault in the data.
   bool run_on_host(size_t number, const Leaves& leaves, const Tensor& result);
+  bool launch(size_t number, size_t kernel, const std::vector<char*>& buffers);
+  /// Returns false, having done nothing, if the values are too long for the kernels to pay.
+  bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
 
   const Executable& executable_;
@@ -66,6 +69,8 @@ class Session {
   std::optional<DeviceSession> device_;
   bool guessed_ = false;
 };
+
+Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims);
 
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values);
 

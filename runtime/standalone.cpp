@@ -198,7 +198,8 @@ class LaunchWriter {
         number, text(lowered.in_dims(lowered.kernel.scratch_offsets().back())), tasks(lowered));
   }
 
-  [[nodiscard]] std::string device_calls(size_t number, const std::vector<std::string>& buffers) const {
+  [[nodiscard]] std::string device_calls(size_t number,
+                                         const std::vector<std::string>& buffers) const {
     std::string lines;
     size_t position = 0;
     for (const Lowered* lowered : plan_.steps[number].kernels()) {

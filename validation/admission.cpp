@@ -24,10 +24,10 @@ std::string key_of(const Executable& executable, const CheckOptions& options) {
   const std::string dims =
       join(options.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); });
   return "evidence-" +
-         digest(
-             {source_digest(), executable.graph().hash(), contract.name(),
-              join(contract.permission_names()), steps, executable.identity(), dims,
-              fmt::format("{} {} {}", options.seed, options.cases.value_or(-1), options.threads)});
+         digest({source_digest(), executable.graph().hash(), contract.name(),
+                 join(contract.permission_names()), steps, executable.identity(), dims,
+                 fmt::format("{} {} {} {}", options.seed, options.cases.value_or(-1),
+                             options.threads, options.full_comparison)});
 }
 
 /// Visits each number of a pass, to write it or to read it. They hold no names, so graphs that
@@ -46,6 +46,9 @@ void for_each_number(Outcome& outcome, Visit visit) {
     visit(step.elements);
     visit(step.unbounded);
     visit(step.bound_used);
+    visit(step.randomised.cases);
+    visit(step.randomised.rounds);
+    visit(step.randomised.error_probability);
     for (auto& [share, bound] : step.worst.entries) {
       visit(share);
       visit(bound);
@@ -73,6 +76,8 @@ Outcome admit(const Executable& executable, CheckOptions options, const Cache& c
     if (numbers) return outcome;
   }
   Outcome outcome = check(executable, options);
+  // They speak of designed inputs, and not of the call that is admitted.
+  for (StepOutcome& step : outcome.steps) step.skips.reset();
   if (outcome.verdict == Verdict::pass) {
     std::string numbers;
     for_each_number(outcome, [&](auto number) { numbers += fmt::format("{} ", +number); });

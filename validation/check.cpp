@@ -4,10 +4,12 @@
 #include "oracle/encoding.h"
 #include "oracle/exact.h"
 #include "oracle/factors.h"
+#include "oracle/freivalds.h"
 #include "planner/memory.h"
 #include "support/log.h"
 #include "validation/arena.h"
 #include "validation/end_to_end.h"
+#include "validation/skips.h"
 
 namespace assay {
 namespace {
@@ -55,6 +57,7 @@ class Checker {
     case_ = &each;
     // A kernel may take another path for addresses that happen to be aligned.
     Session session(executable_, each.dims, options_.threads, outcome_.cases % 2 == 1);
+    session_ = &session;
     bool ran = whole && defined([&] { run_whole(session); });
     whole_runs_ += ran ? 1 : 0;
     for (size_t number = 0; number < plan_.steps.size() && outcome_.findings.empty(); ++number) {
@@ -131,8 +134,9 @@ class Checker {
       try {
         if (!run_and_judge(number, run, leaves_of(step, made), result, arena)) return;
       } catch (const DomainError&) {
-        if (all_given_ || step.region.domains.empty() || !step.is_oracle()) throw;
+        if (all_given_ || step.region.domains.empty()) throw;
         if (!runs_on_own_operands(session, number, result, arena)) return;
+        if (step.on_device) session.device()->upload(step.writes, result);
       }
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
       for (const auto& [node, read] : step.reads) {
@@ -264,11 +268,29 @@ class Checker {
       report(Kind::mismatch, number,
              fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
     }
+    if (outcome_.findings.empty() && !options_.substitute) {
+      CertifiedSkips found =
+          certify_skips(step, case_->dims, received, result, session_->workspaces(number));
+      if (!found.fault.empty()) report(Kind::mismatch, number, found.fault);
+      if (tally.cases == 1 && found.fault.empty()) tally.skips = std::move(found.certificate);
+    }
     return outcome_.findings.empty();
+  }
+
+  /// False if the test does not apply, or fails: the comparison then says what is wrong, and where.
+  bool passes_at_random(StepOutcome& tally, const oracle::Piece& piece, const Tensor& result) {
+    if (options_.full_comparison) return false;
+    const auto test = oracle::test_product(piece, allowance_, result, options_.threads);
+    if (!test || !test->passed) return false;
+    tally.elements += result.count();
+    tally.randomised = {tally.randomised.cases + 1, test->rounds, test->error_probability};
+    if (test->saw_nonzero) tally.power.zeros = oracle::Sight::rejected;
+    return true;
   }
 
   void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
+    if (passes_at_random(tally, piece, result)) return;
     const oracle::Comparison found =
         oracle::compare(piece, allowance_, result,
                         {.threads = options_.threads, .lists_wrong = true}, &tally.power);
@@ -339,6 +361,7 @@ class Checker {
   oracle::Allowance allowance_;
   bool all_given_;
   const Case* case_ = nullptr;
+  const Session* session_ = nullptr;
   int64_t whole_runs_ = 0;
   std::optional<Error> first_undefined_;
   std::optional<Progress> progress_;

@@ -18,6 +18,7 @@ struct CheckOptions {
   uint64_t seed = 0;
   std::optional<int64_t> cases;
   int threads = 1;
+  bool full_comparison = false;  ///< Even of products that Freivalds' test could judge.
   /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
   /// give a check power that the ranges deny it.
   bool beyond_ranges = false;
@@ -34,6 +35,8 @@ struct StepOutcome {
   oracle::WorstShares worst;
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
   oracle::Power power;
+  RandomisedCheck randomised;
+  std::optional<SkipCertificate> skips;  ///< Of the first case.
 
   /// What the bounds failed to reject, if anything.
   [[nodiscard]] std::vector<std::string> blind_to() const;

@@ -203,7 +203,8 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   record_execution(record, executable, outcome.dims);
   record.non_claims.emplace_back("values are tested on these cases, not proved for all");
   if (std::ranges::any_of(executable.plan.steps, [](const Step& step) {
-        return std::ranges::any_of(step.region.domains, &Domain::has_handles) ||
+        return (step.is_oracle() &&
+                std::ranges::any_of(step.region.domains, &Domain::has_handles)) ||
                (step.region.core != nullptr && step.region.core->op == Op::algebra);
       }))
     record.non_claims.emplace_back(
@@ -239,6 +240,16 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
     StepRecord& step = record.steps[number];
     step.elements_checked = found.elements;
     step.seconds = found.seconds;
+    step.skips = found.skips;
+    if (found.randomised.cases > 0) {
+      step.randomised = found.randomised;
+      record.non_claims.push_back(
+          fmt::format("certainty about step {}: a randomised test judged {}, and would pass a "
+                      "wrong result with "
+                      "probability at most {:.2g}; --full-comparison compares every element",
+                      number, counted(static_cast<size_t>(found.randomised.cases), "case"),
+                      found.randomised.error_probability));
+    }
     if (found.cases > 0 && step.backend != scalar_backend) step.bound_used = found.bound_used;
     step.errors.clear();
     for (const auto& [share, bound] : found.worst.entries) {

@@ -11,8 +11,8 @@ Backend make_backend(const Target& target) {
                    .primitives = lowered_primitives()}};
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
-        modular_matmul_rules(target), attention_rules(target), chain_rules(target), index_rules(target), sort_rules(target),
-        lapack_rules(target)}) {
+        modular_matmul_rules(target), attention_rules(target), chain_rules(target),
+        index_rules(target), sort_rules(target), lapack_rules(target)}) {
     backend.rules.insert(backend.rules.end(), family.begin(), family.end());
   }
   return backend;

@@ -79,7 +79,8 @@ void scatter(Lowering& out) {
     const kernel::Access target = held_at(out.looked_up(site).indices[axis]);
     const Value update = convert(out.read(updates, site), held);
     if (!adds) return out.store(target, update);
-    out.store(target, modulus_of(out.region.core->domain).add(out.load(target), update), out.terms_at(fold, site));
+    out.store(target, modulus_of(out.region.core->domain).add(out.load(target), update),
+              out.terms_at(fold, site));
   });
   out.loop(shape[axis], [&](const Index& position) {
     out.write(strip.moved(axis, position), out.load(held_at(position)));
@@ -107,7 +108,7 @@ void concat(Lowering& out) {
 
 std::vector<Rule> index_rules(const Target& target) {
   const auto rule = [&target](const std::string& id, Pattern pattern, void (*build)(Lowering&)) {
-    return Rule{reproducing(declare(id, {pattern})), memory_seconds,
+    return Rule{with_residues(reproducing(declare(id, {pattern}))), memory_seconds,
                 [&target, build](const Region& region, const DimValues&) {
                   Lowering out(region, target.vector_bytes, target.fuses);
                   build(out);

@@ -1,10 +1,11 @@
 // Products of residues. For each part of a limb scheme, panels of limbs are packed and multiplied
-// exactly, in pairs of shorts or in f64, and a block's sums are reduced once, with the part's weight.
+// exactly, in pairs of shorts or in f64, and a block's sums are reduced once, with the part's
+// weight.
 #include <cmath>
 
 #include "backends/cpu/product.h"
 #include "backends/cpu/valuations.h"
-#include "kernel/lanes.h"
+#include "domains/number_theory.h"
 #include "kernel/limbs.h"
 
 namespace assay::cpu {
@@ -23,8 +24,8 @@ constexpr double expected_to_vanish = 0.1;
 
 int64_t knob(const char* name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
 
-/// A task takes `block_rows` by `block_columns` of the result, `block_depth` terms at a time. Of the
-/// right operand it packs a group of columns at a time, which stays in the second-level cache.
+/// A task takes `block_rows` by `block_columns` of the result, `block_depth` terms at a time. Of
+/// the right operand it packs a group of columns at a time, which stays in the second-level cache.
 struct ModularSchedule {
   LimbScheme scheme;
   bool pairs = false;  ///< A lane holds two shorts, and else one f64.
@@ -82,8 +83,9 @@ void set_costs(ModularSchedule& made, const Problem& problem, const Target& targ
   const double read = depth / lanes *
                       (rows * Problem::pieces(problem.columns, made.block_columns) +
                        columns * Problem::pieces(problem.rows, made.block_rows));
-  made.seconds = problem.seconds(static_cast<double>(made.scheme.parts.size()) *
-                                 (rows * columns / lanes * (depth * per_term + reducing) + 10 * read));
+  made.seconds =
+      problem.seconds(static_cast<double>(made.scheme.parts.size()) *
+                      (rows * columns / lanes * (depth * per_term + reducing) + 10 * read));
   made.scan_seconds = problem.seconds(8 * read);
 }
 
@@ -132,11 +134,13 @@ class ModularKernel {
     const int64_t bands = schedule_.block_rows / schedule_.tile.rows;
     const int64_t panels = schedule_.group / panel_;
     // The left operand lies in chunks, so that a band is one run of memory.
-    left_ = out_.scratch(schedule_.type(), {bands, steps / chunk_steps(), schedule_.tile.rows, chunk_steps()});
+    left_ = out_.scratch(schedule_.type(),
+                         {bands, steps / chunk_steps(), schedule_.tile.rows, chunk_steps()});
     right_ = out_.scratch(schedule_.type(), {panels, steps + 1, panel_});
     sums_ = out_.scratch(schedule_.type(), {schedule_.tile.rows, panel_});
-    totals_ = out_.scratch(out_.type(), {keeps_totals_ ? schedule_.block_columns / schedule_.group : 1,
-                                         keeps_totals_ ? bands : 1, schedule_.tile.rows, schedule_.group});
+    totals_ = out_.scratch(out_.type(),
+                           {keeps_totals_ ? schedule_.block_columns / schedule_.group : 1,
+                            keeps_totals_ ? bands : 1, schedule_.tile.rows, schedule_.group});
     Shape pieces = out_.frame();
     pieces.back() = blocks_ * parts_;
     carried_ = out_.add_fold({"the sum of the blocks and parts", pieces, pieces.size() - 1});
@@ -190,15 +194,16 @@ class ModularKernel {
       out_.loop(ceil_div(steps_in(chunk), lanes_), [&](const Index& vector) {
         const auto read = [&](int64_t offset) {
           const Index k = k_at(chunk) + vector * (lanes_ * schedule_.terms_per_lane()) + offset;
-          return limbs_of(0, out_.left(first_row_ + band * schedule_.tile.rows + row, k, Lanes::depth,
-                                       out_.count_at(out_.depth(), k, chunk_depth)));
+          return limbs_of(0, out_.left(first_row_ + band * schedule_.tile.rows + row, k,
+                                       Lanes::depth, out_.count_at(out_.depth(), k, chunk_depth)));
         };
         const kernel::Access place{left_, {band, chunk, row, vector * lanes_}, 3, lanes_};
         const Value first = read(0);
         if (!schedule_.pairs) return out_.store(place, convert(first, Type::f64));
         const Value second = read(lanes_);
         const Value even = shuffle(first, second, [](int lane) { return 2 * lane; });
-        out_.store(place, paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; })));
+        out_.store(place,
+                   paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; })));
       });
     });
   }
@@ -261,7 +266,8 @@ class ModularKernel {
       out_.loop(steps_in(chunk), [&](const Index& step) {
         std::vector<Value> rights;
         for (int64_t j = 0; j < panel_; j += lanes_)
-          rights.push_back(out_.load({right_, {panel, chunk * chunk_steps() + step, j}, 2, lanes_}));
+          rights.push_back(
+              out_.load({right_, {panel, chunk * chunk_steps() + step, j}, 2, lanes_}));
         Value left;
         sums.for_each([&](int64_t row, int64_t vector, Value sum) {
           if (vector == 0) left = out_.load({left_, {band, chunk, row, step}});
@@ -291,12 +297,14 @@ class ModularKernel {
         out_.loop(schedule_.tile.vectors, [&](const Index& vector) {
           const Index j = vector * lanes_;
           const Value sum = out_.load({sums_, {i, j}, 1, lanes_});
-          const Value residue = convert(
-              modulus_.residue_of_sum(schedule_.pairs ? sum : convert(sum, Type::i64), part().weight),
-              out_.type());
-          out_.store(total_at(i, j), adds ? modulus_.add(out_.load(total_at(i, j)), residue) : residue,
-                     out_.terms(row + i, column + j, block_ * parts_ + part_, Lanes::columns, lanes_,
-                                carried_));
+          const Value residue =
+              convert(modulus_.residue_of_sum(schedule_.pairs ? sum : convert(sum, Type::i64),
+                                              part().weight),
+                      out_.type());
+          out_.store(total_at(i, j),
+                     adds ? modulus_.add(out_.load(total_at(i, j)), residue) : residue,
+                     out_.terms(row + i, column + j, block_ * parts_ + part_, Lanes::columns,
+                                lanes_, carried_));
         });
       });
     };
@@ -323,6 +331,60 @@ class ModularKernel {
   int64_t part_ = 0;
 };
 
+/// The greatest primes whose centred residues f64 multiplies whole, 512 terms at a time.
+std::vector<uint64_t> integer_moduli() {
+  constexpr size_t count = 8;
+  std::vector<uint64_t> moduli;
+  for (uint64_t candidate = 1 << 23; moduli.size() < count; --candidate) {
+    if (is_prime(candidate)) moduli.push_back(candidate);
+  }
+  return moduli;
+}
+
+/// A bare product of `int` as one of dense residues. `core` must outlive it.
+Region on_residues(const Region& given, Node& core, uint64_t modulus) {
+  core = *given.core;
+  core.domain = Domain::residues(modulus);
+  core.type = core.domain.storage();
+  const auto dense = [&](const View& view) {
+    return View{view.source, core.type, view.shape, row_major_strides(view.shape)};
+  };
+  return {
+      .pattern = Pattern::matmul,
+      .frame = given.frame,
+      .terms = {{Op::input, core.type, {}, 0, nullptr, core.domain},
+                {Op::input, core.type, {}, 1, nullptr, core.domain},
+                {Op::contract, core.type, {0, 1}, 0, &core, core.domain}},
+      .views = {dense(given.views[given.factor_view(0)]), dense(given.views[given.factor_view(1)])},
+      .result = dense(given.result),
+      .core = &core,
+      .domains = {core.domain}};
+}
+
+Rule multimodular_rule(const Target& target) {
+  return {
+      declare_modular_product("cpu.matmul.multimodular", {Domain::Kind::integer}),
+      [&target](const Region& given, const DimValues& typical) {
+        Node core;
+        const std::vector<uint64_t> moduli = integer_moduli();
+        return static_cast<double>(moduli.size()) *
+               schedule_for(on_residues(given, core, moduli[0]), target, typical).seconds;
+      },
+      [&target](const Region& given, const DimValues& typical) {
+        std::vector<Lowered> kernels;
+        for (const uint64_t modulus : integer_moduli()) {
+          Node core;
+          const Region region = on_residues(given, core, modulus);
+          Lowered& made = kernels.emplace_back(
+              ModularKernel(region, target, schedule_for(region, target, typical), false).lower());
+          made.kernel.theorems.emplace_back("crt_reconstruction_unique");
+        }
+        Lowered all = in_order(std::move(kernels));
+        all.moduli = integer_moduli();
+        return all;
+      }};
+}
+
 }  // namespace
 
 std::vector<Rule> modular_matmul_rules(const Target& target) {
@@ -332,15 +394,16 @@ std::vector<Rule> modular_matmul_rules(const Target& target) {
                 [&target, skips](const Region& region, const DimValues& typical) {
                   const ModularSchedule schedule = schedule_for(region, target, typical);
                   return memory_seconds(region, typical) +
-                         (skips ? schedule.seconds * (1 - expected_to_vanish) + schedule.scan_seconds
-                                : schedule.seconds);
+                         (skips
+                              ? schedule.seconds * (1 - expected_to_vanish) + schedule.scan_seconds
+                              : schedule.seconds);
                 },
                 [&target, skips](const Region& region, const DimValues& typical) {
                   return ModularKernel(region, target, schedule_for(region, target, typical), skips)
                       .lower();
                 }};
   };
-  return {rule(false), rule(true)};
+  return {rule(false), rule(true), multimodular_rule(target)};
 }
 
 }  // namespace assay::cpu

@@ -225,7 +225,8 @@ ASSAY_INLINE V add_pair_products(V a, V b, V c) {
 #if ASSAY_AVX512 && defined(__clang__)
   if constexpr (sizeof a == 64) return c + __builtin_ia32_pmaddwd512((Shorts)a, (Shorts)b);
 #elif ASSAY_AVX512
-  if constexpr (sizeof a == 64) return c + __builtin_ia32_pmaddwd512_mask((Shorts)a, (Shorts)b, V{}, -1);
+  if constexpr (sizeof a == 64)
+    return c + __builtin_ia32_pmaddwd512_mask((Shorts)a, (Shorts)b, V{}, -1);
 #endif
 #if defined(__AVX2__)
   if constexpr (sizeof a == 32) return c + __builtin_ia32_pmaddwd256((Shorts)a, (Shorts)b);

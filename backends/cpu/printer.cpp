@@ -237,8 +237,9 @@ class Printer {
                 nested(loop.body);
               },
               [&](const Branch& branch) {
-                out_.line("if ({} >= 0{}) {{", text(branch.slack),
- branch.condition ? " && any_lane(" + value_name(*branch.condition) + ')' : "");
+                out_.line(
+                    "if ({} >= 0{}) {{", text(branch.slack),
+                    branch.condition ? " && any_lane(" + value_name(*branch.condition) + ')' : "");
                 nested(branch.body);
               },
               [](const auto&) { throw Bug("a CPU kernel has no statement of a GPU"); }},

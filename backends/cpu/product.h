@@ -67,7 +67,8 @@ class Product : public Lowering {
       : Product(lowered, target, order, 0, false) {}
   /// For a multiplier with lanes of its own, which takes zeros beyond the depth.
   Product(const Region& lowered, const Target& target, int64_t lanes)
-      : Product(lowered, target, Order::tree, target.vector_bytes / static_cast<int>(lanes), true) {}
+      : Product(lowered, target, Order::tree, target.vector_bytes / static_cast<int>(lanes), true) {
+  }
 
   enum class Lanes : uint8_t { rows, columns, depth, none };
 

@@ -204,7 +204,8 @@ class RowKernel {
       folds[i] = fold(reductions[i]);
       for (int copy = 0; copy < copies; ++copy) {
         states[i].emplace_back(out_, terms_[reductions[i]].node->reduction,
-                               out_.computed(terms_[roots[i]].type), modulus_of(terms_[roots[i]].domain));
+                               out_.computed(terms_[roots[i]].type),
+                               modulus_of(terms_[roots[i]].domain));
       }
     }
     std::map<size_t, int> keeping;
@@ -240,7 +241,8 @@ class RowKernel {
     const kernel::Modulus modulus = modulus_of(terms_[running].domain);
     pass({root}, 1, [&](const Site& site, TermValues& known, int) {
       const Value term = out_.term(terms_[running].operands[0], site, known);
-      const Value sums = known[running] = modulus.add(carry, along_ ? lane_prefix_sums(term, modulus) : term);
+      const Value sums = known[running] =
+          modulus.add(carry, along_ ? lane_prefix_sums(term, modulus) : term);
       out_.assign(carry, along_ ? shuffle(sums, sums, [&](int) { return out_.lanes() - 1; }) : sums,
                   out_.terms_at(sum, site));
       out_.write(site, out_.term(root, site, known));

@@ -42,12 +42,14 @@ const std::vector<Target>& all_targets() {
                              ASSAY_CPU_HAS("avx512dq") && ASSAY_CPU_HAS("avx512vl");
   static const std::vector<Target> targets = {
       with_vnni({"avx512",
-       64,
-       32,
-       true,
-       {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"},
-       avx512}, avx512 && ASSAY_CPU_HAS("avx512vnni"), "-mavx512vnni"),
-      with_vnni({"avx2", 32, 16, true, {"-mavx2", "-mfma", "-mf16c"}, avx2}, avx2 && has_avx_vnni(), "-mavxvnni"),
+                 64,
+                 32,
+                 true,
+                 {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"},
+                 avx512},
+                avx512 && ASSAY_CPU_HAS("avx512vnni"), "-mavx512vnni"),
+      with_vnni({"avx2", 32, 16, true, {"-mavx2", "-mfma", "-mf16c"}, avx2}, avx2 && has_avx_vnni(),
+                "-mavxvnni"),
       {"portable", 16, 16, false, {}, true}};
   return targets;
 }

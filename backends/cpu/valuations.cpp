@@ -33,8 +33,8 @@ TileValuations::TileValuations(Product& out, SkippedTiles tiles, std::array<int6
     shape.push_back(ceil_div(out.depth(), tiles.depth));
     // Only tasks write them, and there are none if the other operand has no lines.
     shape.insert(shape.begin(), min(side == 0 ? out.columns() : out.rows(), 1));
-    reported_[side] = out.add_buffer(
-        {kernel::Buffer::Role::output, Type::u8, shape, row_major_strides(shape)});
+    reported_[side] =
+        out.add_buffer({kernel::Buffer::Role::output, Type::u8, shape, row_major_strides(shape)});
   }
   for (const size_t side : {0, 1})
     found_[side] = out.scratch(type, {per_block_[side] + 1, per_block_[2]});
@@ -76,7 +76,8 @@ Value TileValuations::of_tile(size_t side, const Index& line, const Index& k) {
   const auto for_each_vector = [&](const Index& run, const std::function<void(Value)>& use) {
     out_.loop(ceil_div(side == 0 ? terms : lines, out_.lanes()), [&](const Index& vector) {
       const Index at = (side == 0 ? k : line) + vector * out_.lanes();
-      const Index count = out_.count_at(side == 0 ? out_.depth() : out_.columns(), at, out_.lanes());
+      const Index count =
+          out_.count_at(side == 0 ? out_.depth() : out_.columns(), at, out_.lanes());
       use(side == 0 ? out_.left(line + run, at, Lanes::depth, count)
                     : out_.right(k + run, at, Lanes::columns, count));
     });
@@ -92,9 +93,8 @@ Value TileValuations::of_tile(size_t side, const Index& line, const Index& k) {
       }
       for_each_vector(run, [&](Value residues) {
         out_.when_any(indivisible(residues, exponent), [&] {
-          out_.when_any(indivisible(residues, out_.bind(least, precision_ + 1)), [&] {
-            out_.assign(least, least_valuation(residues));
-          });
+          out_.when_any(indivisible(residues, out_.bind(least, precision_ + 1)),
+                        [&] { out_.assign(least, least_valuation(residues)); });
         });
       });
     });

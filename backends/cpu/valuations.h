@@ -32,7 +32,7 @@ class TileValuations {
 
   Product& out_;
   SkippedTiles tiles_;
-  std::array<int64_t, 2> widths_;      ///< A tile's lines.
+  std::array<int64_t, 2> widths_;     ///< A tile's lines.
   std::array<int64_t, 3> per_block_;  ///< Tiles.
   std::array<kernel::Index, 2> place_;
   int precision_;

@@ -29,7 +29,7 @@ struct WaveSums {
   Type type;
   Spread rows;
   Spread columns;
-  int buffer;  ///< [rows.count, columns.count], at first all zero.
+  int buffer;                     ///< [rows.count, columns.count], at first all zero.
   std::optional<int> high_words;  ///< Alike, for sums that take two words.
 
   void for_each(BlockLowering& out,

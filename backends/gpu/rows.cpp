@@ -210,7 +210,8 @@ class RowKernel {
 
   Reducer reducer_for(size_t at) {
     const Reduction kind = term(at).op == Op::scan ? Reduction::sum : term(at).node->reduction;
-    return {out_, kind, out_.computed(term(term(at).operands[0]).type), modulus_of(term(at).domain)};
+    return {out_, kind, out_.computed(term(term(at).operands[0]).type),
+            modulus_of(term(at).domain)};
   }
 
   std::map<size_t, Reducer> reduce(size_t pass) {
@@ -311,16 +312,18 @@ class RowKernel {
         out_.unrolled(schedule_.width, [&](const Index& place) {
           TermValues values = operands_at(place);
           const Site element = BlockLowering::element_site(site, place);
-          out_.assign(own, modulus.add(own, out_.term(operand, element, values)), out_.terms_at(fold, element));
+          out_.assign(own, modulus.add(own, out_.term(operand, element, values)),
+                      out_.terms_at(fold, element));
           out_.put(own_sums, {place}, own);
         });
       });
       const RowTeam::Sums sums = team_.prefix_sums(own, modulus);
       const Value before = modulus.add(carry, sums.before);
       at_own_vector([&](const Site& site) {
-        out_.finish_vector(
-            site, schedule_.width,
-            {{running, [&](const Index& place) { return modulus.add(before, out_.get(own_sums, {place})); }}});
+        out_.finish_vector(site, schedule_.width, {{running, [&](const Index& place) {
+                                                      return modulus.add(
+                                                          before, out_.get(own_sums, {place}));
+                                                    }}});
       });
       out_.assign(carry, modulus.add(carry, sums.all));
     });

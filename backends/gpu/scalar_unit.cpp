@@ -19,13 +19,13 @@ Spread spread_of(const TileShape& tile, int64_t extent, int64_t threads, const I
   return {extent / threads, run, threads, thread};
 }
 
-WaveSums sums_of(BlockLowering& out, Type type, int64_t rows, int64_t columns, const TileShape& left,
-                 const TileShape& right) {
-    return {
-        out, type,
-        spread_of(left, rows, out.machine.wave / threads_across,
-                  floor_div(out.lane(), threads_across)),
-        spread_of(right, columns, threads_across, kernel::remainder(out.thread(), threads_across))};
+WaveSums sums_of(BlockLowering& out, Type type, int64_t rows, int64_t columns,
+                 const TileShape& left, const TileShape& right) {
+  return {
+      out, type,
+      spread_of(left, rows, out.machine.wave / threads_across,
+                floor_div(out.lane(), threads_across)),
+      spread_of(right, columns, threads_across, kernel::remainder(out.thread(), threads_across))};
 }
 
 /// The thread's lines of a slab, at a vector's worth of depths from `k` on.
@@ -152,7 +152,8 @@ class ModularUnit final : public ScalarUnit {
     const int64_t width = width_of(left.tile.type);
     const int64_t run = sums.high_words ? depth : run_for(modulus, sums.type, depth);
     out.loop(depth / run, [&](const Index& part) {
-      const std::vector<Value> running = sums.high_words ? std::vector<Value>{} : shrunk(out, sums, modulus);
+      const std::vector<Value> running =
+          sums.high_words ? std::vector<Value>{} : shrunk(out, sums, modulus);
       out.unrolled(run / width, [&](const Index& step) {
         const Index k = part * run + step * width;
         const auto a = read_step(out, left, sums.rows, k);
@@ -161,7 +162,8 @@ class ModularUnit final : public ScalarUnit {
           if (sums.high_words) {
             return sums.for_each(out, [&](const Index& row, const Index& column) {
               const Value x = a(row, offset);
-              add_to_words(out, sums, {row, column}, x, b(column, offset), place.at(sums, row, column, k + offset));
+              add_to_words(out, sums, {row, column}, x, b(column, offset),
+                           place.at(sums, row, column, k + offset));
             });
           }
           for_each_sum(sums, running, [&](int64_t row, int64_t column, Value sum) {
@@ -183,8 +185,9 @@ class ModularUnit final : public ScalarUnit {
     sums.for_each(out, [&](const Index& row, const Index& column) {
       const Value low = out.get(sums.buffer, {row, column});
       out.put(results.buffer, {row, column},
-              sums.high_words ? modulus.residue_of_words(out.get(*sums.high_words, {row, column}), low)
-                              : modulus.residue_of(low, sums.type));
+              sums.high_words
+                  ? modulus.residue_of_words(out.get(*sums.high_words, {row, column}), low)
+                  : modulus.residue_of(low, sums.type));
     });
     out.cite("high_part_replaced");
     return results;
@@ -202,7 +205,8 @@ class ModularUnit final : public ScalarUnit {
   }
 
   /// Each sum as a variable, with its high half replaced by a smaller number of the same residue.
-  static std::vector<Value> shrunk(BlockLowering& out, const WaveSums& sums, kernel::Modulus modulus) {
+  static std::vector<Value> shrunk(BlockLowering& out, const WaveSums& sums,
+                                   kernel::Modulus modulus) {
     const WideInt half = half_word(sums.type);
     std::vector<Value> running;
     for (int64_t at = 0; at < sums.rows.count * sums.columns.count; ++at) {
@@ -224,8 +228,8 @@ class ModularUnit final : public ScalarUnit {
   }
 
   /// The high word stays below the modulus, which changes the sum by a multiple of that.
-  static void add_to_words(BlockLowering& out, const WaveSums& sums, const Shape& at, Value a, Value b,
-                           const kernel::Terms& terms) {
+  static void add_to_words(BlockLowering& out, const WaveSums& sums, const Shape& at, Value a,
+                           Value b, const kernel::Terms& terms) {
     const bool wide = a.type == Type::u64;
     a = convert(a, Type::u64);
     b = convert(b, Type::u64);

@@ -105,13 +105,20 @@ class Lister {
       for (const PrimitiveSupport& support : can.primitives) {
         if (contains(support.types, type)) names.push_back(support.primitive);
       }
-      add_checks("capability", "primitives", type, names, {primitives_example(can, type)}, options,
+      add_checks("capability", "primitives", name_of(type), names, {primitives_example(can, type)},
+                 options, identity);
+      add_checks("capability", "casts", name_of(type), {"cast"}, cast_examples(type), options,
                  identity);
-      add_checks("capability", "casts", type, {"cast"}, cast_examples(type), options, identity);
+    }
+    for (const Domain& domain : tried(with_residues({}))) {
+      add_checks("capability", "residues", domain.name(), {"arithmetic", "cast"},
+                 residue_arithmetic_examples(domain), options, identity);
     }
     for (size_t number = 0; number < backend.rules.size(); ++number) {
       const RuleDeclaration& rule = backend.rules[number];
       options.only_rule = rule.id;
+      add_residues(rule, options, identity);
+      if (rule.only_in_domains) continue;
       for (const Type type : rule.factors.empty() ? rule.types : rule.factors) {
         const bool its_turn = static_cast<size_t>(type) % backend.rules.size() == number;
         if (scope_.quick && type != Type::f32 && rule.factors.empty() && !its_turn) continue;
@@ -155,6 +162,28 @@ class Lister {
         {item, is_ours ? digest({identity, solver_, settings}) : "", std::move(run), policy_});
   }
 
+  [[nodiscard]] std::vector<Domain> tried(const RuleDeclaration& rule) const {
+    std::vector<Domain> domains = residue_domains(rule);
+    if (scope_.quick && !domains.empty()) domains.resize(1);
+    return domains;
+  }
+
+  /// The quick gate takes only the rules that are for nothing else.
+  void add_residues(const RuleDeclaration& rule, const CompileOptions& options,
+                    const std::string& identity) {
+    if (scope_.quick && !rule.only_in_domains) return;
+    for (const Domain& domain : tried(rule)) {
+      std::vector<std::string> patterns;
+      std::vector<std::string> graphs;
+      for (const Pattern pattern : rule.patterns) {
+        patterns.emplace_back(name_of(pattern));
+        std::ranges::move(residue_examples(pattern, domain), std::back_inserter(graphs));
+      }
+      add_checks("rule", rule.id, domain.name(), patterns, graphs, options, identity,
+                 rule.layouts != Layouts::any);
+    }
+  }
+
   void add_rule(const RuleDeclaration& rule, Type type, const CompileOptions& options,
                 const std::string& identity) {
     std::vector<std::string> patterns;
@@ -165,17 +194,17 @@ class Lister {
       graphs.insert(graphs.end(), examples.begin(), examples.end());
     }
     if (!graphs.empty())
-      add_checks("rule", rule.id, type, patterns, graphs, options, identity,
+      add_checks("rule", rule.id, name_of(type), patterns, graphs, options, identity,
                  rule.layouts != Layouts::any);
   }
 
   /// With `may_decline`, it is enough that the rule covers one of the graphs.
-  void add_checks(const std::string& kind, const std::string& name, Type type,
+  void add_checks(const std::string& kind, const std::string& name, std::string_view type,
                   const std::vector<std::string>& supported, const std::vector<std::string>& graphs,
                   const CompileOptions& options, const std::string& identity,
                   bool may_decline = false) {
-    GateItem item{fmt::format("{}/{}/{}", options.target, name, name_of(type)), kind,
-                  options.backend, options.target};
+    GateItem item{fmt::format("{}/{}/{}", options.target, name, type), kind, options.backend,
+                  options.target};
     for (const std::string& what : supported) item.supports.push_back(item.id + ": " + what);
     add(item, identity, [=, seed = scope_.seed, cases = scope_.cases](Decision& decision) {
       for (const std::string& text : graphs) {

@@ -55,10 +55,10 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
   return {};
 }
 
-std::string filled(const std::string& form, Type type) {
+std::string filled(const std::string& form, Type type, const Domain& domain = {}) {
   std::string text;
   for (const char letter : form) {
-    text += letter == '#'    ? std::string(name_of(type))
+    text += letter == '#'    ? name_of(type, domain)
             : letter != '@'  ? std::string(1, letter)
             : is_float(type) ? "with inf, -inf, nan"
                              : "";
@@ -79,6 +79,43 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
   for (std::string& text : examples)
     text = fmt::format("{}{}\noutput y\n", start, filled(text, type));
   return examples;
+}
+
+std::vector<Domain> residue_domains(const RuleDeclaration& rule) {
+  std::vector<Domain> domains;
+  for (const char* name : {"zp<5,8>", "zp<3,39>", "zp<2,32>", "zp<5,13>", "mod<251>", "mod<65521>",
+                           "mod<4294967294>", "mod<9223372036854775806>", "int"}) {
+    const Domain domain = domain_named(name).value();
+    if (contains(rule.domains, domain.kind)) domains.push_back(domain);
+  }
+  return domains;
+}
+
+std::vector<std::string> residue_examples(Pattern pattern, const Domain& domain) {
+  const std::string x = "input x: #[2, M, N]\n";
+  // Residues have no order, which the usual forms of these two need.
+  std::vector<std::string> forms =
+      pattern == Pattern::elementwise ? std::vector{x + "input w: #[N, M]\ny = x * transpose(w)"}
+      : pattern == Pattern::reduction ? std::vector{x + "y = sum(x, axis=2) - prod(x, axis=2)"}
+                                      : forms_of(pattern, domain.storage());
+  // The oracle would have to add to it.
+  if (domain.has_handles()) forms.erase(forms.begin());
+  const char* start = pattern == Pattern::matmul ? "dim M = 0..40\ndim N = 0..80\ndim K = 0..200\n"
+                                                 : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
+  for (std::string& text : forms)
+    text = fmt::format("{}{}\noutput y\n", start, filled(text, domain.storage(), domain));
+  return forms;
+}
+
+std::vector<std::string> residue_arithmetic_examples(const Domain& domain) {
+  std::vector<std::string> forms = {
+      "input a: #[4, 37]\ninput b: #[4, 37]\ninput c: i64[4, 37]\ninput d: u8[4, 37]\n"
+      "y = where(a == b, -a, square(a) - b * cast(c, to=#)) + cast(d, to=#) * 3\n"
+      "output y\nz = cast(a, to=u64)\noutput z\n",
+      "input a: #[4, 37]\ninput b: #[4, 37]\ninput e: i32[4, 37]\ninput u: #[4, 37]\n"
+      "y = a / b\nz = pow(u, e)\noutput y\noutput z\n"};
+  for (std::string& text : forms) text = filled(text, domain.storage(), domain);
+  return forms;
 }
 
 std::string primitives_example(const Capabilities& declared, Type type) {

@@ -67,6 +67,7 @@ struct Options {
   std::optional<int64_t> cases;
   std::optional<int> threads;
   std::string on;
+  bool full_comparison = false;
 };
 
 struct Report {

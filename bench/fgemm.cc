@@ -21,7 +21,8 @@ double median_seconds(const Run& run) {
     for (double total = 0; total < seconds || times.size() < least; total += times.back()) {
       const auto start = std::chrono::steady_clock::now();
       run();
-      times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+      times.push_back(
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
   }
   std::sort(times.begin(), times.end());
@@ -41,10 +42,11 @@ double best_seconds(size_t size, int64_t modulus) {
   double best = HUGE_VAL;
   for (const int levels : {0, 1, 2}) {
     best = std::min(best, median_seconds([&] {
-      FFLAS::MMHelper<Field, FFLAS::MMHelperAlgo::Winograd> helper(field, levels);
-      FFLAS::fgemm(field, FFLAS::FflasNoTrans, FFLAS::FflasNoTrans, size, size, size, field.one,
-                   a.data(), size, b.data(), size, field.zero, c.data(), size, helper);
-    }));
+                      FFLAS::MMHelper<Field, FFLAS::MMHelperAlgo::Winograd> helper(field, levels);
+                      FFLAS::fgemm(field, FFLAS::FflasNoTrans, FFLAS::FflasNoTrans, size, size,
+                                   size, field.one, a.data(), size, b.data(), size, field.zero,
+                                   c.data(), size, helper);
+                    }));
   }
   return best;
 }
@@ -57,7 +59,8 @@ int main(int count, char** words) {
   if (count != 3) return 2;
   const size_t size = std::stoul(words[1]);
   const int64_t modulus = std::stoll(words[2]);
-  const double seconds = std::min(best_seconds<float>(size, modulus), best_seconds<double>(size, modulus));
+  const double seconds =
+      std::min(best_seconds<float>(size, modulus), best_seconds<double>(size, modulus));
   std::cout << R"({"median_seconds": )" << seconds << R"(, "about": "FFLAS-FFPACK )"
             << __FFLASFFPACK_VERSION << " on " << openblas_get_config() << "\"}\n";
 }
