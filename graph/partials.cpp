@@ -75,18 +75,25 @@ Partials of_elementwise(Formula y) {
   return partials;
 }
 
-/// For each element, the product of the others. Zeros are kept apart rather than divided by, in a
-/// way that is right up to the second derivative.
+/// For each element, the product of the others. Zeros are counted rather than divided by, so it
+/// needs a derivative of its own: the products that leave out two.
 Formula product_of_others(Formula x, int axis) {
   const Formula one = x.number(1);
-  const Formula zero = is_zero(x);
-  const Formula count = zero.cast_to(Type::i64).summed(axis);
-  const Formula rest = select(zero, one, x);
-  const Formula zeros = masked(zero, x);
-  const Formula other_zeros =
-      select(equal(count, one), one, masked(equal(count, x.number(2)), zeros.summed(axis) - zeros));
-  return rest.reduced(Reduction::product, axis) *
-         select(zero, other_zeros, select(zero, x, one).reduced(Reduction::product, axis) / rest);
+  const Formula zero = is_zero(x).cast_to(Type::i64);
+  const Formula rest = select(is_zero(x), one, x);
+  const Formula others =
+      masked(equal(zero.summed(axis), zero), rest.reduced(Reduction::product, axis) / rest);
+  return with_rule(tagged(others, "product of others"), {symmetric(x, [=](Formula change) {
+                     Shape square = x.unsqueezed(axis).shape();
+                     square[static_cast<size_t>(axis)] = x.extent(axis);
+                     const Formula same = equal(x.with(x.builder->iota(square, axis)),
+                                                x.with(x.builder->iota(square, axis + 1)));
+                     const Formula pairs =
+                         product_of_others(select(same, one, x.unsqueezed(axis)), axis + 1);
+                     return select(same, x.number(0), pairs * change.unsqueezed(axis))
+                         .summed(axis + 1)
+                         .reshaped(x.shape());
+                   })});
 }
 
 Partial of_reduction(Formula y, Formula x, int axis) {
@@ -112,8 +119,8 @@ Partials of_product(Formula a, Formula b, bool causal) {
            [=](Formula g) { return seen(product(g, transposed(b))); }},
           {b.id, [=](Formula tangent) { return product(a, tangent, causal); },
            [=](Formula g) {
-             // Then the product comes out as b is stored, and g stays on the left, where the planner
-             // can compute it as it goes.
+             // Then the product comes out as b is stored, and g stays on the left, where the
+             // planner can compute it as it goes.
              if (is_transposed_matrix(b)) return transposed(product(transposed(g), seen(a)));
              return product(transposed(seen(a)), g);
            }}};

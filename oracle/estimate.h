@@ -107,10 +107,7 @@ template <class Real>
 
   // The last addition errs in proportion to the result, and those before it to the mass.
   const Real additions = debt.truncating ? 2 * debt.terms : std::max(debt.terms - 2, Real{0});
-  // A term may be rounded to a narrower accumulator's type before it is added.
-  const bool narrows = precision.unit > allowance.working.unit;
-  Real error = precision.growth(additions + std::max(debt.scalings, narrows ? 1 : 0)) * debt.mass +
-               debt.underflow;
+  Real error = precision.growth(additions + debt.scalings) * debt.mass + debt.underflow;
   if (debt.terms >= 2) {
     error +=
         precision.unit * (a.admitted.finite_magnitude() + error) + debt.terms * precision.floor;
@@ -162,6 +159,14 @@ template <class Real>
   return a;
 }
 
+/// If not, a term may be rounded to a narrow accumulator's type before it is added.
+template <class Real>
+bool fits_accumulator(const Estimate<Real>& a, const Allowance& allowance) {
+  if (a.debt.open) return a.debt.reduction;
+  return a.admitted.is_point() &&
+         rounded(a.admitted.low, allowance.accumulating.format) == a.admitted.low;
+}
+
 /// `reduction`: this is one step of a reduction, not a + that the user wrote.
 template <class Real>
 [[gnu::always_inline]] inline Estimate<Real> sum_of(const Estimate<Real>& a,
@@ -180,6 +185,9 @@ template <class Real>
               x.truncating || y.truncating,
               x.positive || y.positive,
               x.negative || y.negative};
+  if (sum.debt.reduction && allowance.accumulating.unit > allowance.working.unit &&
+      !(fits_accumulator(a, allowance) && fits_accumulator(b, allowance)))
+    sum.debt.scalings = std::max(sum.debt.scalings, 1);
   admit_overflow(sum, allowance);
   return sum;
 }

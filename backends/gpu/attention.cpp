@@ -279,6 +279,10 @@ Lowered lower(const Region& region, const Machine& machine, const ProductUnit& u
     schedule.wave_queries = std::max(schedule.wave_queries / 2, unit.least_rows());
   // Tiles that wait in registers on their way in must be small.
   if (factors == Type::f64 && !machine.copies_asynchronously) schedule.depth = schedule.width = 32;
+  if (unit.least_rows() == 1 && !machine.copies_asynchronously) {
+    schedule.keys = 32;
+    schedule.width = std::min<int64_t>(schedule.width, 64);
+  }
   for (;;) {
     Lowered made = AttentionKernel(region, machine, unit, schedule).lower();
     if (made.kernel.shared_offsets().back() <= machine.shared_bytes) return made;

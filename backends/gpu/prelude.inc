@@ -17,6 +17,12 @@ using f8e5m2 = u8;
 
 #define ASSAY_INLINE static __host__ __device__ __forceinline__
 #define ASSAY_DEVICE static __device__ __forceinline__
+// HIP's own memcpy is a loop over bytes, which keeps its operands out of registers.
+#ifdef __clang__
+#define ASSAY_COPY __builtin_memcpy
+#else
+#define ASSAY_COPY memcpy
+#endif
 
 // part: least(
 template <class A, class B>
@@ -46,7 +52,7 @@ ASSAY_INLINE auto floor_mod(A a, B b) {
 template <class To, class From>
 ASSAY_DEVICE To bits_as(From from) {
   To to;
-  memcpy(&to, &from, sizeof to);
+  ASSAY_COPY(&to, &from, sizeof to);
   return to;
 }
 
@@ -65,13 +71,22 @@ template <>
 struct WordOf<4> {
   using type = u32;
 };
+// AMD's compiler takes narrow elements out of an integer in registers, but out of a vector in
+// memory.
+#ifdef __clang__
+using Word8 = u64;
+using Word16 = unsigned __int128;
+#else
+using Word8 = uint2;
+using Word16 = uint4;
+#endif
 template <>
 struct WordOf<8> {
-  using type = uint2;
+  using type = Word8;
 };
 template <>
 struct WordOf<16> {
-  using type = uint4;
+  using type = Word16;
 };
 template <class T, int N>
 using Word = typename WordOf<sizeof(T) * N>::type;
@@ -98,7 +113,7 @@ ASSAY_DEVICE void read_some(T* to, const T* from, i64 stride, i64 count) {
     T elements[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) elements[i] = i < count ? from[i * stride] : T(0);
-    memcpy(&word, elements, sizeof word);
+    ASSAY_COPY(&word, elements, sizeof word);
   }
   *(Word<T, N>*)to = word;
 }

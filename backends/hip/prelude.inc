@@ -69,8 +69,8 @@ ASSAY_DEVICE T from_thread(T value, int place) {
   Packed<Sum, 4> sums = {c0, c1, c2, c3};                                 \
   _Pragma("unroll") for (int at = 0; at < 16 / int(sizeof(Part)); ++at) { \
     Part left, right;                                                     \
-    memcpy(&left, (const char*)a + at * sizeof(Part), sizeof(Part));      \
-    memcpy(&right, (const char*)b + at * sizeof(Part), sizeof(Part));     \
+    ASSAY_COPY(&left, (const char*)a + at * sizeof(Part), sizeof(Part));  \
+    ASSAY_COPY(&right, (const char*)b + at * sizeof(Part), sizeof(Part)); \
     sums = __builtin_amdgcn_mfma_##NAME(left, right, sums, 0, 0, 0);      \
   }                                                                       \
   c0 = sums[0], c1 = sums[1], c2 = sums[2], c3 = sums[3]

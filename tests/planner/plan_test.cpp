@@ -73,13 +73,13 @@ TEST(Planner, WritesInPlaceOnlyWhereItIsSafe) {
 
 TEST(Planner, ReportsEveryStepThatFallsBack) {
   const std::string text =
-      "input k: i32[4, 4] in 0..1000\na = sqrt(k)\nb = matmul(a, a)\ny = sqrt(matmul(b, b) / 4 + "
-      "1)\noutput y";
+      "input k: i32[4, 4] in -1..1\na = nonzero(k)\nb = matmul(k, k)\ny = nonzero(b)\noutput a\n"
+      "output y";
   const Planned planned(text);
-  EXPECT_EQ(planned.rules(), "scalar.oracle cpu.matmul.streaming scalar.oracle");
+  EXPECT_EQ(planned.rules(), "cpu.elementwise scalar.oracle cpu.matmul.streaming scalar.oracle");
   ASSERT_EQ(planned.plan.unsupported.size(), 2);
   for (const Unsupported& report : planned.plan.unsupported) {
-    EXPECT_EQ(report.op + ' ' + report.backend + ' ' + report.fallback, "sqrt cpu scalar");
+    EXPECT_EQ(report.op + ' ' + report.backend + ' ' + report.fallback, "nonzero cpu scalar");
     EXPECT_EQ(report.reason, Reason::no_kernel);
   }
   EXPECT_EQ(planned.plan.unsupported[1].line, 4);

@@ -85,10 +85,10 @@ TEST_F(Cuda, TakesAKernelsFaultOnADeviceForAFinding) {
                  "y[0]");
 }
 
-/// An integer square root has no kernel, so the middle step runs on the host.
+/// A GPU has no rule that solves, so the middle step runs on the host.
 constexpr const char* mixed =
-    "input x: i32[9, 33] in 0..99\ninput k: i32[4]\na = index_select(x, k)\nb = sqrt(a)\n"
-    "y = concat(b, x)\noutput y";
+    "input x: f32[9, 33]\ninput k: i32[4]\ninput m: f32[4, 4]\na = index_select(x, k)\n"
+    "b = solve(m, a)\ny = concat(b, x)\noutput y";
 
 TEST_F(Cuda, PlansTheTransfersAroundAFallback) {
   const Record record = checked_text(mixed, emulated);
