@@ -10,18 +10,10 @@ namespace {
 using enum Primitive;
 using Floats = Rewrite::Floats;
 
-Template operator+(const Template& a, const Template& b) {
-  return Template::of(add, {a, b});
-}
-Template operator-(const Template& a, const Template& b) {
-  return Template::of(sub, {a, b});
-}
-Template operator*(const Template& a, const Template& b) {
-  return Template::of(mul, {a, b});
-}
-Template operator/(const Template& a, const Template& b) {
-  return Template::of(div, {a, b});
-}
+Template operator+(const Template& a, const Template& b) { return Template::of(add, {a, b}); }
+Template operator-(const Template& a, const Template& b) { return Template::of(sub, {a, b}); }
+Template operator*(const Template& a, const Template& b) { return Template::of(mul, {a, b}); }
+Template operator/(const Template& a, const Template& b) { return Template::of(div, {a, b}); }
 Template operator-(const Template& a) { return Template::of(neg, {a}); }
 Template size_of(const Template& a) { return Template::of(abs, {a}); }
 Template fused(const Template& a, const Template& b, const Template& c) {

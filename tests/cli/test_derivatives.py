@@ -149,6 +149,7 @@ AT_TIES = {
     "prod(x)": [0, -12, 0, 0],
     "prod(x - 2)": [0, 0, 0, 0],
     "grad(prod(x - 2), wrt=x)": [0, 0, 10, 10],
+    "grad(sum(grad(prod(x - detach(relu(x))), wrt=x)), wrt=x)": [0, -6, -6, -6],
     "norm_l2(x * 0) + arg(complex(x * 0, x * 0)) + abs(complex(x * 0, x * 0))": [0, 0, 0, 0],
     "energy_entropy(x * 0)": [0, 0, 0, 0],
     "pow(x, 0) + pow(abs(x), 2)": [-6, 0, 4, 4],

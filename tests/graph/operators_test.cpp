@@ -51,8 +51,10 @@ TEST(Operators, ContractTheSmallestPairFirst) {
 
 TEST(Operators, KeepAttentionWholeWhereFlashKernelsCanTakeIt) {
   const auto is_whole = [](const std::string& options) {
-    const Graph graph = parse("dim T = 1..9\ninput q: f32[6, T, 8]\ninput k: f32[2, T, 8]\n"
-                              "y = attention(q, k, k, " + options + ")\noutput y")
+    const Graph graph = parse(
+                            "dim T = 1..9\ninput q: f32[6, T, 8]\ninput k: f32[2, T, 8]\n"
+                            "y = attention(q, k, k, " +
+                            options + ")\noutput y")
                             .graph;
     return graph.underlying(graph.outputs[0].node).text == "attention";
   };

@@ -47,8 +47,11 @@ TEST(Bounds, ASumInTheWorstOrderUsesNearlyAllOfIts) {
 }
 
 TEST(Bounds, ANarrowSumRoundsItsComputedTerms) {
-  const std::string text = "input x: f16[2]\ny = sum(tanh(x))\noutput y: f32\nallow narrow_accumulate";
-  const auto wrong = [&](long double got) { return judge(text, {{"x", {1, -0.96875}}}, {got}).wrong; };
+  const std::string text =
+      "input x: f16[2]\ny = sum(tanh(x))\noutput y: f32\nallow narrow_accumulate";
+  const auto wrong = [&](long double got) {
+    return judge(text, {{"x", {1, -0.96875}}}, {got}).wrong;
+  };
   EXPECT_EQ(wrong(0.76171875L - 0.748046875L), 0);
   EXPECT_EQ(wrong(0.015L), 1);
 }
@@ -189,7 +192,7 @@ TEST(Bounds, EachPermissionAdmitsWhatItNames) {
       {"approx", "input x: f32[1]\ny = exp(x)", {60}, std::exp(60.0L) * (1 + 100 * unit)},
       {"approx", "input x: f32[1]\ny = log(x)", {1}, 3e-7L},
       {"narrow", "input x: f16[1]\ny = exp(x) - 1", {0x1p-12L}, 0},
-{"narrow_accumulate", "input x: f16[3000]\ny = sum(x)", Values(3000, 1), 2048}};
+      {"narrow_accumulate", "input x: f16[3000]\ny = sum(x)", Values(3000, 1), 2048}};
   for (const Loose& each : cases) {
     for (const Permission permission : all_permissions) {
       const std::string text =
