@@ -6,6 +6,7 @@
 #include "backends/cpu/product.h"
 #include "backends/cpu/valuations.h"
 #include "domains/number_theory.h"
+#include "kernel/lanes.h"
 #include "kernel/limbs.h"
 
 namespace assay::cpu {
@@ -167,9 +168,12 @@ class ModularKernel {
     return schedule_.scheme.parts[static_cast<size_t>(part_)];
   }
   [[nodiscard]] Index k_at(const Index& chunk) const { return first_k_ + chunk * chunk_depth; }
+  [[nodiscard]] bool has_whole_chunks() const {
+    return kernel::is_multiple(out_.depth(), chunk_depth);
+  }
   /// Those that hold any of the product's terms. What they hold beyond its end is zero.
   [[nodiscard]] Index steps_in(const Index& chunk) const {
-    if (kernel::is_multiple(out_.depth(), chunk_depth)) return chunk_steps();
+    if (has_whole_chunks()) return chunk_steps();
     return ceil_div(min(out_.depth() - k_at(chunk), chunk_depth), schedule_.terms_per_lane());
   }
 
@@ -182,49 +186,101 @@ class ModularKernel {
     });
   }
 
-  Value limbs_of(size_t side, Value residues) {
-    return schedule_.scheme.cuts[side].sum_of(part().limbs[side], residues);
+  Value limbs_of(size_t side, const Index& line, const Index& k, bool along_depth,
+                 const Index& count) {
+    return schedule_.scheme.cuts[side].sum_of(part().limbs[side],
+                                              out_.operand(side, line, k, along_depth, count));
   }
   Value paired(Value low, Value high) {
     return out_.apply(Operation::pair_of_shorts, Type::i32, {low, high});
   }
 
+  /// One line's packed factors, for a vector of steps from term `k` on.
+  Value of_one_line(size_t side, const Index& line, const Index& k) {
+    const auto read = [&](const Index& at) {
+      return limbs_of(side, line, at, true, out_.count_at(out_.depth(), at, chunk_depth));
+    };
+    const Value first = read(k);
+    if (!schedule_.pairs) return convert(first, Type::f64);
+    const Value second = read(k + lanes_);
+    const Value even = shuffle(first, second, [](int lane) { return 2 * lane; });
+    return paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; }));
+  }
+
+  /// One step's packed factors, for a vector of `count` lines.
+  Value of_one_step(size_t side, const Index& line, const Index& k, const Index& count) {
+    const auto read = [&](const Index& at) {
+      return limbs_of(side, line, at, false,
+                      has_whole_chunks() ? count : min(count, (out_.depth() - at) * lanes_));
+    };
+    const Value first = read(k);
+    return schedule_.pairs ? paired(first, read(k + 1)) : convert(first, Type::f64);
+  }
+
+  /// An operand that lies the other way is read along its own rows, and turned in registers.
+  std::vector<Value> turned(const std::function<Value(const Index&)>& vector) {
+    const int square = out_.scratch(schedule_.type(), {lanes_, lanes_});
+    out_.loop(lanes_, [&](const Index& at) {
+      out_.store({square, {at, 0}, 1, lanes_}, vector(at));
+    });
+    std::vector<Value> rows;
+    rows.reserve(static_cast<size_t>(lanes_));
+    for (int64_t at = 0; at < lanes_; ++at) rows.push_back(out_.load({square, {at, 0}, 1, lanes_}));
+    return transposed(rows);
+  }
+
   void pack_left(const Index& band, const Index& chunk) {
-    out_.loop(schedule_.tile.rows, [&](const Index& row) {
+    const int64_t rows = schedule_.tile.rows;
+    const Index first = first_row_ + band * rows;
+    const auto for_each_vector = [&](const std::function<void(const Index&, const Index&)>& body) {
       out_.loop(ceil_div(steps_in(chunk), lanes_), [&](const Index& vector) {
-        const auto read = [&](int64_t offset) {
-          const Index k = k_at(chunk) + vector * (lanes_ * schedule_.terms_per_lane()) + offset;
-          return limbs_of(0, out_.left(first_row_ + band * schedule_.tile.rows + row, k,
-                                       Lanes::depth, out_.count_at(out_.depth(), k, chunk_depth)));
-        };
-        const kernel::Access place{left_, {band, chunk, row, vector * lanes_}, 3, lanes_};
-        const Value first = read(0);
-        if (!schedule_.pairs) return out_.store(place, convert(first, Type::f64));
-        const Value second = read(lanes_);
-        const Value even = shuffle(first, second, [](int lane) { return 2 * lane; });
-        out_.store(place,
-                   paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; })));
+        body(vector * lanes_, k_at(chunk) + vector * lanes_ * schedule_.terms_per_lane());
       });
+    };
+    if (out_.lies_along_depth(0)) {
+      return out_.loop(rows, [&](const Index& row) {
+        for_each_vector([&](const Index& step, const Index& k) {
+          out_.store({left_, {band, chunk, row, step}, 3, lanes_}, of_one_line(0, first + row, k));
+        });
+      });
+    }
+    for_each_vector([&](const Index& step, const Index& k) {
+      for (int64_t top = 0; top < rows; top += lanes_) {
+        int64_t row = top;
+        for (const Value line : turned([&](const Index& at) {
+               return of_one_step(0, first + top, k + at * schedule_.terms_per_lane(),
+                                  out_.rows() - first - top);
+             })) {
+          if (row < rows) out_.store({left_, {band, chunk, row++, step}, 3, lanes_}, line);
+        }
+      }
     });
   }
 
   void pack_right(const Index& first_column, const Index& panels, const Index& chunk) {
-    out_.loop(steps_in(chunk), [&](const Index& step) {
+    const bool turns = out_.lies_along_depth(1);
+    out_.loop(ceil_div(steps_in(chunk), turns ? lanes_ : 1), [&](const Index& position) {
+      const Index step = position * (turns ? lanes_ : 1);
       const Index k = k_at(chunk) + step * schedule_.terms_per_lane();
       out_.loop(panels, [&](const Index& panel) {
-        for (int64_t j = 0; j < panel_; j += lanes_) {
-          const Index column = first_column + panel * panel_ + j;
-          const auto read = [&](const Index& at) {
-            if (j == 0) out_.prefetch_right(at + knob("MP", 8), column);
-            return limbs_of(1, out_.right(at, column, Lanes::columns,
-                                          out_.count_at(out_.columns(), column, panel_)));
-          };
-          const Value first = read(k);
-          // A last pair's second term is any, since the left operand has a zero for it.
-          out_.store({right_, {panel, chunk * chunk_steps() + step, j}, 2, lanes_},
-                     schedule_.pairs ? paired(first, read(min(k + 1, out_.depth() - 1)))
-                                     : convert(first, Type::f64));
+        const Index column = first_column + panel * panel_;
+        const auto store = [&](int64_t later, const Index& j, Value packed) {
+          out_.store({right_, {panel, chunk * chunk_steps() + step + later, j}, 2, lanes_}, packed);
+        };
+        if (turns) {
+          return out_.loop(schedule_.tile.vectors, [&](const Index& vector) {
+            int64_t later = 0;
+            for (const Value packed : turned([&](const Index& at) {
+                   return of_one_line(1, column + vector * lanes_ + at, k);
+                 }))
+              store(later++, vector * lanes_, packed);
+          });
         }
+        for (int64_t term = 0; term < schedule_.terms_per_lane(); ++term)
+          out_.prefetch_right(k + term + knob("MP", 8), column);
+        for (int64_t j = 0; j < panel_; j += lanes_)
+          store(0, j,
+                of_one_step(1, column + j, k, out_.count_at(out_.columns(), column + j, panel_)));
       });
     });
   }

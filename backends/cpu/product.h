@@ -100,6 +100,20 @@ class Product : public Lowering {
         1, site(0, lanes == Lanes::columns ? column : min(column, columns() - 1), k, lanes, count));
   }
 
+  /// Either operand: side 0 is the left, whose lines are rows.
+  kernel::Value operand(size_t side, const kernel::Index& line, const kernel::Index& k,
+                        bool along_depth, const kernel::Index& count) {
+    return side == 0 ? left(line, k, along_depth ? Lanes::depth : Lanes::rows, count)
+                     : right(k, line, along_depth ? Lanes::depth : Lanes::columns, count);
+  }
+  /// Whether an operand is best read that way, and not across its lines.
+  [[nodiscard]] bool lies_along_depth(size_t side) const {
+    const Shape& strides = region.views[region.factor_view(side)].strides;
+    const bool along = strides[k_axis_] == 1;
+    const bool across = strides[k_axis_ - 2 + side] == 1;
+    return side == 0 ? along || !across : along && !across;
+  }
+
   void prefetch_right(const kernel::Index& k, const kernel::Index& column) {
     prefetch(access(region.factor_view(1), site(0, column, k, Lanes::none, 1)));
   }

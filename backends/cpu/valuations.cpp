@@ -7,7 +7,6 @@ namespace {
 
 using kernel::Index;
 using kernel::Value;
-using Lanes = Product::Lanes;
 
 /// Modulo 2^64. Each of Newton's steps doubles the bits that are right.
 uint64_t inverse_of_odd(uint64_t odd) {
@@ -73,21 +72,24 @@ Value TileValuations::of_tile(size_t side, const Index& line, const Index& k) {
   const Value least = out_.variable(out_.literal(out_.type(), precision_));
   const Index lines = min((side == 0 ? out_.rows() : out_.columns()) - line, widths_[side]);
   const Index terms = min(out_.depth() - k, tiles_.depth);
+  const bool along_depth = out_.lies_along_depth(side);
   const auto for_each_vector = [&](const Index& run, const std::function<void(Value)>& use) {
-    out_.loop(ceil_div(side == 0 ? terms : lines, out_.lanes()), [&](const Index& vector) {
-      const Index at = (side == 0 ? k : line) + vector * out_.lanes();
-      const Index count =
-          out_.count_at(side == 0 ? out_.depth() : out_.columns(), at, out_.lanes());
-      use(side == 0 ? out_.left(line + run, at, Lanes::depth, count)
-                    : out_.right(k + run, at, Lanes::columns, count));
+    out_.loop(ceil_div(along_depth ? terms : lines, out_.lanes()), [&](const Index& vector) {
+      const Index at = vector * out_.lanes();
+      // A left tile's rows end within a vector.
+      const Index count = along_depth ? out_.count_at(out_.depth(), k + at, out_.lanes())
+                          : side == 0 ? lines - at
+                                      : out_.count_at(out_.columns(), line + at, out_.lanes());
+      use(out_.operand(side, line + (along_depth ? run : at), k + (along_depth ? at : run),
+                       along_depth, count));
     });
   };
   // A tile with a unit is left at the end of that run. In others few vectors lower the valuation,
   // and the rest cost one multiplication each.
-  out_.loop(side == 0 ? lines : terms, [&](const Index& run) {
+  out_.loop(along_depth ? lines : terms, [&](const Index& run) {
     out_.when_any(least.like(0) < least, [&] {
       const Index exponent = out_.bind(least, precision_ + 1);
-      if (side == 1) {
+      if (side == 1 && !along_depth) {
         for (int64_t j = 0; j < tiles_.columns; j += 64 / byte_size(out_.type()))
           out_.prefetch_right(k + run + 8, line + j);
       }
