@@ -176,7 +176,7 @@ ASSAY_INLINE bool any_lane(V mask) {
 // The products of the low halves of 64-bit lanes.
 template <class V>
 ASSAY_INLINE V multiply_halves(V a, V b) {
-  [[maybe_unused]] typedef int Halves __attribute__((vector_size(sizeof a)));
+  using Halves [[maybe_unused]] = Vector<i32, sizeof a / 4>;
 #if ASSAY_AVX512 && !defined(__clang__)
   if constexpr (sizeof a == 64) {
     typedef long long Words __attribute__((vector_size(64)));

@@ -1,8 +1,10 @@
 #include "backends/cpu/printer.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "kernel/listing.h"
@@ -18,7 +20,14 @@ using namespace kernel;
 class Printer {
  public:
   explicit Printer(const Kernel& kernel)
-      : kernel_(kernel), spelling_(kernel), lanes_(kernel.lanes) {}
+      : kernel_(kernel), spelling_(kernel), lanes_(kernel.lanes) {
+    for_each_statement(kernel.body, [&](const Statement& statement) {
+      const auto* assign = std::get_if<Assign>(&statement.what);
+      if (assign != nullptr && assign->terms &&
+          kernel.folds[static_cast<size_t>(assign->terms->fold)].exact)
+        exact_sums_.insert(assign->variable);
+    });
+  }
 
   std::string print(std::string_view name, std::string_view linkage) {
     out_.depth = 2;
@@ -207,7 +216,30 @@ class Printer {
     out_.nest([&] { block(body); });
   }
 
-  void block(const Block& statements) {
+  /// A tile of exact sums, from its first variable to its last store, becomes a function. It needs
+  /// every register, and would otherwise share them with the constants of the reductions around it.
+  void block(std::span<const Statement> statements) {
+    const auto starts = [&](const Statement& statement) {
+      const auto* define = std::get_if<Define>(&statement.what);
+      return define != nullptr && exact_sums_.contains(define->value);
+    };
+    const auto ends = [&](const Statement& statement) {
+      const auto* store = std::get_if<Store>(&statement.what);
+      return store != nullptr && exact_sums_.contains(store->value);
+    };
+    const auto first = std::ranges::find_if(statements, starts);
+    const auto last = std::find_if(statements.rbegin(), statements.rend(), ends).base();
+    if (last <= first) return in_turn(statements);
+    in_turn({statements.begin(), first});
+    out_.line("[=]() __attribute__((noinline)) {{");
+    ++out_.depth;
+    in_turn({first, last});
+    --out_.depth;
+    out_.line("}}();");
+    in_turn({last, statements.end()});
+  }
+
+  void in_turn(std::span<const Statement> statements) {
     for (const Statement& statement : statements) {
       std::visit(
           Match{
@@ -251,6 +283,7 @@ class Printer {
   Spelling spelling_;
   int lanes_;
   std::set<Type> used_;
+  std::set<int> exact_sums_;
   Listing out_;
 };
 
