@@ -36,8 +36,12 @@ def main() -> None:
     cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores) as pool:
         records = list(pool.map(lambda kernel: kernel.check("--threads=1"), kernels))
-        # allclose has nothing to run HIP on.
-        compared = [kernel for kernel in kernels if not kernel.file.endswith(".hip")]
+        # allclose has nothing to run HIP on, and NumPy has no residues.
+        compared = [
+            kernel
+            for kernel in kernels
+            if not kernel.file.endswith(".hip") and "mod<" not in kernel.spec.read_text()
+        ]
         usual = list(pool.map(usual_rejections, compared))
     failed = {
         k.name for k, record in zip(kernels, records, strict=True) if record["verdict"] == "fail"
@@ -53,11 +57,10 @@ def main() -> None:
     for name, rejected in checks.items():
         counts = Counter(bool(k.fault) for k, no in zip(compared, rejected, strict=True) if no)
         print(f"| {name} | {counts[True]} | {counts[False]} |")
-    hip = Counter((bool(k.fault), k.name in failed) for k in kernels if k not in compared)
-    print(
-        f"\nIn HIP, it caught {hip[True, True]} wrong ones and missed {hip[True, False]},", end=""
-    )
-    print(f" and passed {hip[False, False]} right ones and rejected {hip[False, True]}.")
+    rest = Counter((bool(k.fault), k.name in failed) for k in kernels if k not in compared)
+    print(f"\nIn HIP and on residues, it caught {rest[True, True]} wrong ones", end="")
+    print(f" and missed {rest[True, False]}, and passed {rest[False, False]} right ones", end="")
+    print(f" and rejected {rest[False, True]}.")
     print("\n| seconds after compilation, on one core | median | slowest | target |")
     print("| --- | --- | --- | --- |")
     for label, wrong in [("a right kernel", False), ("a wrong one, with its shrinking", True)]:

@@ -45,8 +45,9 @@ def test_operators_pass_their_check(assay, family, backend):
     assert record["verdict"] == "pass"
 
 
-def test_every_operator_is_held_against_numpy(assay):
-    called = set(re.findall(r"(\w+)\(", " ".join(EXPECTED)))
+def test_every_operator_is_held_against_numpy_or_flint(assay):
+    exact = (assay.root / "tests" / "cli" / "test_exact.py").read_text()
+    called = set(re.findall(r"(\w+)\(", " ".join([*EXPECTED, *re.findall(r'"(.*?)"', exact)])))
     assert set(assay.record("backends")["operators"]) - called == set()
 
 

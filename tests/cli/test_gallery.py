@@ -11,11 +11,12 @@ from test_hip_kernels import HAS_CLANG
 
 KERNELS = all_kernels()
 QUICK_RIGHT = {"matmul_mma", "total_last_block", "total_openmp", "softmax_online", "matmul_avx2"}
+QUICK_RIGHT |= {"ntt_butterflies"}
 QUICK_WRONG = {
     *{kernel.fault: kernel.name for kernel in reversed(KERNELS) if kernel.fault}.values(),
     *["unsigned_thread_index", "pitch_overflows", "aligned_host_load", "host_scatter_races"],
     *["works_in_its_input", "packing_cached_by_pointer", "malloc_one_short"],
-    *["host_reads_too_early", "ballot_kept_in_32_bits"],
+    *["host_reads_too_early", "ballot_kept_in_32_bits", "reduction_one_term_too_late"],
 } - {"signed_row_offset", "rows_in_the_grids_y"} | {"empty_grid"}
 HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text()
 

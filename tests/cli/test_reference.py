@@ -21,7 +21,8 @@ SUPPORT = """
 ## Support
 
 Each operator's calls in `tests/cli/catalogue.py` were planned on f32 inputs. `scalar` takes every
-operator. A derivative runs wherever the operators that it expands to do.
+operator. A derivative runs wherever the operators that it expands to do. The operators
+of the [exact domains](exact.md#where-it-runs) are not counted here.
 
 """
 
@@ -66,6 +67,8 @@ def support(assay):
     groups = {}
     for name in assay.record("backends")["operators"]:
         calls = [call for call in EXPECTED if re.search(rf"\b{name}\(", call)]
+        if not calls:
+            continue
         cells = [each[calls[0]] if set(calls) <= set(each) else "yes" for each in found]
         groups.setdefault(tuple(cells), []).append(f"`{name}`")
     rest = groups.pop(("yes",) * len(BACKENDS))
