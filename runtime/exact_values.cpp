@@ -45,8 +45,8 @@ Tensor from_integers(const Graph& graph, const Input& input, const Tensor& integ
     const WideInt value = oracle::wrapped(integers.bits(cursor.offset()), integers.type);
     try {
       const bool is_residue = modulus && value >= 0 && value < *modulus;
-      const uint64_t word =
-          is_residue ? static_cast<uint64_t>(value) : ring.store(ring.parse(fmt::to_string(value)));
+      const uint64_t word = is_residue ? static_cast<uint64_t>(value)
+                                       : ring.store(ring.parse(fmt::format("{}", value)));
       if (!is_stored) stored.set_bits(at, word);
     } catch (const Error& error) {
       fail("{}: {}", element_name(input, integers, at), error.what());
