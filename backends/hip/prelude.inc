@@ -29,6 +29,10 @@ ASSAY_DEVICE bf16 to_bf16(f32 x) {
   return (x != x ? bits | 0x00400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+// part: multiply_high(
+ASSAY_DEVICE u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+ASSAY_DEVICE u64 multiply_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+
 // part: power_of_two(
 ASSAY_DEVICE f32 power_of_two(f32 x) { return exp2f(x); }
 
@@ -69,8 +73,8 @@ ASSAY_DEVICE T from_thread(T value, int place) {
   Packed<Sum, 4> sums = {c0, c1, c2, c3};                                 \
   _Pragma("unroll") for (int at = 0; at < 16 / int(sizeof(Part)); ++at) { \
     Part left, right;                                                     \
-    memcpy(&left, (const char*)a + at * sizeof(Part), sizeof(Part));      \
-    memcpy(&right, (const char*)b + at * sizeof(Part), sizeof(Part));     \
+    ASSAY_COPY(&left, (const char*)a + at * sizeof(Part), sizeof(Part));  \
+    ASSAY_COPY(&right, (const char*)b + at * sizeof(Part), sizeof(Part)); \
     sums = __builtin_amdgcn_mfma_##NAME(left, right, sums, 0, 0, 0);      \
   }                                                                       \
   c0 = sums[0], c1 = sums[1], c2 = sums[2], c3 = sums[3]
