@@ -104,7 +104,7 @@ std::vector<Box> merged(const std::vector<Box>& boxes, int symbol_count) {
              each.cell.counts == box.counts;
     });
     if (family == families.end())
-      family = families.insert(family, {{spread->scopes, spread->corner, box.counts}});
+      family = families.insert(family, {Box{spread->scopes, spread->corner, box.counts}});
     family->offsets.insert(family->offsets.end(), spread->offsets.begin(), spread->offsets.end());
     family->members.push_back(box);
   }

@@ -1,5 +1,7 @@
 #include "backends/hip/toolchain.h"
 
+#include <mutex>
+
 #include "backends/gpu/printer.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -22,14 +24,37 @@ constexpr std::string_view opening =
 
 /// The code object goes to `object`, if one is made.
 ProcessResult run_compiler(std::vector<std::string> command, const std::string& source,
-                           std::string& object) {
+                           std::string& object, std::string_view headers = {}) {
   // hipcc hands its words to a shell, so these files are where no user has named the path.
   const TemporaryDirectory work;
   write_file(work.file("kernel.hip"), {source});
+  if (!headers.empty()) {
+    write_file(work.file("headers.pch"), {headers});
+    command.insert(command.end(), {"-Xclang", "-include-pch", "-Xclang", work.file("headers.pch")});
+  }
   command.insert(command.end(), {"--genco", work.file("kernel.hip"), "-o", work.file("kernel.co")});
   ProcessResult result = run_process(command, compiler_seconds);
   if (result.status == 0) object = map_file(work.file("kernel.co")).bytes;
   return result;
+}
+
+/// HIP's headers, precompiled, since reading them takes longer than most kernels. Empty if they
+/// cannot be.
+std::string parsed_headers(std::vector<std::string> command, const std::string& identity,
+                           const Cache& cache) {
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  const std::string key = "hip-headers-" + digest({identity});
+  if (auto kept = cache.read(key)) return std::move(*kept);
+  const TemporaryDirectory work;
+  command.insert(command.end(),
+                 {"--cuda-device-only", "-S", "-Xclang", "-emit-pch", "-include",
+                  "hip/hip_runtime.h", "-x", "hip", "/dev/null", "-o", work.file("headers.pch")});
+  std::string parsed;
+  if (run_process(command, compiler_seconds).status == 0)
+    parsed = map_file(work.file("headers.pch")).bytes;
+  cache.write(key, parsed);
+  return parsed;
 }
 
 /// The whole number after a key in the code object's metadata, which is MessagePack.
@@ -95,7 +120,10 @@ gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::str
   std::string object = cache.read(key).value_or("");
   if (object.empty()) {
     const Stopwatch watch;
-    const ProcessResult result = run_compiler(command_, source, object);
+    ProcessResult result =
+        run_compiler(command_, source, object, parsed_headers(command_, identity(), cache));
+    // The compiler refuses precompiled headers once their sources have changed.
+    if (result.status != 0) result = run_compiler(command_, source, object);
     if (result.status != 0)
       fail("{} failed on the generated kernel {}:\n{}", version_, symbol,
            result.output.substr(0, 2000));

@@ -99,8 +99,12 @@ class Lister {
         fmt::format("{} {} {}", backend.toolchain, backend.device, name_of(backend.runs_on));
     identities_ += identity + can.target;
     backends_.push_back(options);
+    // Its rules are cuda's, and its compiler is three times as slow.
+    const bool is_brief = scope_.quick && can.backend == "hip";
     for (const Type type : all_types) {
-      if (scope_.quick && !contains(std::array{Type::f32, Type::bf16, Type::i8}, type)) continue;
+      if (scope_.quick && type != Type::f32 &&
+          (is_brief || (type != Type::bf16 && type != Type::i8)))
+        continue;
       std::vector<std::string> names;
       for (const PrimitiveSupport& support : can.primitives) {
         if (contains(support.types, type)) names.push_back(support.primitive);
@@ -113,7 +117,8 @@ class Lister {
       const RuleDeclaration& rule = backend.rules[number];
       options.only_rule = rule.id;
       for (const Type type : rule.factors.empty() ? rule.types : rule.factors) {
-        const bool its_turn = static_cast<size_t>(type) % backend.rules.size() == number;
+        const bool its_turn =
+            !is_brief && static_cast<size_t>(type) % backend.rules.size() == number;
         if (scope_.quick && type != Type::f32 && rule.factors.empty() && !its_turn) continue;
         add_rule(rule, type, options, identity);
       }
