@@ -148,6 +148,7 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
       executable_.lowerings[offered->offer].run(evaluate(offered->dims, dims_), inputs, result);
   } else if (step.library) {
     std::vector<Tensor> operands;
+    operands.reserve(step.region.views.size());
     for (const View& view : step.region.views) operands.push_back(viewed(view, leaves, dims_));
     if (!step.library->run(*step.region.core, operands, result))
       explain_fault(number, leaves, result.type);

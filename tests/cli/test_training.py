@@ -47,11 +47,14 @@ def test_a_resumed_run_gives_the_same_bits(assay, graph):
     assert len({path.read_bytes() for path in assay.folder.glob("*.safetensors")}) == 1
 
 
-def test_a_step_passes_on_cuda(assay, graph):
-    flags = ["--backend", "cuda", "--no-fallback"]
+@pytest.mark.parametrize(
+    ("backend", "target"), [("cuda", "sm_90"), ("hip", "gfx90a"), ("hip", "gfx1030")]
+)
+def test_a_step_passes_on_a_gpu(assay, graph, backend, target):
+    flags = ["--backend", backend, "--target", target, "--no-fallback"]
     reports = assay.record("plan", graph, *flags, status=None)["unsupported"]
     if any(report["reason"] == "no_toolchain" for report in reports):
-        pytest.skip("needs NVRTC")
+        pytest.skip("needs the backend's toolchain")
     dims = train.dims_of(graph)
     got = assay.run(
         graph, *flags, "--check", tokens=train.batch(dims, 1), **train.first_state(dims)
