@@ -124,6 +124,8 @@ class Builder {
     } else if (mentions(plain, "GOMP_") || mentions(plain, "pthread_create") ||
                mentions(plain, "thrd_create") || mentions(plain, "_M_start_thread")) {
       checked.push_back(Variant::threads);
+    } else {
+      built_.has_one_thread = true;
     }
     if (mentions(plain, "GOMP_task"))
       built_.non_claims.emplace_back("races between OpenMP tasks, which the detector ran at once");

@@ -44,6 +44,7 @@ struct BuiltKernel {
   KernelSource source;
   Language language = Language::library;
   bool on_emulator = false;
+  bool has_one_thread = false;  ///< A host source that calls nothing which starts another.
   std::string backend = "cpu";
   std::string target;  ///< That the emulator plays.
   NarrowIndices narrow_indices = NarrowIndices::any;

@@ -107,7 +107,7 @@ def test_policies_shards_and_baselines(project):
     assert "in_bounds to be proved, but it is tested" in reasons(
         project.gate("--require", "proved", status=1)
     )
-    project.gate("--require", "device", "--require", "in_bounds=tested")
+    project.gate("--require", "device", "--require", "tested")
 
     for shard in "12":
         part = project.gate("--shard", f"{shard}/2", json_path=f"{shard}.json")

@@ -14,13 +14,13 @@ using Wait = Synchronise::Kind;
 using Change = std::function<void(Kernel&)>;
 
 template <class What>
-Change each(std::function<void(What&)> change) {
+Change each(const std::function<void(What&)>& change) {
   return [=](Kernel& kernel) { change_each(kernel.body, change); };
 }
 
 /// Changes the first statement that is picked.
 template <class What>
-Change first(std::function<bool(const What&)> picks,
+Change first(const std::function<bool(const What&)>& picks,
              const std::function<Statement(const What&)>& into) {
   return [=](Kernel& kernel) {
     bool done = false;
@@ -54,7 +54,7 @@ Change with_rounds(int64_t more) {
 }
 
 template <class What>
-Change in_some_threads(std::function<bool(const What&)> picks) {
+Change in_some_threads(const std::function<bool(const What&)>& picks) {
   return [=](Kernel& kernel) {
     first<What>(picks, [&](const What& what) {
       return Statement{Branch{kernel.thread() - 1, {{what}}}};

@@ -104,6 +104,8 @@ void record_steps(Record& record, const Subject& subject, const SearchOutcome& o
                         {Claim::aligned, tested_if(Variant::addresses)},
                         {Claim::race_free, tested_if(Variant::threads)},
                         {Claim::matches_oracle}};
+    if (subject.built.has_one_thread)
+      step.obligations[2] = {Claim::race_free, Status::tested, "its source starts no threads"};
     if (!outcome.findings.empty()) {
       constexpr std::array kinds = {Finding::Kind::out_of_bounds, Finding::Kind::misaligned,
                                     Finding::Kind::race};
