@@ -16,6 +16,7 @@
 #include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
 #include "support/hash.h"
+#include "support/log.h"
 #include "support/text.h"
 #include "validation/gate/gate.h"
 #include "validation/gate/lowerings.h"
@@ -90,16 +91,19 @@ void write_output(Record& record, const Request& request, const Graph& graph, co
   write_file(file(".json"), {nested_lists_text(tensor.shape, exact.texts)});
   write_file(file(".csv"), {csv_text(exact.texts, tensor.shape.empty() ? 1 : tensor.shape.back())});
   if (exact.integers) write_npy(file(".npy"), *exact.integers);
+  const auto warn = [&](const std::string& what) {
+    log_warning(what);
+    record.non_claims.push_back(what);
+  };
   // The file may be the user's own, so it stays.
   const fs::path stale = fs::path(request.output_directory) / (output.name + ".npy");
   if (!exact.integers && fs::exists(stale))
-    record.non_claims.push_back(stale.string() +
-                                ", which this run did not write: no .npy holds its result");
+    warn(stale.string() + " is not from this run, whose result no .npy can hold");
   if (exact.short_of_digits > 0) {
-    record.non_claims.push_back(fmt::format(
-        "all {} digits of '{}': {} of {} have fewer, and each one's O() says how far it is known",
-        domain.exponent, output.name, exact.short_of_digits,
-        counted(exact.texts.size(), "element")));
+    warn(
+        fmt::format("'{}' has fewer than {} digits in {} of {}; each O() says how far one is known",
+                    output.name, domain.exponent, exact.short_of_digits,
+                    counted(exact.texts.size(), "element")));
   }
 }
 

@@ -127,10 +127,8 @@ NodeId GraphBuilder::exact_literal(NodeId literal, const Domain& domain, int dep
 NodeId GraphBuilder::exact_exponent(NodeId exponent) {
   const Node node = graph[exponent];
   if (node.literal) {
-    constexpr size_t longest_word = 18;
     const bool is_word =
-        node.op == Op::size || (node.op == Op::constant && node.text.size() <= longest_word &&
-                                residue_of(node.text, 1).has_value());
+        node.op == Op::size || (node.op == Op::constant && Argument::number(*this, node.text).size);
     return is_word ? integer_literal(exponent, Type::i64)
                    : exact_literal(exponent, {Kind::integer});
   }

@@ -387,15 +387,16 @@ bool is_beyond_words(const Graph& graph, NodeId id) {
          std::ranges::any_of(graph[id].operands, has_handles);
 }
 
-Piece with_domains_computed(const Piece& piece, int threads, bool beyond_words) {
+Piece with_domains_computed(const Piece& piece, int threads, Portion portion) {
   const Graph& graph = *piece.graph;
   const std::vector<Vertex> vertices = vertices_of(piece);
-  std::vector<bool> wanted(vertices.size(), !beyond_words);
+  std::vector<bool> wanted(vertices.size(), portion == Portion::all);
   std::vector<int> readers(vertices.size());
   for (size_t at = vertices.size(); at-- > 0;) {
     if (vertices[at].leaf == nullptr && is_beyond_words(graph, vertices[at].id)) wanted[at] = true;
     for (const size_t operand : vertices[at].operands) {
-      if (wanted[at]) wanted[operand] = true;
+      if (wanted[at] || (portion == Portion::factors && vertices[at].node->op == Op::contract))
+        wanted[operand] = true;
       ++readers[operand];
     }
   }

@@ -367,7 +367,9 @@ struct Exact::State {
 };
 
 Exact::Exact(const Piece& piece)
-    : state_(new State{involves_domains(piece) ? with_domains_computed(piece, 1, true) : piece}) {
+    : state_(new State{involves_domains(piece)
+                           ? with_domains_computed(piece, 1, Portion::beyond_words)
+                           : piece}) {
   state_->vertices = vertices_of(state_->piece);
   for (const int precision : {Arithmetic::first_precision, 256, 1024, Arithmetic::last_precision}) {
     state_->evaluators.emplace_back(state_->piece, state_->vertices, precision);

@@ -1,6 +1,7 @@
 #include "validation/check.h"
 
 #include "evidence/wrong_map.h"
+#include "oracle/domains.h"
 #include "oracle/encoding.h"
 #include "oracle/exact.h"
 #include "oracle/factors.h"
@@ -319,7 +320,8 @@ class Checker {
   /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.
   void judge_oracle(size_t number, const oracle::Piece& piece, const Tensor& result) {
     constexpr int64_t sample = 8;
-    oracle::Exact exact(piece);
+    oracle::Exact exact(
+        oracle::with_domains_computed(piece, options_.threads, oracle::Portion::factors));
     // Neighbours share most of their work.
     const int64_t count = std::min(result.count(), sample);
     const int64_t first = Random(case_->seed).below(result.count() - count + 1);

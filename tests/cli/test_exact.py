@@ -79,7 +79,7 @@ def ring_results(a, b, c, times, polynomial):
         "matmul(a, b)": times(a, b),
         'einsum("ik,kj,il->jl", a, b, c)': times(times(a, b).T, c),
         "sum(a, axis=0) + prod(c, axis=0)": a.sum(0) + c.prod(0),
-        "cumsum(flip(a, axis=1), axis=1)": a[:, ::-1].cumsum(1),
+        "cumsum(reverse(a, axis=1), axis=1)": a[:, ::-1].cumsum(1),
         "concat([transpose(a), b], axis=1)": np.hstack([a.T, b]),
         "index_select(a, arange(2) * 2, axis=1)": a[:, [0, 2]],
         "where(a == c, a + 1, c)": np.where(a == c, a + 1, c),
@@ -184,7 +184,9 @@ def test_elimination_agrees_with_flint(assay, p):
     }
     domain = f"mod<{p}>" if p else "rational"
     agree(assay, domain, expected, a=a, b=b, r=regular)
-    assert "solve: at [0]: the matrix is singular" in refusal(assay, domain, "solve(a, b)", a=a, b=b)
+    assert "solve: at [0]: the matrix is singular" in refusal(
+        assay, domain, "solve(a, b)", a=a, b=b
+    )
 
 
 @each("backend", BACKENDS)
@@ -205,7 +207,8 @@ def test_finite_fields_agree_with_flint(assay, p, k, given, backend):
     draw = random.Random(k)
 
     def element():
-        return field([draw.randrange(p) for _ in range(k)]) or field(1)
+        value = field([draw.randrange(p) for _ in range(k)])
+        return field(1) if value.is_zero() else value
 
     def plain(array):
         rows = [[*map(int, (field(0) + x).to_list()), *[0] * k][:k] for x in np.ravel(array)]
@@ -325,8 +328,8 @@ def test_cancellation_loses_digits_and_says_so(assay):
         "cast(a * 5, to=zp<5,3>)": [5, 1, 85, 0],
     }
     agree(assay, "qp<5,4>", expected, **inputs)
-    said = assay(*command(assay, "qp<5,4>", ["a - b"], **inputs)).stdout
-    assert "all 4 digits of 'y0': 3 of 4 elements have fewer" in said
+    said = assay(*command(assay, "qp<5,4>", ["a - b"], **inputs)).stderr
+    assert "'y0' has fewer than 4 digits in 3 of 4 elements" in said
 
 
 @each("backend", BACKENDS)
@@ -432,7 +435,10 @@ def test_residues_come_in_any_integer_type(assay):
     for kind in ["i1", "u2", ">u4", "u4", "i8"]:
         got = assay.run(graph, "--backend", "scalar", x=np.asfortranarray(x.astype(kind)))["y"]
         np.testing.assert_array_equal(got, (2 * x % 100).astype("u4"), strict=True)
-    for wrong, message in [(x - 1, "x[0, 0]: -1 is no"), (x.astype("u4") + 1, "x[0, 1]: 100 is no")]:
+    for wrong, message in [
+        (x - 1, "x[0, 0]: -1 is no"),
+        (x.astype("u4") + 1, "x[0, 1]: 100 is no"),
+    ]:
         assert message in assay("check", graph, *assay.inputs(x=wrong), status=2).stderr
     assert "not integers" in assay("check", graph, *assay.inputs(x=x / 1), status=2).stderr
 
