@@ -74,6 +74,7 @@ class ListReader {
       if (contains(cell, ',')) fail("'{}' is not a plain number", printable(cell));
       lists_.values.push_back(read_cell_(cell));
     } catch (const Error& error) {
+      if (indices_.empty()) throw;
       fail("at {}: {}", extents_text(indices_), error.what());
     }
   }

@@ -81,15 +81,18 @@ ExactOutput exact_output(const Graph& graph, const Domain& domain, const Tensor&
   const oracle::Ring ring(domain, graph.values.get());
   ExactOutput output;
   if (domain.kind == Kind::integer || domain.kind == Kind::zp)
-    output.integers = allocate(Type::i64, tensor.shape);
+    output.integers = allocate(domain.kind == Kind::zp ? Type::u64 : Type::i64, tensor.shape);
   for (int64_t at = 0, count = tensor.count(); at < count; ++at) {
     const oracle::Value value = ring.load(tensor.bits(tensor.offset_of(at)));
     output.texts.push_back(ring.text(value));
     if (const auto* padic = std::get_if<oracle::Padic>(&value);
         padic != nullptr && padic->digits < domain.exponent && *padic != oracle::Padic{})
       ++output.short_of_digits;
-    if (output.integers && !std::get<mpz_class>(value).fits_slong_p()) output.integers.reset();
-    if (output.integers) output.integers->write<int64_t>(at, std::get<mpz_class>(value).get_si());
+    if (!output.integers) continue;
+    const auto& number = std::get<mpz_class>(value);
+    output.integers->set_bits(at, number < 0 ? 0 - number.get_ui() : number.get_ui());
+    if (!(domain.kind == Kind::zp ? number.fits_ulong_p() : number.fits_slong_p()))
+      output.integers.reset();
   }
   return output;
 }

@@ -23,7 +23,7 @@ void check_exact_range(const Graph& graph, const Input& input, const Tensor& ten
 /// Of a tensor of handles.
 struct ExactOutput {
   std::vector<std::string> texts;  ///< In row-major order.
-  std::optional<Tensor> integers;  ///< As i64, if they are of int or zp and all fit.
+  std::optional<Tensor> integers;  ///< As i64 for int and u64 for zp, if all fit.
   int64_t short_of_digits = 0;     ///< The elements of qp that have fewer than N.
 };
 

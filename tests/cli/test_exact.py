@@ -460,6 +460,18 @@ def test_tables_are_read_and_what_is_written_reads_back(assay, domain, text, wan
         assert got[0] + got[1] == list(map(str, wanted))
 
 
+def test_long_values_go_to_npy_too_as_long_as_they_fit(assay):
+    def written(domain):
+        graph = assay.graph(f"input x: {domain}[2]\ny = -x * x\noutput y")
+        return assay("run", graph, "--output", "out", "--input", "x=x.npy").stderr
+
+    np.save(assay.folder / "x.npy", np.array([3, 2**31], "u4"))
+    for domain, wanted in [("int", [-9, -(2**62)]), ("zp<2,64>", [2**64 - 9, 3 * 2**62])]:
+        assert written(domain) == ""
+        assert np.load(assay.folder / "out/y.npy").tolist() == wanted
+    assert "out/y.npy is not from this run" in written("zp<2,65>")
+
+
 @each(
     ("text", "message"),
     [
