@@ -40,5 +40,7 @@ Formula at_tie(Formula tie, Formula ours, Formula otherwise);
 /// The core's rule. Nodes that are constant, integer or piecewise constant have no partials.
 std::vector<Partial> core_partials(Formula y);
 std::vector<Partial> factor_partials(Formula packed);
+/// Eigenvalues and singular values have derivatives even where their vectors have none.
+Formula with_spectrum_rule(Formula values, Formula packed);
 
 }  // namespace assay

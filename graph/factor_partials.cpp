@@ -38,6 +38,20 @@ Formula over_gaps(Formula square, Formula row) {
   return select(same, row.number(0), square / select(same, row.number(1), row - transposed(row)));
 }
 
+/// The spectrum, once it is known that its vectors have derivatives. A solve of one equation, which
+/// is singular if they have none, makes that an error.
+Formula if_distinct(Formula row, bool may_be_zero) {
+  const Formula same = equal(row, transposed(row));
+  const Formula one = row.filled(1, {});
+  const Formula own = may_be_zero ? row.number(0) : masked(is_zero(row), one);
+  const Formula faults = select(on_diagonal(same), own, masked(same, one)).summed(-1).summed(-2);
+  const std::string cause =
+      may_be_zero ? "a repeated eigenvalue" : "a repeated or zero singular value";
+  const Formula sound = tagged(masked(is_zero(faults), one),
+                               "error: has " + cause + ", so its vectors have no derivative");
+  return row * solved(solve, sound, sound.filled(1, sound.shape()));
+}
+
 Formula diagonal_row(Formula square) { return masked(on_diagonal(square), square).summed(-2); }
 
 std::vector<Partial> of_solver(Factorisation solver, Formula x, Formula a, Formula b) {
@@ -90,13 +104,14 @@ Formula qr_tangent(Formula packed, Formula change) {
 Formula eigh_tangent(Formula packed, Formula change) {
   const Formula v = packed.sliced(-2, 1, change.extent(-1));
   const Formula e = product(product(transposed(v), mirrored(change)), v);
-  return joined({diagonal_row(e), product(v, over_gaps(e, packed.sliced(-2, 0, 1)))}, -2);
+  return joined(
+      {diagonal_row(e), product(v, over_gaps(e, if_distinct(packed.sliced(-2, 0, 1), true)))}, -2);
 }
 
 Formula svd_tangent(Formula packed, Formula change) {
   const Size rows = change.extent(-2);
   const Formula u = packed.sliced(-2, 0, rows);
-  const Formula s = packed.sliced(-2, rows, 1);
+  const Formula s = if_distinct(packed.sliced(-2, rows, 1), false);
   const Formula v = packed.sliced(-2, rows + 1, change.extent(-1));
   const Formula e = product(transposed(u), product(change, v));
   // `moved` is the change times the other side's vectors, and `inside` its part along these.
@@ -111,6 +126,18 @@ Formula svd_tangent(Formula packed, Formula change) {
 }
 
 }  // namespace
+
+Formula with_spectrum_rule(Formula values, Formula packed) {
+  const Formula a = packed.with(packed->operands.front());
+  const bool is_eigh = packed->factorisation == eigh;
+  const Formula v = packed.sliced(-2, is_eigh ? Size(1) : a.extent(-2) + 1, a.extent(-1));
+  const Formula u = is_eigh ? v : packed.sliced(-2, 0, a.extent(-2));
+  return with_rule(values, {{a.id, [=](Formula change) {
+                               const Formula moved =
+                                   product(is_eigh ? mirrored(change) : change, v);
+                               return (u * moved).summed(-2).reshaped(values.shape());
+                             }}});
+}
 
 std::vector<Partial> factor_partials(Formula packed) {
   const Formula a = packed.with(packed->operands.front());

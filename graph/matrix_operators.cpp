@@ -1,5 +1,5 @@
 // Factorisations and solvers. Each unpacks the one matrix that its core node gives.
-#include "graph/definitions.h"
+#include "graph/derivatives.h"
 
 namespace assay {
 namespace {
@@ -72,14 +72,14 @@ Results svd(const Call& call) {
   const Formula a = operand(call, "a");
   const Formula packed = factored(Factorisation::svd, a);
   const Size rows = a.extent(-2);
-  return {part(packed, -2, 0, rows).id, row(packed, rows).id,
+  return {part(packed, -2, 0, rows).id, with_spectrum_rule(row(packed, rows), packed).id,
           transposed(part(packed, -2, rows + 1, a.extent(-1))).id};
 }
 
 Results eigh(const Call& call) {
   const Formula a = operand(call, "a");
   const Formula packed = factored(Factorisation::eigh, a);
-  return {row(packed, 0).id, part(packed, -2, 1, a.extent(-1)).id};
+  return {with_spectrum_rule(row(packed, 0), packed).id, part(packed, -2, 1, a.extent(-1)).id};
 }
 
 }  // namespace

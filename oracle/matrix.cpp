@@ -80,10 +80,14 @@ Matrix Problems::operand(size_t which, int64_t batch) const {
 void Problems::fail(int64_t batch, const std::string& cause) const {
   const Extents& shape = operands_[0].shape;
   const Extents batches(shape.begin(), shape.end() - 2);
+  // A definition that solves only to test a condition tags the matrix with its own words.
+  constexpr std::string_view label = "error: ";
+  const std::string& tag = piece_.graph->underlying(node().operands[0]).text;
   throw DomainError(
       piece_.graph->source, node().place,
       fmt::format("{}: the matrix{} {}", node().origin,
-                  batches.empty() ? "" : " " + extents_text(indices_of(batch, batches)), cause));
+                  batches.empty() ? "" : " " + extents_text(indices_of(batch, batches)),
+                  tag.starts_with(label) ? tag.substr(label.size()) : cause));
 }
 
 }  // namespace assay::oracle

@@ -70,6 +70,15 @@ def test_derivatives_are_differences_and_transposes(assay, family):
         assert got[f"forward{i}"] == got[f"backward{i}"], expression
 
 
+def test_at_repeated_values_only_the_values_have_derivatives(assay):
+    text = "input a: f64[3, 3]\ny = grad(sum(square({})), wrt=a)\noutput y"
+    for values, vectors in [("eigh(a)[0]", "eigh(a)[1]"), ("svd(a)[1]", "svd(a)[0]")]:
+        got = assay.run(assay.graph(text.format(values)), "--backend", "scalar", a=np.eye(3))
+        np.testing.assert_allclose(got["y"], 2 * np.eye(3), atol=1e-15)
+        words = ["run", assay.graph(text.format(vectors)), "--backend", "scalar", "--output", "."]
+        assert "has a repeated" in assay(*words, "--input", "a=a.npy", status=2).stderr
+
+
 def test_derivatives_of_factorisations(assay):
     rows = [row for row in differentiable(FAMILIES["products"]) if FACTORS.search(row[0])]
     rows += [(f"lu(a)[{i}]", ["a"], INPUTS["a"]) for i in [1, 2]]
