@@ -20,10 +20,10 @@ using Lanes = Product::Lanes;
 
 /// Operands are packed, and skipped, this many terms at a time.
 constexpr int64_t chunk_depth = 64;
+/// The rows of the right operand lie too far apart for the processor to fetch them ahead by itself.
+constexpr int64_t terms_ahead = 8;
 /// The planner does not see the data. It expects this share of a p-adic product's tiles to vanish.
 constexpr double expected_to_vanish = 0.1;
-
-int64_t knob(const char* name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
 
 /// A task takes `block_rows` by `block_columns` of the result, `block_depth` terms at a time. Of
 /// the right operand it packs a group of columns at a time, which stays in the second-level cache.
@@ -54,14 +54,14 @@ void set_blocks(ModularSchedule& made, const Problem& problem, const Target& tar
   made.tile = RegisterTile::fitting(target, (problem.columns + made.lanes - 1) / made.lanes);
   made.tile.rows = std::min(made.tile.rows, problem.rows);
   made.group = even_block(problem.columns, 64, made.panel());
-  made.block_rows = even_block(problem.rows, knob("MR", 512), made.tile.rows);
-  made.block_columns = even_block(problem.columns, knob("MC", 512), made.group);
+  made.block_rows = even_block(problem.rows, 512, made.tile.rows);
+  made.block_columns = even_block(problem.columns, 512, made.group);
   // Smaller blocks repeat more packing, but give idle threads something to do.
   const auto tasks = [&] {
     return problem.batches * Problem::pieces(problem.rows, made.block_rows) *
            Problem::pieces(problem.columns, made.block_columns);
   };
-  const double enough_tasks = knob("MT", 8);
+  constexpr double enough_tasks = 8;
   while (tasks() < enough_tasks && std::max(made.block_rows, made.block_columns) > 192) {
     if (made.block_rows >= made.block_columns) {
       made.block_rows = rounded_up(made.block_rows / 2, made.tile.rows);
@@ -69,7 +69,7 @@ void set_blocks(ModularSchedule& made, const Problem& problem, const Target& tar
       made.block_columns = rounded_up(made.block_columns / 2, made.group);
     }
   }
-  most_depth = std::min<int64_t>(most_depth, knob("MD", made.pairs ? 1024 : 512));
+  most_depth = std::min<int64_t>(most_depth, 1024);
   made.block_depth = even_block(problem.depth, most_depth / chunk_depth * chunk_depth, chunk_depth);
 }
 
@@ -145,6 +145,7 @@ class ModularKernel {
     Shape pieces = out_.frame();
     pieces.back() = blocks_ * parts_;
     carried_ = out_.add_fold({"the sum of the blocks and parts", pieces, pieces.size() - 1});
+    if (skips) out_.allow_skips(carried_);
     out_.cite("limb_split_product");
     out_.cite("karatsuba_parts_right");
   }
@@ -184,6 +185,15 @@ class ModularKernel {
       if (!valuations_) return body(chunk);
       out_.when_any(valuations_->survives(band, group, chunk), [&] { body(chunk); });
     });
+  }
+
+  std::optional<Value> any_survives(const Index& band, const Index& group) {
+    if (!valuations_) return std::nullopt;
+    const Value any = out_.variable(out_.literal(Type::boolean, 0));
+    out_.loop(chunks_, [&](const Index& chunk) {
+      out_.assign(any, any | valuations_->survives(band, group, chunk));
+    });
+    return any;
   }
 
   Value limbs_of(size_t side, const Index& line, const Index& k, bool along_depth,
@@ -277,7 +287,7 @@ class ModularKernel {
           });
         }
         for (int64_t term = 0; term < schedule_.terms_per_lane(); ++term)
-          out_.prefetch_right(k + term + knob("MP", 8), column);
+          out_.prefetch_right(k + term + terms_ahead, column);
         for (int64_t j = 0; j < panel_; j += lanes_)
           store(0, j,
                 of_one_step(1, column + j, k, out_.count_at(out_.columns(), column + j, panel_)));
@@ -301,9 +311,10 @@ class ModularKernel {
           return kernel::Access{
               totals_, {keeps_totals_ ? group : 0, keeps_totals_ ? band : 0, i, j}, 3, lanes_};
         };
+        const std::optional<Value> survives = any_survives(band, group);
         out_.loop(panels, [&](const Index& panel) {
           multiply_tile(band, group, panel, fold);
-          reduce_tile(row, column + panel * panel_, [&](const Index& i, const Index& j) {
+          reduce_tile(row, column + panel * panel_, survives, [&](const Index& i, const Index& j) {
             return total_at(i, panel * panel_ + j);
           });
         });
@@ -346,7 +357,7 @@ class ModularKernel {
     });
   }
 
-  void reduce_tile(const Index& row, const Index& column,
+  void reduce_tile(const Index& row, const Index& column, const std::optional<Value>& survives,
                    const std::function<kernel::Access(const Index&, const Index&)>& total_at) {
     const auto reduce = [&](bool adds) {
       out_.loop(schedule_.tile.rows, [&](const Index& i) {
@@ -366,7 +377,8 @@ class ModularKernel {
     };
     const Index earlier = block_ * parts_ + part_;
     out_.when(0 - earlier, [&] { reduce(false); });
-    out_.when(earlier - 1, [&] { reduce(true); });
+    out_.when(earlier - 1,
+              [&] { survives ? out_.when_any(*survives, [&] { reduce(true); }) : reduce(true); });
   }
 
   ModularSchedule schedule_;

@@ -94,7 +94,7 @@ def test_vanishing_tiles_are_skipped_and_certified(assay, p, digits):
     assert vanishing / 3 < skips["skipped_terms"] <= vanishing
 
     (assay.folder / "record.json").write_text(json.dumps(record))
-    assert "were skipped" in assay("report", "record.json").stdout
+    assay("verify", "record.json")
 
 
 def test_the_cost_model_skips_only_where_looking_is_cheap(assay):
