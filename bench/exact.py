@@ -38,7 +38,7 @@ def uniform(modulus: int) -> list[Matrix]:
 
 
 def mostly_vanishing(p: int, digits: int) -> list[Matrix]:
-    """No tile is zero or has a unit. Of each 256 pairs of tiles, 25 have a product that is not 0."""
+    """No tile is zero or has a unit. Of each 256 products of tiles, all but 25 vanish."""
     random, tiles, low = np.random.default_rng(2), SIZE // TILE, digits // 2 - 1
     operands = []
     for axis, matrix in enumerate(uniform(p**digits)):

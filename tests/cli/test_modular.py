@@ -1,4 +1,4 @@
-"""The kernels for residues, against Python's integers, on the values that come nearest to overflow."""
+"""The kernels for residues, against Python's integers, on the values nearest to overflow."""
 
 import ctypes
 import json
@@ -125,7 +125,7 @@ def test_products_of_integers_of_any_size(assay):
         assert record["steps"][0]["rule"] == "cpu.matmul.multimodular"
         got = json.loads((assay.folder / "out" / "y.json").read_text())
         assert got == (a @ b).astype(str).tolist()
-    assert "no source to emit" in assay("emit", graph, "--backend", "cpu", status=2).stderr
+    assert "no source to emit" in assay("emit", graph, "--output", "out", status=2).stderr
 
 
 @pytest.mark.skipif(not FULL, reason="it compiles the emitted source three times")

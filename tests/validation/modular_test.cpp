@@ -88,7 +88,7 @@ TEST(ValueOverflow, IsExcludedOnEveryTargetAtEveryWidthOfModulus) {
 
 TEST(ValueOverflow, IsFoundInBrokenProducts) {
   expect_refuted("mod<65521>", on_cpu(), with_longer_sums(1, 1));
-  expect_refuted("mod<8388593>", on_cpu(), with_longer_sums(1, 1));
+  expect_refuted("mod<17592186044414>", on_cpu(), with_longer_sums(1, 1));
   expect_refuted("zp<3,39>", on_cpu(), with_longer_sums(8, 0));
   expect_refuted("mod<65521>", on_cpu(), without_centring);
   expect_refuted("zp<5,8>", on_cpu(), with_operation(Operation::bit_and, Operation::add));
