@@ -90,12 +90,17 @@ WideInt LimbScheme::greatest_product() const {
 
 std::vector<LimbScheme> limb_schemes(Modulus modulus) {
   const int width = std::max(static_cast<int>(std::bit_width(modulus.value - 1)), 1);
-  const auto cut = [&](int count) { return Cut{modulus, count, (width + count - 1) / count}; };
   std::vector<LimbScheme> schemes;
-  for (int left = 1; left <= most_limbs; ++left) {
-    for (int right = left; right <= most_limbs; ++right)
-      schemes.push_back(schoolbook(cut(left), cut(right)));
-    if (left > 1) schemes.push_back(karatsuba(cut(left)));
+  // Where the bits do not divide evenly, the top limb may be the narrowest or the widest.
+  for (const bool rounds_up : {true, false}) {
+    const auto cut = [&](int count) {
+      return Cut{modulus, count, std::max((width + (rounds_up ? count - 1 : 0)) / count, 1)};
+    };
+    for (int left = 1; left <= most_limbs; ++left) {
+      for (int right = left; right <= most_limbs; ++right)
+        schemes.push_back(schoolbook(cut(left), cut(right)));
+      if (left > 1) schemes.push_back(karatsuba(cut(left)));
+    }
   }
   // Modulo a power of two, the highest parts vanish.
   for (LimbScheme& scheme : schemes) {

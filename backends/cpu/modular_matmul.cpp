@@ -80,7 +80,7 @@ void set_costs(ModularSchedule& made, const Problem& problem, const Target& targ
   const double columns = Problem::padded(problem.columns, made.panel());
   // Without VNNI each pair's products take two instructions, which mostly overlap.
   const double per_term = !made.pairs ? 1 : target.adds_pair_products ? 0.5 : 0.6;
-  const double reducing = (made.pairs ? 12 : 30) * Problem::pieces(problem.depth, made.block_depth);
+  const double reducing = (made.pairs ? 20 : 44) * Problem::pieces(problem.depth, made.block_depth);
   const double read = depth / lanes *
                       (rows * Problem::pieces(problem.columns, made.block_columns) +
                        columns * Problem::pieces(problem.rows, made.block_rows));

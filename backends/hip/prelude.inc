@@ -31,7 +31,10 @@ ASSAY_DEVICE bf16 to_bf16(f32 x) {
 
 // part: multiply_high(
 ASSAY_DEVICE u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
-ASSAY_DEVICE u64 multiply_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+ASSAY_DEVICE u64 multiply_high(u64 a, u64 b) {
+  const u64 middle = (a >> 32) * u32(b) + multiply_high(u32(a), u32(b));
+  return (a >> 32) * (b >> 32) + (middle >> 32) + ((u32(a) * (b >> 32) + u32(middle)) >> 32);
+}
 
 // part: power_of_two(
 ASSAY_DEVICE f32 power_of_two(f32 x) { return exp2f(x); }

@@ -29,8 +29,9 @@ def words(values):
 def worst_residues(n):
     """The greatest, and those whose centred limbs are all at one end, however they are cut."""
     values = {0, 1, n - 1, n // 2, (n - 1) // 2, n // 2 + 1}
-    for count in [2, 3]:
-        bits = -(-(n - 1).bit_length() // count)
+    width = (n - 1).bit_length()
+    for count, up in [(2, 0), (2, 1), (3, 0), (3, 2)]:
+        bits = max((width + up) // count, 1)
         top = 1 << bits * (count - 1)
         lower = sum(1 << bits * (limb + 1) - 1 for limb in range(count - 1))
         high = (n // 2 + lower) // top * top - lower - 1
@@ -44,7 +45,7 @@ def recorded(assay, *command):
     if any(each["reason"] == "no_toolchain" for each in record["unsupported"]):
         pytest.skip("its compiler is not installed")
     SCHEMA.validate(record)
-    assert record["verdict"] == "pass", record["findings"]
+    assert record["verdict"] == "pass", record
     return record
 
 
@@ -130,12 +131,12 @@ def test_products_of_integers_of_any_size(assay):
 
 @pytest.mark.skipif(not FULL, reason="it compiles the emitted source three times")
 def test_emitted_products_stand_alone_and_compile_for_vnni(assay):
-    graph = assay.graph(product("zp<5,8>", 100, 300, 130))
-    a, b = (matrix.astype(np.uint32) for matrix in sparse_operands(5, 8, (100, 300, 130)))
+    graph = assay.graph(product("zp<5,4>", 100, 300, 130))
+    a, b = (matrix.astype(np.uint32) for matrix in sparse_operands(5, 4, (100, 300, 130)))
     assay("emit", graph, "--target", "avx2", "--rule", "cpu.matmul.valuation", "--output", "out")
     compiler = ["g++", "-O2", "-mavx2", "-mfma", "-Wall", "-Werror", assay.folder / "out" / "g.cpp"]
     subprocess.run([*compiler, "-shared", "-fPIC", "-o", assay.folder / "g.so"], check=True)
     y = np.empty((100, 130), np.uint32)
     ctypes.CDLL(str(assay.folder / "g.so")).launch(a.ctypes, b.ctypes, y.ctypes)
-    assert y.tolist() == (a.astype(object) @ b.astype(object) % 5**8).tolist()
+    assert y.tolist() == (a.astype(object) @ b.astype(object) % 5**4).tolist()
     assert b"vpdpwssd" in subprocess.check_output([*compiler, "-mavxvnni", "-S", "-o", "-"])
