@@ -120,6 +120,7 @@ class Rewriter {
       return root_.with(builder_.algebra(Algebra::unpack, {id}, prime_field_, shape));
     if (node.op == Op::constant) return embedded(root_.number(node.text));
     std::vector<Formula> operands;
+    operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands)
       operands.push_back(root_.with(done_.contains(operand) ? done_.at(operand) : operand));
     const Formula x = operands[0];

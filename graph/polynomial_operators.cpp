@@ -1,5 +1,6 @@
 // The number-theoretic transform and products of polynomials, as a few matrix products.
 #include <bit>
+#include <numeric>
 
 #include "domains/number_theory.h"
 #include "graph/definitions.h"
@@ -132,8 +133,8 @@ NodeId transform(const Call& call, bool inverse) {
   const Domain domain = given->domain;
   if (!domain.word_modulus()) fail("needs mod or zp below 2^63, but got {}", given->type_name());
   const int axis = given.axis(call.integer("axis"));
-  std::vector<int> swap;
-  for (int each = 0; each < given.rank(); ++each) swap.push_back(each);
+  std::vector<int> swap(static_cast<size_t>(given.rank()));
+  std::iota(swap.begin(), swap.end(), 0);
   std::swap(swap[static_cast<size_t>(axis)], swap.back());
   Formula x = given.permuted(swap);
   const auto length = x.extent(-1).constant();

@@ -229,6 +229,7 @@ class VertexEvaluator {
     const Lines lines(vertex_.shape, vertex_.axis());
     for (int64_t line = 0; line < lines.count; ++line) {
       std::vector<std::pair<mpq_class, int64_t>> keys;
+      keys.reserve(static_cast<size_t>(lines.extent));
       for (int64_t index = 0; index < lines.extent; ++index)
         keys.emplace_back(rings_[0]->lifted(value(0, lines.at(line, index))), index);
       std::ranges::sort(keys, [](const auto& a, const auto& b) {

@@ -174,7 +174,7 @@ mpq_class Ring::lifted(const Value& value) const {
 Value Ring::converted(const Ring& from, const Value& value) const {
   const auto* number = std::get_if<Padic>(&value);
   if (domain_.kind == Kind::qp && from.domain_.is_padic()) {
-    const Padic known =
+    Padic known =
         number != nullptr ? *number : padic(std::get<mpz_class>(value), 0, from.domain_.exponent);
     if (known.digits <= domain_.exponent) return known;
     return padic(known.unit, known.valuation, domain_.exponent);

@@ -24,7 +24,7 @@ mpz_class whole_number(long double value) { return mpz_class(fmt::format("{:.0f}
 template <class Number>
 class Drawer {
  public:
-  Drawer(Number low, Number high, const Domain& domain, Design design, Random random)
+  Drawer(Number low, const Number& high, const Domain& domain, Design design, Random random)
       : low_(std::move(low)), high_(std::max(low_, high)), design_(design), random_(random) {
     if (domain.base != 0) primes_ = prime_factors(domain.base);
     for (int left = 3; left > 0; --left) few_.push_back(any());

@@ -500,6 +500,21 @@ def test_what_no_kernel_holds_falls_back_and_says_so(assay, domain, reason):
     assert f"cannot hold {domain}" in assay("check", graph, "--kernel", "k.c", status=2).stderr
 
 
+def test_a_vast_kernel_on_residues_is_judged_in_part(assay):
+    graph = assay.graph(
+        "dim LD = 8..2000000000\ninput x: mod<97>[4, 8] strides [LD, 1]\ny = x * x\noutput y"
+    )
+    kernel = (
+        "#include <stdint.h>\nvoid launch(const uint32_t* x, uint32_t* y, int64_t LD) {\n"
+        "  for (int i = 0; i < 32; ++i) {\n    const uint32_t own = x[(INDEX)(i / 8 * LD + i % 8)];\n"
+        "    y[i] = own * own % 97;\n  }\n}\n"
+    )
+    (assay.folder / "k.c").write_text(kernel)
+    assay("check", graph, "--kernel", "k.c", "-DINDEX=int64_t")
+    record = assay.record("check", graph, "--kernel", "k.c", "-DINDEX=uint32_t", status=1)
+    assert record["findings"][0]["kind"] == "mismatch"
+
+
 def test_a_divisor_that_random_inputs_make_zero_does_not_stop_a_run(assay):
     graph = assay.graph("input a: i32[500]\ny = 1 / cast(a * a + 1, to=mod<5>)\noutput y")
     a = np.arange(500, dtype="i4") // 2 * 5 + 1

@@ -64,12 +64,13 @@ TEST_P(Laws, JustTheUnitsHaveInverses) {
   EXPECT_TRUE(rc::check([&] {
     const Value a = any_value(ring);
     // The modulus of int is 0.
-    const bool is_unit = ring.domain().is_field() ? !ring.is_zero(a)
-                                                  : gcd(std::get<mpz_class>(a), ring.modulus()) == 1;
+    const bool is_unit = ring.domain().is_field()
+                             ? !ring.is_zero(a)
+                             : gcd(std::get<mpz_class>(a), ring.modulus()) == 1;
     if (is_unit) {
       RC_ASSERT(same(ring.multiply(a, ring.inverse(a)), ring.whole(1)));
     } else {
-      RC_ASSERT_THROWS_AS(ring.inverse(a), Error);
+      RC_ASSERT(!test::error_of([&] { std::ignore = ring.inverse(a); }).empty());
     }
   }));
 }
