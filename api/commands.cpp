@@ -11,12 +11,14 @@
 #include "evidence/sources.h"
 #include "formats/library.h"
 #include "formats/npy.h"
+#include "runtime/obstructions.h"
 #include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "validation/gate/gate.h"
 #include "validation/gate/lowerings.h"
+#include "validation/recording.h"
 #include "validation/search/check.h"
 
 namespace assay {
@@ -170,9 +172,15 @@ Record graph_command(const Request& request) {
   job.record.command = request.command;
   record_given_files(job.record, request);
   if (request.command == "check") job.check();
-  if (request.command == "run") run(job, request);
   if (request.command == "emit") emit(job, request);
-  if (request.command == "bench") job.bench();
+  try {
+    if (request.command == "run") run(job, request);
+    if (request.command == "bench") job.bench();
+  } catch (const Obstructed& error) {
+    std::vector<Finding> obstructions;
+    for (const Obstructed::Entry& entry : error.entries()) obstructions.push_back(entry.finding);
+    record_obstructions(job.record, obstructions);
+  }
   if (request.command == "plan") job.record.non_claims.emplace_back("nothing was compiled or run");
   return job.record;
 }

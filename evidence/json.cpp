@@ -115,6 +115,9 @@ Json step_json(const StepRecord& step) {
   put_if_known(json, "bound_used", step.bound_used);
   put_if_known(json, "seconds", step.seconds);
   if (!step.kernels.empty()) json["kernels"] = list(step.kernels, kernel_json);
+  if (const auto& seen = step.agreement)
+    json["overlap_cases"] = {{"compatible", seen->compatible},
+                             {"incompatible", seen->incompatible}};
   json["rewrites"] = step.rewrites;
   json["reads"] = step.reads;
   json["line"] = step.line;
@@ -133,6 +136,12 @@ Json finding_json(const Finding& finding) {
     json["element"] = {{"output", wrong->output}, {"indices", wrong->indices},
                        {"got", wrong->got},       {"expected", wrong->expected},
                        {"least", wrong->least},   {"greatest", wrong->greatest}};
+  }
+  if (const auto& found = finding.obstruction) {
+    json["obstruction"] = {{"kind", found->kind},           {"cover", found->cover},
+                           {"opens", found->opens},         {"index", found->index},
+                           {"positions", found->positions}, {"values", found->values},
+                           {"count", found->count}};
   }
   if (!finding.details.empty()) json["details"] = finding.details;
   if (!finding.hint.empty()) {

@@ -125,6 +125,15 @@ Finding read_finding(const Field& field) {
                             each["got"].text(),    each["expected"].text(),
                             each["least"].text(),  each["greatest"].text()};
   });
+  finding.obstruction = field["obstruction"].maybe([](const Field& each) {
+    return Finding::Obstruction{each["kind"].text(),
+                                each["cover"].text(),
+                                each["opens"].texts(),
+                                each["index"].counts(),
+                                each["positions"].list(&Field::counts),
+                                each["values"].texts(),
+                                each["count"].count()};
+  });
   finding.details = field["details"].texts();
   finding.permissions = field["permissions"].texts();
   finding.hint = field["hint"].text();
@@ -176,6 +185,9 @@ StepRecord read_step(const Field& field) {
   const auto sample = [](const Field& each) {
     return ErrorSample{each["error"].number(), each["bound"].number()};
   };
+  const auto agreement = [](const Field& each) {
+    return Agreement{each["compatible"].count(), each["incompatible"].count()};
+  };
   return {.result = field["result"].text(),
           .type = field["type"].text(),
           .memory = field["memory"].text(),
@@ -193,7 +205,8 @@ StepRecord read_step(const Field& field) {
           .rewrites = field["rewrites"].texts(),
           .reads = field["reads"].texts(),
           .line = field["line"].count(),
-          .errors = field["errors"].list(sample)};
+          .errors = field["errors"].list(sample),
+          .agreement = field["overlap_cases"].maybe(agreement)};
 }
 
 ExecutionRecord read_execution(const Field& field) {

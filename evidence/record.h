@@ -76,7 +76,8 @@ struct Finding {
     invalid_launch,
     crash,
     timeout,
-    nondeterminism
+    nondeterminism,
+    obstruction  ///< The kernels did right, and the sections that were given do not glue.
   };
 
   /// The numbers are text, since they may be infinite, NaN or wider than a double.
@@ -84,6 +85,16 @@ struct Finding {
     std::string output;
     std::vector<int64_t> indices;
     std::string got, expected, least, greatest;
+  };
+
+  struct Obstruction {
+    std::string kind;
+    std::string cover;
+    std::vector<std::string> opens;
+    std::vector<int64_t> index;                   ///< Of the first element that is at fault.
+    std::vector<std::vector<int64_t>> positions;  ///< Of that element, in each of two sections.
+    std::vector<std::string> values;
+    int64_t count = 0;  ///< Of all that are.
   };
 
   Kind kind = Kind::mismatch;
@@ -100,12 +111,13 @@ struct Finding {
   // These are for any kernel.
   std::vector<Location> locations;    ///< The offending lines, the chief one first.
   std::optional<WrongMap> wrong_map;  ///< Of the first case that failed.
+  std::optional<Obstruction> obstruction;
 };
 
-inline constexpr std::array<std::string_view, 12> finding_names = {
+inline constexpr std::array<std::string_view, 13> finding_names = {
     "mismatch", "unwritten_output",   "input_modified",     "out_of_bounds",  "misaligned",
     "race",     "uninitialized_read", "barrier_divergence", "invalid_launch", "crash",
-    "timeout",  "nondeterminism"};
+    "timeout",  "nondeterminism",     "obstruction"};
 
 constexpr std::string_view name_of(Finding::Kind kind) {
   return finding_names[static_cast<size_t>(kind)];
@@ -156,6 +168,12 @@ struct ErrorSample {
   double bound = 0;
 };
 
+/// How often a step that compares sections on their overlaps found each answer.
+struct Agreement {
+  int64_t compatible = 0;
+  int64_t incompatible = 0;
+};
+
 struct StepRecord {
   std::string result;  ///< The name of the value that it writes.
   std::string type;    ///< With its shape, as in "f32[M, 64]".
@@ -175,6 +193,7 @@ struct StepRecord {
   std::vector<std::string> reads;     ///< Inputs, and results of earlier steps.
   int64_t line = 0;                   ///< In the graph file.
   std::vector<ErrorSample> errors;    ///< The worst element for each size of bound.
+  std::optional<Agreement> agreement;
 };
 
 /// A case that was too large to run as the others do.

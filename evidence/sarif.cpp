@@ -23,6 +23,7 @@ std::string meaning_of(const std::string& rule) {
       {"crash", "The kernel crashed."},
       {"timeout", "The kernel did not end in time."},
       {"nondeterminism", "The same call gave different results."},
+      {"obstruction", "The sections over a cover do not glue."},
       {"unsupported", "A backend cannot run this."},
       {"inconclusive", "The check could not decide."},
       {"fail", "Required evidence is refuted, missing or too weak."},

@@ -136,6 +136,12 @@ std::string to_text(const Record& record) {
   for (const Finding& finding : record.findings) text += finding_text(finding, false);
   if (record.command == "plan" && record.temporary_bytes)
     text += fmt::format("temporaries: {} bytes\n", *record.temporary_bytes);
+  for (size_t number = 0; number < record.steps.size() && !brief; ++number) {
+    const auto& seen = record.steps[number].agreement;
+    if (!seen || !record.findings.empty()) continue;
+    text += fmt::format("step {}: the sections were compatible in {}, and not in {}\n", number,
+                        counted(static_cast<size_t>(seen->compatible), "case"), seen->incompatible);
+  }
   if (record.end_to_end && !brief) {
     text += fmt::format(
         "end to end: error at most {:.2g}, on values up to {:.2g} (measured on one case)\n",

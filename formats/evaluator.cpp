@@ -70,6 +70,8 @@ auto Evaluator::blaming(const Token& token, Action action) const {
 
 void Evaluator::check_is_value(const Token& where, const Argument& argument) const {
   if (argument.kind == Argument::Kind::list) fail_at(where, "a list is no tensor or number");
+  if (argument.kind == Argument::Kind::open)
+    fail_at(where, fmt::format("'{}' is an open or a cover, not a tensor", argument.word));
   if (argument.kind == Argument::Kind::word)
     fail_at(where, fmt::format("'{}' is not defined", printable(argument.word)));
 }

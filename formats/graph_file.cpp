@@ -6,6 +6,7 @@
 
 #include "formats/evaluator.h"
 #include "formats/importer.h"
+#include "formats/site_statements.h"
 #include "graph/dims.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -45,6 +46,10 @@ class StatementReader {
       contract_.reproducible = choice("contract", {"bounded", "reproducible"}) == 1;
     } else if (first.text == "allow") {
       permissions();
+    } else if (contains(site_words, first.text)) {
+      read_site_statement(first,
+                          {tokens_, builder_, [&] { return whole_number(); },
+                           [&](const Token& name) { define(name, {Argument::Kind::open}); }});
     } else {
       fail_on_statement(tokens_, first);
     }
@@ -206,10 +211,16 @@ class StatementReader {
     const Token name = tokens_.expect(Token::Kind::name, "the input's name");
     tokens_.expect(":");
     const Type element = type();
-    const Shape shape = sizes();
+    std::optional<SiteOpen> open;
+    if (clause("over")) open = read_open(tokens_, builder_);
+    const Shape shape = open ? Shape((*open)->shape.begin(), (*open)->shape.end()) : sizes();
     Input declared{name.text};
     while (tokens_.peek().kind != Token::Kind::end) {
-      if (clause("in")) {
+      if (clause("over")) {
+        open = read_open(tokens_, builder_);
+      } else if (open && clause("constant")) {
+        continue;
+      } else if (clause("in")) {
         range(declared);
       } else if (clause("with")) {
         specials(declared, element);
@@ -217,11 +228,16 @@ class StatementReader {
         declared.weight_name =
             tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
       } else if (!layout_clause(declared.layout, element, shape.size())) {
-        tokens_.fail_expecting("in, with, strides, align or from");
+        tokens_.fail_expecting("in, with, strides, align, over or from");
       }
     }
-    define(name, Argument::of(
-                     blaming(name, [&] { return builder_.add_input(declared, element, shape); })));
+    NodeId node = blaming(name, [&] { return builder_.add_input(declared, element, shape); });
+    if (open) {
+      node = blaming(name, [&] {
+        return declare_section(builder_, node, *open, clauses_.contains("constant"));
+      });
+    }
+    define(name, Argument::of(node));
   }
 
   void output() {
@@ -278,6 +294,7 @@ Specification parse_graph(std::string_view text, const std::string& name, const 
     }
     StatementReader(tokens, declared).read();
   });
+  settle_sites(declared.builder, {std::max(lines, 1), 1});
   if (graph.outputs.empty()) {
     throw Error(graph.source, {std::max(lines, 1), 1},
                 "the graph has no output; add a line like 'output y'");

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "formats/library.h"
+#include "formats/site_statements.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -32,8 +33,10 @@ void add(Definitions& definitions, const std::shared_ptr<const Definition>& defi
 }  // namespace
 
 void fail_on_statement(const Tokens& tokens, const Token& first) {
+  std::vector<std::string> known = statement_words();
+  known.insert(known.end(), site_words.begin(), site_words.end());
   tokens.fail_at(first, fmt::format("expected {} or NAME = ...{}", join(statement_words()),
-                                    suggestion(first.text, statement_words())));
+                                    suggestion(first.text, known)));
 }
 
 Importer::Importer(const std::string& path, const Imports* saved)
@@ -109,7 +112,9 @@ Definitions Importer::definitions_in(const Source& source, bool shipped) {
   for_each_line(source, [&](Tokens& tokens) {
     if (read_statement(tokens, names) || is_assignment(tokens)) return;
     // The rest of a graph file is passed over, so that one can be imported for its defs.
-    if (!contains(statement_words(), tokens.peek().text)) fail_on_statement(tokens, tokens.peek());
+    const Token& first = tokens.peek();
+    if (!contains(statement_words(), first.text) && !contains(site_words, first.text))
+      fail_on_statement(tokens, first);
   });
   std::erase_if(names.definitions, [](const auto& entry) { return entry.first.starts_with('_'); });
   return names.definitions;

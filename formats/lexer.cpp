@@ -58,7 +58,7 @@ std::pair<Token::Kind, size_t> next_token(std::string_view text) {
   for (const std::string_view pair : {"..", "<=", ">=", "==", "!="}) {
     if (text.starts_with(pair)) return {Kind::symbol, 2};
   }
-  if (contains(std::string_view("()[],:=+-*/<>"), text[0])) return {Kind::symbol, 1};
+  if (contains(std::string_view("()[],:=+-*/<>&"), text[0])) return {Kind::symbol, 1};
   const auto byte = static_cast<unsigned char>(text[0]);
   if (byte >= 0x80) fail("only comments and strings may hold characters outside ASCII");
   if (byte < ' ' || byte == 0x7f) fail("unexpected control character 0x{:02x}", byte);

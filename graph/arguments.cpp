@@ -11,7 +11,8 @@ namespace {
 NodeId node_of(const Argument& argument, const std::string& name) {
   if (argument.kind == Argument::Kind::value) return argument.node;
   if (argument.kind == Argument::Kind::word) fail("'{}' is not defined", printable(argument.word));
-  fail("'{}' must be a tensor or a number, not a list", name);
+  fail("'{}' must be a tensor or a number, not {}", name,
+       argument.kind == Argument::Kind::list ? "a list" : "an open or a cover");
 }
 
 }  // namespace

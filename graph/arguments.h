@@ -12,7 +12,8 @@
 namespace assay {
 
 struct Argument {
-  enum class Kind : uint8_t { value, word, list };
+  /// `open` is a site, an open or a cover, whose name is `word`.
+  enum class Kind : uint8_t { value, word, list, open };
 
   Kind kind = Kind::value;
   NodeId node = -1;          ///< Of a value.

@@ -5,6 +5,7 @@
 
 #include "domains/tensor.h"
 #include "graph/dims.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace assay {
@@ -163,6 +164,14 @@ NodeId GraphBuilder::number(const Size& size) {
 
 NodeId GraphBuilder::iota(const Shape& shape, int axis) {
   return add({.op = Op::iota, .type = Type::i64, .shape = shape, .axis = axis});
+}
+
+NodeId GraphBuilder::table(const std::vector<int32_t>& indices) {
+  Node node{.op = Op::table, .type = Type::i32, .shape = {std::ssize(indices)}};
+  node.table = std::make_shared<Tensor>(allocate(node.type, {std::ssize(indices)}));
+  std::memcpy(node.table->data, indices.data(), node.table->bytes().size());
+  node.text = content_hash(node.table->bytes());
+  return add(node);
 }
 
 NodeId GraphBuilder::integer_literal(NodeId literal, Type type) {

@@ -13,6 +13,7 @@
 namespace assay {
 
 struct Derivative;
+struct Sheaves;
 
 class GraphBuilder {
  public:
@@ -25,6 +26,7 @@ class GraphBuilder {
   std::string origin;
   /// For the nodes whose operators have a rule of their own. See derivatives.h.
   std::unordered_map<NodeId, std::shared_ptr<const Derivative>> derivatives;
+  std::shared_ptr<Sheaves> sheaves;  ///< See sheaves.h.
 
   const Node& operator[](NodeId id) const { return graph[id]; }
   [[nodiscard]] int rank(NodeId id) const { return static_cast<int>(graph[id].shape.size()); }
@@ -48,6 +50,7 @@ class GraphBuilder {
   NodeId number(const std::string& text);
   NodeId number(const Size& size);
   NodeId iota(const Shape& shape, int axis);
+  NodeId table(const std::vector<int32_t>& indices);
 
   /// Broadcasts and promotes the operands.
   NodeId apply(Primitive primitive, std::vector<NodeId> operands);

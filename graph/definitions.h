@@ -122,6 +122,7 @@ std::vector<Operator> matrix_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> contraction_operators();
 std::vector<Operator> layer_operators();
+std::vector<Operator> sheaf_operators();
 std::vector<Operator> window_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> transform_operators();

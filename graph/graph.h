@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,9 @@
 namespace assay {
 
 using NodeId = int;
+
+struct Gluing;
+struct Tensor;
 
 enum class Op : uint8_t {
   input,        ///< The input numbered `axis`.
@@ -41,6 +45,7 @@ enum class Op : uint8_t {
   /// number of elements. It can only be an output, which leaves assay without those last rows.
   nonzero,
   factor,  ///< The results of `factorisation`, packed in one matrix.
+  table,   ///< The constant indices in `table`, whose hash is `text`.
   /// (real part, imaginary part). The builder expands whatever is done to it, so no output
   /// depends on this node, and no other node has a complex type.
   complex,
@@ -139,6 +144,7 @@ struct Node {
   std::string text;
   bool causal = false;
   NodeId body = -1;
+  std::shared_ptr<const Tensor> table;
   /// Made of literals and dims only, so it takes the type of whatever it meets.
   bool literal = false;
 
@@ -152,6 +158,8 @@ struct Node {
   [[nodiscard]] std::vector<NodeId> sources() const;
   /// Only moves or renames elements.
   [[nodiscard]] bool is_index_map() const { return op >= Op::transpose && op <= Op::slice; }
+  /// Its elements are in memory before any step runs.
+  [[nodiscard]] bool is_given() const { return op == Op::input || op == Op::table; }
   /// Its second operand is an index into its first.
   [[nodiscard]] bool takes_index() const {
     return op == Op::gather || op == Op::scatter_add || op == Op::scatter;
@@ -214,6 +222,7 @@ struct Graph {
   Source source;
   std::vector<Dim> dims;  ///< Dim i is symbol i of every Size.
   std::vector<Node> nodes;
+  std::vector<std::shared_ptr<const Gluing>> gluings;  ///< See graph/gluing.h.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Requirement> requirements;

@@ -12,7 +12,7 @@ const std::vector<Operator>& all_operators() {
          {elementwise_operators(), shape_operators(), function_operators(), complex_operators(),
           index_operators(), selection_operators(), matrix_operators(), reduction_operators(),
           contraction_operators(), layer_operators(), window_operators(), attention_operators(),
-          transform_operators()}) {
+          transform_operators(), sheaf_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;
@@ -37,6 +37,7 @@ Results apply_operator(GraphBuilder& builder, const std::string& name,
     return results;
   } catch (const Error& error) {
     builder.origin.clear();
+    if (error.place().line != 0) throw;
     fail("{}: {}", name, error.what());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "graph/gluing.h"
 #include "support/text.h"
 
 namespace assay::oracle {
@@ -42,6 +43,8 @@ std::vector<Vertex> vertices_of(const Piece& piece) {
     if (const auto leaf = piece.leaves.find(id); leaf != piece.leaves.end()) {
       ensure(leaf->second.shape == vertex.shape, "a leaf has its node's shape");
       vertex.leaf = &leaf->second;
+    } else if (node.op == Op::table) {
+      vertex.leaf = node.table.get();
     } else {
       ensure(node.op != Op::input, "every input of a piece is given");
       if (node.op == Op::factor) {
@@ -63,6 +66,12 @@ std::vector<Vertex> vertices_of(const Piece& piece) {
 }
 
 void fail_on_index(const Piece& piece, const Vertex& vertex, WideInt index, int64_t extent) {
+  for (const auto& gluing : piece.graph->gluings) {
+    if (gluing->glued != vertex.id) continue;
+    throw DomainError(piece.graph->source, vertex.node->place,
+                      gluing->is_constancy ? "the section is not locally constant"
+                                           : "glue: the sections do not glue");
+  }
   throw DomainError(piece.graph->source, vertex.node->place,
                     fmt::format("{}: index {} is out of range for an axis of {}",
                                 vertex.node->origin, index, extent));

@@ -32,7 +32,7 @@ bool is_conversion(const Node& node) {
          (node.op == Op::elementwise && node.primitive == Primitive::promote);
 }
 
-bool has_no_operands(const Node& node) { return node.operands.empty() && node.op != Op::input; }
+bool has_no_operands(const Node& node) { return node.operands.empty() && !node.is_given(); }
 
 }  // namespace
 
@@ -163,7 +163,7 @@ class Fuser::Growth {
 
   bool absorb(NodeId id, const Demand& demand, bool full) {
     const Node& node = graph_[id];
-    if (node.op == Op::input || own_pattern(node) || node.op == Op::slice) return false;
+    if (node.is_given() || own_pattern(node) || node.op == Op::slice) return false;
     if (node.op == Op::reshape && !only_moves_ones(graph_[node.operands[0]].shape, node.shape))
       return false;
     const bool own = demand.own_uses == fuser_.uses_[static_cast<size_t>(id)];
@@ -269,7 +269,7 @@ void Fuser::find_chains(const DimValues& typical) {
 }
 
 bool Fuser::must_be_loaded(NodeId id) const {
-  return is_read(id) || graph_[id].op == Op::input || apart_[static_cast<size_t>(id)];
+  return is_read(id) || graph_[id].is_given() || apart_[static_cast<size_t>(id)];
 }
 
 View Fuser::reading(NodeId id) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/gluing.h"
 #include "kernel/ranges.h"
 #include "planner/factors.h"
 #include "planner/fusion.h"
@@ -54,9 +55,14 @@ class Cutter {
   /// Without typical sizes it makes no chains, whose order of summation is their own.
   void cut_fused(const std::optional<DimValues>& typical) {
     if (typical) fuser_.find_chains(*typical);
+    // A check then judges the count itself, and not only whether it is zero.
+    for (const auto& gluing : graph_.gluings) {
+      if (gluing->differences >= 0) fuser_.set_apart(gluing->differences);
+    }
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
-      const bool given = graph_[id].op == Op::input;
+      const bool given = graph_[id].is_given();
+      if (graph_[id].op == Op::table && fuser_.is_read(id)) homes_[id] = table_for(id);
       // A factorisation's residual is judged before anything rounds it further.
       if (targets.size() == 1 && !given && !fuser_.is_read(id) && graph_[id].op != Op::factor) {
         const Stored& target = plan_.values[targets[0]];
@@ -133,6 +139,12 @@ class Cutter {
     step.backend = offer->backend;
     step.rule = scalar_rule();
     step.rule.id = offer->id;
+  }
+
+  size_t table_for(NodeId id) {
+    const View held = fuser_.stored(id);
+    return add({fmt::format("(table, line {})", graph_[id].place.line), held.type, held.shape,
+                held.strides, Stored::Home::table, static_cast<size_t>(id)});
   }
 
   Region copy_to(NodeId id, size_t target) {
@@ -226,6 +238,15 @@ void note_alignment(View& view, const Stored& value) {
     view.alignment /= 2;
 }
 
+/// Whether it is a sheaf's operator that a backend lacks, rather than a toolchain or a device.
+bool is_local_to_sheaves(const Region& region, Reason reason) {
+  const auto is_sheafs = [](const std::string& name) {
+    return contains(std::array{"restrict", "check_compatible", "glue", "constant"}, name);
+  };
+  return reason != Reason::no_toolchain && reason != Reason::no_device &&
+         !region.operators.empty() && std::ranges::all_of(region.operators, is_sheafs);
+}
+
 void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract,
                 std::span<const Backend> backends, bool may_fall_back, const DimValues& typical,
                 const std::vector<std::string>& preferred) {
@@ -257,6 +278,7 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
   plan.complete = plan.complete && !step.backend.empty();
   for (Unsupported& refused : refusals) {
     if (refused.line == 0) refused.line = graph[region.root].place.line;
+    if (is_local_to_sheaves(region, refused.reason)) refused.reason = Reason::sheaf_locality;
     refused.fallback = step.backend;
     plan.unsupported.push_back(refused);
   }
@@ -294,7 +316,7 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
     for (Unsupported& refused : plan.unsupported)
       refused.fallback = may_fall_back ? refused.backend : "";
     plan.complete = may_fall_back || plan.unsupported.empty();
-    backends.empty() && !graph.has(Op::factor)
+    backends.empty() && !graph.has(Op::factor) && graph.gluings.empty()
         ? cutter.cut_whole()
         : cutter.cut_fused(contract.reproducible ? std::nullopt : std::optional(typical));
     cutter.finish();

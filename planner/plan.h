@@ -15,7 +15,7 @@ namespace assay {
 
 /// A tensor that is kept in memory.
 struct Stored {
-  enum class Home : uint8_t { input, output, slot };
+  enum class Home : uint8_t { input, output, slot, table };
   /// Of memory that a GPU's driver allocates.
   static constexpr int64_t device_alignment = 256;
 
@@ -24,7 +24,7 @@ struct Stored {
   Shape shape;
   Shape strides;
   Home home = Home::slot;
-  size_t position = 0;  ///< Which input, output or slot. Values take turns in a slot.
+  size_t position = 0;  ///< Which input, output or slot, or a table's node. Values share slots.
   int64_t alignment = device_alignment;  ///< What its address on a device is a multiple of.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "runtime/obstructions.h"
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 
@@ -77,6 +78,10 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
   }
   std::vector<Tensor> values;
   for (const Stored& value : plan.values) {
+    if (value.home == Stored::Home::table) {
+      values.push_back(*executable_.graph().nodes[value.position].table);
+      continue;
+    }
     const Extents shape = evaluate(value.shape, dims_);
     const Extents strides = evaluate(value.strides, dims_);
     if (value.home == Stored::Home::slot) {
@@ -133,7 +138,7 @@ void Session::run_step(size_t number, const std::vector<Tensor>& values) {
   if (!step.on_device) return run_alone(number, leaves_of(step, values), values[step.writes]);
   if (device_->run_step(number, values)) return;
   for (const auto& [node, value] : step.reads) {
-    if (value >= executable_.graph().inputs.size()) device_->download(value, values[value]);
+    if (!executable_.graph()[node].is_given()) device_->download(value, values[value]);
   }
   explain_fault(number, leaves_of(step, values), values[step.writes].type);
 }
@@ -153,7 +158,12 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
       explain_fault(number, leaves, result.type);
   } else if (!step.lowered) {
     const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
-    guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
+    try {
+      guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
+    } catch (const DomainError&) {
+      explain_obstructions(executable_, number, dims_, leaves, threads_);
+      throw;
+    }
   } else if (!(step.on_device ? device_->run_alone(number, leaves, result)
                               : run_on_host(number, leaves, result))) {
     explain_fault(number, leaves, result.type);
@@ -182,6 +192,7 @@ bool Session::run_on_host(size_t number, const Leaves& leaves, const Tensor& res
 
 void Session::explain_fault(size_t number, const Leaves& leaves, Type result) const {
   // The kernel knows only that something is wrong. The oracle says what, and where.
+  explain_obstructions(executable_, number, dims_, leaves, threads_);
   oracle::approximate(
       piece_of(executable_.graph(), executable_.plan.steps[number], result, dims_, leaves),
       allowance_, threads_);

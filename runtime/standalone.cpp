@@ -22,7 +22,8 @@ namespace assay_kernels {
 [[maybe_unused]] static i64 min(i64 a, i64 b) { return a < b ? a : b; }
 [[maybe_unused]] static i64 max(i64 a, i64 b) { return a < b ? b : a; }
 
-constexpr const char* bad_data = "an index is out of range, or an integer is divided by zero";
+constexpr const char* bad_data = 
+    "an index is out of range, an integer is divided by zero, or sections do not glue";
 )";
 
 constexpr std::string_view cuda_calls = R"(
@@ -56,6 +57,10 @@ struct Memory {
   ~Memory() { check(ASSAY_FREE(bytes)); }
 };
 
+[[maybe_unused]] static void fill(const Memory& memory, const void* from, i64 size) {
+  check(ASSAY_GPU(Memcpy)(memory.bytes, from, size, ASSAY_GPU(MemcpyHostToDevice)));
+}
+
 // What a kernel sets if its data is bad. Reading it waits for the kernel.
 struct Fault : Memory {
   Fault() : Memory(sizeof(int)) { check(ASSAY_GPU(MemsetAsync)(bytes, 0, sizeof(int), 0)); }
@@ -88,6 +93,10 @@ struct Memory {
   Memory(const Memory&) = delete;
   ~Memory() { std::free(bytes); }
 };
+
+[[maybe_unused]] static void fill(const Memory& memory, const void* from, i64 size) {
+  __builtin_memcpy(memory.bytes, from, size);
+}
 
 template <class Kernel>
 static void run(Kernel kernel, char* const* buffers, const i64* arguments, i64 scratch_bytes,
@@ -126,6 +135,9 @@ class LaunchWriter {
 
   [[nodiscard]] std::string function() const {
     std::string body;
+    for (const Stored& value : plan_.values) {
+      if (value.home == Stored::Home::table) body += table(value.position);
+    }
     for (size_t slot = 0; slot < plan_.slot_count; ++slot) {
       body += fmt::format("  i64 bytes{} = 0;\n", slot);
       for (const Step& step : plan_.steps) {
@@ -146,6 +158,15 @@ class LaunchWriter {
  private:
   [[nodiscard]] std::string text(const Size& size) const {
     return size.text([&](int dim) { return "dim_" + graph_.dims[static_cast<size_t>(dim)].name; });
+  }
+
+  [[nodiscard]] std::string table(size_t node) const {
+    const Tensor& indices = *graph_.nodes[node].table;
+    std::string lines = fmt::format("  static const int32_t indices{}[] = {{", node);
+    for (int64_t at = 0; at < indices.count(); ++at)
+      lines += fmt::format("{}{},", at % 16 == 0 ? "\n      " : " ", indices.read<int32_t>(at));
+    lines += fmt::format("}};\n  const Memory table{0}(sizeof indices{0});\n", node);
+    return lines + fmt::format("  fill(table{0}, indices{0}, sizeof indices{0});\n", node);
   }
 
   [[nodiscard]] std::vector<std::string> parameters() const {
@@ -172,6 +193,7 @@ class LaunchWriter {
     const std::string base =
         value.home == Stored::Home::input    ? "(char*)in_" + graph_.inputs[value.position].name
         : value.home == Stored::Home::output ? "(char*)out_" + graph_.outputs[value.position].name
+        : value.home == Stored::Home::table  ? fmt::format("table{}.bytes", value.position)
                                              : fmt::format("slot{}.bytes", value.position);
     return view.offset == 0
                ? base

@@ -46,6 +46,8 @@ void for_each_number(Outcome& outcome, Visit visit) {
     visit(step.elements);
     visit(step.unbounded);
     visit(step.bound_used);
+    visit(step.agreement.compatible);
+    visit(step.agreement.incompatible);
     for (auto& [share, bound] : step.worst.entries) {
       visit(share);
       visit(bound);
@@ -61,6 +63,8 @@ void for_each_number(Outcome& outcome, Visit visit) {
 Outcome admit(const Executable& executable, CheckOptions options, const Cache& cache) {
   options.inputs.clear();
   options.beyond_ranges = true;
+  // The run itself reports them, together with those in its own values.
+  options.reports_obstructions = false;
   const std::string key = key_of(executable, options);
   if (const auto kept = cache.read(key)) {
     Outcome outcome;

@@ -1,5 +1,7 @@
 #include "validation/arena.h"
 
+#include "validation/sections.h"
+
 namespace assay {
 
 Tensor Arena::blank(const std::string& name, Type type, const Shape& shape, const Shape& strides,
@@ -39,6 +41,7 @@ std::vector<Tensor> Arena::inputs(const GivenInputs& given) {
                           : designed({input.name, node.type, node.shape, input.layout.strides},
                                      &input, input.layout.alignment, roles[input.node], position));
   }
+  relate_sections(graph_, case_.dims, case_.design, case_.seed, given, tensors);
   return tensors;
 }
 

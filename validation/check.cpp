@@ -5,9 +5,11 @@
 #include "oracle/exact.h"
 #include "oracle/factors.h"
 #include "planner/memory.h"
+#include "runtime/obstructions.h"
 #include "support/log.h"
 #include "validation/arena.h"
 #include "validation/end_to_end.h"
+#include "validation/sections.h"
 
 namespace assay {
 namespace {
@@ -70,6 +72,13 @@ class Checker {
     try {
       run();
       return true;
+    } catch (const Obstructed& error) {
+      // Designed sections are meant to disagree at times, and the kernels were right to say so.
+      for (const auto& [finding, sections] : error.entries()) {
+        if (options_.reports_obstructions && are_given(graph_, sections, options_.inputs))
+          outcome_.findings.push_back(finding);
+      }
+      return true;
     } catch (const DomainError& error) {
       if (all_given_ && whole_runs_ == 0) throw;
       if (!first_undefined_) first_undefined_ = error;
@@ -110,6 +119,9 @@ class Checker {
       const bool safe = options_.inputs.contains(position) && !graph_.is_overwritten(position);
       made[position] = safe ? inputs[position] : dense_copy(inputs[position]);
     }
+    for (size_t value = 0; value < values.size(); ++value) {
+      if (plan_.values[value].home == Stored::Home::table) made[value] = values[value];
+    }
     const std::vector<size_t> last = last_readers(plan_);
     for (size_t number = 0; number < plan_.steps.size(); ++number) {
       const Step& step = plan_.steps[number];
@@ -129,6 +141,8 @@ class Checker {
         if (step.on_device) session.device()->download(step.writes, result);
       };
       if (!run_and_judge(number, run, leaves_of(step, made), result, arena)) return;
+      if (Agreement& seen = outcome_.steps[number].agreement; compares_sections(graph_, step))
+        ++(result.bits(0) == 0 ? seen.compatible : seen.incompatible);
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
       for (const auto& [node, read] : step.reads) {
         if (last[read] == number && plan_.values[read].home == Stored::Home::slot) made[read] = {};
@@ -223,6 +237,7 @@ class Checker {
       return false;
     } catch (const DomainError& error) {
       // This throws too, unless the step was handed other values than those that it should read.
+      explain_obstructions(executable_, number, case_->dims, received, options_.threads);
       oracle::approximate(piece, allowance_, options_.threads);
       report(Kind::mismatch, number, fmt::format("its operands were damaged:\n{}", error.what()));
       return false;
@@ -350,6 +365,11 @@ bool Outcome::has_power() const {
 
 void Outcome::settle_verdict() {
   verdict = !findings.empty() ? Verdict::fail : has_power() ? Verdict::pass : Verdict::inconclusive;
+}
+
+bool compares_sections(const Graph& graph, const Step& step) {
+  return std::ranges::any_of(
+      graph.gluings, [&](const auto& gluing) { return gluing->differences == step.region.root; });
 }
 
 std::string mismatch_text(const oracle::Mismatch& wrong, Type type) {

@@ -21,6 +21,8 @@ struct CheckOptions {
   /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
   /// give a check power that the ranges deny it.
   bool beyond_ranges = false;
+  /// Off, no obstruction is a finding, not even one that all inputs would meet.
+  bool reports_obstructions = true;
   /// Runs in place of each step's kernel, to check some other implementation of the step.
   std::function<void(size_t step, const Leaves&, const Tensor& result)> substitute;
 };
@@ -34,6 +36,7 @@ struct StepOutcome {
   oracle::WorstShares worst;
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
   oracle::Power power;
+  Agreement agreement;  ///< Of a step that counts the differences on overlaps, in whole runs.
 
   /// What the bounds failed to reject, if anything.
   [[nodiscard]] std::vector<std::string> blind_to() const;
@@ -58,6 +61,9 @@ struct Outcome {
   [[nodiscard]] bool has_power() const;
   void settle_verdict();
 };
+
+/// Whether the step counts the elements in which sections differ.
+bool compares_sections(const Graph& graph, const Step& step);
 
 /// What follows a wrong element's name: " is 1, but should be 2 (exactly)".
 std::string mismatch_text(const oracle::Mismatch& wrong, Type type);

@@ -97,6 +97,20 @@ void list_unproved(Record& record) {
   if (!unproved.empty()) record.non_claims.push_back("no proof of " + join(unproved));
 }
 
+void record_agreement(Record& record, size_t number, const Agreement& seen) {
+  StepRecord& step = record.steps[number];
+  step.agreement = seen;
+  for (Obligation& obligation : step.obligations) {
+    if (obligation.claim != Claim::matches_oracle) continue;
+    obligation.theorems = {"compatible_sections_glue", "gluing_is_unique",
+                           "only_compatible_sections_glue"};
+  }
+  if (seen.compatible > 0 && seen.incompatible > 0) return;
+  record.non_claims.push_back(
+      fmt::format("the whole plan where the sections of line {} are {}, which no case gave",
+                  step.line, seen.compatible == 0 ? "compatible" : "incompatible"));
+}
+
 /// A rule whose required evidence is missing cannot pass.
 void require_evidence(Record& record, const StepRecord& step, size_t number) {
   for (const RequiredEvidence& required : step.required_evidence) {
@@ -201,6 +215,9 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   for (const std::string& claim : venue_non_claims(executable)) record.non_claims.push_back(claim);
   for (size_t number = 0; number < record.steps.size(); ++number) {
     record.steps[number].source_hash = executable.steps[number].source_hash();
+    if (outcome.findings.empty() &&
+        compares_sections(executable.graph(), executable.plan.steps[number]))
+      record_agreement(record, number, outcome.steps[number].agreement);
     const auto& offered = executable.plan.steps[number].offered;
     if (!offered) continue;
     const UserLowering& lowering = executable.lowerings[offered->offer];
@@ -210,6 +227,16 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
     record.non_claims.push_back(lowering.offer.id + " was not run on a GPU");
   }
   record_cases(record, executable.graph(), outcome, fixed);
+  if (!outcome.findings.empty() && outcome.findings.front().obstruction)
+    record_obstructions(record, outcome.findings);
+}
+
+void record_obstructions(Record& record, const std::vector<Finding>& obstructions) {
+  record.verdict = Verdict::fail;
+  record.findings = obstructions;
+  record.message = fmt::format("the sections on line {} do not glue: {}",
+                               obstructions.front().locations.at(0).line,
+                               counted(obstructions.size(), "obstruction"));
 }
 
 void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
@@ -239,7 +266,9 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
     const std::vector<std::string> blind = found.blind_to();
     if (!outcome.findings.empty()) {
       // A failure ends the check, so the other steps have not seen all its cases.
-      matches.status = outcome.findings.front().step == number ? Status::refuted : Status::not_run;
+      const Finding& first = outcome.findings.front();
+      matches.status =
+          first.step == number && !first.obstruction ? Status::refuted : Status::not_run;
     } else if (!blind.empty()) {
       matches = {Claim::matches_oracle, Status::unknown,
                  "no case's bounds would reject " + join(blind, ", or ")};

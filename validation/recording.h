@@ -19,6 +19,9 @@ Record record_plan(const Executable& executable, const Cache& cache);
 void record_outcome(Record& record, const Executable& executable, const Outcome& outcome,
                     const FixedDims& fixed);
 
+/// Makes the verdict `fail`.
+void record_obstructions(Record& record, const std::vector<Finding>& obstructions);
+
 /// The part of that which holds for a user's kernel too. The record must have its steps.
 void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
                   const FixedDims& fixed);

@@ -38,8 +38,15 @@ def names_in(expression):
     return [name for name in INPUTS if re.search(rf"\b{name}\b(?!\()", plain)]
 
 
+SITE = """site strip[4]
+open head = strip[0..2]
+open tail = strip[3, 1, 2]
+cover ends of strip = head, tail
+"""
+
+
 def declarations(names, bits=64, ranges=False):
-    lines = []
+    lines = [SITE]
     for name in names:
         value = INPUTS[name]
         kind = value.dtype.kind
@@ -535,6 +542,16 @@ TRANSFORMS = {
     "grad(sum(b * detach(b * p)), wrt=[b])": b * p,
 }
 
+SHEAVES = {
+    "restrict(w, to=tail, from=strip)": w[[3, 1, 2]],
+    "glue(ends, restrict(a, head, strip), restrict(a, tail, strip))": a,
+    **each_result(
+        "check_compatible(ends, restrict(b, head, strip), restrict(p, tail, strip))",
+        np.False_,
+        np.int64(2),
+    ),
+}
+
 FAMILIES = {
     "elementwise": ELEMENTWISE,
     "shapes": SHAPES,
@@ -545,5 +562,6 @@ FAMILIES = {
     "complex": COMPLEX,
     "sampling": SAMPLING,
     "transforms": TRANSFORMS,
+    "sheaves": SHEAVES,
 }
 EXPECTED = {call: result for family in FAMILIES.values() for call, result in family.items()}

@@ -67,7 +67,10 @@ def test_what_is_unsupported_is_reported(assay):
     for words in [["check", "--no-fallback"], ["plan", "--no-fallback"], ["emit", "--output", "o"]]:
         record = assay.record(*words, graph, status=3)
         assert (record["verdict"], record["executed_on"]) == ("unsupported", "none")
-    assert assay.record("check", graph, "--backend", "hip", "--on", "device", status=3)["backend"] == "hip"
+    assert (
+        assay.record("check", graph, "--backend", "hip", "--on", "device", status=3)["backend"]
+        == "hip"
+    )
 
 
 def test_without_a_compiler_the_oracle_runs(assay):
@@ -221,7 +224,9 @@ def test_the_installed_library_serves_another_project(assay):
     shutil.copy(assay.root / "examples/gate/CMakeLists.txt", project)
     (project / "assay.toml").write_text('[[lowering]]\nid="a"\nspec="a.assay"\nkernel="a.c"\n')
     (project / "a.assay").write_text("input x: i32[]\ny = x\noutput y\n")
-    subprocess.run(["cmake", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
+    subprocess.run(
+        ["cmake", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True
+    )
     for value, fails in [("*x", False), ("0", True)]:
         (project / "a.c").write_text(f"void launch(const int* x, int* y) {{ *y = {value}; }}\n")
         assert bool(subprocess.call(["ctest", "--test-dir", project])) == fails

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from catalogue import FAMILIES, INPUTS, declarations, names_in
 
-# A cast is piecewise constant, but has the slope 1. A detached value changes, but has none.
-NO_DIFFERENCE = re.compile(r"to=f16|matmul_f16|detach")
+# A cast is piecewise constant, but has the slope 1, and glue casts its sections. A detached value
+# changes, but has no slope.
+NO_DIFFERENCE = re.compile(r"to=f16|matmul_f16|glue|detach")
 # The oracle rounds what a factorisation gives, so these have a test of their own.
 FACTORS = re.compile(r"cholesky|solve|\b(lu|qr|svd|eigh)\(")
 

@@ -108,6 +108,9 @@ class Lister {
       add_checks("capability", "primitives", type, names, {primitives_example(can, type)}, options,
                  identity);
       add_checks("capability", "casts", type, {"cast"}, cast_examples(type), options, identity);
+      if (scope_.quick && type != Type::f32) continue;
+      add_checks("capability", "sheaves", type, {"restrict", "check_compatible", "glue"},
+                 {sheaf_example(type)}, options, identity);
     }
     for (size_t number = 0; number < backend.rules.size(); ++number) {
       const RuleDeclaration& rule = backend.rules[number];

@@ -116,6 +116,16 @@ std::vector<std::string> cast_examples(Type from) {
   return {widest, text};
 }
 
+std::string sheaf_example(Type type) {
+  return filled(
+      "dim N = 1..3\nsite grid[6, 9]\nopen top = grid[0..3, :]\nopen left = grid[2..5, 0..5]\n"
+      "open right = grid[2..5, [8, 4..7]]\ncover tiles of grid = top, left, right\n"
+      "input a: #[4, 9, N] over top @\ninput b: #[4, 6, N] over left @\n"
+      "input c: #[4, 5, N] over right @\nagree = check_compatible(tiles, a, b, c)\n"
+      "y = restrict(glue(tiles, a, b, c), right)\noutput agree\noutput y\n",
+      type);
+}
+
 std::vector<std::pair<std::string, std::string>> agreed_examples() {
   const std::string product = "input a: #[37, 70] in -3..3\ninput b: #[70, 45] in -3..3\n";
   return {

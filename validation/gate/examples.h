@@ -13,6 +13,8 @@ namespace assay::gate {
 std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern pattern, Type type);
 std::string primitives_example(const Capabilities& declared, Type type);
 std::vector<std::string> cast_examples(Type from);
+/// Restricts, compares and glues.
+std::string sheaf_example(Type type);
 
 /// By name. Each is reproducible, or on small whole numbers has one result in any order of sums.
 std::vector<std::pair<std::string, std::string>> agreed_examples();

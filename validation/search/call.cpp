@@ -1,6 +1,7 @@
 #include "validation/search/call.h"
 
 #include "oracle/encoding.h"
+#include "validation/sections.h"
 
 namespace assay::search {
 
@@ -67,6 +68,7 @@ std::vector<Tensor> laid_inputs(const Graph& graph, const Call& call) {
            Random(call.seed).fork(position));
     }
   }
+  relate_sections(graph, call.dims, call.design, call.seed, call.inputs, tensors);
   return tensors;
 }
 
