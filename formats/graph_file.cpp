@@ -242,7 +242,10 @@ class StatementReader {
         tokens_.fail_expecting("in, with, strides, align, over or from");
       }
     }
-    NodeId node = blaming(name, [&] { return domain.is_exact() ? builder_.add_input(declared, domain, shape) : builder_.add_input(declared, element, shape); });
+    NodeId node = blaming(name, [&] {
+      return domain.is_exact() ? builder_.add_input(declared, domain, shape)
+                               : builder_.add_input(declared, element, shape);
+    });
     if (open) {
       node = blaming(name, [&] {
         return declare_section(builder_, node, *open, clauses_.contains("constant"));

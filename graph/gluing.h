@@ -12,9 +12,10 @@ struct Gluing {
   std::shared_ptr<const Matching> matching;
   std::vector<NodeId> sections;  ///< By member; -1 where none is given.
   Shape stalk;                   ///< Of the value at one entry.
-  NodeId all = -1;               ///< The sections' entries, end to end.
-  NodeId same = -1;              ///< Whether each element of the overlaps agrees; -1 without any.
-  NodeId differences = -1;       ///< How many do not.
+  Domain domain;            ///< The sections'. Those in gf are taken as coefficients, as in files.
+  NodeId all = -1;          ///< The sections' entries, end to end.
+  NodeId same = -1;         ///< Whether each element of the overlaps agrees; -1 without any.
+  NodeId differences = -1;  ///< How many do not.
   /// A gather from `all`, whose indices are out of range unless the sections glue. It is -1 where
   /// they are only compared.
   NodeId glued = -1;

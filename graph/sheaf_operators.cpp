@@ -86,18 +86,25 @@ NodeId restricted(const Call& call) {
 /// Fills in the stalk and `all`. A float that was computed is rounded first, as a stored one is.
 void lay_end_to_end(GraphBuilder& builder, Gluing& gluing, const std::shared_ptr<Site>& site) {
   std::vector<Formula> parts;
+  std::string first_held;
   for (size_t member = 0; member < gluing.sections.size(); ++member) {
     if (gluing.sections[member] < 0) continue;
     Formula section{&builder, gluing.sections[member]};
     const SiteOpen open{site, gluing.cover->members[member]};
     if (is_complex(section->type)) fail("takes no complex sections; pass each part by itself");
-    const Shape stalk = stalk_of(section, open);
-    if (parts.empty()) gluing.stalk = stalk;
-    if (!parts.empty() && (section->type != parts[0]->type || stalk != gluing.stalk)) {
-      fail("the section over '{}' has {}{} at each entry, but the first has {}{}", open->name,
-           name_of(section->type), builder.graph.text(stalk), name_of(parts[0]->type),
-           builder.graph.text(gluing.stalk));
+    Shape stalk = stalk_of(section, open);
+    const std::string held = section->type_name() + builder.graph.text(stalk);
+    if (parts.empty()) first_held = held;
+    if (held != first_held) {
+      fail("the section over '{}' has {} at each entry, but the first has {}", open->name, held,
+           first_held);
     }
+    gluing.domain = section->domain;
+    if (gluing.domain.kind == Domain::Kind::gf) {
+      section = coefficients_of(section);
+      stalk.emplace_back(gluing.domain.exponent);
+    }
+    gluing.stalk = stalk;
     if (is_float(section->type) && builder.graph.underlying(section.id).op != Op::input)
       section = section.cast_to(section->type);
     Shape flat = {element_count(open->shape)};
@@ -137,7 +144,11 @@ Formula take_from_owners(Gluing& gluing, Formula differences, const SiteOpen& ta
   if (!matching.gaps.empty()) index = index.with(builder.tagged(index.id, tag, true));
   gluing.glued = builder.gather(gluing.all, index.id, 0);
   builder.graph.gluings.push_back(std::make_shared<Gluing>(gluing));
-  return index.with(gluing.glued).reshaped(shape_over(target, gluing.stalk));
+  Shape shape = shape_over(target, gluing.stalk);
+  const Formula whole = index.with(gluing.glued).reshaped(shape);
+  if (gluing.domain.kind != Domain::Kind::gf) return whole;
+  shape.pop_back();
+  return whole.with(builder.algebra(Algebra::pack, {whole.id}, gluing.domain, shape));
 }
 
 const Sheaves::NamedCover& cover_of(const Call& call) {
@@ -222,10 +233,10 @@ NodeId declare_section(GraphBuilder& builder, NodeId input, const SiteOpen& open
   }
   if (matching->left.empty()) return input;
   matching->overlaps = {{.count = std::ssize(matching->left)}};
-  Gluing gluing{
-      std::make_shared<Cover>(Cover{builder[input].name, open.site, open.number, {open.number}}),
-      matching,
-      {input}};
+  Gluing gluing{std::make_shared<Cover>(
+                    Cover{builder.graph.inputs.back().name, open.site, open.number, {open.number}}),
+                matching,
+                {input}};
   gluing.is_constancy = true;
   builder.origin = "constant";
   lay_end_to_end(builder, gluing, open.site);

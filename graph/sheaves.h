@@ -32,7 +32,7 @@ struct Sheaves {
   [[nodiscard]] const SiteOpen& open_named(const std::string& name) const;
 };
 
-/// Declares an input to be a section over the open, and returns its value. That of a constant
+/// Declares the latest input to be a section over the open, and returns its value. That of a constant
 /// sheaf has no value unless it is locally constant.
 NodeId declare_section(GraphBuilder& builder, NodeId input, const SiteOpen& open, bool constant);
 

@@ -1,6 +1,7 @@
 #include "runtime/obstructions.h"
 
 #include "oracle/encoding.h"
+#include "runtime/exact_values.h"
 #include "support/text.h"
 
 namespace assay {
@@ -115,8 +116,9 @@ class Reporter {
                           "({8} of {9} shared)",
                           made.opens[0], made.opens[1],
                           site_.has_points() ? site_.name() : site_[overlap.open].name,
-                          extents_text(made.index), extents_text(made.positions[0]), made.values[0],
-                          extents_text(made.positions[1]), made.values[1], made.count,
+                          extents_text(made.index), extents_text(made.positions[0]),
+                          printable(made.values[0]), extents_text(made.positions[1]),
+                          printable(made.values[1]), made.count,
                           counted(static_cast<size_t>(overlap.count * width_), "element")));
   }
 
@@ -125,12 +127,16 @@ class Reporter {
         graph_.source, graph_[gluing_.glued].place,
         fmt::format("'{0}' is not locally constant: {0}{1} is {2} and {0}{3} is {4}, but their "
                     "points are connected in '{5}'",
-                    cover_.name, extents_text(found.positions[0]), found.values[0],
-                    extents_text(found.positions[1]), found.values[1], found.opens[0]));
+                    cover_.name, extents_text(found.positions[0]), printable(found.values[0]),
+                    extents_text(found.positions[1]), printable(found.values[1]), found.opens[0]));
   }
 
   [[nodiscard]] std::string value_text(int64_t position) const {
-    return oracle::value_text(oracle::value_at<long double>(all_, position), all_.type);
+    const Domain& domain = graph_[gluing_.all].domain;
+    if (!domain.has_handles())
+      return oracle::value_text(oracle::value_at<long double>(all_, position), all_.type);
+    const Tensor one{all_.type, {}, {}, all_.data + position * byte_size(all_.type)};
+    return exact_output(graph_, domain, one).texts.at(0);
   }
 
   const Graph& graph_;

@@ -125,6 +125,7 @@ bool are_alike(const Graph& graph, const Input& one, const Input& other) {
   };
   const auto both = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   return graph[one.node].type == graph[other.node].type &&
+         graph[one.node].domain == graph[other.node].domain &&
          std::ranges::equal(one.specials, other.specials, both) &&
          one.range.has_value() == other.range.has_value() &&
          (!one.range || (same(one.range->first, other.range->first) &&

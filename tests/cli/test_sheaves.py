@@ -130,6 +130,31 @@ def test_each_backend_glues_and_is_checked_on_both_answers(assay, backend):
     ]
 
 
+@pytest.mark.parametrize("domain", ["int", "rational", "mod<251>", "zp<5,40>", "qp<5,8>", "gf<7,2>"])
+def test_exact_domains_glue(assay, domain):
+    results = "whole = glue(halves, a, b)\ny = whole == s\noutput y"
+    graph = assay.graph(two_halves(domain, f"input s: {domain} over ring\n{results}"))
+    flags = ["--backend", "scalar"]
+    whole = np.arange(16).reshape(8, 2) % 7 if "gf" in domain else np.arange(8) * 3 + 1
+    shards = halves_of(whole)
+    assert assay.run(graph, *flags, s=whole, **shards)["y"].tolist() == [True] * 8
+    shards["a"][4] = 2
+    given = assay.inputs(s=whole, **shards)
+    (found,) = obstructions(assay.record("check", graph, *flags, *given, status=1))
+    assert found["index"][0] == 3
+    assert [value.split()[0] for value in found["values"]] == ["2", str(whole[3].flat[0])]
+    record = assay.record("check", graph, *flags, "--cases", 6)
+    (seen,) = [step["overlap_cases"] for step in record["steps"] if "overlap_cases" in step]
+    assert min(seen.values()) > 0
+
+
+def test_what_has_no_kernel_is_reported_and_falls_back(assay):
+    graph = assay.graph(two_halves("rational"))
+    reports = assay.record("plan", graph, "--backend", "cpu")["unsupported"]
+    assert {(each["reason"], each["fallback"]) for each in reports} == {("sheaf_locality", "scalar")}
+    assay("plan", graph, "--backend", "cpu", "--no-fallback", status=3)
+
+
 def test_floats_agree_when_equal_or_both_nan(assay):
     results = "same, count = check_compatible(halves, a, b)\noutput same\noutput count"
     graph = assay.graph(two_halves("f32", results))
