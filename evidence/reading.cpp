@@ -174,6 +174,22 @@ KernelRecord read_kernel(const Field& field) {
           field["counters"].maybe(traffic)};
 }
 
+SkipCertificate read_certificate(const Field& field) {
+  return {field["p"].natural(),
+          field["N"].count(),
+          field["shape"].list(&Field::count),
+          field["tile"].list(&Field::count),
+          field["left_digest"].text(),
+          field["right_digest"].text(),
+          field["output_digest"].text(),
+          field["left_valuations"].text(),
+          field["right_valuations"].text(),
+          field["evaluated_terms"].count(),
+          field["skipped_terms"].count(),
+          field["least_skipped_sum"].maybe(&Field::count),
+          field["margin"].maybe(&Field::count)};
+}
+
 StepRecord read_step(const Field& field) {
   const auto cost = [](const Field& each) {
     return std::pair(each["rule"].text(), each["cost"].number());
@@ -187,6 +203,10 @@ StepRecord read_step(const Field& field) {
   };
   const auto agreement = [](const Field& each) {
     return Agreement{each["compatible"].count(), each["incompatible"].count()};
+  };
+  const auto randomised = [](const Field& each) {
+    return RandomisedCheck{each["cases"].count(), each["rounds"].count(),
+                           each["error_probability"].number()};
   };
   return {.result = field["result"].text(),
           .type = field["type"].text(),
@@ -206,7 +226,9 @@ StepRecord read_step(const Field& field) {
           .reads = field["reads"].texts(),
           .line = field["line"].count(),
           .errors = field["errors"].list(sample),
-          .agreement = field["overlap_cases"].maybe(agreement)};
+          .agreement = field["overlap_cases"].maybe(agreement),
+          .randomised = field["randomised_check"].maybe(randomised),
+          .skips = field["skip_certificate"].maybe(read_certificate)};
 }
 
 ExecutionRecord read_execution(const Field& field) {

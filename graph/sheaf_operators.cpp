@@ -112,7 +112,16 @@ void lay_end_to_end(GraphBuilder& builder, Gluing& gluing, const std::shared_ptr
     parts.push_back(section.reshaped(flat));
   }
   if (parts.empty()) fail("needs at least one section");
-  gluing.all = joined(parts, 0).id;
+  // The builder would halve a long list again and again, and copy the entries at each level.
+  for (constexpr ptrdiff_t at_once = 32; parts.size() > 1;) {
+    std::vector<Formula> groups;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto last = first + std::min(at_once, parts.end() - first);
+      groups.push_back(joined({std::exchange(first, last), last}, 0));
+    }
+    parts = std::move(groups);
+  }
+  gluing.all = parts[0].id;
 }
 
 /// Counts the differences, where `any` would do: a kernel that drops a term then shows on any data.

@@ -23,7 +23,7 @@ class Session {
   [[nodiscard]] std::vector<Tensor> bind(const std::vector<Tensor>& inputs,
                                          const std::vector<Tensor>& outputs);
 
-  void run(const std::vector<Tensor>& values);
+  void run(const std::vector<Tensor>& values, const std::function<void(size_t)>& after_step = {});
   /// The seconds of one more run. For a plan that is all on a GPU, those of its kernels alone.
   double time_again(const std::vector<Tensor>& values);
 
@@ -34,6 +34,11 @@ class Session {
   /// Outside any run. The tensors must have the types and layouts of the step's values.
   void run_alone(size_t number, const Leaves& leaves, const Tensor& result);
 
+  /// Those of a step on the host, as its last run left them.
+  [[nodiscard]] std::vector<Tensor> workspaces(size_t number) const {
+    return calls_[number] ? calls_[number]->workspaces : std::vector<Tensor>{};
+  }
+
   /// Whether the oracle took some value for a tie that it could not decide.
   [[nodiscard]] bool guessed() const { return guessed_; }
 
@@ -43,11 +48,15 @@ class Session {
     int64_t grain = 1;
     int threads = 1;
     int64_t scratch_bytes = 0;  ///< For each thread.
+    std::vector<Tensor> workspaces;
   };
 
   [[nodiscard]] std::optional<HostCall> prepare(const Step& step) const;
   /// Returns false if the kernel met a fault in the data.
   bool run_on_host(size_t number, const Leaves& leaves, const Tensor& result);
+  bool launch(size_t number, size_t kernel, const std::vector<char*>& buffers);
+  /// Returns false, having done nothing, if the values are too long for the kernels to pay.
+  bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
 
   const Executable& executable_;
@@ -60,6 +69,8 @@ class Session {
   std::optional<DeviceSession> device_;
   bool guessed_ = false;
 };
+
+Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims);
 
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values);
 

@@ -91,10 +91,8 @@ def test_forgotten_corners_are_found(assay, command):
         ):
             assert shards[name][tuple(position)] == np.float32(value)
     assert "'nw' and 'ne' disagree at grid[24, 31]" in text
-    assert (
-        "disagree at grid[24, 31]"
-        in assay("report", "e.json", "--format", "markdown", status=None).stdout
-    )
+    assert "disagree at grid[24, 31]" in (assay.folder / "e.html").read_text()
+    assert "6 obstructions" in assay("report", "e.json", "--format", "markdown", status=None).stdout
     assert not (assay.folder / "out").exists()
 
 
@@ -135,14 +133,14 @@ def test_exact_domains_glue(assay, domain):
     results = "whole = glue(halves, a, b)\ny = whole == s\noutput y"
     graph = assay.graph(two_halves(domain, f"input s: {domain} over ring\n{results}"))
     flags = ["--backend", "scalar"]
-    whole = np.arange(16).reshape(8, 2) % 7 if "gf" in domain else np.arange(8) * 3 + 1
+    whole = np.arange(16).reshape(8, 2) % 7 if "gf" in domain else np.arange(8) + 1
     shards = halves_of(whole)
     assert assay.run(graph, *flags, s=whole, **shards)["y"].tolist() == [True] * 8
     shards["a"][4] = 2
     given = assay.inputs(s=whole, **shards)
     (found,) = obstructions(assay.record("check", graph, *flags, *given, status=1))
     assert found["index"][0] == 3
-    assert [value.split()[0] for value in found["values"]] == ["2", str(whole[3].flat[0])]
+    assert [value.split("+")[0] for value in found["values"]] == ["2", str(whole[3].flat[0])]
     record = assay.record("check", graph, *flags, "--cases", 6)
     (seen,) = [step["overlap_cases"] for step in record["steps"] if "overlap_cases" in step]
     assert min(seen.values()) > 0
