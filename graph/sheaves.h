@@ -32,8 +32,8 @@ struct Sheaves {
   [[nodiscard]] const SiteOpen& open_named(const std::string& name) const;
 };
 
-/// Declares the latest input to be a section over the open, and returns its value. That of a constant
-/// sheaf has no value unless it is locally constant.
+/// Declares the latest input to be a section over the open, and returns its value. That of a
+/// constant sheaf has no value unless it is locally constant.
 NodeId declare_section(GraphBuilder& builder, NodeId input, const SiteOpen& open, bool constant);
 
 }  // namespace assay

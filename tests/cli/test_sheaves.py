@@ -128,7 +128,9 @@ def test_each_backend_glues_and_is_checked_on_both_answers(assay, backend):
     ]
 
 
-@pytest.mark.parametrize("domain", ["int", "rational", "mod<251>", "zp<5,40>", "qp<5,8>", "gf<7,2>"])
+@pytest.mark.parametrize(
+    "domain", ["int", "rational", "mod<251>", "zp<5,40>", "qp<5,8>", "gf<7,2>"]
+)
 def test_exact_domains_glue(assay, domain):
     results = "whole = glue(halves, a, b)\ny = whole == s\noutput y"
     graph = assay.graph(two_halves(domain, f"input s: {domain} over ring\n{results}"))
@@ -146,10 +148,19 @@ def test_exact_domains_glue(assay, domain):
     assert min(seen.values()) > 0
 
 
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=full)])
+def test_residues_have_kernels(assay, backend):
+    graph = assay.graph(two_halves("mod<251>"))
+    record = assay.record("check", graph, "--backend", backend, "--no-fallback", "--cases", 8)
+    assert {step["backend"] for step in record["steps"]} == {backend}
+
+
 def test_what_has_no_kernel_is_reported_and_falls_back(assay):
     graph = assay.graph(two_halves("rational"))
     reports = assay.record("plan", graph, "--backend", "cpu")["unsupported"]
-    assert {(each["reason"], each["fallback"]) for each in reports} == {("sheaf_locality", "scalar")}
+    assert {(each["reason"], each["fallback"]) for each in reports} == {
+        ("sheaf_locality", "scalar")
+    }
     assay("plan", graph, "--backend", "cpu", "--no-fallback", status=3)
 
 

@@ -114,13 +114,15 @@ class Lister {
       add_checks("capability", "casts", name_of(type), {"cast"}, cast_examples(type), options,
                  identity);
       if (scope_.quick && type != Type::f32) continue;
-add_checks("capability", "sheaves", name_of(type), {"restrict", "check_compatible", "glue"}, {sheaf_example(type)}, options, identity);
+      add_checks("capability", "sheaves", name_of(type), {"restrict", "check_compatible", "glue"},
+                 {sheaf_example(type)}, options, identity);
     }
     for (const Domain& domain : tried(with_residues({}))) {
       add_checks("capability", "residues", domain.name(), {"arithmetic", "cast"},
                  residue_arithmetic_examples(domain), options, identity);
       if (scope_.quick) continue;
-add_checks("capability", "sheaves", domain.name(), {"restrict", "check_compatible", "glue"}, {sheaf_example(domain.storage(), domain)}, options, identity);
+      add_checks("capability", "sheaves", domain.name(), {"restrict", "check_compatible", "glue"},
+                 {sheaf_example(domain.storage(), domain)}, options, identity);
     }
     for (size_t number = 0; number < backend.rules.size(); ++number) {
       const RuleDeclaration& rule = backend.rules[number];

@@ -153,14 +153,14 @@ std::vector<std::string> cast_examples(Type from) {
   return {widest, text};
 }
 
-std::string sheaf_example(Type type) {
+std::string sheaf_example(Type type, const Domain& domain) {
   return filled(
       "dim N = 1..3\nsite grid[6, 9]\nopen top = grid[0..3, :]\nopen left = grid[2..5, 0..5]\n"
       "open right = grid[2..5, [8, 4..7]]\ncover tiles of grid = top, left, right\n"
       "input a: #[4, 9, N] over top @\ninput b: #[4, 6, N] over left @\n"
       "input c: #[4, 5, N] over right @\nagree = check_compatible(tiles, a, b, c)\n"
       "y = restrict(glue(tiles, a, b, c), right)\noutput agree\noutput y\n",
-      type);
+      type, domain);
 }
 
 std::vector<std::pair<std::string, std::string>> agreed_examples() {
