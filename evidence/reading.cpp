@@ -125,6 +125,15 @@ Finding read_finding(const Field& field) {
                             each["got"].text(),    each["expected"].text(),
                             each["least"].text(),  each["greatest"].text()};
   });
+  finding.obstruction = field["obstruction"].maybe([](const Field& each) {
+    return Finding::Obstruction{each["kind"].text(),
+                                each["cover"].text(),
+                                each["opens"].texts(),
+                                each["index"].counts(),
+                                each["positions"].list(&Field::counts),
+                                each["values"].texts(),
+                                each["count"].count()};
+  });
   finding.details = field["details"].texts();
   finding.permissions = field["permissions"].texts();
   finding.hint = field["hint"].text();
@@ -192,6 +201,9 @@ StepRecord read_step(const Field& field) {
   const auto sample = [](const Field& each) {
     return ErrorSample{each["error"].number(), each["bound"].number()};
   };
+  const auto agreement = [](const Field& each) {
+    return Agreement{each["compatible"].count(), each["incompatible"].count()};
+  };
   const auto randomised = [](const Field& each) {
     return RandomisedCheck{each["cases"].count(), each["rounds"].count(),
                            each["error_probability"].number()};
@@ -214,6 +226,7 @@ StepRecord read_step(const Field& field) {
           .reads = field["reads"].texts(),
           .line = field["line"].count(),
           .errors = field["errors"].list(sample),
+          .agreement = field["overlap_cases"].maybe(agreement),
           .randomised = field["randomised_check"].maybe(randomised),
           .skips = field["skip_certificate"].maybe(read_certificate)};
 }

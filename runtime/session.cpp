@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "runtime/multimodular.h"
+#include "runtime/obstructions.h"
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 
@@ -90,6 +91,10 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
   }
   std::vector<Tensor> values;
   for (const Stored& value : plan.values) {
+    if (value.home == Stored::Home::table) {
+      values.push_back(*executable_.graph().nodes[value.position].table);
+      continue;
+    }
     const Extents shape = evaluate(value.shape, dims_);
     const Extents strides = evaluate(value.strides, dims_);
     if (value.home == Stored::Home::slot) {
@@ -148,7 +153,7 @@ void Session::run_step(size_t number, const std::vector<Tensor>& values) {
   if (!step.on_device) return run_alone(number, leaves_of(step, values), values[step.writes]);
   if (device_->run_step(number, values)) return;
   for (const auto& [node, value] : step.reads) {
-    if (value >= executable_.graph().inputs.size()) device_->download(value, values[value]);
+    if (!executable_.graph()[node].is_given()) device_->download(value, values[value]);
   }
   explain_fault(number, leaves_of(step, values), values[step.writes].type);
 }
@@ -172,7 +177,12 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
     return;
   } else if (!step.lowered || !step.lowered->moduli.empty()) {
     const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
-    guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
+    try {
+      guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
+    } catch (const DomainError&) {
+      explain_obstructions(executable_, number, dims_, leaves, threads_);
+      throw;
+    }
   } else if (!(step.on_device ? device_->run_alone(number, leaves, result)
                               : run_on_host(number, leaves, result))) {
     explain_fault(number, leaves, result.type);
@@ -227,6 +237,7 @@ bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buf
 
 void Session::explain_fault(size_t number, const Leaves& leaves, Type result) const {
   // The kernel knows only that something is wrong. The oracle says what, and where.
+  explain_obstructions(executable_, number, dims_, leaves, threads_);
   oracle::approximate(
       piece_of(executable_.graph(), executable_.plan.steps[number], result, dims_, leaves),
       allowance_, threads_);

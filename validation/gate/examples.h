@@ -20,6 +20,8 @@ std::vector<std::string> residue_arithmetic_examples(const Domain& domain);
 
 std::string primitives_example(const Capabilities& declared, Type type);
 std::vector<std::string> cast_examples(Type from);
+/// Restricts, compares and glues.
+std::string sheaf_example(Type type, const Domain& domain = {});
 
 /// By name. Each is reproducible, or on small whole numbers has one result in any order of sums.
 std::vector<std::pair<std::string, std::string>> agreed_examples();
