@@ -63,7 +63,7 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
       ->type_name("N");
   command.add_flag(
       "--full-comparison", options.full_comparison,
-      "Compare every element of a large product of residues, rather than test it at random");
+      "Compare every element, even of a large product of residues or before a large run");
   command.add_option("--threads", options.threads, "By default, one for each core")->type_name("N");
   command
       .add_option("--rule", request.rules, "Take this rule wherever it applies; may be repeated")

@@ -169,7 +169,9 @@ class Judge {
   }
 
   Comparison run() {
-    sweep(Chunks(filter_.vertices()), settings_.threads, [&](const Box& box) {
+    Chunks chunks(filter_.vertices());
+    chunks.thin(settings_.one_in, settings_.turn);
+    sweep(chunks, settings_.threads, [&](const Box& box) {
       const Block<Real> block = filter_.evaluate(box);
       compare_box(box, block);
       if (power_ != nullptr) try_wrong_results(box, block);
@@ -360,8 +362,11 @@ Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor&
   ensure(
       got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
       "a result has its piece's type and shape");
-  if (involves_domains(piece))
-    return compare(with_domains_computed(piece, settings.threads), allowance, got, settings, power);
+  if (involves_domains(piece)) {
+    Settings whole = settings;  // Their values are all computed in any case.
+    whole.one_in = 1;
+    return compare(with_domains_computed(piece, settings.threads), allowance, got, whole, power);
+  }
   return in_sufficient_real(allowance, [&]<class Real>(Real) {
     return Judge<Real>(piece, allowance, got, settings, power).run();
   });

@@ -1,6 +1,9 @@
 #include "oracle/demand.h"
 
+#include <set>
 #include <utility>
+
+#include "support/random.h"
 
 namespace assay::oracle {
 namespace {
@@ -156,8 +159,23 @@ Chunks::Chunks(const std::vector<Vertex>& vertices) : shape_(vertices.back().sha
   }
 }
 
+void Chunks::thin(int64_t one_in, int64_t turn) {
+  constexpr int64_t turns_with_ends = 4;
+  const int64_t all = count();
+  const int64_t run = std::min(one_in, all);
+  if (run <= 1) return;
+  std::set<int64_t> kept;
+  if (turn < turns_with_ends) kept = {0, all - 1};
+  for (int64_t first = 0; first < all; first += run) {
+    // Each run starts somewhere else, so that the choice follows no axis.
+    const int64_t start = Random(static_cast<uint64_t>(first)).below(run);
+    kept.insert(first + (start + turn) % std::min(run, all - first));
+  }
+  kept_.assign(kept.begin(), kept.end());
+}
+
 Box Chunks::operator[](int64_t number) const {
-  Box box{indices_of(number, grid_), tile_};
+  Box box{indices_of(kept_.empty() ? number : kept_[static_cast<size_t>(number)], grid_), tile_};
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
     box.first[axis] *= tile_[axis];
     box.extent[axis] = std::min(tile_[axis], shape_[axis] - box.first[axis]);

@@ -30,15 +30,23 @@ class Chunks {
  public:
   explicit Chunks(const std::vector<Vertex>& vertices);
 
-  [[nodiscard]] int64_t count() const { return element_count(grid_); }
+  /// Drops all but some. See Settings::one_in.
+  void thin(int64_t one_in, int64_t turn);
+
+  [[nodiscard]] int64_t count() const {
+    return kept_.empty() ? element_count(grid_) : std::ssize(kept_);
+  }
   /// How many lie side by side along the last axis.
-  [[nodiscard]] int64_t per_row() const { return grid_.empty() ? 1 : grid_.back(); }
+  [[nodiscard]] int64_t per_row() const {
+    return grid_.empty() || !kept_.empty() ? 1 : grid_.back();
+  }
   [[nodiscard]] Box operator[](int64_t number) const;
 
  private:
   Extents shape_;
   Extents tile_;
   Extents grid_;
+  std::vector<int64_t> kept_;
 };
 
 }  // namespace assay::oracle

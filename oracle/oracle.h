@@ -17,6 +17,10 @@ struct Settings {
   /// Off, every element goes to the exact path. The answers are the same.
   bool filter = true;
   bool lists_wrong = false;  ///< Fills Comparison::all_wrong.
+  /// A comparison of floats takes one in so many of the result's tiles, and at least one. As many
+  /// turns in a row take each tile, and the first few take the first and the last too.
+  int64_t one_in = 1;
+  int64_t turn = 0;
 };
 
 /// Writes the correctly rounded result. Returns true if some question was still open at 4,096 bits
@@ -71,7 +75,8 @@ struct Comparison {
   bool guessed = false;
 };
 
-/// Compares every element, and if `power` is given, tries the wrong results not yet rejected.
+/// Compares the elements that `settings` asks for. With `power`, it also tries the wrong results
+/// not yet rejected.
 Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
                    const Settings& settings, Power* power = nullptr);
 

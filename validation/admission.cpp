@@ -44,6 +44,7 @@ void for_each_number(Outcome& outcome, Visit visit) {
   for (StepOutcome& step : outcome.steps) {
     visit(step.cases);
     visit(step.elements);
+    visit(step.uncompared);
     visit(step.unbounded);
     visit(step.bound_used);
     visit(step.agreement.compatible);
@@ -66,6 +67,8 @@ void for_each_number(Outcome& outcome, Visit visit) {
 Outcome admit(const Executable& executable, CheckOptions options, const Cache& cache) {
   options.inputs.clear();
   options.beyond_ranges = true;
+  options.samples = true;
+  options.measures_end_to_end = false;
   // The run itself reports them, together with those in its own values.
   options.reports_obstructions = false;
   const std::string key = key_of(executable, options);

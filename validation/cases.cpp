@@ -10,6 +10,7 @@ namespace {
 
 constexpr double usual_work = 1e7;
 constexpr double most_work = 3e8;
+constexpr double work_in_a_second = 1.5e7;
 constexpr double longest_row_tried = 4.2e6;
 /// The oracle as a backend may need its exact path, which is about this much slower.
 constexpr double scalar_slowdown = 30;
@@ -71,6 +72,10 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, 
       designs * static_cast<size_t>(std::clamp(usual_work / one_round, 1.0, 8.0));
   const auto total =
       static_cast<size_t>(count.value_or(static_cast<int64_t>(at_one_size + edges.size())));
+  const auto seconds_at = [&](const DimValues& dims) {
+    const double work = sizes.work(dims) / sizes.budget().slowdown;
+    return static_cast<int64_t>(std::clamp(work / work_in_a_second, 1.0, 1e9));
+  };
   size_t at_large = 0;
   size_t at_edges = 0;
   while (sweep.cases.size() < total) {
@@ -88,11 +93,12 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, 
       at_edges += 1;
     }
     next.costly = sizes.work(next.dims) > sizes.budget().usual;
+    next.seconds = seconds_at(next.dims);
     sweep.cases.push_back(next);
   }
   for (size_t spare = 0; !count && spare < 2 * designs; ++spare) {
     sweep.spares.push_back({large, static_cast<Design>(spare % designs), random.bits(),
-                            sizes.work(large) > sizes.budget().usual});
+                            sizes.work(large) > sizes.budget().usual, seconds_at(large)});
   }
   sweep.skips_undefined_sizes = sizes.skips_undefined();
   return sweep;

@@ -16,6 +16,7 @@ struct Case {
   Design design = Design::typical;
   uint64_t seed = 0;
   bool costly = false;  ///< Too large to run a second time, step by step.
+  int64_t seconds = 1;  ///< Roughly what comparing every element would take, and at least 1.
 };
 
 struct Sweep {

@@ -168,7 +168,7 @@ class Checker {
     const auto is_exact = [&](const Output& output) {
       return graph_[output.node].domain.is_exact();
     };
-    if (plan_.steps.size() > 1 && !graph_.has(Op::factor) &&
+    if (options_.measures_end_to_end && plan_.steps.size() > 1 && !graph_.has(Op::factor) &&
         !std::ranges::all_of(graph_.outputs, is_exact))
       outcome_.end_to_end =
           measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
@@ -309,15 +309,21 @@ class Checker {
   void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
     if (passes_at_random(tally, piece, result)) return;
-    const oracle::Comparison found =
-        oracle::compare(piece, allowance_, result,
-                        {.threads = options_.threads, .lists_wrong = true}, &tally.power);
-    tally.elements += result.count();
+    oracle::Settings settings{.threads = options_.threads, .lists_wrong = true};
+    if (options_.samples && !options_.full_comparison) {
+      settings.one_in = case_->seconds;
+      settings.turn = outcome_.cases;
+    }
+    oracle::Comparison found = oracle::compare(piece, allowance_, result, settings, &tally.power);
+    if (found.first_wrong && std::exchange(settings.one_in, 1) > 1)
+      found = oracle::compare(piece, allowance_, result, settings, &tally.power);
+    tally.elements += found.compared;
+    tally.uncompared += result.count() - found.compared;
     tally.unbounded += found.unbounded;
     tally.bound_used = std::max(tally.bound_used, found.bound_used);
     tally.worst.add(found.worst);
     outcome_.guessed = outcome_.guessed || found.guessed;
-    if (plan_.steps.size() == 1 && !outcome_.end_to_end)
+    if (options_.measures_end_to_end && plan_.steps.size() == 1 && !outcome_.end_to_end)
       outcome_.end_to_end = {found.greatest_error, found.greatest_value};
     if (!found.first_wrong) return;
     report_wrong(number, result, *found.first_wrong, found.wrong);

@@ -22,6 +22,9 @@ struct CheckOptions {
   /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
   /// give a check power that the ranges deny it.
   bool beyond_ranges = false;
+  /// A case that would take over a second is compared in part, and another part in the next case.
+  bool samples = false;
+  bool measures_end_to_end = true;
   /// Off, no obstruction is a finding, not even one that all inputs would meet.
   bool reports_obstructions = true;
   /// Runs in place of each step's kernel, to check some other implementation of the step.
@@ -31,6 +34,7 @@ struct CheckOptions {
 struct StepOutcome {
   int64_t cases = 0;
   int64_t elements = 0;
+  int64_t uncompared = 0;  ///< Elements that sampling passed over.
   int64_t unbounded = 0;
   int64_t without_tolerance = 0;
   double bound_used = 0;

@@ -239,6 +239,17 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
     record.non_claims.push_back(lowering.offer.id + " was not run on a GPU");
   }
   record_cases(record, executable.graph(), outcome, fixed);
+  double compared = 0;
+  double uncompared = 0;
+  for (const StepOutcome& step : outcome.steps) {
+    compared += static_cast<double>(step.elements);
+    uncompared += static_cast<double>(step.uncompared);
+  }
+  if (uncompared > 0)
+    record.non_claims.push_back(
+        fmt::format("every element of these large cases: {:.2g}% were compared, others in each "
+                    "case; --full-comparison or `assay check` compares them all",
+                    100 * compared / (compared + uncompared)));
   if (!outcome.findings.empty() && outcome.findings.front().obstruction)
     record_obstructions(record, outcome.findings);
 }

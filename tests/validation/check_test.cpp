@@ -246,5 +246,34 @@ TEST(Check, ReplaysFromItsSeed) {
   EXPECT_NE(used(5, 1), used(6, 1));
 }
 
+TEST(Check, SamplesFindAWrongElementAnywhereInAsManyTurns) {
+  const Specification specification = parse("input x: f32[70, 3000]\ny = x * 2\noutput y");
+  const oracle::Allowance allowance(specification.graph, specification.contract);
+  const Tensor x = tensor_of(Type::f32, {70, 3000}, Values(210'000, 1));
+  const oracle::Piece piece = whole_piece(specification.graph, {{0, x}});
+  for (int64_t wrong = 0; wrong < x.count(); wrong += 29'999) {
+    const Tensor y = tensor_of(Type::f32, x.shape, Values(210'000, 2));
+    y.write(wrong, 3.0F);
+    int64_t found = 0;
+    for (int64_t turn = 4; turn < 9; ++turn) {
+      const auto part = oracle::compare(piece, allowance, y, {.one_in = 5, .turn = turn});
+      EXPECT_LT(part.compared, x.count() / 3);
+      found += part.wrong;
+    }
+    EXPECT_GE(found, 1) << wrong;
+  }
+}
+
+TEST(Check, OnlyAdmissionSamplesAndItSaysSo) {
+  const std::string text = "input x: f32[12, 800, 16]\ny = attention(x, x, x)\noutput y";
+  const auto admitted = [&](bool full_comparison) {
+    Job job(parse(text), {.backend = "cpu", .cases = 1, .full_comparison = full_comparison}, {});
+    job.admit();
+    return join(job.record.non_claims);
+  };
+  EXPECT_THAT(admitted(false), HasSubstr("were compared"));
+  EXPECT_THAT(admitted(true), testing::Not(HasSubstr("were compared")));
+}
+
 }  // namespace
 }  // namespace assay::test
