@@ -133,6 +133,8 @@ enum class Operation : uint8_t {
   multiply_high,      ///< The upper word of the product of two u32, or of two u64.
   pair_of_shorts,     ///< Two i32 that fit 16 bits, as the low and the high half of an i32.
   add_pair_products,  ///< c + a.low * b.low + a.high * b.high, for two such pairs and an i32.
+  add_low_product,    ///< c + a * b mod 2^half_product_bits, for i64 factors of that many bits.
+  add_high_product,   ///< c + the rest of that product, shifted down.
   // The rest are for GPUs. All threads of a wave take part in the first two.
   from_partner,  ///< The operand in the thread whose place in the wave differs in the bits `bits`.
   from_thread,   ///< The operand in the thread whose place in the wave is `index`.
@@ -140,6 +142,8 @@ enum class Operation : uint8_t {
   pair_of,       ///< Two f32, rounded to the 16-bit Type `bits`, as the low and high half of a u32.
   pick_bytes,    ///< Byte i is that byte of two u32 which the third's hexadecimal digit i names.
 };
+
+inline constexpr int half_product_bits = 52;
 
 struct Define {
   int value = 0;

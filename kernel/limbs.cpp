@@ -110,4 +110,9 @@ std::vector<LimbScheme> limb_schemes(Modulus modulus) {
   return schemes;
 }
 
+LimbScheme product_halves(Modulus modulus) {
+  return {{Cut{modulus}, Cut{modulus}},
+          {{.weight = modulus.of(1)}, {.weight = modulus.of(WideInt{1} << half_product_bits)}}};
+}
+
 }  // namespace assay::kernel

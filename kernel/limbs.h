@@ -38,4 +38,8 @@ struct LimbScheme {
 /// With one to three limbs on each side.
 std::vector<LimbScheme> limb_schemes(Modulus modulus);
 
+/// For a multiplier that takes residues whole, and gives the low half of their product or the high
+/// one. Those are the two parts.
+LimbScheme product_halves(Modulus modulus);
+
 }  // namespace assay::kernel

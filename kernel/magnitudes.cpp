@@ -162,8 +162,22 @@ class Analysis {
     return std::nullopt;
   }
 
+  /// The multiplier ignores a factor's upper bits, so there may be none.
+  std::optional<Bounds> half_product(const Define& step) {
+    constexpr Bounds half{0, (WideInt{1} << half_product_bits) - 1};
+    const Magnitude a = of(step.operands[0]);
+    const Magnitude b = of(step.operands[1]);
+    if (!a || !b || a->pair || b->pair || !holds(half, *a) || !holds(half, *b)) return std::nullopt;
+    const WideInt most = a->high * b->high;
+    return Bounds{0, step.operation == Operation::add_high_product ? most >> half_product_bits
+                                                                   : std::min(most, half.high)};
+  }
+
   /// What a step of a running sum adds to its last operand.
   std::optional<Bounds> increase(const Define& step) {
+    if (step.operation == Operation::add_low_product ||
+        step.operation == Operation::add_high_product)
+      return half_product(step);
     const bool pairs = step.operation == Operation::add_pair_products;
     if (!pairs && step.operation != Operation::fused_multiply_add &&
         step.operation != Operation::add)

@@ -76,6 +76,15 @@ Proof.
   unfold own. ring.
 Qed.
 
+(* The low and the high halves of the products may be summed apart. *)
+Theorem product_halves_right half (products : list Z) : 0 < half ->
+  sum_of (fun p => p mod half) products + half * sum_of (fun p => p / half) products =
+  sum_of (fun p => p) products.
+Proof.
+  intros positive. induction products as [|p rest IH]; simpl; [ring|].
+  rewrite <- IH. pose proof (Z.div_mod p half). lia.
+Qed.
+
 Theorem divisibility_by_inverse word d inverse x :
   0 < d -> (d * inverse) mod word = 1 -> 0 <= x < word ->
   (x * inverse) mod word <= (word - 1) / d <-> (d | x).

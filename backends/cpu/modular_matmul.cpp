@@ -1,6 +1,6 @@
 // Products of residues. For each part of a limb scheme, panels of limbs are packed and multiplied
-// exactly, in pairs of shorts or in f64, and a block's sums are reduced once, with the part's
-// weight.
+// exactly, in pairs of shorts, in f64 or in 52-bit halves, and a block's sums are reduced once,
+// with the part's weight.
 #include <cmath>
 
 #include "backends/cpu/product.h"
@@ -25,11 +25,14 @@ constexpr int64_t terms_ahead = 8;
 /// The planner does not see the data. It expects this share of a p-adic product's tiles to vanish.
 constexpr double expected_to_vanish = 0.1;
 
+/// What a lane holds: two shorts, one f64, or a whole residue for IFMA.
+enum class Multiplier : uint8_t { pairs, doubles, halves };
+
 /// A task takes `block_rows` by `block_columns` of the result, `block_depth` terms at a time. Of
 /// the right operand it packs a group of columns at a time, which stays in the second-level cache.
 struct ModularSchedule {
   LimbScheme scheme;
-  bool pairs = false;  ///< A lane holds two shorts, and else one f64.
+  Multiplier multiplier = Multiplier::doubles;
   int64_t lanes = 0;
   RegisterTile tile;
   int64_t block_rows = 0, block_columns = 0, block_depth = 0, group = 0;
@@ -37,13 +40,20 @@ struct ModularSchedule {
   double scan_seconds = 0;  ///< Of finding every tile's valuation, where none has a unit.
 
   [[nodiscard]] int64_t panel() const { return tile.vectors * lanes; }
-  [[nodiscard]] int64_t terms_per_lane() const { return pairs ? 2 : 1; }
-  [[nodiscard]] Type type() const { return pairs ? Type::i32 : Type::f64; }
+  [[nodiscard]] bool pairs() const { return multiplier == Multiplier::pairs; }
+  [[nodiscard]] bool halves() const { return multiplier == Multiplier::halves; }
+  [[nodiscard]] int64_t terms_per_lane() const { return pairs() ? 2 : 1; }
+  [[nodiscard]] Type type() const { return pairs() ? Type::i32 : halves() ? Type::i64 : Type::f64; }
 };
 
 /// How many terms the multiplier can sum exactly.
-int64_t exact_depth(const LimbScheme& scheme, bool pairs) {
+int64_t exact_depth(const LimbScheme& scheme, Multiplier multiplier) {
   const WideInt modulus = scheme.cuts[0].modulus.value;
+  if (multiplier == Multiplier::halves) {
+    constexpr WideInt half = WideInt{1} << kernel::half_product_bits;
+    return modulus > half ? 0 : static_cast<int64_t>(greatest_value(Type::i64) / half);
+  }
+  const bool pairs = multiplier == Multiplier::pairs;
   if (scheme.greatest_factor() > greatest_value(pairs ? Type::i16 : Type::i32)) return 0;
   const WideInt room = pairs ? greatest_value(Type::i32) - modulus : WideInt{1} << 53;
   return static_cast<int64_t>(room / scheme.greatest_product());
@@ -79,8 +89,11 @@ void set_costs(ModularSchedule& made, const Problem& problem, const Target& targ
   const double rows = Problem::padded(problem.rows, made.tile.rows);
   const double columns = Problem::padded(problem.columns, made.panel());
   // Without VNNI each pair's products take two instructions, which mostly overlap.
-  const double per_term = !made.pairs ? 1 : target.adds_pair_products ? 0.5 : 0.6;
-  const double reducing = (made.pairs ? 20 : 44) * Problem::pieces(problem.depth, made.block_depth);
+  const double per_pair = target.adds_pair_products ? 0.5 : 0.6;
+  // Intel's processors start one IFMA in the time of two FMAs.
+  const double per_term = made.pairs() ? per_pair : made.halves() ? 2 : 1;
+  const double reducing =
+      (made.pairs() ? 20 : 44) * Problem::pieces(problem.depth, made.block_depth);
   const double read = depth / lanes *
                       (rows * Problem::pieces(problem.columns, made.block_columns) +
                        columns * Problem::pieces(problem.rows, made.block_rows));
@@ -93,16 +106,21 @@ void set_costs(ModularSchedule& made, const Problem& problem, const Target& targ
 ModularSchedule schedule_for(const Region& region, const Target& target, const DimValues& typical) {
   const Problem problem(region, target, typical);
   ModularSchedule best;
-  for (const LimbScheme& scheme : kernel::limb_schemes(modulus_of(region.core->domain))) {
-    for (const bool pairs : {true, false}) {
-      const int64_t depth = exact_depth(scheme, pairs);
-      if (depth < chunk_depth) continue;
-      ModularSchedule made{scheme, pairs, target.vector_bytes / (pairs ? 4 : 8)};
-      set_blocks(made, problem, target, depth);
-      set_costs(made, problem, target);
-      if (made.seconds < best.seconds) best = made;
-    }
+  const auto consider = [&](const LimbScheme& scheme, Multiplier multiplier) {
+    const int64_t depth = exact_depth(scheme, multiplier);
+    if (depth < chunk_depth) return;
+    ModularSchedule made{scheme, multiplier};
+    made.lanes = target.vector_bytes / byte_size(made.type());
+    set_blocks(made, problem, target, depth);
+    set_costs(made, problem, target);
+    if (made.seconds < best.seconds) best = made;
+  };
+  const kernel::Modulus modulus = modulus_of(region.core->domain);
+  for (const LimbScheme& scheme : kernel::limb_schemes(modulus)) {
+    consider(scheme, Multiplier::pairs);
+    consider(scheme, Multiplier::doubles);
   }
+  if (target.adds_half_products) consider(kernel::product_halves(modulus), Multiplier::halves);
   ensure(best.lanes > 0, "three limbs in f64 serve any modulus");
   return best;
 }
@@ -146,8 +164,12 @@ class ModularKernel {
     pieces.back() = blocks_ * parts_;
     carried_ = out_.add_fold({"the sum of the blocks and parts", pieces, pieces.size() - 1});
     if (skips) out_.allow_skips(carried_);
-    out_.cite("limb_split_product");
-    out_.cite("karatsuba_parts_right");
+    if (schedule_.halves()) {
+      out_.cite("product_halves_right");
+    } else {
+      out_.cite("limb_split_product");
+      out_.cite("karatsuba_parts_right");
+    }
   }
 
   Lowered lower() {
@@ -198,8 +220,9 @@ class ModularKernel {
 
   Value limbs_of(size_t side, const Index& line, const Index& k, bool along_depth,
                  const Index& count) {
-    return schedule_.scheme.cuts[side].sum_of(part().limbs[side],
-                                              out_.operand(side, line, k, along_depth, count));
+    const Value residue = out_.operand(side, line, k, along_depth, count);
+    return schedule_.halves() ? residue
+                              : schedule_.scheme.cuts[side].sum_of(part().limbs[side], residue);
   }
   Value paired(Value low, Value high) {
     return out_.apply(Operation::pair_of_shorts, Type::i32, {low, high});
@@ -211,7 +234,7 @@ class ModularKernel {
       return limbs_of(side, line, at, true, out_.count_at(out_.depth(), at, chunk_depth));
     };
     const Value first = read(k);
-    if (!schedule_.pairs) return convert(first, Type::f64);
+    if (!schedule_.pairs()) return convert(first, schedule_.type());
     const Value second = read(k + lanes_);
     const Value even = shuffle(first, second, [](int lane) { return 2 * lane; });
     return paired(even, shuffle(first, second, [](int lane) { return 2 * lane + 1; }));
@@ -224,7 +247,7 @@ class ModularKernel {
                       has_whole_chunks() ? count : min(count, (out_.depth() - at) * lanes_));
     };
     const Value first = read(k);
-    return schedule_.pairs ? paired(first, read(k + 1)) : convert(first, Type::f64);
+    return schedule_.pairs() ? paired(first, read(k + 1)) : convert(first, schedule_.type());
   }
 
   /// An operand that lies the other way is read along its own rows, and turned in registers.
@@ -326,6 +349,13 @@ class ModularKernel {
     });
   }
 
+  Value with_product(Value left, Value right, Value sum) {
+    if (schedule_.multiplier == Multiplier::doubles) return multiply_add(left, right, sum);
+    const Operation half = part_ == 0 ? Operation::add_low_product : Operation::add_high_product;
+    return out_.apply(schedule_.pairs() ? Operation::add_pair_products : half, sum.type,
+                      {left, right, sum});
+  }
+
   void multiply_tile(const Index& band, const Index& group, const Index& panel, int fold) {
     const Accumulators sums(out_, schedule_.tile,
                             [&](int64_t, int64_t) { return out_.literal(schedule_.type(), 0); });
@@ -344,11 +374,7 @@ class ModularKernel {
               first_column_ + group * schedule_.group + panel * panel_ + vector * lanes_,
               k_at(chunk) + step * schedule_.terms_per_lane(), Lanes::columns, lanes_, fold);
           terms.counts.back() = schedule_.terms_per_lane();
-          out_.assign(sum,
-                      schedule_.pairs
-                          ? out_.apply(Operation::add_pair_products, Type::i32, {left, right, sum})
-                          : multiply_add(left, right, sum),
-                      terms);
+          out_.assign(sum, with_product(left, right, sum), terms);
         });
       });
     });
@@ -365,7 +391,7 @@ class ModularKernel {
           const Index j = vector * lanes_;
           const Value sum = out_.load({sums_, {i, j}, 1, lanes_});
           const Value residue =
-              convert(modulus_.residue_of_sum(schedule_.pairs ? sum : convert(sum, Type::i64),
+              convert(modulus_.residue_of_sum(schedule_.pairs() ? sum : convert(sum, Type::i64),
                                               part().weight),
                       out_.type());
           out_.store(total_at(i, j),

@@ -237,6 +237,27 @@ ASSAY_INLINE V add_pair_products(V a, V b, V c) {
   return c + ((V)((Bits)a << 16) >> 16) * ((V)((Bits)b << 16) >> 16) + (a >> 16) * (b >> 16);
 }
 
+// c plus the high or the low 52 bits of the product of two 52-bit numbers.
+template <bool high, class V>
+ASSAY_INLINE V add_half_product(V a, V b, V c) {
+#if ASSAY_AVX512 && defined(__AVX512IFMA__)
+  if constexpr (sizeof a == 64) {
+    typedef long long Words __attribute__((vector_size(64)));
+    const Words x = (Words)a, y = (Words)b, sum = (Words)c;
+#if defined(__clang__)
+    return (V)(high ? __builtin_ia32_vpmadd52huq512(sum, x, y)
+                    : __builtin_ia32_vpmadd52luq512(sum, x, y));
+#else
+    return (V)(high ? __builtin_ia32_vpmadd52huq512_mask(sum, x, y, -1)
+                    : __builtin_ia32_vpmadd52luq512_mask(sum, x, y, -1));
+#endif
+  }
+#endif
+  using Bits = Vector<u64, sizeof a / 8>;
+  const Bits x = (Bits)a << 12, y = (Bits)b;
+  return c + (V)(high ? multiply_high(x, y) : x * y >> 12);
+}
+
 // a * 2^n, rounded once.
 template <class V>
 ASSAY_INLINE V scale(V a, V n) {

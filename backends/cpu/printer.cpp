@@ -195,6 +195,8 @@ class Printer {
       case Operation::multiply_high: return fmt::format("multiply_high({})", operands);
       case Operation::pair_of_shorts: return fmt::format("pair_of_shorts({})", operands);
       case Operation::add_pair_products: return fmt::format("add_pair_products({})", operands);
+      case Operation::add_low_product: return fmt::format("add_half_product<false>({})", operands);
+      case Operation::add_high_product: return fmt::format("add_half_product<true>({})", operands);
       case Operation::from_partner:
       case Operation::from_thread:
       case Operation::power_of_two:

@@ -22,6 +22,12 @@ Target with_vnni(Target target, bool present, const char* flag) {
   return target;
 }
 
+Target with_ifma(Target target, bool present) {
+  if (present) target.flags.emplace_back("-mavx512ifma");
+  target.adds_half_products = present;
+  return target;
+}
+
 /// Not every compiler's __builtin_cpu_supports knows it.
 bool has_avx_vnni() {
 #if defined(__x86_64__)
@@ -41,13 +47,15 @@ const std::vector<Target>& all_targets() {
   static const bool avx512 = avx2 && ASSAY_CPU_HAS("avx512f") && ASSAY_CPU_HAS("avx512bw") &&
                              ASSAY_CPU_HAS("avx512dq") && ASSAY_CPU_HAS("avx512vl");
   static const std::vector<Target> targets = {
-      with_vnni({"avx512",
-                 64,
-                 32,
-                 true,
-                 {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"},
-                 avx512},
-                avx512 && ASSAY_CPU_HAS("avx512vnni"), "-mavx512vnni"),
+      with_ifma(
+          with_vnni({"avx512",
+                     64,
+                     32,
+                     true,
+                     {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"},
+                     avx512},
+                    avx512 && ASSAY_CPU_HAS("avx512vnni"), "-mavx512vnni"),
+          avx512 && ASSAY_CPU_HAS("avx512ifma")),
       with_vnni({"avx2", 32, 16, true, {"-mavx2", "-mfma", "-mf16c"}, avx2}, avx2 && has_avx_vnni(),
                 "-mavxvnni"),
       {"portable", 16, 16, false, {}, true}};

@@ -15,6 +15,7 @@ struct Target {
   std::vector<std::string> flags;
   bool runs_here = true;
   bool adds_pair_products = false;  ///< In one instruction: it has VNNI.
+  bool adds_half_products = false;  ///< Of 52-bit numbers: it has IFMA.
 };
 
 /// The fastest first.

@@ -10,10 +10,10 @@ import pytest
 from records import SCHEMA
 
 FULL = bool(os.environ.get("ASSAY_FULL"))
-MODULI = [65521, 3**39]
+MODULI = [65521, 2**52 - 1, 3**39]
 if FULL:
     MODULI += [2, 251, 256, 14401, 2**16, 5**8, 2**23 - 15, 2**26 + 2, 5**13, 2**31 - 1, 2**31]
-    MODULI += [2**31 + 2, 2**32 - 1, 2**32, 2**32 + 1, 2**42 - 2, 2**62, 2**63 - 2, 2**63 - 1]
+    MODULI += [2**31 + 2, 2**32 - 1, 2**32, 2**32 + 1, 2**42 - 2, 2**52, 2**52 + 1, 2**62, 2**63 - 2, 2**63 - 1]
 PLACES = [["cpu"], ["cuda"]] + [["hip"], ["cpu", "--target", "portable"]] * FULL
 
 

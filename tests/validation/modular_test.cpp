@@ -100,6 +100,16 @@ TEST(ValueOverflow, IsFoundInBrokenProducts) {
   expect_refuted("zp<3,39>", on_gpu(), with_operation(Operation::subtract, Operation::add));
 }
 
+TEST(ValueOverflow, IsFoundInBrokenSumsOfHalves) {
+  cpu::Target target = cpu::target_named("avx512");
+  target.adds_half_products = true;
+  const Backend backend = cpu::make_backend(target);
+  const std::string widest = "mod<4503599627370495>";
+  EXPECT_THAT(kernel_for(widest, backend).theorems, testing::Contains("product_halves_right"));
+  expect_refuted(widest, backend, with_longer_sums(2, 1));
+  expect_refuted(widest, backend, [](Kernel& kernel) { kernel.buffers[0].bounds->high += 2; });
+}
+
 TEST(ValueOverflow, IsFoundInAProductThatWraps) {
   Backend backend = on_cpu();
   std::erase_if(backend.rules,

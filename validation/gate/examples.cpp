@@ -83,8 +83,9 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
 
 std::vector<Domain> residue_domains(const RuleDeclaration& rule) {
   std::vector<Domain> domains;
-  for (const char* name : {"zp<5,8>", "zp<3,39>", "zp<2,32>", "zp<5,13>", "mod<251>", "mod<65521>",
-                           "mod<4294967294>", "mod<9223372036854775806>", "int"}) {
+  for (const char* name :
+       {"zp<5,8>", "zp<3,39>", "zp<2,32>", "zp<5,13>", "mod<251>", "mod<65521>", "mod<4294967294>",
+        "mod<4503599627370495>", "mod<9223372036854775806>", "int"}) {
     const Domain domain = domain_named(name).value();
     if (contains(rule.domains, domain.kind)) domains.push_back(domain);
   }
