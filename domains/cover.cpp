@@ -147,7 +147,7 @@ class Matcher {
   }
 
   const Cover& cover_;
-  const Site& site_;
+  const FiniteSite& site_;
   const Open& target_;
   const std::vector<bool>& given_;
   Matching made_;

@@ -26,7 +26,7 @@ constexpr std::string_view name_of(Obstacle obstacle) {
 
 struct Cover {
   std::string name;
-  std::shared_ptr<const Site> site;
+  std::shared_ptr<const FiniteSite> site;
   size_t target = 0;
   std::vector<size_t> members;  ///< Opens of the site.
 

@@ -23,7 +23,7 @@ Open open_of(std::string name, Points points) {
   return open;
 }
 
-Points common(const Points& one, const Points& other, const Site& site) {
+Points common(const Points& one, const Points& other, const FiniteSite& site) {
   Points both;
   for (size_t axis = 0; axis < one.size(); ++axis) {
     site.spend(4 * (std::ssize(one[axis].runs()) + std::ssize(other[axis].runs())));
@@ -81,8 +81,8 @@ void EntryBudget::spend(int64_t entries) {
     fail("the file's sites need index maps of more than the limit of 2^28 entries");
 }
 
-Site::Site(std::string name, const std::optional<Extents>& grid,
-           std::shared_ptr<EntryBudget> budget)
+FiniteSite::FiniteSite(std::string name, const std::optional<Extents>& grid,
+                       std::shared_ptr<EntryBudget> budget)
     : name_(std::move(name)), has_points_(grid.has_value()), budget_(std::move(budget)) {
   if (!grid) return;
   if (grid->empty() || grid->size() > most_axes) fail("a site has from 1 to {} axes", most_axes);
@@ -97,18 +97,18 @@ Site::Site(std::string name, const std::optional<Extents>& grid,
   add(open_of(name_, all));
 }
 
-void Site::check_unsettled() const {
+void FiniteSite::check_unsettled() const {
   if (settled_at_ != 0)
     fail("line {} relies on the site '{}' being complete; move this above it", settled_at_, name_);
 }
 
-void Site::check_abstract() const {
+void FiniteSite::check_abstract() const {
   if (has_points_)
     fail("the opens of '{}' list their points, which settle how they meet and restrict", name_);
   check_unsettled();
 }
 
-size_t Site::add(Open open) {
+size_t FiniteSite::add(Open open) {
   check_unsettled();
   if (opens_.size() == most_opens) fail("more than the limit of {} opens in a site", most_opens);
   opens_.push_back(std::move(open));
@@ -117,11 +117,11 @@ size_t Site::add(Open open) {
   return opens_.size() - 1;
 }
 
-size_t Site::add_open(const std::string& name, Points points) {
+size_t FiniteSite::add_open(const std::string& name, Points points) {
   return add(open_of(name, std::move(points)));
 }
 
-size_t Site::add_open(const std::string& name, size_t one, size_t other) {
+size_t FiniteSite::add_open(const std::string& name, size_t one, size_t other) {
   if (!has_points_) {
     fail("'{0}' has no points; declare the open, and then: intersection {1} & {2} = {3}", name_,
          opens_[one].name, opens_[other].name, name);
@@ -132,7 +132,7 @@ size_t Site::add_open(const std::string& name, size_t one, size_t other) {
   return add(both);
 }
 
-size_t Site::add_open(const std::string& name, int64_t entries) {
+size_t FiniteSite::add_open(const std::string& name, int64_t entries) {
   if (has_points_)
     fail("'{0}' has points, so an open lists them: open {1} = {0}[...]", name_, name);
   if (entries < 1 || entries > EntryBudget::most_entries)
@@ -140,7 +140,7 @@ size_t Site::add_open(const std::string& name, int64_t entries) {
   return add({name, {entries}});
 }
 
-void Site::add_order(size_t smaller, size_t larger, Place place) {
+void FiniteSite::add_order(size_t smaller, size_t larger, Place place) {
   check_abstract();
   if (smaller == larger) return;
   Inclusion& added = inclusions_[larger].emplace_back(Inclusion{smaller, std::nullopt, place});
@@ -150,7 +150,7 @@ void Site::add_order(size_t smaller, size_t larger, Place place) {
   added.map = Entries(static_cast<size_t>(opens_[smaller].shape[0]));
 }
 
-void Site::add_restriction(size_t from, size_t to, const Extents& map, Place place) {
+void FiniteSite::add_restriction(size_t from, size_t to, const Extents& map, Place place) {
   check_abstract();
   if (std::ssize(map) != opens_[to].shape[0]) {
     fail("the map must name an entry of '{}' for each of the {} of '{}', but names {}",
@@ -165,7 +165,7 @@ void Site::add_restriction(size_t from, size_t to, const Extents& map, Place pla
   if (from != to) inclusions_[from].push_back({to, Entries(map.begin(), map.end()), place});
 }
 
-void Site::add_intersection(size_t one, size_t other, size_t meet, Place place) {
+void FiniteSite::add_intersection(size_t one, size_t other, size_t meet, Place place) {
   add_order(meet, one, place);
   add_order(meet, other, place);
   const auto& [earlier, where] =
@@ -174,14 +174,14 @@ void Site::add_intersection(size_t one, size_t other, size_t meet, Place place) 
     fail("line {} says that they meet in '{}'", where.line, opens_[earlier].name);
 }
 
-void Site::add_disjoint(const std::vector<size_t>& opens, Place place) {
+void FiniteSite::add_disjoint(const std::vector<size_t>& opens, Place place) {
   check_abstract();
   if (opens.size() < 2) fail("it takes at least two opens to be disjoint");
   for (const size_t open : opens) disjoint_groups_[open].push_back(disjoint_.size());
   disjoint_.emplace_back(opens, place);
 }
 
-void Site::follow_inclusions(size_t from, const Source& source) {
+void FiniteSite::follow_inclusions(size_t from, const Source& source) {
   std::map<size_t, Route>& routes = inside_[from];
   spend(opens_[from].shape[0]);
   routes[from] = {identity(opens_[from].shape[0])};
@@ -224,7 +224,7 @@ void Site::follow_inclusions(size_t from, const Source& source) {
   }
 }
 
-void Site::check_intersections(const Source& source) const {
+void FiniteSite::check_intersections(const Source& source) const {
   for (const auto& [pair, declared] : intersections_) {
     const auto& [meet, place] = declared;
     const auto [few, many] = std::minmax(pair.first, pair.second, [&](size_t one, size_t other) {
@@ -242,7 +242,7 @@ void Site::check_intersections(const Source& source) const {
   }
 }
 
-void Site::check_disjoint(const Source& source) const {
+void FiniteSite::check_disjoint(const Source& source) const {
   for (const auto& [opens, place] : disjoint_) {
     std::map<size_t, size_t> holders;
     for (const size_t open : opens) {
@@ -258,7 +258,7 @@ void Site::check_disjoint(const Source& source) const {
   }
 }
 
-void Site::settle(const Source& source, Place place) {
+void FiniteSite::settle(const Source& source, Place place) {
   if (has_points_ || settled_at_ != 0) return;
   settled_at_ = place.line;
   inside_.resize(opens_.size());
@@ -267,7 +267,7 @@ void Site::settle(const Source& source, Place place) {
   check_disjoint(source);
 }
 
-std::vector<Extents> Site::positions_of(const Open& part, size_t from) const {
+std::vector<Extents> FiniteSite::positions_of(const Open& part, size_t from) const {
   std::vector<Extents> found(part.points.size());
   for (size_t axis = 0; axis < found.size(); ++axis) {
     spend(part.shape[axis]);
@@ -287,11 +287,11 @@ std::vector<Extents> Site::positions_of(const Open& part, size_t from) const {
   return found;
 }
 
-std::vector<Extents> Site::positions(size_t from, size_t to) const {
+std::vector<Extents> FiniteSite::positions(size_t from, size_t to) const {
   return positions_of(opens_[to], from);
 }
 
-Entries Site::entries_in(size_t from, const std::vector<Extents>& positions) const {
+Entries FiniteSite::entries_in(size_t from, const std::vector<Extents>& positions) const {
   int64_t count = 1;
   for (const Extents& axis : positions) count *= std::ssize(axis);
   spend(count);
@@ -308,7 +308,7 @@ Entries Site::entries_in(size_t from, const std::vector<Extents>& positions) con
   return entries;
 }
 
-std::optional<Entries> Site::restriction(size_t from, size_t to) const {
+std::optional<Entries> FiniteSite::restriction(size_t from, size_t to) const {
   if (has_points_) return entries_in(from, positions(from, to));
   const auto route = inside_[from].find(to);
   if (route == inside_[from].end())
@@ -317,7 +317,7 @@ std::optional<Entries> Site::restriction(size_t from, size_t to) const {
   return route->second.map;
 }
 
-Site::Meeting Site::meeting(size_t one, size_t other) const {
+FiniteSite::Meeting FiniteSite::meeting(size_t one, size_t other) const {
   const std::vector<size_t>& groups = disjoint_groups_[other];
   spend(1);
   for (const size_t group : disjoint_groups_[one]) {
@@ -330,7 +330,7 @@ Site::Meeting Site::meeting(size_t one, size_t other) const {
   return declared == intersections_.end() ? Meeting{} : Meeting{true, declared->second.first};
 }
 
-Entries Site::pieces(size_t open, Place place) {
+Entries FiniteSite::pieces(size_t open, Place place) {
   if (!has_points_) {
     fail("'{}' has no points: each entry of an open stands for a connected piece already", name_);
   }

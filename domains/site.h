@@ -63,12 +63,13 @@ class EntryBudget {
   int64_t spent_ = 0;
 };
 
-class Site {
+class FiniteSite {
  public:
   static constexpr size_t most_opens = 65'536;
 
   /// With extents, its points are those of a grid, and its first open holds them all.
-  Site(std::string name, const std::optional<Extents>& grid, std::shared_ptr<EntryBudget> budget);
+  FiniteSite(std::string name, const std::optional<Extents>& grid,
+             std::shared_ptr<EntryBudget> budget);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool has_points() const { return has_points_; }

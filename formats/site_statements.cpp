@@ -22,7 +22,8 @@ class SiteReader {
       grid.emplace();
       tokens_.each_item("]", [&] { grid->push_back(line_.whole_number()); });
     }
-    site_ = sheaves_.sites[name.text] = std::make_shared<Site>(name.text, grid, sheaves_.budget);
+    site_ = sheaves_.sites[name.text] =
+        std::make_shared<FiniteSite>(name.text, grid, sheaves_.budget);
     if (grid) sheaves_.opens[name.text] = {site_, 0};
   }
 
@@ -42,7 +43,7 @@ class SiteReader {
       const auto [one, other] = two_opens("&");
       number = site_->add_open(name.text, one, other);
     } else {
-      Site& within = named_site();
+      FiniteSite& within = named_site();
       if (!within.has_points())
         fail("'{0}' has no points; write: open {1} in {0}", within.name(), name.text);
       number = within.add_open(name.text, points(within[0].shape));
@@ -109,7 +110,7 @@ class SiteReader {
     return name;
   }
 
-  Site& named_site() {
+  FiniteSite& named_site() {
     const Token name = tokens_.expect(Token::Kind::name, "a site's name");
     if (!sheaves_.sites.contains(name.text))
       tokens_.fail_at(name, fmt::format("'{}' is not a site", name.text));
@@ -208,7 +209,7 @@ class SiteReader {
   Tokens& tokens_;
   Sheaves& sheaves_;
   Place place_;
-  std::shared_ptr<Site> site_;
+  std::shared_ptr<FiniteSite> site_;
 };
 
 }  // namespace

@@ -222,6 +222,7 @@ struct Input {
   std::string weight_name;       ///< Its tensor in a weights file, if it names one.
   Place place;
   bool complex = false;  ///< Its node and its layout have one more axis, of the two parts.
+  std::string alias;     ///< What its model calls it.
 };
 
 struct Output {
@@ -232,6 +233,7 @@ struct Output {
   std::optional<size_t> into;  ///< The input whose buffer it overwrites.
   Place place;
   bool complex = false;  ///< As for an input. `type` is then that of the parts.
+  std::string alias;
 };
 
 /// A condition on the dims, `slack >= 0`, without which the graph has no meaning.

@@ -70,7 +70,7 @@ NodeId restricted(const Call& call) {
                                          : sheaves.sections.at(section.id);
   if (from.site != to.site) fail("'{}' and '{}' are in different sites", from->name, to->name);
   stalk_of(section, from);
-  Site& site = *from.site;
+  FiniteSite& site = *from.site;
   site.settle(call.builder().graph.source, call.builder().place);
   if (site.has_points()) {
     int axis = 0;
@@ -84,7 +84,8 @@ NodeId restricted(const Call& call) {
 }
 
 /// Fills in the stalk and `all`. A float that was computed is rounded first, as a stored one is.
-void lay_end_to_end(GraphBuilder& builder, Gluing& gluing, const std::shared_ptr<Site>& site) {
+void lay_end_to_end(GraphBuilder& builder, Gluing& gluing,
+                    const std::shared_ptr<FiniteSite>& site) {
   std::vector<Formula> parts;
   std::string first_held;
   for (size_t member = 0; member < gluing.sections.size(); ++member) {

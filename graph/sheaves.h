@@ -8,7 +8,7 @@
 namespace assay {
 
 struct SiteOpen {
-  std::shared_ptr<Site> site;
+  std::shared_ptr<FiniteSite> site;
   size_t number = 0;
 
   const Open* operator->() const { return &(*site)[number]; }
@@ -23,7 +23,7 @@ struct Sheaves {
   };
 
   std::shared_ptr<EntryBudget> budget = std::make_shared<EntryBudget>();
-  std::map<std::string, std::shared_ptr<Site>> sites;
+  std::map<std::string, std::shared_ptr<FiniteSite>> sites;
   std::map<std::string, SiteOpen> opens;
   std::map<std::string, NamedCover> covers;
   std::map<NodeId, SiteOpen> sections;  ///< The values that are known to lie over an open.

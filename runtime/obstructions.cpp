@@ -142,7 +142,7 @@ class Reporter {
   const Graph& graph_;
   const Gluing& gluing_;
   const Cover& cover_;
-  const Site& site_;
+  const FiniteSite& site_;
   const Matching& matching_;
   Extents stalk_;
   int64_t width_;

@@ -84,11 +84,12 @@ TEST(Sheaves, GluingTheRestrictionsOfASectionGivesItBack) {
 
 TEST(Sheaves, OneChangedEntryIsReportedAtItsPlace) {
   EXPECT_TRUE(rc::check([] {
-    const RandomCover cover;
+    RandomCover cover;
     const Values whole = cover.section();
     const int64_t point = *rc::gen::inRange<int64_t>(0, std::ssize(whole));
+    if (cover.holders(point).size() == 1)
+      cover.members.emplace_back(RandomCover::all_of(cover.rows), Extents{point % cover.columns});
     const std::vector<size_t> holders = cover.holders(point);
-    RC_PRE(holders.size() > 1U);
     const size_t spoiled = *rc::gen::elementOf(holders);
     const auto value = [&](size_t member, int64_t at) {
       return whole[at] + (member == spoiled && at == point ? 1 : 0);
@@ -147,7 +148,7 @@ TEST(Sheaves, ABrokenLawNamesItsLine) {
       {"site G[4, 4]\nopen a = G[0..1]", ":2:", "each of the 2 axes"},
       {"site G[65536, 65536]", ":1:", "the limit of 2^31 - 1 points"},
       {"site G[2000000000]\ncover c of G = G", ":2:", "the limit of 2^28 entries"},
-      {abstract + "order U <= V\norder V <= X\norder X <= U", ":7:", "each inside the other"},
+      {abstract + "order U <= V\norder V <= X\norder X <= U", ":8:", "each inside the other"},
       {abstract + "restriction U -> U = [1, 0]", ":6:", "must be the identity"},
       {abstract + "restriction X -> U = [0]", ":6:", "each of the 2 of 'U'"},
       {abstract + "restriction X -> U = [0, 3]", ":6:", "3 is outside 0..2"},
@@ -195,9 +196,9 @@ Record with_broken(Pattern pattern, const std::function<void(kernel::Define&)>& 
 }
 
 TEST(Sheaves, AWrongOverlapKernelIsRejected) {
-  EXPECT_TRUE(passes(with_broken(Pattern::reduction, [](kernel::Define&) {})));
+  EXPECT_TRUE(passes(with_broken(Pattern::elementwise, [](kernel::Define&) {})));
   // It is right on compatible sections, and sees only the differences of one sign.
-  const Record record = with_broken(Pattern::reduction, [](kernel::Define& define) {
+  const Record record = with_broken(Pattern::elementwise, [](kernel::Define& define) {
     if (define.operation == kernel::Operation::equal)
       define.operation = kernel::Operation::less_equal;
   });
