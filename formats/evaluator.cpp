@@ -34,6 +34,24 @@ std::optional<Size> size_result(const std::string& name, const Size& left, const
   return std::nullopt;
 }
 
+/// `minimum(M, N)`, `maximum(M, N)` and `floor(M / N)` may stand where a dim may.
+std::optional<Size> size_from(const GraphBuilder& builder, const std::string& name,
+                              const std::vector<Argument>& arguments) {
+  const auto is_whole = [&](NodeId id) { return builder[id].op != Op::elementwise; };
+  const auto is_size = [](const Argument& each) { return each.size && each.keyword.empty(); };
+  if (!std::ranges::all_of(arguments, is_size)) return std::nullopt;
+  if (name == "floor" && arguments.size() == 1) {
+    const Node& node = builder[arguments[0].node];
+    return std::ranges::all_of(node.operands, is_whole) ? arguments[0].size : std::nullopt;
+  }
+  if ((name != "minimum" && name != "maximum") || arguments.size() != 2 ||
+      !is_whole(arguments[0].node) || !is_whole(arguments[1].node))
+    return std::nullopt;
+  const Size left = arguments[0].size.value_or(0);
+  const Size right = arguments[1].size.value_or(0);
+  return name == "minimum" ? builder.least(left, right) : builder.greatest(left, right);
+}
+
 std::string line_in(const Definition& definition, Place place) {
   const Source source{definition.file,
                       std::string(static_cast<size_t>(place.line - 1), '\n') + definition.text};
@@ -197,6 +215,8 @@ Evaluator::Values Evaluator::expanded(const Syntax& call, const Values& argument
 
 Evaluator::Values Evaluator::applied(const Token& where, const std::string& name,
                                      const Values& arguments) {
+  if (const auto size = blaming(where, [&] { return size_from(builder_, name, arguments); }))
+    return {Argument::of(builder_, *size)};
   Values values;
   for (const NodeId id :
        blaming(where, [&] { return apply_operator(builder_, name, arguments); })) {

@@ -8,7 +8,6 @@
 #include "formats/importer.h"
 #include "formats/site_statements.h"
 #include "graph/dims.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace assay {
@@ -302,6 +301,23 @@ class StatementReader {
 
 }  // namespace
 
+struct GraphReader::State : Declared {};
+
+GraphReader::GraphReader() : state_(std::make_unique<State>()) {}
+GraphReader::~GraphReader() = default;
+
+void GraphReader::add_line(const std::string& line) {
+  Source& source = state_->builder.graph.source;
+  source.text = line;
+  for_each_line(source, [&](Tokens& tokens) { StatementReader(tokens, *state_).read(); });
+}
+
+const Graph& GraphReader::graph() const { return state_->builder.graph; }
+
+NodeId GraphReader::node_named(const std::string& name) const {
+  return state_->names.values.at(name).value.node;
+}
+
 Specification parse_graph(std::string_view text, const std::string& name, const Imports* saved) {
   Declared declared;
   Graph& graph = declared.builder.graph;
@@ -325,13 +341,6 @@ Specification parse_graph(std::string_view text, const std::string& name, const 
                 "the graph has no output; add a line like 'output y'");
   }
   return {std::move(graph), declared.contract, importer.imported()};
-}
-
-Specification read_graph(const std::string& path, const Imports* saved) {
-  if (path.ends_with(".onnx") || path.ends_with(".mlir")) {
-    fail("{}: ONNX and StableHLO are not supported yet; assay reads .assay files", path);
-  }
-  return parse_graph(read_file(path, largest_graph_file), path, saved);
 }
 
 }  // namespace assay

@@ -1,5 +1,5 @@
 // Makes a tensor of bytes in a mapped file.
-// Shared by the readers of .npy and safetensors.
+// Shared by the readers of .npy, safetensors and models.
 #pragma once
 
 #include "domains/tensor.h"

@@ -38,6 +38,12 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
+void MappedFile::release(std::string_view part) const {
+  if (!is_mapped || part.empty()) return;
+  const size_t lead = (part.data() - bytes.data()) % ::sysconf(_SC_PAGESIZE);
+  ::madvise(const_cast<char*>(part.data() - lead), lead + part.size(), MADV_DONTNEED);
+}
+
 MappedFile map_file(const std::string& path) {
   // O_NONBLOCK: opening a pipe that nobody writes to would otherwise hang.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -14,6 +14,10 @@ namespace assay {
 struct MappedFile {
   std::shared_ptr<void> owner;
   std::string_view bytes;
+  bool is_mapped = true;  ///< If not, `owner` holds them on the heap.
+
+  /// Gives back the memory that reading some of the bytes took. They can be read again.
+  void release(std::string_view part) const;
 };
 
 MappedFile map_file(const std::string& path);

@@ -6,11 +6,15 @@
 #include <cstdint>
 
 #include "support/error.h"
+#include "support/files.h"
 
 namespace assay {
 namespace {
 
-std::string hash_of(std::initializer_list<std::string_view> parts, bool framed) {
+/// If the parts lie in a file, its memory is given back as they are read.
+std::string hash_of(std::initializer_list<std::string_view> parts, bool framed,
+                    const MappedFile* file = nullptr) {
+  constexpr size_t piece_bytes = 1 << 20;
   static const bool ready = sodium_init() >= 0;
   ensure(ready, "libsodium starts");
   std::array<unsigned char, digest_length / 2> bytes{};
@@ -22,7 +26,10 @@ std::string hash_of(std::initializer_list<std::string_view> parts, bool framed) 
   };
   for (const std::string_view part : parts) {
     if (framed) absorb(std::to_string(part.size()) + ':');
-    absorb(part);
+    for (size_t at = 0; at < part.size(); at += piece_bytes) {
+      absorb(part.substr(at, piece_bytes));
+      if (file != nullptr) file->release(part.substr(at, piece_bytes));
+    }
   }
   crypto_generichash_final(&state, bytes.data(), bytes.size());
   std::array<char, digest_length + 1> hex{};
@@ -34,5 +41,10 @@ std::string hash_of(std::initializer_list<std::string_view> parts, bool framed) 
 std::string digest(std::initializer_list<std::string_view> parts) { return hash_of(parts, true); }
 
 std::string content_hash(std::string_view bytes) { return hash_of({bytes}, false); }
+
+std::string file_hash(const std::string& path) {
+  const MappedFile file = map_file(path);
+  return hash_of({file.bytes}, false, &file);
+}
 
 }  // namespace assay

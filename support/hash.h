@@ -15,6 +15,8 @@ std::string digest(std::initializer_list<std::string_view> parts);
 
 /// Of the bytes alone, so `b2sum -l 256` gives the same.
 std::string content_hash(std::string_view bytes);
+/// The same of a file, which is never all in memory.
+std::string file_hash(const std::string& path);
 
 /// Changes whenever any source file of assay does.
 std::string_view source_digest();

@@ -27,10 +27,33 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   return join(items, separator, [](const std::string& item) { return item; });
 }
 
+namespace {
+
+/// Of the character that the text starts with. It is 0 for a control character, or if it is not
+/// UTF-8.
+size_t character_length(std::string_view text) {
+  const auto byte = [&](size_t at) {
+    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+  };
+  const int first = byte(0);
+  if (first < 0x80) return first < ' ' || first == 0x7f ? 0 : 1;
+  const size_t length = first < 0xc2 || first > 0xf4 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+  for (size_t at = 1; at < length; ++at) {
+    if (byte(at) >> 6 != 2) return 0;
+  }
+  const int least = first == 0xe0 || first == 0xc2 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+  const int greatest = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+  return byte(1) < least || byte(1) > greatest ? 0 : length;
+}
+
+}  // namespace
+
 std::string printable(std::string_view text, size_t limit) {
   std::string shown(text.substr(0, limit));
-  for (char& letter : shown) {
-    if (static_cast<unsigned char>(letter) < ' ' || letter == '\x7f') letter = '?';
+  for (size_t at = 0; at < shown.size();) {
+    const size_t length = character_length(std::string_view(shown).substr(at));
+    if (length == 0) shown[at] = '?';
+    at += std::max<size_t>(length, 1);
   }
   return text.size() > limit ? shown + "..." : shown;
 }

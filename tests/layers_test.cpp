@@ -35,7 +35,8 @@ const std::map<std::string, Folders>& allowed() {
                                           {"runtime", all},
                                           {"validation", with(all, {"runtime"})},
                                           {"api", with(all, {"runtime", "validation", "assay"})},
-                                          {"cli", {"api"}}};
+                                          {"cli", {"api"}},
+                                          {"python", {"api"}}};
   }();
   return table;
 }

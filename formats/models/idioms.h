@@ -1,0 +1,42 @@
+// What ONNX and StableHLO both have, and the graph language spells otherwise: padding that may
+// remove elements, and windows over any number of spatial axes of a tensor [N, C, ...].
+#pragma once
+
+#include "formats/models/translation.h"
+
+namespace assay::models {
+
+/// How a window moves along one spatial axis.
+struct Slide {
+  Size kernel;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Size before;  ///< Padding. If it is negative, it removes elements.
+  Size after;
+
+  [[nodiscard]] Size span() const { return (kernel - 1) * dilation + 1; }
+};
+
+using Slides = std::vector<Slide>;
+
+/// Negative amounts remove elements.
+Value padded(Translation& add, Value x, int64_t axis, const Size& before, const Size& after,
+             const std::string& filler = "0");
+
+/// [N, C, the elements of a window, ...], with the windows along the spatial axes.
+Value windows(Translation& add, Value x, const Slides& slides, const std::string& filler = "0");
+
+/// The weight is [out, C / groups, ...].
+Value convolved(Translation& add, Value x, const Value& weight, const Slides& slides,
+                const Size& groups);
+
+/// It rounds only if the type changes.
+Value converted(Translation& add, const Value& value, Type type);
+
+/// With the sign of a.
+Value truncated_remainder(Translation& add, const Value& a, const Value& b);
+
+/// The least value of a type, or the greatest, as a literal.
+std::string extreme(Type type, bool greatest);
+
+}  // namespace assay::models

@@ -1,0 +1,26 @@
+#include "formats/models/models.h"
+
+#include "formats/importer.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace assay {
+
+UnsupportedModel::UnsupportedModel(const std::string& path, std::vector<Unsupported> entries)
+    : Error(join(entries, "\n",
+                 [&](const Unsupported& entry) {
+                   return fmt::format("{}: {} is unsupported: {}", path, entry.op, entry.message);
+                 })),
+      entries_(std::make_shared<const std::vector<Unsupported>>(std::move(entries))) {}
+
+bool is_model(const std::string& path) {
+  return path.ends_with(".onnx") || path.ends_with(".mlir");
+}
+
+Specification read_graph(const std::string& path, const Known& known) {
+  if (path.ends_with(".onnx")) return models::read_onnx(path, known);
+  if (path.ends_with(".mlir")) return models::read_stablehlo(path, known);
+  return parse_graph(read_file(path, largest_graph_file), path);
+}
+
+}  // namespace assay
