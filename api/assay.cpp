@@ -1,8 +1,6 @@
 #include "assay/assay.h"
 
-#include <mutex>
-
-#include "api/job.h"
+#include "api/embedding.h"
 #include "support/text.h"
 
 namespace assay::api {
@@ -18,10 +16,8 @@ auto publicly(Action action) {
   }
 }
 
-Specification parsed(const Graph& graph) { return parse_graph(graph.text(), graph.name()); }
-
-GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
-  GivenInputs given;
+Tensors tensors_of(const Arrays& arrays) {
+  Tensors tensors;
   for (const auto& [name, array] : arrays) {
     const auto type = type_named(array.type);
     if (!type)
@@ -40,9 +36,9 @@ GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
       fail("the array for '{}' has no data, or data that is not aligned for {}", printable(name),
            array.type);
     }
-    give_input(given, graph, name, tensor, "its array");
+    tensors[name] = tensor;
   }
-  return given;
+  return tensors;
 }
 
 }  // namespace
@@ -50,6 +46,7 @@ GivenInputs given_from(const assay::Graph& graph, const Arrays& arrays) {
 Graph::Graph(std::string text, std::string name) : text_(std::move(text)), name_(std::move(name)) {}
 
 Graph Graph::load(const std::string& path) {
+  if (is_model(path)) return Graph("", path);
   return publicly([&] { return Graph(read_graph(path).graph.source.text, path); });
 }
 
@@ -86,31 +83,22 @@ void Graph::output(const std::string& name, const std::string& value, const std:
   add(fmt::format("output {}{}{}", name, type.empty() ? "" : ": ", type));
 }
 
-struct Program::State {
-  State(const Graph& graph, const Options& options) : job(parsed(graph), options, {}) {}
-
-  Job job;
-  Report evidence;
-  std::mutex running;
+struct Program::State : EmbeddedProgram {
+  using EmbeddedProgram::EmbeddedProgram;
 };
 
 Program::Program(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-const Report& Program::evidence() const { return state_->evidence; }
+const Report& Program::evidence() const { return state_->evidence(); }
 
 Arrays Program::run(const Arrays& inputs) const {
   return publicly([&] {
-    const std::lock_guard lock(state_->running);
-    const assay::Graph& graph = state_->job.executable().graph();
     Arrays results;
     size_t position = 0;
-    for (const Tensor& output : state_->job.run(given_from(graph, inputs))) {
-      if (const Node& node = graph[graph.outputs[position].node]; node.domain.has_handles())
-        fail("no array holds '{}', which is {}; cast it", graph.outputs[position].name,
-             node.type_name());
+    for (const Tensor& output : state_->run(tensors_of(inputs))) {
       const Tensor dense = output.is_dense() ? output : dense_copy(output);
-      results[graph.outputs[position++].name] = {std::string(name_of(dense.type)), dense.shape,
-                                                 dense.data, dense.owner};
+      results[public_name(state_->graph().outputs[position++])] = {
+          std::string(name_of(dense.type)), dense.shape, dense.data, dense.owner};
     }
     return results;
   });
@@ -118,23 +106,15 @@ Arrays Program::run(const Arrays& inputs) const {
 
 Program compile(const Graph& graph, const Options& options) {
   return Program(publicly([&] {
-    auto state = std::make_shared<Program::State>(graph, options);
-    state->job.record.command = "compile";
-    state->job.admit();
-    state->evidence = report_of(state->job.record);
-    if (!state->job.passes()) throw Error(state->evidence.text);
+    auto state = std::make_shared<Program::State>(Supplied{graph.text(), graph.name()}, options);
+    if (state->evidence().verdict != "pass") throw Error(state->evidence().text);
     return state;
   }));
 }
 
 Report check(const Graph& graph, const Options& options, const Arrays& inputs) {
   return publicly([&] {
-    Specification specification = parsed(graph);
-    GivenInputs given = given_from(specification.graph, inputs);
-    Job job(std::move(specification), options, std::move(given));
-    job.record.command = "check";
-    job.check();
-    return report_of(job.record);
+    return check_supplied({graph.text(), graph.name(), tensors_of(inputs)}, options);
   });
 }
 

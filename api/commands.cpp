@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "api/delivery.h"
+#include "api/embedding.h"
 #include "api/gating.h"
-#include "api/job.h"
 #include "api/program.h"
 #include "api/skeleton.h"
 #include "evidence/sources.h"
@@ -53,24 +53,39 @@ api::Options options_of(const Request& request) {
   return options;
 }
 
-GivenInputs inputs_of(const Request& request, const Graph& graph) {
+struct Loaded {
+  Specification specification;
   GivenInputs given;
+};
+
+Loaded load_graph(const Request& request) {
+  // A model's shapes may follow from its inputs, so the files that say their own come first.
+  Known known{.dims = options_of(request).dims};
+  std::vector<std::pair<std::string, std::string>> files;
   for (const std::string& pair : request.inputs) {
-    const auto [name, path] = split_pair(pair, "--input NAME=FILE");
-    if (!is_plain_file(path)) give_input(given, graph, name, read_npy(path), path);
+    const auto& [name, path] = files.emplace_back(split_pair(pair, "--input NAME=FILE"));
+    if (!is_plain_file(path))
+      known.tensors[name] = path.ends_with(".pb") ? read_tensor_proto(path) : read_npy(path);
   }
-  if (!request.weights.empty()) give_weights(given, graph, request.weights);
+  Loaded made{read_graph(request.graph, known)};
+  const Graph& graph = made.specification.graph;
+  for (const auto& [name, path] : files) {
+    if (!is_plain_file(path)) give_input(made.given, graph, name, known.tensors[name], path);
+  }
+  if (!request.weights.empty()) give_weights(made.given, graph, request.weights);
+  give_own_weights(made.given, made.specification);
   // These come last, since the other files' shapes help to settle theirs.
-  for (const std::string& pair : request.inputs) {
-    const auto [name, path] = split_pair(pair, "--input NAME=FILE");
-    if (is_plain_file(path)) give_plain_file(given, graph, name, path, options_of(request).dims);
+  for (const auto& [name, path] : files) {
+    if (is_plain_file(path)) give_plain_file(made.given, graph, name, path, known.dims);
   }
-  return given;
+  return made;
 }
 
 /// Weights may take seconds to hash, so only for a record that is kept.
-void record_given_files(Record& record, const Request& request) {
+void record_given_files(Record& record, const Request& request,
+                        const Specification& specification) {
   if (!keeps_evidence(request)) return;
+  record_model_files(record, specification);
   for (const std::string& pair : request.inputs)
     record.sources.push_back(source_of("input", split_pair(pair, "--input NAME=FILE").second));
   if (!request.weights.empty()) record.sources.push_back(source_of("weights", request.weights));
@@ -84,8 +99,16 @@ std::string new_file(Record& record, const Request& request, const std::string& 
 /// Values of any size go to JSON and CSV, and to .npy as well where they fit.
 void write_output(Record& record, const Request& request, const Graph& graph, const Output& output,
                   const Tensor& tensor) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains(std::string_view("_.:-"), letter);
+  };
+  const std::string& own = public_name(output);
+  const bool is_a_file_name =
+      std::ranges::all_of(own, is_plain) && own.size() < 200 && !own.starts_with('.') &&
+      std::ranges::count(graph.outputs, output.alias, &Output::alias) == 1 &&
+      std::ranges::count(graph.outputs, own, &Output::name) == 0;
   const auto file = [&](const char* extension) {
-    return new_file(record, request, output.name + extension);
+    return new_file(record, request, (is_a_file_name ? own : output.name) + extension);
   };
   const Domain& domain = graph[output.node].domain;
   if (!domain.has_handles()) return write_npy(file(".npy"), tensor);
@@ -171,18 +194,16 @@ Record kernel_command(const Request& request) {
   if (request.command == "replay")
     return search::replay(request.subject, kernel, threads_of(options));
   if (kernel.source.entry.empty()) kernel.source.entry = "launch";
-  const Specification specification = read_graph(request.graph);
-  Record record = search::check_kernel(
-      specification, kernel,
-      check_options(specification.graph, options, inputs_of(request, specification.graph)));
-  record_given_files(record, request);
+  const auto [specification, given] = load_graph(request);
+  Record record = search::check_kernel(specification, kernel,
+                                       check_options(specification.graph, options, given));
+  record_given_files(record, request, specification);
   return record;
 }
 
 Record graph_command(const Request& request) {
   const api::Options options = options_of(request);
-  Specification specification = read_graph(request.graph);
-  GivenInputs given = inputs_of(request, specification.graph);
+  auto [specification, given] = load_graph(request);
   gate::Admitted admitted;
   if (!request.lowerings.empty()) {
     admitted = gate::admit_lowerings(request.lowerings, specification.graph,
@@ -201,7 +222,7 @@ Record graph_command(const Request& request) {
     job.record.non_claims.push_back("any lowering of " + request.lowerings +
                                     ": none serves this graph on this backend");
   job.record.command = request.command;
-  record_given_files(job.record, request);
+  record_given_files(job.record, request, job.executable().specification);
   if (request.command == "check") job.check();
   if (request.command == "emit") emit(job, request);
   try {
@@ -214,6 +235,34 @@ Record graph_command(const Request& request) {
   }
   if (request.command == "plan") job.record.non_claims.emplace_back("nothing was compiled or run");
   return job.record;
+}
+
+int export_graph(const Request& request) {
+  const auto [specification, given] = load_graph(request);
+  const Graph& graph = specification.graph;
+  const std::string& path = request.output_file;
+  std::string text = graph.source.text;
+  if (path.ends_with(".mlir")) {
+    DimValues dims;
+    for (const auto& value : dims_from(graph, given, options_of(request).dims)) {
+      const Dim& dim = graph.dims[dims.size()];
+      if (!value)
+        throw Error(graph.source, dim.place,
+                    fmt::format("StableHLO needs one size for '{0}'; pass --dim {0}=N", dim.name));
+      dims.push_back(*value);
+    }
+    check_dims(graph, dims);
+    text = to_stablehlo(graph, dims);
+  } else if (!path.ends_with(".assay") || !is_model(request.graph)) {
+    fail("{}: export writes .mlir, or of a model .assay", path);
+  }
+  if (std::error_code missing; fs::equivalent(path, request.graph, missing))
+    fail("{}: this command reads that file, and will not write over it", path);
+  write_file(path, {text});
+  Record record;
+  record.command = request.command;
+  record.files = {path};
+  return deliver(request, record.verdict, "wrote " + path + '\n', to_json(record));
 }
 
 int list_backends(const Request& request) {
@@ -258,9 +307,15 @@ int execute(Request request) {
     if (request.command == "operators") return list_operators(request);
     if (request.command == "exec") return exec(request);
     if (request.command == "init") return init(request);
+    if (request.command == "export") return export_graph(request);
     Record record = request.command == "gate"                           ? gate_command(request)
                     : request.command == "replay" || request.has_kernel ? kernel_command(request)
                                                                         : graph_command(request);
+    record.command = request.command;
+    return deliver(request, record.verdict, to_text(record), to_json(record));
+  } catch (const UnsupportedModel& refusal) {
+    if (request.graph.empty()) return refuse(request, refusal.what());
+    Record record = record_of(refusal, request.graph, request.options);
     record.command = request.command;
     return deliver(request, record.verdict, to_text(record), to_json(record));
   } catch (const std::bad_alloc&) {

@@ -46,7 +46,7 @@ struct Request {
   std::vector<std::string> reports;
   std::optional<std::string> sign;                ///< A private key's file.
   std::shared_ptr<const SigningKey> signing_key;  ///< What that holds, once it is read.
-  // These are for report, verify and keygen.
+  // These are for report, verify, keygen and export.
   std::string evidence;
   std::string format;
   std::string output_file;

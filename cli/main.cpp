@@ -27,11 +27,34 @@ void add_json_option(CLI::App& command, assay::Request& request) {
       ->type_name("KEY");
 }
 
+void add_graph_options(CLI::App& command, assay::Request& request) {
+  command.add_option("graph", request.graph, "A .assay, .onnx or StableHLO .mlir file")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("--input", request.inputs, "An input's .npy, .pb, .csv, .json or raw .bin file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  command.add_option("--dim", request.dims, "Fix a size")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+}
+
+void add_export_command(CLI::App& app, assay::Request& request) {
+  CLI::App& command =
+      *app.add_subcommand("export", "Write a graph as StableHLO, or a model as a graph file");
+  add_graph_options(command, request);
+  command.add_option("--output", request.output_file, "A .mlir or .assay file")
+      ->required()
+      ->type_name("FILE");
+  add_json_option(command, request);
+}
+
 CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::string& job,
                             assay::Request& request) {
   CLI::App& command = *app.add_subcommand(name, job);
   assay::api::Options& options = request.options;
-  command.add_option("graph", request.graph, "A .assay file")->required()->type_name("FILE");
+  add_graph_options(command, request);
   command.add_option("--backend", options.backend, "scalar, cpu, cuda, hip or auto (the default)")
       ->type_name("NAME");
   command
@@ -46,14 +69,8 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
       "Stop at an unsupported step, rather than fall back");
-  command.add_option("--input", request.inputs, "An input's .npy, .csv, .json or raw .bin file")
-      ->type_name("NAME=FILE")
-      ->allow_extra_args(false);
   command.add_option("--weights", request.weights, "A .safetensors file that holds inputs")
       ->type_name("FILE");
-  command.add_option("--dim", request.dims, "Fix a size")
-      ->type_name("NAME=N")
-      ->allow_extra_args(false);
   command.add_option("--seed", options.seed, "Seed of the cases (default 0)")
       ->type_name("N")
       ->check(CLI::NonNegativeNumber.description(""));
@@ -82,7 +99,7 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
 void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_kernel) {
   CLI::Option* kernel = command
                             .add_option("--kernel", request.kernel,
-                                        "A kernel of your own: .cu, .hip, .c, .cpp or .so")
+                                        "A kernel of your own: .cu, .hip, .c, .cpp, .py or .so")
                             ->type_name("FILE")
                             ->each([&request](const std::string&) { request.has_kernel = true; });
   const auto add = [&](const char* name, auto& value, const char* type, const char* job) {
@@ -246,6 +263,7 @@ int run(int count, char** words) {
         ->type_name("DIR");
   }
   add_graph_command(app, "bench", "Time the compiled program", request);
+  add_export_command(app, request);
   add_evidence_commands(app, request);
   add_exec_command(app, request);
   add_json_option(*app.add_subcommand("backends", "Show what each backend can do on this machine"),

@@ -62,10 +62,14 @@ int64_t line_of_entry(const Record& record) {
   return 1;
 }
 
+bool is_data(const std::string& role) {
+  return role == "input" || role == "weights" || role == "model";
+}
+
 }  // namespace
 
 SourceRecord source_of(const std::string& role, const std::string& path, std::string_view bytes) {
-  if (role == "input" || role == "weights" || bytes.find('\0') != std::string_view::npos)
+  if (is_data(role) || bytes.find('\0') != std::string_view::npos)
     return {role, path, content_hash(bytes)};
   // A checkout that only changes the line endings changes no meaning.
   std::string text = with_plain_lines(bytes);
@@ -75,6 +79,7 @@ SourceRecord source_of(const std::string& role, const std::string& path, std::st
 }
 
 SourceRecord source_of(const std::string& role, const std::string& path) {
+  if (is_data(role)) return {role, path, file_hash(path)};
   return source_of(role, path, map_file(path).bytes);
 }
 

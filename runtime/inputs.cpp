@@ -63,11 +63,14 @@ bool is_used_beyond_strides(const Graph& graph, int dim) {
 
 void give_input(GivenInputs& given, const Graph& graph, const std::string& name, Tensor tensor,
                 const std::string& origin) {
-  const auto input = std::find_if(graph.inputs.begin(), graph.inputs.end(),
-                                  [&](const Input& each) { return each.name == name; });
+  auto input = std::ranges::find(graph.inputs, name, &Input::name);
+  // A model's own name comes first, since two of them may have been spelled alike.
+  if (const auto aliased = std::ranges::find(graph.inputs, name, &Input::alias);
+      aliased != graph.inputs.end() && !name.empty())
+    input = aliased;
   if (input == graph.inputs.end()) {
     fail("{} has no input '{}'; its inputs are {}", graph.source.name, printable(name),
-         join(graph.inputs, ", ", [](const Input& each) { return each.name; }));
+         printable(join(graph.inputs, ", ", [](const Input& each) { return each.name; }), 400));
   }
   const auto position = static_cast<size_t>(input - graph.inputs.begin());
   if (const Node& node = graph[input->node]; node.domain.is_exact()) {
@@ -125,6 +128,20 @@ void give_weights(GivenInputs& given, const Graph& graph, const std::string& pat
   if (!any)
     fail("{} holds no input of {}; name a tensor with: input NAME: ... from \"TENSOR\"", path,
          graph.source.name);
+}
+
+void give_own_weights(GivenInputs& given, const Specification& specification) {
+  const Graph& graph = specification.graph;
+  for (size_t position = 0; position < graph.inputs.size(); ++position) {
+    const Input& input = graph.inputs[position];
+    const auto own = specification.weights.find(input.name);
+    if (own == specification.weights.end()) continue;
+    const Tensor tensor = input.complex ? as_pairs(own->second) : own->second;
+    const Tensor& held = given.emplace(position, tensor).first->second;
+    if (held.data != tensor.data && (held.shape != tensor.shape || !same_bits(held, tensor)))
+      fail("{} was read for one value of '{}', and cannot take another", graph.source.name,
+           printable(input.alias));
+  }
 }
 
 FixedDims dims_from(const Graph& graph, const GivenInputs& given,

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "domains/tensor.h"
+#include "formats/graph_file.h"
 #include "graph/dims.h"
 
 namespace assay {
@@ -22,6 +23,9 @@ void give_stored(GivenInputs& given, const Graph& graph, size_t position, const 
 
 /// Adds each input that is not given yet and is in the file, under its `from` name or its own.
 void give_weights(GivenInputs& given, const Graph& graph, const std::string& path);
+
+/// Adds the tensors that a model holds. It is an Error if another is given for one of them.
+void give_own_weights(GivenInputs& given, const Specification& specification);
 
 /// The named dims, and those that the given shapes settle.
 FixedDims dims_from(const Graph& graph, const GivenInputs& given,

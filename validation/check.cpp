@@ -149,7 +149,7 @@ class Checker {
       } catch (const Obstructed&) {
         throw;
       } catch (const DomainError&) {
-        if (all_given_ || step.region.domains.empty()) throw;
+        if (all_given_ || (step.region.domains.empty() && !options_.beyond_ranges)) throw;
         if (!runs_on_own_operands(session, number, result, arena)) return;
         if (step.on_device) session.device()->upload(step.writes, result);
       }
@@ -223,8 +223,9 @@ class Checker {
     return leaves;
   }
 
-  /// Among many residues that a graph computes, some divisor is nearly always no unit. Unless the
-  /// user gave the values, that step then takes designed operands, so that the run can go on.
+  /// Among many residues that a graph computes, some divisor is nearly always no unit, and
+  /// among computed indices one is out of range. Unless the user gave the values, that step then
+  /// takes designed operands, so that the run can go on.
   bool runs_on_own_operands(Session& session, size_t number, const Tensor& result, Arena& arena) {
     const Leaves leaves = designed_leaves(number, arena);
     ++outcome_.undefined_cases;

@@ -147,12 +147,15 @@ Record record_graph(const Specification& specification) {
   const Graph& graph = specification.graph;
   Record record{
       .graph = graph.source.name, .graph_hash = graph.hash(), .contract = specification.contract};
-  record.sources.push_back(source_of("graph", graph.source.name, graph.source.text));
+  // A model may take seconds to hash, so that is left to whoever keeps the record.
+  if (specification.model_files.empty())
+    record.sources.push_back(source_of("graph", graph.source.name, graph.source.text));
   const std::filesystem::path folder = std::filesystem::path(graph.source.name).parent_path();
   for (const auto& [path, text] : specification.imports)
     record.sources.push_back(source_of("import", folder / path, text));
   for (const Input& input : graph.inputs) {
     const Node& node = graph[input.node];
+    if (specification.weights.contains(input.name)) continue;
     record.inputs.emplace_back(input.name, node.type_name() + graph.text(node.shape));
   }
   return record;

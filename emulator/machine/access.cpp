@@ -309,7 +309,10 @@ void admit_write(Warp& warp, const Step& step, const Span& span) {
 void note_write(Warp& warp, const Step& step, const Span& span, Mask unchanged) {
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(warp, *span.region)) {
-    history->write(warp, step, span, span.lanes(), unchanged);
+    const bool compete =
+        warp.run->settings.lanes_may_compete && span.region->space == Space::shared;
+    history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
+                   unchanged);
   }
 }
 

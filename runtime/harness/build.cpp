@@ -418,7 +418,28 @@ void take_library(BuiltKernel& built, std::string_view bytes) {
        "which lines ran"});
 }
 
+void take_python(BuiltKernel& built, std::string_view bytes) {
+  if (!built.source.flags.empty())
+    fail("{} is Python, so -I, -D and --cflags would do nothing", built.source.path);
+  built.source_hash = digest({bytes});
+  built.binaries[Variant::plain].path = built.source.path;
+  built.files[fs::absolute(built.source.path).lexically_normal()] = built.source.path;
+  built.python = std::make_shared<PythonHost>(built.source.path, built.source.entry);
+  built.toolchain = "Python";
+  settle_python_venue(built, built.python->has_triton());
+}
+
 }  // namespace
+
+void settle_python_venue(BuiltKernel& built, bool launches) {
+  const std::string& target = built.source.target;
+  built.on_emulator = launches;
+  built.backend = launches ? "cuda" : "cpu";
+  built.target = launches ? cuda::target_named(target.empty() ? "sm_80" : target).name() : "";
+  built.non_claims = {"the modules that it imports, which its hash does not cover",
+                      "sizes that are too large to run whole, and so 32-bit overflow"};
+  if (!launches) built.non_claims.emplace_back("stray accesses and races that changed no result");
+}
 
 std::string BuiltKernel::with_short_paths(std::string text) const {
   for (const auto& [real, shown] : files) {
@@ -434,7 +455,7 @@ BuiltKernel build(const Graph& graph, const KernelSource& source, const Cache& c
   const auto is_letter = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
   if (entry.empty() || std::isdigit(entry[0]) != 0 || !std::ranges::all_of(entry, is_letter))
     fail("--entry '{}' is not the name of a C function", printable(entry));
-  if (parameter_names(graph).size() > most_arguments)
+  if (!source.path.ends_with(".py") && parameter_names(graph).size() > most_arguments)
     fail("a kernel may take at most {} parameters", most_arguments);
   const auto check_port = [&](const auto& end) {
     if (!graph[end.node].domain.has_handles()) return;
@@ -447,6 +468,10 @@ BuiltKernel build(const Graph& graph, const KernelSource& source, const Cache& c
   std::ranges::for_each(graph.outputs, check_port);
   const MappedFile file = map_file(source.path);
   BuiltKernel built{source, language_of(source.path)};
+  if (built.language == Language::python) {
+    take_python(built, file.bytes);
+    return built;
+  }
   const auto holds = [&](std::string_view section) {
     return built.language == Language::library &&
            file.bytes.find(section) != std::string_view::npos;

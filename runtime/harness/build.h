@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "contracts/unsupported.h"
+#include "runtime/harness/python_host.h"
 #include "runtime/harness/signature.h"
 #include "support/cache.h"
 
@@ -58,6 +59,7 @@ struct BuiltKernel {
   std::vector<std::string> non_claims;
   std::optional<Unsupported> unsupported;
   std::shared_ptr<TemporaryDirectory> directory;
+  std::shared_ptr<PythonHost> python;  ///< If that is its language.
 
   /// With the paths of its files as the user would write them.
   [[nodiscard]] std::string with_short_paths(std::string text) const;
@@ -65,6 +67,9 @@ struct BuiltKernel {
 
 /// Throws an Error with the compiler's message, or with the signature that the graph asks for.
 BuiltKernel build(const Graph& graph, const KernelSource& source, const Cache& cache);
+
+/// A Python kernel may launch a GPU's, and only a call shows whether it does.
+void settle_python_venue(BuiltKernel& built, bool launches);
 
 /// Splits at spaces, as a shell would, but expands nothing.
 std::vector<std::string> split_words(const std::string& text);

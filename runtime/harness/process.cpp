@@ -89,7 +89,10 @@ KernelProcess::KernelProcess(const BuiltKernel& built, Variant variant)
     fail("cannot start a process for the kernel: too many open files");
   channel_.emplace(sockets[0]);
   printed_.emplace(pipe[0]);
-  {
+  if (built.python) {
+    child_ = built.python->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
+                                built.on_emulator ? std::stoi(built.target.substr(3)) : 80);
+  } else {
     const FixedAddresses fixed;
     child_ = spawn(command, environment_for(built, variant, scratch_), Descriptor(pipe[1]).get(),
                    Descriptor(sockets[1]).get());
@@ -116,7 +119,8 @@ KernelProcess::~KernelProcess() { stop(); }
 int KernelProcess::stop() {
   if (child_ == 0) return 0;
   ::kill(-child_, SIGKILL);
-  return wait_for(std::exchange(child_, 0));
+  const pid_t child = std::exchange(child_, 0);
+  return built_.python ? built_.python->wait_for(child) : wait_for(child);
 }
 
 bool KernelProcess::read_output() {
@@ -182,6 +186,7 @@ Reply KernelProcess::call(Request request, double timeout_seconds) {
 std::optional<Lines> KernelProcess::finish() {
   if (!is_alive()) return std::nullopt;
   const Reply reply = call({.finish = true}, loading_seconds);
+  if (built_.python) return std::nullopt;
   if (built_.on_emulator) {
     if (!reply.fault_kind.empty() || built_.files.empty()) return std::nullopt;
     Lines lines;

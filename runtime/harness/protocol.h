@@ -52,10 +52,15 @@ struct Buffer {
   /// In a sparse call, whole pages that repeat to its end.
   std::string content;
   std::vector<int64_t> wanted_pages;  ///< In a sparse call, those to send back even if untouched.
+  // A Python kernel takes arrays, and not pointers.
+  std::string type;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  int64_t output = -1;  ///< The one that it holds after the call.
 
   auto fields() {
     return std::tie(name, access, element_bytes, bytes, origin, alignment, offset, poison, content,
-                    wanted_pages);
+                    wanted_pages, type, shape, strides, output);
   }
 };
 
@@ -73,10 +78,11 @@ struct Request {
   /// If there are any, a sparse call on the host streams through its buffers, and is given up once
   /// it is seen to need more.
   double streaming_seconds = 0;
+  int64_t candidate = 0;  ///< Which of an autotuner's configurations to take.
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
-                    walked_bytes, loop_budget, streaming_seconds);
+                    walked_bytes, loop_budget, streaming_seconds, candidate);
   }
 };
 
@@ -123,10 +129,12 @@ struct Reply {
   std::vector<std::string> notes;
   uint64_t instructions = 0;
   std::vector<Line> idle_lines;
+  int64_t candidates = 1;
+  std::string candidate;  ///< The one that ran, in words.
 
   auto fields() {
     return std::tie(error, fault_kind, fault, unsupported, instruction, extent, buffers, notes,
-                    instructions, idle_lines);
+                    instructions, idle_lines, candidates, candidate);
   }
 };
 
@@ -184,20 +192,20 @@ std::string framed(Message& message) {
 
 // The programs' side.
 
-inline void send_reply(Reply reply) {
+inline void send_reply(Reply reply, int to = channel) {
   const std::string bytes = framed(reply);
   for (size_t sent = 0; sent < bytes.size();) {
-    const ssize_t count = ::send(channel, &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
+    const ssize_t count = ::send(to, &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) return;
     if (count > 0) sent += count;
   }
 }
 
 /// If assay has gone, it is the last.
-inline Request next_request() {
-  const auto fill = [](void* data, size_t size) {
+inline Request next_request(int from = channel) {
+  const auto fill = [from](void* data, size_t size) {
     for (size_t got = 0; got < size;) {
-      const ssize_t count = ::recv(channel, static_cast<char*>(data) + got, size - got, 0);
+      const ssize_t count = ::recv(from, static_cast<char*>(data) + got, size - got, 0);
       if (count == 0 || (count < 0 && errno != EINTR)) return false;
       if (count > 0) got += count;
     }

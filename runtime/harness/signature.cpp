@@ -141,13 +141,13 @@ std::string c_check(const Graph& graph, const std::string& entry) {
 
 Language language_of(const std::string& path) {
   static const std::map<std::string, Language> known = {
-      {".c", Language::c},       {".cpp", Language::cpp}, {".cc", Language::cpp},
-      {".cxx", Language::cpp},   {".cu", Language::cuda}, {".hip", Language::hip},
-      {".so", Language::library}};
+      {".c", Language::c},        {".cpp", Language::cpp},  {".cc", Language::cpp},
+      {".cxx", Language::cpp},    {".cu", Language::cuda},  {".hip", Language::hip},
+      {".so", Language::library}, {".py", Language::python}};
   const std::filesystem::path file(path);
   if (const auto found = known.find(file.extension()); found != known.end()) return found->second;
   if (file.filename().string().find(".so.") != std::string::npos) return Language::library;
-  fail("{}: a kernel is a .hip, .cu, .c, .cpp or .so file", path);
+  fail("{}: a kernel is a .hip, .cu, .c, .cpp, .py or .so file", path);
 }
 
 std::vector<std::string> parameter_names(const Graph& graph) {

@@ -9,7 +9,7 @@
 
 namespace assay::harness {
 
-enum class Language : uint8_t { c, cpp, cuda, hip, library };
+enum class Language : uint8_t { c, cpp, cuda, hip, library, python };
 
 /// By the file's extension.
 Language language_of(const std::string& path);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "evidence/sources.h"
+#include "formats/models/models.h"
 #include "support/text.h"
 #include "validation/gate/gate.h"
 #include "validation/gate/users.h"
@@ -32,7 +33,7 @@ void call_with(void* entry, const std::vector<int64_t>& arguments,
   reinterpret_cast<Entry>(entry)((positions < arguments.size() ? arguments[positions] : 0)...);
 }
 
-/// A host kernel runs in this process, at its own speed. A GPU's runs as it did in its check.
+/// A host kernel runs in this process, at its own speed. Any other runs as it did in its check.
 class Callable {
  public:
   Callable(Specification own, const harness::KernelSource& source, const Entry& entry, int threads)
@@ -40,7 +41,7 @@ class Callable {
         built(harness::build(specification.graph, source, Cache())),
         subject_{specification, built, threads, entry.kernel.timeout_seconds} {
     if (built.unsupported) fail("{}: {}", entry.id, built.unsupported->message);
-    if (built.on_emulator) return;
+    if (built.on_emulator || built.python) return;
     // It is never unloaded: its threads may outlive a call.
     void* library =
         ::dlopen(built.binaries.at(harness::Variant::plain).path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -53,7 +54,7 @@ class Callable {
 
   void run(const DimValues& dims, const std::vector<Tensor>& inputs, const Tensor& output) {
     check_dims(specification.graph, dims);
-    const Tensor made = built.on_emulator ? emulated(dims, inputs) : direct(dims, inputs, output);
+    const Tensor made = entry_ == nullptr ? emulated(dims, inputs) : direct(dims, inputs, output);
     if (made.data != output.data) copy_elements(made, output);
   }
 

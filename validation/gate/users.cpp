@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "evidence/sources.h"
+#include "formats/models/models.h"
 #include "support/hash.h"
 #include "support/process.h"
 #include "support/text.h"
@@ -151,10 +152,12 @@ Task task_for(const Entry& entry, const CheckOptions& options,
   kernel.output_directory = output_directory;
   const harness::KernelSource& source = kernel.source;
   task.search_path.push_back(fs::path(source.path).parent_path());
-  // What is linked in from elsewhere is not among the sources.
-  const bool links = std::ranges::any_of(source.flags, [](const std::string& word) {
-    return !word.starts_with('-') || word.starts_with("-l") || word.starts_with("-Wl");
-  });
+  // What is linked in or imported from elsewhere is not among the sources.
+  const bool links =
+      source.path.ends_with(".py") ||
+      std::ranges::any_of(source.flags, [](const std::string& word) {
+        return !word.starts_with('-') || word.starts_with("-l") || word.starts_with("-Wl");
+      });
   static const std::string toolchains = compilers();
   const std::string dims =
       join(own.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); });

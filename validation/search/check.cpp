@@ -65,6 +65,12 @@ Record record_build(const Specification& specification, const BuiltKernel& built
   return record;
 }
 
+void look_for_launches(BuiltKernel& built, const Specification& specification, const Call& call) {
+  const Subject subject{specification, built};
+  const bool launches = Tester(subject).run(call).instructions > 0;
+  harness::settle_python_venue(built, launches);
+}
+
 bool is_unsupported(Record& record) {
   if (record.unsupported.empty()) return false;
   record.verdict = Verdict::unsupported;
@@ -207,7 +213,12 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
     as_declared(graph, position, tensor,
                 nearest_dims(graph, options.dims, DimValues(graph.dims.size(), INT32_MAX)));
   Stopwatch watch;
-  const BuiltKernel built = harness::build(graph, kernel.source, Cache());
+  BuiltKernel built = harness::build(graph, kernel.source, Cache());
+  if (built.python && built.on_emulator) {
+    Call first = draw_calls(graph, {options.dims, options.seed, 1, true}).usual.at(0);
+    first.inputs = options.inputs;
+    look_for_launches(built, specification, first);
+  }
   Record record = record_build(specification, built, kernel, options.threads);
   record.seed = options.seed;
   record.compile_seconds = watch.seconds();
@@ -248,7 +259,9 @@ Record replay(const std::string& path, const KernelOptions& kernel, int threads)
   if (!given.entry.empty()) saved.source.entry = given.entry;
   if (!given.target.empty()) saved.source.target = given.target;
   saved.source.flags.insert(saved.source.flags.end(), given.flags.begin(), given.flags.end());
-  const BuiltKernel built = harness::build(saved.specification.graph, saved.source, Cache());
+  BuiltKernel built = harness::build(saved.specification.graph, saved.source, Cache());
+  if (built.python && built.on_emulator)
+    look_for_launches(built, saved.specification, saved.calls.back());
   Record record = record_build(saved.specification, built, kernel, threads);
   // A saved case holds its imports.
   std::erase_if(record.sources, [](const SourceRecord& source) { return source.role == "import"; });

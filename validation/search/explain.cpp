@@ -100,7 +100,7 @@ void add_memory_causes(Finding& finding, const Subject& subject, const Counterex
         "it passes if the outputs start as zeros, but they start uninitialised");
     return;
   }
-  if (finding.kind != Kind::mismatch) return;
+  if (finding.kind != Kind::mismatch || found.result.outputs.empty()) return;
   calls = found.calls;
   calls.back().poison = calls.back().poison == Poison::high ? Poison::low : Poison::high;
   const Result other = run_afresh(subject, calls).result;
@@ -157,7 +157,8 @@ Finding explain(const Subject& subject, const Counterexample& found) {
 
 std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Call& call,
                                                      const Result& result) {
-  if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch) return {};
+  if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch || result.outputs.empty())
+    return {};
   const Graph& graph = subject.graph();
   const Contract& contract = subject.specification.contract;
   const std::vector<Tensor> inputs = laid_inputs(graph, call);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "formats/importer.h"
 #include "formats/npy.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -157,7 +158,8 @@ Saved load(const std::string& path) {
     if (json.at("format") != format_version)
       fail("this release reads format {} only", format_version);
     const Imports imports = json.value("imports", Imports());
-    Saved saved{read_graph(directory / "graph.assay", &imports),
+    const std::string graph = directory / "graph.assay";
+    Saved saved{parse_graph(read_file(graph, largest_graph_file), graph, &imports),
                 {json.at("kernel"), json.at("entry"), json.at("flags"), json.at("target")}};
     saved.uses_the_copy = !fs::exists(saved.source.path);
     saved.source.path = saved.uses_the_copy ? directory / fs::path(saved.source.path).filename()

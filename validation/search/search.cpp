@@ -74,7 +74,8 @@ class Search {
 
   SearchOutcome run() {
     const Stopwatch watch;
-    const Draws draws = draw_calls(graph_, options_);
+    Draws draws = draw_calls(graph_, options_);
+    if (subject_.built.python) draws.vast = draws.streamed = {};
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
                                       std::ssize(draws.vast) + std::ssize(draws.streamed));

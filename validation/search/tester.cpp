@@ -72,7 +72,11 @@ harness::Buffer buffer_for(const Port& port, size_t position, const Call& call) 
           .origin = -port.span().first * byte_size(port.type),
           .alignment = port.alignment,
           .offset = position < call.offsets.size() ? call.offsets[position] : 0,
-          .poison = port.poison_bits(call.poison)};
+          .poison = port.poison_bits(call.poison),
+          .type = std::string(name_of(port.type)),
+          .shape = port.shape,
+          .strides = port.strides,
+          .output = port.output ? static_cast<int64_t>(*port.output) : -1};
 }
 
 Tester::Tester(const Subject& subject)
@@ -90,6 +94,7 @@ std::optional<harness::Reply> Tester::ask(const Call& call, Variant variant,
   request.dims = call.dims;
   request.schedule = call.schedule;
   request.at_end = call.at_end;
+  request.candidate = candidate_;
   request.sparse = call.mode != Mode::whole;
   request.few_blocks = call.mode == Mode::few_blocks;
   const bool streams = call.mode == Mode::streamed;
@@ -103,7 +108,10 @@ std::optional<harness::Reply> Tester::ask(const Call& call, Variant variant,
                                                      : streams                  ? 15
                                                      : partial                  ? 0.2
                                                                                 : 1 + work / 2e7);
-  harness::Reply reply = process->call(std::move(request), seconds);
+  const bool may_compile = subject_.built.python && subject_.built.on_emulator;
+  harness::Reply reply = process->call(std::move(request), seconds + (may_compile ? 120 : 0));
+  candidates_ = reply.candidates;
+  candidate_text_ = reply.candidate;
   notes.insert(reply.notes.begin(), reply.notes.end());
   const bool cut_short =
       reply.fault_kind == "timeout" || reply.fault_kind == "crash" || !reply.unsupported.empty();
@@ -139,7 +147,7 @@ std::vector<Tensor> Tester::outputs_of(const Call& call, Variant variant,
     if (port.output) outputs[*port.output] = port.poisoned(call.poison);
     const Tensor& start = position < inputs.size() ? inputs[position] : outputs[*port.output];
     harness::Buffer& buffer = request.buffers.emplace_back(buffer_for(port, position, call));
-    if (call.clears_outputs && buffer.access == harness::Access::write) {
+    if (call.clears_outputs && !subject_.built.python && buffer.access == harness::Access::write) {
       buffer.access = harness::Access::update;
       Cursor cursor(start.shape, start.strides);
       for (int64_t left = start.count(); left > 0; --left, cursor.advance())
@@ -250,7 +258,14 @@ Result Tester::run(const Call& call) {
       return result;
     }
     const std::vector<Tensor> inputs = laid_inputs(graph_, call);
-    run_whole(call, inputs, result);
+    uint64_t instructions = 0;
+    for (candidate_ = 0, candidates_ = 1; candidate_ < candidates_; ++candidate_) {
+      run_whole(call, inputs, result);
+      result.instructions = instructions += result.instructions;
+      if (result.failure || result.unsupported) break;
+    }
+    if (result.failure && !candidate_text_.empty())
+      result.failure->message += ", with the autotuner's " + printable(candidate_text_, 300);
     // No fault counts on inputs that the graph itself cannot take, such as an index out of range.
     for (size_t output = 0; output < graph_.outputs.size() && result.failure; ++output)
       oracle::approximate(judge_.piece(output, call.dims, inputs), judge_.allowance,

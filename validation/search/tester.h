@@ -65,6 +65,10 @@ class Tester {
   const Graph& graph_;
   Judge judge_;
   std::map<Variant, std::unique_ptr<harness::KernelProcess>> processes_;
+  // A whole call is made once for each configuration that an autotuner could choose.
+  int64_t candidate_ = 0;
+  int64_t candidates_ = 1;
+  std::string candidate_text_;
 };
 
 /// With no content yet.

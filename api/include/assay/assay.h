@@ -35,6 +35,7 @@ class ASSAY_API Graph {
  public:
   /// `name` stands for the text in messages.
   explicit Graph(std::string text = "", std::string name = "graph");
+  /// An .onnx or .mlir file has no text here, and is read when it is compiled or checked.
   static Graph load(const std::string& path);
 
   /// These add statements, and return the new name for use in shapes and calls.
