@@ -1,8 +1,9 @@
 # The program and the tests again, in instrumented/, with ASan and UBSan in the folders that read
 # users' files. The rest is linked as it is, which takes a tenth of the time of the `sanitize` preset.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-foreach(folder support domains graph formats evidence runtime)
-  set(target assay_${folder})
+foreach(folder support domains graph formats formats/models evidence runtime)
+  cmake_path(GET folder FILENAME name)
+  set(target assay_${name})
   add_library(${target}_instrumented OBJECT EXCLUDE_FROM_ALL)
   foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
     set_property(TARGET ${target}_instrumented PROPERTY ${property}

@@ -7,12 +7,12 @@ import argparse
 import os
 import re
 import sys
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import tomllib
 from kernels import GALLERY, Kernel, all_kernels
 
 NARROWED = r"\1 = narrow(\1 + (\2));"

@@ -1,63 +1,176 @@
-"""Operators that are defined as PyTorch's, and their vjps, beside PyTorch itself."""
+"""PyTorch: functions as specs, custom operators and Triton as kernels, and torch.compile."""
 
+import copy
+import math
 import os
+import runpy
+from pathlib import Path
 
-import numpy as np
+import assay
 import pytest
-from catalogue import INPUTS, declarations, names_in
 
-pytestmark = pytest.mark.skipif(os.environ.get("ASSAY_FULL") != "1", reason="./dev test --full")
+if os.environ.get("ASSAY_FULL") != "1":
+    pytest.skip("./dev test --full", allow_module_level=True)
 
-SAME = {
-    "conv2d(image, filters, stride=[2, 1], padding=1, dilation=[1, 2], groups=2)": (
-        "F.conv2d(image, filters, None, (2, 1), 1, (1, 2), 2)"
-    ),
-    "conv2d(sum(image, 0), filters, padding=same, groups=2)": (
-        "F.conv2d(image.sum(0), filters, padding='same', groups=2)"
-    ),
-    "conv1d(transpose(x), transpose(q, [1, 0, 2]), padding=2, stride=3)": (
-        "F.conv1d(x.mT, q.transpose(0, 1), padding=2, stride=3)"
-    ),
-    "max_pool2d(image, [3, 2], 2, 1)": "F.max_pool2d(image, (3, 2), 2, 1)",
-    "avg_pool2d(image, 3, 2, 1)": "F.avg_pool2d(image, 3, 2, 1)",
-    "batch_norm(image, weight=b, bias=p, training=true)": (
-        "F.batch_norm(image, None, None, b, p, training=True)"
-    ),
-    "group_norm(image, 2, b, p)": "F.group_norm(image, 2, b, p)",
-    "layer_norm(x, b, p) * rms_norm(x, b)": (
-        "F.layer_norm(x, (4,), b, p) * F.rms_norm(x, (4,), b, 1e-5)"
-    ),
-    "attention(q, x, v, causal=true, scale=0.7)": (
-        "F.scaled_dot_product_attention(q, x, v, is_causal=True, scale=0.7, enable_gqa=True)"
-    ),
-    "var(x, axis=[0, 2]) + prod(x, axis=[0, 2])": "x.var((0, 2)) + x.prod(2).prod(0)",
-    "topk(x, 2, axis=1) * max(x)": "x.topk(2, 1).values * x.amax()",
-    "cross_entropy(w, bitwise_and(sum(j, 1), 1))": "F.cross_entropy(w, j.sum(1) & 1)",
-    "kl_divergence(a, softmax(transpose(a)))": (
-        "F.kl_div(a.log_softmax(-1), a.T.softmax(-1), reduction='batchmean')"
-    ),
-    "remainder(x, p) * mish(x) * leaky_relu(x)": "x % p * F.mish(x) * F.leaky_relu(x)",
-    "exp(z) * conj(z) * b": "z.exp() * z.conj() * b",
-    "solve(a, w) * svd(w)[1]": "torch.linalg.solve(a, w) * torch.linalg.svdvals(w)",
-}
+import torch
+from assay import torch_backend
+from torch.nn import functional
+
+TRITON = Path(__file__).parents[2] / "examples" / "triton"
 
 
-@pytest.mark.parametrize("ours", SAME)
-def test_values_and_gradients_agree(assay, ours):
-    import torch
+@pytest.fixture(autouse=True)
+def afresh(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    torch_backend.unsupported.clear()
+    torch_backend.evidence.clear()
 
-    names = names_in(ours)
-    tensors = {name: torch.tensor(INPUTS[name]) for name in names}
-    wrt = [name for name in names if INPUTS[name].dtype.kind in "fc"]
-    leaves = [tensors[name].requires_grad_() for name in wrt]
-    y = eval(SAME[ours], {"torch": torch, "F": torch.nn.functional}, tensors)
-    expected = [y, *torch.autograd.grad(y, leaves, y.detach().exp())]
-    gradients = [f"d{name}" for name in wrt]
-    graph = assay.graph(
-        f"{declarations(names)}y = {ours}\n"
-        f"{', '.join(gradients)} = vjp(y, exp(y), wrt=[{', '.join(wrt)}])\n"
-        + "".join(f"output {name}\n" for name in ["y", *gradients])
-    )
-    got = assay.run(graph, "--backend", "cpu", **{name: INPUTS[name] for name in names})
-    for name, each in zip(["y", *gradients], expected, strict=True):
-        np.testing.assert_allclose(got[name], each.detach().numpy(), 1e-8, 1e-10, err_msg=name)
+
+def test_a_traced_function_gives_pytorchs_results():
+    weight = torch.randn(6, 6)
+
+    def f(x, k):
+        heads = x.view(x.shape[0], 2, 3).transpose(0, 1)[None]
+        first, rest = x.split([2, 4], 1)
+        kept = x.clone()
+        kept[:, 1] += 2
+        return (
+            functional.scaled_dot_product_attention(heads, heads * 2, heads, is_causal=True),
+            functional.layer_norm(functional.linear(x, weight), (6,), weight[0]) / math.sqrt(6),
+            functional.rms_norm(functional.silu(x), (6,), eps=1e-6) * x.shape[0] ** -0.5,
+            torch.cat([rest.softmax(0), first.max(1, keepdim=True).values], 1).masked_fill(
+                x[:, 1:] > 1, 9
+            ),
+            functional.cross_entropy(x, k) + functional.embedding(k, weight).std(0).sum(),
+            (k // 2 + k.cumsum(0) + x.argmax(1)) / 3,
+            functional.pad(kept.tril().flip(1), (1, 2)).topk(2).values,
+            functional.gelu(x, approximate="tanh").bfloat16(),
+        )
+
+    graph = assay.trace(f, ["f32[T, 6]", "i64[T] in 0..5"], dims={"T": (2, 40)})
+    program = assay.compile(graph, backend="scalar")
+    for rows in [2, 7]:
+        inputs = torch.randn(rows, 6), torch.randint(6, (rows,))
+        torch.testing.assert_close(tuple(program(*inputs).values()), f(*inputs))
+
+
+def test_a_function_that_branches_on_a_size_is_refused():
+    with pytest.raises(assay.Error, match="other sizes"):
+        assay.trace(
+            lambda x: x.exp() if len(x) > 9 else torch.sin(x), ["f32[N]"], dims={"N": (1, 99)}
+        )
+    with pytest.raises(assay.Error, match="lgamma"):
+        assay.trace(torch.lgamma, [torch.ones(2)])
+
+
+def test_a_custom_operator_is_checked_against_a_pytorch_function():
+    @torch.library.custom_op("tests::norm", mutates_args=())
+    def norm(x: torch.Tensor, one_pass: bool) -> torch.Tensor:
+        mean = x.mean(-1, keepdim=True)
+        squares = x.square() - mean.square() if one_pass else (x - mean).square()
+        return (x - mean) * (squares.mean(-1, keepdim=True) + 1e-5).rsqrt()
+
+    def check(one_pass):
+        return assay.check(
+            lambda x: functional.layer_norm(x, x.shape[-1:]),
+            lambda x: torch.ops.tests.norm(x, one_pass),
+            inputs=["f32[M, N]"],
+            dims={"M": (1, 9), "N": (1, 300)},
+        )
+
+    assert check(False)
+    assert check(True).findings[0].kind == "mismatch"
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.nn.Embedding(11, 16)
+        self.norm = torch.nn.LayerNorm(16)
+        self.up, self.down = torch.nn.Linear(16, 32), torch.nn.Linear(32, 11)
+
+    def forward(self, ids):
+        x = self.norm(self.table(ids))
+        x = (x @ x.transpose(1, 2)).softmax(-1) @ x
+        hidden = torch.lgamma(functional.gelu(self.up(x)) + 2)
+        return functional.cross_entropy(self.down(hidden).flatten(0, 1), ids.flatten())
+
+
+def test_torch_compile_gives_pytorchs_loss_and_gradients():
+    eager = Block()
+    model = copy.deepcopy(eager)
+    compiled = torch.compile(model, backend=torch_backend.backend)
+    ids = torch.randint(11, (2, 5))
+    losses = compiled(ids), eager(ids)
+    forward = len(torch_backend.evidence)
+    for loss in losses:
+        loss.backward()
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*([each.grad for each in m.parameters()] for m in (model, eager)))
+    assert 0 < forward < len(torch_backend.evidence) and all(torch_backend.evidence)
+    left = {entry.op for entry in torch_backend.unsupported}
+    assert left == {"aten.lgamma.default", "aten.digamma.default"}
+
+
+def test_torch_compile_keeps_layouts_and_aliases_as_shapes_change():
+    def f(x):
+        x.mul_(2)
+        return x.t().exp(), x[1:]
+
+    compiled = torch.compile(f, backend=torch_backend.backend)
+    for rows in [3, 4, 5]:
+        x = torch.randn(rows, 2)
+        expected, got = f(x.clone()), compiled(x)
+        torch.testing.assert_close(got, expected, check_stride=True)
+        assert got[1].data_ptr() == x[1:].data_ptr()
+    assert len(torch_backend.evidence) == 3
+
+
+def check_triton(name, old="", new=""):
+    text = (TRITON / "kernels.py").read_text()
+    assert old in text
+    Path("kernels.py").write_text(text.replace(old, new))
+    return assay.check(TRITON / f"{name}.assay", runpy.run_path("kernels.py")[name])
+
+
+@pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "attention"])
+def test_a_right_triton_kernel_passes(name):
+    result = check_triton(name)
+    assert result, result
+    assert (result.record.backend, result.record.executed_on) == ("cuda", "emulator")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "kind", "words"),
+    [
+        ("softmax", 'other=-float("inf")', "other=0.0", "mismatch", ""),
+        (
+            "softmax",
+            "mask=columns < N, other",
+            "mask=columns <= N, other",
+            "out_of_bounds",
+            "kernels.py:",
+        ),
+        (
+            "softmax",
+            "sum(weights), mask=columns < N",
+            "sum(weights), mask=columns < N - 1",
+            "unwritten_output",
+            "",
+        ),
+        (
+            "layer_norm",
+            "tl.where(inside, row - tl.sum(row) / N, 0.0)",
+            "row - tl.sum(row) / N",
+            "mismatch",
+            "",
+        ),
+        ("matmul", "range(0, K, DEPTH)", "range(0, K, 16)", "mismatch", "DEPTH=32"),
+        ("attention", "mixed * fade[:, None]", "mixed", "mismatch", ""),
+    ],
+)
+def test_a_wrong_triton_kernel_is_caught(name, old, new, kind, words):
+    finding = check_triton(name, old, new).findings[0]
+    assert finding.kind == kind and words in finding.message

@@ -1,0 +1,26 @@
+"""Compile tensor graphs into checked kernels, and check kernels of your own. See docs/python.md."""
+
+from . import ops, testing
+from ._capture import Graph, Tensor, jvp, vjp
+from ._checks import check, replay
+from ._core import Error
+from ._programs import Program, compile
+from ._results import CheckError, Result
+from ._tracing import trace
+
+__all__ = [
+    "CheckError",
+    "Error",
+    "Graph",
+    "Program",
+    "Result",
+    "Tensor",
+    "check",
+    "compile",
+    "jvp",
+    "ops",
+    "replay",
+    "testing",
+    "trace",
+    "vjp",
+]

@@ -1,0 +1,89 @@
+"""Arrays on their way to the native module and back. Their elements are not copied."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# What NumPy, ml_dtypes and PyTorch all call each type.
+DTYPES = {
+    "f64": "float64",
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "c64": "complex64",
+    "c128": "complex128",
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+TYPES = {dtype: name for name, dtype in DTYPES.items()}
+# NumPy lacks these, so they travel as their bits.
+BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
+
+
+def is_torch(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def type_named(dtype: object) -> str:
+    name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+    if name not in TYPES:
+        raise TypeError(f"assay has no type like {dtype}")
+    return TYPES[name]
+
+
+def as_array(value: Any, number_type: str | None = None) -> Any:
+    """A NumPy array or a PyTorch tensor. Python's own numbers and lists take `number_type`."""
+    if is_torch(value):
+        if value.device.type != "cpu":
+            raise TypeError(f"assay takes tensors in the host's memory, and not on {value.device}")
+        return value.detach().resolve_conj().resolve_neg()
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        return np.require(array, array.dtype.newbyteorder("="), "A")
+    if hasattr(value, "__dlpack__"):
+        is_narrow = TYPES.get(str(getattr(value, "dtype", ""))) in BITS
+        return np.asarray(value) if is_narrow else np.from_dlpack(value)
+    array = np.asarray(value)
+    if number_type is None or number_type in BITS:
+        return array
+    typed = np.asarray(value, DTYPES[number_type])
+    if typed.dtype.kind in "iub" and not np.array_equal(array, typed):
+        raise TypeError(f"{number_type} does not hold {value!r}")
+    return typed
+
+
+def for_core(
+    values: Mapping[str, Any], number_types: Mapping[str, str] | None = None
+) -> dict[str, tuple[Any, str]]:
+    given = {}
+    for name, value in values.items():
+        array = as_array(value, (number_types or {}).get(name))
+        held = type_named(array.dtype)
+        given[name] = (bits_of(array), held if held in BITS else "")
+    return given
+
+
+def bits_of(array: Any) -> NDArray[Any]:
+    """The same memory as a NumPy array, of integers where NumPy lacks the type."""
+    held = type_named(array.dtype)
+    if held in BITS:
+        array = array.view(getattr(sys.modules["torch"] if is_torch(array) else np, BITS[held]))
+    return np.asarray(array.numpy() if is_torch(array) else array)
+
+
+def from_bits(array: NDArray[Any], held: str, as_torch: bool) -> Any:
+    if as_torch:
+        torch = sys.modules["torch"]
+        tensor = torch.from_numpy(array)
+        return tensor.view(getattr(torch, DTYPES[held])) if held in BITS else tensor
+    if held not in BITS:
+        return array
+    import ml_dtypes
+
+    return array.view(getattr(ml_dtypes, DTYPES[held]))

@@ -1,0 +1,144 @@
+"""Checked programs, and what they are compiled from."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import _core
+from ._arrays import as_array, for_core, from_bits, is_torch
+from ._capture import Graph, declaration_of
+from ._results import CheckError, Result
+from ._tracing import Dims, Inputs, named_inputs, trace
+
+# A path, a graph's text, a graph, or a function to trace.
+Source = str | os.PathLike[str] | Graph | Callable[..., Any]
+Weights = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+def is_path(source: Source) -> bool:
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source)
+
+
+def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None) -> Graph:
+    """A model's has no text, and its name is its path."""
+    if isinstance(source, Graph):
+        return source
+    if callable(source):
+        if inputs is None:
+            raise TypeError("a function needs `inputs`: an example or a declaration for each")
+        return trace(source, inputs, dims=dims)
+    path = os.fspath(source)
+    if not is_path(source):
+        return Graph(path)
+    with open(path, "rb") as file:
+        is_model = path.endswith((".onnx", ".mlir"))
+        return Graph("" if is_model else file.read().decode(errors="replace") or "\n", path)
+
+
+def options_of(dims: Dims | None, **chosen: Any) -> _core.Options:
+    options = _core.Options()
+    options.dims = {
+        name: size for name, size in (dims or {}).items() if not isinstance(size, tuple)
+    }
+    for name, value in chosen.items():
+        if value is not None:
+            setattr(options, name, value)
+    return options
+
+
+def split_weights(graph: Graph, weights: Weights) -> tuple[dict[str, Any], str]:
+    if weights is None or isinstance(weights, Mapping):
+        return {**graph.weights, **(weights or {})}, ""
+    return graph.weights, os.fspath(weights)
+
+
+class Compiled:
+    def __init__(self, graph: Graph, weights: Weights, options: _core.Options) -> None:
+        arrays, path = split_weights(graph, weights)
+        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options)
+        self.evidence = Result(*self._core.evidence())
+        if not self.evidence:
+            raise CheckError(self.evidence)
+        self.inputs = dict(self._core.inputs())
+        self._aliases = graph.aliases
+
+    def run(self, given: Mapping[str, Any], as_torch: bool = False) -> dict[str, Any]:
+        if missing := [name for name in self.inputs if name not in given]:
+            raise TypeError(f"the program takes {list(self.inputs)}, and lacks {missing}")
+        as_torch = as_torch or any(map(is_torch, given.values()))
+        return {
+            self._aliases.get(name, name): from_bits(array, held, as_torch)
+            for name, (array, held) in self._core.run(for_core(given, self.inputs)).items()
+        }
+
+
+class Program:
+    """A graph whose kernels have passed their check. Calling it gives the outputs by name."""
+
+    def __init__(
+        self, source: Graph | Callable[..., Any], weights: Weights, options: _core.Options
+    ) -> None:
+        self._source, self._weights, self._options = source, weights, options
+        self._by_declarations: dict[tuple[str, ...], Compiled] = {}
+        self._last = Compiled(source, weights, options) if isinstance(source, Graph) else None
+
+    def _compiled(self) -> Compiled:
+        if self._last is None:
+            raise _core.Error("a function is compiled when it is first called")
+        return self._last
+
+    @property
+    def evidence(self) -> Result:
+        """For a function, that of the latest call's shapes."""
+        return self._compiled().evidence
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The type of each input that a call must give."""
+        return dict(self._compiled().inputs)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> dict[str, Any]:
+        source = self._source
+        names = list(named_inputs(source, positional) if callable(source) else self.inputs)
+        given = dict(zip(names, positional, strict=False))
+        if len(positional) > len(names) or set(given) & set(named):
+            raise TypeError(f"the program takes {names}, each once")
+        given |= named
+        if not callable(source):
+            return self._compiled().run(given)
+        given = named_inputs(source, given)
+        key = tuple(declaration_of(as_array(each)) for each in given.values())
+        if key not in self._by_declarations:
+            self._by_declarations[key] = Compiled(
+                trace(source, given), self._weights, self._options
+            )
+        self._last = compiled = self._by_declarations[key]
+        return compiled.run(dict(zip(compiled.inputs, given.values(), strict=True)))
+
+    def _repr_html_(self) -> str | None:
+        return None if self._last is None else self.evidence._repr_html_()
+
+
+def compile(
+    graph: Source,
+    *,
+    backend: str = "auto",
+    target: str | None = None,
+    fallback: bool = True,
+    dims: Dims | None = None,
+    inputs: Inputs | None = None,
+    weights: Weights = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Program:
+    """Checks the graph over its sizes, unless the cache has that evidence.
+
+    It raises CheckError unless the verdict is `pass`. A function without `inputs` is traced,
+    compiled and checked at its first call with each set of shapes.
+    """
+    options = options_of(
+        dims, backend=backend, target=target, fallback=fallback, seed=seed, threads=threads
+    )
+    if callable(graph) and inputs is None:
+        return Program(graph, weights, options)
+    return Program(graph_of(graph, inputs, dims), weights, options)

@@ -1,0 +1,21 @@
+"""Every operator of docs/operators.md, for functions that are traced: `ops.softmax(x, axis=0)`.
+
+A call gives its first result. With `results=N` it gives a tuple of the first N.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import _capture
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name.startswith("_") or not name.isidentifier():
+        raise AttributeError(name)
+
+    def operator(*operands: Any, **attributes: Any) -> Any:
+        results = _capture.call(name, *operands, **attributes)
+        return results if "results" in attributes else results[0]
+
+    operator.__name__ = operator.__qualname__ = name
+    return operator

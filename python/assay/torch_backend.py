@@ -1,0 +1,169 @@
+"""`torch.compile(model, backend="assay")`. What assay cannot take stays with PyTorch."""
+
+import logging
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+from torch.fx.passes.operator_support import create_op_support
+
+from . import _aten, _core
+from ._aten_operators import VIEWS
+from ._capture import Capture, declaration_of
+from ._programs import Compiled, options_of
+from ._results import CheckError, Entry, Result
+
+__all__ = ["backend", "evidence", "unsupported"]
+
+_log = logging.getLogger("assay")
+
+#: What has stayed with PyTorch in this process, as a record's `unsupported` lists it.
+unsupported: list[Entry] = []
+#: That of each program that has been compiled in this process.
+evidence: list[Result] = []
+
+
+def _report(op: str, message: str) -> None:
+    entry = Entry(op=op, backend="cpu", reason="no_kernel", fallback="pytorch", message=message)
+    if entry not in unsupported:
+        unsupported.append(entry)
+        _log.warning("%s stays with PyTorch: %s", op, message)
+
+
+def _seen(size: Any) -> Any:
+    """The value that a size had when it was traced."""
+    seen = size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat) else size
+    if not isinstance(seen, int | float):
+        raise NotImplementedError("a size depends on the data")
+    return seen
+
+
+def _stand_in(capture: Capture, traced: Any) -> Any:
+    if not isinstance(traced, torch.Tensor):
+        return _seen(traced)
+    if traced.device.type != "cpu" or traced.layout != torch.strided:
+        raise NotImplementedError("assay takes dense tensors in the host's memory")
+    shape = [_seen(size) for size in traced.shape]
+    return capture.input("x", declaration_of(torch.empty(shape, dtype=traced.dtype, device="meta")))
+
+
+def _is_supported(node: Any) -> bool:
+    capture = Capture()
+    try:
+        with capture.active():
+            _aten.translated(node, lambda operand: _stand_in(capture, operand.meta.get("val")))
+        traced = node.meta["val"]
+        for result in traced if isinstance(traced, list | tuple) else [traced]:
+            _stand_in(capture, result)
+    except (NotImplementedError, TypeError, _core.Error) as error:
+        _report(str(node.target), str(error))
+        return False
+    return True
+
+
+def _ours(graph: Any) -> set[Any]:
+    """A view that PyTorch uses stays there, where it shares its operand's memory."""
+    ours = set()
+    for node in reversed(graph.nodes):
+        if node.op != "call_function" or node.target is operator.getitem:
+            continue
+        if not isinstance(node.meta.get("val"), torch.Tensor | list | tuple):
+            continue
+        parts = [user for user in node.users if user.target is operator.getitem]
+        users = [user for part in parts or [node] for user in part.users]
+        is_a_view = _aten.aten_name(node.target) in VIEWS
+        if (not is_a_view or ours.issuperset(users)) and _is_supported(node):
+            ours.update([node, *parts])
+    return ours
+
+
+def _strides_like(traced: Any, shape: Sequence[int]) -> list[int]:
+    """Dense, with the axes in the order that PyTorch's result would have them."""
+    strides, size = [0] * len(shape), 1
+    for axis in sorted(reversed(range(len(shape))), key=lambda axis: _seen(traced.stride(axis))):
+        strides[axis], size = size, size * max(shape[axis], 1)
+    return strides
+
+
+class _Part(torch.nn.Module):  # type: ignore[misc]
+    """Operators that assay takes together. They are compiled for each layout that they meet."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.module = module
+        self._programs: dict[Any, Compiled | None] = {}
+        returned = module.graph.output_node().args[0]
+        self._is_single = isinstance(returned, torch.fx.Node)
+        self._traced = [node.meta["val"] for node in ([returned] if self._is_single else returned)]
+
+    def _compiled(self, arguments: Sequence[Any]) -> Compiled | None:
+        capture = Capture()
+        try:
+            with capture.active():
+                inputs = [
+                    capture.input(
+                        f"x{number}", f"{declaration_of(each)} strides {list(each.stride())}"
+                    )
+                    if isinstance(each, torch.Tensor)
+                    else each
+                    for number, each in enumerate(arguments)
+                ]
+                results = _aten.interpreted(self.module, inputs)
+                results = [results] if self._is_single else list(results)
+                layouts = [
+                    f" strides {_strides_like(traced, result.shape)}"
+                    for traced, result in zip(self._traced, results, strict=True)
+                ]
+            program = Compiled(
+                capture.finish(results, "torch.compile", layouts),
+                None,
+                options_of(None, backend="cpu"),
+            )
+        except _core.Error as error:
+            if isinstance(error, CheckError) and error.result.verdict == "fail":
+                raise
+            called = {
+                str(node.target) for node in self.module.graph.nodes if _aten.aten_name(node.target)
+            }
+            _report(
+                ", ".join(sorted(called)),
+                str(error).splitlines()[-1 if isinstance(error, CheckError) else 0],
+            )
+            return None
+        evidence.append(program.evidence)
+        return program
+
+    def forward(self, *arguments: Any) -> Any:
+        tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+        key = tuple(
+            (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
+            for each in arguments
+        )
+        if key not in self._programs:
+            self._programs[key] = self._compiled(arguments)
+        program = self._programs[key]
+        if program is None:
+            return self.module(*arguments)
+        results = tuple(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
+        return results[0] if self._is_single else results
+
+
+def _compile(module: Any, _: Sequence[Any]) -> Any:
+    ours = _ours(module.graph)
+    support = create_op_support(lambda _, node: node in ours)
+    parted = CapabilityBasedPartitioner(module, support, True).partition_and_fuse()
+    for node in parted.graph.nodes:
+        if node.op == "call_module" and node.target.startswith("fused_"):
+            setattr(parted, node.target, _Part(getattr(parted, node.target)))
+    return make_boxed_func(parted)
+
+
+def backend(module: Any, examples: Sequence[Any]) -> Any:
+    """Installing the package gives it the name "assay". It may also be passed as it is."""
+    return aot_autograd(fw_compiler=_compile, decompositions=_aten.decompositions())(
+        module, examples
+    )
