@@ -97,6 +97,7 @@ def trace(
             graphs.append(capture.finish(_aten.traced(function, tensors, examples), name))
     if graphs[0].text != graphs[-1].text:
         raise _core.Error(
-            f"{name} does other things at other sizes, or makes a Python number of one; fix that dim"
+            f"{name} does other things at other sizes, or makes a Python number of one; "
+            "fix that dim"
         )
     return graphs[0]

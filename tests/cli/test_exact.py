@@ -506,7 +506,8 @@ def test_a_vast_kernel_on_residues_is_judged_in_part(assay):
     )
     kernel = (
         "#include <stdint.h>\nvoid launch(const uint32_t* x, uint32_t* y, int64_t LD) {\n"
-        "  for (int i = 0; i < 32; ++i) {\n    const uint32_t own = x[(INDEX)(i / 8 * LD + i % 8)];\n"
+        "  for (int i = 0; i < 32; ++i) {\n"
+        "    const uint32_t own = x[(INDEX)(i / 8 * LD + i % 8)];\n"
         "    y[i] = own * own % 97;\n  }\n}\n"
     )
     (assay.folder / "k.c").write_text(kernel)
