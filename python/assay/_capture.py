@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _core
 from ._arrays import as_array, type_named
+from ._core import Error, Reader
 
 _RESERVED = {"inf", "nan", "pi", "true", "false", "none"}
 _current: ContextVar[Capture] = ContextVar("capture")
@@ -29,7 +29,7 @@ class Graph:
 
 class Capture:
     def __init__(self, header: Sequence[str] = ()) -> None:
-        self._reader = _core.Reader()
+        self._reader = Reader()
         self._lines: list[str] = []
         self._names = set(_RESERVED)
         self._constants: dict[int, tuple[Any, Tensor]] = {}
@@ -48,17 +48,17 @@ class Capture:
 
     def add(self, line: str) -> None:
         if set(line) & set("\r\n#"):
-            raise _core.Error(f"{line!r} holds a line break or a #")
+            raise Error(f"{line!r} holds a line break or a #")
         try:
             self._reader.add_line(line)
-        except _core.Error as error:
+        except Error as error:
             # Its place is in a text that nobody has seen.
-            raise _core.Error(str(error).split(": ", 1)[-1].split("\n")[0]) from None
+            raise Error(str(error).split(": ", 1)[-1].split("\n")[0]) from None
         self._lines.append(line)
 
     def _fresh(self, name: str) -> str:
         if not (name.isascii() and name.isidentifier()):
-            raise _core.Error(f"{name!r} cannot name a tensor")
+            raise Error(f"{name!r} cannot name a tensor")
         while name in self._names:
             name += "_"
         self._names.add(name)
@@ -88,7 +88,7 @@ class Capture:
     def spelled(self, value: Any) -> str:
         if isinstance(value, Tensor):
             if value.capture is not self:
-                raise _core.Error("a tensor belongs to another graph")
+                raise Error("a tensor belongs to another graph")
             return value.name
         if value is None or isinstance(value, bool):
             return str(value).lower()
@@ -98,7 +98,7 @@ class Capture:
             return f"({float(value)!r})"
         if isinstance(value, str):
             if '"' in value:
-                raise _core.Error(f"{value!r} holds a quote")
+                raise Error(f"{value!r} holds a quote")
             return f'"{value}"'
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self.spelled, value))}]"
@@ -128,7 +128,7 @@ def declaration_of(array: Any) -> str:
 def current() -> Capture:
     capture = _current.get(None)
     if capture is None:
-        raise _core.Error("assay's operators work only inside a function that is being traced")
+        raise Error("assay's operators work only inside a function that is being traced")
     return capture
 
 

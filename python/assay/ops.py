@@ -6,7 +6,7 @@ A call gives its first result. With `results=N` it gives a tuple of the first N.
 from collections.abc import Callable
 from typing import Any
 
-from . import _capture
+from ._capture import call
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Callable[..., Any]:
         raise AttributeError(name)
 
     def operator(*operands: Any, **attributes: Any) -> Any:
-        results = _capture.call(name, *operands, **attributes)
+        results = call(name, *operands, **attributes)
         return results if "results" in attributes else results[0]
 
     operator.__name__ = operator.__qualname__ = name

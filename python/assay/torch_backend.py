@@ -67,7 +67,7 @@ def _is_supported(node: Any) -> bool:
 
 def _ours(graph: Any) -> set[Any]:
     """A view that PyTorch uses stays there, where it shares its operand's memory."""
-    ours = set()
+    ours: set[Any] = set()
     for node in reversed(graph.nodes):
         if node.op != "call_function" or node.target is operator.getitem:
             continue
