@@ -77,7 +77,8 @@ Extents Open::index_of(int64_t entry) const {
 }
 
 void EntryBudget::spend(int64_t entries) {
-  if ((spent_ += entries) > most_entries)
+  spent_ += entries;
+  if (spent_ > most_entries)
     fail("the file's sites need index maps of more than the limit of 2^28 entries");
 }
 

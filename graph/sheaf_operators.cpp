@@ -184,6 +184,7 @@ Gluing gluing_of(const Call& call) {
          counted(cover->members.size(), "member"), counted(gluing.sections.size(), "section"));
   }
   std::vector<bool> present;
+  present.reserve(gluing.sections.size());
   for (const NodeId section : gluing.sections) present.push_back(section >= 0);
   if (contains(present, false))
     gluing.matching = std::make_shared<Matching>(match(*cover, present));

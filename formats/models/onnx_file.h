@@ -60,7 +60,7 @@ class OnnxFile {
 
   void read_model();
   /// Of a TensorProto in this file; by default, of the one that the whole file is.
-  Tensor tensor(std::optional<std::string_view> message = {});
+  Tensor tensor(std::optional<std::string_view> part = {});
 
   std::vector<std::string> files;  ///< This one, and those that tensors have come from.
   int64_t opset = 0;

@@ -37,7 +37,7 @@ Values einsum(Operation& op) {
 
 /// As i32, less its zero point. A left operand has one for each row.
 Value centred(Operation& op, size_t input, size_t zero, bool is_left) {
-  const Value wide = converted(op.add, op[input], Type::i32);
+  Value wide = converted(op.add, op[input], Type::i32);
   if (!op.has(zero)) return wide;
   return op.add("{} - {}", wide,
                 is_left && op[zero].rank() == 1 ? along(op.add, op[zero], 0, 2) : op[zero]);

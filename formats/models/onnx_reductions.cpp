@@ -150,9 +150,8 @@ Value log_likelihood_loss(Operation& op, const Value& logarithms) {
   const Value labels = ignores ? add("where({}, {}, 0)", counts, op[1]) : op[1];
   const Value weights = op.has(2) ? add("where({}, take({}, {}), 0)", counts, op[2], labels)
                                   : converted(add, counts, logarithms.type);
-  const Value losses =
-      add("where({}, -squeeze(gather({}, unsqueeze({}, 1), axis=1), axis=1) * {}, 0)", counts,
-          logarithms, labels, weights);
+  Value losses = add("where({}, -squeeze(gather({}, unsqueeze({}, 1), axis=1), axis=1) * {}, 0)",
+                     counts, logarithms, labels, weights);
   if (reduction == "none") return losses;
   return reduction == "sum" ? add("sum({})", losses) : add("sum({}) / sum({})", losses, weights);
 }

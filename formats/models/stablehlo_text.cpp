@@ -61,7 +61,8 @@ class Lexer {
     for (++at_; at_ < text_.size() && text_[at_] != '"' && text_[at_] != '\n'; ++at_) {
       if (text_[at_] == '\\') ++at_;
     }
-    if (at_ >= text_.size() || text_[at_++] != '"') fail("the string has no closing quote");
+    if (at_ >= text_.size() || text_[at_] != '"') fail("the string has no closing quote");
+    ++at_;
   }
 
   void skip_brackets(char open, char close) {

@@ -24,7 +24,7 @@ allow tf32, narrow
 )";
 
 TEST(GraphFile, ReadsEveryClause) {
-  const auto [graph, contract, imports] = parse(std::string(sample));
+  const auto [graph, contract, imports, weights, model_files] = parse(std::string(sample));
   EXPECT_EQ(range_of(graph.dims[2], {2, 16, 0}).high, 24);
   EXPECT_EQ(graph.dims[1].step, 8);
   const Input& x = graph.inputs[0];
