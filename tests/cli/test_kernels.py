@@ -118,6 +118,22 @@ def test_a_wrong_signature_prints_the_right_one(assay, name, parameters):
     assert SIGNATURE in assay(*words, status=2).stderr
 
 
+def test_a_wrong_result_is_traced_to_its_race(assay):
+    racing = "\n#pragma omp parallel num_threads(2)\ny[0] = 2 * x[0] + 1;"
+    found = finding(assay, *kernel(assay, RIGHT + racing))
+    assert found["kind"] == "race"
+    assert finding(assay, "replay", found["counterexample"])["kind"] == "race"
+
+
+def test_a_replay_repeats_a_threaded_kernel(assay):
+    wrong = "\n#pragma omp parallel for\n" + RIGHT.replace("2 *", "3 *")
+    found = finding(assay, *kernel(assay, wrong))
+    second_run = 'FILE* f = fopen("ran", "wx"); if (f) { fclose(f); ' + RIGHT + " return; }"
+    kernel(assay, second_run + wrong)
+    again = finding(assay, "replay", found["counterexample"], "--cflags=-include stdio.h")
+    assert again["kind"] == "mismatch"
+
+
 def test_bad_kernels_and_flags_are_errors(assay):
     message = assay(*kernel(assay, "y[0] = nothing;"), status=2).stderr
     assert "k.c:6:8: error" in message
@@ -130,7 +146,7 @@ def test_bad_kernels_and_flags_are_errors(assay):
         (["--timeout", "0"], "--timeout"),
     ]:
         assert saying in assay(*words, *flags, status=2).stderr
-    for name, saying in [("gone.c", "cannot read"), ("g.assay", ".cu, .c, .cpp or .so")]:
+    for name, saying in [("gone.c", "cannot read"), ("g.assay", ".cpp, .py or .so")]:
         assert saying in assay(*words[:3], name, status=2).stderr
     assert "--kernel" in assay(*words[:2], "-DX", status=2).stderr
 

@@ -204,6 +204,17 @@ Finding finding_of(const Subject& subject, const SearchOutcome& outcome,
   return finding;
 }
 
+/// On the host, threads that no detector watches may go wrong in one run of many.
+Counterexample run_until_failure(const Subject& subject, const std::vector<Call>& calls) {
+  constexpr double seconds_of_retries = 1;
+  const bool repeats_itself = subject.built.on_emulator || subject.built.has_one_thread;
+  const Stopwatch watch;
+  for (;;) {
+    Counterexample run = run_afresh(subject, calls);
+    if (run.result.failure || repeats_itself || watch.seconds() > seconds_of_retries) return run;
+  }
+}
+
 }  // namespace
 
 Record check_kernel(const Specification& specification, const KernelOptions& kernel,
@@ -272,7 +283,7 @@ Record replay(const std::string& path, const KernelOptions& kernel, int threads)
     if (!built.binaries.contains(call.variants[0])) call.variants = {Variant::plain};
   }
   const Subject subject{saved.specification, built, threads, kernel.timeout_seconds};
-  const Counterexample found = run_afresh(subject, saved.calls);
+  const Counterexample found = run_until_failure(subject, saved.calls);
   if (found.result.undefined) throw Error(*found.result.undefined);
   if (found.result.unsupported) record.unsupported.push_back(*found.result.unsupported);
   if (is_unsupported(record)) return record;

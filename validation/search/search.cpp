@@ -217,8 +217,23 @@ class Search {
       if (Result alone = Tester(subject_).run(call); alone.failure)
         outcome_.last = std::move(alone);
     }
+    if (result.failure) look_for_a_race_behind(call);
     for (const Variant variant : call.variants) ++outcome_.calls_by_variant[variant];
     outcome_.count_case(call.dims);
+  }
+
+  /// A race changes a result only by chance, while the detector finds it each time. So the race is
+  /// what is shrunk and saved.
+  void look_for_a_race_behind(Call call) {
+    const Failure& seen = *outcome_.last.failure;
+    if (!depends_on_values(seen.kind) || seen.variant == Variant::threads ||
+        !subject_.built.binaries.contains(Variant::threads))
+      return;
+    call.variants = {Variant::threads};
+    Result watched = Tester(subject_).run(call);
+    if (!watched.failure || watched.failure->kind != Finding::Kind::race) return;
+    outcome_.history.back() = std::move(call);
+    outcome_.last = std::move(watched);
   }
 
   [[nodiscard]] std::string extent_text(const Call& call, const Result& result) const {

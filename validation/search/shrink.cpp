@@ -23,8 +23,6 @@ constexpr double work_of_an_attempt = 3e5;
 constexpr double work_of_a_hang = 5e7;
 constexpr int64_t most_parts = 32;
 
-bool depends_on_values(Kind kind) { return kind == Kind::mismatch || kind == Kind::nondeterminism; }
-
 /// Ascending: the least ones, the edges of tiles, and then ever closer to `value`.
 std::vector<int64_t> smaller_values(const DimRange& range, int64_t value) {
   std::set<int64_t> values;

@@ -27,6 +27,10 @@ struct Result {
   std::vector<Tensor> outputs;  ///< Of a whole call.
 };
 
+inline bool depends_on_values(Finding::Kind kind) {
+  return kind == Finding::Kind::mismatch || kind == Finding::Kind::nondeterminism;
+}
+
 /// Elements and multiply-adds, a rough measure of a kernel's work.
 double operations(const Graph& graph, const DimValues& dims);
 
