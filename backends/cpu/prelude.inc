@@ -165,8 +165,15 @@ ASSAY_INLINE V extreme(V a, V b) {
 
 template <class V>
 ASSAY_INLINE bool any_lane(V mask) {
+#if ASSAY_AVX512
+  if constexpr (sizeof mask == 64)
+    return __builtin_ia32_cmpd512_mask((Vector<i32, 16>)mask, Vector<i32, 16>{}, 4, -1) != 0;
+#endif
 #if defined(__AVX__)
-  if constexpr (sizeof mask == 32) return __builtin_ia32_movmskps256((Vector<f32, 8>)mask) != 0;
+  if constexpr (sizeof mask == 32) {
+    typedef long long Words __attribute__((vector_size(32)));
+    return !__builtin_ia32_ptestz256((Words)mask, (Words)mask);
+  }
 #endif
   auto any = mask[0];
   for (unsigned lane = 1; lane < sizeof mask / sizeof mask[0]; ++lane) any |= mask[lane];

@@ -262,8 +262,7 @@ class Printer {
                 out_.line("if (n{0} < 0 || n{0} >= {1}) return 1;", bind.symbol, text(bind.limit));
               },
               [&](const Trap& trap) {
-                out_.line("for (int lane = 0; lane < {}; ++lane) if ({}[lane]) return 1;", lanes_,
-                          value_name(trap.condition));
+                out_.line("if (any_lane({})) return 1;", value_name(trap.condition));
               },
               [&](const Loop& loop) {
                 out_.line("for (i64 n{0} = 0, end{0} = {1}; n{0} < end{0}; ++n{0}) {{", loop.symbol,

@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernels import Kernel, all_kernels
+from gallery import Kernel, all_kernels
 from usual_test import TOLERANCES, compiled
 
 SHAPES = {"one": "one usual shape", "random": "20 random shapes"}

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import tomllib
-from kernels import GALLERY, Kernel, all_kernels
+from gallery import GALLERY, Kernel, all_kernels
 
 NARROWED = r"\1 = narrow(\1 + (\2));"
 MUTATIONS = {

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from kernels import BUILD
+from gallery import BUILD
 
 TYPES: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "i32": np.int32, "i8": np.int8}
 # Those of torch.testing.assert_close, as (rtol, atol).

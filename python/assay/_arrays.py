@@ -1,4 +1,4 @@
-"""Arrays on their way to the native module and back. Their elements are not copied."""
+"""Arrays on their way to the native module and back. Only misaligned ones are copied."""
 
 import sys
 from collections.abc import Mapping
@@ -65,7 +65,7 @@ def for_core(
     for name, value in values.items():
         array = as_array(value, (number_types or {}).get(name))
         held = type_named(array.dtype)
-        given[name] = (bits_of(array), held if held in BITS else "")
+        given[name] = (np.require(bits_of(array), None, "A"), held if held in BITS else "")
     return given
 
 

@@ -54,7 +54,9 @@ def _power(a: Any, b: Any) -> Any:
 
 
 def _variance(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    return ops.var(x, _axes(dim), keepdim, 1 if correction is None else correction)
+    lost = 1 if correction is None else correction
+    _require(lost == int(lost), "a correction that is no whole number")
+    return ops.var(x, _axes(dim), keepdim, int(lost))
 
 
 def _add_product(c: Any, a: Any, b: Any, beta: Any = 1, alpha: Any = 1) -> Any:

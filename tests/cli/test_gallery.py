@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from kernels import all_kernels, edited
+from gallery import all_kernels, edited
 from test_exec import NVCC
 from test_hip_kernels import HAS_CLANG
 

@@ -56,6 +56,13 @@ def test_a_traced_function_gives_pytorchs_results():
         torch.testing.assert_close(tuple(program(*inputs).values()), f(*inputs))
 
 
+def test_a_tensor_may_lie_at_any_address():
+    x = torch.frombuffer(bytearray(17), dtype=torch.float32, offset=1)
+    x += 3
+    program = assay.compile(assay.trace(lambda x: x * 2, [x]), backend="scalar")
+    assert program(x)["y"].tolist() == [6] * 4
+
+
 def test_a_function_that_branches_on_a_size_is_refused():
     with pytest.raises(assay.Error, match="other sizes"):
         assay.trace(
