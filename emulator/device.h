@@ -34,7 +34,7 @@ struct Settings {
   uint64_t loop_budget = uint64_t{1} << 28;
   /// A larger fill, or copy on the device, is held to its bounds and then left undone.
   size_t largest_transfer = SIZE_MAX;
-  /// Whether the lanes of one store may put different values at one shared address. One then wins.
+  /// Whether one store's lanes, in any warps, may put different values at one shared address.
   bool lanes_may_compete = false;
 };
 

@@ -191,6 +191,10 @@ bool History::conflicts(const Access& access, int lane, Stamp earlier, bool is_r
   if (std::min(earlier.strength(), access.strength) >= needed) return false;
   if (access.after_atomics && earlier.strength() >= needed) return false;
   if (!is_read && has(access.unchanged, lane) && earlier.strength() == Strength::weak) return false;
+  if (shared_ && run_.settings.lanes_may_compete && access.writes &&
+      earlier.step() == stamp_of(warp, access.step).step()) {
+    return false;
+  }
   const bool cached =
       !access.writes && access.strength == Strength::weak && !access.step.detail->memory.uncached;
   return !is_ordered({block, earlier.thread(), earlier.time(), is_read}, warp, lane, cached);

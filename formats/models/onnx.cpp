@@ -185,7 +185,7 @@ class Walk {
     } else {
       if (opset < 1) fail("the model imports no version of ONNX's operators");
       if (opset > newest_opset) beyond("opset {} is newer than {}", opset, newest_opset);
-      Operation operation(add_, file_, node, opset, std::move(inputs));
+      Operation operation(add_, file_, exponentials_, node, opset, std::move(inputs));
       results = operators().at(node.op)(operation);
       operation.refuse_unread_attributes();
     }
@@ -212,6 +212,7 @@ class Walk {
   Translation add_;
   int64_t range_;
   int64_t nodes_ = 0;
+  Exponentials exponentials_;
   std::map<std::string, int64_t> foreign_;     ///< Inputs of types that assay lacks.
   std::map<std::string, std::string> makers_;  ///< The operator behind each value.
 };

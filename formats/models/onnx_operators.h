@@ -9,14 +9,29 @@
 
 namespace assay::models {
 
+/// A value that is e^x, or the sum of that along one axis.
+struct Exponential {
+  Value x;
+  std::optional<int64_t> summed_axis;
+};
+
+/// The logarithm of such a sum has a form that neither overflows nor cancels.
+using Exponentials = std::map<NodeId, Exponential>;
+
 class Operation {
  public:
-  Operation(Translation& translation, OnnxFile& source, const OnnxNode& node, int64_t version,
-            std::vector<std::optional<Value>> inputs)
-      : add(translation), file(source), opset(version), node_(node), inputs_(std::move(inputs)) {}
+  Operation(Translation& translation, OnnxFile& source, Exponentials& seen, const OnnxNode& node,
+            int64_t version, std::vector<std::optional<Value>> inputs)
+      : add(translation),
+        file(source),
+        exponentials(seen),
+        opset(version),
+        node_(node),
+        inputs_(std::move(inputs)) {}
 
   Translation& add;
   OnnxFile& file;
+  Exponentials& exponentials;
   int64_t opset;
 
   [[nodiscard]] bool has(size_t input) const { return input < inputs_.size() && inputs_[input]; }

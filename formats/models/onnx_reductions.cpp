@@ -20,9 +20,44 @@ Values reduce(Operation& op, std::string kind, const char* before, const char* a
     if (x.type == Type::boolean) kind = kind == "max" ? "any" : "all";
   }
   const bool truncates = kind == "mean" && (!is_float(x.type) || count == 0);
+  const auto terms = op.exponentials.find(x.node);
   if (!axes.empty())
     x = op.add("{}({}, axis={}, keepdims={})", truncates ? "sum" : kind, x, axes, keeps);
+  if (kind == "sum" && axes.size() == 1 && count != 0 && terms != op.exponentials.end() &&
+      !terms->second.summed_axis)
+    op.exponentials[x.node] = {terms->second.x, axes[0]};
   return {op.add(after, truncates ? op.add("{} / {}", x, count) : x)};
+}
+
+/// log Σ e^x, where the greatest x is 0. ONNX's tests hold it to a relative error, so that term's 1
+/// stays out of the sum, where it would swallow the small ones.
+Value log_of_shifted_sum(Translation& add, const Value& x, int64_t axis) {
+  return add(
+      "log1p(sum(where(iota({0}, {1}) == argmax({0}, {1}, true), expm1({0}), exp({0})), {1}, "
+      "true))",
+      x, axis);
+}
+
+Value log_softmax(Translation& add, const Value& x, int64_t axis) {
+  if (x.extent(axis) == 0) return x;
+  const Value shifted = add("{0} - max({0}, {1}, true)", x, axis);
+  return add("{} - {}", shifted, log_of_shifted_sum(add, shifted, axis));
+}
+
+Values exponential(Operation& op) {
+  const Value power = op.add("exp({})", op[0]);
+  op.exponentials[power.node] = {op[0], {}};
+  return {power};
+}
+
+Values logarithm(Operation& op) {
+  const auto found = op.exponentials.find(op[0].node);
+  if (found == op.exponentials.end() || !found->second.summed_axis)
+    return {op.add("log({})", op[0])};
+  const auto& [x, axis] = found->second;
+  const Value top = op.add("where(abs({0}) < inf, {0}, 0)", op.add("max({}, {}, true)", x, *axis));
+  const Value rest = log_of_shifted_sum(op.add, op.add("{} - {}", x, top), *axis);
+  return {op.add("reshape({} + {}, shape={})", top, rest, op[0].shape)};
 }
 
 Values arg_extreme(Operation& op, const char* kind) {
@@ -66,11 +101,19 @@ Value rows_from(Translation& add, const Value& x, int64_t axis) {
 }
 
 /// Before opset 13, these take all the axes from theirs on.
-Values softmax(Operation& op, const char* pattern) {
+Values along_rows(Operation& op, Value (*of)(Translation&, const Value&, int64_t axis)) {
   const Value& x = op[0];
-  if (op.opset >= 13) return {op.add(pattern, x, op.integer("axis", -1))};
-  const Value rows = op.add(pattern, rows_from(op.add, x, op.integer("axis", 1)), -1);
+  if (op.opset >= 13) return {of(op.add, x, op.integer("axis", -1))};
+  const Value rows = of(op.add, rows_from(op.add, x, op.integer("axis", 1)), -1);
   return {op.add("reshape({}, shape={})", rows, x.shape)};
+}
+
+Value softmax(Translation& add, const Value& x, int64_t axis) {
+  return add("softmax({}, axis={})", x, axis);
+}
+
+Value hardmax(Translation& add, const Value& x, int64_t axis) {
+  return add("cast_like(iota({0}, {1}) == argmax({0}, {1}, true), {0})", x, axis);
 }
 
 Values normalise(Operation& op, bool centres) {
@@ -180,11 +223,9 @@ void add_reduction_operators(OnnxOperators& table) {
     return scan(op, op.integer("axis", 0), "-inf",
                 "where({0} == {1}, {0} + log(2), maximum({0}, {1}) + log1p(exp(-abs({0} - {1}))))");
   };
-  table["Softmax"] = [](Operation& op) { return softmax(op, "softmax({}, axis={})"); };
-  table["LogSoftmax"] = [](Operation& op) { return softmax(op, "log_softmax({}, axis={})"); };
-  table["Hardmax"] = [](Operation& op) {
-    return softmax(op, "cast_like(iota({0}, {1}) == argmax({0}, {1}, true), {0})");
-  };
+  table["Softmax"] = [](Operation& op) { return along_rows(op, softmax); };
+  table["LogSoftmax"] = [](Operation& op) { return along_rows(op, log_softmax); };
+  table["Hardmax"] = [](Operation& op) { return along_rows(op, hardmax); };
   table["LayerNormalization"] = [](Operation& op) { return normalise(op, true); };
   table["RMSNormalization"] = [](Operation& op) { return normalise(op, false); };
   table["InstanceNormalization"] = [](Operation& op) { return group_norm(op, op[0].extent(1)); };
@@ -196,10 +237,12 @@ void add_reduction_operators(OnnxOperators& table) {
     return Values{log_likelihood_loss(op, op[0])};
   };
   table["SoftmaxCrossEntropyLoss"] = [](Operation& op) {
-    const Value logarithms = op.add("log_softmax({}, axis=1)", op[0]);
+    const Value logarithms = log_softmax(op.add, op[0], 1);
     return Values{log_likelihood_loss(op, logarithms), logarithms};
   };
-  table.insert({{"TopK", top_k},
+  table.insert({{"Exp", exponential},
+                {"Log", logarithm},
+                {"TopK", top_k},
                 {"BatchNormalization", batch_norm},
                 {"MeanVarianceNormalization", mean_variance_norm},
                 {"LpNormalization", lp_norm},

@@ -60,6 +60,22 @@ def test_a_shape_that_is_an_input_must_be_given(assay):
     )
 
 
+def test_the_logarithm_of_a_sum_of_exponentials_neither_overflows_nor_cancels(assay):
+    model = saved(
+        assay,
+        """(float[5, 2] x) => (float[5] y, float[5, 2] z) <int64[1] axes = {1}> {
+            powers = Exp(x)
+            total = ReduceSum<keepdims = 0>(powers, axes)
+            y = Log(total)
+            z = LogSoftmax(x)
+        }""",
+    )
+    x = np.float32([[0, -30], [500, 500], [-np.inf, -np.inf], [np.inf, 1], [-np.inf, 2]])
+    got = assay.run(model, "--backend", "cpu", x=x)
+    np.testing.assert_allclose(got["y"], np.logaddexp(*x.T), rtol=1e-6)
+    np.testing.assert_allclose(got["z"][[0, 4]], [[-np.exp(-30), -30], [-np.inf, 0]], rtol=1e-6)
+
+
 def test_each_operator_that_assay_lacks_is_named(assay):
     model = saved(assay, "(float[2, 2] x) => (float y) { a = Det(x)  b = Unique(a)  y = Det(b) }")
     record = assay.record("check", model, status=3)

@@ -67,6 +67,18 @@ TEST(Races, EveryReaderCountsAndNotOnlyTheLast) {
   EXPECT_EQ(with_barrier_of(96), "race");
 }
 
+TEST(Races, OnlyOneStoresLanesMayCompete) {
+  const auto competing = [](const std::string& body) {
+    const Settings settings{.compute_capability = 90, .lanes_may_compete = true};
+    return verdict(run_body(shared + body, {128, 1, Words(1024), 1024, settings}).report);
+  };
+  const std::string first = "st.shared.u32 [s], %t;";
+  EXPECT_EQ(judged(first, 128), "race");
+  EXPECT_EQ(competing(first), "clean");
+  EXPECT_EQ(competing(first + "add.u32 %r1, %t, 200; st.shared.u32 [s], %r1;"), "race");
+  EXPECT_EQ(competing(first + "ld.shared.u32 %r0, [s];"), "race");
+}
+
 TEST(Races, NeighbouringBytesDoNotRace) {
   const std::string wide = "setp.eq.u32 %p1, %t, 0; @%p1 st.shared.v4.u32 [s], {1, 1, 1, 1};";
   const std::string bytes = "add.u32 %r1, %r60, %t; st.shared.u8 [%r1], %t;";
