@@ -16,6 +16,7 @@
 #include "runtime/obstructions.h"
 #include "runtime/plain_inputs.h"
 #include "runtime/standalone.h"
+#include "support/extension.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -65,7 +66,7 @@ Loaded load_graph(const Request& request) {
   for (const std::string& pair : request.inputs) {
     const auto& [name, path] = files.emplace_back(split_pair(pair, "--input NAME=FILE"));
     if (!is_plain_file(path))
-      known.tensors[name] = path.ends_with(".pb") ? read_tensor_proto(path) : read_npy(path);
+      known.tensors[name] = has_extension(path, {".pb"}) ? read_tensor_proto(path) : read_npy(path);
   }
   Loaded made{read_graph(request.graph, known)};
   const Graph& graph = made.specification.graph;
@@ -242,7 +243,7 @@ int export_graph(const Request& request) {
   const Graph& graph = specification.graph;
   const std::string& path = request.output_file;
   std::string text = graph.source.text;
-  if (path.ends_with(".mlir")) {
+  if (has_extension(path, {".mlir"})) {
     DimValues dims;
     for (const auto& value : dims_from(graph, given, options_of(request).dims)) {
       const Dim& dim = graph.dims[dims.size()];

@@ -1,26 +1,17 @@
 #include "runtime/plain_inputs.h"
 
-#include <strings.h>
-
-#include <filesystem>
-
 #include "formats/csv.h"
 #include "formats/mapped.h"
 #include "formats/nested_lists.h"
 #include "oracle/encoding.h"
 #include "runtime/exact_values.h"
+#include "support/extension.h"
 #include "support/text.h"
 
 namespace assay {
 namespace {
 
 constexpr size_t largest_csv = size_t{256} << 20;
-
-bool has_extension(const std::string& path, std::initializer_list<const char*> extensions) {
-  const std::string own = std::filesystem::path(path).extension();
-  return std::ranges::any_of(extensions,
-                             [&](const char* each) { return strcasecmp(own.c_str(), each) == 0; });
-}
 
 bool is_raw(const std::string& path) { return has_extension(path, {".bin", ".raw"}); }
 

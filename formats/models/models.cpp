@@ -1,6 +1,7 @@
 #include "formats/models/models.h"
 
 #include "formats/importer.h"
+#include "support/extension.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -13,13 +14,11 @@ UnsupportedModel::UnsupportedModel(const std::string& path, std::vector<Unsuppor
                  })),
       entries_(std::make_shared<const std::vector<Unsupported>>(std::move(entries))) {}
 
-bool is_model(const std::string& path) {
-  return path.ends_with(".onnx") || path.ends_with(".mlir");
-}
+bool is_model(const std::string& path) { return has_extension(path, {".onnx", ".mlir"}); }
 
 Specification read_graph(const std::string& path, const Known& known) {
-  if (path.ends_with(".onnx")) return models::read_onnx(path, known);
-  if (path.ends_with(".mlir")) return models::read_stablehlo(path, known);
+  if (has_extension(path, {".onnx"})) return models::read_onnx(path, known);
+  if (has_extension(path, {".mlir"})) return models::read_stablehlo(path, known);
   return parse_graph(read_file(path, largest_graph_file), path);
 }
 

@@ -31,7 +31,7 @@ def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None) -> Graph:
     if not is_path(source):
         return Graph(path)
     with open(path, "rb") as file:
-        is_model = path.endswith((".onnx", ".mlir"))
+        is_model = path.lower().endswith((".onnx", ".mlir"))
         return Graph("" if is_model else file.read().decode(errors="replace") or "\n", path)
 
 
