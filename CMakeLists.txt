@@ -3,7 +3,7 @@ project(assay VERSION 0.1.0 LANGUAGES CXX)
 
 option(ASSAY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(ASSAY_PYTHON "Build the Python package, with the nanobind of Python_EXECUTABLE" ${SKBUILD})
+option(ASSAY_PYTHON "Build the Python package, with the nanobind of Python_EXECUTABLE" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
