@@ -33,6 +33,8 @@ ProcessResult run_compiler(std::vector<std::string> command, const std::string& 
     command.insert(command.end(), {"-Xclang", "-include-pch", "-Xclang", work.file("headers.pch")});
   }
   command.insert(command.end(), {"--genco", work.file("kernel.hip"), "-o", work.file("kernel.co")});
+  // Clang leaves an empty folder behind each time.
+  command.insert(command.begin(), {"/usr/bin/env", "TMPDIR=" + work.file("")});
   ProcessResult result = run_process(command, compiler_seconds);
   if (result.status == 0) object = map_file(work.file("kernel.co")).bytes;
   return result;
