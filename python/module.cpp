@@ -235,6 +235,8 @@ void add_harness(nb::module_& module) {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
+  // PyTorch keeps compiled programs until the process ends.
+  nanobind::set_leak_warnings(false);
   nanobind::exception<assay::Error> error(module, "Error");
   error.attr("__module__") = "assay";
   assay::add_programs(module);
