@@ -15,7 +15,7 @@ import flint
 import numpy as np
 from numpy.typing import NDArray
 from rivals import median_seconds
-from run import ASSAY, best_environment, kernel_seconds, milliseconds, report_of, row
+from measuring import ASSAY, best_environment, kernel_seconds, milliseconds, report_of, row
 
 SIZE = 1024
 TILE = 64

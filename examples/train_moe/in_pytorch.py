@@ -1,4 +1,4 @@
-"""The model of step.assay in eager PyTorch, for the tests and the benchmark to compare with."""
+"""The model of step.assay in PyTorch, for the tests and the benchmark to compare with."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,8 +27,11 @@ def experts_of(p: Parameters, h: Any, routed: bool) -> Any:
     return total
 
 
-def trainer(dims: dict[str, int], routed: bool = True) -> Callable[[Any], float]:
-    """A function that takes one step on a batch of tokens, and returns the loss before it."""
+def trainer(dims: dict[str, int], routed: bool = True, wrap: Any = None) -> Callable[[Any], float]:
+    """A function that takes one step on a batch of tokens, and returns the loss before it.
+
+    `wrap` may be torch.compile.
+    """
     b, t, heads, d = (dims[name] for name in "BTHD")
     shapes = shapes_of(dims)
     parts = torch.from_numpy(first_state(dims)["w"]).split(
@@ -52,18 +55,22 @@ def trainer(dims: dict[str, int], routed: bool = True) -> Callable[[Any], float]
     def norm(x: Any, name: str) -> Any:
         return functional.rms_norm(x, (d,), p[name], 1e-5)
 
+    def loss_of(tokens: Any) -> Any:
+        x = functional.embedding(tokens[:, :-1].flatten(), p["embed"])
+        h = norm(x, "gain1")
+        context = functional.scaled_dot_product_attention(
+            turned(split(h, "wq")), turned(split(h, "wk")), split(h, "wv"), is_causal=True
+        )
+        x = x + functional.linear(context.transpose(1, 2).reshape(-1, d), p["wo"])
+        x = x + experts_of(p, norm(x, "gain2"), routed)
+        logits = functional.linear(norm(x, "gain3"), p["head"])
+        return functional.cross_entropy(logits, tokens[:, 1:].flatten())
+
+    forward = wrap(loss_of) if wrap else loss_of
+
     def step(batch: Any) -> float:
-        tokens = torch.from_numpy(batch).long()
         with torch.enable_grad():
-            x = functional.embedding(tokens[:, :-1].flatten(), p["embed"])
-            h = norm(x, "gain1")
-            context = functional.scaled_dot_product_attention(
-                turned(split(h, "wq")), turned(split(h, "wk")), split(h, "wv"), is_causal=True
-            )
-            x = x + functional.linear(context.transpose(1, 2).reshape(-1, d), p["wo"])
-            x = x + experts_of(p, norm(x, "gain2"), routed)
-            logits = functional.linear(norm(x, "gain3"), p["head"])
-            loss = functional.cross_entropy(logits, tokens[:, 1:].flatten())
+            loss = forward(torch.from_numpy(batch).long())
             optimiser.zero_grad()
             loss.backward()
         optimiser.step()

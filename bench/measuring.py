@@ -1,0 +1,50 @@
+"""What the benchmarks share: calling assay, and printing rows of Markdown."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+ASSAY = str(ROOT / "build" / "bin" / "assay")
+THREAD_COUNTS = sorted({1, len(os.sched_getaffinity(0))})
+
+
+def best_environment() -> dict[str, str]:
+    """Lets OpenBLAS pick its own kernels, and spares everyone fresh pages on every call."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    return kept | dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**31))
+
+
+def report_of(*command: str) -> dict[str, Any]:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    report: dict[str, Any] = json.loads(done.stdout)
+    return report
+
+
+def with_peak_bytes(folder: Path, *command: str) -> tuple[dict[str, Any], int]:
+    # GNU time, since a child of this process would inherit its high-water mark.
+    report = report_of("/usr/bin/time", "--format=%M", f"--output={folder / 'peak'}", *command)
+    return report, int((folder / "peak").read_text()) * 1024
+
+
+def kernel_seconds(graph: str, threads: int, *flags: str) -> float:
+    report = report_of(ASSAY, "bench", graph, *flags, f"--threads={threads}", "--json=-")
+    return float(report["median_seconds"])
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells: object) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms"
