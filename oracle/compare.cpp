@@ -1,10 +1,12 @@
 // Holds a result against the contract, and wrong results against the same bounds.
+#include <atomic>
 #include <bit>
 #include <mutex>
 #include <numeric>
 
 #include "oracle/domains.h"
 #include "oracle/exact.h"
+#include "oracle/gathers.h"
 #include "oracle/oracle.h"
 #include "oracle/sweep.h"
 
@@ -172,6 +174,9 @@ class Judge {
     Chunks chunks(filter_.vertices());
     chunks.thin(settings_.one_in, settings_.turn);
     sweep(chunks, settings_.threads, [&](const Box& box) {
+      if constexpr (std::is_same_v<Real, double>) {
+        if (is_bare_product() && has_shown_power() && admits_quickly(box)) return;
+      }
       const Block<Real> block = filter_.evaluate(box);
       compare_box(box, block);
       if (power_ != nullptr) try_wrong_results(box, block);
@@ -194,6 +199,50 @@ class Judge {
  private:
   /// The filter holds all of a box's work in memory.
   static constexpr double most_work_at_once = 2e6;
+
+  /// So long that the few roundings which the quick test leaves out do not show in the figures.
+  [[nodiscard]] bool is_bare_product() const {
+    constexpr int64_t least_depth = 256;
+    const Vertex& root = filter_.vertices().back();
+    return settings_.filter && root.leaf == nullptr && root.node->op == Op::contract &&
+           !root.node->causal && from_ == Type::f32 && got_.type == Type::f32 &&
+           got_.strides.back() == 1 &&
+           filter_.vertices()[root.operands[0]].shape.back() >= least_depth;
+  }
+
+  bool has_shown_power() {
+    if (power_ == nullptr) return true;
+    const std::lock_guard lock(mutex_);
+    const auto dropped = power_->dropped_term.find(piece_.root);
+    return power_->zeros == Sight::rejected && power_->shifted_index == Sight::rejected &&
+           dropped != power_->dropped_term.end() && dropped->second == Sight::rejected;
+  }
+
+  bool admits_quickly(const Box& box) {
+    // Where it has failed once it would mostly fail again, after as much work as the full way.
+    if (quick_test_failed_) return false;
+    const auto [left, right] = filter_.factors(box);
+    const auto* got =
+        reinterpret_cast<const float*>(got_.data) + offset_at(box.first, got_.strides);
+    const auto rows = left->size() != 1 ? std::nullopt
+                                        : admit_quickly(left->front(), right->front(), got,
+                                                        *(got_.strides.end() - 2), allowance_);
+    if (!rows) {
+      quick_test_failed_ = true;
+      return false;
+    }
+    const std::lock_guard lock(mutex_);
+    WorstShares worst;
+    for (const AdmittedRow& row : *rows) {
+      WorstShares::Entry& most = entry_for(row.bound, worst);
+      if (row.share > most.share) most = {row.share, row.bound};
+      total_.greatest_error = std::max(total_.greatest_error, row.greatest_error);
+      total_.greatest_value = std::max(total_.greatest_value, row.greatest_value);
+    }
+    total_.worst.add(worst);
+    total_.compared += box.count();
+    return true;
+  }
 
   /// Puts the filter's open questions to the exact path.
   Comparison settle() {
@@ -342,6 +391,7 @@ class Judge {
   Type from_;
   Precision result_precision_;
   std::mutex mutex_;
+  std::atomic<bool> quick_test_failed_ = false;
   Comparison total_;
   std::vector<Question> questions_;
 };
@@ -367,8 +417,9 @@ Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor&
     whole.one_in = 1;
     return compare(with_domains_computed(piece, settings.threads), allowance, got, whole, power);
   }
+  const Piece prepared = with_fixed_gathers_done(piece, allowance);
   return in_sufficient_real(allowance, [&]<class Real>(Real) {
-    return Judge<Real>(piece, allowance, got, settings, power).run();
+    return Judge<Real>(prepared, allowance, got, settings, power).run();
   });
 }
 

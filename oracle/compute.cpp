@@ -4,6 +4,7 @@
 #include "oracle/domains.h"
 #include "oracle/exact.h"
 #include "oracle/factors.h"
+#include "oracle/gathers.h"
 #include "oracle/oracle.h"
 #include "oracle/sweep.h"
 #include "support/log.h"
@@ -103,8 +104,9 @@ Tensor approximate(const Piece& piece, const Allowance& allowance, int threads) 
     factorise(piece, allowance, result, true);
     return result;
   }
+  const Piece prepared = with_fixed_gathers_done(piece, allowance);
   in_sufficient_real(allowance, [&]<class Real>(Real) {
-    Filter<Real> filter(piece, allowance);
+    Filter<Real> filter(prepared, allowance);
     sweep(Chunks(filter.vertices()), threads, [&](const Box& box) {
       const Block<Real> block = filter.evaluate(box);
       Walk source(box, block);

@@ -97,6 +97,47 @@ Products<Real> reach_of(const Lines<Real>& left, const Lines<Real>& right,
   return more;
 }
 
+/// Of each line in one group of a panel.
+template <class Real>
+struct Tally {
+  std::array<Real, Panels<Real>::width> quantum, terms, least, greatest, zero_if_finite;
+};
+
+template <class Real>
+[[gnu::always_inline]] inline Tally<Real> tally_lines(const Real* values, int64_t depth) {
+  Tally<Real> tally{};
+  tally.quantum.fill(infinity<Real>);
+  for (; depth > 0; --depth, values += Panels<Real>::width) {
+#pragma GCC unroll 1
+    for (size_t i = 0; i < Panels<Real>::width; ++i) {
+      const Real value = values[i];
+      const auto lesser = [](Real a, Real b) { return b < a ? b : a; };
+      tally.quantum[i] = lesser(tally.quantum[i], quantum_of(value));
+      tally.terms[i] += value != 0 ? 1 : 0;
+      tally.least[i] = lesser(tally.least[i], value);
+      tally.greatest[i] = -lesser(-tally.greatest[i], -value);
+      tally.zero_if_finite[i] += value * 0;
+    }
+  }
+  return tally;
+}
+
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] Tally<double> tally_with_avx2(const double* values, int64_t depth) {
+  return tally_lines(values, depth);
+}
+#endif
+
+template <class Real>
+Tally<Real> tally_of(const Real* values, int64_t depth) {
+#if defined(__x86_64__)
+  if constexpr (std::is_same_v<Real, double>) {
+    if (__builtin_cpu_supports("avx2")) return tally_with_avx2(values, depth);
+  }
+#endif
+  return tally_lines(values, depth);
+}
+
 }  // namespace
 
 template <class Real>
@@ -150,27 +191,11 @@ bool Lines<Real>::read_in_place(const Source& source) {
   }
 
   for (int64_t first = 0; first < source.lines; first += width) {
-    std::array<Real, width> quantum{};
-    std::array<Real, width> terms{};
-    std::array<Real, width> least{};
-    std::array<Real, width> greatest{};
-    std::array<Real, width> zero_if_finite{};
-    quantum.fill(infinity<Real>);
-    for (int64_t k = 0; k < source.depth; ++k) {
-      const Real* values = &middle.at(first, k);
-      for (size_t i = 0; i < width; ++i) {
-        const Real value = values[i];
-        quantum[i] = std::min(quantum[i], quantum_of(value));
-        terms[i] += value != 0 ? 1 : 0;
-        least[i] = std::min(least[i], value);
-        greatest[i] = std::max(greatest[i], value);
-        zero_if_finite[i] += value * 0;
-      }
-    }
+    const Tally<Real> tally = tally_of(&middle.at(first, 0), source.depth);
     for (size_t i = 0; i < static_cast<size_t>(std::min(width, source.lines - first)); ++i) {
-      if (zero_if_finite[i] != 0) return false;
-      facts[static_cast<size_t>(first) + i] = {quantum[i], terms[i], true, greatest[i] > 0,
-                                               least[i] < 0};
+      if (tally.zero_if_finite[i] != 0) return false;
+      facts[static_cast<size_t>(first) + i] = {tally.quantum[i], tally.terms[i], true,
+                                               tally.greatest[i] > 0, tally.least[i] < 0};
     }
   }
   return true;
@@ -277,6 +302,48 @@ template <class Real>
       admit_overflow(element, allowance);
     }
   }
+}
+
+std::optional<std::vector<AdmittedRow>> admit_quickly(const Lines<double>& left,
+                                                      const Lines<double>& right, const float* got,
+                                                      int64_t row_stride,
+                                                      const Allowance& allowance) {
+  const double unit = allowance.accumulating.unit;
+  // Only then is the margin less than the mass, so that a sum of one sign keeps it.
+  const bool is_short = static_cast<double>(left.middle.depth()) * unit < 0.5;
+  if (!is_short || !left.exact_radius.empty() || !right.exact_radius.empty()) return std::nullopt;
+  // Terms that are all multiples of a large power of two have no tolerance, and would waste this.
+  const auto is_coarse = [&](const auto& line) { return line.quantum >= 1; };
+  if (std::ranges::any_of(left.facts, is_coarse) && std::ranges::any_of(right.facts, is_coarse))
+    return std::nullopt;
+  const Products<double> centres = multiply(left.middle, right.middle);
+  const Products<float> masses = multiply(left.size, right.size);
+  std::vector<AdmittedRow> rows;
+  for (const auto& a : left.facts) {
+    const auto row = std::ssize(rows);
+    const double* centre = &centres[static_cast<size_t>(row * right.middle.padded_lines())];
+    const float* mass = &masses[static_cast<size_t>(row * right.size.padded_lines())];
+    const float* value = got + row * row_stride;
+    AdmittedRow found;
+    for (const auto& b : right.facts) {
+      const double rounding = *mass++ * unit;
+      // One of the roundings that `charged` counts is left out, which makes up for our own.
+      const double margin = (std::min(a.terms, b.terms) - 2) * rounding;
+      const double error = std::max(*value - *centre, *centre - *value);
+      if (!(error < margin && rounding > std::max(a.quantum * b.quantum, 0x1p-100) &&
+            rounding < 0x1p100))
+        return std::nullopt;
+      if (error > found.share * margin) {
+        found.share = error / margin;
+        found.bound = margin;
+      }
+      found.greatest_error = std::max(found.greatest_error, error);
+      found.greatest_value = std::max<double>(found.greatest_value, std::abs(*value++));
+      ++centre;
+    }
+    rows.push_back(found);
+  }
+  return rows;
 }
 
 template struct Lines<double>;

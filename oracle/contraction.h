@@ -65,6 +65,21 @@ struct ProductKind {
   std::optional<int64_t> causal_row;
 };
 
+/// What a row of a result, all of it admitted, adds to a comparison's figures.
+struct AdmittedRow {
+  double share = 0;  ///< The greatest of an error in its bound, and never less.
+  double bound = 0;
+  double greatest_error = 0;
+  double greatest_value = 0;
+};
+
+/// A quick test of an f32 product, against a part of each element's bound. It admits only what
+/// `contract` does. It gives nothing unless it admits every element, and so never rejects one.
+std::optional<std::vector<AdmittedRow>> admit_quickly(const Lines<double>& left,
+                                                      const Lines<double>& right, const float* got,
+                                                      int64_t row_stride,
+                                                      const Allowance& allowance);
+
 /// Writes the product, row by row, to `result`.
 template <class Real>
 void contract(const Lines<Real>& left, const Lines<Real>& right, const ProductKind& kind,

@@ -45,6 +45,19 @@ class Filter<Real>::Pass {
         blocks_(vertices_.size()) {}
 
   Block<Real> run(const Box& root) {
+    evaluate(root, vertices_.size());
+    return blocks_.back();
+  }
+
+  std::array<typename LineCache<Real>::Entry, 2> factors(const Box& root) {
+    const size_t last = vertices_.size() - 1;
+    evaluate(root, last);
+    return {lines_of(last, 0, root), lines_of(last, 1, root)};
+  }
+
+ private:
+  /// The first `count` vertices.
+  void evaluate(const Box& root, size_t count) {
     const auto boxes = demands(vertices_, root, [&](size_t at, size_t operand, const Box& box) {
       if (vertices_[at].node->op != Op::contract) return false;
       return (lines_[{at, operand}] = cache(operand).find(at, box)) != nullptr;
@@ -54,16 +67,14 @@ class Filter<Real>::Pass {
       blocks_[at].strides.resize(vertices_[at].shape.size());
       for (const size_t operand : vertices_[at].operands) last_user[operand] = at;
     }
-    for (size_t at = 0; at < vertices_.size(); ++at) {
+    for (size_t at = 0; at < count; ++at) {
       if (boxes[at]) blocks_[at] = block_of(at, *boxes[at]);
       for (const size_t operand : vertices_[at].operands) {
         if (last_user[operand] == at) blocks_[operand].values.reset();
       }
     }
-    return blocks_.back();
   }
 
- private:
   LineCache<Real>& cache(size_t operand) { return operand == 0 ? filter_.rows_ : filter_.columns_; }
   const Block<Real>& operand(const Vertex& vertex, size_t i) { return blocks_[vertex.operands[i]]; }
   const Vertex& source(const Vertex& vertex, size_t i) { return vertices_[vertex.operands[i]]; }
@@ -441,6 +452,12 @@ template <class Real>
 Block<Real> Filter<Real>::evaluate(const Box& box) {
   ensure(std::fegetround() == FE_UPWARD, "the filter runs with upward rounding");
   return Pass(*this).run(box);
+}
+
+template <class Real>
+auto Filter<Real>::factors(const Box& box) -> std::array<typename LineCache<Real>::Entry, 2> {
+  ensure(std::fegetround() == FE_UPWARD, "the filter runs with upward rounding");
+  return Pass(*this).factors(box);
 }
 
 template class Filter<double>;

@@ -47,6 +47,8 @@ class Filter {
 
   /// The root within `box`. Its debts are not settled, and it is not yet cast to the piece's type.
   Block<Real> evaluate(const Box& box);
+  /// For a root that is a product: its two operands within the box.
+  std::array<typename LineCache<Real>::Entry, 2> factors(const Box& box);
 
  private:
   class Pass;

@@ -20,6 +20,11 @@ template <class Vector, int64_t rows, class Real>
       const Real* a = &left.at(row, 0);
       const Real* b = &right.at(column, 0);
       for (int64_t k = 0; k < left.depth(); ++k, a += width, b += width) {
+        // A tile's first pass brings the right operand in from a far cache.
+        constexpr int64_t steps_ahead = 12;
+        __builtin_prefetch(b + steps_ahead * width);
+        __builtin_prefetch(b + steps_ahead * width + lanes);
+        __builtin_prefetch(a + steps_ahead * width);
         Vector first;
         Vector second;
         std::memcpy(&first, b, sizeof first);

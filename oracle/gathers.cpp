@@ -1,0 +1,72 @@
+#include "oracle/gathers.h"
+
+#include <algorithm>
+
+#include "oracle/encoding.h"
+#include "oracle/oracle.h"
+
+namespace assay::oracle {
+namespace {
+
+constexpr int64_t most_elements = int64_t{1} << 28;
+
+Tensor value_of(Piece piece, NodeId id, Type type, const Allowance& allowance) {
+  piece.root = id;
+  piece.type = type;
+  const Tensor wide = approximate(piece, allowance, 1);
+  Tensor held = allocate(type, wide.shape);
+  for (int64_t at = 0, count = wide.count(); at < count; ++at)
+    store_value(held, at, value_at<long double>(wide, at));
+  return held;
+}
+
+/// Nothing if an index is out of range: the filter then says where.
+std::optional<Tensor> gathered(const Tensor& data, const Tensor& index, const Vertex& gather) {
+  const int64_t extent = data.shape[gather.axis()];
+  const auto* places = reinterpret_cast<const int64_t*>(index.data);
+  const int64_t count = index.count();
+  if (std::any_of(places, places + count, [&](int64_t at) { return at < 0 || at >= extent; }))
+    return std::nullopt;
+  Tensor result = allocate(data.type, gather.shape);
+  const int64_t inner = data.strides[gather.axis()];
+  for (int64_t to = 0, first = 0, total = result.count(); to < total; first += extent * inner) {
+    for (int64_t k = 0; k < count; ++k) {
+      for (int64_t i = 0; i < inner; ++i)
+        result.set_bits(to++, data.bits(first + places[k] * inner + i));
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Piece with_fixed_gathers_done(Piece piece, const Allowance& allowance) {
+  // Under `allow narrow` even a copy may be rounded.
+  if (allowance.stored) return piece;
+  const std::vector<Vertex> vertices = vertices_of(piece);
+  std::vector<bool> is_fixed;
+  std::map<NodeId, Tensor> done;
+  for (const Vertex& vertex : vertices) {
+    is_fixed.push_back(
+        vertex.leaf == nullptr && (vertex.node->literal || !is_float(vertex.node->type)) &&
+        std::ranges::all_of(vertex.operands, [&](size_t at) { return is_fixed[at]; }));
+    if (vertex.leaf != nullptr || vertex.node->op != Op::gather || vertex.id == piece.root)
+      continue;
+    const Vertex& data = vertices[vertex.operands[0]];
+    const Vertex& index = vertices[vertex.operands[1]];
+    const Vertex* source = &data;
+    while (source->leaf == nullptr && source->node->is_index_map())
+      source = &vertices[source->operands[0]];
+    if (source->leaf == nullptr || index.shape.size() != 1 || !is_fixed[vertex.operands[1]] ||
+        element_count(vertex.shape) < element_count(data.shape) / 16 ||
+        element_count(vertex.shape) > most_elements || element_count(vertex.shape) == 0)
+      continue;
+    if (auto result = gathered(value_of(piece, data.id, source->leaf->type, allowance),
+                               value_of(piece, index.id, Type::i64, allowance), vertex))
+      done[vertex.id] = std::move(*result);
+  }
+  piece.leaves.merge(done);
+  return piece;
+}
+
+}  // namespace assay::oracle
