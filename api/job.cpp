@@ -128,22 +128,42 @@ void Job::admit() {
 
 Session& Job::session_at(const DimValues& dims) {
   ensure(admitted_, "no program runs unchecked");
-  if (!session_ || session_->dims() != dims)
+  if (!session_ || session_->dims() != dims) {
     session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
+    earlier_outputs_ = {};
+  }
+  last_shapes_.clear();
   record.executed_on = executable_.venue();
   record_execution(record, executable_, dims);
   record.dims = named_dims(executable_.graph(), dims);
   return *session_;
 }
 
+std::vector<Tensor> Job::blank_outputs() {
+  const auto is_free = [](const Tensor& output) { return output.owner.use_count() <= 1; };
+  auto& [latest, older] = earlier_outputs_;
+  if (!std::ranges::all_of(latest, is_free)) std::swap(latest, older);
+  if (latest.empty() || !std::ranges::all_of(latest, is_free))
+    latest = allocate_outputs(executable_.graph(), session_->dims());
+  return latest;
+}
+
 std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies) {
   const Graph& graph = executable_.graph();
-  const DimValues dims = dims_to_run(graph, inputs, dims_from(graph, inputs, named_dims_));
+  const auto is_alike = [](const auto& input, const auto& last) {
+    return input.first == last.first && input.second.shape == last.second;
+  };
+  if (last_shapes_.empty() || !std::ranges::equal(inputs, last_shapes_, is_alike)) {
+    session_at(dims_to_run(graph, inputs, dims_from(graph, inputs, named_dims_)));
+    for (const auto& [position, tensor] : inputs) last_shapes_[position] = tensor.shape;
+  }
+  Session& session = *session_;
+  const DimValues& dims = session.dims();
   std::vector<Tensor> laid;
+  laid.reserve(inputs.size());
   for (const auto& [position, tensor] : inputs)
     laid.push_back(as_declared(graph, position, tensor, dims));
-  Session& session = session_at(dims);
-  const std::vector<Tensor> values = session.bind(laid, allocate_outputs(graph, dims));
+  const std::vector<Tensor> values = session.bind(laid, blank_outputs());
   session.run(values, [&](size_t number) {
     const Step& step = executable_.plan.steps[number];
     if (!certifies) return;

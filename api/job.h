@@ -51,12 +51,17 @@ class Job {
   /// Loads the program and checks it, unless something on the way is unsupported.
   void if_supported(const std::function<void()>& checking);
   Session& session_at(const DimValues& dims);
+  /// In the memory of earlier ones that nobody holds any more: fresh pages cost as much as a
+  /// kernel.
+  std::vector<Tensor> blank_outputs();
 
   Cache cache_;
   std::map<std::string, int64_t> named_dims_;
   CheckOptions checking_;
   Executable executable_;
   std::unique_ptr<Session> session_;
+  std::map<size_t, Extents> last_shapes_;  ///< Of the inputs that the session's sizes came from.
+  std::array<std::vector<Tensor>, 2> earlier_outputs_;
   bool loaded_ = false;
   bool admitted_ = false;
 };

@@ -148,7 +148,9 @@ void Builder::add(Statement statement) {
   block_.push_back(std::move(statement));
 }
 
-void Builder::prefetch(const Access& access) { block_.push_back({Prefetch{access}}); }
+void Builder::prefetch(const Access& access, bool nearest) {
+  block_.push_back({Prefetch{access, nearest}});
+}
 
 Index Builder::bind(Value integer, const Index& limit) {
   const int symbol = new_symbol(limit);
@@ -175,6 +177,18 @@ void Builder::loop(const Index& extent, const std::function<void(const Index&)>&
 void Builder::unrolled(int64_t extent, const std::function<void(const Index&)>& body) {
   loop(extent, body);
   if (extent > 1) std::get<Loop>(block_.back().what).unrolled = true;
+}
+
+void Builder::interleaved(int64_t copies, const std::function<void(int64_t)>& body) {
+  std::vector<Block> blocks;
+  size_t longest = 0;
+  for (int64_t copy = 0; copy < copies; ++copy)
+    longest = std::max(longest, blocks.emplace_back(block_of([&] { body(copy); })).size());
+  for (size_t place = 0; place < longest; ++place) {
+    for (Block& each : blocks) {
+      if (place < each.size()) block_.push_back(std::move(each[place]));
+    }
+  }
 }
 
 void Builder::when(const Index& slack, const std::function<void()>& body) {

@@ -42,6 +42,9 @@ class Builder {
   void set_bounds(int number, Bounds bounds) {
     kernel_.buffers.at(static_cast<size_t>(number)).bounds = bounds;
   }
+  void store_past_cache(int number, int64_t from_bytes) {
+    kernel_.buffers.at(static_cast<size_t>(number)).uncached_bytes = from_bytes;
+  }
   void note(const Reduced& reduced) { kernel_.reduced.push_back(reduced); }
   void cite(std::string theorem) { kernel_.theorems.push_back(std::move(theorem)); }
   void allow_skips(int fold) { kernel_.folds.at(static_cast<size_t>(fold)).skips = true; }
@@ -66,7 +69,7 @@ class Builder {
   /// With `terms`, the new value is the old one with those terms taken in.
   void assign(Value variable, Value value, std::optional<Terms> terms = {});
   void store(const Access& access, Value value, std::optional<Terms> terms = {});
-  void prefetch(const Access& access);
+  void prefetch(const Access& access, bool nearest = true);
   Index bind(Value integer, const Index& limit);
   void trap(Value condition);
   /// Marks the vectors of a Copy that are aligned whatever the symbols are.
@@ -74,6 +77,9 @@ class Builder {
 
   void loop(const Index& extent, const std::function<void(const Index&)>& body);
   void unrolled(int64_t extent, const std::function<void(const Index&)>& body);
+  /// Independent copies of a body take turns, statement by statement, so that the processor has
+  /// work while one waits for its last result.
+  void interleaved(int64_t copies, const std::function<void(int64_t)>& body);
   /// Runs the body if `slack` >= 0.
   void when(const Index& slack, const std::function<void()>& body);
 

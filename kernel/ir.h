@@ -53,6 +53,8 @@ struct Buffer {
   std::optional<int> alias;  ///< The buffer that is the same memory, element for element.
   /// Of its values. The checker presumes them of an input, and holds every store to them.
   std::optional<Bounds> bounds;
+  /// A hint: from this size on, stores to it go past the cache.
+  std::optional<int64_t> uncached_bytes;
 
   /// The caller gives its memory.
   [[nodiscard]] bool is_argument() const { return role < Role::scratch; }
@@ -92,7 +94,8 @@ struct Fold {
   std::optional<Triangle> triangle;
   std::map<int, size_t> sources;  ///< The buffers that hold its terms, each with its own `axis`.
   bool exact = false;  ///< Its running sums are of residues, and may neither wrap nor round.
-  /// A Branch with a condition may skip terms that are zero, which a certificate has to show.
+  /// A Branch with a condition may skip terms: those that a certificate shows to be zero, or all of
+  /// a fold that only works another's sums out again.
   bool skips = false;
 };
 
@@ -104,9 +107,9 @@ struct Terms {
 };
 
 enum class Operation : uint8_t {
-  literal,  ///< The bit pattern `bits` in every lane.
-  index,    ///< `index`, plus the lane's number times `bits`.
-  load,
+  literal,   ///< The bit pattern `bits` in every lane.
+  index,     ///< `index`, plus the lane's number times `bits`.
+  load,      ///< With a `width`, that many narrow elements, as lanes of u32.
   variable,  ///< A copy of its operand that Assign may change.
   add,       ///< Integers wrap.
   subtract,
@@ -135,6 +138,10 @@ enum class Operation : uint8_t {
   add_pair_products,  ///< c + a.low * b.low + a.high * b.high, for two such pairs and an i32.
   add_low_product,    ///< c + a * b mod 2^half_product_bits, for i64 factors of that many bits.
   add_high_product,   ///< c + the rest of that product, shifted down.
+  /// c plus the four products of the unsigned bytes of a u32 and the signed bytes of another.
+  add_byte_products,
+  /// The f32 c plus the two products of the bf16 halves of two u32. Subnormals may count as zeros.
+  add_bf16_products,
   // The rest are for GPUs. All threads of a wave take part in the first two.
   from_partner,  ///< The operand in the thread whose place in the wave differs in the bits `bits`.
   from_thread,   ///< The operand in the thread whose place in the wave is `index`.
@@ -170,6 +177,7 @@ struct Store {
 /// A hint that this memory will soon be needed. It touches nothing, so it may be out of bounds.
 struct Prefetch {
   Access access;
+  bool nearest = true;  ///< Into the first-level cache, and else into the second.
 };
 
 /// Moves one thread's vector, from and to a lane axis. Lanes past the source's count become zero.

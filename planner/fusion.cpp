@@ -6,6 +6,7 @@
 
 #include "planner/chains.h"
 #include "planner/strides.h"
+#include "planner/windows.h"
 #include "support/text.h"
 
 namespace assay {
@@ -81,7 +82,8 @@ class Fuser::Growth {
       const bool full = visited.size() >= most_nodes_fused || wanted_.size() >= most_open_operands;
       if (!(is_head ? !load : !fuser_.must_be_loaded(entry.key())) ||
           !absorb(entry.key(), entry.mapped(), full && !is_head)) {
-        entry.mapped().view = fuser_.view_of(entry.key());
+        entry.mapped().view = fuser_.window_view_of(entry.key());
+        if (!entry.mapped().view) entry.mapped().view = fuser_.view_of(entry.key());
         for (const NodeId passed : chain_to(entry.key(), entry.mapped().view->source)) note(passed);
       } else {
         note(entry.key());
@@ -322,6 +324,22 @@ View Fuser::view_of(NodeId id) {
     view = mapped_view(view, graph_[*each]).value_or(stored(*each));
   }
   read_[static_cast<size_t>(view.source)] = true;
+  return view;
+}
+
+std::optional<View> Fuser::window_view_of(NodeId id) {
+  if (!reads_windows_ || graph_[id].domain.is_exact()) return std::nullopt;
+  std::vector<NodeId> maps;
+  for (; (graph_[id].is_index_map() || is_regular_gather(graph_, id)) && !must_be_loaded(id);
+       id = graph_[id].operands[0])
+    maps.push_back(id);
+  if (std::ranges::all_of(maps, [&](NodeId map) { return graph_[map].is_index_map(); }))
+    return std::nullopt;
+  std::optional<View> view = stored(id);
+  for (; graph_[maps.back()].is_index_map(); maps.pop_back())
+    view = mapped_view(*view, graph_[maps.back()]).value_or(stored(maps.back()));
+  for (; view && !maps.empty(); maps.pop_back()) view = window_view(*view, graph_, maps.back());
+  if (view) read_[static_cast<size_t>(view->source)] = true;
   return view;
 }
 

@@ -30,6 +30,8 @@ class Fuser {
   void set_apart(NodeId id) { apart_[static_cast<size_t>(id)] = true; }
   /// Does so for the ends of chains, and makes their regions chains.
   void find_chains(const DimValues& typical);
+  /// Lets regions read regular gathers in place, through views with digits.
+  void read_windows() { reads_windows_ = true; }
   /// How the node is held, for a step that reads it whole.
   View reading(NodeId id);
 
@@ -38,6 +40,8 @@ class Fuser {
 
   /// Follows index maps down to a stored node, as far as strides can express them.
   View view_of(NodeId id);
+  /// The same through a regular gather, if there is one on the way and digits can express it.
+  std::optional<View> window_view_of(NodeId id);
   [[nodiscard]] bool must_be_loaded(NodeId id) const;
 
   const Graph& graph_;
@@ -47,6 +51,7 @@ class Fuser {
   std::vector<bool> read_;
   std::vector<bool> apart_;
   std::set<NodeId> chains_;
+  bool reads_windows_ = false;
 };
 
 }  // namespace assay

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "kernel/math.h"
 #include "planner/chains.h"
@@ -190,8 +191,19 @@ Index Lowering::argument(const Size& size, bool is_extent, int64_t most) {
 }
 
 void Lowering::add_view(const View& view, kernel::Buffer::Role role, Shape shape) {
-  kernel::Buffer added{role, view.type == Type::boolean ? Type::u8 : view.type, std::move(shape)};
-  for (const Size& stride : view.strides) added.strides.push_back(argument(stride, false));
+  kernel::Buffer added{role, view.type == Type::boolean ? Type::u8 : view.type};
+  const auto add_axis = [&](const Index& extent, const Size& stride) {
+    added.shape.push_back(extent);
+    added.strides.push_back(argument(stride, false));
+  };
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!view.digits.contains(axis)) {
+      add_axis(shape[axis], view.strides[axis]);
+      continue;
+    }
+    for (const Digit& digit : view.digits.at(axis)) add_axis(digit.extent, digit.stride);
+  }
+  shapes_.push_back(std::move(shape));
   added.alignment = std::max<int64_t>(view.alignment, byte_size(added.type));
   add_buffer(added);
 }
@@ -206,10 +218,54 @@ kernel::Access Lowering::access(size_t view, const Site& site) const {
     if (site.lane_axis == axis) result.lane_axis.reset();
   }
   if (!result.lane_axis) result.count = 1;
+  if (!reading) return result;
+  for (const auto& [axis, digits] : std::views::reverse(region.views[view].digits)) {
+    ensure(result.lane_axis != axis, "lanes are evenly spaced");
+    const Shape parts = digits_of(result.indices[axis], digits);
+    const auto place = result.indices.erase(result.indices.begin() + static_cast<ptrdiff_t>(axis));
+    result.indices.insert(place, parts.begin(), parts.end());
+    if (result.lane_axis > axis) *result.lane_axis += parts.size() - 1;
+  }
   return result;
 }
 
+Shape Lowering::digits_of(Index index, const std::vector<Digit>& digits) const {
+  Shape parts(digits.size());
+  for (size_t place = digits.size() - 1; place > 0; --place) {
+    const int64_t extent = digits[place].extent;
+    // A loop nest that follows the digits needs no division.
+    Index below;
+    for (const Size::Term& term : index.terms()) {
+      const int64_t left = term.coefficient % extent;
+      below = below + (term.factors.empty() ? left : left == 0 ? 0 : Index(term));
+    }
+    const kernel::Range range = range_of(below);
+    const Index above =
+        floor_div(range.low >= 0 && range.high < extent ? index - below : index, extent);
+    parts[place] = index - above * extent;
+    index = above;
+  }
+  parts[0] = index;
+  return parts;
+}
+
+Value Lowering::read_lane_by_lane(size_t view, const Site& site) {
+  const size_t axis = site.lane_axis.value();
+  const Type type = computed(region.views[view].type);
+  const int lanes_read = scratch(type == Type::boolean ? Type::u8 : type, {lanes()});
+  const kernel::Access all{lanes_read, {0}, 0, lanes()};
+  const Type held = buffer(lanes_read).type;
+  store(all, literal(held, 0));
+  loop(min(site.count, lanes()), [&](const Index& lane) {
+    const Site one{site.moved(axis, site.indices[axis] + lane).indices};
+    store({lanes_read, {lane}}, convert(read(view, one), held));
+  });
+  return convert(load(all), type);
+}
+
 Value Lowering::read(size_t view, const Site& site) {
+  if (site.lane_axis && region.views[view].digits.contains(*site.lane_axis))
+    return read_lane_by_lane(view, site);
   return kernel::cast(load(access(view, site)), computed(region.views[view].type));
 }
 
@@ -302,7 +358,8 @@ Value Lowering::reduced(Value result) const {
 int Lowering::fold(size_t which, kernel::Fold::Order order, bool padded) {
   kernel::Fold made{folds_of(region).at(which), frame_, frame_.size() - 1, order, padded};
   const auto reads = [&](size_t view, size_t axis) {
-    if (shape_of(view)[axis] != 1) made.sources[static_cast<int>(view)] = axis;
+    if (shape_of(view)[axis] != 1 && region.views[view].digits.empty())
+      made.sources[static_cast<int>(view)] = axis;
   };
   if (region.pattern == Pattern::chain) {
     const ChainAxes axes(region);

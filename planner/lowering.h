@@ -51,15 +51,14 @@ class Lowering : public kernel::Builder {
 
   /// An extent in terms of the graph's dims, as the kernel knows it.
   kernel::Index extent(const Size& size) { return argument(size, true); }
-  [[nodiscard]] const Shape& shape_of(size_t view) const {
-    return buffer(static_cast<int>(view)).shape;
-  }
+  /// Its buffer has an axis for each digit instead.
+  [[nodiscard]] const Shape& shape_of(size_t view) const { return shapes_[view]; }
   [[nodiscard]] const Shape& result_shape() const { return shape_of(region.views.size()); }
   [[nodiscard]] const Shape& frame() const { return frame_; }
   /// The type in which values of a graph's type are computed.
   [[nodiscard]] Type computed(Type type) const { return is_float(type) ? region.working : type; }
 
-  /// The number after the last view's is the result's.
+  /// The number after the last view's is the result's. The lanes may not lie along digits.
   [[nodiscard]] kernel::Access access(size_t view, const Site& site) const;
   /// The value as the result's buffer holds it.
   kernel::Value as_result(kernel::Value value);
@@ -88,6 +87,8 @@ class Lowering : public kernel::Builder {
  private:
   kernel::Index argument(const Size& size, bool is_extent, int64_t most = kernel::longest_axis);
   void add_view(const View& view, kernel::Buffer::Role role, Shape shape);
+  [[nodiscard]] Shape digits_of(kernel::Index index, const std::vector<Digit>& digits) const;
+  kernel::Value read_lane_by_lane(size_t view, const Site& site);
 
   kernel::Value leaf(const Term& term, const Site& site);
   kernel::Value on_residues(const Term& term, const std::vector<kernel::Value>& operands,
@@ -96,6 +97,7 @@ class Lowering : public kernel::Builder {
   std::map<std::pair<Size, bool>, kernel::Index> parameters_;
   Shape arguments_;
   Shape frame_;
+  std::vector<Shape> shapes_;
   TermValues hoisted_;  ///< Terms made of literals, computed before any loop.
 };
 

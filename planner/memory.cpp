@@ -11,7 +11,8 @@ bool reads_only_where_it_writes(const Step& step, size_t input) {
   return std::all_of(step.region.views.begin(), step.region.views.end(), [&](const View& view) {
     return step.reads.at(view.source) != input ||
            (step.lowered && step.region.has_frame() && step.region.pattern != Pattern::chain &&
-            view.offset == 0 && view.shape == result.shape && view.strides == result.strides);
+            view.digits.empty() && view.offset == 0 && view.shape == result.shape &&
+            view.strides == result.strides);
   });
 }
 

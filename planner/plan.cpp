@@ -54,7 +54,8 @@ class Cutter {
   }
 
   /// Without typical sizes it makes no chains, whose order of summation is their own.
-  void cut_fused(const std::optional<DimValues>& typical) {
+  void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
+    if (reads_windows) fuser_.read_windows();
     if (typical) fuser_.find_chains(*typical);
     // A check then judges the count itself, and not only whether it is zero.
     for (const auto& gluing : graph_.gluings) {
@@ -314,6 +315,9 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
                bool may_fall_back, const DimValues& typical, const Preferences& preferences) {
   const bool narrows =
       !backends.empty() && backends.front().capabilities.stores_narrow && !contract.reproducible;
+  double given_bytes = 0;
+  for (const Input& input : graph.inputs)
+    given_bytes += elements(graph[input.node].shape, typical) * byte_size(graph[input.node].type);
   // Outputs are written in place, until that turns out to be unsafe for some.
   for (std::set<size_t> protected_inputs;;) {
     Plan plan;
@@ -326,9 +330,11 @@ Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Bac
     plan.complete = may_fall_back || plan.unsupported.empty();
     backends.empty() && !graph.has(Op::factor) && graph.gluings.empty()
         ? cutter.cut_whole()
-        : cutter.cut_fused(contract.reproducible ? std::nullopt : std::optional(typical));
+        : cutter.cut_fused(contract.reproducible ? std::nullopt : std::optional(typical),
+                           !backends.empty() && backends.front().reads_windows);
     cutter.finish();
     for (size_t number = 0; number < plan.steps.size(); ++number) {
+      plan.steps[number].region.given_bytes = given_bytes;
       const auto measured = preferences.measured.find(number);
       place_step(plan.steps[number], plan, graph, contract, backends, may_fall_back, typical,
                  measured == preferences.measured.end() ? preferences.forced

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "support/text.h"
 
@@ -28,10 +29,50 @@ bool can_merge(Region& region, size_t outer) {
   }
   const std::vector<View*> views = all_views(region);
   return std::all_of(views.begin(), views.end(), [&](const View* view) {
+    if (view->digits.contains(outer) || view->digits.contains(inner)) return false;
     if (view->shape[outer] == 1 || view->shape[inner] == 1)
       return view->shape[outer] == view->shape[inner];
     return view->strides[outer] == view->strides[inner] * view->shape[inner];
   });
+}
+
+/// Parts an axis in two, unless some term or view cannot follow.
+bool split_axis(Region& region, size_t axis, int64_t inner) {
+  const auto follows = [&](const View& view) {
+    return !view.digits.contains(axis) || view.digits.at(axis).back().extent == inner;
+  };
+  const auto counts = [&](const Term& term) { return term.op == Op::iota && term.which == axis; };
+  if (!std::ranges::all_of(region.views, follows) || std::ranges::any_of(region.terms, counts))
+    return false;
+  std::vector<int> order(region.frame.size());
+  std::iota(order.begin(), order.end(), 0);
+  order.insert(order.begin() + static_cast<ptrdiff_t>(axis) + 1, -1);
+  reorder_frame(region, order);
+  region.frame[axis] = floor_div(region.frame[axis], inner);
+  region.frame[axis + 1] = inner;
+  for (View* view : all_views(region)) {
+    if (view->shape[axis] == 1) continue;
+    view->shape[axis] = region.frame[axis];
+    view->shape[axis + 1] = inner;
+    view->strides[axis + 1] = view->strides[axis];
+    view->strides[axis] = view->strides[axis] * inner;
+    if (!view->digits.contains(axis)) continue;
+    std::vector<Digit>& digits = view->digits[axis];
+    view->strides[axis + 1] = digits.back().stride;
+    digits.pop_back();
+    if (digits.size() == 1) view->strides[axis] = view->digits.extract(axis).mapped()[0].stride;
+  }
+  return true;
+}
+
+void split_at_digits(Region& region, size_t free_axes) {
+  for (size_t axis = free_axes; axis-- > 0;) {
+    for (const View& view : region.views) {
+      while (view.digits.contains(axis)) {
+        if (!split_axis(region, axis, view.digits.at(axis).back().extent)) break;
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -108,6 +149,8 @@ void reorder_frame(Region& region, const std::vector<int>& order) {
   for (View* view : all_views(region)) {
     view->shape = reordered(view->shape, 1);
     view->strides = reordered(view->strides, 0);
+    for (auto& [axis, digits] : std::exchange(view->digits, {}))
+      view->digits[std::ranges::find(order, static_cast<int>(axis)) - order.begin()] = digits;
   }
   for (Term& term : region.terms) {
     if (term.op != Op::iota) continue;
@@ -119,6 +162,7 @@ void reorder_frame(Region& region, const std::vector<int>& order) {
 void simplify_frame(Region& region) {
   const bool matmul = region.pattern == Pattern::matmul;
   const size_t fixed = matmul ? 3 : region.pattern == Pattern::elementwise ? 0 : 1;
+  split_at_digits(region, region.frame.size() - fixed);
   for (size_t axis = region.frame.size() - fixed; axis-- > 0;) {
     if (region.frame[axis] == 1) drop_axis(region, axis);
   }

@@ -2,6 +2,7 @@
 // Index maps have become strides, and the fused operators a list of terms over one loop nest.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,14 @@
 #include "graph/graph.h"
 
 namespace assay {
+
+/// One digit of an index whose elements are not evenly spaced, as a window's rows and columns are.
+struct Digit {
+  int64_t extent = 0;
+  Size stride;
+
+  bool operator==(const Digit&) const = default;
+};
 
 /// Elements of a stored value. In a region with a frame, it has the frame's axes, with extent 1
 /// on those that it does not depend on.
@@ -20,6 +29,9 @@ struct View {
   Shape strides;
   Size offset;
   int64_t alignment = 1;  ///< What the address of its first element is a multiple of.
+  /// The axes that no one stride walks, each with its digits, outermost first. Their `strides` are
+  /// 0.
+  std::map<size_t, std::vector<Digit>> digits;
 
   bool operator==(const View&) const = default;
 };
@@ -59,6 +71,9 @@ struct Region {
   bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
   std::vector<Domain> domains;  ///< The exact ones that any of its values is in.
+  /// Of all the graph's inputs, at the typical sizes. It says which cache they stay in between
+  /// runs.
+  double given_bytes = 0;
 
   [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
   [[nodiscard]] bool takes_index() const {
@@ -95,7 +110,8 @@ void note_domains(Region& region, const Graph& graph);
 /// Records the operator that a node is the result of. Call it from the last node to the first.
 void note_operator(Region& region, const Node& node);
 
-/// Drops axes of extent 1 and merges neighbours that every view walks as one.
+/// Drops axes of extent 1 and merges neighbours that every view walks as one. Where it can, it
+/// makes an axis of each digit.
 void simplify_frame(Region& region);
 
 /// Axis i becomes what `order[i]` was; -1 makes a new axis of extent 1.

@@ -1,5 +1,6 @@
 #include "planner/rewrites.h"
 
+#include <cmath>
 #include <map>
 
 #include "support/text.h"
@@ -20,8 +21,24 @@ Template fused(const Template& a, const Template& b, const Template& c) {
   return Template::of(add, {a, b, c});
 }
 
-/// There the divisor is the same along the row, and at least 1, so its reciprocal is finite.
-bool is_in_softmax(const Term& term) { return term.node->origin == "softmax"; }
+/// Whether many elements share the divisor, and its reciprocal is as near as a normal number is.
+bool has_shared_divisor(const Region& region, const Term& term) {
+  // The reciprocal itself must stay as it is.
+  if (region.terms[term.operands[0]].op == Op::constant) return false;
+  const Term& divisor = region.terms[term.operands[1]];
+  // A softmax's is at least 1, and a square root has half of the exponents.
+  if (term.node->origin == "softmax") return true;
+  if (divisor.op == Op::elementwise && divisor.node->primitive == sqrt)
+    return divisor.node->literal || region.pattern == Pattern::reduction;
+  if (divisor.op != Op::constant) return false;
+  // A short number such as 3 has exact quotients, which its reciprocal would spoil.
+  constexpr size_t long_spelling = 8;
+  int exponent = 0;
+  const double value = std::abs(nearest_value<double>(divisor.node->text));
+  const bool is_power_of_two = std::frexp(value, &exponent) == 0.5;
+  return std::isnormal(value) && std::abs(exponent) < 16 &&
+         (is_power_of_two || divisor.node->text.size() >= long_spelling);
+}
 
 class Rewriter {
  public:
@@ -60,7 +77,7 @@ class Rewriter {
       Bindings bindings;
       if (!matches(rewrite.from, at, bindings) || !contains(rewrite.domains(), type) ||
           (is_float(type) && rewrite.floats == Floats::same_reals && contract_.reproducible) ||
-          (rewrite.pays && !rewrite.pays(term)))
+          (rewrite.pays && !rewrite.pays(region_, term)))
         continue;
       if (!contains(region_.rewrites, std::pair(&rewrite, type)))
         region_.rewrites.emplace_back(&rewrite, type);
@@ -143,7 +160,7 @@ const std::vector<Rewrite>& all_rewrites() {
         {"common_factor", a * b + a * c, a * (b + c), nothing, true},
         {"multiply_add", a * b + c, fused(a, b, c), same_reals},
         {"add_product", c + a * b, fused(a, b, c), same_reals},
-        {"reciprocal", a / b, a * (one / b), same_reals, false, is_in_softmax},
+        {"reciprocal", a / b, a * (one / b), same_reals, false, has_shared_divisor},
     };
   }();
   return rewrites;

@@ -39,7 +39,7 @@ struct Rewrite {
   Floats floats = Floats::nothing;
   bool integers = false;
   /// Whether it is worth doing at the term that matches. It is right either way.
-  std::function<bool(const Term&)> pays;
+  std::function<bool(const Region&, const Term&)> pays;
 
   /// The types, as they are computed in, for which it is enabled under some contract.
   [[nodiscard]] std::vector<Type> domains() const;

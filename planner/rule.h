@@ -64,6 +64,7 @@ struct Rule {
 struct Backend {
   Capabilities capabilities;
   std::vector<Rule> rules;
+  bool reads_windows = false;  ///< Its rules take views with digits.
 };
 
 /// A rule for every type, with the obligations and the evidence that all kernels owe.

@@ -81,6 +81,7 @@ View in_frame(const View& view, const Mapping& mapping, size_t rank) {
     if (mapping[i] < 0) continue;
     placed.shape[static_cast<size_t>(mapping[i])] = view.shape[i];
     placed.strides[static_cast<size_t>(mapping[i])] = view.strides[i];
+    if (view.digits.contains(i)) placed.digits[static_cast<size_t>(mapping[i])] = view.digits.at(i);
   }
   return placed;
 }

@@ -35,10 +35,11 @@ nb::dlpack::dtype dtype_of(Type type) {
 Type type_of(const std::string& name, const Given& given) {
   const nb::dlpack::dtype held = given.first.dtype();
   if (held.code == static_cast<uint8_t>(Code::Bfloat) && held.bits == 16) return Type::bf16;
-  for (const std::string& each : type_names()) {
-    const Type type = type_named(each).value_or(Type::f32);
+  static const std::vector<std::string> names = type_names();
+  for (size_t number = 0; number < names.size(); ++number) {
+    const auto type = static_cast<Type>(number);
     const bool is_bits = type == Type::bf16 || is_quarter(type);
-    if (dtype_of(type) == held && (is_bits ? given.second == each : given.second.empty()))
+    if (dtype_of(type) == held && (is_bits ? given.second == names[number] : given.second.empty()))
       return type;
   }
   fail("the array for '{}' has a type that assay lacks", name);
@@ -52,22 +53,21 @@ Tensors tensors_of(const Arrays& arrays) {
     // Nothing writes to a tensor that it was given.
     Tensor tensor{
         type_of(name, given), {}, {}, static_cast<std::byte*>(const_cast<void*>(array.data()))};
-    for (size_t axis = 0; axis < array.ndim(); ++axis) {
-      tensor.shape.push_back(static_cast<int64_t>(array.shape(axis)));
-      tensor.strides.push_back(array.stride(axis));
-    }
+    tensor.shape.assign(array.shape_ptr(), array.shape_ptr() + array.ndim());
+    tensor.strides.assign(array.stride_ptr(), array.stride_ptr() + array.ndim());
     const bool is_aligned =
         reinterpret_cast<uintptr_t>(tensor.data) % byte_size(part_type(tensor.type)) == 0;
     if (!is_aligned && tensor.count() > 0)
       fail("the array for '{}' is not aligned for its type", name);
-    tensors[name] = tensor;
+    tensors[name] = std::move(tensor);
   }
   return tensors;
 }
 
 nb::tuple array_of(const Tensor& tensor) {
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const nb::capsule owner(new std::shared_ptr<void>(tensor.owner), [](void* held) noexcept {
+    delete static_cast<std::shared_ptr<void>*>(held);
+  });
   const std::vector<size_t> shape(tensor.shape.begin(), tensor.shape.end());
   return nb::make_tuple(nb::ndarray<nb::numpy>(tensor.data, shape.size(), shape.data(), owner,
                                                tensor.strides.data(), dtype_of(tensor.type)),

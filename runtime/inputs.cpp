@@ -13,6 +13,20 @@ namespace {
   throw Error(graph.source, input.place, cause);
 }
 
+/// The quick way, for dense f32.
+bool are_within(const Tensor& tensor, long double low, long double high) {
+  auto least = static_cast<float>(low);
+  auto greatest = static_cast<float>(high);
+  if (least < low) least = std::nextafter(least, HUGE_VALF);
+  if (greatest > high) greatest = std::nextafter(greatest, -HUGE_VALF);
+  int within = 1;
+  for (int64_t at = 0, count = tensor.count(); at < count; ++at) {
+    const auto value = tensor.read<float>(at);
+    within &= static_cast<int>(least <= value) & static_cast<int>(value <= greatest);
+  }
+  return within != 0;
+}
+
 void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
                   const DimValues& dims) {
   if (!input.range && tensor.type != Type::boolean) return;
@@ -30,6 +44,7 @@ void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
         outward(input.range->second, [](long double a, long double b) { return std::max(a, b); });
     if (tensor.type == Type::boolean) high = std::min(high, 1.0L);
   }
+  if (tensor.type == Type::f32 && tensor.is_dense() && are_within(tensor, low, high)) return;
   Cursor cursor(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, cursor.advance()) {
     const auto value = oracle::value_at<long double>(tensor, cursor.offset());

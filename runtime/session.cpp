@@ -83,29 +83,33 @@ std::optional<Session::HostCall> Session::prepare(const Step& step) const {
   return host;
 }
 
-std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
-                                  const std::vector<Tensor>& outputs) {
+void Session::lay_out() {
   const Plan& plan = executable_.plan;
-  if (slots_.empty()) {
-    for (const int64_t bytes : slot_bytes(plan, dims_)) slots_.push_back(allocate_bytes(bytes));
-  }
-  std::vector<Tensor> values;
+  std::vector<std::shared_ptr<std::byte>> slots;
+  for (const int64_t bytes : slot_bytes(plan, dims_)) slots.push_back(allocate_bytes(bytes));
   for (const Stored& value : plan.values) {
     if (value.home == Stored::Home::table) {
-      values.push_back(*executable_.graph().nodes[value.position].table);
+      laid_out_.push_back(*executable_.graph().nodes[value.position].table);
       continue;
     }
-    const Extents shape = evaluate(value.shape, dims_);
-    const Extents strides = evaluate(value.strides, dims_);
-    if (value.home == Stored::Home::slot) {
-      const auto& slot = slots_[value.position];
-      values.push_back({value.type, shape, strides, slot.get(), slot});
-      continue;
-    }
+    const auto slot = value.home == Stored::Home::slot ? slots[value.position] : nullptr;
+    laid_out_.push_back({value.type, evaluate(value.shape, dims_), evaluate(value.strides, dims_),
+                         slot.get(), slot});
+  }
+}
+
+std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
+                                  const std::vector<Tensor>& outputs) {
+  if (laid_out_.empty()) lay_out();
+  std::vector<Tensor> values = laid_out_;
+  for (size_t at = 0; at < values.size(); ++at) {
+    const Stored& value = executable_.plan.values[at];
+    if (value.home != Stored::Home::input && value.home != Stored::Home::output) continue;
     const Tensor& given = (value.home == Stored::Home::input ? inputs : outputs).at(value.position);
-    ensure(given.type == value.type && given.shape == shape && given.has_layout(strides),
+    ensure(given.type == value.type && given.shape == values[at].shape &&
+               given.has_layout(values[at].strides),
            "a tensor is bound as it was declared");
-    values.push_back(given);
+    values[at] = given;
   }
   return values;
 }
@@ -150,6 +154,11 @@ void Session::transfer_before(size_t number, const std::vector<Tensor>& values) 
 
 void Session::run_step(size_t number, const std::vector<Tensor>& values) {
   const Step& step = executable_.plan.steps[number];
+  if (!step.on_device && step.lowered && step.lowered->moduli.empty()) {
+    const auto operand = [&](NodeId node) -> const Tensor& { return values[step.reads.at(node)]; };
+    if (run_on_host(number, operand, values[step.writes])) return;
+    explain_fault(number, leaves_of(step, values), values[step.writes].type);
+  }
   if (!step.on_device) return run_alone(number, leaves_of(step, values), values[step.writes]);
   if (device_->run_step(number, values)) return;
   for (const auto& [node, value] : step.reads) {
@@ -183,19 +192,24 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
       explain_obstructions(executable_, number, dims_, leaves, threads_);
       throw;
     }
-  } else if (!(step.on_device ? device_->run_alone(number, leaves, result)
-                              : run_on_host(number, leaves, result))) {
+  } else if (!(step.on_device
+                   ? device_->run_alone(number, leaves, result)
+                   : run_on_host(
+                         number, [&](NodeId node) -> const Tensor& { return leaves.at(node); },
+                         result))) {
     explain_fault(number, leaves, result.type);
   }
 }
 
-bool Session::run_on_host(size_t number, const Leaves& leaves, const Tensor& result) {
+bool Session::run_on_host(size_t number, const std::function<const Tensor&(NodeId)>& operand,
+                          const Tensor& result) {
   if (!calls_[number]) return true;
   const HostCall& host = *calls_[number];
   const std::vector<View>& views = executable_.plan.steps[number].region.views;
   std::vector<char*> buffers;
+  buffers.reserve(views.size() + 1 + host.workspaces.size());
   for (size_t i = 0; i <= views.size(); ++i) {
-    const Tensor& tensor = i < views.size() ? leaves.at(views[i].source) : result;
+    const Tensor& tensor = i < views.size() ? operand(views[i].source) : result;
     buffers.push_back(reinterpret_cast<char*>(tensor.data) + host.call.offset_in(i, tensor));
   }
   for (const Tensor& workspace : host.workspaces)
@@ -227,11 +241,13 @@ bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buf
   const cpu::KernelFunction function = executable_.steps[number].kernels[kernel].on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(
-      host.call.tasks, host.grain, host.threads, [&](int64_t first, int64_t last, int worker) {
+      host.call.tasks, host.grain, host.threads,
+      [&](int64_t first, int64_t last, int worker) {
         char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * host.scratch_bytes;
         if (function(buffers.data(), host.call.arguments.data(), scratch, first, last) != 0)
           faulted = true;
-      });
+      },
+      Dealing::in_shares);
   return !faulted;
 }
 

@@ -52,8 +52,10 @@ class Session {
   };
 
   [[nodiscard]] std::optional<HostCall> prepare(const Step& step) const;
+  void lay_out();
   /// Returns false if the kernel met a fault in the data.
-  bool run_on_host(size_t number, const Leaves& leaves, const Tensor& result);
+  bool run_on_host(size_t number, const std::function<const Tensor&(NodeId)>& operand,
+                   const Tensor& result);
   bool launch(size_t number, size_t kernel, const std::vector<char*>& buffers);
   /// Returns false, having done nothing, if the values are too long for the kernels to pay.
   bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
@@ -64,7 +66,7 @@ class Session {
   DimValues dims_;
   int threads_;
   std::vector<std::optional<HostCall>> calls_;
-  std::vector<std::shared_ptr<std::byte>> slots_;
+  std::vector<Tensor> laid_out_;  ///< Each value, but with no memory for inputs and outputs.
   std::shared_ptr<std::byte> scratch_;
   std::optional<DeviceSession> device_;
   bool guessed_ = false;

@@ -6,8 +6,12 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <vector>
 
 #include "support/process.h"
+
+// Clang's tools do not find GCC's omp.h.
+extern "C" int omp_get_thread_num();
 
 namespace assay {
 
@@ -18,22 +22,34 @@ int default_threads() {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work) {
+void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work,
+                  Dealing dealing) {
   if (count <= 0) return;
   grain = std::max<int64_t>(grain, 1);
   if (threads <= 1 || count <= grain) return work(0, count, 0);
 
-  std::atomic<int64_t> next = 0;
-  std::atomic<int> workers = 0;
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+  std::vector<Share> shares(dealing == Dealing::in_shares ? threads : 1);
+  int64_t dealt = 0;
+  for (int64_t left = std::ssize(shares); Share & share : shares) {
+    share.next.store(dealt, std::memory_order_relaxed);
+    share.end = dealt += (count - dealt) / left--;
+  }
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
 #pragma omp parallel num_threads(threads)
   {
-    const int worker = workers++;
+    const int worker = omp_get_thread_num();
     try {
-      for (int64_t first = next.fetch_add(grain); first < count && !failed;
-           first = next.fetch_add(grain)) {
-        work(first, std::min(first + grain, count), worker);
+      for (size_t turn = 0; turn < shares.size(); ++turn) {
+        auto& [next, end] = shares[(worker + turn) % shares.size()];
+        while (next < end && !failed) {
+          const int64_t first = next.fetch_add(grain);
+          if (first < end) work(first, std::min(first + grain, end), worker);
+        }
       }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();

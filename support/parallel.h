@@ -12,7 +12,15 @@ int default_threads();
 
 using RangeWork = std::function<void(int64_t first, int64_t last, int worker)>;
 
+enum class Dealing : uint8_t {
+  in_order,
+  /// A worker goes through a share of its own, the same one in every loop, and then helps the
+  /// others.
+  in_shares,
+};
+
 /// Hands out [0, count) in ranges of `grain`, to workers numbered from 0 to `threads` - 1.
-void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work);
+void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work,
+                  Dealing dealing = Dealing::in_order);
 
 }  // namespace assay

@@ -162,9 +162,10 @@ class AttentionKernel {
         [&](AttentionFold which,
             const std::function<void(size_t, const Access&, const kernel::Terms&)>& use) {
           out_.loop(block.count, [&](const Index& key) {
-            for (int64_t vector = 0; vector < tile_.vectors; ++vector)
+            out_.interleaved(tile_.vectors, [&](int64_t vector) {
               use(static_cast<size_t>(vector), at(weights_, key, vector),
                   terms(which, vector, {block.first + key}));
+            });
           });
         };
     std::vector<Value> before;

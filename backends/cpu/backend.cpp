@@ -9,6 +9,7 @@ Backend make_backend(const Target& target) {
                    .target = target.name,
                    .reproducible_floats = true,
                    .primitives = lowered_primitives()}};
+  backend.reads_windows = true;
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
         modular_matmul_rules(target), attention_rules(target), chain_rules(target),

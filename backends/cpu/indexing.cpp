@@ -55,35 +55,50 @@ void scatter(Lowering& out) {
   const size_t last = shape.size() - 1;
   const bool across = axis != last && out.indexes_slices();
   Site strip = row_tasks(out, axis);
+  // A strip of slices is a few cache lines wide.
+  const int64_t most_width = 4 * int64_t{out.lanes()};
+  Index width = 1;
   if (across) {
-    const Index first = out.grid_axis(ceil_div(shape[last], out.lanes())) * out.lanes();
-    strip = {strip.moved(last, first).indices, last, out.count_at(shape[last], first, out.lanes())};
+    strip = strip.moved(last, out.grid_axis(ceil_div(shape[last], most_width)) * most_width);
+    width = min(shape[last] - strip.indices[last], most_width);
   } else if (axis != last) {
     strip = strip.moved(last, out.grid_axis(shape[last]));
   }
-  const Index width = across ? min(shape[last], out.lanes()) : 1;
   const Type type = out.computed(out.region.core->type);
   const Type held = type == Type::boolean ? Type::u8 : type;
-  const int line = out.scratch(held, {shape[axis], width});
-  const auto held_at = [&](const Index& position) {
-    return kernel::Access{
-        line, {position, 0}, across ? std::optional<size_t>(1) : std::nullopt, width};
+  const int line = out.scratch(held, {shape[axis], across ? min(shape[last], most_width) : 1});
+  /// Goes across the strip at `position`, and across the scratch memory at `kept_at`.
+  const auto for_each_vector = [&](const Index& position, const Index& kept_at, const auto& use) {
+    const Site site = strip.moved(axis, position);
+    if (!across) return use(site, kernel::Access{line, {kept_at, 0}});
+    out.loop(ceil_div(width, out.lanes()), [&](const Index& vector) {
+      const Index offset = vector * out.lanes();
+      const Index count = out.count_at(shape[last], strip.indices[last] + offset, out.lanes());
+      use(Site{site.moved(last, strip.indices[last] + offset).indices, last, count},
+          kernel::Access{line, {kept_at, offset}, 1, count});
+    });
   };
   out.loop(shape[axis], [&](const Index& position) {
-    out.store(held_at(position), convert(out.read(data, strip.moved(axis, position)), held));
+    for_each_vector(position, position, [&](const Site& site, const kernel::Access& kept) {
+      if (across) out.prefetch(out.access(out.region.views.size(), site));
+      out.store(kept, convert(out.read(data, site), held));
+    });
   });
   const bool adds = out.region.pattern == Pattern::scatter_add;
   const int fold = adds ? out.fold(0, Order::ascending) : 0;
   out.loop(out.shape_of(updates)[axis], [&](const Index& position) {
-    const Site site = strip.moved(axis, position);
-    const kernel::Access target = held_at(out.looked_up(site).indices[axis]);
-    const Value update = convert(out.read(updates, site), held);
-    if (!adds) return out.store(target, update);
-    out.store(target, modulus_of(out.region.core->domain).add(out.load(target), update),
-              out.terms_at(fold, site));
+    const Index target = out.looked_up(strip.moved(axis, position)).indices[axis];
+    for_each_vector(position, target, [&](const Site& site, const kernel::Access& kept) {
+      const Value update = convert(out.read(updates, site), held);
+      if (!adds) return out.store(kept, update);
+      out.store(kept, modulus_of(out.region.core->domain).add(out.load(kept), update),
+                out.terms_at(fold, site));
+    });
   });
   out.loop(shape[axis], [&](const Index& position) {
-    out.write(strip.moved(axis, position), out.load(held_at(position)));
+    for_each_vector(position, position, [&](const Site& site, const kernel::Access& kept) {
+      out.write(site, out.load(kept));
+    });
   });
 }
 

@@ -129,7 +129,7 @@ class ModularKernel {
  public:
   ModularKernel(const Region& region, const Target& target, ModularSchedule schedule, bool skips)
       : schedule_(std::move(schedule)),
-        out_(region, target, schedule_.lanes),
+        out_(region, target, {.order = Order::tree, .padded = true, .lanes = schedule_.lanes}),
         modulus_(modulus_of(region.core->domain)),
         lanes_(schedule_.lanes),
         panel_(schedule_.panel()),
@@ -310,7 +310,7 @@ class ModularKernel {
           });
         }
         for (int64_t term = 0; term < schedule_.terms_per_lane(); ++term)
-          out_.prefetch_right(k + term + terms_ahead, column);
+          out_.prefetch_operand(1, column, k + term + terms_ahead);
         for (int64_t j = 0; j < panel_; j += lanes_)
           store(0, j,
                 of_one_step(1, column + j, k, out_.count_at(out_.columns(), column + j, panel_)));

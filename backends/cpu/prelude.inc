@@ -64,26 +64,66 @@ static __attribute__((noinline, unused)) void copy_lanes(T* to, i64 to_stride, c
     to[lane * to_stride] = from[lane * from_stride];
 }
 
+template <int N, class T>
+ASSAY_INLINE void store_past_cache([[maybe_unused]] bool wanted, T* to, Vector<T, N> x) {
+#if defined(__AVX__)
+  if constexpr (sizeof x >= 32) {
+    if (wanted && (u64)to % sizeof x == 0) {
+      asm("vmovntps %1, %0" : "=m"(*(Vector<T, N>*)to) : "v"(x));
+      return;
+    }
+  }
+#endif
+  store<N>(to, x);
+}
+
+ASSAY_INLINE void finish_stores() {
+#if defined(__AVX__)
+  asm volatile("sfence" ::: "memory");
+#endif
+}
+
 template <int N>
-ASSAY_INLINE u32 first_lanes(i64 count) {
-  return (1u << most(least(count, N), 0)) - 1;
+ASSAY_INLINE u64 first_lanes(i64 count) {
+  if constexpr (N == 64) return count >= N ? ~u64(0) : (u64(1) << most(count, 0)) - 1;
+  return (u64(1) << most(least(count, N), 0)) - 1;
 }
 
 template <int N, class T>
 ASSAY_INLINE Vector<T, N> load_some(const T* from, i64 stride, i64 count) {
+  using V [[maybe_unused]] = Vector<T, N>;
   if (__builtin_expect(stride == 1, 1)) {
 #if ASSAY_AVX512
-    using V = Vector<T, N>;
     if constexpr (sizeof(V) == 64 && sizeof(T) == 4) {
       return (V)__builtin_ia32_loadups512_mask((const f32*)from, Vector<f32, 16>{},
                                                first_lanes<N>(count));
     } else if constexpr (sizeof(V) == 64 && sizeof(T) == 8) {
       return (V)__builtin_ia32_loadupd512_mask((const f64*)from, Vector<f64, 8>{},
                                                first_lanes<N>(count));
+    } else if constexpr (sizeof(V) >= 16 && sizeof(T) <= 2) {
+      V bytes;
+      asm("vmovdqu8 %1, %0%{%2%}%{z%}"
+          : "=v"(bytes)
+          : "m"(*(const typename VectorOf<T, N>::loose*)from),
+            "Yk"(first_lanes<sizeof(V)>(least(count, N) * i64(sizeof(T)))));
+      return bytes;
     }
 #endif
     if (__builtin_expect(count >= N, 1)) return load<N>(from);
   }
+#if ASSAY_AVX512
+  // Every other element, as in a window that moves by two. Those between are not touched.
+  if constexpr (N == 16 && sizeof(T) == 4) {
+    if (__builtin_constant_p(stride) && stride == 2) {
+      const u64 live = first_lanes<2 * N>(2 * least(count, N)) & 0x55555555;
+      const Vector<f32, N> none{};
+      return (V)__builtin_shufflevector(
+          __builtin_ia32_loadups512_mask((const f32*)from, none, live),
+          __builtin_ia32_loadups512_mask((const f32*)from + N, none, live >> N), 0, 2, 4, 6, 8, 10,
+          12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    }
+  }
+#endif
   T lanes[N] = {};
   copy_lanes<N>(lanes, 1, from, stride, count);
   return load<N>(lanes);
@@ -98,12 +138,49 @@ ASSAY_INLINE void store_some(T* to, i64 stride, i64 count, Vector<T, N> x) {
       return __builtin_ia32_storeups512_mask((f32*)to, (Vector<f32, 16>)x, first_lanes<N>(count));
     } else if constexpr (sizeof x == 64 && sizeof(T) == 8) {
       return __builtin_ia32_storeupd512_mask((f64*)to, (Vector<f64, 8>)x, first_lanes<N>(count));
+    } else if constexpr (sizeof x >= 16 && sizeof(T) <= 2) {
+      asm("vmovdqu8 %1, %0%{%2%}"
+          : "+m"(*(typename VectorOf<T, N>::loose*)to)
+          : "v"(x), "Yk"(first_lanes<sizeof x>(count * i64(sizeof(T)))));
+      return;
     }
 #endif
   }
   T lanes[N];
   store<N>(lanes, x);
   copy_lanes<N>(to, stride, lanes, 1, count);
+}
+
+template <class T>
+struct Plain {
+  using type = T;
+};
+template <class T>
+struct Plain<T&> : Plain<T> {};
+
+// GCC 12 changes the width of small integers one lane at a time.
+template <class To, class From>
+ASSAY_INLINE To converted(From x) {
+#if defined(__AVX2__) && !defined(__clang__)
+  To y;
+  using Old = decltype(x[0] + 0);
+  using New = decltype(y[0] + 0);
+  constexpr bool integers = Old(0.5) == 0 && New(0.5) == 0;
+  using Lane = typename Plain<decltype(x[0])>::type;
+  [[maybe_unused]] constexpr bool has_sign = Lane(-1) < 0;
+  if constexpr (integers && sizeof y >= 32 && sizeof y[0] == 4 && sizeof x[0] < 4) {
+    if constexpr (sizeof x[0] == 1 && has_sign) asm("vpmovsxbd %1, %0" : "=v"(y) : "vm"(x));
+    if constexpr (sizeof x[0] == 1 && !has_sign) asm("vpmovzxbd %1, %0" : "=v"(y) : "vm"(x));
+    if constexpr (sizeof x[0] == 2 && has_sign) asm("vpmovsxwd %1, %0" : "=v"(y) : "vm"(x));
+    if constexpr (sizeof x[0] == 2 && !has_sign) asm("vpmovzxwd %1, %0" : "=v"(y) : "vm"(x));
+    return y;
+  } else if constexpr (integers && sizeof x == 64 && sizeof x[0] == 4 && sizeof y[0] < 4) {
+    if constexpr (sizeof y[0] == 1) asm("vpmovdb %1, %0" : "=v"(y) : "v"(x));
+    if constexpr (sizeof y[0] == 2) asm("vpmovdw %1, %0" : "=v"(y) : "v"(x));
+    return y;
+  }
+#endif
+  return __builtin_convertvector(x, To);
 }
 
 template <class V>
@@ -244,6 +321,37 @@ ASSAY_INLINE V add_pair_products(V a, V b, V c) {
   return c + ((V)((Bits)a << 16) >> 16) * ((V)((Bits)b << 16) >> 16) + (a >> 16) * (b >> 16);
 }
 
+template <class V>
+ASSAY_INLINE V add_byte_products(V plain, V with_sign, V c) {
+#if ASSAY_AVX512 && defined(__AVX512VNNI__)
+  if constexpr (sizeof c >= 16) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(c) : "v"(plain), "v"(with_sign));
+    return c;
+  }
+#elif defined(__AVXVNNI__)
+  if constexpr (sizeof c >= 16) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(c) : "x"(plain), "x"(with_sign));
+    return c;
+  }
+#endif
+  using Words = Vector<i32, sizeof c / 4>;
+  using Shorts = Vector<i16, sizeof c / 2>;
+  using Bits = Vector<u16, sizeof c / 2>;
+  const Words even = add_pair_products((Words)((Bits)plain & 0xff),
+                                       (Words)((Shorts)((Bits)with_sign << 8) >> 8), Words{});
+  return c + (V)add_pair_products((Words)((Bits)plain >> 8), (Words)((Shorts)with_sign >> 8), even);
+}
+
+template <class Pairs, class V>
+ASSAY_INLINE V add_bf16_products(Pairs a, Pairs b, V c) {
+#if ASSAY_AVX512 && defined(__AVX512BF16__)
+  asm("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+#else
+  return c + (V)(a & 0xffff0000) * (V)(b & 0xffff0000) + (V)(a << 16) * (V)(b << 16);
+#endif
+}
+
 // c plus the high or the low 52 bits of the product of two 52-bit numbers.
 template <bool high, class V>
 ASSAY_INLINE V add_half_product(V a, V b, V c) {
@@ -329,14 +437,14 @@ ASSAY_INLINE Vector<f16, N> to_f16(Vector<f32, N> x) {
 
 template <int N>
 ASSAY_INLINE Vector<f32, N> from_bf16(Vector<bf16, N> x) {
-  return (Vector<f32, N>)(__builtin_convertvector(x, Vector<u32, N>) << 16);
+  return (Vector<f32, N>)(converted<Vector<u32, N>>(x) << 16);
 }
 
 template <int N>
 ASSAY_INLINE Vector<bf16, N> to_bf16(Vector<f32, N> x) {
   const auto bits = (Vector<u32, N>)x;
   const auto rounded = x != x ? bits | 0x00400000 : bits + 0x7fff + (bits >> 16 & 1);
-  return __builtin_convertvector(rounded >> 16, Vector<bf16, N>);
+  return converted<Vector<bf16, N>>(rounded >> 16);
 }
 
 }  // namespace assay_kernels

@@ -49,7 +49,8 @@ class Printer {
                 axis == 0 ? "" : " % " + extent);
       rest += " / " + extent;
     }
-    return out_.text + body + "  }\n  return 0;\n}\n}  // namespace assay_kernels\n";
+    return fmt::format("{}{}  }}\n{}  return 0;\n}}\n}}  // namespace assay_kernels\n", out_.text,
+                       body, fences_);
   }
 
  private:
@@ -71,6 +72,11 @@ class Printer {
       out_.line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i,
                 buffer.role == Buffer::Role::input ? "const " : "", name_of(buffer.type), memory,
                 join(buffer.shape, ", ", [](const Size& size) { return size.text(symbol_name); }));
+      if (!buffer.uncached_bytes) continue;
+      out_.line("const bool uncached{} = {}.0{} >= {};", i, byte_size(buffer.type),
+                join(buffer.shape, "", [&](const Size& size) { return " * (" + text(size) + ')'; }),
+                *buffer.uncached_bytes);
+      fences_ += fmt::format("  if (uncached{}) finish_stores();\n", i);
     }
   }
 
@@ -87,7 +93,7 @@ class Printer {
 
   std::string converted(const std::string& expression, Type from, Type to) {
     if (held(from) == held(to)) return expression;
-    return fmt::format("__builtin_convertvector({}, {})", expression, vector_of(to));
+    return fmt::format("converted<{}>({})", vector_of(to), expression);
   }
 
   [[nodiscard]] Type mask_for(Type type) const { return integer_type(byte_size(held(type)), true); }
@@ -100,7 +106,8 @@ class Printer {
   [[nodiscard]] std::string partial(const Access& access) const {
     const Index& stride =
         kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
-    if (stride == 1 && access.count.constant().value_or(0) >= lanes_) return "";
+    if (stride == 1 && access.count.constant().value_or(0) >= access.width.value_or(lanes_))
+      return "";
     return fmt::format(", {}, {}", spelling_.wrapped(stride).text(), text(access.count));
   }
 
@@ -156,7 +163,9 @@ class Printer {
         if (!define.access.lane_axis)
           return fmt::format("splat<{}>(*({}))", lanes_, address(define.access));
         const std::string rest = partial(define.access);
-        return fmt::format("load{}<{}>({}{})", rest.empty() ? "" : "_some", lanes_,
+        return fmt::format("{}load{}<{}>({}{})",
+                           define.access.width ? '(' + vector_of(type) + ')' : "",
+                           rest.empty() ? "" : "_some", define.access.width.value_or(lanes_),
                            address(define.access), rest);
       }
       case Operation::variable: return operands;
@@ -195,6 +204,8 @@ class Printer {
       case Operation::multiply_high: return fmt::format("multiply_high({})", operands);
       case Operation::pair_of_shorts: return fmt::format("pair_of_shorts({})", operands);
       case Operation::add_pair_products: return fmt::format("add_pair_products({})", operands);
+      case Operation::add_byte_products: return fmt::format("add_byte_products({})", operands);
+      case Operation::add_bf16_products: return fmt::format("add_bf16_products({})", operands);
       case Operation::add_low_product: return fmt::format("add_half_product<false>({})", operands);
       case Operation::add_high_product: return fmt::format("add_half_product<true>({})", operands);
       case Operation::from_partner:
@@ -210,6 +221,9 @@ class Printer {
     if (!store.access.lane_axis)
       return out_.line("*({}) = {}[0];", address(store.access), value_name(store.value));
     const std::string rest = partial(store.access);
+    if (rest.empty() && kernel_.buffers[static_cast<size_t>(store.access.buffer)].uncached_bytes)
+      return out_.line("store_past_cache<{}>(uncached{}, {}, {});", lanes_, store.access.buffer,
+                       address(store.access), value_name(store.value));
     out_.line("store{}<{}>({}{}, {});", rest.empty() ? "" : "_some", lanes_, address(store.access),
               rest, value_name(store.value));
   }
@@ -255,7 +269,8 @@ class Printer {
               },
               [&](const Store& each) { store(each); },
               [&](const Prefetch& each) {
-                out_.line("__builtin_prefetch({});", address(each.access));
+                out_.line("__builtin_prefetch({}, 0, {});", address(each.access),
+                          each.nearest ? 3 : 2);
               },
               [&](const Bind& bind) {
                 out_.line("const i64 n{} = {}[0];", bind.symbol, value_name(bind.value));
@@ -286,6 +301,7 @@ class Printer {
   std::set<Type> used_;
   std::set<int> exact_sums_;
   Listing out_;
+  std::string fences_;
 };
 
 }  // namespace

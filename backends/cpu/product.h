@@ -17,36 +17,25 @@ inline int64_t even_block(int64_t extent, int64_t most, int64_t step) {
   return rounded_up((extent + blocks - 1) / blocks, step);
 }
 
-/// What schedules and costs need to know of a product, at the typical sizes.
+/// What schedules and costs need to know of a product, at the typical sizes. If it is `turned`, its
+/// operands have changed places, and so have its rows and its columns.
 struct Problem {
-  int64_t rows, columns, depth;
+  int64_t rows = 1, columns = 1, depth = 1;
   double batches;
   int64_t lanes;
   int64_t element_bytes;
-  bool left_is_plain;  ///< It needs no conversion.
-  bool left_along_depth, left_along_rows, right_along_columns, right_along_depth;  ///< Contiguous.
+  int64_t right_bytes = 0;                             ///< As stored.
+  bool left_is_plain = false, right_is_plain = false;  ///< They need no conversion.
+  /// Which way each is contiguous.
+  bool left_along_depth = false, left_along_rows = false;
+  bool right_along_columns = false, right_along_depth = false;
+  bool result_along_rows = false;
+  bool left_rows_collide = false;  ///< They are whole pages apart.
+  bool left_has_digits = false;
+  int64_t left_run = 1;  ///< The terms that share the first digit of the depth.
 
-  Problem(const Region& region, const Target& target, const DimValues& typical) {
-    const size_t k = region.frame.size() - 1;
-    const auto extent = [&](size_t axis) {
-      return std::max<int64_t>(region.frame[axis].evaluate(typical), 1);
-    };
-    rows = extent(k - 2);
-    columns = extent(k - 1);
-    depth = extent(k);
-    batches = elements({region.frame.begin(), region.frame.end() - 3}, typical);
-    lanes = lanes_of(region, target);
-    element_bytes = Lowering::lane_bytes(region);
-    const View& left = region.views[region.factor_view(0)];
-    const View& right = region.views[region.factor_view(1)];
-    const Term& product = region.terms[region.core_term()];
-    left_is_plain = region.terms[product.operands[0]].op == Op::input &&
-                    (!is_float(left.type) || left.type == region.working);
-    left_along_depth = left.strides[k] == 1;
-    left_along_rows = left.strides[k - 2] == 1;
-    right_along_columns = right.strides[k - 1] == 1;
-    right_along_depth = right.strides[k] == 1;
-  }
+  Problem(const Region& region, const Target& target, const DimValues& typical,
+          bool turned = false);
 
   /// The cost of this many vector steps for each product in the batch.
   [[nodiscard]] double seconds(double steps) const {
@@ -63,17 +52,20 @@ struct Problem {
 /// The builder of a product's kernel: its batch axes, its operands and its epilogue.
 class Product : public Lowering {
  public:
-  Product(const Region& lowered, const Target& target, Order order = Order::ascending)
-      : Product(lowered, target, order, 0, false) {}
-  /// For a multiplier with lanes of its own, which takes zeros beyond the depth.
-  Product(const Region& lowered, const Target& target, int64_t lanes)
-      : Product(lowered, target, Order::tree, target.vector_bytes / static_cast<int>(lanes), true) {
-  }
-
+  struct Manner {
+    Order order = Order::ascending;
+    bool turned = false;
+    bool padded = false;  ///< It takes zeros beyond the depth.
+    int64_t lanes = 0;    ///< For a multiplier with lanes of its own.
+  };
   enum class Lanes : uint8_t { rows, columns, depth, none };
+  /// Where the vector of sums at an offset in rows and columns is.
+  using Sums = std::function<kernel::Access(const kernel::Index&, const kernel::Index&)>;
 
-  [[nodiscard]] const kernel::Index& rows() const { return frame()[k_axis_ - 2]; }
-  [[nodiscard]] const kernel::Index& columns() const { return frame()[k_axis_ - 1]; }
+  Product(const Region& lowered, const Target& target, const Manner& manner);
+
+  [[nodiscard]] const kernel::Index& rows() const { return frame()[line_axis(0)]; }
+  [[nodiscard]] const kernel::Index& columns() const { return frame()[line_axis(1)]; }
   [[nodiscard]] const kernel::Index& depth() const { return frame()[k_axis_]; }
   [[nodiscard]] Type type() const { return computed(region.terms[product_].type); }
 
@@ -92,70 +84,65 @@ class Product : public Lowering {
   /// A tile that hangs over the edge repeats the last row or column, and its sums are dropped.
   kernel::Value left(const kernel::Index& row, const kernel::Index& k, Lanes lanes = Lanes::none,
                      const kernel::Index& count = 1) {
-    return factor(0, site(lanes == Lanes::rows ? row : min(row, rows() - 1), 0, k, lanes, count));
+    return factor(0, operand_site(0, row, k, lanes, count));
   }
   kernel::Value right(const kernel::Index& k, const kernel::Index& column, Lanes lanes,
                       const kernel::Index& count) {
-    return factor(
-        1, site(0, lanes == Lanes::columns ? column : min(column, columns() - 1), k, lanes, count));
+    return factor(1, operand_site(1, column, k, lanes, count));
   }
 
   /// Either operand: side 0 is the left, whose lines are rows.
   kernel::Value operand(size_t side, const kernel::Index& line, const kernel::Index& k,
                         bool along_depth, const kernel::Index& count) {
-    return side == 0 ? left(line, k, along_depth ? Lanes::depth : Lanes::rows, count)
-                     : right(k, line, along_depth ? Lanes::depth : Lanes::columns, count);
+    return factor(side, operand_site(side, line, k, lanes_on(side, along_depth), count));
   }
-  /// Whether an operand is best read that way, and not across its lines.
-  [[nodiscard]] bool lies_along_depth(size_t side) const {
-    const Shape& strides = region.views[region.factor_view(side)].strides;
-    const bool along = strides[k_axis_] == 1;
-    const bool across = strides[k_axis_ - 2 + side] == 1;
-    return side == 0 ? along || !across : along && !across;
+  /// The same as it is in memory, for an operand with a `stored_type`.
+  [[nodiscard]] kernel::Access operand_access(size_t side, const kernel::Index& line,
+                                              const kernel::Index& k, bool along_depth,
+                                              const kernel::Index& count) const {
+    return access(view_of(side), operand_site(side, line, k, lanes_on(side, along_depth), count));
+  }
+  /// If strides walk the operand, and its conversions change no value.
+  [[nodiscard]] std::optional<Type> stored_type(size_t side) const;
+  /// Whether an operand is best read along the depth, and not across its lines.
+  [[nodiscard]] bool lies_along_depth(size_t side) const;
+  [[nodiscard]] const std::vector<Digit>& left_digits() const {
+    return region.views[view_of(0)].digits.at(k_axis_);
+  }
+  void prefetch_operand(size_t side, const kernel::Index& line, const kernel::Index& k,
+                        bool nearest = true);
+  void prefetch_result(const kernel::Index& row, int64_t height, const kernel::Index& column,
+                       int64_t width);
+
+  /// A loop, but a branch if it has one round at most. Its step may then be longer than that of the
+  /// loop around it, which would mislead the checker's search for who takes an element.
+  void rounds(const kernel::Index& extent, const std::function<void(const kernel::Index&)>& body) {
+    range_of(extent).high <= 1 ? when(extent - 1, [&] { body(0); }) : loop(extent, body);
   }
 
-  void prefetch_right(const kernel::Index& k, const kernel::Index& column) {
-    prefetch(access(region.factor_view(1), site(0, column, k, Lanes::none, 1)));
-  }
-
-  /// Finishes at most `height` by `width` elements from (row, column) on. `sums(i, j)` is where
-  /// the vector at that offset is.
-  void epilogue(
-      const kernel::Index& row, int64_t height, const kernel::Index& column, int64_t width,
-      const std::function<kernel::Access(const kernel::Index&, const kernel::Index&)>& sums) {
-    loop(min(rows() - row, height), [&](const kernel::Index& i) {
-      loop(ceil_div(min(columns() - column, width), lanes()), [&](const kernel::Index& vector) {
-        const kernel::Index j = vector * lanes();
-        const Site at =
-            site(row + i, column + j, 0, Lanes::columns, count_at(columns(), column + j, lanes()));
-        TermValues known = {{product_, reduced(load(sums(i, j)))}};
-        write(at, term(region.terms.size() - 1, at, known));
-      });
-    });
-  }
+  /// Finishes at most `height` by `width` elements from (row, column) on.
+  void epilogue(const kernel::Index& row, int64_t height, const kernel::Index& column,
+                int64_t width, const Sums& sums, bool interleaves = false);
+  /// For a result that lies along the rows. All of the `height` rows exist.
+  void turned_epilogue(const kernel::Index& row, const kernel::Index& height,
+                       const kernel::Index& column, int64_t width, const Sums& sums);
 
  private:
-  Product(const Region& lowered, const Target& target, Order order, int lane_size, bool padded)
-      : Lowering(lowered, target.vector_bytes, target.fuses, lane_size),
-        k_axis_(frame().size() - 1),
-        product_(region.core_term()),
-        fold_(fold(product_, order, padded)) {
-    for (size_t axis = 0; axis + 2 < k_axis_; ++axis) batch_.push_back(grid_axis(frame()[axis]));
+  [[nodiscard]] size_t graph_side(size_t side) const { return turned_ ? 1 - side : side; }
+  [[nodiscard]] size_t line_axis(size_t side) const { return k_axis_ - 2 + graph_side(side); }
+  [[nodiscard]] size_t view_of(size_t side) const { return region.factor_view(graph_side(side)); }
+  static Lanes lanes_on(size_t side, bool along_depth) {
+    return along_depth ? Lanes::depth : side == 0 ? Lanes::rows : Lanes::columns;
   }
 
   [[nodiscard]] Site site(const kernel::Index& row, const kernel::Index& column,
-                          const kernel::Index& k, Lanes lanes, const kernel::Index& count) const {
-    Site at{batch_, std::nullopt, count};
-    at.indices.insert(at.indices.end(), {row, column, k});
-    if (lanes != Lanes::none) at.lane_axis = k_axis_ - 2 + static_cast<size_t>(lanes);
-    return at;
-  }
+                          const kernel::Index& k, Lanes lanes, const kernel::Index& count) const;
+  [[nodiscard]] Site operand_site(size_t side, const kernel::Index& line, const kernel::Index& k,
+                                  Lanes lanes, const kernel::Index& count) const;
+  kernel::Value factor(size_t side, const Site& at);
+  void finish_at(const Site& at, kernel::Value sums);
 
-  kernel::Value factor(size_t side, const Site& at) {
-    TermValues known;
-    return term(region.terms[product_].operands[side], at, known);
-  }
-
+  bool turned_;
   size_t k_axis_;
   size_t product_;
   int fold_;

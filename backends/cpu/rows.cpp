@@ -2,6 +2,7 @@
 // makes a pass along it for each level of reductions: softmax takes three, from the cache.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "backends/cpu/rules.h"
 #include "kernel/lanes.h"
@@ -21,7 +22,9 @@ constexpr int independent_sums = 4;
 double lane_penalty(const Region& region, size_t axis, int lanes) {
   double penalty = 0;
   for (const View& view : region.views)
-    penalty += view.shape[axis] != 1 && view.strides[axis] != 1 ? 2 * lanes : 0;
+    penalty += view.shape[axis] == 1 || view.strides[axis] == 1 ? 0
+               : view.strides[axis] == 2                        ? lanes
+                                                                : 2 * lanes;
   return penalty +
          (region.result.shape[axis] != 1 && region.result.strides[axis] != 1 ? 2 * lanes : 0);
 }
@@ -61,6 +64,9 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
   }
   const int64_t length = across ? 64 : 4096;
   const int64_t height = 64;
+  const int64_t vectors = region.frame[along].evaluate(typical) / out.lanes();
+  const int64_t copies = interleaving(region, target, vectors < 4 ? 1 : vectors);
+  if (!across) bypass_cache_if_large(out, target);
   Site origin{{}, along};
   for (size_t axis = 0; axis < frame.size(); ++axis) {
     const int64_t block = axis == along ? length : axis == across ? height : 1;
@@ -77,12 +83,18 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
   out.loop(
       across ? min(frame[*across] - origin.indices[*across], height) : 1, [&](const Index& row) {
         const Site site = across ? origin.moved(*across, origin.indices[*across] + row) : origin;
-        const Index whole = floor_div(count, out.lanes());
-        out.loop(whole,
-                 [&](const Index& vector) { compute(site, vector * out.lanes(), out.lanes()); });
-        if (frame[along].constant().value_or(1) % out.lanes() == 0) return;
-        const Index rest = count - whole * out.lanes();
-        out.when(rest - 1, [&] { compute(site, whole * out.lanes(), rest); });
+        const int64_t group = copies * out.lanes();
+        const Index whole = floor_div(count, group);
+        out.loop(whole, [&](const Index& step) {
+          out.interleaved(copies, [&](int64_t copy) {
+            compute(site, step * group + copy * out.lanes(), out.lanes());
+          });
+        });
+        if (frame[along].constant().value_or(1) % group == 0) return;
+        const Index rest = count - whole * group;
+        out.loop(ceil_div(rest, out.lanes()), [&](const Index& vector) {
+          compute(site, whole * group + vector * out.lanes(), rest - vector * out.lanes());
+        });
       });
   return out.lowered();
 }
@@ -91,13 +103,19 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
 /// another, each with a row of its own.
 class RowKernel {
  public:
-  RowKernel(const Region& region, const Target& target, size_t lane_axis)
+  RowKernel(const Region& region, const Target& target, size_t lane_axis, const DimValues& typical)
       : out_(region, target.vector_bytes, target.fuses),
         terms_(region.terms),
         passes_(region),
         axis_(region.frame.size() - 1),
         along_(lane_axis == axis_),
         extent_(out_.frame()[axis_]) {
+    if (along_) bypass_cache_if_large(out_, target);
+    prefetches_result_ = along_ && !passes_.ends_in_one_value() &&
+                         is_worth_prefetching(region.result, target, typical);
+    const int64_t vectors = region.frame[axis_].evaluate(typical) / out_.lanes();
+    if (along_ && vectors >= 4)
+      costly_copies_ = static_cast<int>(interleaving(region, target, vectors));
     for (size_t axis = 0; axis < axis_; ++axis) {
       const int block = axis == lane_axis ? out_.lanes() : 1;
       row_.indices.push_back(out_.grid_axis(ceil_div(out_.frame()[axis], block)) * block);
@@ -117,10 +135,11 @@ class RowKernel {
     } else if (out_.region.pattern == Pattern::scan) {
       scan(root);
     } else {
-      pass({root}, 1, [&](const Site& site, TermValues& known, int) {
-        prefetch_next_row(site);
-        out_.write(site, out_.term(root, site, known));
-      });
+      pass({root}, is_costly({root}) ? costly_copies_ : 1,
+           [&](const Site& site, TermValues& known, int) {
+             if (!has_prefetched_) prefetch_next_row(site);
+             out_.write(site, out_.term(root, site, known));
+           });
     }
     return out_.lowered();
   }
@@ -136,6 +155,12 @@ class RowKernel {
         worth.push_back(at);
     }
     return worth;
+  }
+
+  [[nodiscard]] bool is_costly(const std::vector<size_t>& roots) const {
+    return std::ranges::any_of(passes_.involved(roots, kept_), [&](size_t at) {
+      return passes_.is_costly(at) && !kept_.contains(at);
+    });
   }
 
   /// Walks the axis once, `copies` vectors at a time.
@@ -157,8 +182,9 @@ class RowKernel {
     const int64_t width = along_ ? out_.lanes() : 1;
     const Index groups = floor_div(extent_, width * copies);
     out_.loop(groups, [&](const Index& group) {
-      for (int copy = 0; copy < copies; ++copy)
-        at_position((group * copies + copy) * width, width, copy);
+      out_.interleaved(copies, [&](int64_t copy) {
+        at_position((group * copies + copy) * width, width, static_cast<int>(copy));
+      });
     });
     const Index done = groups * (width * copies);
     if (width * copies == 1) return;
@@ -176,13 +202,13 @@ class RowKernel {
     });
   }
 
-  /// The last pass reads from the cache, which leaves the memory free to bring in the next row.
+  /// A costly pass, or else the last, leaves the memory free to bring in the next row.
   void prefetch_next_row(const Site& site) {
     for (size_t view = 0; along_ && axis_ > 0 && view < out_.region.views.size(); ++view) {
       const Shape& shape = out_.shape_of(view);
       if (shape[axis_] == 1 || shape[axis_ - 1] == 1) continue;
       out_.prefetch(
-          {static_cast<int>(view), site.moved(axis_ - 1, site.indices[axis_ - 1] + 1).indices});
+          out_.access(view, {site.moved(axis_ - 1, site.indices[axis_ - 1] + 1).indices}));
     }
   }
 
@@ -192,12 +218,12 @@ class RowKernel {
     const std::vector<size_t> reductions = passes_.reductions_at(level);
     const std::vector<size_t> roots = passes_.operands_of(reductions);
     const std::set<size_t> needed = passes_.involved(roots, kept_);
-    const bool costly = std::any_of(needed.begin(), needed.end(), [&](size_t at) {
-      return passes_.is_costly(at) && !kept_.contains(at);
-    });
-    const int copies = out_.region.reproducible                  ? reproducible_sums / out_.lanes()
-                       : along_ && !costly && needed.size() < 32 ? independent_sums
-                                                                 : 1;
+    const bool costly = is_costly(roots);
+    const bool prefetches = costly && !std::exchange(has_prefetched_, true);
+    const int copies = out_.region.reproducible       ? reproducible_sums / out_.lanes()
+                       : costly                       ? costly_copies_
+                       : along_ && needed.size() < 32 ? independent_sums
+                                                      : 1;
     std::vector<std::vector<Reducer>> states(reductions.size());
     std::vector<int> folds(reductions.size());
     for (size_t i = 0; i < reductions.size(); ++i) {
@@ -214,6 +240,9 @@ class RowKernel {
     }
     pass(roots, copies, [&](const Site& site, TermValues& known, int copy) {
       const Index& position = site.indices[axis_];
+      if (prefetches) prefetch_next_row(site);
+      if (prefetches && prefetches_result_)
+        out_.prefetch(out_.access(out_.region.views.size(), site));
       for (size_t i = 0; i < reductions.size(); ++i) {
         states[i][static_cast<size_t>(copy)].take(out_.term(roots[i], site, known),
                                                   out_.terms_at(folds[i], site), along_ ? 1 : 0,
@@ -255,6 +284,9 @@ class RowKernel {
   size_t axis_;
   bool along_;
   Index extent_;
+  int costly_copies_ = 1;
+  bool has_prefetched_ = false;
+  bool prefetches_result_ = false;
   Site row_;
   TermValues per_row_;
   std::map<size_t, int> kept_;  ///< Terms that an earlier pass left in scratch buffers.
@@ -283,8 +315,8 @@ std::vector<Rule> row_rules(const Target& target) {
          return cost_with_lanes_on(rows.size(), region, target, typical) +
                 elements(rows, typical) * steps_to_fold_lanes * seconds_per_vector_step;
        },
-       [&target](const Region& region, const DimValues&) {
-         return RowKernel(region, target, region.frame.size() - 1).lower();
+       [&target](const Region& region, const DimValues& typical) {
+         return RowKernel(region, target, region.frame.size() - 1, typical).lower();
        }},
       {reproducing(declare("cpu.columns", along_an_axis), {Pattern::scan}),
        [&target, outer_axis](const Region& region, const DimValues& typical) {
@@ -294,7 +326,7 @@ std::vector<Rule> row_rules(const Target& target) {
                 (1e-6 + cost_with_lanes_on(outer_axis(region, typical), region, target, typical));
        },
        [&target, outer_axis](const Region& region, const DimValues& typical) {
-         return RowKernel(region, target, outer_axis(region, typical)).lower();
+         return RowKernel(region, target, outer_axis(region, typical), typical).lower();
        }},
   };
 }

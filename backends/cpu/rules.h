@@ -24,6 +24,8 @@ using Order = kernel::Fold::Order;
 
 int lanes_of(const Region& region, const Target& target);
 
+inline constexpr int64_t line_bytes = 64;  ///< Of the cache.
+
 /// A rough machine, for costs.
 inline constexpr double seconds_per_vector_step = 0.15e-9;
 inline constexpr double seconds_per_byte = 0.03e-9;
@@ -31,6 +33,14 @@ inline constexpr double seconds_per_byte = 0.03e-9;
 double memory_seconds(const Region& region, const DimValues& typical);
 /// Computing the region's terms for one vector.
 double term_seconds(const Region& region);
+
+/// How many vectors of the region's terms to compute side by side, of so many in a row.
+int64_t interleaving(const Region& region, const Target& target, int64_t vectors);
+
+/// A result that would not stay in the cache is written past it, which spares reading it first.
+void bypass_cache_if_large(Lowering& out, const Target& target);
+/// Whether a result is too small for that, and too large for the second-level cache.
+bool is_worth_prefetching(const View& result, const Target& target, const DimValues& typical);
 
 /// A block of accumulators that stays in registers: `rows` by `vectors`.
 struct RegisterTile {
@@ -47,16 +57,20 @@ class Accumulators {
   using Element = std::function<kernel::Value(int64_t row, int64_t vector)>;
   using Line = std::function<kernel::Value(int64_t)>;
   using Taken = std::function<kernel::Terms(int64_t row, int64_t vector)>;
+  using MultiplyAdd = std::function<kernel::Value(kernel::Value, kernel::Value, kernel::Value)>;
 
-  Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial);
+  Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial,
+               MultiplyAdd multiply_add = kernel::multiply_add);
 
   /// Adds left(row) * right(vector) to each sum: in all lanes, or in those of `lanes(vector)`.
   void add_outer_product(const Line& left, const Line& right, const Taken& terms,
                          const Line& lanes = {}) const;
+  void assign(const Accumulators& other) const;
   void for_each(const std::function<void(int64_t row, int64_t vector, kernel::Value)>& use) const;
 
  private:
   RegisterTile tile_;
+  MultiplyAdd multiply_add_;
   std::vector<kernel::Value> sums_;
 };
 

@@ -11,14 +11,21 @@ using Lanes = Product::Lanes;
 
 constexpr int64_t most_skinny_rows = 4;
 
+/// From any cache the processor fetches fast enough by itself, and hints would only slow it down.
+bool comes_from_memory(const Region& region, const Target& target) {
+  return region.given_bytes > static_cast<double>(target.last_level_bytes);
+}
+
 /// For a few rows: the right operand streams past once, a few of its rows at a time, unpacked.
 Lowered lower_streaming(const Region& region, const Target& target, const DimValues& typical) {
   const Problem problem(region, target, typical);
-  Product out(region, target);
+  Product out(region, target, {});
   const int64_t lanes = out.lanes();
   const int64_t height = std::min(problem.rows, most_skinny_rows);
+  // The longer the runs of the operand, the better the processor foresees them.
+  const int64_t share = (problem.columns + target.cores - 1) / target.cores;
   const int64_t width =
-      even_block(problem.columns, std::clamp<int64_t>(problem.columns / 4, 128, 1024), lanes);
+      even_block(problem.columns, std::clamp<int64_t>(share, 128, 2048 / height), lanes);
   const Index first_column = out.grid_axis(ceil_div(out.columns(), width)) * width;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), height)) * height;
   const int sums = out.scratch(out.type(), {height, width});
@@ -44,6 +51,8 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
         tile.add_outer_product(
             [&](int64_t i) { return lefts[static_cast<size_t>(k * height + i)]; },
             [&](int64_t) {
+              if (terms > 1 && comes_from_memory(region, target))
+                out.prefetch_operand(1, column, first_k + k + terms, false);
               return out.right(first_k + k, column, Lanes::columns,
                                out.count_at(out.columns(), column, lanes));
             },
@@ -77,13 +86,15 @@ RegisterTile dot_tile(const Problem& problem, const Target& target) {
   const int64_t columns = problem.columns >= 4  ? std::min<int64_t>(4, problem.lanes)
                           : problem.columns > 1 ? 2
                                                 : 1;
-  return {std::min<int64_t>({problem.rows, target.registers / 2 / columns, 8}), columns};
+  return {std::min<int64_t>({problem.rows, target.registers / 2 / columns, 4}), columns};
 }
 
 /// For a few rows or columns, with both operands contiguous along K: the lanes share each sum.
 Lowered lower_dots(const Region& region, const Target& target, const DimValues& typical) {
-  const RegisterTile tile = dot_tile(Problem(region, target, typical), target);
-  Product out(region, target, Order::tree);
+  const Problem problem(region, target, typical);
+  const RegisterTile tile = dot_tile(problem, target);
+  const bool prefetches = comes_from_memory(region, target);
+  Product out(region, target, {Order::tree});
   const int64_t lanes = out.lanes();
   const Index first_column = out.grid_axis(ceil_div(out.columns(), lanes)) * lanes;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), tile.rows)) * tile.rows;
@@ -103,8 +114,14 @@ Lowered lower_dots(const Region& region, const Target& target, const DimValues& 
             return count == lanes ? factor : select(out.lanes_below(count), factor, zero);
           };
           dots.add_outer_product(
-              [&](int64_t i) { return live(out.left(first_row + i, k, Lanes::depth, count)); },
+              [&](int64_t i) {
+                if (prefetches && problem.rows > tile.rows)
+                  out.prefetch_operand(0, first_row + tile.rows + i, k, false);
+                return live(out.left(first_row + i, k, Lanes::depth, count));
+              },
               [&](int64_t j) {
+                if (prefetches && problem.columns > tile.vectors)
+                  out.prefetch_operand(1, first_column + (group + 1) * tile.vectors + j, k, false);
                 return live(
                     out.right(k, first_column + group * tile.vectors + j, Lanes::depth, count));
               },

@@ -2,6 +2,7 @@
 // Schedules and the toolchain read nothing else about the processor.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,11 @@ struct Target {
   bool runs_here = true;
   bool adds_pair_products = false;  ///< In one instruction: it has VNNI.
   bool adds_half_products = false;  ///< Of 52-bit numbers: it has IFMA.
+  bool adds_bf16_products = false;
+  /// This machine's, whatever the instruction set.
+  int64_t cores = 1;
+  int64_t second_level_bytes = 512 << 10;
+  int64_t last_level_bytes = 32 << 20;
 };
 
 /// The fastest first.

@@ -91,7 +91,7 @@ Value TileValuations::of_tile(size_t side, const Index& line, const Index& k) {
       const Index exponent = out_.bind(least, precision_ + 1);
       if (side == 1 && !along_depth) {
         for (int64_t j = 0; j < tiles_.columns; j += 64 / byte_size(out_.type()))
-          out_.prefetch_right(k + run + 8, line + j);
+          out_.prefetch_operand(1, line + j, k + run + 8);
       }
       for_each_vector(run, [&](Value residues) {
         out_.when_any(indivisible(residues, exponent), [&] {

@@ -210,6 +210,8 @@ class Printer {
       case Operation::multiply_high: return call("multiply_high");
       case Operation::pair_of_shorts:
       case Operation::add_pair_products:
+      case Operation::add_byte_products:
+      case Operation::add_bf16_products:
       case Operation::add_low_product:
       case Operation::add_high_product:
       case Operation::shuffle: break;

@@ -27,22 +27,31 @@ def network() -> Callable[..., list[Tensor]]:
     def linear(x: Tensor, name: str) -> Any:
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
-    def gpt2(tokens: Tensor, length: Tensor, *caches: Tensor) -> list[Tensor]:
-        """The next token's scores, and each layer's cache, of which `length` slots were in use."""
+    def attended(qkv: Tensor, length: Any, cache: Tensor | None) -> tuple[Any, Any]:
+        """The context, and these tokens' keys and values."""
+        heads = ops.transpose(ops.reshape(qkv, shape=[-1, 3, HEADS, WIDTH]), perm=[1, 2, 0, 3])
+        if cache is not None:
+            return ops.cached_attention(qkv, cache, length), heads[1:]
+        context = ops.attention(heads[0], heads[1], heads[2], causal=True)
+        context = ops.reshape(ops.transpose(context, perm=[1, 0, 2]), shape=[-1, HEADS * WIDTH])
+        return context, heads[1:]
+
+    def gpt2(tokens: Tensor, length: Any = 0, *caches: Tensor) -> list[Tensor]:
+        """The next token's scores, and what each cache is to hold after its `length` slots."""
         places = ops.arange(tokens.shape[0]) + length
         x = ops.take(weights["wte.weight"], tokens) + ops.take(weights["wpe.weight"], places)
-        filled = []
-        for layer, cache in enumerate(caches):
+        fresh = []
+        for layer in range(LAYERS):
             name = f"h.{layer}"
             qkv = linear(norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn")
-            context, _, _, cache = ops.cached_attention(qkv, cache, length, results=4)
+            context, seen = attended(qkv, length, caches[layer] if caches else None)
             x = x + linear(context, f"{name}.attn.c_proj")
             hidden = ops.gelu(
                 linear(norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc"), approximate="tanh"
             )
             x = x + linear(hidden, f"{name}.mlp.c_proj")
-            filled.append(cache)
-        return [norm(x[-1:], "ln_f") @ ops.transpose(weights["wte.weight"]), *filled]
+            fresh.append(seen)
+        return [norm(x[-1:], "ln_f") @ ops.transpose(weights["wte.weight"]), *fresh]
 
     return gpt2
 
@@ -50,17 +59,20 @@ def network() -> Callable[..., list[Tensor]]:
 def generate(prompt: list[int], count: int, checks: bool = False) -> list[int]:
     gpt2 = network()
     slots = len(prompt) + count
-    caches = [np.zeros((2, HEADS, slots, WIDTH), np.float32)] * LAYERS
+    caches = np.zeros((LAYERS, 2, HEADS, slots, WIDTH), np.float32)
     tokens, fresh = list(prompt), prompt
     for step in range(count):
-        inputs = [np.array(fresh), np.array(len(tokens) - len(fresh)), *caches]
+        used = len(tokens) - len(fresh)
+        inputs = [np.array(fresh), *([np.array(used), *caches] if used else [])]
         if step < 2:
-            graph = assay.trace(gpt2, [inputs[0], f"i64[] in 0..{slots - len(fresh)}", *caches])
+            declared = [f"i64[] in 0..{slots - 1}" if each.ndim == 0 else each for each in inputs]
+            graph = assay.trace(gpt2, declared)
             program = assay.compile(graph)
             if checks:
                 named = dict(zip(program.inputs, inputs, strict=True))
                 print(assay.testing.assert_correct(graph, inputs=named).text.splitlines()[-1])
-        scores, *caches = program(*inputs).values()
+        scores, *seen = program(*inputs).values()
+        caches[..., used : len(tokens), :] = seen
         fresh = [int(scores.argmax())]
         tokens += fresh
     return tokens[len(prompt) :]

@@ -1,5 +1,6 @@
 """Arrays on their way to the native module and back. Only misaligned ones are copied."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -24,12 +25,14 @@ DTYPES = {
 TYPES = {dtype: name for name, dtype in DTYPES.items()}
 # NumPy lacks these, so they travel as their bits.
 BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
+_PLAIN = {np.dtype(dtype) for name, dtype in DTYPES.items() if name not in BITS}
 
 
 def is_torch(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+@functools.cache
 def type_named(dtype: object) -> str:
     name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
     if name not in TYPES:
@@ -45,7 +48,7 @@ def as_array(value: Any, number_type: str | None = None) -> Any:
         return value.detach().resolve_conj().resolve_neg()
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
-        return np.require(array, array.dtype.newbyteorder("="), "A")
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
     if hasattr(value, "__dlpack__"):
         is_narrow = TYPES.get(str(getattr(value, "dtype", ""))) in BITS
         return np.asarray(value) if is_narrow else np.from_dlpack(value)
@@ -63,9 +66,12 @@ def for_core(
 ) -> dict[str, tuple[Any, str]]:
     given = {}
     for name, value in values.items():
+        if type(value) is np.ndarray and value.dtype in _PLAIN and value.flags.aligned:
+            given[name] = (value, "")
+            continue
         array = as_array(value, (number_types or {}).get(name))
-        held = type_named(array.dtype)
-        given[name] = (np.require(bits_of(array), None, "A"), held if held in BITS else "")
+        held, bits = type_named(array.dtype), bits_of(array)
+        given[name] = (bits if bits.flags.aligned else bits.copy(), held if held in BITS else "")
     return given
 
 

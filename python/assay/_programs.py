@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._arrays import as_array, for_core, from_bits, is_torch
 from ._capture import Graph, declaration_of
@@ -63,9 +65,11 @@ class Compiled:
         self._aliases = graph.aliases
 
     def run(self, given: Mapping[str, Any], as_torch: bool = False) -> dict[str, Any]:
-        if missing := [name for name in self.inputs if name not in given]:
+        if not given.keys() >= self.inputs.keys():
+            missing = [name for name in self.inputs if name not in given]
             raise TypeError(f"the program takes {list(self.inputs)}, and lacks {missing}")
-        as_torch = as_torch or any(map(is_torch, given.values()))
+        for value in given.values():
+            as_torch = as_torch or (type(value) is not np.ndarray and is_torch(value))
         return {
             self._aliases.get(name, name): from_bits(array, held, as_torch)
             for name, (array, held) in self._core.run(for_core(given, self.inputs)).items()
@@ -99,6 +103,8 @@ class Program:
 
     def __call__(self, /, *positional: Any, **named: Any) -> dict[str, Any]:
         source = self._source
+        if not positional and isinstance(source, Graph):
+            return self._compiled().run(named)
         names = list(named_inputs(source, positional) if callable(source) else self.inputs)
         given = dict(zip(names, positional, strict=False))
         if len(positional) > len(names) or set(given) & set(named):
@@ -129,6 +135,7 @@ def compile(
     inputs: Inputs | None = None,
     weights: Weights = None,
     seed: int = 0,
+    cases: int | None = None,
     threads: int | None = None,
 ) -> Program:
     """Checks the graph over its sizes, unless the cache has that evidence.
@@ -137,7 +144,13 @@ def compile(
     compiled and checked at its first call with each set of shapes.
     """
     options = options_of(
-        dims, backend=backend, target=target, fallback=fallback, seed=seed, threads=threads
+        dims,
+        backend=backend,
+        target=target,
+        fallback=fallback,
+        seed=seed,
+        cases=cases,
+        threads=threads,
     )
     if callable(graph) and inputs is None:
         return Program(graph, weights, options)

@@ -80,7 +80,11 @@ TEST(Checker, RefutesEachLoopThatRunsOnceTooOften) {
   for (const int symbol : loops) {
     Kernel kernel = original;
     change_each<Loop>(kernel.body, [&](Loop& loop) {
-      loop.extent = loop.extent + (loop.symbol == symbol ? 1 : 0);
+      // A run of terms that starts beyond the last is empty, so that loop loses a round instead.
+      const auto* inner = std::get_if<Loop>(&loop.body.back().what);
+      const bool deals_runs = inner != nullptr && inner->extent.mentions(loop.symbol) &&
+                              std::holds_alternative<Assign>(inner->body.back().what);
+      if (loop.symbol == symbol) loop.extent = loop.extent + (deals_runs ? -1 : 1);
     });
     EXPECT_THAT(statuses(kernel), HasSubstr("refuted")) << symbol;
   }

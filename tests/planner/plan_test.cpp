@@ -44,7 +44,7 @@ TEST(Planner, ChoosesTheCheapestRuleThatCoversTheLayout) {
   const Planned transposed(matrices + "y = matmul(b, transpose(w))\noutput y");
   const std::vector<Candidate>& candidates = transposed.plan.steps[0].candidates;
   EXPECT_EQ(join(candidates, " ", [](const Candidate& each) { return each.rule; }),
-            "cpu.matmul.dots cpu.matmul.packed");
+            "cpu.matmul.dots cpu.matmul.packed cpu.matmul.turned");
   EXPECT_LT(candidates[0].cost, candidates[1].cost);
 }
 
