@@ -13,6 +13,7 @@
 #include "validation/end_to_end.h"
 #include "validation/sections.h"
 #include "validation/skips.h"
+#include "validation/twins.h"
 
 namespace assay {
 namespace {
@@ -61,13 +62,28 @@ class Checker {
     // A kernel may take another path for addresses that happen to be aligned.
     Session session(executable_, each.dims, options_.threads, outcome_.cases % 2 == 1);
     session_ = &session;
+    const bool by_twins = takes_one_of_twins(each);
+    whole = whole && !(by_twins && whole_runs_ > 0 && each.dims == outcome_.dims);
     bool ran = whole && defined([&] { run_whole(session); });
     whole_runs_ += ran ? 1 : 0;
     for (size_t number = 0; number < plan_.steps.size() && outcome_.findings.empty(); ++number) {
-      if (needs_own_case(number, whole)) ran = defined([&] { run_alone(session, number); }) || ran;
+      if (by_twins && twins_[number] != number) {
+        oracle::Power& power = outcome_.steps[number].power;
+        if (!whole) power = outcome_.steps[twins_[number]].power;
+      } else if (by_twins && !whole ? !plan_.steps[number].is_oracle()
+                                    : needs_own_case(number, whole)) {
+        ran = defined([&] { run_alone(session, number); }) || ran;
+      }
     }
     outcome_.guessed = outcome_.guessed || session.guessed();
     if (ran) outcome_.count_case(each.dims);
+  }
+
+  /// Once a deep model has run whole at its size, a long case goes to each distinct step alone.
+  bool takes_one_of_twins(const Case& each) {
+    if (!options_.samples || options_.full_comparison || each.seconds < 2) return false;
+    if (twins_.empty()) twins_ = first_twins(executable_);
+    return 3 * std::set(twins_.begin(), twins_.end()).size() <= 2 * twins_.size();
   }
 
   /// Returns false if the case's values left an operator without a result.
@@ -389,6 +405,7 @@ class Checker {
   const Case* case_ = nullptr;
   const Session* session_ = nullptr;
   int64_t whole_runs_ = 0;
+  std::vector<size_t> twins_;
   std::optional<Error> first_undefined_;
   std::optional<Progress> progress_;
   Outcome outcome_;

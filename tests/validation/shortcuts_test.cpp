@@ -1,0 +1,88 @@
+// What makes a check cheap may not make it blind.
+#include <set>
+
+#include "support/random.h"
+#include "support/text.h"
+#include "tests/common/conformance.h"
+#include "validation/twins.h"
+
+namespace assay::test {
+namespace {
+
+/// Steps through errors from far inside the bound to far outside it, in a box after the first.
+TEST(QuickTest, OfAProductAdmitsWhatTheFullOneDoes) {
+  const Specification specification =
+      parse("input a: f32[130, 300]\ninput b: f32[300, 130]\ny = matmul(a, b)\noutput y");
+  const oracle::Allowance allowance(specification.graph, specification.contract);
+  Random random(1);
+  const auto drawn = [&](const Extents& shape) {
+    Values values(element_count(shape));
+    std::ranges::generate(values, [&] { return random.unit() * 4 - 2; });
+    return tensor_of(Type::f32, shape, values);
+  };
+  const oracle::Piece piece =
+      whole_piece(specification.graph, {{0, drawn({130, 300})}, {1, drawn({300, 130})}});
+  const Tensor y = allocate(Type::f32, {130, 130});
+  oracle::compute(piece, allowance, y, {});
+  const int64_t at = y.count() - 1;
+  const auto right = y.read<float>(at);
+  std::set<int64_t> counts;
+  const auto expect_agreement = [&](float value) {
+    y.write(at, value);
+    const oracle::Comparison quick = oracle::compare(piece, allowance, y, {});
+    const oracle::Comparison full = oracle::compare_some(piece, allowance, y, {{at, 1}}, 1e9);
+    EXPECT_EQ(quick.compared, y.count());
+    EXPECT_EQ(quick.wrong, full.wrong) << value;
+    if (!std::isfinite(value)) return;
+    EXPECT_NEAR(quick.bound_used, full.bound_used * 1.005, full.bound_used * 0.0051);
+    counts.insert(quick.wrong);
+  };
+  for (int step = 0; step < 60; ++step)
+    expect_agreement(right +
+                     static_cast<float>((step % 2 == 0 ? 3e-3 : -3e-3) * std::pow(1.02, step)));
+  for (const float special : {NAN, INFINITY, -INFINITY}) expect_agreement(special);
+  EXPECT_EQ(counts, (std::set<int64_t>{0, 1}));
+}
+
+std::string layers(const std::vector<std::string>& activations, int64_t side) {
+  std::string text = fmt::format("input x0: f32[{0}, {0}]\n", side);
+  for (size_t i = 0; i < activations.size(); ++i) {
+    text += fmt::format("input w{0}: f32[{2}, {2}]\nx{1} = {3}(matmul(x{0}, w{0}))\n", i, i + 1,
+                        side, activations[i]);
+  }
+  return text + fmt::format("output x{}", activations.size());
+}
+
+TEST(Twins, AreStepsOfOneKernelOnOnePieceOfGraph) {
+  Executable executable = planned(layers({"relu", "abs", "relu", "abs", "relu"}, 8), {"cpu"});
+  EXPECT_EQ(first_twins(executable), (std::vector<size_t>{0, 1, 0, 1, 0}));
+  executable.steps[1] = executable.steps[0];
+  EXPECT_EQ(first_twins(executable), (std::vector<size_t>{0, 1, 0, 3, 0}));
+}
+
+TEST(Twins, ShareTheLongCasesOfAnAdmissionAndAreEachStillJudged) {
+  const Executable executable = planned(layers(std::vector<std::string>(12, "abs"), 800), {"cpu"});
+  Executable loaded = executable;
+  load_kernels(loaded, Cache());
+  Session session(loaded, {}, 2);
+  const auto outcome_with = [&](size_t broken) {
+    return check(loaded,
+                 {.cases = 3,
+                  .threads = 2,
+                  .beyond_ranges = true,
+                  .samples = true,
+                  .measures_end_to_end = false,
+                  .substitute = [&](size_t step, const Leaves& leaves, const Tensor& result) {
+                    session.run_alone(step, leaves, result);
+                    if (step == broken) result.write(0, -1.0F);
+                  }});
+  };
+  const Outcome right = outcome_with(12);
+  EXPECT_EQ(right.verdict, Verdict::pass);
+  EXPECT_EQ(right.steps[0].cases, 3);
+  EXPECT_EQ(right.steps[5].cases, 1);
+  EXPECT_EQ(outcome_with(5).findings.at(0).step, 5U);
+}
+
+}  // namespace
+}  // namespace assay::test
