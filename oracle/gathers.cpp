@@ -50,6 +50,12 @@ Piece with_fixed_gathers_done(Piece piece, const Allowance& allowance) {
     is_fixed.push_back(
         vertex.leaf == nullptr && (vertex.node->literal || !is_float(vertex.node->type)) &&
         std::ranges::all_of(vertex.operands, [&](size_t at) { return is_fixed[at]; }));
+    if (vertex.leaf == nullptr && vertex.node->op == Op::reshape && vertex.id != piece.root &&
+        done.contains(vertex.node->operands[0])) {
+      Tensor& same = done[vertex.id] = done.at(vertex.node->operands[0]);
+      same.shape = vertex.shape;
+      same.strides = dense_strides(vertex.shape);
+    }
     if (vertex.leaf != nullptr || vertex.node->op != Op::gather || vertex.id == piece.root)
       continue;
     const Vertex& data = vertices[vertex.operands[0]];

@@ -7,7 +7,7 @@
 
 namespace assay::oracle {
 
-/// The same piece, with those gathers among its leaves.
+/// The same piece, with those gathers and their reshapes among its leaves.
 Piece with_fixed_gathers_done(Piece piece, const Allowance& allowance);
 
 }  // namespace assay::oracle

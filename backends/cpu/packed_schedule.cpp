@@ -36,6 +36,7 @@ RegisterTile best_tile(const Problem& problem, const Target& target, bool reads_
 /// For one vector of the right operand.
 double packing_steps(const Problem& problem, int64_t group) {
   if (problem.right_along_columns) return 3 + real(group);
+  if (problem.right_has_digits) return steps_to_find_digits * real(problem.lanes * group);
   return problem.right_along_depth ? 8 : 2 * real(problem.lanes * group);
 }
 

@@ -37,6 +37,7 @@ Problem::Problem(const Region& region, const Target& target, const DimValues& ty
   result_along_rows =
       region.result.strides[m] == 1 && region.result.strides[n] != 1 && rows > 1 && columns > 1;
   left_has_digits = !left.digits.empty();
+  right_has_digits = !right.digits.empty();
   if (left.digits.contains(k)) left_run = depth / left.digits.at(k).front().extent;
   constexpr int64_t page_bytes = 4096;
   left_rows_collide = !left_has_digits &&

@@ -31,7 +31,7 @@ struct Problem {
   bool right_along_columns = false, right_along_depth = false;
   bool result_along_rows = false;
   bool left_rows_collide = false;  ///< They are whole pages apart.
-  bool left_has_digits = false;
+  bool left_has_digits = false, right_has_digits = false;
   int64_t left_run = 1;  ///< The terms that share the first digit of the depth.
 
   Problem(const Region& region, const Target& target, const DimValues& typical,

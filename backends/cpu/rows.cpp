@@ -20,13 +20,13 @@ constexpr int independent_sums = 4;
 
 /// What it costs to move a vector's lanes one by one, beside a whole vector.
 double lane_penalty(const Region& region, size_t axis, int lanes) {
-  double penalty = 0;
-  for (const View& view : region.views)
-    penalty += view.shape[axis] == 1 || view.strides[axis] == 1 ? 0
-               : view.strides[axis] == 2                        ? lanes
-                                                                : 2 * lanes;
-  return penalty +
-         (region.result.shape[axis] != 1 && region.result.strides[axis] != 1 ? 2 * lanes : 0);
+  const auto of = [&](const View& view) -> double {
+    if (view.shape[axis] == 1 || view.strides[axis] == 1) return 0;
+    return view.digits.contains(axis) ? steps_to_find_digits : view.strides[axis] == 2 ? 1 : 2;
+  };
+  double penalty = of(region.result);
+  for (const View& view : region.views) penalty += of(view);
+  return penalty * lanes;
 }
 
 double cost_with_lanes_on(size_t axis, const Region& region, const Target& target,

@@ -29,6 +29,8 @@ inline constexpr int64_t line_bytes = 64;  ///< Of the cache.
 /// A rough machine, for costs.
 inline constexpr double seconds_per_vector_step = 0.15e-9;
 inline constexpr double seconds_per_byte = 0.03e-9;
+/// Reading one lane of a vector that lies along digits.
+inline constexpr double steps_to_find_digits = 16;
 
 double memory_seconds(const Region& region, const DimValues& typical);
 /// Computing the region's terms for one vector.

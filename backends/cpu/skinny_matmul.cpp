@@ -145,7 +145,10 @@ Lowered lower_dots(const Region& region, const Target& target, const DimValues& 
 double dots_cost(const Problem& problem, const Target& target) {
   const RegisterTile tile = dot_tile(problem, target);
   const auto per_load = [&](bool contiguous) {
-    return contiguous ? 2.0 : 2.0 * static_cast<double>(problem.lanes);
+    const bool has_digits = problem.left_has_digits || problem.right_has_digits;
+    return contiguous
+               ? 2.0
+               : (has_digits ? steps_to_find_digits : 2.0) * static_cast<double>(problem.lanes);
   };
   const double each_step = 1 +
                            per_load(problem.left_along_depth) / static_cast<double>(tile.vectors) +
