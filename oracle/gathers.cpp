@@ -1,9 +1,12 @@
 #include "oracle/gathers.h"
 
 #include <algorithm>
+#include <span>
 
 #include "oracle/encoding.h"
 #include "oracle/oracle.h"
+#include "oracle/sweep.h"
+#include "support/text.h"
 
 namespace assay::oracle {
 namespace {
@@ -20,19 +23,33 @@ Tensor value_of(Piece piece, NodeId id, Type type, const Allowance& allowance) {
   return held;
 }
 
-/// Nothing if an index is out of range: the filter then says where.
-std::optional<Tensor> gathered(const Tensor& data, const Tensor& index, const Vertex& gather) {
+/// Nothing if an element is in doubt, or out of range: the filter then deals with it.
+std::optional<Extents> places_of(Piece piece, const Vertex& index, int64_t extent,
+                                 const Allowance& allowance) {
+  piece.root = index.id;
+  piece.type = index.node->type;
+  Filter<long double> filter(piece, allowance);
+  Extents places(static_cast<size_t>(index.shape[0]), -1);
+  sweep(Chunks(filter.vertices()), 1, [&](const Box& box) {
+    const Block<long double> block = filter.evaluate(box);
+    Walk walk(box, block);
+    for (int64_t& place : std::span(places).subspan(box.first[0], box.extent[0])) {
+      const Interval<long double> admitted = charged(block[walk.next()], allowance);
+      if (admitted.is_point() && admitted.low >= 0 && admitted.low < extent)
+        place = static_cast<int64_t>(admitted.low);
+    }
+  });
+  return contains(places, -1) ? std::nullopt : std::optional(places);
+}
+
+Tensor gathered(const Tensor& data, const Extents& places, const Vertex& gather) {
   const int64_t extent = data.shape[gather.axis()];
-  const auto* places = reinterpret_cast<const int64_t*>(index.data);
-  const int64_t count = index.count();
-  if (std::any_of(places, places + count, [&](int64_t at) { return at < 0 || at >= extent; }))
-    return std::nullopt;
   Tensor result = allocate(data.type, gather.shape);
   const int64_t inner = data.strides[gather.axis()];
   for (int64_t to = 0, first = 0, total = result.count(); to < total; first += extent * inner) {
-    for (int64_t k = 0; k < count; ++k) {
+    for (const int64_t place : places) {
       for (int64_t i = 0; i < inner; ++i)
-        result.set_bits(to++, data.bits(first + places[k] * inner + i));
+        result.set_bits(to++, data.bits(first + place * inner + i));
     }
   }
   return result;
@@ -48,7 +65,7 @@ Piece with_fixed_gathers_done(Piece piece, const Allowance& allowance) {
   std::map<NodeId, Tensor> done;
   for (const Vertex& vertex : vertices) {
     is_fixed.push_back(
-        vertex.leaf == nullptr && (vertex.node->literal || !is_float(vertex.node->type)) &&
+        vertex.leaf == nullptr &&
         std::ranges::all_of(vertex.operands, [&](size_t at) { return is_fixed[at]; }));
     if (vertex.leaf == nullptr && vertex.node->op == Op::reshape && vertex.id != piece.root &&
         done.contains(vertex.node->operands[0])) {
@@ -67,9 +84,9 @@ Piece with_fixed_gathers_done(Piece piece, const Allowance& allowance) {
         element_count(vertex.shape) < element_count(data.shape) / 16 ||
         element_count(vertex.shape) > most_elements || element_count(vertex.shape) == 0)
       continue;
-    if (auto result = gathered(value_of(piece, data.id, source->leaf->type, allowance),
-                               value_of(piece, index.id, Type::i64, allowance), vertex))
-      done[vertex.id] = std::move(*result);
+    if (const auto places = places_of(piece, index, data.shape[vertex.axis()], allowance))
+      done[vertex.id] =
+          gathered(value_of(piece, data.id, source->leaf->type, allowance), *places, vertex);
   }
   piece.leaves.merge(done);
   return piece;

@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "planner/chains.h"
 #include "planner/strides.h"
@@ -83,6 +84,7 @@ class Fuser::Growth {
       if (!(is_head ? !load : !fuser_.must_be_loaded(entry.key())) ||
           !absorb(entry.key(), entry.mapped(), full && !is_head)) {
         entry.mapped().view = fuser_.window_view_of(entry.key());
+        entry.mapped().is_window = entry.mapped().view.has_value();
         if (!entry.mapped().view) entry.mapped().view = fuser_.view_of(entry.key());
         for (const NodeId passed : chain_to(entry.key(), entry.mapped().view->source)) note(passed);
       } else {
@@ -90,6 +92,7 @@ class Fuser::Growth {
       }
       visited.emplace_back(entry.key(), std::move(entry.mapped()));
     }
+    drop_windows_past_loads(visited);
     region_.result = in_frame(region_.result, whole.mapping, region_.frame.size());
     for (auto each = visited.rbegin(); each != visited.rend(); ++each) {
       for (const Use& use : each->second.uses)
@@ -112,7 +115,32 @@ class Fuser::Growth {
     std::set<Use> uses;
     int own_uses = 0;  ///< By nodes that nothing outside this region computes too.
     std::optional<View> view;
+    bool is_window = false;
   };
+
+  /// A step may not both load a node and pass over it, in a window's way or in its index: it is
+  /// checked on any values of what it loads.
+  void drop_windows_past_loads(std::vector<std::pair<NodeId, Demand>>& visited) {
+    const auto is_loaded = [&](NodeId id) {
+      return std::ranges::any_of(visited, [&](const auto& each) {
+        return each.second.view && each.second.view->source == id;
+      });
+    };
+    const std::function<bool(NodeId, NodeId)> passes_a_load = [&](NodeId id, NodeId source) {
+      return id != source &&
+             (is_loaded(id) || std::ranges::any_of(graph_[id].operands, [&](NodeId operand) {
+                return passes_a_load(operand, source);
+              }));
+    };
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (auto& [id, demand] : visited) {
+        if (!demand.is_window || !passes_a_load(id, demand.view->source)) continue;
+        demand.view = fuser_.view_of(id);
+        demand.is_window = false;
+        changed = true;
+      }
+    }
+  }
 
   [[nodiscard]] Mapping identity() const {
     Mapping mapping;

@@ -20,6 +20,20 @@ namespace {
 
 using Kind = Finding::Kind;
 
+/// What the bounds have rejected for a step, they would for its twin. Its nodes are others.
+void share_power(const oracle::Power& first, oracle::Power& twin) {
+  using oracle::Sight;
+  const auto is_rejected = [](const auto& reduction) {
+    return reduction.second == Sight::rejected;
+  };
+  if (first.zeros == Sight::rejected) twin.zeros = Sight::rejected;
+  if (first.shifted_index == Sight::rejected) twin.shifted_index = Sight::rejected;
+  if (first.dropped_term.size() != twin.dropped_term.size() ||
+      !std::ranges::all_of(first.dropped_term, is_rejected))
+    return;
+  for (auto& [node, sight] : twin.dropped_term) sight = Sight::rejected;
+}
+
 class Checker {
  public:
   Checker(const Executable& executable, const CheckOptions& options)
@@ -68,8 +82,7 @@ class Checker {
     whole_runs_ += ran ? 1 : 0;
     for (size_t number = 0; number < plan_.steps.size() && outcome_.findings.empty(); ++number) {
       if (by_twins && twins_[number] != number) {
-        oracle::Power& power = outcome_.steps[number].power;
-        if (!whole) power = outcome_.steps[twins_[number]].power;
+        share_power(outcome_.steps[twins_[number]].power, outcome_.steps[number].power);
       } else if (by_twins && !whole ? !plan_.steps[number].is_oracle()
                                     : needs_own_case(number, whole)) {
         ran = defined([&] { run_alone(session, number); }) || ran;

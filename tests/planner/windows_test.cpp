@@ -72,6 +72,15 @@ TEST(Windows, ThatLeaveTheirTensorAreStillAnError) {
   }
 }
 
+TEST(Windows, DoNotPassOverWhatTheStepLoads) {
+  for (const char* text : {"input x: f32[20]\ni = arange(8) * 2\ny = take(x, i) * cast(i, to=f32)",
+                           "input x: f32[4, 23]\ng = index_select(x, flatten(unsqueeze(arange(3), "
+                           "1) * 7 + arange(5)), axis=1)\n"
+                           "b = slice(slice(g, axis=1, start=1, stop=2), axis=0, stop=2)\nc = "
+                           "slice(g, axis=0, start=2)\ny = b + c"})
+    EXPECT_TRUE(passes(check_text(std::string(text) + "\noutput y", {.backend = "cpu"}))) << text;
+}
+
 TEST(Windows, AWrongDigitIsCaught) {
   Executable executable = planned(operands + "y = conv2d(x, w)\noutput y", {"cpu"});
   ASSERT_EQ(executable.plan.steps.size(), 1U);

@@ -44,6 +44,21 @@ TEST(QuickTest, OfAProductAdmitsWhatTheFullOneDoes) {
   EXPECT_EQ(counts, (std::set<int64_t>{0, 1}));
 }
 
+TEST(FixedGathers, AreDoneBeforehandOnlyIfNoIndexIsInDoubt) {
+  const auto wrong_and_unbounded = [](const std::string& start, const Values& result) {
+    const Specification specification =
+        parse("input x: f32[6]\ny = -take(x, arange(2) + " + start + ")\noutput y");
+    const oracle::Allowance allowance(specification.graph, specification.contract);
+    const oracle::Comparison found = oracle::compare(
+        whole_piece(specification.graph, {{0, tensor_of(Type::f32, {6}, {0, 1, 2, 3, 4, 5})}}),
+        allowance, tensor_of(Type::f32, {2}, result), {});
+    return Extents{found.wrong, found.unbounded};
+  };
+  EXPECT_EQ(wrong_and_unbounded("3", {-3, -4}), (Extents{0, 0}));
+  EXPECT_EQ(wrong_and_unbounded("3", {-2, -3}), (Extents{2, 0}));
+  EXPECT_EQ(wrong_and_unbounded("cast(floor(0.1 * 30), to=i64)", {-3, -4}), (Extents{0, 2}));
+}
+
 std::string layers(const std::vector<std::string>& activations, int64_t side) {
   std::string text = fmt::format("input x0: f32[{0}, {0}]\n", side);
   for (size_t i = 0; i < activations.size(); ++i) {

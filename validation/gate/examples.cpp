@@ -76,13 +76,14 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
   if (type == Type::f32 && !rule.factors.empty()) start += "allow tf32\n";
   if (rule.flushes_factors) start += "allow ftz\n";
   std::vector<std::string> examples = forms_of(pattern, type);
-  // Windows are read in place only at fixed sizes.
-  const std::string images = "input x: #[2, 3, 9, 41] @\n";
-  if (type == Type::f32 && pattern == Pattern::matmul && rule.layouts == Layouts::any &&
-      rule.id.starts_with("cpu."))
-    examples.push_back(images + "input w: #[20, 3, 3, 2]\ny = conv2d(x, w, stride=[1, 2])");
-  if (type == Type::f32 && pattern == Pattern::reduction && rule.id.starts_with("cpu."))
-    examples.push_back(images + "y = max_pool2d(x, 3, stride=2)");
+  // Only cpu reads windows in place, and only at fixed sizes.
+  if (type == Type::f32 && rule.layouts == Layouts::any && rule.id.starts_with("cpu.")) {
+    const std::string images = "input x: #[2, 3, 9, 41] @\n";
+    if (pattern == Pattern::matmul)
+      examples.push_back(images + "input w: #[20, 3, 3, 2]\ny = conv2d(x, w, stride=[1, 2])");
+    if (pattern == Pattern::reduction)
+      examples.push_back(images + "y = max_pool2d(x, 3, stride=2)");
+  }
   for (std::string& text : examples)
     text = fmt::format("{}{}\noutput y\n", start, filled(text, type));
   return examples;
