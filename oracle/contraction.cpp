@@ -1,5 +1,7 @@
 #include "oracle/contraction.h"
 
+#include <cstring>
+
 #include "oracle/rows.h"
 
 namespace assay::oracle {
@@ -104,18 +106,16 @@ struct Tally {
 };
 
 template <class Real>
-[[gnu::always_inline]] inline Tally<Real> tally_lines(const Real* values, int64_t depth) {
+Tally<Real> tally_lines(const Real* values, int64_t depth) {
   Tally<Real> tally{};
   tally.quantum.fill(infinity<Real>);
   for (; depth > 0; --depth, values += Panels<Real>::width) {
-#pragma GCC unroll 1
     for (size_t i = 0; i < Panels<Real>::width; ++i) {
       const Real value = values[i];
-      const auto lesser = [](Real a, Real b) { return b < a ? b : a; };
-      tally.quantum[i] = lesser(tally.quantum[i], quantum_of(value));
+      tally.quantum[i] = std::min(tally.quantum[i], quantum_of(value));
       tally.terms[i] += value != 0 ? 1 : 0;
-      tally.least[i] = lesser(tally.least[i], value);
-      tally.greatest[i] = -lesser(-tally.greatest[i], -value);
+      tally.least[i] = std::min(tally.least[i], value);
+      tally.greatest[i] = std::max(tally.greatest[i], value);
       tally.zero_if_finite[i] += value * 0;
     }
   }
@@ -123,8 +123,39 @@ template <class Real>
 }
 
 #if defined(__x86_64__)
+/// The same, four lines at a time.
 [[gnu::target("avx2")]] Tally<double> tally_with_avx2(const double* values, int64_t depth) {
-  return tally_lines(values, depth);
+  using Doubles = double __attribute__((vector_size(32)));
+  using Bits = uint64_t __attribute__((vector_size(32)));
+  constexpr int64_t width = Panels<double>::width;
+  const Doubles zero{};
+  Tally<double> tally{};
+  for (size_t i = 0; i < width; i += 4) {
+    Doubles quantum = zero + infinity<double>;
+    Doubles terms{};
+    Doubles least{};
+    Doubles greatest{};
+    Doubles zero_if_finite{};
+    for (int64_t k = 0; k < depth; ++k) {
+      Doubles value;
+      std::memcpy(&value, values + k * width + i, sizeof value);
+      const Bits bits = reinterpret_cast<Bits>(value) << 1 >> 1;
+      const auto size = reinterpret_cast<Doubles>(bits);
+      const Doubles lowest =
+          bits << 12 == 0 ? size : size - reinterpret_cast<Doubles>(bits & (bits - 1));
+      quantum = (value != 0) & (lowest < quantum) ? lowest : quantum;
+      terms += value != 0 ? zero + 1 : zero;
+      least = value < least ? value : least;
+      greatest = value > greatest ? value : greatest;
+      zero_if_finite += value * 0;
+    }
+    std::memcpy(&tally.quantum[i], &quantum, sizeof quantum);
+    std::memcpy(&tally.terms[i], &terms, sizeof terms);
+    std::memcpy(&tally.least[i], &least, sizeof least);
+    std::memcpy(&tally.greatest[i], &greatest, sizeof greatest);
+    std::memcpy(&tally.zero_if_finite[i], &zero_if_finite, sizeof zero_if_finite);
+  }
+  return tally;
 }
 #endif
 

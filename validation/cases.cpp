@@ -14,6 +14,8 @@ constexpr double work_in_a_second = 1.5e7;
 constexpr double longest_row_tried = 4.2e6;
 /// The oracle as a backend may need its exact path, which is about this much slower.
 constexpr double scalar_slowdown = 30;
+/// The filter multiplies f64 in long double, which has no vectors.
+constexpr double wide_slowdown = 10;
 /// How many multiply-adds of a product take as long as one element: in the filter, and on the
 /// emulator.
 constexpr double filtered_products = 200;
@@ -73,7 +75,8 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const FixedDims& fixed, 
   const auto total =
       static_cast<size_t>(count.value_or(static_cast<int64_t>(at_one_size + edges.size())));
   const auto seconds_at = [&](const DimValues& dims) {
-    const double work = sizes.work(dims) / sizes.budget().slowdown;
+    const bool is_wide = graph.working_type() == Type::f64 && graph.has(Op::contract);
+    const double work = sizes.work(dims) / sizes.budget().slowdown * (is_wide ? wide_slowdown : 1);
     return static_cast<int64_t>(std::clamp(work / work_in_a_second, 1.0, 1e9));
   };
   size_t at_large = 0;
