@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the names of workloads")
     parser.add_argument("--without", action="append", default=[], choices=RIVALS)
     parser.add_argument("--threads", type=int, action="append")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     thread_counts = options.threads or THREAD_COUNTS
     contenders = [Contender(name) for name in CONTENDERS if name not in options.without]

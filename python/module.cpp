@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/embedding.h"
+#include "support/text.h"
 
 namespace assay {
 namespace {
@@ -17,8 +18,8 @@ namespace {
 namespace nb = nanobind;
 using Code = nb::dlpack::dtype_code;
 
-/// An array, and the type that its bits are of if DLPack's name for them is not to be believed.
-using Given = std::pair<nb::ndarray<nb::ro, nb::device::cpu>, std::string>;
+/// A NumPy array, and the type that its bits are of if NumPy lacks it.
+using Given = std::pair<nb::object, std::string>;
 using Arrays = std::map<std::string, Given>;
 using Reported = std::pair<std::string, std::string>;
 
@@ -32,46 +33,62 @@ nb::dlpack::dtype dtype_of(Type type) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_size(type)), 1};
 }
 
-Type type_of(const std::string& name, const Given& given) {
-  const nb::dlpack::dtype held = given.first.dtype();
-  if (held.code == static_cast<uint8_t>(Code::Bfloat) && held.bits == 16) return Type::bf16;
-  static const std::vector<std::string> names = type_names();
-  for (size_t number = 0; number < names.size(); ++number) {
-    const auto type = static_cast<Type>(number);
-    const bool is_bits = type == Type::bf16 || is_quarter(type);
-    if (dtype_of(type) == held && (is_bits ? given.second == names[number] : given.second.empty()))
-      return type;
+/// Of an element in this machine's byte order, as the buffer protocol spells it.
+std::optional<Type> type_of(std::string_view format, int bytes) {
+  format.remove_prefix(std::min(format.find_first_not_of("@=<"), format.size()));
+  if (format == "Zf" || format == "Zd") return complex_type(bytes == 8 ? Type::f32 : Type::f64);
+  const auto is_among = [&](std::string_view letters) {
+    return format.size() == 1 && contains(letters, format[0]);
+  };
+  if (is_among("efd")) return bytes == 2 ? Type::f16 : bytes == 4 ? Type::f32 : Type::f64;
+  if (is_among("bhilqBHILQ")) return integer_type(bytes, is_among("bhilq"));
+  return format == "?" ? std::optional(Type::boolean) : std::nullopt;
+}
+
+/// The array's own memory, to which nothing writes. Nothing, if it cannot be read in place.
+std::optional<Tensor> in_place(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
   }
-  fail("the array for '{}' has a type that assay lacks", name);
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> released(&view, PyBuffer_Release);
+  const std::optional<Type> type = type_of(view.format, static_cast<int>(view.itemsize));
+  if (!type || static_cast<size_t>(view.ndim) > most_axes) return std::nullopt;
+  Tensor tensor{*type,
+                {view.shape, view.shape + view.ndim},
+                {view.strides, view.strides + view.ndim},
+                static_cast<std::byte*>(view.buf)};
+  bool is_aligned = reinterpret_cast<uintptr_t>(view.buf) % byte_size(part_type(*type)) == 0;
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    is_aligned =
+        is_aligned && (tensor.shape[axis] == 1 || tensor.strides[axis] % view.itemsize == 0);
+    tensor.strides[axis] /= view.itemsize;
+  }
+  return is_aligned || view.len == 0 ? std::optional(std::move(tensor)) : std::nullopt;
 }
 
 Tensors tensors_of(const Arrays& arrays) {
   Tensors tensors;
   for (const auto& [name, given] : arrays) {
-    const auto& array = given.first;
-    if (array.ndim() > most_axes) fail("the array for '{}' has more than {} axes", name, most_axes);
-    // Nothing writes to a tensor that it was given.
-    Tensor tensor{
-        type_of(name, given), {}, {}, static_cast<std::byte*>(const_cast<void*>(array.data()))};
-    tensor.shape.assign(array.shape_ptr(), array.shape_ptr() + array.ndim());
-    tensor.strides.assign(array.stride_ptr(), array.stride_ptr() + array.ndim());
-    const bool is_aligned =
-        reinterpret_cast<uintptr_t>(tensor.data) % byte_size(part_type(tensor.type)) == 0;
-    if (!is_aligned && tensor.count() > 0)
-      fail("the array for '{}' is not aligned for its type", name);
-    tensors[name] = std::move(tensor);
+    std::optional<Tensor> tensor = in_place(given.first);
+    if (!tensor)
+      fail("the array for '{}' has more than {} axes, or is not aligned for its type", name,
+           most_axes);
+    if (!given.second.empty()) tensor->type = type_named(given.second).value();
+    tensors[name] = std::move(*tensor);
   }
   return tensors;
 }
 
-nb::tuple array_of(const Tensor& tensor) {
+nb::object array_of(const Tensor& tensor) {
   const nb::capsule owner(new std::shared_ptr<void>(tensor.owner), [](void* held) noexcept {
     delete static_cast<std::shared_ptr<void>*>(held);
   });
   const std::vector<size_t> shape(tensor.shape.begin(), tensor.shape.end());
-  return nb::make_tuple(nb::ndarray<nb::numpy>(tensor.data, shape.size(), shape.data(), owner,
-                                               tensor.strides.data(), dtype_of(tensor.type)),
-                        std::string(name_of(tensor.type)));
+  return nb::ndarray<nb::numpy>(tensor.data, shape.size(), shape.data(), owner,
+                                tensor.strides.data(), dtype_of(tensor.type))
+      .cast();
 }
 
 /// It keeps the arrays that are bound into it.
@@ -96,17 +113,36 @@ struct Program {
     return free;
   }
 
-  [[nodiscard]] nb::dict run(const Arrays& arrays) const {
-    const Tensors given = tensors_of(arrays);
-    std::vector<Tensor> outputs;
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> outputs() const {
+    std::vector<std::pair<std::string, std::string>> all;
+    for (const Output& output : held->graph().outputs)
+      all.emplace_back(public_name(output),
+                       name_of(output.complex ? complex_type(output.type) : output.type));
+    return all;
+  }
+
+  [[nodiscard]] nb::dict run_on(const Tensors& given) const {
+    std::vector<Tensor> made;
     {
       const nb::gil_scoped_release unlocked;
-      outputs = held->run(given);
+      made = held->run(given);
     }
     nb::dict results;
-    for (size_t position = 0; position < outputs.size(); ++position)
-      results[public_name(held->graph().outputs[position]).c_str()] = array_of(outputs[position]);
+    for (size_t position = 0; position < made.size(); ++position)
+      results[public_name(held->graph().outputs[position]).c_str()] = array_of(made[position]);
     return results;
+  }
+
+  /// Python's own preparing of the arrays takes as long as a small kernel.
+  [[nodiscard]] std::optional<nb::dict> run_if_plain(const nb::dict& arrays) const {
+    Tensors given;
+    for (const auto& [name, array] : arrays) {
+      const bool is_numpys = std::string_view(Py_TYPE(array.ptr())->tp_name) == "numpy.ndarray";
+      std::optional<Tensor> tensor = is_numpys ? in_place(array) : std::nullopt;
+      if (!tensor) return std::nullopt;
+      given[nb::cast<std::string>(name)] = std::move(*tensor);
+    }
+    return run_on(given);
   }
 
   Arrays bound;
@@ -131,7 +167,10 @@ void add_programs(nb::module_& module) {
              return Reported(self.held->evidence().text, self.held->evidence().json);
            })
       .def("inputs", &Program::inputs)
-      .def("run", &Program::run);
+      .def("outputs", &Program::outputs)
+      .def("run", [](const Program& self,
+                     const Arrays& arrays) { return self.run_on(tensors_of(arrays)); })
+      .def("run_if_plain", &Program::run_if_plain);
   module.def("check", [](const std::string& text, const std::string& name, const Arrays& arrays,
                          const std::string& weights, const api::Options& options) {
     const Supplied supplied{text, name, tensors_of(arrays), weights};

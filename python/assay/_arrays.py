@@ -25,7 +25,6 @@ DTYPES = {
 TYPES = {dtype: name for name, dtype in DTYPES.items()}
 # NumPy lacks these, so they travel as their bits.
 BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
-_PLAIN = {np.dtype(dtype) for name, dtype in DTYPES.items() if name not in BITS}
 
 
 def is_torch(value: object) -> bool:
@@ -66,12 +65,10 @@ def for_core(
 ) -> dict[str, tuple[Any, str]]:
     given = {}
     for name, value in values.items():
-        if type(value) is np.ndarray and value.dtype in _PLAIN and value.flags.aligned:
-            given[name] = (value, "")
-            continue
         array = as_array(value, (number_types or {}).get(name))
         held, bits = type_named(array.dtype), bits_of(array)
-        given[name] = (bits if bits.flags.aligned else bits.copy(), held if held in BITS else "")
+        is_aligned = bits.flags.aligned and not any(step % bits.itemsize for step in bits.strides)
+        given[name] = (bits if is_aligned else bits.copy(), held if held in BITS else "")
     return given
 
 

@@ -4,10 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from . import _core
-from ._arrays import as_array, for_core, from_bits, is_torch
+from ._arrays import BITS, as_array, for_core, from_bits, is_torch
 from ._capture import Graph, declaration_of
 from ._results import CheckError, Result
 from ._tracing import Dims, Inputs, named_inputs, trace
@@ -62,17 +60,20 @@ class Compiled:
         if not self.evidence:
             raise CheckError(self.evidence)
         self.inputs = dict(self._core.inputs())
+        self._outputs = dict(self._core.outputs())
         self._aliases = graph.aliases
+        self._gives_plain = not self._aliases and not BITS.keys() & self._outputs.values()
 
-    def run(self, given: Mapping[str, Any], as_torch: bool = False) -> dict[str, Any]:
+    def run(self, given: dict[str, Any], as_torch: bool = False) -> dict[str, Any]:
         if not given.keys() >= self.inputs.keys():
             missing = [name for name in self.inputs if name not in given]
             raise TypeError(f"the program takes {list(self.inputs)}, and lacks {missing}")
-        for value in given.values():
-            as_torch = as_torch or (type(value) is not np.ndarray and is_torch(value))
+        if self._gives_plain and not as_torch and (results := self._core.run_if_plain(given)):
+            return results
+        as_torch = as_torch or any(map(is_torch, given.values()))
         return {
-            self._aliases.get(name, name): from_bits(array, held, as_torch)
-            for name, (array, held) in self._core.run(for_core(given, self.inputs)).items()
+            self._aliases.get(name, name): from_bits(array, self._outputs[name], as_torch)
+            for name, array in self._core.run(for_core(given, self.inputs)).items()
         }
 
 
