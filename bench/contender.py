@@ -7,14 +7,13 @@ import ctypes
 import json
 import os
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from measuring import ROOT
+from measuring import ROOT, median_seconds
 from networks import NETWORKS, training_in_torch
 from workloads import OPERATORS, Workload
 
@@ -128,19 +127,6 @@ def settle_memory(run: Run) -> None:
         quiet_runs = quiet_runs + 1 if faults < 16 else 0
 
 
-def median_seconds(run: Run) -> float:
-    """Of three runs or more in 0.12 s, after 0.03 s to warm up."""
-    times: list[float] = []
-    for seconds, least in [(0.03, 0), (0.12, 3)]:
-        times = []
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end or len(times) < least:
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def wait_until_idle() -> None:
     """Threads spin for a while before they sleep, and would slow the next contender down."""
     for _ in range(100):
@@ -173,7 +159,7 @@ def main() -> None:
                 answer["fingerprint"] = fingerprint(forms[0]())
             for run in forms:
                 settle_memory(run)
-        answer["seconds"] = min(map(median_seconds, forms), default=None)
+        answer["seconds"] = min((median_seconds(run, 0.12, 3) for run in forms), default=None)
         wait_until_idle()
         print(json.dumps(answer), file=answers, flush=True)
 

@@ -13,9 +13,16 @@ from pathlib import Path
 
 import flint
 import numpy as np
+from measuring import (
+    ASSAY,
+    best_environment,
+    kernel_seconds,
+    median_seconds,
+    milliseconds,
+    report_of,
+    row,
+)
 from numpy.typing import NDArray
-from rivals import median_seconds
-from measuring import ASSAY, best_environment, kernel_seconds, milliseconds, report_of, row
 
 SIZE = 1024
 TILE = 64

@@ -2,8 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,19 @@ def best_environment() -> dict[str, str]:
     """Lets OpenBLAS pick its own kernels, and spares everyone fresh pages on every call."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     return kept | dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**31))
+
+
+def median_seconds(run: Callable[[], object], seconds: float = 0.4, least_runs: int = 5) -> float:
+    """After a quarter of that time to warm up. The defaults are those of `assay bench`."""
+    times: list[float] = []
+    for span, least in [(seconds / 4, 0), (seconds, least_runs)]:
+        times = []
+        end = time.perf_counter() + span
+        while time.perf_counter() < end or len(times) < least:
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def report_of(*command: str) -> dict[str, Any]:
