@@ -98,6 +98,7 @@ void add_output_queries(const Survey& survey, size_t number, Queries& queries) {
     if (touch.kind != Touch::Kind::read && static_cast<size_t>(touch.access->buffer) == number)
       stores.push_back(whatever_the_data(survey.box_of(touch)));
   }
+  stores = merged(stores, survey.kernel.symbol_count);
   const Run run(survey.kernel, 'a');
   queries.push_back(
       {Claim::written_once, "an element is written twice", touched_twice(survey.kernel, stores)});

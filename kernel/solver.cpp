@@ -15,14 +15,22 @@ std::optional<std::string> find_solver() { return find_program(environment("ASSA
 
 std::string marker(size_t query) { return fmt::format("query {};", query); }
 
+/// On integers each of Z3's methods gets lost in a few easy questions, and seldom in the same ones.
+std::string_view command_for(std::string_view logic) {
+  if (logic != "QF_LIA") return "(check-sat)";
+  return "(check-sat-using (or-else (try-for qflia 1500) "
+         "(try-for (using-params smt :arith.solver 2) 3000) "
+         "(try-for (then simplify purify-arith simplify smt) 3000) qflia))";
+}
+
 std::string script_for(const Questions& questions) {
   std::string script;
   for (size_t i = 0; i < questions.formulas.size(); ++i) {
     if (questions.formulas[i] == "false") continue;
     // (reset) rather than (push): Z3 simplifies far less in its incremental mode.
-    script +=
-        fmt::format("(reset)\n(set-logic {})\n{}\n(assert {})\n(echo \"{}\")\n(check-sat)\n",
-                    questions.logic, questions.declarations, questions.formulas[i], marker(i));
+    script += fmt::format("(reset)\n(set-logic {})\n{}\n(assert {})\n(echo \"{}\")\n{}\n",
+                          questions.logic, questions.declarations, questions.formulas[i], marker(i),
+                          command_for(questions.logic));
     if (!questions.reported.empty())
       script += fmt::format("(echo \"model\")\n(get-value ({}))\n", join(questions.reported, " "));
   }

@@ -66,7 +66,7 @@ def main() -> None:
         times = [{name: measure(command) for name, command in both.items()} for _ in range(rounds)]
     print(f"| tiled matmul {SIZE}^3, checks on | assay exec | Oclgrind | speed | target |")
     print("| --- | --- | --- | --- | --- |")
-    for column, (label, target) in enumerate([("the launch", 100), ("the whole command", "")]):
+    for column, (label, target) in enumerate([("the launch", 300), ("the whole command", "")]):
         ours, theirs = (min(each[name][column] for each in times) for name in both)
         print(
             f"| {label} | {ours * 1e3:.1f} ms | {theirs:.2f} s | {theirs / ours:.0f} | {target} |"

@@ -43,6 +43,30 @@ TEST(Checker, ProvesTheTiledMatmulForAllSizes) {
   }
 }
 
+Kernel interleaved_gelu(int64_t count) {
+  const Specification specification =
+      parse(fmt::format("input x: f32[{}]\ny = gelu(x)\noutput y", count));
+  const Backend backend = cpu::make_backend(cpu::target_named("avx512"));
+  return make_plan(specification.graph, specification.contract, {&backend, 1}, false, {})
+      .steps[0]
+      .lowered.value()
+      .kernel;
+}
+
+TEST(Checker, ProvesInterleavedStoresAtFixedSizes) {
+  for (const int64_t count : {393216, 1000003, 2359296, 5 << 20})
+    EXPECT_EQ(statuses(interleaved_gelu(count)), "") << count;
+}
+
+TEST(Checker, RefutesInterleavedStoresThatOverlap) {
+  Kernel kernel = interleaved_gelu(393216);
+  int stores = 0;
+  change_each<Store>(kernel.body, [&](Store& store) {
+    if (++stores == 2) store.access.indices[0] = store.access.indices[0] - 1;
+  });
+  EXPECT_THAT(statuses(kernel), HasSubstr("written_once refuted"));
+}
+
 TEST(Checker, RefutesATailThatIsStoredAtFullWidth) {
   Kernel kernel = tiled_matmul();
   change_each<Store>(kernel.body, [&](Store& store) { store.access.count = kernel.lanes; });
