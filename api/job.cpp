@@ -69,6 +69,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
   const Stopwatch watch;
   CompileOptions compiling{options.backend, options.target, options.fallback, checking_.dims,
                            options.on};
+  compiling.threads = checking_.threads;
   compiling.lowerings = choices.lowerings;
   compiling.preferences.forced = choices.forced_rules;
   const Measurements measured =

@@ -69,10 +69,12 @@ std::string backend_for(const CompileOptions& options) {
   return options.on.empty() ? "cpu" : "cuda";
 }
 
-void add_cpu_backend(Executable& made, const std::string& target_name) {
-  const cpu::Target& target = cpu::target_named(target_name);
-  made.host_toolchain = cpu::Toolchain::find(target);
-  made.backends.push_back(cpu_backend(target, made.host_toolchain));
+void add_cpu_backend(Executable& made, const std::string& target_name, std::optional<int> threads) {
+  cpu::Target target = cpu::target_named(target_name);
+  target.threads = std::min<int64_t>(threads.value_or(target.cores), target.cores);
+  made.host_target = std::make_shared<const cpu::Target>(std::move(target));
+  made.host_toolchain = cpu::Toolchain::find(*made.host_target);
+  made.backends.push_back(cpu_backend(*made.host_target, made.host_toolchain));
 }
 
 void choose_backends(Executable& made, const CompileOptions& options) {
@@ -80,13 +82,13 @@ void choose_backends(Executable& made, const CompileOptions& options) {
   if (!contains(std::array{"", "device", "emulator"}, options.on))
     fail("--on is device or emulator, not '{}'", printable(options.on));
   if (name == "cpu") {
-    add_cpu_backend(made, options.target);
+    add_cpu_backend(made, options.target, options.threads);
   } else if (name == "cuda" || name == "hip") {
     made.accelerator =
         accelerator_for(name, options.target, options.on,
                         options.on == "emulator" ? gpu::FoundDevice{} : options.find_gpu(name));
     made.backends.push_back(made.accelerator->backend());
-    add_cpu_backend(made, "");
+    add_cpu_backend(made, "", options.threads);
   } else if (name != scalar_backend) {
     fail("there is no backend '{}'; there are scalar, cpu, cuda, hip and auto", printable(name));
   } else if (!options.target.empty()) {

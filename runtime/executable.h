@@ -35,7 +35,8 @@ struct CompileOptions {
   std::function<gpu::FoundDevice(const std::string& backend)> find_gpu = find_real_gpu;
   std::function<void(Backend&)> change_backend;  ///< For a test of what checks it.
   std::vector<UserLowering> lowerings;
-  Preferences preferences;  ///< Its offers and fixed dims are filled in from the above.
+  Preferences preferences;     ///< Its offers and fixed dims are filled in from the above.
+  std::optional<int> threads;  ///< That will run it. They steer the schedules, but no result.
 };
 
 struct BuiltKernel {
@@ -60,6 +61,7 @@ struct CompiledStep {
 struct Executable {
   Specification specification;
   std::vector<Backend> backends;  ///< The one asked for, then its fallbacks. None for the oracle.
+  std::shared_ptr<const cpu::Target> host_target;  ///< The CPU's rules refer to it.
   std::optional<cpu::Toolchain> host_toolchain;
   std::shared_ptr<Accelerator> accelerator;
   DimValues typical;

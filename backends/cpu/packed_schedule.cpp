@@ -48,6 +48,13 @@ double reading_steps(const Problem& problem, PackedSchedule::Left left, int64_t 
   return problem.left_along_depth ? 12 : 2 * real(problem.lanes * group);
 }
 
+/// A dozen rows do not repay the packing of the right operand. One or two have a rule of their own.
+bool is_worth_streaming(const Problem& problem) {
+  return problem.rows > 2 && problem.rows <= 12 && problem.columns >= 128 &&
+         problem.right_is_plain && problem.right_along_columns && !problem.left_has_digits &&
+         !problem.result_along_rows;
+}
+
 }  // namespace
 
 PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int64_t group) {
@@ -63,6 +70,10 @@ PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int
   packs_right = group > 1 || !problem.right_is_plain || !problem.right_along_columns ||
                 problem.columns % panel != 0 ||
                 depth * real(problem.columns * problem.element_bytes) > first_level_bytes;
+  if (packs_right && reads_in_place && is_worth_streaming(problem)) {
+    stream_right(problem, target);
+    return;
+  }
 
   // The second-level cache holds the packed block, the next one's source, and the sums.
   has_few_rows = problem.rows <= 256;
@@ -112,6 +123,19 @@ PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int
   if (problem.result_along_rows)
     steps += 8 * Problem::pieces(problem.rows, problem.lanes) *
              Problem::padded(problem.columns, problem.lanes);
+}
+
+void PackedSchedule::stream_right(const Problem& problem, const Target& target) {
+  const int64_t panel = tile.vectors * problem.lanes;
+  packs_right = false;
+  has_few_rows = true;
+  block_rows = rounded_up(problem.rows, tile.rows);
+  block_columns = streamed_columns(problem, target, 2048, panel);
+  // Rows a page apart share a set of the first-level cache, which must hold the sums too.
+  block_depth = 6;
+  constexpr double steps_to_carry_a_sum = 2.5;
+  steps = real(problem.depth) * tile_steps(problem, tile, true) *
+          (1 + steps_to_carry_a_sum / real(block_depth));
 }
 
 }  // namespace assay::cpu

@@ -25,6 +25,10 @@ struct PackedSchedule {
 
   /// An instruction takes `group` terms of each sum.
   PackedSchedule(const Problem& problem, const Target& target, int64_t group);
+
+ private:
+  /// Reads the right operand where it lies, in a few long runs at a time.
+  void stream_right(const Problem& problem, const Target& target);
 };
 
 }  // namespace assay::cpu

@@ -149,6 +149,16 @@ class Product : public Lowering {
   Shape batch_;
 };
 
+/// A task's share of a right operand that is read where it lies. The longer its runs are, the
+/// better the processor foresees them.
+inline int64_t streamed_columns(const Problem& problem, const Target& target, int64_t most,
+                                int64_t step) {
+  const int64_t shares =
+      problem.batches >= static_cast<double>(target.threads) ? 1 : target.threads;
+  return even_block(problem.columns,
+                    std::clamp<int64_t>((problem.columns + shares - 1) / shares, 128, most), step);
+}
+
 inline Rule matmul_rule(const Target& target, RuleDeclaration declaration,
                         double (*cost)(const Problem&, const Target&),
                         Lowered (*lower)(const Region&, const Target&, const DimValues&)) {

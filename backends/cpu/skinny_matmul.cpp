@@ -22,10 +22,8 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
   Product out(region, target, {});
   const int64_t lanes = out.lanes();
   const int64_t height = std::min(problem.rows, most_skinny_rows);
-  // The longer the runs of the operand, the better the processor foresees them.
-  const int64_t share = (problem.columns + target.cores - 1) / target.cores;
-  const int64_t width =
-      even_block(problem.columns, std::clamp<int64_t>(share, 128, 2048 / height), lanes);
+  const int64_t width = streamed_columns(problem, target, 8192 / height, lanes);
+  const bool prefetches = comes_from_memory(region, target) && width * problem.element_bytes < 8192;
   const Index first_column = out.grid_axis(ceil_div(out.columns(), width)) * width;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), height)) * height;
   const int sums = out.scratch(out.type(), {height, width});
@@ -51,7 +49,7 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
         tile.add_outer_product(
             [&](int64_t i) { return lefts[static_cast<size_t>(k * height + i)]; },
             [&](int64_t) {
-              if (terms > 1 && comes_from_memory(region, target))
+              if (terms > 1 && prefetches)
                 out.prefetch_operand(1, column, first_k + k + terms, false);
               return out.right(first_k + k, column, Lanes::columns,
                                out.count_at(out.columns(), column, lanes));

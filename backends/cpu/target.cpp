@@ -38,6 +38,7 @@ Target on_this_machine(Target target) {
     if (const int64_t found = ::sysconf(name); found > 0) value = std::clamp(found, least, most);
   };
   take(_SC_NPROCESSORS_ONLN, 1, 64, target.cores);
+  target.threads = target.cores;
   take(_SC_LEVEL2_CACHE_SIZE, 256 << 10, 2 << 20, target.second_level_bytes);
   // A large one is shared by many cores, or by other machines.
   take(_SC_LEVEL3_CACHE_SIZE, 4 << 20, 32 << 20, target.last_level_bytes);

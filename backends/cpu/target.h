@@ -22,6 +22,8 @@ struct Target {
   int64_t cores = 1;
   int64_t second_level_bytes = 512 << 10;
   int64_t last_level_bytes = 32 << 20;
+  /// How many cores will be used. It may steer only what leaves the order of every sum alone.
+  int64_t threads = 1;
 };
 
 /// The fastest first.

@@ -2,6 +2,7 @@
 #include "backends/cpu/backend.h"
 #include "support/text.h"
 #include "tests/common/conformance.h"
+#include "validation/arena.h"
 
 namespace assay::test {
 namespace {
@@ -34,6 +35,25 @@ TEST_P(CpuProducts, TurnedGiveTheSameInEitherLayoutOfTheResult) {
        {"y = tanh(matmul(a, b) / 64 + c)", "y = transpose(matmul(a, b) + c)"}) {
     for (const char* rule : {"cpu.matmul.turned", "cpu.matmul.packed"})
       EXPECT_TRUE(passes_by(rule, operands + result)) << rule << ": " << result;
+  }
+}
+
+TEST_P(CpuProducts, OfFewRowsAreCutForTheThreadsWithoutChangingABit) {
+  for (const int rows : {1, 11}) {
+    const Specification product = parse(fmt::format(
+        "input a: f32[{}, 131]\ninput b: f32[131, 301]\ny = matmul(a, b)\noutput y", rows));
+    const std::vector<Tensor> inputs = Arena(product.graph, {}).inputs({});
+    const auto on = [&](int threads) {
+      Job job(product, {.backend = "cpu", .target = GetParam(), .threads = threads},
+              {{0, inputs[0]}, {1, inputs[1]}}, true);
+      const Tensor result = job.check().at(0);
+      EXPECT_TRUE(passes(job.record)) << rows << " rows, " << threads << " threads";
+      return std::pair(result, job.record.steps[0].source_hash);
+    };
+    const auto [alone, whole_rows] = on(1);
+    const auto [together, half_rows] = on(2);
+    EXPECT_EQ(whole_rows != half_rows, cpu::target_named("").cores > 1) << rows;
+    EXPECT_TRUE(same_bits(alone, together)) << rows;
   }
 }
 
