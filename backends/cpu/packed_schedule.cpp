@@ -12,8 +12,11 @@ double tile_steps(const Problem& problem, const RegisterTile& tile, bool reads_i
   constexpr int64_t sums_in_flight = 8;
   double each = real(std::max(tile.rows * tile.vectors, sums_in_flight)) + 0.15 * real(tile.rows) +
                 0.25 * real(tile.vectors) + 0.3;
-  // So many rows a page apart fill one set of the first-level cache.
-  if (reads_in_place && problem.left_rows_collide && tile.rows > 6) each *= 1.1;
+  if (reads_in_place && problem.left_rows_collide) {
+    // Rows a page apart fill one set of the first-level cache.
+    if (tile.rows > 6) each *= 1.1;
+    if (tile.rows > 4 && problem.lanes * problem.element_bytes < line_bytes) each *= 1.02;
+  }
   return each * Problem::pieces(problem.rows, tile.rows) *
          Problem::pieces(problem.columns, tile.vectors * problem.lanes);
 }
