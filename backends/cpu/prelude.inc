@@ -382,18 +382,16 @@ ASSAY_INLINE V scale(V a, V n) {
   if constexpr (N == 16 && single) return __builtin_ia32_scalefps512_mask(a, n, a, -1, 4);
   if constexpr (N == 8 && !single) return __builtin_ia32_scalefpd512_mask(a, n, a, -1, 4);
 #endif
-  // Two powers of two, since 2^n itself may be out of range. Adding `shifter` leaves the biased
-  // exponent in the low bits.
+  // Two powers of two, since 2^n itself may be out of range. The sum of their biased exponents is
+  // left in the low bits of a float, and shifted to where half of it is an exponent.
   if constexpr (single) {
-    const V shifter = splat<N>(0x1.8p23f + 127);
-    const V half = n * 0.5f + shifter;
-    const V rest = n - (half - shifter) + shifter;
-    return a * (V)((Vector<u32, N>)half << 23) * (V)((Vector<u32, N>)rest << 23);
+    const auto both = (Vector<u32, N>)(n + (0x1.8p23f + 2 * 127)) << 22;
+    const auto first = both & 0xff800000u;
+    return a * (V)first * (V)(both + both - first);
   } else {
-    const V shifter = splat<N>(0x1.8p52 + 1023);
-    const V half = n * 0.5 + shifter;
-    const V rest = n - (half - shifter) + shifter;
-    return a * (V)((Vector<u64, N>)half << 52) * (V)((Vector<u64, N>)rest << 52);
+    const auto both = (Vector<u64, N>)(n + (0x1.8p52 + 2 * 1023)) << 51;
+    const auto first = both & 0xfff0000000000000u;
+    return a * (V)first * (V)(both + both - first);
   }
 }
 
