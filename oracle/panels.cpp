@@ -8,40 +8,51 @@ namespace {
 
 /// `Vector` is Real itself, or a vector of them. A tile is `rows` lines by two Vectors.
 template <class Vector, int64_t rows, class Real>
-[[gnu::always_inline]] inline void multiply_tiles(const Panels<Real>& left,
-                                                  const Panels<Real>& right, Real* result) {
+[[gnu::always_inline]] inline void multiply_tile(const Real* a, const Real* b, int64_t depth,
+                                                 Real* result, int64_t columns) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): a scalar is a vector of one lane.
   constexpr int64_t lanes = sizeof(Vector) / sizeof(Real);
   constexpr int64_t width = Panels<Real>::width;
+  Vector sums[rows][2] = {};  // NOLINT(modernize-avoid-c-arrays): keeps the vector attribute.
+  for (int64_t k = 0; k < depth; ++k, a += width, b += width) {
+    // A tile's first pass brings the right operand in from a far cache.
+    constexpr int64_t steps_ahead = 12;
+    __builtin_prefetch(b + steps_ahead * width);
+    if constexpr (sizeof(Vector) == 64) __builtin_prefetch(b + steps_ahead * width + lanes);
+    __builtin_prefetch(a + steps_ahead * width);
+    Vector first;
+    Vector second;
+    std::memcpy(&first, b, sizeof first);
+    std::memcpy(&second, b + lanes, sizeof second);
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < rows; ++i) {
+      sums[i][0] += a[i] * first;
+      sums[i][1] += a[i] * second;
+    }
+  }
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < rows; ++i) {
+    const Vector first = sums[i][0];
+    const Vector second = sums[i][1];
+    std::memcpy(result + i * columns, &first, sizeof first);
+    std::memcpy(result + i * columns + lanes, &second, sizeof second);
+  }
+}
+
+/// In tiles of these heights, in turn. Their sum divides a group of lines.
+template <class Vector, int64_t... heights, class Real>
+[[gnu::always_inline]] inline void multiply_tiles(const Panels<Real>& left,
+                                                  const Panels<Real>& right, Real* result) {
+  static_assert(Panels<Real>::width % (heights + ...) == 0);
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a scalar is a vector of one lane.
+  constexpr int64_t lanes = sizeof(Vector) / sizeof(Real);
   const int64_t columns = right.padded_lines();
   for (int64_t column = 0; column < columns; column += 2 * lanes) {
-    for (int64_t row = 0; row < left.padded_lines(); row += rows) {
-      Vector sums[rows][2] = {};  // NOLINT(modernize-avoid-c-arrays): keeps the vector attribute.
-      const Real* a = &left.at(row, 0);
-      const Real* b = &right.at(column, 0);
-      for (int64_t k = 0; k < left.depth(); ++k, a += width, b += width) {
-        // A tile's first pass brings the right operand in from a far cache.
-        constexpr int64_t steps_ahead = 12;
-        __builtin_prefetch(b + steps_ahead * width);
-        __builtin_prefetch(b + steps_ahead * width + lanes);
-        __builtin_prefetch(a + steps_ahead * width);
-        Vector first;
-        Vector second;
-        std::memcpy(&first, b, sizeof first);
-        std::memcpy(&second, b + lanes, sizeof second);
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < rows; ++i) {
-          sums[i][0] += a[i] * first;
-          sums[i][1] += a[i] * second;
-        }
-      }
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < rows; ++i) {
-        const Vector first = sums[i][0];
-        const Vector second = sums[i][1];
-        std::memcpy(result + (row + i) * columns + column, &first, sizeof first);
-        std::memcpy(result + (row + i) * columns + column + lanes, &second, sizeof second);
-      }
+    for (int64_t row = 0; row < left.padded_lines();) {
+      ((multiply_tile<Vector, heights>(&left.at(row, 0), &right.at(column, 0), left.depth(),
+                                       result + row * columns + column, columns),
+        row += heights),
+       ...);
     }
   }
 }
@@ -62,7 +73,7 @@ template <class Real>
 template <class Real>
 [[gnu::target("avx2,fma")]] void multiply_avx2(const Panels<Real>& left, const Panels<Real>& right,
                                                Real* result) {
-  multiply_tiles<typename VectorOf<Real, 32>::Type, 4>(left, right, result);
+  multiply_tiles<typename VectorOf<Real, 32>::Type, 5, 6, 5>(left, right, result);
 }
 #endif
 
