@@ -22,10 +22,10 @@ def upright(x: float, top: float, bottom: float, colour: str, width: int = 1) ->
 
 def draw(speeds: Speeds, targets: dict[str, float]) -> str:
     every = [x for group in speeds.values() for each in group.values() for x in each] + TICKS
-    low, high = min(every), max(every)
+    low, high = min(every), TICKS[-1]
 
     def place(speed: float) -> float:
-        return LEFT + WIDTH * math.log(speed / low) / math.log(high / low)
+        return LEFT + WIDTH * math.log(min(speed, high) / low) / math.log(high / low)
 
     bottom = TOP + STRIP * len(speeds)
     parts = [
@@ -35,7 +35,7 @@ def draw(speeds: Speeds, targets: dict[str, float]) -> str:
     ]
     for tick in TICKS:
         parts.append(upright(place(tick), TOP, bottom, "#666" if tick == 1 else "#ddd"))
-        parts.append(text(place(tick), bottom + 18, f"{tick}×"))
+        parts.append(text(place(tick), bottom + 18, f"{'≥ ' * (tick == high)}{tick}×"))
     for number, (group, by_threads) in enumerate(speeds.items()):
         top = TOP + number * STRIP
         parts.append(text(LEFT - 14, top + 24, group, "end"))
