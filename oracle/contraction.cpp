@@ -143,7 +143,7 @@ Tally<Real> tally_lines(const Real* values, int64_t depth) {
       const auto size = reinterpret_cast<Doubles>(bits);
       const Doubles lowest =
           bits << 12 == 0 ? size : size - reinterpret_cast<Doubles>(bits & (bits - 1));
-      quantum = (value != 0) & (lowest < quantum) ? lowest : quantum;
+      quantum = ((value != 0) & (lowest < quantum)) ? lowest : quantum;
       terms += value != 0 ? zero + 1 : zero;
       least = value < least ? value : least;
       greatest = value > greatest ? value : greatest;
