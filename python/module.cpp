@@ -10,7 +10,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/embedding.h"
-#include "support/text.h"
 
 namespace assay {
 namespace {
@@ -38,7 +37,7 @@ std::optional<Type> type_of(std::string_view format, int bytes) {
   format.remove_prefix(std::min(format.find_first_not_of("@=<"), format.size()));
   if (format == "Zf" || format == "Zd") return complex_type(bytes == 8 ? Type::f32 : Type::f64);
   const auto is_among = [&](std::string_view letters) {
-    return format.size() == 1 && contains(letters, format[0]);
+    return format.size() == 1 && letters.find(format[0]) != std::string_view::npos;
   };
   if (is_among("efd")) return bytes == 2 ? Type::f16 : bytes == 4 ? Type::f32 : Type::f64;
   if (is_among("bhilqBHILQ")) return integer_type(bytes, is_among("bhilq"));
