@@ -16,6 +16,7 @@ Shape = tuple[int, ...]
 TYPES: dict[str, tuple[Any, str]] = {
     "f32": (np.float32, "float"),
     "f64": (np.float64, "double"),
+    "f16": (np.float16, "float16"),
     "bf16": (ml_dtypes.bfloat16, "bfloat16"),
     "i8": (np.int8, "int8"),
     "i32": (np.int32, "int32"),
@@ -136,8 +137,8 @@ SHAPES: list[tuple[Shape, str]] = [
 NARROW_SHAPES = [SHAPES[number] for number in (1, 3, 6, 8, 11, 17)]
 
 
-def streaming(rows: int, width: int) -> dict[str, Workload]:
-    x, line = ("f32", (rows, width)), ("f32", (width,))
+def streaming(rows: int, width: int, held: str = "f32") -> dict[str, Workload]:
+    x, line = (held, (rows, width)), (held, (width,))
     forms: dict[str, tuple[dict[str, tuple[str, Shape]], list[str]]] = {
         "softmax": ({"x": x}, ["softmax(x)", "F.softmax(x, -1)", "y = Softmax(x)"]),
         "layer_norm": (
@@ -166,7 +167,7 @@ def streaming(rows: int, width: int) -> dict[str, Workload]:
         ),
     }
     return {
-        f"{name} {rows}×{width}": operator("streaming", inputs, "f32", [*spellings, None])
+        f"{name} {rows}×{width}": operator("streaming", inputs, held, [*spellings, None])
         for name, (inputs, spellings) in forms.items()
     }
 

@@ -1,10 +1,13 @@
 // Runs each form of instruction on the GPU and on the emulator, and reports where they differ.
 // Exits 0 if they agree, 1 if they do not, and 3 if there is no GPU.
 #include <CLI/CLI.hpp>
+#include <cstring>
 
 #include "bench/gpu/driver.h"
 #include "bench/gpu/forms.h"
 #include "emulator/cuda/embedded.h"
+#include "support/files.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace assay::bench {
@@ -19,6 +22,15 @@ struct Options {
   bool self_test = false;
   bool print_ptx = false;
   std::pair<std::string, std::string> plant;
+  std::string save;
+  std::string load;
+};
+
+/// A GPU, or the results that one gave.
+struct Device {
+  std::string name;
+  int capability = 0;
+  std::function<Values(const Form&, const std::string& ptx, const Values& operands)> run;
 };
 
 /// One side of the comparison. A fault spoils a context, so a failure gets a new one.
@@ -125,16 +137,56 @@ bool report(const Form& form, const Values& operands, const Values& device,
                         join(given, ", ", hexadecimal), device[worst], emulator[worst]);
   }
   fmt::print("{}\n", line);
+  std::fflush(stdout);
   return passed;
 }
 
-int compare(std::vector<Form> forms, const Gpu& gpu, const Options& options) {
+constexpr size_t most_saved_bytes = size_t{1} << 32;
+
+std::string_view bytes_of(const Values& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]};
+}
+
+/// Named by all that went into the results, so a changed form finds none.
+std::string results_file(const std::string& folder, const std::string& ptx,
+                         const Values& operands) {
+  return folder + '/' + digest({ptx, bytes_of(operands)});
+}
+
+Device live_device(const Gpu& gpu, const std::string& save) {
+  const std::string name = gpu.name + (gpu.is_stand_in() ? " (a self-test: no GPU took part)" : "");
+  if (!save.empty()) {
+    make_directories(save);
+    write_file(save + "/device", {fmt::format("{} {}", gpu.capability, name)});
+  }
+  return {name, gpu.capability,
+          [runner = Runner(gpu.driver), save](const Form& form, const std::string& ptx,
+                                              const Values& operands) mutable {
+            Values results = runner.run(form, ptx, operands);
+            if (!save.empty()) write_file(results_file(save, ptx, operands), {bytes_of(results)});
+            return results;
+          }};
+}
+
+Device saved_device(const std::string& folder) {
+  const std::string line = read_file(folder + "/device", most_saved_bytes);
+  return {"the saved results of " + line.substr(line.find(' ') + 1), std::atoi(line.c_str()),
+          [folder](const Form& form, const std::string& ptx, const Values& operands) {
+            const std::string path = results_file(folder, ptx, operands);
+            const std::string bytes = read_file(path, most_saved_bytes);
+            Values results(operands.size() / form.operands.size() * form.results.size());
+            if (bytes.size() != bytes_of(results).size()) fail("{} has the wrong length", path);
+            std::memcpy(results.data(), bytes.data(), bytes.size());
+            return results;
+          }};
+}
+
+int compare(std::vector<Form> forms, const Device& device, const Options& options) {
   const size_t too_new =
-      std::erase_if(forms, [&](const Form& form) { return form.capability > gpu.capability; });
-  Runner device(gpu.driver);
+      std::erase_if(forms, [&](const Form& form) { return form.capability > device.capability; });
   const Library embedded([](const std::string& symbol) { return emulator::driver_entry(symbol); });
   embedded.call("cuInit", 0U);
-  Runner emulated(embedded, gpu.capability);
+  Runner emulated(embedded, device.capability);
   size_t failed = 0;
   for (const Form& form : forms) {
     const std::string ptx = module_text({form});
@@ -152,9 +204,8 @@ int compare(std::vector<Form> forms, const Gpu& gpu, const Options& options) {
       ++failed;
     }
   }
-  fmt::print("{} beside {}: {} agree, {} do not, {} need a later GPU{}\n",
-             counted(forms.size(), "form"), gpu.name, forms.size() - failed, failed, too_new,
-             gpu.is_stand_in() ? " (a self-test: no GPU took part)" : "");
+  fmt::print("{} beside {}: {} agree, {} do not, {} need a later GPU\n",
+             counted(forms.size(), "form"), device.name, forms.size() - failed, failed, too_new);
   return failed > 0 ? 1 : forms.empty() ? not_run : 0;
 }
 
@@ -167,6 +218,8 @@ int run(int count, char** words) {
   app.add_option("--seed", options.seed);
   app.add_flag("--self-test", options.self_test, "Accept the stand-in libcuda.so.1 as the GPU");
   app.add_option("--plant", options.plant, "Replace one text by another in the GPU's PTX");
+  app.add_option("--save", options.save, "Keep the GPU's results in this folder");
+  app.add_option("--load", options.load, "Compare with the results in this folder, with no GPU");
   app.add_flag("--print-ptx", options.print_ptx, "Print the kernels, and run nothing");
   CLI11_PARSE(app, count, words);
 
@@ -178,8 +231,9 @@ int run(int count, char** words) {
     fmt::print("{}", module_text(forms));
     return 0;
   }
+  if (!options.load.empty()) return compare(std::move(forms), saved_device(options.load), options);
   const std::optional<Gpu> gpu = find_gpu(options.self_test);
-  return gpu ? compare(std::move(forms), *gpu, options) : not_run;
+  return gpu ? compare(std::move(forms), live_device(*gpu, options.save), options) : not_run;
 }
 
 }  // namespace

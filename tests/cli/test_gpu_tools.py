@@ -22,7 +22,7 @@ def test_the_emulator_is_not_taken_for_a_gpu(assay):
 
 def test_every_form_runs(assay):
     output = compare(assay, "--self-test", "--cases", "32").stdout
-    summary = re.fullmatch(r"(\d+) forms .*: \1 agree, 0 do not, 0 need a later GPU .*\n", output)
+    summary = re.fullmatch(r"(\d+) forms .*: \1 agree, 0 do not, 0 need a later GPU\n", output)
     assert summary and int(summary[1]) > 1000, output
 
 
@@ -42,6 +42,15 @@ def test_every_form_runs(assay):
 def test_a_planted_difference_is_reported(assay, form, instead):
     done = compare(assay, "--self-test", "--only", form, "--plant", form, instead, status=1)
     assert re.match(rf"FAIL \S*{form}.*results differ.*the device gave 0x", done.stdout)
+
+
+def test_saved_results_stand_in_for_the_gpu(assay):
+    only = ["--only", "fma.rn.f32"]
+    compare(assay, "--self-test", *only, "--save", "saved")
+    assert "1 agree" in compare(assay, *only, "--load", "saved").stdout
+    (results,) = (path for path in (assay.folder / "saved").iterdir() if path.name != "device")
+    results.write_bytes(b"\1" + results.read_bytes()[1:])
+    assert "1 of 4096 results differ" in compare(assay, *only, "--load", "saved", status=1).stdout
 
 
 def test_a_modelled_form_may_differ_within_its_error(assay):
