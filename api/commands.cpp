@@ -9,23 +9,23 @@
 #include "api/overwrites.h"
 #include "api/program.h"
 #include "api/skeleton.h"
-#include "evidence/sources.h"
-#include "formats/library.h"
-#include "formats/nested_lists.h"
-#include "formats/npy.h"
-#include "runtime/exact_values.h"
+#include "api/standalone.h"
+#include "evidence/record/sources.h"
+#include "formats/language/library.h"
+#include "formats/tensors/nested_lists.h"
+#include "formats/tensors/npy.h"
+#include "gate/gate.h"
+#include "gate/lowerings.h"
+#include "runtime/inputs/exact_values.h"
+#include "runtime/inputs/plain_inputs.h"
 #include "runtime/obstructions.h"
-#include "runtime/plain_inputs.h"
-#include "runtime/standalone.h"
 #include "support/extension.h"
 #include "support/hash.h"
 #include "support/interrupts.h"
 #include "support/log.h"
 #include "support/text.h"
-#include "validation/gate/gate.h"
-#include "validation/gate/lowerings.h"
-#include "validation/recording.h"
-#include "validation/search/check.h"
+#include "validation/recording/recording.h"
+#include "validation/user_kernel.h"
 
 namespace assay {
 namespace {
@@ -163,7 +163,7 @@ void run(Job& job, const Request& request) {
   if (request.check_this_call) {
     outputs = job.check();
   } else {
-    job.admit();
+    job.validate_first_run();
     if (job.passes()) outputs = job.run(job.given(), true);
     if (job.record.cases > 0)
       job.record.non_claims.emplace_back(

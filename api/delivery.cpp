@@ -6,10 +6,10 @@
 #include <tuple>
 
 #include "api/overwrites.h"
-#include "evidence/report.h"
-#include "evidence/seal.h"
-#include "evidence/verification.h"
-#include "runtime/harness/rebuild.h"
+#include "evidence/reports/report.h"
+#include "evidence/record/seal.h"
+#include "evidence/record/verification.h"
+#include "validation/toolchains/rebuild.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/interrupts.h"

@@ -1,7 +1,7 @@
 #include "api/embedding.h"
 
-#include "evidence/report.h"
-#include "evidence/sources.h"
+#include "evidence/record/sources.h"
+#include "evidence/reports/report.h"
 
 namespace assay {
 namespace {
@@ -40,7 +40,8 @@ api::Report with_job(const Supplied& supplied, const api::Options& options, cons
 }  // namespace
 
 EmbeddedProgram::EmbeddedProgram(const Supplied& supplied, const api::Options& options)
-    : evidence_(with_job(supplied, options, "compile", job_, [this] { job_->admit(); })) {}
+    : evidence_(
+          with_job(supplied, options, "compile", job_, [this] { job_->validate_first_run(); })) {}
 
 std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs) {
   ensure(job_ != nullptr, "no program runs unchecked");

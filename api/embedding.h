@@ -6,7 +6,7 @@
 
 #include "api/job.h"
 #include "formats/models/models.h"
-#include "runtime/harness/mirror.h"
+#include "validation/executors/mirror.h"
 
 namespace assay {
 

@@ -7,16 +7,16 @@
 #include <filesystem>
 
 #include "api/job.h"
-#include "evidence/sources.h"
+#include "evidence/record/sources.h"
+#include "gate/built_in.h"
+#include "gate/gate.h"
+#include "gate/users.h"
 #include "support/text.h"
-#include "validation/gate/built_in.h"
-#include "validation/gate/gate.h"
-#include "validation/gate/users.h"
 
 namespace assay {
 namespace {
 
-void read_shard(const std::string& text, gate::Options& options) {
+void read_shard(const std::string& text, gate::GateOptions& options) {
   const char* const end = text.data() + text.size();
   const char* slash = std::from_chars(text.data(), end, options.shard).ptr;
   const bool well_formed = slash != text.data() && slash + 1 < end && *slash == '/' &&
@@ -57,7 +57,7 @@ std::vector<gate::Task> tasks_for(const Request& request, Record& record) {
   record.gate = {manifest.policy.text()};
   record.sources = {source_of("manifest", request.subject)};
   std::vector<gate::Task> tasks;
-  for (const gate::Entry& entry : manifest.entries) {
+  for (const gate::ManifestEntry& entry : manifest.entries) {
     if (asked.worker.empty() || asked.worker == entry.id)
       tasks.push_back(gate::task_for(entry, {options, request.output_directory, !asked.afresh}));
   }
@@ -73,9 +73,9 @@ Record gate_command(const Request& request) {
   if (!asked.merge.empty()) {
     record = gate::merged(asked.merge);
   } else {
-    gate::Options options{.jobs = threads_of(request.options),
-                          .reuses = !asked.afresh,
-                          .worker = worker_for(request)};
+    gate::GateOptions options{.jobs = threads_of(request.options),
+                              .reuses = !asked.afresh,
+                              .worker = worker_for(request)};
     if (!asked.shard.empty()) read_shard(asked.shard, options);
     tasks = tasks_for(request, record);
     if (!asked.worker.empty()) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/commands.h"
-#include "evidence/record.h"
+#include "evidence/record/record.h"
 
 namespace assay {
 

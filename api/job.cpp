@@ -3,11 +3,11 @@
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
-#include "validation/admission.h"
-#include "validation/arena.h"
-#include "validation/execution.h"
-#include "validation/recording.h"
-#include "validation/skips.h"
+#include "validation/cases/arena.h"
+#include "validation/certificates/skips.h"
+#include "validation/first_run.h"
+#include "validation/recording/execution.h"
+#include "validation/recording/recording.h"
 #include "validation/tuning.h"
 
 namespace assay {
@@ -66,7 +66,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
     : named_dims_(options.dims),
       checking_(check_options(specification.graph, options, std::move(given))) {
   if (one_size) fix_dims(dims_to_run(specification.graph, checking_.inputs, checking_.dims));
-  checking_.needs_power = !one_size || checking_.cases;
+  checking_.needs_sensitivity = !one_size || checking_.cases;
   const Stopwatch watch;
   CompileOptions compiling{options.backend, options.target, options.fallback, checking_.dims,
                            options.on};
@@ -80,7 +80,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
   executable_ = plan_and_prove(std::move(specification), compiling, cache_);
   record = record_plan(executable_, cache_);
   for (const auto& [step, times] : measured) record.steps[step].costs = times;
-  if (choices.tunes && executable_.venue() == Venue::emulator)
+  if (choices.tunes && executable_.execution_target() == ExecutionTarget::emulator)
     record.non_claims.emplace_back("any tuning: the emulator's speed is no GPU's, so costs chose");
   record.threads = checking_.threads;
   record.seed = options.seed;
@@ -118,24 +118,24 @@ std::vector<Tensor> Job::check() {
   return std::move(outcome.outputs);
 }
 
-void Job::admit() {
+void Job::validate_first_run() {
   if_supported([&] {
     const std::vector<Step>& steps = executable_.plan.steps;
     if (std::any_of(steps.begin(), steps.end(), [](const Step& step) { return !step.is_oracle(); }))
-      record_outcome(record, executable_, assay::admit(executable_, checking_, cache_),
+      record_outcome(record, executable_, assay::validate_first_run(executable_, checking_, cache_),
                      checking_.dims);
   });
-  admitted_ = passes();
+  validated_ = passes();
 }
 
 Session& Job::session_at(const DimValues& dims) {
-  ensure(admitted_, "no program runs unchecked");
+  ensure(validated_, "no program runs unchecked");
   if (!session_ || session_->dims() != dims) {
     session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
     earlier_outputs_ = {};
   }
   last_shapes_.clear();
-  record.executed_on = executable_.venue();
+  record.executed_on = executable_.execution_target();
   record_execution(record, executable_, dims);
   record.dims = named_dims(executable_.graph(), dims);
   return *session_;
@@ -189,17 +189,17 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies) {
 
 void Job::bench() {
   // An emulator would take minutes over the typical sizes.
-  const bool emulated = executable_.venue() == Venue::emulator;
+  const bool emulated = executable_.execution_target() == ExecutionTarget::emulator;
   const DimValues dims =
       emulated ? affordable_dims(executable_.graph(), executable_.plan, checking_.dims)
                : executable_.typical;
   fix_dims(dims);
-  admit();
+  validate_first_run();
   if (!passes()) return;
   const Graph& graph = executable_.graph();
   Session& session = session_at(dims);
   const std::vector<Tensor> inputs =
-      Arena(graph, {dims, Design::typical, checking_.seed}).inputs(checking_.inputs);
+      Arena(graph, {dims, Distribution::typical, checking_.seed}).inputs(checking_.inputs);
   const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   if (emulated) {
     session.run(values);

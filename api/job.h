@@ -31,11 +31,11 @@ class Job {
   [[nodiscard]] const GivenInputs& given() const { return checking_.inputs; }
   [[nodiscard]] bool passes() const { return record.verdict == Verdict::pass; }
 
-  /// Checks on the given inputs, and on designed ones for the rest. Returns the outputs, if every
+  /// Checks on the given inputs, and on generated ones for the rest. Returns the outputs, if every
   /// input was given.
   std::vector<Tensor> check();
   /// Checks as a program must be before its first use, or finds that evidence in the cache.
-  void admit();
+  void validate_first_run();
   /// Admits the program at one set of sizes, and times a warm run on the given inputs and typical
   /// ones for the rest. On the emulator it counts instead.
   void bench();
@@ -63,7 +63,7 @@ class Job {
   std::map<size_t, Extents> last_shapes_;  ///< Of the inputs that the session's sizes came from.
   std::array<std::vector<Tensor>, 2> earlier_outputs_;
   bool loaded_ = false;
-  bool admitted_ = false;
+  bool validated_ = false;
 };
 
 /// These refuse what is out of range.

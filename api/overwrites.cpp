@@ -2,12 +2,12 @@
 
 #include <filesystem>
 
-#include "formats/importer.h"
+#include "formats/language/importer.h"
+#include "gate/manifest.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "validation/gate/manifest.h"
 
 namespace assay {
 namespace {
@@ -21,7 +21,7 @@ std::vector<std::string> evidence_named_in(const std::string& gate_file) {
   std::vector<std::string> paths;
   if (std::error_code unseen; !fs::is_regular_file(gate_file, unseen)) return paths;
   try {
-    for (const gate::Entry& entry : gate::read_manifest(gate_file, {}).entries)
+    for (const gate::ManifestEntry& entry : gate::read_manifest(gate_file, {}).entries)
       paths.push_back(entry.evidence);
   } catch (const Error&) {
     // Its entries are not known, so any quoted word may be one's evidence.

@@ -1,7 +1,7 @@
 #include "api/program.h"
 
 #include "emulator/cuda/exec.h"
-#include "runtime/accelerator.h"
+#include "runtime/devices/accelerator.h"
 
 namespace assay {
 
@@ -13,9 +13,9 @@ ProgramRecord run_on_emulator(const std::vector<std::string>& command, const api
                        .exit_status = result.status,
                        .kernels = result.kernels,
                        .non_claims = {"not run on a GPU"}};
-  for (const emulator::Finding& each : result.findings)
+  for (const emulator::Fault& each : result.findings)
     record.findings.push_back({kind_of(each.kind), each.message, each.kernel, each.occurrences});
-  for (const emulator::Unsupported& each : result.unsupported)
+  for (const emulator::UnsupportedFeature& each : result.unsupported)
     record.unsupported.push_back(
         {each.instruction, "cuda",
          each.instruction.empty() ? Reason::no_kernel : Reason::instruction, each.message});

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "assay/assay.h"
-#include "evidence/record.h"
+#include "evidence/record/record.h"
 
 namespace assay {
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <map>
 
-#include "formats/graph_file.h"
-#include "runtime/harness/signature.h"
+#include "formats/language/graph_file.h"
+#include "validation/toolchains/signature.h"
 #include "support/files.h"
 #include "support/text.h"
 

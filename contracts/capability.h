@@ -10,7 +10,7 @@
 
 #include "contracts/obligation.h"
 #include "contracts/unsupported.h"
-#include "domains/domain.h"
+#include "domains/algebra/domain.h"
 
 namespace assay {
 
@@ -20,7 +20,9 @@ enum class Pattern : uint8_t {
   reduction,
   scan,
   matmul,
-  chain,  ///< A product or a reduction of a function of attention's scores, which are not kept.
+  /// A product or a reduction of a function of attention's scores, which are computed again and not
+  /// kept. Records and rule ids call it `chain`.
+  recomputed_attention,
   attention,
   gather,
   scatter_add,
@@ -31,11 +33,19 @@ enum class Pattern : uint8_t {
   factor,
 };
 
-inline constexpr std::array all_patterns = {
-    Pattern::elementwise, Pattern::reduction, Pattern::scan,   Pattern::matmul,
-    Pattern::chain,       Pattern::attention, Pattern::gather, Pattern::scatter_add,
-    Pattern::concat,      Pattern::scatter,   Pattern::sort,   Pattern::nonzero,
-    Pattern::factor};
+inline constexpr std::array all_patterns = {Pattern::elementwise,
+                                            Pattern::reduction,
+                                            Pattern::scan,
+                                            Pattern::matmul,
+                                            Pattern::recomputed_attention,
+                                            Pattern::attention,
+                                            Pattern::gather,
+                                            Pattern::scatter_add,
+                                            Pattern::concat,
+                                            Pattern::scatter,
+                                            Pattern::sort,
+                                            Pattern::nonzero,
+                                            Pattern::factor};
 
 constexpr std::string_view name_of(Pattern pattern) {
   constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul", "chain",
@@ -72,10 +82,10 @@ struct RuleDeclaration {
   std::vector<RequiredEvidence> required_evidence;
   /// If there are any, it covers only products whose operands may be multiplied in one of these
   /// types. f32 stands for TF32.
-  std::vector<Type> factors;
+  std::vector<Type> operand_types;
   /// The patterns whose floats it can compute in the order of `contract reproducible`.
   std::vector<Pattern> reproduces;
-  bool flushes_factors = false;  ///< So for floats it needs `allow ftz`.
+  bool flushes_operands = false;  ///< So for floats it needs `allow ftz`.
   /// The exact domains that it covers. A kernel holds them only as residues below 2^63.
   std::vector<Domain::Kind> domains;
   bool only_in_domains = false;  ///< It covers no step whose core is not in one of them.

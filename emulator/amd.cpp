@@ -23,7 +23,7 @@ const AmdTarget& amd_target(std::string_view name) {
        join(targets, ", ", [](const AmdTarget& target) { return target.name; }));
 }
 
-Settings settings_for(const AmdTarget& target) {
+DeviceSettings settings_for(const AmdTarget& target) {
   return {.warp_width = target.wave_size, .lockstep = true, .amd = &target};
 }
 

@@ -21,7 +21,7 @@ inline constexpr std::string_view usual_amd_target = "gfx90a";
 /// Throws an Error that lists them.
 const AmdTarget& amd_target(std::string_view name);
 
-Settings settings_for(const AmdTarget& target);
+DeviceSettings settings_for(const AmdTarget& target);
 
 /// The macros that AMD's compiler defines for the target's device code, with their values.
 std::vector<std::pair<std::string, std::string>> macros_of(const AmdTarget& target);

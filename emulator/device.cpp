@@ -10,7 +10,7 @@
 namespace assay::emulator {
 
 struct Device::State {
-  Settings settings;
+  DeviceSettings settings;
   Memory memory;
   std::map<const Program*, std::unique_ptr<Program>> programs;
 
@@ -35,29 +35,29 @@ struct Device::State {
 
   /// Makes bytes defined, and returns them for the host to write.
   std::byte* overwrite(Address to, size_t bytes) {
-    Region& region = memory.holding(to, bytes);
+    MemoryRegion& region = memory.holding(to, bytes);
     if (bytes == region.size) region.define_all();
     region.set_states(to - region.address, bytes, defined);
     return region.data + (to - region.address);
   }
 };
 
-std::vector<std::byte> pack_parameters(const Kernel& kernel, const void* const* values) {
+std::vector<std::byte> pack_parameters(const PtxKernel& kernel, const void* const* values) {
   std::vector<std::byte> packed(kernel.parameter_bytes);
-  for (const Parameter& parameter : kernel.parameters) {
+  for (const KernelParameter& parameter : kernel.parameters) {
     std::copy_n(static_cast<const std::byte*>(*values++), parameter.bytes,
                 packed.data() + parameter.offset);
   }
   return packed;
 }
 
-Device::Device(const Settings& settings) : state_(std::make_unique<State>()) {
+Device::Device(const DeviceSettings& settings) : state_(std::make_unique<State>()) {
   state_->settings = settings;
 }
 
 Device::~Device() = default;
 
-Settings& Device::settings() { return state_->settings; }
+DeviceSettings& Device::settings() { return state_->settings; }
 
 Limits Device::limits() const { return limits_of(state_->settings); }
 
@@ -70,7 +70,7 @@ Address Device::map_host(void* memory, size_t bytes, std::string name) {
 }
 
 void Device::free(Address address) {
-  Region* const region = state_->memory.near(address);
+  MemoryRegion* const region = state_->memory.near(address);
   if (region == nullptr || region->address != address || region->kind == MemoryKind::variable ||
       region->in_heap || (region->kind == MemoryKind::host && region->storage.get() != nullptr)) {
     fail("{:#x} is freed, but is not the start of an allocation", address);
@@ -80,7 +80,7 @@ void Device::free(Address address) {
 }
 
 std::optional<Allocation> Device::find(Address address) const {
-  const Region* const region = state_->memory.near(address);
+  const MemoryRegion* const region = state_->memory.near(address);
   if (region == nullptr || !region->live ||
       address - region->address >= std::max<size_t>(region->size, 1)) {
     return std::nullopt;
@@ -98,7 +98,7 @@ void Device::write(Address to, const void* from, size_t bytes) {
 
 Uninitialized Device::read(void* to, Address from, size_t bytes) {
   if (bytes == 0) return {};
-  const Region& region = state_->memory.holding(from, bytes);
+  const MemoryRegion& region = state_->memory.holding(from, bytes);
   const size_t offset = from - region.address;
   std::memmove(to, region.data + offset, bytes);
 
@@ -132,13 +132,13 @@ void Device::fill(Address to, std::span<const std::byte> pattern, size_t bytes) 
 void Device::copy(Address to, Address from, size_t bytes) {
   if (bytes == 0 || (state_->leaves_undone(to, bytes) && state_->leaves_undone(from, bytes)))
     return;
-  const Region& source = state_->memory.holding(from, bytes);
+  const MemoryRegion& source = state_->memory.holding(from, bytes);
   const std::string origin = source.undefined_origin;
   std::vector<Definedness> states;
   if (source.states.get() != nullptr) states = definedness(from, bytes);
   std::memmove(state_->overwrite(to, bytes), source.data + (from - source.address), bytes);
 
-  Region& target = state_->memory.holding(to, bytes);
+  MemoryRegion& target = state_->memory.holding(to, bytes);
   for (size_t byte = 0; byte < states.size(); ++byte) {
     if (states[byte] == Definedness::defined) continue;
     target.set_states(to - target.address + byte, 1, static_cast<uint8_t>(states[byte]));
@@ -150,7 +150,7 @@ uint64_t Device::transfers_left_undone() const { return state_->transfers_left_u
 
 std::vector<Definedness> Device::definedness(Address address, size_t bytes) const {
   if (bytes == 0) return {};
-  const Region& region = state_->memory.holding(address, bytes);
+  const MemoryRegion& region = state_->memory.holding(address, bytes);
   std::vector<Definedness> states(bytes, Definedness::defined);
   if (region.states.get() == nullptr || !state_->settings.check_initialization) return states;
   const uint8_t* const stored = region.states.get() + (address - region.address);
@@ -162,7 +162,7 @@ std::vector<Definedness> Device::definedness(Address address, size_t bytes) cons
 
 void Device::poison(Address address, size_t bytes) {
   if (bytes == 0) return;
-  Region& region = state_->memory.holding(address, bytes);
+  MemoryRegion& region = state_->memory.holding(address, bytes);
   region.set_states(address - region.address, bytes, 0);
 }
 
@@ -198,17 +198,17 @@ void Device::unload(Module module) {
 
 std::vector<std::string> Device::kernel_names(Module module) const {
   std::vector<std::string> names;
-  for (const Function& function : state_->loaded(module.program).syntax.functions) {
+  for (const PtxFunction& function : state_->loaded(module.program).syntax.functions) {
     if (function.is_kernel && function.body) names.emplace_back(function.name);
   }
   return names;
 }
 
-const Kernel* Device::kernel(Module module, std::string_view name) {
+const PtxKernel* Device::kernel(Module module, std::string_view name) {
   Program& program = state_->loaded(module.program);
   const auto found = program.syntax.function_named.find(name);
   if (found == program.syntax.function_named.end()) return nullptr;
-  Function& function = *found->second;
+  PtxFunction& function = *found->second;
   if (!function.is_kernel || !function.body) return nullptr;
   if (!program.kernels.contains(&function)) {
     program.kernels.emplace(&function, decode_kernel(program, function));
@@ -240,7 +240,7 @@ std::vector<SourceLine> Device::lines_never_run(Module module) const {
   for (const auto& [function, decoded] : program.kernels) {
     for (const Detail& detail : decoded->code.details) {
       if (!detail.starts_statement) continue;
-      Site site = site_of(program, decoded->code, detail);
+      InstructionSite site = site_of(program, decoded->code, detail);
       if (detail.ever_ran) ran.insert(site.inlined_at.begin(), site.inlined_at.end());
       if (detail.location < 0 || !site.inlined_at.empty()) {
         (detail.ever_ran ? ran : idle).insert(std::move(site.source));
@@ -252,12 +252,12 @@ std::vector<SourceLine> Device::lines_never_run(Module module) const {
   return lines;
 }
 
-uint32_t Device::resident_blocks(const Kernel& kernel, uint32_t threads,
+uint32_t Device::resident_blocks(const PtxKernel& kernel, uint32_t threads,
                                  size_t dynamic_shared_bytes) const {
   return emulator::resident_blocks(limits(), kernel, threads, dynamic_shared_bytes);
 }
 
-LaunchReport Device::launch(const Kernel& kernel, const Launch& launch) {
+LaunchReport Device::launch(const PtxKernel& kernel, const GridLaunch& launch) {
   Program& program = state_->loaded(kernel.program);
   return launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings);
 }

@@ -20,7 +20,7 @@ using Address = uint64_t;
 
 struct AmdTarget;
 
-struct Settings {
+struct DeviceSettings {
   int compute_capability = 80;     ///< Decides the limits, and which modules load.
   int warp_width = 32;             ///< 32 or 64.
   bool lockstep = false;           ///< Whether program order alone orders the lanes of a warp.
@@ -59,7 +59,7 @@ struct Limits {
 };
 
 Limits limits_of(int compute_capability);
-Limits limits_of(const Settings& settings);
+Limits limits_of(const DeviceSettings& settings);
 
 enum class MemoryKind {
   device,    ///< At a made-up address, which the host cannot dereference.
@@ -96,7 +96,7 @@ enum class Definedness : uint8_t {
   defined,
 };
 
-struct Parameter {
+struct KernelParameter {
   size_t offset = 0;
   size_t bytes = 0;
 };
@@ -107,25 +107,25 @@ struct Resources {
   uint32_t frame_bytes = 0;  ///< Its stack frame.
 };
 
-struct Function;
+struct PtxFunction;
 struct Program;
 
 /// Valid until its module is unloaded.
-struct Kernel {
+struct PtxKernel {
   std::string name;
-  std::vector<Parameter> parameters;
+  std::vector<KernelParameter> parameters;
   size_t parameter_bytes = 0;
   size_t static_shared_bytes = 0;
   size_t local_bytes = 0;
   uint32_t max_threads = 0;  ///< From .maxntid; 0 if there is none.
   std::optional<Dim3> required_block;
   Program* program = nullptr;
-  Function* function = nullptr;
+  PtxFunction* function = nullptr;
   uint32_t registers = 0;  ///< For each thread; 0 until `Device::set_resources` gives them.
 };
 
 /// The largest block that the kernel's registers allow.
-uint32_t threads_within_registers(const Limits& limits, const Kernel& kernel);
+uint32_t threads_within_registers(const Limits& limits, const PtxKernel& kernel);
 
 /// A handle, valid until it is unloaded.
 struct Module {
@@ -139,7 +139,7 @@ enum class Tracing : uint8_t {
   all,
 };
 
-struct Launch {
+struct GridLaunch {
   Dim3 grid;
   Dim3 block;
   size_t dynamic_shared_bytes = 0;
@@ -155,17 +155,17 @@ struct Launch {
 };
 
 /// Parameter bytes from one pointer for each parameter, as cuLaunchKernel takes them.
-std::vector<std::byte> pack_parameters(const Kernel& kernel, const void* const* values);
+std::vector<std::byte> pack_parameters(const PtxKernel& kernel, const void* const* values);
 
 class Device {
  public:
-  explicit Device(const Settings& settings = {});
+  explicit Device(const DeviceSettings& settings = {});
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
   /// May be changed between launches.
-  [[nodiscard]] Settings& settings();
+  [[nodiscard]] DeviceSettings& settings();
   [[nodiscard]] Limits limits() const;
 
   /// Uninitialised, with nothing near either end. No address is ever handed out twice.
@@ -200,7 +200,7 @@ class Device {
   void unload(Module module);
   [[nodiscard]] std::vector<std::string> kernel_names(Module module) const;
   /// Null if there is none of that name. Throws if its body is malformed.
-  const Kernel* kernel(Module module, std::string_view name);
+  const PtxKernel* kernel(Module module, std::string_view name);
   /// By the symbol of a kernel or a function. It also holds for kernels already asked for.
   void set_resources(Module module, std::string_view symbol, Resources resources);
   [[nodiscard]] std::optional<Allocation> variable(Module module, std::string_view name) const;
@@ -208,11 +208,11 @@ class Device {
   [[nodiscard]] std::vector<SourceLine> lines_never_run(Module module) const;
 
   /// How many blocks of this shape one multiprocessor holds.
-  [[nodiscard]] uint32_t resident_blocks(const Kernel& kernel, uint32_t threads,
+  [[nodiscard]] uint32_t resident_blocks(const PtxKernel& kernel, uint32_t threads,
                                          size_t dynamic_shared_bytes) const;
 
   /// Runs to the end. Launches are ordered, as on one stream.
-  LaunchReport launch(const Kernel& kernel, const Launch& launch);
+  LaunchReport launch(const PtxKernel& kernel, const GridLaunch& launch);
 
  private:
   struct State;

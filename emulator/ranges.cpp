@@ -4,7 +4,7 @@
 
 namespace assay::emulator {
 
-void Ranges::append(Range range) {
+void ByteRanges::append(ByteRange range) {
   if (range.begin == range.end) return;
   if (ranges_.empty() || ranges_.back().end < range.begin) {
     ranges_.push_back(range);
@@ -13,22 +13,22 @@ void Ranges::append(Range range) {
   }
 }
 
-std::vector<Range>::const_iterator Ranges::reaching(uint64_t offset) const {
-  return std::ranges::upper_bound(ranges_, offset, {}, &Range::end);
+std::vector<ByteRange>::const_iterator ByteRanges::reaching(uint64_t offset) const {
+  return std::ranges::upper_bound(ranges_, offset, {}, &ByteRange::end);
 }
 
-bool Ranges::covers(Range range) const {
+bool ByteRanges::covers(ByteRange range) const {
   const auto found = reaching(range.begin);
   return found != ranges_.end() && found->begin <= range.begin && range.end <= found->end;
 }
 
-bool Ranges::covers(const Ranges& other) const {
-  return std::ranges::all_of(other.ranges_, [&](Range range) { return covers(range); });
+bool ByteRanges::covers(const ByteRanges& other) const {
+  return std::ranges::all_of(other.ranges_, [&](ByteRange range) { return covers(range); });
 }
 
-std::optional<uint64_t> Ranges::first_shared(const Ranges& other) const {
+std::optional<uint64_t> ByteRanges::first_shared(const ByteRanges& other) const {
   if (other.ranges_.size() < ranges_.size()) return other.first_shared(*this);
-  for (const Range range : ranges_) {
+  for (const ByteRange range : ranges_) {
     const auto found = other.reaching(range.begin);
     if (found == other.ranges_.end()) break;
     if (found->begin < range.end) return std::max(found->begin, range.begin);

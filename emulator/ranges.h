@@ -8,27 +8,27 @@
 
 namespace assay::emulator {
 
-struct Range {
+struct ByteRange {
   uint64_t begin = 0;
   uint64_t end = 0;
 };
 
 /// A set of offsets. Its ranges ascend, with a gap between any two.
-class Ranges {
+class ByteRanges {
  public:
   /// `range` starts no earlier than the last one does.
-  void append(Range range);
+  void append(ByteRange range);
 
-  [[nodiscard]] const std::vector<Range>& all() const { return ranges_; }
-  [[nodiscard]] bool covers(Range range) const;
-  [[nodiscard]] bool covers(const Ranges& other) const;
-  [[nodiscard]] std::optional<uint64_t> first_shared(const Ranges& other) const;
+  [[nodiscard]] const std::vector<ByteRange>& all() const { return ranges_; }
+  [[nodiscard]] bool covers(ByteRange range) const;
+  [[nodiscard]] bool covers(const ByteRanges& other) const;
+  [[nodiscard]] std::optional<uint64_t> first_shared(const ByteRanges& other) const;
 
  private:
   /// The first that ends after `offset`.
-  [[nodiscard]] std::vector<Range>::const_iterator reaching(uint64_t offset) const;
+  [[nodiscard]] std::vector<ByteRange>::const_iterator reaching(uint64_t offset) const;
 
-  std::vector<Range> ranges_;
+  std::vector<ByteRange> ranges_;
 };
 
 }  // namespace assay::emulator

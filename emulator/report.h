@@ -29,13 +29,13 @@ struct SourceLine {
 };
 
 /// Where an instruction came from. Without line information, the module's name and PTX line.
-struct Site {
+struct InstructionSite {
   SourceLine source;                   ///< The innermost line outside the toolkit's headers.
   std::vector<SourceLine> inlined_at;  ///< The whole chain, innermost first.
   int ptx_line = 0;
 };
 
-enum class FindingKind {
+enum class FaultKind {
   out_of_bounds,  ///< Also a use after free.
   misaligned,
   race,
@@ -48,28 +48,28 @@ enum class FindingKind {
 };
 
 /// The spelling in evidence records, such as "out_of_bounds".
-std::string_view name(FindingKind kind);
+std::string_view name(FaultKind kind);
 
 struct ThreadId {
   Dim3 block{0, 0, 0};
   Dim3 thread{0, 0, 0};
 };
 
-struct Finding {
-  FindingKind kind = FindingKind::crash;
+struct Fault {
+  FaultKind kind = FaultKind::crash;
   std::string message;  ///< Complete: "softmax.cu:31: race on shared memory: thread 32 reads ...".
   std::string kernel;
-  Site site;
-  std::optional<Site> other_site;  ///< The earlier access of a race.
-  std::vector<ThreadId> threads;   ///< The one at `site` first.
-  uint64_t occurrences = 1;        ///< Repeats at one site are counted, not listed.
+  InstructionSite site;
+  std::optional<InstructionSite> other_site;  ///< The earlier access of a race.
+  std::vector<ThreadId> threads;              ///< The one at `site` first.
+  uint64_t occurrences = 1;                   ///< Repeats at one site are counted, not listed.
 };
 
 /// An instruction that a kernel reached and the machine lacks.
-struct Unsupported {
+struct UnsupportedFeature {
   std::string instruction;
   std::string message;
-  Site site;
+  InstructionSite site;
 };
 
 /// A request is one warp's execution of one memory instruction.
@@ -88,7 +88,7 @@ struct MemoryCounters {
 
 struct InstructionCounters {
   std::string instruction;  ///< Such as "ld.shared.v4.f32".
-  Site site;
+  InstructionSite site;
   uint64_t executions = 0;  ///< By warps.
   MemoryCounters memory;
 };
@@ -100,20 +100,20 @@ struct Counters {
 };
 
 /// Bytes of one allocation that were used in one way.
-struct Touch {
+struct AllocationUse {
   uint64_t allocation = 0;  ///< Its address.
-  Ranges bytes;
+  ByteRanges bytes;
   bool writes = false;
   bool atomic = false;
-  bool exact = true;         ///< If not, it used only some of `bytes`.
-  bool signals = false;      ///< It is written as a flag is, for which the host may be looking.
-  std::optional<Site> site;  ///< If one source line made all of it.
+  bool exact = true;     ///< If not, it used only some of `bytes`.
+  bool signals = false;  ///< It is written as a flag is, for which the host may be looking.
+  std::optional<InstructionSite> site;  ///< If one source line made all of it.
   /// In a dependent launch, it was made with no griddepcontrol.wait before it.
   bool early = false;
 };
 
 struct Usage {
-  std::vector<Touch> touches;
+  std::vector<AllocationUse> touches;
   bool releases = false;  ///< The kernel has a fence, with which it could hand data to another.
   bool waits = false;     ///< It has a loop that ends on what an atomic or a flag holds.
   bool triggers = false;  ///< It ran griddepcontrol.launch_dependents.
@@ -136,8 +136,8 @@ enum class Ending {
 
 struct LaunchReport {
   Ending ending = Ending::completed;
-  std::vector<Finding> findings;  ///< Races and uninitialised values do not end a launch.
-  std::optional<Unsupported> unsupported;
+  std::vector<Fault> findings;  ///< Races and uninitialised values do not end a launch.
+  std::optional<UnsupportedFeature> unsupported;
   std::string output;      ///< What the kernel printed.
   bool used_heap = false;  ///< A thread called malloc or free.
   Counters counters;

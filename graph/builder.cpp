@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "domains/tensor.h"
-#include "domains/value_table.h"
+#include "domains/tensor/tensor.h"
+#include "domains/algebra/value_table.h"
 #include "graph/dims.h"
 #include "graph/literals.h"
 #include "support/hash.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "graph/builder.h"
-#include "graph/definitions.h"
+#include "graph/operators/definitions.h"
 
 namespace assay {
 namespace {
@@ -10,30 +10,30 @@ namespace {
 using enum Primitive;
 
 struct Parts {
-  Formula re;
-  Formula im;
+  Symbolic re;
+  Symbolic im;
 };
 
 /// The greater magnitude of the two parts. Dividing by it keeps their squares in range.
-Formula scale_of(const Parts& z) {
-  const Formula size = apply(maximum, apply(abs, z.re), apply(abs, z.im));
-  const Formula usable = apply(lt, size.number(0), size) * apply(lt, size, size.number("inf"));
+Symbolic scale_of(const Parts& z) {
+  const Symbolic size = apply(maximum, apply(abs, z.re), apply(abs, z.im));
+  const Symbolic usable = apply(lt, size.number(0), size) * apply(lt, size, size.number("inf"));
   return apply(where, usable, size, size.number(1));
 }
 
-Formula magnitude(const Parts& z) {
-  const Formula scale = scale_of(z);
-  const Formula zero = apply(eq, z.re, scale.number(0)) * apply(eq, z.im, scale.number(0));
-  const Formula squares = apply(square, z.re / scale) + apply(square, z.im / scale);
-  // The root is kept away from 0, where it has no slope.
+Symbolic magnitude(const Parts& z) {
+  const Symbolic scale = scale_of(z);
+  const Symbolic zero = apply(eq, z.re, scale.number(0)) * apply(eq, z.im, scale.number(0));
+  const Symbolic squares = apply(square, z.re / scale) + apply(square, z.im / scale);
+  // The root is kept away from 0, where it has no derivative.
   return apply(where, zero, scale.number(0),
                scale * apply(sqrt, apply(where, zero, scale.number(1), squares)));
 }
 
 Parts quotient(const Parts& a, const Parts& b) {
-  const Formula scale = scale_of(b);
+  const Symbolic scale = scale_of(b);
   const Parts unit{b.re / scale, b.im / scale};
-  const Formula size = b.re * unit.re + b.im * unit.im;
+  const Symbolic size = b.re * unit.re + b.im * unit.im;
   return {(a.re * unit.re + a.im * unit.im) / size, (a.im * unit.re - a.re * unit.im) / size};
 }
 
@@ -116,7 +116,7 @@ NodeId GraphBuilder::complex_apply(Primitive primitive, const std::vector<NodeId
     }
     case abs: return magnitude(parts_of(first)).id;
     case exp: {
-      const Formula size{this, apply(exp, {real(first)})};
+      const Symbolic size{this, apply(exp, {real(first)})};
       return joined({size * size.with(apply(cos, {imaginary(first)})),
                      size * size.with(apply(sin, {imaginary(first)}))});
     }

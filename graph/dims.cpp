@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "domains/tensor.h"
+#include "domains/tensor/tensor.h"
 #include "support/text.h"
 
 namespace assay {
@@ -57,11 +57,11 @@ std::optional<int64_t> solve(const Size& size, size_t unknown, DimValues values,
       return value > 0;  // An overflow, or else a division by zero.
     }
   };
-  const int64_t slope = size.coefficient(static_cast<int>(unknown));
+  const int64_t partial = size.coefficient(static_cast<int>(unknown));
   int64_t low = 0;
-  if (slope < 0) {
+  if (partial < 0) {
     values[unknown] = 0;
-    low = (wanted - size.evaluate(values)) / slope;
+    low = (wanted - size.evaluate(values)) / partial;
   } else {
     for (int64_t high = greatest_dim; low < high;) {
       const int64_t middle = low + (high - low) / 2;
@@ -148,9 +148,9 @@ bool is_never_negative(const Graph& graph, const Size& size) {
   Size least = size;
   for (auto dim = static_cast<int>(graph.dims.size()); span_of(least, spans).low < 0;) {
     if (--dim < 0) return false;
-    const int64_t slope = least.coefficient(dim);
+    const int64_t partial = least.coefficient(dim);
     const Dim& range = graph.dims[static_cast<size_t>(dim)];
-    least = least + ((slope > 0 ? range.low : range.high) - Size::symbol(dim)) * slope;
+    least = least + ((partial > 0 ? range.low : range.high) - Size::symbol(dim)) * partial;
   }
   return true;
 }

@@ -1,7 +1,7 @@
 // What the builder does where a value is in an exact domain: literals, casts and primitives.
-#include "domains/number_theory.h"
-#include "domains/value_table.h"
-#include "graph/definitions.h"
+#include "domains/algebra/number_theory.h"
+#include "domains/algebra/value_table.h"
+#include "graph/operators/definitions.h"
 #include "support/text.h"
 
 namespace assay {
@@ -10,7 +10,7 @@ namespace {
 using enum Primitive;
 using Kind = Domain::Kind;
 
-constexpr int deepest_literal = 500;
+constexpr int deepest_exact_literal = 500;
 
 /// None unless the text is a whole number.
 std::optional<uint64_t> residue_of(std::string_view text, uint64_t modulus) {
@@ -44,9 +44,9 @@ bool can_cast(const Domain& from, const Domain& to) {
   return divides(is_residue(to) ? to : Domain::residues(to.base), from);
 }
 
-Formula by_squaring(Formula x, uint64_t exponent) {
+Symbolic by_squaring(Symbolic x, uint64_t exponent) {
   if (exponent < 2) return exponent == 0 ? x.filled(1, x.shape()) : x;
-  const Formula root = by_squaring(x, exponent / 2);
+  const Symbolic root = by_squaring(x, exponent / 2);
   return exponent % 2 == 0 ? root * root : root * root * x;
 }
 
@@ -112,7 +112,8 @@ NodeId GraphBuilder::exact_literal(NodeId literal, const Domain& domain, int dep
   // A literal may use another many times over.
   const std::string key = fmt::format("literal {} in {}", literal, domain.name());
   if (known_.contains(key)) return known_[key];
-  if (depth > deepest_literal) fail("a literal is nested deeper than the limit of {}", depth - 1);
+  if (depth > deepest_exact_literal)
+    fail("a literal is nested deeper than the limit of {}", depth - 1);
   if (node.primitive == div && domain.kind == Kind::integer)
     fail("a literal with a fraction cannot meet int; cast the tensor to rational first");
   if (!accepts(node.primitive, domain) || node.primitive == sqrt || node.primitive == log2)
@@ -169,7 +170,7 @@ NodeId GraphBuilder::exact_apply(Primitive primitive, std::vector<NodeId> operan
   // With a constant, these two are products, which have kernels.
   const Node last = graph[node.operands.back()];
   if (const auto modulus = domain.word_modulus(); modulus && last.op == Op::constant) {
-    const Formula x{this, operands[0]};
+    const Symbolic x{this, operands[0]};
     if (primitive == pow && !last.domain.is_exact() && !last.text.starts_with('-'))
       return by_squaring(x, std::stoull(last.text)).id;
     if (primitive == div) {

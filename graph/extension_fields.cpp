@@ -2,9 +2,9 @@
 #include <map>
 #include <set>
 
-#include "domains/number_theory.h"
-#include "domains/tensor.h"
-#include "graph/definitions.h"
+#include "domains/algebra/number_theory.h"
+#include "domains/tensor/tensor.h"
+#include "graph/operators/definitions.h"
 #include "support/text.h"
 
 namespace assay {
@@ -22,14 +22,14 @@ Shape with_last(Shape shape, const Size& extent) {
 
 class Rewriter {
  public:
-  explicit Rewriter(Formula root)
+  explicit Rewriter(Symbolic root)
       : root_(root),
         builder_(*root.builder),
         field_(root->domain),
         prime_field_(Domain::residues(field_.base)),
         degree_(field_.exponent) {}
 
-  Formula run() {
+  Symbolic run() {
     std::set<NodeId> needed = {root_.id};
     // Operands have lower numbers, so each is met after all its users.
     for (auto each = needed.end(); each != needed.begin();) {
@@ -72,17 +72,17 @@ class Rewriter {
     }
   }
 
-  [[nodiscard]] Formula embedded(Formula residue) const {
+  [[nodiscard]] Symbolic embedded(Symbolic residue) const {
     return masked(is_zero(root_.range(degree_)), residue.cast_to(prime_field_).unsqueezed(-1));
   }
 
   /// [k, k * k]: at (j, i * k + m), coefficient m of x^(i + j).
-  [[nodiscard]] Formula products() const {
+  [[nodiscard]] Symbolic products() const {
     const auto k = static_cast<size_t>(degree_);
     const auto along = [&](int axis) { return root_.with(builder_.iota(Shape(3, degree_), axis)); };
-    const Formula exponent = along(0) + along(1);
-    const Formula entry = exponent * root_.number(degree_) + along(2);
-    Formula table = equal(exponent, along(2)).cast_to(prime_field_);
+    const Symbolic exponent = along(0) + along(1);
+    const Symbolic entry = exponent * root_.number(degree_) + along(2);
+    Symbolic table = equal(exponent, along(2)).cast_to(prime_field_);
     Polynomial power(k);
     power.back() = 1;
     for (size_t high = k; high + 1 < 2 * k; ++high) {
@@ -99,31 +99,31 @@ class Rewriter {
   }
 
   /// Multiplying by an element is a linear map. These are the matrices, as [..., k, k].
-  [[nodiscard]] Formula matrices(Formula b, const Shape& leading) const {
+  [[nodiscard]] Symbolic matrices(Symbolic b, const Shape& leading) const {
     return product(b.reshaped({element_count(leading), degree_}), products())
         .reshaped(with_last(with_last(leading, degree_), degree_));
   }
 
-  [[nodiscard]] Formula contracted(Formula a, Formula b, const Shape& shape) const {
+  [[nodiscard]] Symbolic contracted(Symbolic a, Symbolic b, const Shape& shape) const {
     const Shape batch(shape.begin(), shape.end() - 2);
     const Size depth = a.extent(-2);
-    const Formula right =
+    const Symbolic right =
         matrices(b, {element_count(batch) * depth, shape.back()})
             .permuted({0, 2, 1, 3})
             .reshaped(with_last(with_last(batch, depth * degree_), shape.back() * degree_));
     return product(a.reshaped(with_last(with_last(batch, a.extent(-3)), depth * degree_)), right);
   }
 
-  [[nodiscard]] Formula rewritten(NodeId id, const Node& node) const {
+  [[nodiscard]] Symbolic rewritten(NodeId id, const Node& node) const {
     const Shape shape = with_last(node.shape, degree_);
     if (!can_rewrite(node))
       return root_.with(builder_.algebra(Algebra::unpack, {id}, prime_field_, shape));
     if (node.op == Op::constant) return embedded(root_.number(node.text));
-    std::vector<Formula> operands;
+    std::vector<Symbolic> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands)
       operands.push_back(root_.with(done_.contains(operand) ? done_.at(operand) : operand));
-    const Formula x = operands[0];
+    const Symbolic x = operands[0];
     switch (node.op) {
       case Op::algebra: return x;
       case Op::cast: return embedded(x);
@@ -153,7 +153,7 @@ class Rewriter {
         .reshaped(shape);
   }
 
-  Formula root_;
+  Symbolic root_;
   GraphBuilder& builder_;
   Domain field_;
   Domain prime_field_;
@@ -163,6 +163,6 @@ class Rewriter {
 
 }  // namespace
 
-Formula coefficients_of(Formula x) { return Rewriter(x).run(); }
+Symbolic coefficients_of(Symbolic x) { return Rewriter(x).run(); }
 
 }  // namespace assay

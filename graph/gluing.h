@@ -2,7 +2,7 @@
 // Reports of obstructions and the design of inputs read it.
 #pragma once
 
-#include "domains/cover.h"
+#include "domains/sheaves/cover.h"
 #include "graph/graph.h"
 
 namespace assay {

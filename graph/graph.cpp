@@ -120,7 +120,7 @@ Type Graph::narrowest_input_type() const {
   Type narrowest = working_type();
   for (const Input& input : inputs) {
     const Type type = (*this)[input.node].type;
-    if (is_float(type) && !is_quarter(type) &&
+    if (is_float(type) && !is_fp8(type) &&
         format_of(type).precision < format_of(narrowest).precision)
       narrowest = type;
   }

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "domains/domain.h"
-#include "domains/size.h"
-#include "domains/type.h"
+#include "domains/algebra/domain.h"
+#include "domains/tensor/size.h"
+#include "domains/tensor/type.h"
 #include "support/error.h"
 
 namespace assay {

@@ -44,7 +44,8 @@ Fraction<BigInt> decimal(const std::string& text) {
     is_after_point = is_after_point || letter == '.';
   }
   if (text.starts_with('-')) digits = -digits;
-  const BigInt power = pow(BigInt(10), static_cast<unsigned>(std::abs(exponent)));
+  const BigInt power =
+      boost::multiprecision::pow(BigInt(10), static_cast<unsigned>(std::abs(exponent)));
   return exponent < 0 ? Fraction<BigInt>{digits, power} : Fraction<BigInt>{digits * power};
 }
 
@@ -75,7 +76,7 @@ class Evaluation {
       const auto [numerator, denominator] = decimal(node.text);
       const BigInt common = gcd(numerator, denominator);
       const auto narrow = [](const BigInt& whole) {
-        if (abs(whole) > INT64_MAX) give_up();
+        if (boost::multiprecision::abs(whole) > INT64_MAX) give_up();
         return static_cast<int64_t>(whole);
       };
       return bounded({narrow(numerator / common), narrow(denominator / common)});
@@ -90,7 +91,8 @@ class Evaluation {
       // A longer one would let the numerator overflow at ordinary sizes.
       if (value.denominator.constant().value_or(1) > INT32_MAX) give_up();
     } else {
-      if (msb(abs(value.numerator) + value.denominator) > most_bits) give_up();
+      if (msb(boost::multiprecision::abs(value.numerator) + value.denominator) > most_bits)
+        give_up();
     }
     return value;
   }

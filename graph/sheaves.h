@@ -1,5 +1,5 @@
 // The sites, opens and covers that a graph file has named so far, for the operators that use them.
-// graph/sheaf_operators.cpp defines those over the core.
+// graph/operators/sheaves.cpp defines those over the core.
 #pragma once
 
 #include "graph/builder.h"

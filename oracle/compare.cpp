@@ -5,11 +5,11 @@
 #include <numeric>
 #include <set>
 
-#include "oracle/domains.h"
-#include "oracle/exact.h"
-#include "oracle/gathers.h"
+#include "oracle/algebra/domains.h"
+#include "oracle/fast/gathers.h"
+#include "oracle/fast/sweep.h"
 #include "oracle/oracle.h"
-#include "oracle/sweep.h"
+#include "oracle/reference/exact.h"
 
 namespace assay::oracle {
 namespace {
@@ -27,9 +27,9 @@ class Bound {
   Interval<Real> exact;
   Interval<Real> admitted;
 
-  Bound(const Estimate<Real>& estimate, Type type, const Allowance& allowance)
+  Bound(const Estimate<Real>& estimate, Type type, const ErrorModel& error_model)
       : exact(estimate.exact),
-        admitted(charged(estimate, allowance)),
+        admitted(charged(estimate, error_model)),
         fringe_(estimate.fringe),
         type_(type) {}
 
@@ -47,8 +47,9 @@ class Bound {
            got >= stored(add_down(admitted.high, -fringe_));
   }
 
-  /// The bound is a margin on each side of the true value, wherever the filter's doubt about that
-  /// value is a sliver of it. Elsewhere (an infinity, two outcomes) it is the interval itself.
+  /// The bound is a margin on each side of the true value, wherever the interval evaluator's doubt
+  /// about that value is a sliver of it. Elsewhere (an infinity, two outcomes) it is the interval
+  /// itself.
   [[nodiscard]] bool has_margins() const {
     return is_float(type_) && exact.is_finite() && admitted.is_finite() &&
            fringe_ == infinity<Real> &&
@@ -80,14 +81,14 @@ class Bound {
   }
 
   /// Whether a kernel that computed `wrong` instead would be caught at this element.
-  [[nodiscard]] Sight sight_of(const Interval<Real>& wrong) const {
+  [[nodiscard]] MutantStatus mutant_status(const Interval<Real>& wrong) const {
     const Interval<Real>& right = exact;
     if (!wrong.has_numbers() || !right.has_numbers()) {
-      if (wrong.nan && right.nan) return Sight::no_change;
+      if (wrong.nan && right.nan) return MutantStatus::no_change;
     } else if (stored(wrong.low) <= stored(right.high) && stored(right.low) <= stored(wrong.high)) {
-      return Sight::no_change;
+      return MutantStatus::no_change;
     }
-    return surely_rejects(stored(wrong.middle())) ? Sight::rejected : Sight::missed;
+    return surely_rejects(stored(wrong.middle())) ? MutantStatus::killed : MutantStatus::survived;
   }
 
  private:
@@ -148,17 +149,17 @@ Box box_of(const Stretch& stretch, const Extents& shape) {
 }
 
 /// On the exact path, which alone can compute a few residues without computing them all.
-Comparison compare_some_residues(const Piece& piece, const Tensor& got,
+Comparison compare_some_residues(const Subgraph& subgraph, const Tensor& got,
                                  const std::vector<Stretch>& stretches, double work_left) {
   constexpr double slowdown = 30;
   Comparison found;
-  const std::vector<Vertex> vertices = vertices_of(piece);
+  const std::vector<Vertex> vertices = vertices_of(subgraph);
   const auto needs_whole_tensors = [&](const Vertex& vertex) {
-    return is_beyond_words(*piece.graph, vertex.id) ||
+    return is_beyond_words(*subgraph.graph, vertex.id) ||
            (is_float(vertex.node->type) && !vertex.node->literal);
   };
   if (std::ranges::any_of(vertices, needs_whole_tensors)) return found;
-  Exact exact(piece);
+  Exact exact(subgraph);
   for (const Stretch& stretch : stretches) {
     const double work = slowdown * work_of(vertices, box_of(stretch, got.shape));
     if (work > work_left) continue;
@@ -181,29 +182,29 @@ Comparison compare_some_residues(const Piece& piece, const Tensor& got,
 template <class Real>
 class Judge {
  public:
-  Judge(const Piece& piece, const Allowance& allowance, const Tensor& got, const Settings& settings,
-        Power* power)
-      : piece_(piece),
-        allowance_(allowance),
+  Judge(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
+        const CompareOptions& settings, Sensitivity* sensitivity)
+      : subgraph_(subgraph),
+        error_model_(error_model),
         got_(got),
         settings_(settings),
-        power_(power),
-        filter_(piece, allowance),
-        reductions_(reductions_to_mutate(filter_.vertices())),
-        from_(filter_.vertices().back().node->type) {
-    if (is_float(piece.type)) result_precision_ = Precision::of(piece.type, false);
+        sensitivity_(sensitivity),
+        evaluator_(subgraph, error_model),
+        reductions_(reductions_to_mutate(evaluator_.vertices())),
+        from_(evaluator_.vertices().back().node->type) {
+    if (is_float(subgraph.type)) result_precision_ = Precision::of(subgraph.type, false);
   }
 
   Comparison run() {
-    Chunks chunks(filter_.vertices());
+    Chunks chunks(evaluator_.vertices());
     chunks.thin(settings_.one_in, settings_.turn);
     sweep(chunks, settings_.threads, [&](const Box& box) {
       if constexpr (std::is_same_v<Real, double>) {
-        if (is_bare_product() && has_shown_power() && admits_quickly(box)) return;
+        if (is_bare_product() && has_shown_sensitivity() && admits_quickly(box)) return;
       }
-      const Block<Real> block = filter_.evaluate(box);
+      const EstimateBlock<Real> block = evaluator_.evaluate(box);
       compare_box(box, block);
-      if (power_ != nullptr) try_wrong_results(box, block);
+      if (sensitivity_ != nullptr) try_wrong_results(box, block);
     });
     return settle();
   }
@@ -211,46 +212,47 @@ class Judge {
   Comparison run_on(const std::vector<Stretch>& stretches, double work_left) {
     for (const Stretch& stretch : stretches) {
       const Box box = box_of(stretch, got_.shape);
-      const double work = work_of(filter_.vertices(), box);
+      const double work = work_of(evaluator_.vertices(), box);
       if (work > std::min(work_left, most_work_at_once)) continue;
       work_left -= work;
       const Rounding upward(FE_UPWARD);
-      compare_box(box, filter_.evaluate(box));
+      compare_box(box, evaluator_.evaluate(box));
     }
     return settle();
   }
 
  private:
-  /// The filter holds all of a box's work in memory.
+  /// The interval evaluator holds all of a box's work in memory.
   static constexpr double most_work_at_once = 2e6;
 
   /// So long that the few roundings which the quick test leaves out do not show in the figures.
   [[nodiscard]] bool is_bare_product() const {
     constexpr int64_t least_depth = 256;
-    const Vertex& root = filter_.vertices().back();
-    if (!settings_.filter || root.leaf != nullptr || root.node->op != Op::contract) return false;
-    const int64_t depth = filter_.vertices()[root.operands[0]].shape.back();
+    const Vertex& root = evaluator_.vertices().back();
+    if (!settings_.evaluator || root.leaf != nullptr || root.node->op != Op::contract) return false;
+    const int64_t depth = evaluator_.vertices()[root.operands[0]].shape.back();
     return !root.node->causal && from_ == Type::f32 && got_.type == Type::f32 &&
            got_.strides.back() == 1 && depth >= least_depth && depth <= longest_line_held;
   }
 
-  bool has_shown_power() {
-    if (power_ == nullptr) return true;
+  bool has_shown_sensitivity() {
+    if (sensitivity_ == nullptr) return true;
     const std::lock_guard lock(mutex_);
-    const auto dropped = power_->dropped_term.find(piece_.root);
-    return power_->zeros == Sight::rejected && power_->shifted_index == Sight::rejected &&
-           dropped != power_->dropped_term.end() && dropped->second == Sight::rejected;
+    const auto dropped = sensitivity_->dropped_term.find(subgraph_.root);
+    return sensitivity_->zeros == MutantStatus::killed &&
+           sensitivity_->shifted_index == MutantStatus::killed &&
+           dropped != sensitivity_->dropped_term.end() && dropped->second == MutantStatus::killed;
   }
 
   bool admits_quickly(const Box& box) {
     // Where it has failed once it would mostly fail again, after as much work as the full way.
     if (quick_test_failed_) return false;
-    const auto [left, right] = filter_.factors(box);
+    const auto [left, right] = evaluator_.factors(box);
     const auto* got =
         reinterpret_cast<const float*>(got_.data) + offset_at(box.first, got_.strides);
     const auto rows = left->size() != 1 ? std::nullopt
                                         : admit_quickly(left->front(), right->front(), got,
-                                                        *(got_.strides.end() - 2), allowance_);
+                                                        *(got_.strides.end() - 2), error_model_);
     if (!rows) {
       quick_test_failed_ = true;
       return false;
@@ -268,9 +270,9 @@ class Judge {
     return true;
   }
 
-  /// Puts the filter's open questions to the exact path.
+  /// Puts the interval evaluator's open questions to the exact path.
   Comparison settle() {
-    Exact exact(piece_);
+    Exact exact(subgraph_);
     for (const Question& question : questions_) {
       const bool admitted = exact.result(question.position, -question.below) <= question.got &&
                             question.got <= exact.result(question.position, question.above);
@@ -307,14 +309,15 @@ class Judge {
     if (settings_.lists_wrong) comparison.all_wrong.push_back(mismatch.position);
   }
 
-  [[nodiscard]] Bound<Real> bound_at(const Block<Real>& block, int64_t offset) const {
-    if (block.leaf == nullptr && keeps_value(from_, piece_.type))
-      return {block.values[offset], piece_.type, allowance_};
-    return {leaving(block[offset], from_, piece_.type, allowance_), piece_.type, allowance_};
+  [[nodiscard]] Bound<Real> bound_at(const EstimateBlock<Real>& block, int64_t offset) const {
+    if (block.leaf == nullptr && keeps_value(from_, subgraph_.type))
+      return {block.values[offset], subgraph_.type, error_model_};
+    return {leaving(block[offset], from_, subgraph_.type, error_model_), subgraph_.type,
+            error_model_};
   }
 
-  [[gnu::flatten]] void compare_box(const Box& box, const Block<Real>& block) {
-    const Block<Real> results{.leaf = &got_, .strides = got_.strides};
+  [[gnu::flatten]] void compare_box(const Box& box, const EstimateBlock<Real>& block) {
+    const EstimateBlock<Real> results{.leaf = &got_, .strides = got_.strides};
     Comparison found;
     std::vector<Question> questions;
     const Extents dense = dense_strides(got_.shape);
@@ -341,7 +344,7 @@ class Judge {
           found.greatest_value = std::max(found.greatest_value, static_cast<double>(std::abs(got)));
         }
         bound.track_share(got, result_precision_, found.worst);
-        const bool must_ask = !settings_.filter && bound.has_margins() && !std::isnan(got);
+        const bool must_ask = !settings_.evaluator && bound.has_margins() && !std::isnan(got);
         if (!must_ask && bound.surely_admits(got)) continue;
         const Mismatch mismatch{position, got, 0, bound.stored(bound.admitted.low),
                                 bound.stored(bound.admitted.high)};
@@ -366,38 +369,39 @@ class Judge {
 
   /// `make()` returns a function that gives the wrong result's elements in turn.
   template <class Find, class Make>
-  void try_wrong(const Box& box, const Block<Real>& block, Find recorded, Make make) {
+  void try_wrong(const Box& box, const EstimateBlock<Real>& block, Find recorded, Make make) {
     std::unique_lock lock(mutex_);
-    Sight sight = recorded();
+    MutantStatus status = recorded();
     lock.unlock();
-    if (sight == Sight::rejected) return;
+    if (status == MutantStatus::killed) return;
     auto next_wrong = make();
     Walk source(box, block);
-    for (int64_t left = box.count(); left > 0 && sight != Sight::rejected; --left) {
-      sight = std::max(sight, bound_at(block, source.next()).sight_of(next_wrong()));
+    for (int64_t left = box.count(); left > 0 && status != MutantStatus::killed; --left) {
+      status = std::max(status, bound_at(block, source.next()).mutant_status(next_wrong()));
     }
     lock.lock();
-    recorded() = std::max(recorded(), sight);
+    recorded() = std::max(recorded(), status);
   }
 
-  void try_wrong_results(const Box& box, const Block<Real>& block) {
-    const auto elements_of = [this, &box](const Block<Real>& wrong, int skipped) {
+  void try_wrong_results(const Box& box, const EstimateBlock<Real>& block) {
+    const auto elements_of = [this, &box](const EstimateBlock<Real>& wrong, int skipped) {
       Walk walk(box, wrong);
       for (int i = 0; i < skipped; ++i) walk.next();
       return [this, wrong, walk]() mutable { return bound_at(wrong, walk.next()).exact; };
     };
     try_wrong(
-        box, block, [&]() -> Sight& { return power_->zeros; },
+        box, block, [&]() -> MutantStatus& { return sensitivity_->zeros; },
         [] { return [] { return Interval<Real>::of(0); }; });
     try_wrong(
-        box, block, [&]() -> Sight& { return power_->shifted_index; },
+        box, block, [&]() -> MutantStatus& { return sensitivity_->shifted_index; },
         [&] { return elements_of(block, 1); });
     for (const NodeId reduction : reductions_) {
       try {
         try_wrong(
-            box, block, [&]() -> Sight& { return power_->dropped_term[reduction]; },
+            box, block, [&]() -> MutantStatus& { return sensitivity_->dropped_term[reduction]; },
             [&] {
-              return elements_of(Filter<Real>(piece_, allowance_, reduction).evaluate(box), 0);
+              return elements_of(
+                  IntervalEvaluator<Real>(subgraph_, error_model_, reduction).evaluate(box), 0);
             });
       } catch (const DomainError&) {
         continue;  // The mutant has no result here, so this case says nothing about it.
@@ -405,12 +409,12 @@ class Judge {
     }
   }
 
-  const Piece& piece_;
-  const Allowance& allowance_;
+  const Subgraph& subgraph_;
+  const ErrorModel& error_model_;
   const Tensor& got_;
-  Settings settings_;
-  Power* power_;
-  Filter<Real> filter_;
+  CompareOptions settings_;
+  Sensitivity* sensitivity_;
+  IntervalEvaluator<Real> evaluator_;
   std::vector<NodeId> reductions_;
   Type from_;
   Precision result_precision_;
@@ -431,27 +435,28 @@ void WorstShares::add(const WorstShares& other) {
   }
 }
 
-Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
-                   const Settings& settings, Power* power) {
-  ensure(
-      got.type == piece.type && got.shape == evaluate((*piece.graph)[piece.root].shape, piece.dims),
-      "a result has its piece's type and shape");
-  if (involves_domains(piece)) {
-    Settings whole = settings;  // Their values are all computed in any case.
+Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
+                   const CompareOptions& settings, Sensitivity* sensitivity) {
+  ensure(got.type == subgraph.type &&
+             got.shape == evaluate((*subgraph.graph)[subgraph.root].shape, subgraph.dims),
+         "a result has its piece's type and shape");
+  if (involves_domains(subgraph)) {
+    CompareOptions whole = settings;  // Their values are all computed in any case.
     whole.one_in = 1;
-    return compare(with_domains_computed(piece, settings.threads), allowance, got, whole, power);
+    return compare(with_domains_computed(subgraph, settings.threads), error_model, got, whole,
+                   sensitivity);
   }
-  const Piece prepared = with_fixed_gathers_done(piece, allowance);
-  return in_sufficient_real(allowance, [&]<class Real>(Real) {
-    return Judge<Real>(prepared, allowance, got, settings, power).run();
+  const Subgraph prepared = with_fixed_gathers_done(subgraph, error_model);
+  return in_sufficient_real(error_model, [&]<class Real>(Real) {
+    return Judge<Real>(prepared, error_model, got, settings, sensitivity).run();
   });
 }
 
-Comparison compare_some(const Piece& piece, const Allowance& allowance, const Tensor& got,
+Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
                         const std::vector<Stretch>& stretches, double most_work) {
-  if (involves_domains(piece)) return compare_some_residues(piece, got, stretches, most_work);
-  return in_sufficient_real(allowance, [&]<class Real>(Real) {
-    return Judge<Real>(piece, allowance, got, {.lists_wrong = true}, nullptr)
+  if (involves_domains(subgraph)) return compare_some_residues(subgraph, got, stretches, most_work);
+  return in_sufficient_real(error_model, [&]<class Real>(Real) {
+    return Judge<Real>(subgraph, error_model, got, {.lists_wrong = true}, nullptr)
         .run_on(stretches, most_work);
   });
 }

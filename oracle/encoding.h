@@ -8,8 +8,8 @@
 #include <limits>
 #include <string>
 
-#include "domains/quarter.h"
-#include "domains/tensor.h"
+#include "domains/tensor/fp8.h"
+#include "domains/tensor/tensor.h"
 
 namespace assay::oracle {
 
@@ -36,7 +36,7 @@ template <class Real>
     case Type::f16: return half_value(tensor.read<uint16_t>(offset));
     case Type::bf16: return std::bit_cast<float>(uint32_t{tensor.read<uint16_t>(offset)} << 16);
     case Type::f8e4m3:
-    case Type::f8e5m2: return quarter_value(tensor.read<uint8_t>(offset), tensor.type);
+    case Type::f8e5m2: return fp8_value(tensor.read<uint8_t>(offset), tensor.type);
     case Type::i8: return tensor.read<int8_t>(offset);
     case Type::i16: return tensor.read<int16_t>(offset);
     case Type::i32: return tensor.read<int32_t>(offset);

@@ -1,4 +1,4 @@
-// What the rest of assay asks the oracle: the right result of a piece, whether a given result is
+// What the rest of assay asks the oracle: the right result of a subgraph, whether a given result is
 // within the contract, and whether the bounds were tight enough for that to mean anything.
 #pragma once
 
@@ -7,15 +7,15 @@
 #include <optional>
 #include <string>
 
-#include "oracle/allowance.h"
-#include "oracle/piece.h"
+#include "oracle/error_model.h"
+#include "oracle/subgraph.h"
 
 namespace assay::oracle {
 
-struct Settings {
+struct CompareOptions {
   int threads = 1;
   /// Off, every element goes to the exact path. The answers are the same.
-  bool filter = true;
+  bool evaluator = true;
   bool lists_wrong = false;  ///< Fills Comparison::all_wrong.
   /// A comparison of floats takes one in so many of the result's tiles, and at least one. As many
   /// turns in a row take each tile, and the first few take the first and the last too.
@@ -25,20 +25,20 @@ struct Settings {
 
 /// Writes the correctly rounded result. Returns true if some question was still open at 4,096 bits
 /// and was taken for a tie.
-bool compute(const Piece& piece, const Allowance& allowance, const Tensor& result,
-             const Settings& settings);
+bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
+             const CompareOptions& settings);
 
 /// The result to about 53 bits, as f64 where it is a float: for measuring, not for verdicts.
-Tensor approximate(const Piece& piece, const Allowance& allowance, int threads);
+Tensor approximate(const Subgraph& subgraph, const ErrorModel& error_model, int threads);
 
 /// How the bounds have fared against one wrong result.
-enum class Sight : uint8_t { no_change, missed, rejected };
+enum class MutantStatus : uint8_t { no_change, survived, killed };
 
 /// Gathered over the cases of a check.
-struct Power {
-  Sight zeros = Sight::no_change;
-  Sight shifted_index = Sight::no_change;
-  std::map<NodeId, Sight> dropped_term;  ///< For each reduction.
+struct Sensitivity {
+  MutantStatus zeros = MutantStatus::no_change;
+  MutantStatus shifted_index = MutantStatus::no_change;
+  std::map<NodeId, MutantStatus> dropped_term;  ///< For each reduction.
 };
 
 struct Mismatch {
@@ -77,8 +77,8 @@ struct Comparison {
 
 /// Compares the elements that `settings` asks for. With `power`, it also tries the wrong results
 /// not yet rejected.
-Comparison compare(const Piece& piece, const Allowance& allowance, const Tensor& got,
-                   const Settings& settings, Power* power = nullptr);
+Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
+                   const CompareOptions& settings, Sensitivity* sensitivity = nullptr);
 
 /// Neighbours along the last axis.
 struct Stretch {
@@ -88,7 +88,7 @@ struct Stretch {
 
 /// Compares only these, and reads no more of the tensors than they depend on. It passes over those
 /// that would take it past `most_work`, in elements evaluated.
-Comparison compare_some(const Piece& piece, const Allowance& allowance, const Tensor& got,
+Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
                         const std::vector<Stretch>& stretches, double most_work);
 
 }  // namespace assay::oracle

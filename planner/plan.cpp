@@ -4,12 +4,12 @@
 #include <set>
 
 #include "graph/gluing.h"
-#include "kernel/ranges.h"
-#include "planner/factors.h"
-#include "planner/fusion.h"
-#include "planner/memory.h"
-#include "planner/rewrites.h"
-#include "planner/transfers.h"
+#include "kernel/ir/ranges.h"
+#include "planner/fusion/fusion.h"
+#include "planner/passes/memory.h"
+#include "planner/passes/operand_types.h"
+#include "planner/passes/rewrites.h"
+#include "planner/passes/transfers.h"
 #include "support/text.h"
 
 namespace assay {
@@ -56,7 +56,7 @@ class Cutter {
   /// Without typical sizes it makes no chains, whose order of summation is their own.
   void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
     if (reads_windows) fuser_.read_windows();
-    if (typical) fuser_.find_chains(*typical);
+    if (typical) fuser_.find_recomputed_attention(*typical);
     // A check then judges the count itself, and not only whether it is zero.
     for (const auto& gluing : graph_.gluings) {
       if (gluing->differences >= 0) fuser_.set_apart(gluing->differences);
@@ -106,12 +106,12 @@ class Cutter {
       const NodeId node = graph_.outputs[position].node;
       const Stored& from = plan_.values[aside];
       const Stored& to = plan_.values[plan_.outputs[position]];
-      Region copy{.root = node, .working = graph_.working_type(), .frame = from.shape};
+      Region copy{.root = node, .working = graph_.working_type(), .iteration_space = from.shape};
       copy.terms = {{Op::input, from.type}};
       copy.terms[0].domain = from.domain;
       copy.views = {{node, from.type, from.shape, from.strides}};
       copy.result = {node, to.type, to.shape, to.strides};
-      simplify_frame(copy);
+      simplify_iteration_space(copy);
       add_step(copy, plan_.outputs[position]);
       plan_.steps.back().reads[node] = aside;
     }
@@ -262,14 +262,15 @@ void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& cont
     note_alignment(region.result, plan.values[step.writes]);
     // Each chain must come to the very same scores, whose maximum another has taken.
     // And the rewrites are proved for the plain types only.
-    if (region.pattern != Pattern::chain && region.domains.empty())
+    if (region.pattern != Pattern::recomputed_attention && region.domains.empty())
       apply_rewrites(region, contract, all_rewrites());
-    if (region.domains.empty()) region.factors = narrow_factors(graph, region, contract);
+    if (region.domains.empty()) region.operand_type = narrow_operand_type(graph, region, contract);
     region.may_flush = contract.allows(Permission::ftz);
     region.reproducible = contract.reproducible && rounds_floats(region);
     // Rules need an axis of rows to lay lanes or teams along.
-    if (region.reproducible && region.frame.size() == 1 && region.pattern != Pattern::elementwise)
-      reorder_frame(region, {-1, 0});
+    if (region.reproducible && region.iteration_space.size() == 1 &&
+        region.pattern != Pattern::elementwise)
+      reorder_iteration_space(region, {-1, 0});
   }
   std::vector<Unsupported> refusals;
   for (const Backend& backend : backends) {

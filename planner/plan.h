@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/matching.h"
+#include "planner/passes/matching.h"
 #include "planner/rule.h"
 
 namespace assay {

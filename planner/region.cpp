@@ -16,10 +16,10 @@ std::vector<View*> all_views(Region& region) {
 }
 
 void drop_axis(Region& region, size_t axis) {
-  std::vector<int> order(region.frame.size());
+  std::vector<int> order(region.iteration_space.size());
   std::iota(order.begin(), order.end(), 0);
   order.erase(order.begin() + static_cast<ptrdiff_t>(axis));
-  reorder_frame(region, order);
+  reorder_iteration_space(region, order);
 }
 
 bool can_merge(Region& region, size_t outer) {
@@ -44,20 +44,20 @@ bool split_axis(Region& region, size_t axis, int64_t inner) {
   const auto counts = [&](const Term& term) { return term.op == Op::iota && term.which == axis; };
   if (!std::ranges::all_of(region.views, follows) || std::ranges::any_of(region.terms, counts))
     return false;
-  std::vector<int> order(region.frame.size());
+  std::vector<int> order(region.iteration_space.size());
   std::iota(order.begin(), order.end(), 0);
   order.insert(order.begin() + static_cast<ptrdiff_t>(axis) + 1, -1);
-  reorder_frame(region, order);
-  region.frame[axis] = floor_div(region.frame[axis], inner);
-  region.frame[axis + 1] = inner;
+  reorder_iteration_space(region, order);
+  region.iteration_space[axis] = floor_div(region.iteration_space[axis], inner);
+  region.iteration_space[axis + 1] = inner;
   for (View* view : all_views(region)) {
     if (view->shape[axis] == 1) continue;
-    view->shape[axis] = region.frame[axis];
+    view->shape[axis] = region.iteration_space[axis];
     view->shape[axis + 1] = inner;
     view->strides[axis + 1] = view->strides[axis];
     view->strides[axis] = view->strides[axis] * inner;
     if (!view->digits.contains(axis)) continue;
-    std::vector<Digit>& digits = view->digits[axis];
+    std::vector<RadixDigit>& digits = view->digits[axis];
     view->strides[axis + 1] = digits.back().stride;
     digits.pop_back();
     if (digits.size() == 1) view->strides[axis] = view->digits.extract(axis).mapped()[0].stride;
@@ -94,7 +94,7 @@ size_t Region::core_term() const {
   return static_cast<size_t>(found - terms.begin());
 }
 
-size_t Region::factor_view(size_t side) const {
+size_t Region::operand_view(size_t side) const {
   size_t at = terms[core_term()].operands[side];
   while (terms[at].op != Op::input) at = terms[at].operands[0];
   return terms[at].which;
@@ -129,9 +129,9 @@ void note_domains(Region& region, const Graph& graph) {
 }
 
 std::optional<Crossing> crossing_of(const Region& region) {
-  for (size_t along = 0; along < region.frame.size(); ++along) {
-    for (size_t across = 0; across < region.frame.size() && region.result.strides[along] == 1;
-         ++across) {
+  for (size_t along = 0; along < region.iteration_space.size(); ++along) {
+    for (size_t across = 0;
+         across < region.iteration_space.size() && region.result.strides[along] == 1; ++across) {
       const Crossing crossing{along, across};
       if (std::any_of(region.views.begin(), region.views.end(),
                       [&](const View& view) { return crossing.is_made_by(view); }))
@@ -149,13 +149,13 @@ void note_operator(Region& region, const Node& node) {
   }
 }
 
-void reorder_frame(Region& region, const std::vector<int>& order) {
+void reorder_iteration_space(Region& region, const std::vector<int>& order) {
   const auto reordered = [&](const Shape& sizes, const Size& fresh) {
     Shape result;
     for (const int was : order) result.push_back(was < 0 ? fresh : sizes[static_cast<size_t>(was)]);
     return result;
   };
-  region.frame = reordered(region.frame, 1);
+  region.iteration_space = reordered(region.iteration_space, 1);
   for (View* view : all_views(region)) {
     view->shape = reordered(view->shape, 1);
     view->strides = reordered(view->strides, 0);
@@ -169,25 +169,26 @@ void reorder_frame(Region& region, const std::vector<int>& order) {
   }
 }
 
-void simplify_frame(Region& region) {
+void simplify_iteration_space(Region& region) {
   const bool matmul = region.pattern == Pattern::matmul;
   const size_t fixed = matmul ? 3 : region.pattern == Pattern::elementwise ? 0 : 1;
-  split_at_digits(region, region.frame.size() - fixed);
-  for (size_t axis = region.frame.size() - fixed; axis-- > 0;) {
-    if (region.frame[axis] == 1) drop_axis(region, axis);
+  split_at_digits(region, region.iteration_space.size() - fixed);
+  for (size_t axis = region.iteration_space.size() - fixed; axis-- > 0;) {
+    if (region.iteration_space[axis] == 1) drop_axis(region, axis);
   }
-  if (region.frame.empty()) reorder_frame(region, {-1});
+  if (region.iteration_space.empty()) reorder_iteration_space(region, {-1});
   // A batch of single rows against one matrix is a matrix of rows.
-  if (const size_t rank = region.frame.size();
-      matmul && rank > 3 && region.frame[rank - 3] == 1 &&
-      region.views[region.factor_view(1)].shape[rank - 4] == 1) {
+  if (const size_t rank = region.iteration_space.size();
+      matmul && rank > 3 && region.iteration_space[rank - 3] == 1 &&
+      region.views[region.operand_view(1)].shape[rank - 4] == 1) {
     drop_axis(region, rank - 3);
   }
   // A matmul's rows may absorb its batches, but N and K stay apart.
   const size_t apart = matmul ? 2 : fixed;
-  for (size_t inner = region.frame.size() - apart; inner-- > 1;) {
-    if (region.frame[inner] == 1 || !can_merge(region, inner - 1)) continue;
-    region.frame[inner] = region.frame[inner] * region.frame[inner - 1];
+  for (size_t inner = region.iteration_space.size() - apart; inner-- > 1;) {
+    if (region.iteration_space[inner] == 1 || !can_merge(region, inner - 1)) continue;
+    region.iteration_space[inner] =
+        region.iteration_space[inner] * region.iteration_space[inner - 1];
     for (View* view : all_views(region))
       view->shape[inner] = view->shape[inner] * view->shape[inner - 1];
     drop_axis(region, inner - 1);

@@ -8,21 +8,21 @@
 #include <vector>
 
 #include "contracts/capability.h"
-#include "domains/tensor.h"
+#include "domains/tensor/tensor.h"
 #include "graph/graph.h"
 
 namespace assay {
 
 /// One digit of an index whose elements are not evenly spaced, as a window's rows and columns are.
-struct Digit {
+struct RadixDigit {
   int64_t extent = 0;
   Size stride;
 
-  bool operator==(const Digit&) const = default;
+  bool operator==(const RadixDigit&) const = default;
 };
 
-/// Elements of a stored value. In a region with a frame, it has the frame's axes, with extent 1
-/// on those that it does not depend on.
+/// Elements of a stored value. In a region with an iteration space, it has the iteration space's
+/// axes, with extent 1 on those that it does not depend on.
 struct View {
   NodeId source = -1;
   Type type = Type::f32;  ///< As stored.
@@ -32,15 +32,15 @@ struct View {
   int64_t alignment = 1;  ///< What the address of its first element is a multiple of.
   /// The axes that no one stride walks, each with its digits, outermost first. Their `strides` are
   /// 0.
-  std::map<size_t, std::vector<Digit>> digits;
+  std::map<size_t, std::vector<RadixDigit>> digits;
 
   bool operator==(const View&) const = default;
 };
 
-/// A value at each point of the frame.
+/// A value at each point of the iteration space.
 struct Term {
-  /// One of input (a load of the view numbered `which`), constant, size, iota (along the frame's
-  /// axis `which`), elementwise, cast, reduce, scan and contract.
+  /// One of input (a load of the view numbered `which`), constant, size, iota (along the iteration
+  /// space's axis `which`), elementwise, cast, reduce, scan and contract.
   Op op = Op::input;
   Type type = Type::f32;         ///< The graph's type.
   std::vector<size_t> operands;  ///< An `add` of three is a * b + c, fused where the target can.
@@ -65,13 +65,13 @@ struct Region {
   /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K,
   /// and a chain's in ChainAxes.
   /// The patterns from attention on have none: their views are the operands of `core`.
-  Shape frame;
+  Shape iteration_space;
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
   std::vector<View> views;
   View result;
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
-  std::optional<Type> factors;         ///< See narrow_factors.
+  std::optional<Type> operand_type;    ///< See narrow_factors.
   bool may_flush = false;
   bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
@@ -83,20 +83,20 @@ struct Region {
 
   /// Whether a float sum over this extent may have more terms than `count`.
   [[nodiscard]] bool may_sum_more_than(int64_t count, const Size& extent, Type type) const;
-  [[nodiscard]] bool has_frame() const { return pattern < Pattern::attention; }
+  [[nodiscard]] bool has_iteration_space() const { return pattern < Pattern::attention; }
   [[nodiscard]] bool takes_index() const {
     return pattern == Pattern::gather || pattern == Pattern::scatter_add ||
            pattern == Pattern::scatter;
   }
   /// The view from which a matmul's operand (0 or 1) is loaded.
-  [[nodiscard]] size_t factor_view(size_t side) const;
+  [[nodiscard]] size_t operand_view(size_t side) const;
   /// The term that `core` became.
   [[nodiscard]] size_t core_term() const;
   /// Every type that a value has on the way from the views to the result.
   [[nodiscard]] std::vector<Type> types() const;
 };
 
-/// The result is contiguous along one axis of the frame, and some view along another.
+/// The result is contiguous along one axis of the iteration space, and some view along another.
 struct Crossing {
   size_t along = 0;
   size_t across = 0;
@@ -120,9 +120,9 @@ void note_operator(Region& region, const Node& node);
 
 /// Drops axes of extent 1 and merges neighbours that every view walks as one. Where it can, it
 /// makes an axis of each digit.
-void simplify_frame(Region& region);
+void simplify_iteration_space(Region& region);
 
 /// Axis i becomes what `order[i]` was; -1 makes a new axis of extent 1.
-void reorder_frame(Region& region, const std::vector<int>& order);
+void reorder_iteration_space(Region& region, const std::vector<int>& order);
 
 }  // namespace assay

@@ -16,7 +16,7 @@ bool rounds_floats(const Region& region) {
   if (contains(std::array{Pattern::gather, Pattern::concat, Pattern::scatter, Pattern::sort},
                region.pattern))
     return false;
-  if (!region.has_frame()) return is_float(region.core->type);
+  if (!region.has_iteration_space()) return is_float(region.core->type);
   return std::any_of(region.terms.begin(), region.terms.end(), [](const Term& term) {
     return is_float(term.type) && term.op != Op::input && term.op != Op::cast;
   });
@@ -116,12 +116,13 @@ bool covers(const RuleDeclaration& rule, const Region& region) {
                    [&](Type type) { return contains(rule.types, type); })) {
     return false;
   }
-  if (!rule.factors.empty() && !(region.factors && contains(rule.factors, *region.factors)))
+  if (!rule.operand_types.empty() &&
+      !(region.operand_type && contains(rule.operand_types, *region.operand_type)))
     return false;
-  if (rule.flushes_factors && is_float(*region.factors) && !region.may_flush) return false;
+  if (rule.flushes_operands && is_float(*region.operand_type) && !region.may_flush) return false;
   if (rule.layouts == Layouts::any) return true;
   if (rule.layouts == Layouts::crossed) return crossing_of(region).has_value();
-  return region.views[region.factor_view(1)].strides[region.frame.size() - 2] == 1;
+  return region.views[region.operand_view(1)].strides[region.iteration_space.size() - 2] == 1;
 }
 
 std::optional<Unsupported> refusal(const Backend& backend, const Region& region) {

@@ -8,9 +8,9 @@
 
 #include "contracts/capability.h"
 #include "contracts/contract.h"
-#include "domains/tensor.h"
+#include "domains/tensor/tensor.h"
 #include "graph/dims.h"
-#include "kernel/ir.h"
+#include "kernel/ir/ir.h"
 #include "planner/region.h"
 
 namespace assay {

@@ -1,5 +1,5 @@
 (* The error that the contract admits for a sum and for a dot product, in any order.
-   [growth] is Precision::growth in oracle/allowance.h, and [charge] is charged in estimate.h. *)
+   [growth] is Precision::growth in oracle/error_model.h, and [charge] is charged in estimate.h. *)
 From Assay Require Export rounding.
 
 Definition gamma (u : R) (n : nat) : R := (1 + u) ^ n - 1.

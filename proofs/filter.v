@@ -1,4 +1,4 @@
-(* The oracle's filter for dot products, rounding by rounding: contract in oracle/contraction.cpp
+(* The oracle's filter for dot products, rounding by rounding: contract in oracle/fast/contraction.cpp
    encloses the true value, and Bound in oracle/compare.cpp agrees with the exact path. *)
 From Assay Require Export designed_sums.
 

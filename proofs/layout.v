@@ -1,5 +1,5 @@
 (* From one index for each axis to an address, at any rank: the step that Z3's queries leave out.
-   The definitions follow the functions of the same names in domains/tensor.cpp. *)
+   The definitions follow the functions of the same names in domains/tensor/tensor.cpp. *)
 From Assay Require Export integer_sums.
 
 Definition in_bounds (indices shape : list Z) : Prop :=

@@ -1,4 +1,4 @@
-(* Swizzle in kernel/ir.h: an exclusive or that spreads a tile's rows over the banks of memory.
+(* Swizzle in kernel/ir/ir.h: an exclusive or that spreads a tile's rows over the banks of memory.
    It only rearranges whole runs within a row. *)
 From Coq Require Import ZArith Znumtheory Lia.
 Open Scope Z_scope.

@@ -5,9 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/module.cpp ${embedded_api})
-target_include_directories(_core PRIVATE api/include)
-target_link_libraries(_core PRIVATE assay_validation assay_harness)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/module.cpp)
+target_link_libraries(_core PRIVATE assay_api)
 add_dependencies(_core assay_cli)
 target_compile_options(nanobind-static PRIVATE -w)
 

@@ -24,11 +24,11 @@ using Reported = std::pair<std::string, std::string>;
 
 /// The narrow floats that NumPy lacks travel as their bits.
 nb::dlpack::dtype dtype_of(Type type) {
-  const Code code = is_complex(type)                                             ? Code::Complex
-                    : type == Type::boolean                                      ? Code::Bool
-                    : is_signed_integer(type)                                    ? Code::Int
-                    : is_integer(type) || type == Type::bf16 || is_quarter(type) ? Code::UInt
-                                                                                 : Code::Float;
+  const Code code = is_complex(type)                                         ? Code::Complex
+                    : type == Type::boolean                                  ? Code::Bool
+                    : is_signed_integer(type)                                ? Code::Int
+                    : is_integer(type) || type == Type::bf16 || is_fp8(type) ? Code::UInt
+                                                                             : Code::Float;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_size(type)), 1};
 }
 
@@ -238,17 +238,18 @@ std::span<char> memory_at(uintptr_t address, size_t bytes) {
 
 void add_harness(nb::module_& module) {
   using namespace harness;
-  nb::class_<Buffer>(module, "Buffer")
-      .def_ro("name", &Buffer::name)
-      .def_ro("type", &Buffer::type)
-      .def_ro("shape", &Buffer::shape)
-      .def_ro("strides", &Buffer::strides)
-      .def_ro("element_bytes", &Buffer::element_bytes)
-      .def_ro("origin", &Buffer::origin)
-      .def_ro("offset", &Buffer::offset)
-      .def_ro("output", &Buffer::output)
-      .def_prop_ro("is_input", [](const Buffer& self) { return self.access != Access::write; })
-      .def_prop_ro("content", [](const Buffer& self) { return as_bytes(self.content); });
+  nb::class_<BufferMessage>(module, "Buffer")
+      .def_ro("name", &BufferMessage::name)
+      .def_ro("type", &BufferMessage::type)
+      .def_ro("shape", &BufferMessage::shape)
+      .def_ro("strides", &BufferMessage::strides)
+      .def_ro("element_bytes", &BufferMessage::element_bytes)
+      .def_ro("origin", &BufferMessage::origin)
+      .def_ro("offset", &BufferMessage::offset)
+      .def_ro("output", &BufferMessage::output)
+      .def_prop_ro("is_input",
+                   [](const BufferMessage& self) { return self.access != Access::write; })
+      .def_prop_ro("content", [](const BufferMessage& self) { return as_bytes(self.content); });
   nb::class_<Request>(module, "Request")
       .def_ro("finish", &Request::finish)
       .def_ro("buffers", &Request::buffers)

@@ -14,8 +14,8 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   }
   for (size_t i = 0; i <= region.views.size(); ++i) {
     const View& view = i < region.views.size() ? region.views[i] : region.result;
-    const Footprint span = footprint(evaluate(kernel.buffers[i].shape, symbols),
-                                     evaluate(kernel.buffers[i].strides, symbols));
+    const MemorySpan span = footprint(evaluate(kernel.buffers[i].shape, symbols),
+                                      evaluate(kernel.buffers[i].strides, symbols));
     const int64_t offset = span.first == span.last ? 0 : view.offset.evaluate(dims);
     offsets_.push_back(offset);
     footprints_.push_back({span.first + offset, span.last + offset});
@@ -26,8 +26,8 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
 }
 
 int64_t KernelCall::offset_in(size_t buffer, const Tensor& stored) const {
-  const Footprint& used = footprints_[buffer];
-  const Footprint held = footprint(stored.shape, stored.strides);
+  const MemorySpan& used = footprints_[buffer];
+  const MemorySpan held = footprint(stored.shape, stored.strides);
   ensure(used.first == used.last || (held.first <= used.first && used.last <= held.last),
          "a view lies inside its tensor");
   return offsets_[buffer] * byte_size(stored.type);

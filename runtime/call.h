@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "domains/tensor.h"
+#include "domains/tensor/tensor.h"
 #include "planner/plan.h"
 
 namespace assay {
@@ -24,7 +24,7 @@ struct KernelCall {
 
  private:
   Extents offsets_;
-  std::vector<Footprint> footprints_;
+  std::vector<MemorySpan> footprints_;
 };
 
 /// One for each of the step's kernels; none if it has nothing to compute.

@@ -106,7 +106,7 @@ void choose_backends(Executable& made, const CompileOptions& options) {
 
 std::string CompiledStep::source_hash() const {
   std::string sources;
-  for (const BuiltKernel& built : kernels) sources += built.source;
+  for (const GeneratedKernel& built : kernels) sources += built.source;
   return sources.empty() ? "" : digest({sources});
 }
 
@@ -118,10 +118,10 @@ bool Executable::is_proved() const {
   });
 }
 
-Venue Executable::venue() const {
+ExecutionTarget Executable::execution_target() const {
   const bool any = std::any_of(plan.steps.begin(), plan.steps.end(),
                                [](const Step& step) { return step.on_device; });
-  return any ? accelerator->venue() : Venue::host;
+  return any ? accelerator->execution_target() : ExecutionTarget::host;
 }
 
 std::string Executable::identity() const {
@@ -129,9 +129,9 @@ std::string Executable::identity() const {
   for (const UserLowering& lowering : lowerings) text += lowering.source_hash;
   for (const Step& step : plan.steps) text += step.library ? step.library->identity : "";
   for (const CompiledStep& step : steps) {
-    for (const BuiltKernel& built : step.kernels) text += built.binary_hash;
+    for (const GeneratedKernel& built : step.kernels) text += built.binary_hash;
   }
-  if (venue() == Venue::host) return text;
+  if (execution_target() == ExecutionTarget::host) return text;
   const ExecutionRecord device = accelerator->describe();
   return fmt::format("{}\n{}\n{} {} {}", text, accelerator->identity(), device.device,
                      device.driver, device.code);
@@ -175,19 +175,19 @@ void load_kernels(Executable& executable, const Cache& cache) {
   ensure(executable.plan.complete && executable.is_proved(), "only a proved plan is loaded");
   struct Job {
     bool on_device;
-    std::vector<BuiltKernel*> users;
+    std::vector<GeneratedKernel*> users;
   };
   std::vector<Job> jobs;
   std::map<std::string_view, size_t> by_source;
   for (size_t number = 0; number < executable.steps.size(); ++number) {
-    for (BuiltKernel& built : executable.steps[number].kernels) {
+    for (GeneratedKernel& built : executable.steps[number].kernels) {
       const auto [entry, fresh] = by_source.try_emplace(built.source, jobs.size());
       if (fresh) jobs.push_back({executable.plan.steps[number].on_device});
       jobs[entry->second].users.push_back(&built);
     }
   }
   for_each_job("compiling", jobs.size(), [&](size_t job) {
-    BuiltKernel& built = *jobs[job].users.front();
+    GeneratedKernel& built = *jobs[job].users.front();
     if (jobs[job].on_device) {
       built.compiled = executable.accelerator->compile(built.symbol, built.source, cache);
       built.binary_hash = digest({built.compiled->portable_code, built.compiled->machine_code});
@@ -197,7 +197,7 @@ void load_kernels(Executable& executable, const Cache& cache) {
     }
   });
   for (const Job& job : jobs) {
-    BuiltKernel& built = *job.users.front();
+    GeneratedKernel& built = *job.users.front();
     if (job.on_device) {
       Accelerator& accelerator = *executable.accelerator;
       accelerator.watch([&] {
@@ -205,7 +205,7 @@ void load_kernels(Executable& executable, const Cache& cache) {
                                                     (*built.proof.kernel)->shared_offsets().back());
       });
     }
-    for (BuiltKernel* user : job.users)
+    for (GeneratedKernel* user : job.users)
       std::tie(user->on_host, user->compiled, user->on_device, user->binary_hash) =
           std::tie(built.on_host, built.compiled, built.on_device, built.binary_hash);
   }
@@ -237,7 +237,7 @@ std::vector<BackendRecord> survey_backends(const Cache& cache, const std::string
       BackendRecord& record = add(accelerator->backend());
       record.toolchain = accelerator->toolchain();
       record.is_default = name == usual;
-      record.runs_on = accelerator->venue();
+      record.runs_on = accelerator->execution_target();
       record.device = accelerator->describe().device;
     }
   }

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "backends/cpu/toolchain.h"
-#include "domains/tensor.h"
-#include "formats/graph_file.h"
+#include "domains/tensor/tensor.h"
+#include "formats/language/graph_file.h"
 #include "planner/plan.h"
-#include "runtime/accelerator.h"
+#include "runtime/devices/accelerator.h"
 
 namespace assay {
 
@@ -18,7 +18,7 @@ namespace assay {
 struct UserLowering {
   Offer offer;
   std::string source_hash;
-  Venue venue = Venue::host;
+  ExecutionTarget execution_target = ExecutionTarget::host;
   std::vector<Obligation> obligations;
   /// Takes tensors in any layout.
   std::function<void(const DimValues&, const std::vector<Tensor>& inputs, const Tensor& output)>
@@ -39,8 +39,8 @@ struct CompileOptions {
   std::optional<int> threads;  ///< That will run it. They steer the schedules, but no result.
 };
 
-struct BuiltKernel {
-  kernel::Verdict proof;
+struct GeneratedKernel {
+  kernel::Verification proof;
   std::string symbol;
   std::string source;  ///< A whole translation unit.
   cpu::LoadedKernel on_host;
@@ -50,7 +50,7 @@ struct BuiltKernel {
 };
 
 struct CompiledStep {
-  std::vector<BuiltKernel> kernels;
+  std::vector<GeneratedKernel> kernels;
   /// Of all its kernels and rewrites. A refutation's sizes are in the graph's terms.
   std::vector<Obligation> obligations;
   NamedDims refuted_at;  ///< The dims among those sizes.
@@ -74,7 +74,7 @@ struct Executable {
   /// Whether every obligation of every generated kernel is.
   [[nodiscard]] bool is_proved() const;
   /// Where its kernels run. A plan with no step on a GPU runs on the host.
-  [[nodiscard]] Venue venue() const;
+  [[nodiscard]] ExecutionTarget execution_target() const;
   /// The toolchains, the device and, once they are loaded, the binaries.
   [[nodiscard]] std::string identity() const;
 };

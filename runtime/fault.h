@@ -2,7 +2,7 @@
 // A check turns them into findings and reports; elsewhere they are errors.
 #pragma once
 
-#include "evidence/record.h"
+#include "evidence/record/record.h"
 #include "support/error.h"
 
 namespace assay {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "oracle/ring.h"
+#include "oracle/algebra/ring.h"
 #include "support/parallel.h"
 
 namespace assay {

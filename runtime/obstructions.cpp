@@ -1,7 +1,7 @@
 #include "runtime/obstructions.h"
 
 #include "oracle/encoding.h"
-#include "runtime/exact_values.h"
+#include "runtime/inputs/exact_values.h"
 #include "support/text.h"
 
 namespace assay {
@@ -31,10 +31,10 @@ class Reporter {
         stalk_(evaluate(gluing.stalk, dims)),
         width_(element_count(stalk_)) {
     if (gluing.same < 0) return;
-    const oracle::Allowance allowance(graph_, executable.specification.contract);
+    const oracle::ErrorModel error_model(graph_, executable.specification.contract);
     const auto computed = [&](NodeId id, const Leaves& from) {
       const Tensor result = allocate(graph_[id].type, evaluate(graph_[id].shape, dims));
-      oracle::compute({&graph_, dims, id, result.type, from}, allowance, result, {threads});
+      oracle::compute({&graph_, dims, id, result.type, from}, error_model, result, {threads});
       return result;
     };
     all_ = computed(gluing.all, leaves);

@@ -1,8 +1,8 @@
 #include "runtime/proving.h"
 
 #include "backends/gpu/printer.h"
-#include "planner/lowering.h"
-#include "planner/rewrites.h"
+#include "planner/lowering/lowering.h"
+#include "planner/passes/rewrites.h"
 #include "support/text.h"
 
 namespace assay {
@@ -30,7 +30,7 @@ NamedDims explain(Obligation& refuted, const Graph& graph, const Lowered& lowere
   return dims;
 }
 
-void print(const Step& step, BuiltKernel& built) {
+void print(const Step& step, GeneratedKernel& built) {
   if (step.on_device) {
     const gpu::PrintedKernel printed = gpu::print_kernel(*built.proof.kernel, step.rule.id);
     built.symbol = printed.symbol;
@@ -41,11 +41,12 @@ void print(const Step& step, BuiltKernel& built) {
   }
 }
 
-/// The checker speaks only of the reductions that a kernel declares.
-Obligation declares_every_fold(const Step& step) {
-  for (const auto& [which, name] : folds_of(step.region)) {
+/// The verifier speaks only of the reductions that a kernel declares.
+Obligation declares_every_reduction(const Step& step) {
+  for (const auto& [which, name] : reductions_of(step.region)) {
     const auto declares = [&wanted = name](const Lowered* each) {
-      return std::ranges::count(each->kernel.folds, wanted, &kernel::Fold::name) > 0;
+      return std::ranges::count(each->kernel.reductions, wanted, &kernel::ReductionDomain::name) >
+             0;
     };
     if (std::ranges::none_of(step.kernels(), declares))
       return {Claim::terms_taken_once, Status::refuted, "no kernel takes the terms of " + name};
@@ -59,8 +60,8 @@ CompiledStep prove_and_print(const Graph& graph, const Step& step, const Cache& 
   CompiledStep made;
   if (!step.lowered) return made;
   for (const Lowered* lowered : step.kernels()) {
-    BuiltKernel& built =
-        made.kernels.emplace_back(BuiltKernel{kernel::check(lowered->kernel, cache)});
+    GeneratedKernel& built =
+        made.kernels.emplace_back(GeneratedKernel{kernel::check(lowered->kernel, cache)});
     for (Obligation answer : built.proof.obligations) {
       if (answer.status == Status::refuted) {
         NamedDims dims =
@@ -71,7 +72,7 @@ CompiledStep prove_and_print(const Graph& graph, const Step& step, const Cache& 
     }
     if (built.proof.kernel) print(step, built);
   }
-  record_answer(made.obligations, declares_every_fold(step));
+  record_answer(made.obligations, declares_every_reduction(step));
   record_answer(made.obligations, {Claim::rewrites_hold, Status::proved});
   for (const auto& [rewrite, type] : step.region.rewrites)
     record_answer(made.obligations, prove(*rewrite, type, cache));

@@ -32,14 +32,14 @@ Leaves leaves_of(const Step& step, const std::vector<Tensor>& values) {
   return leaves;
 }
 
-oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
-                       Leaves leaves) {
+oracle::Subgraph subgraph_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
+                             Leaves leaves) {
   return {&graph, dims, step.region.root, type, std::move(leaves)};
 }
 
 Session::Session(const Executable& executable, DimValues dims, int threads, bool weak_addresses)
     : executable_(executable),
-      allowance_(executable.graph(), executable.specification.contract),
+      error_model_(executable.graph(), executable.specification.contract),
       dims_(std::move(dims)),
       threads_(threads) {
   check_dims(executable.graph(), dims_);
@@ -49,7 +49,8 @@ Session::Session(const Executable& executable, DimValues dims, int threads, bool
     if (host) scratch_bytes = std::max(scratch_bytes, host->scratch_bytes * host->threads);
   }
   scratch_ = allocate_bytes(scratch_bytes);
-  if (executable.venue() != Venue::host) device_.emplace(executable, dims_, weak_addresses);
+  if (executable.execution_target() != ExecutionTarget::host)
+    device_.emplace(executable, dims_, weak_addresses);
 }
 
 std::optional<Session::HostCall> Session::prepare(const Step& step) const {
@@ -185,9 +186,10 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
              run_on_residues(number, leaves, result)) {
     return;
   } else if (!step.lowered || !step.lowered->moduli.empty()) {
-    const oracle::Piece piece = piece_of(executable_.graph(), step, result.type, dims_, leaves);
+    const oracle::Subgraph subgraph =
+        subgraph_of(executable_.graph(), step, result.type, dims_, leaves);
     try {
-      guessed_ = oracle::compute(piece, allowance_, result, {threads_}) || guessed_;
+      guessed_ = oracle::compute(subgraph, error_model_, result, {threads_}) || guessed_;
     } catch (const DomainError&) {
       explain_obstructions(executable_, number, dims_, leaves, threads_);
       throw;
@@ -222,7 +224,7 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
   const Step& step = executable_.plan.steps[number];
   const Region& region = step.region;
   const auto factor = [&](size_t side) {
-    return viewed(region.views[region.factor_view(side)], leaves, dims_);
+    return viewed(region.views[region.operand_view(side)], leaves, dims_);
   };
   const auto multiply = [&](size_t kernel, const std::array<Tensor, 3>& residues) {
     std::vector<char*> buffers;
@@ -232,8 +234,8 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
   };
   return multiply_integers({factor(0), factor(1)},
                            viewed(region.result, {{region.result.source, result}}, dims_),
-                           region.frame.back().evaluate(dims_), *executable_.graph().values,
-                           {step.lowered->moduli, multiply}, threads_);
+                           region.iteration_space.back().evaluate(dims_),
+                           *executable_.graph().values, {step.lowered->moduli, multiply}, threads_);
 }
 
 bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buffers) {
@@ -255,8 +257,8 @@ void Session::explain_fault(size_t number, const Leaves& leaves, Type result) co
   // The kernel knows only that something is wrong. The oracle says what, and where.
   explain_obstructions(executable_, number, dims_, leaves, threads_);
   oracle::approximate(
-      piece_of(executable_.graph(), executable_.plan.steps[number], result, dims_, leaves),
-      allowance_, threads_);
+      subgraph_of(executable_.graph(), executable_.plan.steps[number], result, dims_, leaves),
+      error_model_, threads_);
   throw KernelFault(Finding::Kind::crash,
                     "the kernel reported that an operator has no result, on values that have one");
 }

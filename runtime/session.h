@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "oracle/oracle.h"
-#include "runtime/device_session.h"
+#include "runtime/devices/device_session.h"
 
 namespace assay {
 
@@ -62,7 +62,7 @@ class Session {
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
 
   const Executable& executable_;
-  oracle::Allowance allowance_;
+  oracle::ErrorModel error_model_;
   DimValues dims_;
   int threads_;
   std::vector<std::optional<HostCall>> calls_;
@@ -77,7 +77,7 @@ Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims);
 Leaves leaves_of(const Step& step, const std::vector<Tensor>& values);
 
 /// What a step must compute, in the oracle's terms.
-oracle::Piece piece_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
-                       Leaves leaves);
+oracle::Subgraph subgraph_of(const Graph& graph, const Step& step, Type type, const DimValues& dims,
+                             Leaves leaves);
 
 }  // namespace assay

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp common/*.cpp)
@@ -8,9 +9,9 @@ target_compile_definitions(assay_tests PRIVATE ASSAY_SOURCE_DIR="${PROJECT_SOURC
                                                ASSAY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
 target_compile_options(assay_tests PRIVATE -O0 -frounding-math)
 target_link_libraries(assay_tests PRIVATE assay_api GTest::gmock rapidcheck PkgConfig::MPFR)
-assay_precompile(assay_tests common/helpers.h)
+assay_unity(assay_tests)
 # It goes through 2^32 patterns for each function.
-set_source_files_properties(common/accuracy.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+set_source_files_properties(common/accuracy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS "-O3;-fno-rounding-math;-fno-trapping-math")
 
 # Tests run side by side, so threads must not spin while they wait.

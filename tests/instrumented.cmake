@@ -1,16 +1,17 @@
 # The program and the tests again, in instrumented/, with ASan and UBSan in the folders that read
 # users' files. The rest is linked as it is, which takes a tenth of the time of the `sanitize` preset.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-foreach(folder support domains graph formats formats/models evidence runtime)
-  cmake_path(GET folder FILENAME name)
+foreach(name support domains graph formats models evidence runtime)
   set(target assay_${name})
   add_library(${target}_instrumented OBJECT EXCLUDE_FROM_ALL)
   foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
     set_property(TARGET ${target}_instrumented PROPERTY ${property}
                                                         $<TARGET_PROPERTY:${target},${property}>)
   endforeach()
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX source_digest)
   target_sources(${target}_instrumented PRIVATE ${sources})
+  assay_unity(${target}_instrumented)
   target_compile_options(${target}_instrumented PRIVATE ${sanitizers} -O0 -g1 -D_GLIBCXX_ASSERTIONS)
   set_target_properties(${target}_instrumented PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   add_dependencies(${target}_instrumented ${target})

@@ -93,7 +93,7 @@ TEST(Layers, NoTwoHeadersDefineOneType) {
 
 TEST(Layers, ABackendMayNotSeeTheOracle) {
   EXPECT_EQ(
-      forbidden_includes("backends", "#include \"oracle/encoding.h\"\n#include <oracle/exact.h>\n")
+      forbidden_includes("backends", "#include \"oracle/encoding.h\"\n#include <oracle/reference/exact.h>\n")
           .size(),
       2);
   EXPECT_EQ(forbidden_includes("oracle", "#include \"../planner/plan.h\"\n#include <sys/mman.h>\n")

@@ -1,8 +1,8 @@
-"""Fits the polynomials of the vector math, and prints kernel/polynomials.h.
+"""Fits the polynomials of the vector math, and prints kernel/math/polynomials.h.
 
 Run it with mpmath installed, then format the header:
 
-    python tools/fit_polynomials.py > kernel/polynomials.h && ./dev format
+    python tools/fit_polynomials.py > kernel/math/polynomials.h && ./dev format
 """
 
 from collections.abc import Callable

@@ -1,19 +1,19 @@
 #include "validation/check.h"
 
-#include "evidence/wrong_map.h"
-#include "oracle/domains.h"
+#include "evidence/record/wrong_map.h"
+#include "oracle/algebra/domains.h"
+#include "oracle/algebra/freivalds.h"
 #include "oracle/encoding.h"
-#include "oracle/exact.h"
-#include "oracle/factors.h"
-#include "oracle/freivalds.h"
-#include "planner/memory.h"
+#include "oracle/factorisations/factors.h"
+#include "oracle/reference/exact.h"
+#include "planner/passes/memory.h"
 #include "runtime/obstructions.h"
 #include "support/log.h"
-#include "validation/arena.h"
-#include "validation/end_to_end.h"
-#include "validation/sections.h"
-#include "validation/skips.h"
-#include "validation/twins.h"
+#include "validation/cases/arena.h"
+#include "validation/cases/equivalent_steps.h"
+#include "validation/cases/sections.h"
+#include "validation/certificates/skips.h"
+#include "validation/recording/end_to_end.h"
 
 namespace assay {
 namespace {
@@ -21,17 +21,17 @@ namespace {
 using Kind = Finding::Kind;
 
 /// What the bounds have rejected for a step, they would for its twin. Its nodes are others.
-void share_power(const oracle::Power& first, oracle::Power& twin) {
-  using oracle::Sight;
+void share_sensitivity(const oracle::Sensitivity& first, oracle::Sensitivity& twin) {
+  using oracle::MutantStatus;
   const auto is_rejected = [](const auto& reduction) {
-    return reduction.second == Sight::rejected;
+    return reduction.second == MutantStatus::killed;
   };
-  if (first.zeros == Sight::rejected) twin.zeros = Sight::rejected;
-  if (first.shifted_index == Sight::rejected) twin.shifted_index = Sight::rejected;
+  if (first.zeros == MutantStatus::killed) twin.zeros = MutantStatus::killed;
+  if (first.shifted_index == MutantStatus::killed) twin.shifted_index = MutantStatus::killed;
   if (first.dropped_term.size() != twin.dropped_term.size() ||
       !std::ranges::all_of(first.dropped_term, is_rejected))
     return;
-  for (auto& [node, sight] : twin.dropped_term) sight = Sight::rejected;
+  for (auto& [node, status] : twin.dropped_term) status = MutantStatus::killed;
 }
 
 class Checker {
@@ -41,28 +41,28 @@ class Checker {
         graph_(executable.graph()),
         plan_(executable.plan),
         options_(options),
-        allowance_(graph_, executable.specification.contract),
+        error_model_(graph_, executable.specification.contract),
         all_given_(!graph_.inputs.empty() && options.inputs.size() == graph_.inputs.size()) {
     outcome_.steps.resize(plan_.steps.size());
   }
 
   Outcome run() {
     const Stopwatch watch;
-    const Sweep sweep = sweep_cases(
-        graph_, plan_,
-        {options_.dims, options_.seed, options_.cases, executable_.venue() == Venue::emulator,
-         options_.samples && !options_.full_comparison});
+    const Sweep sweep = sweep_cases(graph_, plan_,
+                                    {options_.dims, options_.seed, options_.cases,
+                                     executable_.execution_target() == ExecutionTarget::emulator,
+                                     options_.samples && !options_.full_comparison});
     outcome_.skipped_undefined_sizes = sweep.skips_undefined_sizes;
     outcome_.dims = sweep.cases.front().dims;
     progress_.emplace("checking", static_cast<int64_t>(sweep.cases.size() * plan_.steps.size()));
     for (const Case& each : sweep.cases) {
       const bool repeats_given = all_given_ && outcome_.cases > 0 && each.dims == outcome_.dims;
-      if (repeats_given && !options_.cases && outcome_.has_power() && !saw_only_zeros()) break;
+      if (repeats_given && !options_.cases && outcome_.is_sensitive() && !saw_only_zeros()) break;
       run_case(each, !repeats_given);
       if (!outcome_.findings.empty()) break;
     }
     for (const Case& spare : sweep.spares) {
-      if (outcome_.findings.empty() && (!outcome_.has_power() || saw_only_zeros()))
+      if (outcome_.findings.empty() && (!outcome_.is_sensitive() || saw_only_zeros()))
         run_case(spare, !all_given_);
     }
     progress_.reset();
@@ -78,7 +78,7 @@ class Checker {
     outcome_.settle_verdict();
     if (outcome_.verdict == Verdict::fail) return;
     const auto was_reached = [](const StepOutcome& step) { return step.cases > 0; };
-    if (!options_.needs_power && std::ranges::all_of(outcome_.steps, was_reached))
+    if (!options_.needs_sensitivity && std::ranges::all_of(outcome_.steps, was_reached))
       outcome_.verdict = Verdict::pass;
     if (outcome_.verdict != Verdict::pass) return;
     if (saw_only_zeros())
@@ -94,25 +94,25 @@ class Checker {
   /// Whether there are kernels that read something, and none of them ever had to give more.
   [[nodiscard]] bool saw_only_zeros() const {
     bool any = false;
-    for (size_t number = 0; number < plan_.steps.size() && options_.needs_power; ++number) {
+    for (size_t number = 0; number < plan_.steps.size() && options_.needs_sensitivity; ++number) {
       const Step& step = plan_.steps[number];
       if (step.is_oracle() || step.reads.empty()) continue;
-      if (outcome_.steps[number].power.zeros != oracle::Sight::no_change) return false;
+      if (outcome_.steps[number].sensitivity.zeros != oracle::MutantStatus::no_change) return false;
       any = true;
     }
     return any;
   }
 
   /// Our rules compensate the sums of reductions and scans, and are held to that.
-  [[nodiscard]] oracle::Allowance allowance_for(const Step& step) const {
+  [[nodiscard]] oracle::ErrorModel error_model_for(const Step& step) const {
     constexpr double longest_chain = 1024;
     const Region& region = step.region;
-    oracle::Allowance allowance = allowance_;
+    oracle::ErrorModel error_model = error_model_;
     if (step.lowered && !options_.substitute &&
         (region.pattern == Pattern::reduction ||
          (region.pattern == Pattern::scan && !region.reproducible)))
-      allowance.accumulating.longest_chain = longest_chain;
-    return allowance;
+      error_model.accumulating.longest_chain = longest_chain;
+    return error_model;
   }
 
   void run_case(const Case& each, bool whole) {
@@ -126,7 +126,8 @@ class Checker {
     whole_runs_ += ran ? 1 : 0;
     for (size_t number = 0; number < plan_.steps.size() && outcome_.findings.empty(); ++number) {
       if (by_twins && twins_[number] != number) {
-        share_power(outcome_.steps[twins_[number]].power, outcome_.steps[number].power);
+        share_sensitivity(outcome_.steps[twins_[number]].sensitivity,
+                          outcome_.steps[number].sensitivity);
       } else if (by_twins && !whole ? !plan_.steps[number].is_oracle()
                                     : needs_own_case(number, whole)) {
         ran = defined([&] { run_alone(session, number); }) || ran;
@@ -139,7 +140,7 @@ class Checker {
   /// Once a deep model has run whole at its size, a long case goes to each distinct step alone.
   bool takes_one_of_twins(const Case& each) {
     if (!options_.samples || options_.full_comparison || each.seconds < 2) return false;
-    if (twins_.empty()) twins_ = first_twins(executable_);
+    if (twins_.empty()) twins_ = first_equivalent_steps(executable_);
     return 3 * std::set(twins_.begin(), twins_.end()).size() <= 2 * twins_.size();
   }
 
@@ -150,7 +151,7 @@ class Checker {
       run();
       return true;
     } catch (const Obstructed& error) {
-      // Designed sections are meant to disagree at times, and the kernels were right to say so.
+      // Generated sections are meant to disagree at times, and the kernels were right to say so.
       for (const auto& [finding, sections] : error.entries()) {
         if (options_.reports_obstructions && are_given(graph_, sections, options_.inputs))
           outcome_.findings.push_back(finding);
@@ -168,7 +169,7 @@ class Checker {
   [[nodiscard]] bool needs_own_case(size_t number, bool ran_whole) const {
     const Step& step = plan_.steps[number];
     if (step.is_oracle() || case_->costly) return false;
-    const bool blind = !outcome_.steps[number].blind_to().empty();
+    const bool blind = !outcome_.steps[number].surviving_mutants().empty();
     if (all_given_) return !ran_whole && (blind || options_.cases);
     return (options_.beyond_ranges && blind) ||
            std::any_of(step.reads.begin(), step.reads.end(), [&](const auto& read) {
@@ -244,7 +245,7 @@ class Checker {
     if (options_.measures_end_to_end && plan_.steps.size() > 1 && !graph_.has(Op::factor) &&
         !std::ranges::all_of(graph_.outputs, is_exact))
       outcome_.end_to_end =
-          measure_end_to_end(executable_, allowance_, case_->dims, made, options_.threads);
+          measure_end_to_end(executable_, error_model_, case_->dims, made, options_.threads);
     if (all_given_) {
       for (const size_t value : plan_.outputs)
         outcome_.outputs.push_back(as_delivered(graph_, outcome_.outputs.size(), values[value]));
@@ -279,28 +280,28 @@ class Checker {
     }
   }
 
-  Leaves designed_leaves(size_t number, Arena& arena) const {
+  Leaves generated_leaves(size_t number, Arena& arena) const {
     const Step& step = plan_.steps[number];
     std::set<NodeId> edge;
     for (const auto& [node, value] : step.reads) edge.insert(node);
-    std::map<NodeId, Role> roles = roles_of(graph_, {step.region.root}, edge, case_->dims);
+    std::map<NodeId, InputRole> roles = roles_of(graph_, {step.region.root}, edge, case_->dims);
     Leaves leaves;
     for (const auto& [node, position] : step.reads) {
       const bool bounded =
           position < graph_.inputs.size() && (!options_.beyond_ranges || step.offered);
       const Stored& value = plan_.values[position];
       leaves[node] =
-          arena.designed(value, bounded ? &graph_.inputs[position] : nullptr, byte_size(value.type),
-                         roles[node], (number + 1) << 32 | position);
+          arena.generated(value, bounded ? &graph_.inputs[position] : nullptr,
+                          byte_size(value.type), roles[node], (number + 1) << 32 | position);
     }
     return leaves;
   }
 
   /// Among many residues that a graph computes, some divisor is nearly always no unit, and
   /// among computed indices one is out of range. Unless the user gave the values, that step then
-  /// takes designed operands, so that the run can go on.
+  /// takes generated operands, so that the run can go on.
   bool runs_on_own_operands(Session& session, size_t number, const Tensor& result, Arena& arena) {
-    const Leaves leaves = designed_leaves(number, arena);
+    const Leaves leaves = generated_leaves(number, arena);
     ++outcome_.undefined_cases;
     return run_and_judge(
         number, [&] { session.run_alone(number, leaves, result); }, leaves, result, arena);
@@ -309,7 +310,7 @@ class Checker {
   void run_alone(Session& session, size_t number) {
     const Step& step = plan_.steps[number];
     Arena arena(graph_, *case_);
-    const Leaves leaves = designed_leaves(number, arena);
+    const Leaves leaves = generated_leaves(number, arena);
     const Stored& value = plan_.values[step.writes];
     const Tensor result =
         arena.blank(value.name, value.type, value.shape, value.strides, byte_size(value.type));
@@ -333,7 +334,7 @@ class Checker {
                      const Tensor& result, const Arena& arena) {
     const Step& step = plan_.steps[number];
     StepOutcome& tally = outcome_.steps[number];
-    const oracle::Piece piece = piece_of(graph_, step, result.type, case_->dims, received);
+    const oracle::Subgraph subgraph = subgraph_of(graph_, step, result.type, case_->dims, received);
     const Stopwatch watch;
     try {
       run();
@@ -343,19 +344,19 @@ class Checker {
     } catch (const DomainError& error) {
       // This throws too, unless the step was handed other values than those that it should read.
       explain_obstructions(executable_, number, case_->dims, received, options_.threads);
-      oracle::approximate(piece, allowance_, options_.threads);
+      oracle::approximate(subgraph, error_model_, options_.threads);
       report(Kind::mismatch, number, fmt::format("its operands were damaged:\n{}", error.what()));
       return false;
     }
     // Around a GPU's step there are copies, and an emulator's time means nothing.
-    if (case_->dims == outcome_.dims && executable_.venue() == Venue::host)
+    if (case_->dims == outcome_.dims && executable_.execution_target() == ExecutionTarget::host)
       tally.seconds = std::min(watch.seconds(), tally.seconds.value_or(HUGE_VAL));
     if (!is_undamaged(arena, number)) return false;
     ++tally.cases;
     try {
-      oracle::is_factorisation(piece) ? judge_factors(number, piece, result)
-      : step.is_oracle()              ? judge_oracle(number, piece, result)
-                                      : judge_kernel(number, piece, result);
+      oracle::is_factorisation(subgraph) ? judge_factors(number, subgraph, result)
+      : step.is_oracle()                 ? judge_oracle(number, subgraph, result)
+                                         : judge_kernel(number, subgraph, result);
     } catch (const DomainError& error) {
       report(Kind::mismatch, number,
              fmt::format("the kernel gave a result where there is none:\n{}", error.what()));
@@ -370,28 +371,30 @@ class Checker {
   }
 
   /// False if the test does not apply, or fails: the comparison then says what is wrong, and where.
-  bool passes_at_random(StepOutcome& tally, const oracle::Piece& piece, const Tensor& result) {
+  bool passes_at_random(StepOutcome& tally, const oracle::Subgraph& subgraph,
+                        const Tensor& result) {
     if (options_.full_comparison) return false;
-    const auto test = oracle::test_product(piece, allowance_, result, options_.threads);
+    const auto test = oracle::test_product(subgraph, error_model_, result, options_.threads);
     if (!test || !test->passed) return false;
     tally.elements += result.count();
     tally.randomised = {tally.randomised.cases + 1, test->rounds, test->error_probability};
-    if (test->saw_nonzero) tally.power.zeros = oracle::Sight::rejected;
+    if (test->saw_nonzero) tally.sensitivity.zeros = oracle::MutantStatus::killed;
     return true;
   }
 
-  void judge_kernel(size_t number, const oracle::Piece& piece, const Tensor& result) {
+  void judge_kernel(size_t number, const oracle::Subgraph& subgraph, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
-    if (passes_at_random(tally, piece, result)) return;
-    oracle::Settings settings{.threads = options_.threads, .lists_wrong = true};
+    if (passes_at_random(tally, subgraph, result)) return;
+    oracle::CompareOptions settings{.threads = options_.threads, .lists_wrong = true};
     if (options_.samples && !options_.full_comparison) {
       settings.one_in = case_->seconds;
       settings.turn = outcome_.cases;
     }
-    const oracle::Allowance allowance = allowance_for(plan_.steps[number]);
-    oracle::Comparison found = oracle::compare(piece, allowance, result, settings, &tally.power);
+    const oracle::ErrorModel error_model = error_model_for(plan_.steps[number]);
+    oracle::Comparison found =
+        oracle::compare(subgraph, error_model, result, settings, &tally.sensitivity);
     if (found.first_wrong && std::exchange(settings.one_in, 1) > 1)
-      found = oracle::compare(piece, allowance, result, settings, &tally.power);
+      found = oracle::compare(subgraph, error_model, result, settings, &tally.sensitivity);
     tally.elements += found.compared;
     tally.uncompared += result.count() - found.compared;
     tally.unbounded += found.unbounded;
@@ -407,19 +410,21 @@ class Checker {
                                   result.shape, found.all_wrong);
   }
 
-  void judge_factors(size_t number, const oracle::Piece& piece, const Tensor& result) {
+  void judge_factors(size_t number, const oracle::Subgraph& subgraph, const Tensor& result) {
     StepOutcome& tally = outcome_.steps[number];
-    const oracle::Residuals found = oracle::judge_factors(piece, allowance_, result, &tally.power);
+    const oracle::Residuals found =
+        oracle::judge_factors(subgraph, error_model_, result, &tally.sensitivity);
     tally.elements += result.count();
     tally.bound_used = std::max(tally.bound_used, found.bound_used);
     if (!found.fault.empty()) report(Kind::mismatch, number, found.fault);
   }
 
-  /// The oracle's own steps mostly come from its filter, so a sample is held to its exact path.
-  void judge_oracle(size_t number, const oracle::Piece& piece, const Tensor& result) {
+  /// The oracle's own steps mostly come from its interval evaluator, so a sample is held to its
+  /// exact path.
+  void judge_oracle(size_t number, const oracle::Subgraph& subgraph, const Tensor& result) {
     constexpr int64_t sample = 8;
     oracle::Exact exact(
-        oracle::with_domains_computed(piece, options_.threads, oracle::Portion::factors));
+        oracle::with_domains_computed(subgraph, options_.threads, oracle::Portion::factors));
     // Neighbours share most of their work.
     const int64_t count = std::min(result.count(), sample);
     const int64_t first = Random(case_->seed).below(result.count() - count + 1);
@@ -447,7 +452,7 @@ class Checker {
 
   void report(Kind kind, size_t number, const std::string& what) {
     const std::string_view inputs =
-        all_given_ && whole_runs_ == 0 ? "given" : name_of(case_->design);
+        all_given_ && whole_runs_ == 0 ? "given" : name_of(case_->distribution);
     outcome_.findings.push_back({kind,
                                  fmt::format("step {} ({}), on {} inputs: {}", number,
                                              plan_.steps[number].rule.id, inputs, what),
@@ -458,7 +463,7 @@ class Checker {
   const Graph& graph_;
   const Plan& plan_;
   const CheckOptions& options_;
-  oracle::Allowance allowance_;
+  oracle::ErrorModel error_model_;
   bool all_given_;
   const Case* case_ = nullptr;
   const Session* session_ = nullptr;
@@ -471,14 +476,16 @@ class Checker {
 
 }  // namespace
 
-std::vector<std::string> StepOutcome::blind_to() const {
-  using oracle::Sight;
+std::vector<std::string> StepOutcome::surviving_mutants() const {
+  using oracle::MutantStatus;
   if (cases == 0) return {"anything, since no case reached it"};
   std::vector<std::string> missed;
-  if (power.zeros == Sight::missed) missed.emplace_back("a result of zeros");
-  if (power.shifted_index == Sight::missed) missed.emplace_back("a shifted index");
-  const auto is_missed = [](const auto& reduction) { return reduction.second == Sight::missed; };
-  if (std::any_of(power.dropped_term.begin(), power.dropped_term.end(), is_missed))
+  if (sensitivity.zeros == MutantStatus::survived) missed.emplace_back("a result of zeros");
+  if (sensitivity.shifted_index == MutantStatus::survived) missed.emplace_back("a shifted index");
+  const auto is_missed = [](const auto& reduction) {
+    return reduction.second == MutantStatus::survived;
+  };
+  if (std::any_of(sensitivity.dropped_term.begin(), sensitivity.dropped_term.end(), is_missed))
     missed.emplace_back("a dropped term");
   return missed;
 }
@@ -491,13 +498,15 @@ void Outcome::count_case(const DimValues& at) {
   }
 }
 
-bool Outcome::has_power() const {
+bool Outcome::is_sensitive() const {
   return std::all_of(steps.begin(), steps.end(),
-                     [](const StepOutcome& step) { return step.blind_to().empty(); });
+                     [](const StepOutcome& step) { return step.surviving_mutants().empty(); });
 }
 
 void Outcome::settle_verdict() {
-  verdict = !findings.empty() ? Verdict::fail : has_power() ? Verdict::pass : Verdict::inconclusive;
+  verdict = !findings.empty() ? Verdict::fail
+            : is_sensitive()  ? Verdict::pass
+                              : Verdict::inconclusive;
 }
 
 bool compares_sections(const Graph& graph, const Step& step) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/inputs.h"
+#include "runtime/inputs/inputs.h"
 #include "runtime/session.h"
 
 namespace assay {
@@ -20,13 +20,13 @@ struct CheckOptions {
   int threads = 1;
   bool full_comparison = false;  ///< Even of products that Freivalds' test could judge.
   /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
-  /// give a check power that the ranges deny it.
+  /// give a check sensitivity that the ranges deny it.
   bool beyond_ranges = false;
   /// A case that would take over a second is compared in part, and another part in the next case.
   bool samples = false;
   /// Off, bounds that reject no mutant of a step are a non-claim, and not `inconclusive`. That is
   /// for running a graph, which must not depend on how sharp its contract can be.
-  bool needs_power = true;
+  bool needs_sensitivity = true;
   bool measures_end_to_end = true;
   /// Off, no obstruction is a finding, not even one that all inputs would meet.
   bool reports_obstructions = true;
@@ -43,13 +43,13 @@ struct StepOutcome {
   double bound_used = 0;
   oracle::WorstShares worst;
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
-  oracle::Power power;
+  oracle::Sensitivity sensitivity;
   Agreement agreement;  ///< Of a step that counts the differences on overlaps, in whole runs.
   RandomisedCheck randomised;
   std::optional<SkipCertificate> skips;  ///< Of the first case.
 
   /// What the bounds failed to reject, if anything.
-  [[nodiscard]] std::vector<std::string> blind_to() const;
+  [[nodiscard]] std::vector<std::string> surviving_mutants() const;
 };
 
 struct Outcome {
@@ -66,10 +66,10 @@ struct Outcome {
   std::optional<EndToEnd> end_to_end;
   std::vector<Tensor> outputs;  ///< Of the first case, if every input was given.
   double seconds = 0;
-  std::string shortfall;  ///< Why cases that have power are still too few to pass.
+  std::string shortfall;  ///< Why cases that have sensitivity are still too few to pass.
 
   void count_case(const DimValues& at);
-  [[nodiscard]] bool has_power() const;
+  [[nodiscard]] bool is_sensitive() const;
   void settle_verdict();
 };
 
@@ -79,7 +79,7 @@ bool compares_sections(const Graph& graph, const Step& step);
 /// What follows a wrong element's name: " is 1, but should be 2 (exactly)".
 std::string mismatch_text(const oracle::Mismatch& wrong, Type type);
 
-/// If every input is given, designed cases are added only while the check lacks power.
+/// If every input is given, generated cases are added only while the check lacks sensitivity.
 Outcome check(const Executable& executable, const CheckOptions& options);
 
 NamedDims named_dims(const Graph& graph, const DimValues& dims);

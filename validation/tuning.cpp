@@ -6,9 +6,9 @@
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
-#include "validation/admission.h"
-#include "validation/arena.h"
-#include "validation/recording.h"
+#include "validation/cases/arena.h"
+#include "validation/first_run.h"
+#include "validation/recording/recording.h"
 
 namespace assay {
 namespace {
@@ -32,9 +32,9 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
   const Graph& graph = executable.graph();
   const DimValues& dims = executable.typical;
   Session session(executable, dims, checking.threads);
-  const std::vector<Tensor> values =
-      session.bind(Arena(graph, {dims, Design::typical, checking.seed}).inputs(checking.inputs),
-                   allocate_outputs(graph, dims));
+  const std::vector<Tensor> values = session.bind(
+      Arena(graph, {dims, Distribution::typical, checking.seed}).inputs(checking.inputs),
+      allocate_outputs(graph, dims));
   std::string lines;
   for (size_t number = 0; number < executable.steps.size(); ++number) {
     session.transfer_before(number, values);
@@ -76,7 +76,7 @@ std::string time_all(const Specification& specification, const Plan& first, Comp
     Verdict verdict = record_plan(executable, cache).verdict;
     if (verdict == Verdict::pass) {
       load_kernels(executable, cache);
-      verdict = admit(executable, checking, cache).verdict;
+      verdict = validate_first_run(executable, checking, cache).verdict;
     }
     if (verdict == Verdict::pass) {
       lines += time_steps(executable, asked, checking);
@@ -93,7 +93,7 @@ std::string time_all(const Specification& specification, const Plan& first, Comp
 Measurements measure_rules(const Specification& specification, CompileOptions options,
                            const CheckOptions& checking, const Cache& cache) {
   const Executable first = plan_and_prove(specification, options, cache);
-  if (!first.plan.complete || first.venue() == Venue::emulator) return {};
+  if (!first.plan.complete || first.execution_target() == ExecutionTarget::emulator) return {};
   const std::string key =
       "tuning-" +
       digest({source_digest(), processor_name(), first.identity(), first.graph().hash(),

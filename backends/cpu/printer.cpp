@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
-#include "kernel/listing.h"
-#include "kernel/spelling.h"
+#include "kernel/ir/index_codegen.h"
+#include "kernel/ir/listing.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -19,12 +19,11 @@ using namespace kernel;
 
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel)
-      : kernel_(kernel), spelling_(kernel), lanes_(kernel.lanes) {
+  explicit Printer(const Kernel& kernel) : kernel_(kernel), codegen_(kernel), lanes_(kernel.lanes) {
     for_each_statement(kernel.body, [&](const Statement& statement) {
       const auto* assign = std::get_if<Assign>(&statement.what);
       if (assign != nullptr && assign->terms &&
-          kernel.folds[static_cast<size_t>(assign->terms->fold)].exact)
+          kernel.reductions[static_cast<size_t>(assign->terms->reduction)].exact)
         exact_sums_.insert(assign->variable);
     });
   }
@@ -54,7 +53,7 @@ class Printer {
   }
 
  private:
-  [[nodiscard]] std::string text(const Index& index) const { return spelling_.of(index).text(); }
+  [[nodiscard]] std::string text(const Index& index) const { return codegen_.of(index).text(); }
 
   void declarations() {
     for (const Type type : used_)
@@ -67,7 +66,7 @@ class Printer {
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& buffer = kernel_.buffers[i];
       const std::string memory = buffer.role == Buffer::Role::scratch
-                                     ? "scratch + " + spelling_.wrapped(offsets[scratch++]).text()
+                                     ? "scratch + " + codegen_.wrapped(offsets[scratch++]).text()
                                      : fmt::format("buffers[{}]", i);
       out_.line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i,
                 buffer.role == Buffer::Role::input ? "const " : "", name_of(buffer.type), memory,
@@ -99,7 +98,7 @@ class Printer {
   [[nodiscard]] Type mask_for(Type type) const { return integer_type(byte_size(held(type)), true); }
 
   [[nodiscard]] std::string address(const Access& access) const {
-    return fmt::format("b{} + ({})", access.buffer, spelling_.offset(access).text());
+    return fmt::format("b{} + ({})", access.buffer, codegen_.offset(access).text());
   }
 
   /// Nothing if the access is a whole contiguous vector; else its stride and count.
@@ -108,7 +107,7 @@ class Printer {
         kernel_.buffers[static_cast<size_t>(access.buffer)].strides[*access.lane_axis];
     if (stride == 1 && access.count.constant().value_or(0) >= access.width.value_or(lanes_))
       return "";
-    return fmt::format(", {}, {}", spelling_.wrapped(stride).text(), text(access.count));
+    return fmt::format(", {}, {}", codegen_.wrapped(stride).text(), text(access.count));
   }
 
   std::string literal(Type type, uint64_t bits) {
@@ -155,7 +154,7 @@ class Printer {
         for (int lane = 0; lane < lanes_; ++lane)
           steps.push_back(std::to_string(lane * define.bits));
         const std::string base = fmt::format("splat<{}>({}({}))", lanes_, name_of(type),
-                                             spelling_.value(define.index).text());
+                                             codegen_.value(define.index).text());
         return define.bits == 0 ? base
                                 : fmt::format("{} + {}{{{}}}", base, vector_of(type), join(steps));
       }
@@ -296,7 +295,7 @@ class Printer {
   }
 
   const Kernel& kernel_;
-  Spelling spelling_;
+  IndexCodegen codegen_;
   int lanes_;
   std::set<Type> used_;
   std::set<int> exact_sums_;

@@ -1,6 +1,6 @@
 #include "backends/cuda/backend.h"
 
-#include "backends/gpu/rules.h"
+#include "backends/gpu/rules/rules.h"
 
 namespace assay::cuda {
 

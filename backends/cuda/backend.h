@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/target.h"
-#include "backends/gpu/product_unit.h"
+#include "backends/gpu/products/product_unit.h"
 
 namespace assay::cuda {
 

@@ -22,7 +22,8 @@ Target target_of(const Card& card) {
                  card.gigabytes_per_second * 1e9, card.f32_rate * hertz, card.f64_rate * hertz},
                 card.half_rate * hertz,
                 {Type::f16, Type::i8, Type::u8}};
-  if (ampere) target.factors.insert(target.factors.begin() + 1, {Type::bf16, Type::f32});
+  if (ampere)
+    target.operand_types.insert(target.operand_types.begin() + 1, {Type::bf16, Type::f32});
   return target;
 }
 

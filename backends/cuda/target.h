@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "backends/gpu/machine.h"
-#include "domains/type.h"
+#include "domains/tensor/type.h"
 
 namespace assay::cuda {
 
 struct Target {
   int capability = 0;  ///< 90 for sm_90.
   gpu::Machine machine;
-  double half_rate = 0;       ///< Multiply-adds a second, on one multiprocessor's tensor cores.
-  std::vector<Type> factors;  ///< What those multiply. f32 stands for TF32.
+  double half_rate = 0;  ///< Multiply-adds a second, on one multiprocessor's tensor cores.
+  std::vector<Type> operand_types;  ///< What those multiply. f32 stands for TF32.
 
   /// Whether a device loads machine code for this target. Any later one compiles its PTX.
   [[nodiscard]] bool machine_code_runs_on(int device_capability) const;

@@ -114,8 +114,10 @@ class TensorCores final : public ProductUnit {
   explicit TensorCores(const Target& target) : target_(target) {}
 
   [[nodiscard]] std::string_view name() const override { return "mma"; }
-  [[nodiscard]] std::vector<Type> factors() const override { return target_.factors; }
-  [[nodiscard]] Type factor_type(const Region& region) const override { return *region.factors; }
+  [[nodiscard]] std::vector<Type> operand_types() const override { return target_.operand_types; }
+  [[nodiscard]] Type operand_type(const Region& region) const override {
+    return *region.operand_type;
+  }
 
   [[nodiscard]] double rate(const Machine& /*machine*/, Type type) const override {
     return target_.half_rate * 2 / byte_size(type);

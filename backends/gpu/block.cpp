@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernel/math.h"
+#include "kernel/math/math.h"
 #include "planner/plan.h"
 
 namespace assay::gpu {

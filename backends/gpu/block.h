@@ -5,7 +5,7 @@
 #include <set>
 
 #include "backends/gpu/machine.h"
-#include "planner/lowering.h"
+#include "planner/lowering/lowering.h"
 
 namespace assay::gpu {
 
@@ -13,7 +13,7 @@ using kernel::Access;
 using kernel::Index;
 using kernel::Value;
 using Role = kernel::Buffer::Role;
-using Order = kernel::Fold::Order;
+using Order = kernel::ReductionDomain::Order;
 
 /// The value of a vector's element, by its place in the vector.
 using Elements = std::function<Value(const Index&)>;

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "backends/gpu/machine.h"
-#include "kernel/listing.h"
-#include "kernel/spelling.h"
+#include "kernel/ir/index_codegen.h"
+#include "kernel/ir/listing.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -39,7 +39,7 @@ std::string wrapping(Type type, const std::string& a, std::string_view symbol,
 
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel), spelling_(kernel) {
+  explicit Printer(const Kernel& kernel) : kernel_(kernel), codegen_(kernel) {
     ensure(kernel.lanes == 1, "a thread's values have one lane");
   }
 
@@ -59,7 +59,7 @@ class Printer {
     return kernel_.buffers[static_cast<size_t>(access.buffer)];
   }
   [[nodiscard]] Type type_of(int id) const { return kernel_.value_types[static_cast<size_t>(id)]; }
-  [[nodiscard]] std::string text(const Index& index) const { return spelling_.of(index).text(); }
+  [[nodiscard]] std::string text(const Index& index) const { return codegen_.of(index).text(); }
 
   void parameters() {
     std::vector<std::string> list;
@@ -71,7 +71,7 @@ class Printer {
           join(each.shape, ", ", [](const Size& size) { return size.text(symbol_name); })));
     }
     for (const Parameter& parameter : kernel_.parameters)
-      list.push_back(spelling_.declaration(parameter.symbol));
+      list.push_back(codegen_.declaration(parameter.symbol));
     if (can_fault(kernel_)) list.emplace_back("int* fault");
     out_.line("  {}) {{", join(list, ",\n    "));
   }
@@ -104,7 +104,7 @@ class Printer {
             fmt::format(axis.extent.constant() ? fmt::runtime("{}") : fmt::runtime("u32({})"),
                         text(axis.extent));
         const bool whole = at == 0 && axes == &kernel_.grid;
-        out_.line("const {} = {}{};", spelling_.declaration(axis.symbol), rest,
+        out_.line("const {} = {}{};", codegen_.declaration(axis.symbol), rest,
                   whole ? "" : " % " + extent);
         rest += " / " + extent;
       }
@@ -112,7 +112,7 @@ class Printer {
   }
 
   [[nodiscard]] std::string element(const Access& access) const {
-    return fmt::format("b{}[{}]", access.buffer, spelling_.offset(access).text());
+    return fmt::format("b{}[{}]", access.buffer, codegen_.offset(access).text());
   }
 
   [[nodiscard]] std::string scalar(const Access& access) const {
@@ -133,7 +133,7 @@ class Printer {
   [[nodiscard]] std::string partial(const Access& access) const {
     ensure(buffer(access).is_argument(), "only global memory has edges");
     return fmt::format("&{}, {}, {}", element(access),
-                       spelling_.wrapped(buffer(access).strides[*access.lane_axis]).text(),
+                       codegen_.wrapped(buffer(access).strides[*access.lane_axis]).text(),
                        text(access.count));
   }
 
@@ -167,7 +167,7 @@ class Printer {
     switch (define.operation) {
       case Operation::literal: return literal(type, define.bits);
       case Operation::index:
-        return fmt::format("{}({})", name_of(type), spelling_.value(define.index).text());
+        return fmt::format("{}({})", name_of(type), codegen_.value(define.index).text());
       case Operation::load: return scalar(define.access);
       case Operation::variable: return operand(0);
       case Operation::add: return wrapping(type, operand(0), "+", operand(1));
@@ -242,7 +242,7 @@ class Printer {
   void print(const Bind& bind) {
     out_.line("if (i64({0}) < 0 || i64({0}) >= {1}) return (void)atomicExch(fault, 1);",
               value_name(bind.value), text(bind.limit));
-    out_.line("const {} = {};", spelling_.declaration(bind.symbol), value_name(bind.value));
+    out_.line("const {} = {};", codegen_.declaration(bind.symbol), value_name(bind.value));
   }
 
   void print(const Synchronise& synchronise) {
@@ -267,7 +267,7 @@ class Printer {
   void print(const Loop& loop) {
     out_.line("#pragma unroll{}", loop.unrolled ? "" : " 1");
     const std::string extent = text(loop.extent);
-    out_.line("for ({0} = 0; {1} < {2}; ++{1}) {{", spelling_.declaration(loop.symbol),
+    out_.line("for ({0} = 0; {1} < {2}; ++{1}) {{", codegen_.declaration(loop.symbol),
               symbol_name(loop.symbol), extent);
     out_.nest([&] { block(loop.body); });
   }
@@ -285,7 +285,7 @@ class Printer {
   }
 
   const Kernel& kernel_;
-  Spelling spelling_;
+  IndexCodegen codegen_;
   Listing out_;
 };
 

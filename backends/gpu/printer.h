@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernel/checker.h"
+#include "kernel/verifier/verifier.h"
 
 namespace assay::gpu {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "backends/gpu/rules.h"
+#include "backends/gpu/rules/rules.h"
 
 namespace assay::hip {
 namespace {
@@ -40,18 +40,18 @@ class MatrixCores final : public ProductUnit {
   MatrixCores(const Target& target, bool narrow) : target_(target), narrow_(narrow) {}
 
   [[nodiscard]] std::string_view name() const override { return narrow_ ? "mfma_narrow" : "mfma"; }
-  [[nodiscard]] std::vector<Type> factors() const override {
+  [[nodiscard]] std::vector<Type> operand_types() const override {
     return narrow_ ? std::vector{Type::f16, Type::bf16, Type::i8} : std::vector<Type>{};
   }
   void amend(RuleDeclaration& rule) const override {
-    rule.flushes_factors = narrow_ && target_.flushes_halves;
+    rule.flushes_operands = narrow_ && target_.flushes_halves;
     // Most of attention's weights would be subnormal in f16, and no permission lets them vanish.
-    if (rule.flushes_factors && rule.patterns[0] == Pattern::attention)
-      std::erase(rule.factors, Type::f16);
+    if (rule.flushes_operands && rule.patterns[0] == Pattern::attention)
+      std::erase(rule.operand_types, Type::f16);
     if (!narrow_) std::erase_if(rule.types, [](Type type) { return is_integer(type); });
   }
-  [[nodiscard]] Type factor_type(const Region& region) const override {
-    return narrow_ ? *region.factors : region.working;
+  [[nodiscard]] Type operand_type(const Region& region) const override {
+    return narrow_ ? *region.operand_type : region.working;
   }
   [[nodiscard]] double rate(const Machine& /*machine*/, Type /*type*/) const override {
     return narrow_ ? target_.half_rate : target_.matrix_rate;

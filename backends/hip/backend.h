@@ -2,7 +2,7 @@
 // cores. It generates its own kernels and calls no rocBLAS.
 #pragma once
 
-#include "backends/gpu/product_unit.h"
+#include "backends/gpu/products/product_unit.h"
 #include "backends/hip/target.h"
 
 namespace assay::hip {

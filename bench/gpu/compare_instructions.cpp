@@ -154,7 +154,7 @@ std::string results_file(const std::string& folder, const std::string& ptx,
 }
 
 Device live_device(const Gpu& gpu, const std::string& save) {
-  const std::string name = gpu.name + (gpu.is_stand_in() ? " (a self-test: no GPU took part)" : "");
+  const std::string name = gpu.name + (gpu.is_shim() ? " (a self-test: no GPU took part)" : "");
   if (!save.empty()) {
     make_directories(save);
     write_file(save + "/device", {fmt::format("{} {}", gpu.capability, name)});

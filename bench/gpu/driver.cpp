@@ -19,7 +19,7 @@ std::optional<Library> Library::open(const std::vector<std::string>& names) {
   return std::nullopt;
 }
 
-std::optional<Gpu> find_gpu(bool accept_stand_in) {
+std::optional<Gpu> find_gpu(bool accept_shim) {
   const std::optional<Library> driver = Library::open({"libcuda.so.1"});
   if (!driver) {
     fmt::print(stderr, "no GPU: NVIDIA's driver, libcuda.so.1, is not installed\n");
@@ -36,7 +36,7 @@ std::optional<Gpu> find_gpu(bool accept_stand_in) {
   driver->call("cuDeviceGetAttribute", &major, emulator::cuda::DeviceAttribute::major, 0);
   driver->call("cuDeviceGetAttribute", &minor, emulator::cuda::DeviceAttribute::minor, 0);
   Gpu gpu{*driver, name.data(), 10 * major + minor};
-  if (accept_stand_in || !gpu.is_stand_in()) return gpu;
+  if (accept_shim || !gpu.is_shim()) return gpu;
   fmt::print(stderr, "no GPU: libcuda.so.1 is the emulator's own\n");
   return std::nullopt;
 }

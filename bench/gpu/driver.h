@@ -44,11 +44,11 @@ struct Gpu {
   int capability = 0;
 
   /// Whether this is assay's own libcuda.so.1, and so no GPU.
-  [[nodiscard]] bool is_stand_in() const { return name.starts_with("assay emulator"); }
+  [[nodiscard]] bool is_shim() const { return name.starts_with("assay emulator"); }
 };
 
 /// The first device of libcuda.so.1. If there is none, says why on standard error.
-std::optional<Gpu> find_gpu(bool accept_stand_in);
+std::optional<Gpu> find_gpu(bool accept_shim);
 
 /// The exit status for work that could not be run.
 inline constexpr int not_run = 3;

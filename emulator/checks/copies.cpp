@@ -13,17 +13,17 @@ constexpr uint32_t word_bytes = 4;
 /// The lane of a request that comes too soon.
 struct Intrusion {
   Warp& warp;
-  const Step& step;
+  const DecodedInstruction& step;
   const Span& span;
   int lane;
   bool writes;
 };
 
 void report_intrusion(const Intrusion& intrusion, const Actor& copier, bool on_mbarrier) {
-  Run& run = *intrusion.warp.run;
-  const Region& region = *intrusion.span.region;
+  GridRun& run = *intrusion.warp.run;
+  const MemoryRegion& region = *intrusion.span.region;
   const Actor who = actor(intrusion.warp, intrusion.lane, intrusion.step);
-  report(run, FindingKind::race, who, copier, [&] {
+  report(run, FaultKind::race, who, copier, [&] {
     const std::string owner = thread_text(run, copier, false);
     return fmt::format(
         "race on {} memory: {} {} {} {} asynchronous copy {} it ({})", name(region.space),
@@ -37,9 +37,10 @@ void report_intrusion(const Intrusion& intrusion, const Actor& copier, bool on_m
 }
 
 /// Reports the first lane of `span` that shares a byte with one side of a copy.
-bool report_overlap(Warp& warp, const Step& step, const Span& span, bool writes, const Warp& copier,
-                    const PendingCopy& copy, const Pattern& side, int64_t base) {
-  const Pattern& pattern = *span.pattern;
+bool report_overlap(Warp& warp, const DecodedInstruction& step, const Span& span, bool writes,
+                    const Warp& copier, const PendingCopy& copy, const AddressPattern& side,
+                    int64_t base) {
+  const AddressPattern& pattern = *span.pattern;
   if (span.base + pattern.lowest >= base + side.highest + side.bytes ||
       base + side.lowest >= span.base + pattern.highest + pattern.bytes) {
     return false;
@@ -63,7 +64,8 @@ bool touches_bytes_in_flight(const Span& span) {
   return false;
 }
 
-const Completion* completion_at(const Block& block, const Region& region, int64_t offset) {
+const Completion* completion_at(const ThreadBlock& block, const MemoryRegion& region,
+                                int64_t offset) {
   if (region.space == Space::shared) return &block.copied_words[offset / word_bytes];
   const auto found = block.bulk_sources.find((region.address + offset) / bulk_piece_bytes);
   return found != block.bulk_sources.end() ? &found->second : nullptr;
@@ -71,7 +73,8 @@ const Completion* completion_at(const Block& block, const Region& region, int64_
 
 }  // namespace
 
-void check_copies_in_flight(Warp& warp, const Step& step, const Span& span, bool writes) {
+void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Span& span,
+                            bool writes) {
   if (warp.block->copies_in_flight == 0 || !warp.run->settings.check_races) return;
   const Space space = span.region->space;
   if (space == Space::shared ? !touches_bytes_in_flight(span) : space != Space::global || !writes) {
@@ -79,7 +82,7 @@ void check_copies_in_flight(Warp& warp, const Step& step, const Span& span, bool
   }
   for (const Warp& copier : warp.block->warps) {
     for (const PendingCopy& copy : copier.copies) {
-      const auto reported = [&](const Pattern& side, int64_t base) {
+      const auto reported = [&](const AddressPattern& side, int64_t base) {
         return report_overlap(warp, step, span, writes, copier, copy, side, base);
       };
       if (space == Space::shared && reported(*copy.pattern, copy.base)) return;
@@ -90,14 +93,15 @@ void check_copies_in_flight(Warp& warp, const Step& step, const Span& span, bool
   }
 }
 
-void expect_completion(Block& block, int64_t offset, uint32_t bytes, const Completion& completion) {
+void expect_completion(ThreadBlock& block, int64_t offset, uint32_t bytes,
+                       const Completion& completion) {
   block.copied_words.resize(block.shared.size / word_bytes + 1);
   std::fill_n(block.copied_words.begin() + offset / word_bytes, bytes / word_bytes, completion);
 }
 
-void check_completions(Warp& warp, const Step& step, const Span& span, bool writes) {
-  const Block& block = *warp.block;
-  const Region& region = *span.region;
+void check_completions(Warp& warp, const DecodedInstruction& step, const Span& span, bool writes) {
+  const ThreadBlock& block = *warp.block;
+  const MemoryRegion& region = *span.region;
   if (region.space != Space::shared && (region.space != Space::global || !writes)) return;
   for (const int lane : each(span.lanes())) {
     for (uint32_t byte = 0; byte < span.pattern->bytes; byte += word_bytes) {

@@ -9,12 +9,14 @@ namespace assay::emulator {
 inline constexpr uint32_t bulk_piece_bytes = 16;
 
 /// Against each cp.async that its thread has neither waited for nor handed to an mbarrier.
-void check_copies_in_flight(Warp& warp, const Step& step, const Span& span, bool writes);
+void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Span& span,
+                            bool writes);
 
 /// Notes that a copy into these bytes of shared memory completes on an mbarrier.
-void expect_completion(Block& block, int64_t offset, uint32_t bytes, const Completion& completion);
+void expect_completion(ThreadBlock& block, int64_t offset, uint32_t bytes,
+                       const Completion& completion);
 
 /// Against the copies that complete on an mbarrier.
-void check_completions(Warp& warp, const Step& step, const Span& span, bool writes);
+void check_completions(Warp& warp, const DecodedInstruction& step, const Span& span, bool writes);
 
 }  // namespace assay::emulator

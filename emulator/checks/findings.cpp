@@ -13,13 +13,13 @@ std::string index_text(Dim3 index, Dim3 extent) {
   return std::to_string(index.x);
 }
 
-Site site_of(const Run& run, const Step& step) {
+InstructionSite site_of(const GridRun& run, const DecodedInstruction& step) {
   return site_of(run.program, run.code, *step.detail);
 }
 
 /// A race is the same race whichever of its two lines came first.
-bool same_fault(const Finding& left, const Finding& right) {
-  const auto lines = [](const Finding& finding) -> std::pair<SourceLine, SourceLine> {
+bool same_fault(const Fault& left, const Fault& right) {
+  const auto lines = [](const Fault& finding) -> std::pair<SourceLine, SourceLine> {
     return std::minmax(finding.site.source,
                        finding.other_site ? finding.other_site->source : finding.site.source);
   };
@@ -43,50 +43,49 @@ std::string_view explanation(Conflict why) {
 
 }  // namespace
 
-std::string_view name(FindingKind kind) {
+std::string_view name(FaultKind kind) {
   switch (kind) {
-    case FindingKind::out_of_bounds: return "out_of_bounds";
-    case FindingKind::misaligned: return "misaligned";
-    case FindingKind::race: return "race";
-    case FindingKind::uninitialized_read: return "uninitialized_read";
-    case FindingKind::barrier_divergence: return "barrier_divergence";
-    case FindingKind::invalid_launch: return "invalid_launch";
-    case FindingKind::input_modified: return "input_modified";
-    case FindingKind::crash: return "crash";
-    case FindingKind::timeout: break;
+    case FaultKind::out_of_bounds: return "out_of_bounds";
+    case FaultKind::misaligned: return "misaligned";
+    case FaultKind::race: return "race";
+    case FaultKind::uninitialized_read: return "uninitialized_read";
+    case FaultKind::barrier_divergence: return "barrier_divergence";
+    case FaultKind::invalid_launch: return "invalid_launch";
+    case FaultKind::input_modified: return "input_modified";
+    case FaultKind::crash: return "crash";
+    case FaultKind::timeout: break;
   }
   return "timeout";
 }
 
-Actor actor(const Warp& warp, int lane, const Step& step) {
+Actor actor(const Warp& warp, int lane, const DecodedInstruction& step) {
   return {warp.block->serial, warp.first_thread + lane, &blamed(warp.run->code, step, warp.call),
           step.detail->opcode};
 }
 
 Actor actor(const Warp& warp, const Path& path) {
-  const Step& step = warp.run->code.steps[path.at];
+  const DecodedInstruction& step = warp.run->code.steps[path.at];
   return {warp.block->serial, warp.first_thread + first_lane(path.lanes),
           &blamed(warp.run->code, step, path.call.get()), step.detail->opcode};
 }
 
-void report(Run& run, FindingKind kind, const Actor& first, const std::optional<Actor>& second,
+void report(GridRun& run, FaultKind kind, const Actor& first, const std::optional<Actor>& second,
             const std::function<std::string()>& sentence) {
-  std::vector<Finding>& findings = run.report.findings;
+  std::vector<Fault>& findings = run.report.findings;
   const auto [entry, is_new] = run.findings_at.try_emplace(
       {kind, run.code.index(*first.step), run.code.index(*second.value_or(first).step)}, dropped);
   if (is_new) {
-    Finding finding{.kind = kind, .kernel = run.kernel.name, .site = site_of(run, *first.step)};
+    Fault finding{.kind = kind, .kernel = run.kernel.name, .site = site_of(run, *first.step)};
     finding.threads.push_back(run.thread_id(first.block, first.thread));
     if (second) {
       finding.other_site = site_of(run, *second->step);
       finding.threads.push_back(run.thread_id(second->block, second->thread));
     }
-    const auto same = std::find_if(findings.begin(), findings.end(), [&](const Finding& known) {
-      return same_fault(known, finding);
-    });
+    const auto same = std::find_if(findings.begin(), findings.end(),
+                                   [&](const Fault& known) { return same_fault(known, finding); });
     // The limit never hides the only finding of its kind, such as the one that ends the launch.
     const bool has_kind = std::any_of(findings.begin(), findings.end(),
-                                      [&](const Finding& known) { return known.kind == kind; });
+                                      [&](const Fault& known) { return known.kind == kind; });
     if (same != findings.end()) {
       entry->second = same - findings.begin();
     } else if (findings.size() < run.settings.finding_limit || !has_kind) {
@@ -99,26 +98,26 @@ void report(Run& run, FindingKind kind, const Actor& first, const std::optional<
   if (entry->second != dropped) ++findings[entry->second].occurrences;
 }
 
-void stop(Warp& warp, int lane, const Step& step, FindingKind kind, Ending ending,
+void stop(Warp& warp, int lane, const DecodedInstruction& step, FaultKind kind, Ending ending,
           const std::string& sentence) {
   report(*warp.run, kind, actor(warp, lane, step), std::nullopt, [&] { return sentence; });
   throw Stop{ending};
 }
 
-void stop_lacking(Run& run, const Step& step, const std::string& what) {
-  const Site site = site_of(run, step);
+void stop_lacking(GridRun& run, const DecodedInstruction& step, const std::string& what) {
+  const InstructionSite site = site_of(run, step);
   run.report.unsupported = {std::string(step.detail->opcode),
                             fmt::format("{}: the emulator lacks {}", line_text(site), what), site};
   throw Stop{Ending::unsupported};
 }
 
-void stop_as_unsupported(Warp& warp, const Step& step, Mask /*lanes*/) {
+void stop_as_unsupported(Warp& warp, const DecodedInstruction& step, Mask /*lanes*/) {
   stop_lacking(*warp.run, step, step.detail->lacking);
 }
 
-void report_race(Warp& warp, const Step& step, int lane, bool writes, const Span& span,
-                 Stamp earlier, bool earlier_writes, Conflict why) {
-  Run& run = *warp.run;
+void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
+                 const Span& span, Epoch earlier, bool earlier_writes, Conflict why) {
+  GridRun& run = *warp.run;
   if (why == Conflict::bare_barrier && run.partial_wait != nullptr) {
     stop_lacking(run, *run.partial_wait,
                  "AMD's machine code, which decides what an s_waitcnt above zero waits for");
@@ -126,7 +125,7 @@ void report_race(Warp& warp, const Step& step, int lane, bool writes, const Span
   const Actor first = actor(warp, lane, step);
   const Actor second{run.block_at(earlier.time()), earlier.thread(),
                      &run.code.steps[earlier.step()]};
-  report(run, FindingKind::race, first, second, [&] {
+  report(run, FaultKind::race, first, second, [&] {
     return fmt::format(
         "race on {} memory: {} {} {} while {} {} it ({}){}", name(span.region->space),
         thread_text(run, first), writes ? "writes" : "reads",
@@ -136,7 +135,7 @@ void report_race(Warp& warp, const Step& step, int lane, bool writes, const Span
   });
 }
 
-std::string thread_text(const Run& run, const Actor& who, bool with_block) {
+std::string thread_text(const GridRun& run, const Actor& who, bool with_block) {
   const ThreadId id = run.thread_id(who.block, who.thread);
   std::string text = "thread " + index_text(id.thread, run.launch.block);
   if (with_block && run.launch.grid.count() > 1) {
@@ -145,14 +144,16 @@ std::string thread_text(const Run& run, const Actor& who, bool with_block) {
   return text;
 }
 
-std::string other_line_text(const Run& run, const Step& step, const Step& from) {
-  const Site site = site_of(run, step);
+std::string other_line_text(const GridRun& run, const DecodedInstruction& step,
+                            const DecodedInstruction& from) {
+  const InstructionSite site = site_of(run, step);
   return site.source.file == site_of(run, from).source.file
              ? fmt::format("line {}", site.source.line)
              : line_text(site);
 }
 
-std::string element_text(const Run& run, const Region& region, int64_t offset, const Step& step) {
+std::string element_text(const GridRun& run, const MemoryRegion& region, int64_t offset,
+                         const DecodedInstruction& step) {
   std::string owner = region.name;
   if (region.space == Space::shared) {
     const SharedVariable* holder = run.code.shared.data();

@@ -12,34 +12,37 @@ namespace assay::emulator {
 struct Actor {
   uint32_t block = 0;
   uint32_t thread = 0;
-  const Step* step = nullptr;  ///< The one that is blamed.
+  const DecodedInstruction* step = nullptr;  ///< The one that is blamed.
   std::string_view opcode;
 };
 
 /// A lane of the path that is running.
-Actor actor(const Warp& warp, int lane, const Step& step);
+Actor actor(const Warp& warp, int lane, const DecodedInstruction& step);
 /// The first lane of a path that is set aside.
 Actor actor(const Warp& warp, const Path& path);
 
-void report(Run& run, FindingKind kind, const Actor& first, const std::optional<Actor>& second,
+void report(GridRun& run, FaultKind kind, const Actor& first, const std::optional<Actor>& second,
             const std::function<std::string()>& sentence);
 
 /// Reports, and ends the launch.
-[[noreturn]] void stop(Warp& warp, int lane, const Step& step, FindingKind kind, Ending ending,
-                       const std::string& sentence);
+[[noreturn]] void stop(Warp& warp, int lane, const DecodedInstruction& step, FaultKind kind,
+                       Ending ending, const std::string& sentence);
 
-[[noreturn]] void stop_lacking(Run& run, const Step& step, const std::string& what);
+[[noreturn]] void stop_lacking(GridRun& run, const DecodedInstruction& step,
+                               const std::string& what);
 
-void report_race(Warp& warp, const Step& step, int lane, bool writes, const Span& span,
-                 Stamp earlier, bool earlier_writes, Conflict why);
+void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
+                 const Span& span, Epoch earlier, bool earlier_writes, Conflict why);
 
 /// "thread 32", or "thread (0, 1) of block 3" where the launch has such shapes.
-std::string thread_text(const Run& run, const Actor& who, bool with_block = true);
+std::string thread_text(const GridRun& run, const Actor& who, bool with_block = true);
 
 /// "line 27", or "reduce.h:27" when that is not the file of `from`.
-std::string other_line_text(const Run& run, const Step& step, const Step& from);
+std::string other_line_text(const GridRun& run, const DecodedInstruction& step,
+                            const DecodedInstruction& from);
 
 /// "partial[3]", counting in elements of the access's type.
-std::string element_text(const Run& run, const Region& region, int64_t offset, const Step& step);
+std::string element_text(const GridRun& run, const MemoryRegion& region, int64_t offset,
+                         const DecodedInstruction& step);
 
 }  // namespace assay::emulator

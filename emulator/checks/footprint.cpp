@@ -5,11 +5,11 @@
 namespace assay::emulator {
 namespace {
 
-std::optional<Site> only_site(const Run& run, const std::vector<bool>& steps) {
-  std::optional<Site> only;
+std::optional<InstructionSite> only_site(const GridRun& run, const std::vector<bool>& steps) {
+  std::optional<InstructionSite> only;
   for (size_t at = 0; at < steps.size(); ++at) {
     if (!steps[at]) continue;
-    Site site = site_of(run.program, run.code, run.code.details[at]);
+    InstructionSite site = site_of(run.program, run.code, run.code.details[at]);
     if (only && only->source != site.source) return std::nullopt;
     if (!only) only = std::move(site);
   }
@@ -24,12 +24,12 @@ bool speaks_to_the_host(const Code& code) {
 
 }  // namespace
 
-Footprint::Footprint(const Run& run, const Region& region)
+UsedBytes::UsedBytes(const GridRun& run, const MemoryRegion& region)
     : traces_writes_(region.space == Space::global && run.launch.tracing != Tracing::nothing),
       traces_reads_(traces_writes_ && (run.launch.tracing == Tracing::all || run.launch.dependent ||
                                        region.kind == MemoryKind::host)) {}
 
-void Footprint::Trail::set(uint64_t begin, uint64_t end) {
+void UsedBytes::Trail::set(uint64_t begin, uint64_t end) {
   while (begin < end) {
     if (begin / page_bytes != recent_number) recent = &pages[recent_number = begin / page_bytes];
     const uint64_t count = std::min(end - begin, 64 - begin % 64);
@@ -38,12 +38,12 @@ void Footprint::Trail::set(uint64_t begin, uint64_t end) {
   }
 }
 
-Ranges Footprint::Trail::ranges() const {
+ByteRanges UsedBytes::Trail::ranges() const {
   std::vector<uint64_t> numbers;
   numbers.reserve(pages.size());
   for (const auto& entry : pages) numbers.push_back(entry.first);
   std::ranges::sort(numbers);
-  Ranges found;
+  ByteRanges found;
   for (const uint64_t number : numbers) {
     uint64_t start = number * page_bytes;
     const Page& page = pages.at(number);
@@ -64,8 +64,8 @@ Ranges Footprint::Trail::ranges() const {
   return found;
 }
 
-void Footprint::Trail::add(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base,
-                           Mask lanes) {
+void UsedBytes::Trail::add(const DecodedInstruction& step, uint32_t blamed,
+                           const AddressPattern& pattern, int64_t base, Mask lanes) {
   if (lanes == 0) return;
   if (blamed >= steps.size()) steps.resize(blamed + 1);
   steps[blamed] = true;
@@ -77,14 +77,15 @@ void Footprint::Trail::add(const Step& step, uint32_t blamed, const Pattern& pat
     set(base + pattern.deltas[lane], base + pattern.deltas[lane] + pattern.bytes);
 }
 
-void Footprint::mark(bool writes, const Step& step, uint32_t blamed, const Pattern& pattern,
-                     int64_t base, Mask early) {
+void UsedBytes::mark(bool writes, const DecodedInstruction& step, uint32_t blamed,
+                     const AddressPattern& pattern, int64_t base, Mask early) {
   const bool atomic = step.detail->memory.strength == Strength::device;
   trails_[writes ? 1 : 0][atomic ? 1 : 0].add(step, blamed, pattern, base, pattern.lanes & ~early);
   early_trails_[writes ? 1 : 0][atomic ? 1 : 0].add(step, blamed, pattern, base, early);
 }
 
-void Footprint::list(const Run& run, const Region& region, std::vector<Touch>& touches) const {
+void UsedBytes::list(const GridRun& run, const MemoryRegion& region,
+                     std::vector<AllocationUse>& touches) const {
   if (was_read_ && !traces_reads_) {
     touches.push_back({.allocation = region.address, .exact = false});
     touches.back().bytes.append({0, region.size});

@@ -9,24 +9,27 @@
 
 namespace assay::emulator {
 
-struct Region;
-struct Run;
+struct MemoryRegion;
+struct GridRun;
 
-class Footprint {
+class UsedBytes {
  public:
-  Footprint(const Run& run, const Region& region);
+  UsedBytes(const GridRun& run, const MemoryRegion& region);
 
   /// `blamed` is the number of the step that a finding would name. The lanes in `early` have not
   /// waited for the kernel ahead of a dependent launch.
-  void read(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base, Mask early) {
+  void read(const DecodedInstruction& step, uint32_t blamed, const AddressPattern& pattern,
+            int64_t base, Mask early) {
     was_read_ = true;
     if (traces_reads_) mark(false, step, blamed, pattern, base, early);
   }
-  void write(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base, Mask early) {
+  void write(const DecodedInstruction& step, uint32_t blamed, const AddressPattern& pattern,
+             int64_t base, Mask early) {
     if (traces_writes_) mark(true, step, blamed, pattern, base, early);
   }
 
-  void list(const Run& run, const Region& region, std::vector<Touch>& touches) const;
+  void list(const GridRun& run, const MemoryRegion& region,
+            std::vector<AllocationUse>& touches) const;
 
  private:
   static constexpr uint64_t page_bytes = 4096;
@@ -41,12 +44,13 @@ class Footprint {
     bool has_stores = false;
 
     void set(uint64_t begin, uint64_t end);
-    void add(const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base, Mask lanes);
-    [[nodiscard]] Ranges ranges() const;
+    void add(const DecodedInstruction& step, uint32_t blamed, const AddressPattern& pattern,
+             int64_t base, Mask lanes);
+    [[nodiscard]] ByteRanges ranges() const;
   };
 
-  void mark(bool writes, const Step& step, uint32_t blamed, const Pattern& pattern, int64_t base,
-            Mask early);
+  void mark(bool writes, const DecodedInstruction& step, uint32_t blamed,
+            const AddressPattern& pattern, int64_t base, Mask early);
 
   bool traces_writes_;
   bool traces_reads_;

@@ -5,27 +5,27 @@
 namespace assay::emulator {
 namespace {
 
-View& lane_view(Warp& warp, int lane) {
+ThreadClocks& lane_view(Warp& warp, int lane) {
   warp.lane_views.resize(warp.width);
   return warp.lane_views[lane];
 }
 
-Knowledge gathered(const Warp& warp, int lane, Knowledge View::*part) {
-  Knowledge all = warp.block->view.*part;
+VectorClock gathered(const Warp& warp, int lane, VectorClock ThreadClocks::*part) {
+  VectorClock all = warp.block->view.*part;
   all |= warp.view.*part;
   if (!warp.lane_views.empty()) all |= warp.lane_views[lane].*part;
   return all;
 }
 
 /// What every lane of the warp is after.
-Knowledge common_past(const Warp& warp) {
-  const Block& block = *warp.block;
-  Knowledge past(block_key(block.serial), block.barrier_time);
+VectorClock common_past(const Warp& warp) {
+  const ThreadBlock& block = *warp.block;
+  VectorClock past(block_key(block.serial), block.barrier_time);
   const Time time = warp.run->settings.lockstep ? warp.run->clock : warp.sync_time;
-  if (time > block.barrier_time) past |= Knowledge(warp_key(block.serial, warp.number), time);
+  if (time > block.barrier_time) past |= VectorClock(warp_key(block.serial, warp.number), time);
   if (block.bare_barrier_time > block.barrier_time) {
     for (const Warp& other : block.warps) {
-      past |= Knowledge(warp_key(block.serial, other.number), other.published.global);
+      past |= VectorClock(warp_key(block.serial, other.number), other.published.global);
     }
   }
   past |= block.view.observed;
@@ -34,13 +34,13 @@ Knowledge common_past(const Warp& warp) {
 }
 
 /// The rest of what one lane is after. The clock must have advanced since its last access.
-Knowledge own_past(const Warp& warp, int lane) {
+VectorClock own_past(const Warp& warp, int lane) {
   const uint32_t serial = warp.block->serial;
-  Knowledge past(thread_key(serial, warp.first_thread + lane), warp.run->clock);
+  VectorClock past(thread_key(serial, warp.first_thread + lane), warp.run->clock);
   for (int other = 0; other < warp.width && !warp.pair_sync_times.empty(); ++other) {
     const Time time = warp.pair_sync_times[lane * warp.width + other];
     if (time > std::max(warp.sync_time, warp.block->barrier_time)) {
-      past |= Knowledge(thread_key(serial, warp.first_thread + other), time);
+      past |= VectorClock(thread_key(serial, warp.first_thread + other), time);
     }
   }
   if (!warp.lane_views.empty()) past |= warp.lane_views[lane].observed;
@@ -61,11 +61,11 @@ void order_pairs(std::vector<Time>& times, Mask lanes, int width, Time now) {
 }
 
 void gather_lane_views(Warp& warp) {
-  for (const View& view : warp.lane_views) warp.view |= view;
+  for (const ThreadClocks& view : warp.lane_views) warp.view |= view;
   warp.lane_views.clear();
 }
 
-void gather_warp_views(Block& block) {
+void gather_warp_views(ThreadBlock& block) {
   for (Warp& warp : block.warps) {
     gather_lane_views(warp);
     block.view |= warp.view;
@@ -80,11 +80,11 @@ bool in_any_view(const Warp& warp, int lane, const Predicate& holds) {
          (!warp.lane_views.empty() && holds(warp.lane_views[lane]));
 }
 
-bool knows(const Knowledge& knowledge, const EarlierAccess& earlier, int width) {
-  return !knowledge.empty() &&
-         (earlier.time < knowledge.before(block_key(earlier.block)) ||
-          earlier.time < knowledge.before(warp_key(earlier.block, earlier.thread / width)) ||
-          earlier.time < knowledge.before(thread_key(earlier.block, earlier.thread)));
+bool knows(const VectorClock& clock, const EarlierAccess& earlier, int width) {
+  return !clock.empty() &&
+         (earlier.time < clock.before(block_key(earlier.block)) ||
+          earlier.time < clock.before(warp_key(earlier.block, earlier.thread / width)) ||
+          earlier.time < clock.before(thread_key(earlier.block, earlier.thread)));
 }
 
 Message* find_message(Warp& warp, int lane, const Span& span, bool create) {
@@ -112,41 +112,41 @@ bool is_ordered(const EarlierAccess& earlier, const Warp& warp, int lane, bool c
       };
       if (other == static_cast<uint32_t>(lane) || warp.run->settings.lockstep ||
           before(warp.sync_time, warp.pair_sync_times) ||
-          (earlier.is_read && before(warp.meeting_time, warp.pair_meeting_times))) {
+          (earlier.is_read && before(warp.reconvergence_time, warp.pair_reconvergence_times))) {
         return true;
       }
     }
     const MemoryTimes& published = warp.block->warps[earlier.thread / warp.width].published;
     if (earlier.time < (earlier.in_shared ? published.shared : published.global)) return true;
   }
-  const auto part = cached && !same_block ? &View::acquired : &View::observed;
-  return in_any_view(warp, lane,
-                     [&](const View& view) { return knows(view.*part, earlier, warp.width); });
+  const auto part = cached && !same_block ? &ThreadClocks::acquired : &ThreadClocks::observed;
+  return in_any_view(
+      warp, lane, [&](const ThreadClocks& view) { return knows(view.*part, earlier, warp.width); });
 }
 
 bool is_ordered_by_ticket(const EarlierAccess& earlier, const Warp& warp, int lane,
                           Time first_cached) {
-  return in_any_view(warp, lane, [&](const View& view) {
+  return in_any_view(warp, lane, [&](const ThreadClocks& view) {
     return knows(view.drawn, earlier, warp.width) &&
-           first_cached >= view.drawn.before(event_key(Event::ticket));
+           first_cached >= view.drawn.before(event_key(ClockEvent::ticket));
   });
 }
 
 bool is_visible_to_bulk_copy(const EarlierAccess& earlier, const Warp& warp, int lane) {
   // A fence for the whole device has taken the write to the L2 cache, where the copy reads.
-  const uint64_t proxy_fence = event_key(Event::proxy_fence, earlier.block);
-  return in_any_view(warp, lane, [&](const View& view) {
+  const uint64_t proxy_fence = event_key(ClockEvent::proxy_fence, earlier.block);
+  return in_any_view(warp, lane, [&](const ThreadClocks& view) {
     return earlier.time < view.observed.before(proxy_fence) ||
            knows(view.acquired, earlier, warp.width);
   });
 }
 
 void record_event(Warp& warp, Mask lanes, uint64_t key) {
-  learn(warp, lanes, {.observed = Knowledge(key, warp.run->tick())});
+  learn(warp, lanes, {.observed = VectorClock(key, warp.run->tick())});
 }
 
 Mask lanes_after(const Warp& warp, Mask lanes, uint64_t key, Time time) {
-  const auto holds = [&](const View& view) { return view.observed.before(key) >= time; };
+  const auto holds = [&](const ThreadClocks& view) { return view.observed.before(key) >= time; };
   if (holds(warp.block->view) || holds(warp.view)) return lanes;
   Mask after = 0;
   for (const int lane : each(warp.lane_views.empty() ? 0 : lanes)) {
@@ -155,14 +155,14 @@ Mask lanes_after(const Warp& warp, Mask lanes, uint64_t key, Time time) {
   return after;
 }
 
-void order_block(Block& block) {
-  Run& run = *block.warps.front().run;
+void order_block(ThreadBlock& block) {
+  GridRun& run = *block.warps.front().run;
   block.barrier_time = run.tick();
   if (block.history) block.history->forget();
   if (run.code.orders_threads) gather_warp_views(block);
 }
 
-void order_completed(Block& block) {
+void order_completed(ThreadBlock& block) {
   const Time now = block.warps.front().run->tick();
   block.bare_barrier_time = now;
   for (Warp& warp : block.warps) {
@@ -180,7 +180,7 @@ void order_lanes(Warp& warp, Mask lanes) {
   }
   order_pairs(warp.pair_sync_times, lanes, warp.width, now);
   if (warp.lane_views.empty()) return;
-  View joint;
+  ThreadClocks joint;
   for (const int lane : each(lanes)) joint |= warp.lane_views[lane];
   for (const int lane : each(lanes)) warp.lane_views[lane] = joint;
 }
@@ -189,7 +189,7 @@ void order_reads(Warp& warp, Mask lanes) {
   if (!warp.run->settings.check_races) return;
   const Time now = warp.run->tick();
   // Cooperative groups have one lane acquire a flag, and hand its value on with a shuffle.
-  View joint;
+  ThreadClocks joint;
   for (const int lane : each(warp.lane_views.empty() ? 0 : lanes)) {
     joint.observed |= warp.lane_views[lane].observed;
     joint.acquired |= warp.lane_views[lane].acquired;
@@ -197,18 +197,18 @@ void order_reads(Warp& warp, Mask lanes) {
   }
   if (!joint.observed.empty()) learn(warp, lanes, joint);
   if (lanes == warp.live) {
-    warp.meeting_time = now;
+    warp.reconvergence_time = now;
   } else {
-    order_pairs(warp.pair_meeting_times, lanes, warp.width, now);
+    order_pairs(warp.pair_reconvergence_times, lanes, warp.width, now);
   }
 }
 
-View past_of(Warp& warp, Mask lanes) {
+ThreadClocks past_of(Warp& warp, Mask lanes) {
   const Time now = warp.run->tick();
-  View view = warp.view;
+  ThreadClocks view = warp.view;
   view.observed |= common_past(warp);
   if (lanes == warp.live)
-    view.observed |= Knowledge(warp_key(warp.block->serial, warp.number), now);
+    view.observed |= VectorClock(warp_key(warp.block->serial, warp.number), now);
   for (const int lane : each(lanes)) {
     if (lanes != warp.live) view.observed |= own_past(warp, lane);
     if (!warp.lane_views.empty()) view |= warp.lane_views[lane];
@@ -216,7 +216,7 @@ View past_of(Warp& warp, Mask lanes) {
   return view;
 }
 
-void learn(Warp& warp, Mask lanes, const View& view) {
+void learn(Warp& warp, Mask lanes, const ThreadClocks& view) {
   if (lanes == warp.live) {
     warp.view |= view;
   } else {
@@ -227,12 +227,12 @@ void learn(Warp& warp, Mask lanes, const View& view) {
 void fence(Warp& warp, Mask lanes, const MemoryTraits& traits) {
   if (!warp.run->settings.check_races) return;
   warp.run->tick();
-  const Knowledge common = common_past(warp);
+  const VectorClock common = common_past(warp);
   const bool wide = traits.strength == Strength::device;
   for (const int lane : each(lanes)) {
-    View& view = lane_view(warp, lane);
-    if (traits.acquires) view.observed |= gathered(warp, lane, &View::awaiting_fence);
-    Knowledge past = own_past(warp, lane);
+    ThreadClocks& view = lane_view(warp, lane);
+    if (traits.acquires) view.observed |= gathered(warp, lane, &ThreadClocks::awaiting_fence);
+    VectorClock past = own_past(warp, lane);
     past |= common;
     if (traits.acquires && wide) view.acquired = past;
     if (traits.releases && wide) view.released = past;
@@ -240,12 +240,14 @@ void fence(Warp& warp, Mask lanes, const MemoryTraits& traits) {
   }
 }
 
-Knowledge fenced_past(const Warp& warp, int lane) { return gathered(warp, lane, &View::fenced); }
+VectorClock fenced_past(const Warp& warp, int lane) {
+  return gathered(warp, lane, &ThreadClocks::fenced);
+}
 
 void receive(Warp& warp, int lane, const MemoryTraits& traits, const Span& span) {
   const Message* const message = find_message(warp, lane, span, false);
   if (message == nullptr) return;
-  View& learner = warp.run->settings.lockstep ? warp.view : lane_view(warp, lane);
+  ThreadClocks& learner = warp.run->settings.lockstep ? warp.view : lane_view(warp, lane);
   learner.observed |= message->to_all;
   if (message->block == warp.block->serial) learner.observed |= message->to_block;
   if (traits.acquires) learner.acquired |= message->to_all;
@@ -254,14 +256,14 @@ void receive(Warp& warp, int lane, const MemoryTraits& traits, const Span& span)
 void draw_ticket(Warp& warp, int lane, const Span& span) {
   const Message* const message = find_message(warp, lane, span, false);
   if (message == nullptr || message->to_all.empty()) return;
-  View& learner = warp.run->settings.lockstep ? warp.view : lane_view(warp, lane);
+  ThreadClocks& learner = warp.run->settings.lockstep ? warp.view : lane_view(warp, lane);
   learner.drawn |= message->to_all;
-  learner.drawn |= Knowledge(event_key(Event::ticket), warp.run->tick());
+  learner.drawn |= VectorClock(event_key(ClockEvent::ticket), warp.run->tick());
 }
 
 void send(Warp& warp, int lane, const MemoryTraits& traits, const Span& span, bool adds) {
-  Message sent{gathered(warp, lane, &View::released), gathered(warp, lane, &View::fenced),
-               warp.block->serial};
+  Message sent{gathered(warp, lane, &ThreadClocks::released),
+               gathered(warp, lane, &ThreadClocks::fenced), warp.block->serial};
   if (traits.releases) {
     warp.run->tick();
     sent.to_block = own_past(warp, lane);

@@ -31,21 +31,21 @@ void record_event(Warp& warp, Mask lanes, uint64_t key);
 Mask lanes_after(const Warp& warp, Mask lanes, uint64_t key, Time time = 1);
 
 /// A barrier of the whole block.
-void order_block(Block& block);
+void order_block(ThreadBlock& block);
 /// AMD's s_barrier. It orders only the accesses that each wave had waited for.
-void order_completed(Block& block);
+void order_completed(ThreadBlock& block);
 /// bar.warp.sync among `lanes`.
 void order_lanes(Warp& warp, Mask lanes);
 /// A shuffle or a vote. It is no fence, but loads before it cannot see stores after it.
 void order_reads(Warp& warp, Mask lanes);
 
 /// All that these lanes have done or know of, for another to learn at a barrier.
-View past_of(Warp& warp, Mask lanes);
-void learn(Warp& warp, Mask lanes, const View& view);
+ThreadClocks past_of(Warp& warp, Mask lanes);
+void learn(Warp& warp, Mask lanes, const ThreadClocks& view);
 
 void fence(Warp& warp, Mask lanes, const MemoryTraits& traits);
 /// What a lane's release fences have put before its next flag, for its own block.
-Knowledge fenced_past(const Warp& warp, int lane);
+VectorClock fenced_past(const Warp& warp, int lane);
 /// A lane's strong read of a flag.
 void receive(Warp& warp, int lane, const MemoryTraits& traits, const Span& span);
 /// A lane's step of a counter, whose result it uses.

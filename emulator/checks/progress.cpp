@@ -27,7 +27,7 @@ void add_warp(Fingerprint& print, const Warp& warp) {
     print.add(path.lanes);
     print.add(uint64_t{path.at} << 8 | static_cast<uint64_t>(path.wait) << 1 |
               (path.deferred ? 1 : 0));
-    for (const Call* call = path.call.get(); call != nullptr; call = call->caller.get()) {
+    for (const StackFrame* call = path.call.get(); call != nullptr; call = call->caller.get()) {
       print.add(call->from);
       for (const SavedRow& row : call->saved) {
         print.add(row.values.data(), row.values.size() * sizeof(uint32_t));
@@ -36,7 +36,7 @@ void add_warp(Fingerprint& print, const Warp& warp) {
   }
 }
 
-uint64_t fingerprint(const Block& block) {
+uint64_t fingerprint(const ThreadBlock& block) {
   Fingerprint print;
   print.add(block.shared.data, block.shared.size);
   for (const Warp& warp : block.warps) add_warp(print, warp);
@@ -52,7 +52,7 @@ uint64_t fingerprint(const Block& block) {
 }  // namespace
 
 // Brent's search for a cycle: each sample is compared with the one at the last power of two.
-bool has_come_round(const Run& run, Block& block) {
+bool has_come_round(const GridRun& run, ThreadBlock& block) {
   if (block.sample_changes != run.changes) {
     block.sample_changes = run.changes;
     block.samples = 0;
@@ -68,7 +68,7 @@ bool has_come_round(const Run& run, Block& block) {
   return false;
 }
 
-void stop_deadlocked(Block& block) {
+void stop_deadlocked(ThreadBlock& block) {
   std::optional<Actor> first;
   std::optional<Actor> second;
   // Lanes that wait for their own warp are the likelier cause, so they come first.
@@ -82,8 +82,8 @@ void stop_deadlocked(Block& block) {
       }
     }
   }
-  Run& run = *block.warps.front().run;
-  report(run, FindingKind::barrier_divergence, *first, second, [&] {
+  GridRun& run = *block.warps.front().run;
+  report(run, FaultKind::barrier_divergence, *first, second, [&] {
     const std::string start =
         fmt::format("deadlock: {} waits at {}", thread_text(run, *first), first->opcode);
     if (!second) return start + " for threads that never come";
@@ -93,7 +93,7 @@ void stop_deadlocked(Block& block) {
   throw Stop{Ending::hung};
 }
 
-void stop_looping(Block& block, const std::string& cause) {
+void stop_looping(ThreadBlock& block, const std::string& cause) {
   Warp* looping = nullptr;
   const Path* chosen = nullptr;
   for (Warp& warp : block.warps) {
@@ -107,7 +107,7 @@ void stop_looping(Block& block, const std::string& cause) {
   }
   ensure(chosen != nullptr, "a block that is not over has a path");
   const Actor who = actor(*looping, *chosen);
-  stop(*looping, first_lane(chosen->lanes), *who.step, FindingKind::timeout, Ending::hung,
+  stop(*looping, first_lane(chosen->lanes), *who.step, FaultKind::timeout, Ending::hung,
        fmt::format("endless loop: {} {}", thread_text(*looping->run, who), cause));
 }
 

@@ -9,7 +9,7 @@ namespace assay::emulator {
 namespace {
 
 constexpr size_t longest_log = 1 << 20;
-constexpr size_t smallest_pruned_crowd = 128;
+constexpr size_t smallest_pruned_set = 128;
 
 bool is_cached(const MemoryTraits& load) {
   return load.strength == Strength::weak && !load.uncached;
@@ -19,7 +19,7 @@ bool is_cached(const MemoryTraits& load) {
 
 struct History::Access {
   Warp& warp;
-  const Step& step;
+  const DecodedInstruction& step;
   const Span& span;
   Strength strength;
   bool writes;
@@ -28,7 +28,7 @@ struct History::Access {
   bool after_atomics = false;
 };
 
-History::History(Run& run, const Region& region)
+History::History(GridRun& run, const MemoryRegion& region)
     : run_(run),
       footprint_(run, region),
       shared_(region.space == Space::shared),
@@ -36,7 +36,7 @@ History::History(Run& run, const Region& region)
 
 template <class Visit>
 void History::visit_zones(const Span& span, const Visit& visit) const {
-  const Pattern& pattern = *span.pattern;
+  const AddressPattern& pattern = *span.pattern;
   const auto first = static_cast<uint64_t>(span.base + pattern.lowest) >> zone_bits_;
   const auto last =
       static_cast<uint64_t>(span.base + pattern.highest + pattern.bytes - 1) >> zone_bits_;
@@ -46,7 +46,8 @@ void History::visit_zones(const Span& span, const Visit& visit) const {
 }
 
 template <class Visit>
-void History::visit_cells(const Pattern& pattern, int64_t base, Mask lanes, const Visit& visit) {
+void History::visit_cells(const AddressPattern& pattern, int64_t base, Mask lanes,
+                          const Visit& visit) {
   const int cell_bits = std::countr_zero(base | pattern.spacing | pattern.bytes | uint64_t{16});
   uint64_t number = ~uint64_t{0};
   Page* current = nullptr;
@@ -79,30 +80,30 @@ void History::split(Page& page, int cell_bits) {
   for (size_t index = 0; index < cells.size(); ++index) {
     cells[index] = page.cells[index >> ratio_bits];
     if ((index & low_bits(ratio_bits)) == 0) continue;
-    for (Stamp* set : {&cells[index].writes, &cells[index].reads, &cells[index].replaced}) {
-      if (empty(*set) || !set->is_crowd()) continue;
-      const uint32_t copy = new_crowd();
-      crowds_[copy] = crowds_[set->crowd()];
-      *set = Stamp::of_crowd(set->time(), copy);
+    for (Epoch* set : {&cells[index].writes, &cells[index].reads, &cells[index].replaced}) {
+      if (empty(*set) || !set->is_access_set()) continue;
+      const uint32_t copy = new_access_set();
+      access_sets_[copy] = access_sets_[set->access_set()];
+      *set = Epoch::of_access_set(set->time(), copy);
     }
   }
   page = {std::move(cells), cell_bits};
 }
 
-uint32_t History::new_crowd() {
-  uint32_t number = crowds_used_;
-  if (!spare_crowds_.empty()) {
-    number = spare_crowds_.back();
-    spare_crowds_.pop_back();
-  } else if (++crowds_used_ > crowds_.size()) {
-    crowds_.emplace_back();
+uint32_t History::new_access_set() {
+  uint32_t number = access_sets_used_;
+  if (!spare_access_sets_.empty()) {
+    number = spare_access_sets_.back();
+    spare_access_sets_.pop_back();
+  } else if (++access_sets_used_ > access_sets_.size()) {
+    access_sets_.emplace_back();
   }
-  crowds_[number].stamps.clear();
+  access_sets_[number].epochs.clear();
   return number;
 }
 
-void History::clear(Stamp& set) {
-  if (set.is_crowd() && !empty(set)) spare_crowds_.push_back(set.crowd());
+void History::clear(Epoch& set) {
+  if (set.is_access_set() && !empty(set)) spare_access_sets_.push_back(set.access_set());
   set = {};
 }
 
@@ -110,11 +111,11 @@ void History::forget() {
   forgotten_ = run_.clock;
   written_ = logged_ = {};
   log_.clear();
-  crowds_used_ = 0;
-  spare_crowds_.clear();
+  access_sets_used_ = 0;
+  spare_access_sets_.clear();
 }
 
-Stamp History::stamp_of(const Warp& warp, const Step& step) const {
+Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step) const {
   Strength strength = step.detail->memory.strength;
   if (shared_ && strength == Strength::block) strength = Strength::device;
   return {run_.clock, warp.first_thread, strength,
@@ -123,72 +124,72 @@ Stamp History::stamp_of(const Warp& warp, const Step& step) const {
 
 /// Whether all that will race with `added` races with `kept` too: its block is over, and the
 /// kernel has no way to come after it.
-bool History::stands_for(Stamp kept, Stamp added) const {
+bool History::stands_for(Epoch kept, Epoch added) const {
   return !shared_ && !run_.code.orders_blocks && kept.strength() <= added.strength() &&
          run_.finished[run_.block_at(kept.time())];
 }
 
-void History::add(Stamp& set, Stamp added, Time barrier) {
+void History::add(Epoch& set, Epoch added, Time barrier) {
   if (empty(set)) {
     set = added;
-  } else if (set.is_crowd()) {
-    add_to_crowd(crowds_[set.crowd()], added, barrier);
+  } else if (set.is_access_set()) {
+    add_to_access_set(access_sets_[set.access_set()], added, barrier);
   } else if (!stands_for(set, added)) {
-    const Stamp kept = set;
+    const Epoch kept = set;
     if ((kept.thread() == added.thread() || kept.time() < barrier) &&
         added.strength() <= kept.strength() &&
         (shared_ || run_.block_at(kept.time()) == run_.block_at(added.time()))) {
       set = added;
       return;
     }
-    set = Stamp::of_crowd(added.time(), new_crowd());
-    Crowd& crowd = crowds_[set.crowd()];
-    crowd.stamps.assign({kept, added});
-    crowd.weakest = std::min(kept.strength(), added.strength());
-    crowd.strongest = std::max(kept.strength(), added.strength());
+    set = Epoch::of_access_set(added.time(), new_access_set());
+    AccessSet& access_set = access_sets_[set.access_set()];
+    access_set.epochs.assign({kept, added});
+    access_set.weakest = std::min(kept.strength(), added.strength());
+    access_set.strongest = std::max(kept.strength(), added.strength());
   }
 }
 
-void History::add_to_crowd(Crowd& crowd, Stamp added, Time barrier) {
-  std::vector<Stamp>& stamps = crowd.stamps;
-  if (stands_for(stamps.front(), added)) return;
+void History::add_to_access_set(AccessSet& access_set, Epoch added, Time barrier) {
+  std::vector<Epoch>& epochs = access_set.epochs;
+  if (stands_for(epochs.front(), added)) return;
   const uint32_t block = shared_ ? 0 : run_.block_at(added.time());
-  const auto block_of = [&](Stamp stamp) { return shared_ ? 0 : run_.block_at(stamp.time()); };
-  const auto is_peer = [&](Stamp stamp) {
-    return stamp.time() >= barrier && stamp.strength() <= added.strength() &&
-           block_of(stamp) == block;
+  const auto block_of = [&](Epoch epoch) { return shared_ ? 0 : run_.block_at(epoch.time()); };
+  const auto is_peer = [&](Epoch epoch) {
+    return epoch.time() >= barrier && epoch.strength() <= added.strength() &&
+           block_of(epoch) == block;
   };
-  const Stamp last = stamps.back();
+  const Epoch last = epochs.back();
   if (last.thread() == added.thread() && last.strength() == added.strength() && is_peer(last)) {
-    stamps.back() = added;
+    epochs.back() = added;
     return;
   }
   // Where only the block's barrier orders warps, nothing comes after two warps but not a third.
-  if (!run_.code.orders_threads && stamps.size() > 1) {
-    const Stamp other = stamps[stamps.size() - 2];
+  if (!run_.code.orders_threads && epochs.size() > 1) {
+    const Epoch other = epochs[epochs.size() - 2];
     if ((last.thread() ^ other.thread()) >= static_cast<uint32_t>(run_.width) && is_peer(last) &&
         is_peer(other)) {
       return;
     }
   }
-  if (stamps.size() == stamps.capacity() && stamps.size() >= smallest_pruned_crowd) {
-    const auto who = [&](Stamp stamp) {
-      return std::tuple(block_of(stamp), stamp.thread(), stamp.strength());
+  if (epochs.size() == epochs.capacity() && epochs.size() >= smallest_pruned_set) {
+    const auto who = [&](Epoch epoch) {
+      return std::tuple(block_of(epoch), epoch.thread(), epoch.strength());
     };
-    std::sort(stamps.begin(), stamps.end(), [&](Stamp left, Stamp right) {
+    std::sort(epochs.begin(), epochs.end(), [&](Epoch left, Epoch right) {
       return std::pair(who(left), right.time()) < std::pair(who(right), left.time());
     });
-    stamps.erase(std::unique(stamps.begin(), stamps.end(),
-                             [&](Stamp left, Stamp right) { return who(left) == who(right); }),
-                 stamps.end());
-    stamps.reserve(2 * stamps.size());
+    epochs.erase(std::unique(epochs.begin(), epochs.end(),
+                             [&](Epoch left, Epoch right) { return who(left) == who(right); }),
+                 epochs.end());
+    epochs.reserve(2 * epochs.size());
   }
-  stamps.push_back(added);
-  crowd.weakest = std::min(crowd.weakest, added.strength());
-  crowd.strongest = std::max(crowd.strongest, added.strength());
+  epochs.push_back(added);
+  access_set.weakest = std::min(access_set.weakest, added.strength());
+  access_set.strongest = std::max(access_set.strongest, added.strength());
 }
 
-std::optional<Conflict> History::conflict(const Access& access, int lane, Stamp earlier,
+std::optional<Conflict> History::conflict(const Access& access, int lane, Epoch earlier,
                                           bool is_read) const {
   const Warp& warp = access.warp;
   const MemoryTraits& traits = access.step.detail->memory;
@@ -204,7 +205,7 @@ std::optional<Conflict> History::conflict(const Access& access, int lane, Stamp 
     return std::nullopt;
   }
   if (shared_ && run_.settings.lanes_may_compete && access.writes &&
-      earlier.step() == stamp_of(warp, access.step).step()) {
+      earlier.step() == epoch_of(warp, access.step).step()) {
     return std::nullopt;
   }
   const EarlierAccess other{block, earlier.thread(), earlier.time(), is_read, shared_};
@@ -225,16 +226,16 @@ std::optional<Conflict> History::conflict(const Access& access, int lane, Stamp 
                                                                       : Conflict::unordered;
 }
 
-void History::check(Access& access, int lane, Stamp set, bool of_reads) const {
+void History::check(Access& access, int lane, Epoch set, bool of_reads) const {
   if (access.raced) return;
-  std::span<const Stamp> stamps(&set, 1);
-  if (set.is_crowd()) {
-    const Crowd& crowd = crowds_[set.crowd()];
-    if (std::min(crowd.weakest, access.strength) == Strength::device) return;
-    if (!of_reads && has(access.unchanged, lane) && crowd.strongest == Strength::weak) return;
-    stamps = crowd.stamps;
+  std::span<const Epoch> epochs(&set, 1);
+  if (set.is_access_set()) {
+    const AccessSet& access_set = access_sets_[set.access_set()];
+    if (std::min(access_set.weakest, access.strength) == Strength::device) return;
+    if (!of_reads && has(access.unchanged, lane) && access_set.strongest == Strength::weak) return;
+    epochs = access_set.epochs;
   }
-  for (const Stamp earlier : stamps) {
+  for (const Epoch earlier : epochs) {
     const std::optional<Conflict> why = conflict(access, lane, earlier, of_reads);
     if (!why) continue;
     // A replaced write is checked as a read is, since its value gives it no excuse.
@@ -248,9 +249,10 @@ void History::check(Access& access, int lane, Stamp set, bool of_reads) const {
 
 void History::check_writes(Access& access, int lane, const Cell& cell) const {
   // What comes after an atomic's result comes after the atomics that made it.
-  const Stamp last = cell.replaced;
-  access.after_atomics = access.strength == Strength::weak && !empty(last) && !last.is_crowd() &&
-                         last.strength() != Strength::weak && !conflict(access, lane, last, true);
+  const Epoch last = cell.replaced;
+  access.after_atomics = access.strength == Strength::weak && !empty(last) &&
+                         !last.is_access_set() && last.strength() != Strength::weak &&
+                         !conflict(access, lane, last, true);
   check(access, lane, cell.writes, false);
   access.after_atomics = false;
 }
@@ -258,7 +260,7 @@ void History::check_writes(Access& access, int lane, const Cell& cell) const {
 void History::spread_log() {
   for (const LoggedRead& read : log_) {
     visit_cells(*read.pattern, read.base, read.pattern->lanes, [&](Cell& cell, int lane) {
-      add(cell.reads, read.stamp.in_lane(lane), read.barrier);
+      add(cell.reads, read.epoch.in_lane(lane), read.barrier);
     });
   }
   log_.clear();
@@ -267,7 +269,7 @@ void History::spread_log() {
 
 Mask History::early_lanes(const Warp& warp, const Span& span) const {
   if (shared_ || !run_.launch.dependent) return 0;
-  return span.lanes() & ~lanes_after(warp, span.lanes(), event_key(Event::dependency_wait));
+  return span.lanes() & ~lanes_after(warp, span.lanes(), event_key(ClockEvent::dependency_wait));
 }
 
 void History::note_cached_lines(const Span& span) {
@@ -279,55 +281,57 @@ void History::note_cached_lines(const Span& span) {
   }
 }
 
-void History::read(Warp& warp, const Step& step, const Span& span) {
+void History::read(Warp& warp, const DecodedInstruction& step, const Span& span) {
   if (log_.size() == longest_log) spread_log();
   Mask near_writes = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
     near_writes |= written_[word] & mask;
     logged_[word] |= mask;
   });
-  const Stamp stamp = stamp_of(warp, step);
-  footprint_.read(step, stamp.step(), *span.pattern, span.base, early_lanes(warp, span));
+  const Epoch epoch = epoch_of(warp, step);
+  footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span));
   if (run_.code.counts && run_.code.orders_blocks && !shared_ && is_cached(step.detail->memory)) {
     note_cached_lines(span);
   }
-  log_.push_back({span.pattern, span.base, stamp, warp.block->barrier_time});
+  log_.push_back({span.pattern, span.base, epoch, warp.block->barrier_time});
   if (near_writes == 0) return;
-  Access access{warp, step, span, stamp.strength(), false};
+  Access access{warp, step, span, epoch.strength(), false};
   visit_cells(*span.pattern, span.base, span.lanes(), [&](const Cell& cell, int lane) {
     if (!empty(cell.writes)) check_writes(access, lane, cell);
   });
 }
 
-void History::write(Warp& warp, const Step& step, const Span& span, Mask lanes, Mask unchanged) {
+void History::write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
+                    Mask unchanged) {
   Mask near_reads = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
     near_reads |= logged_[word] & mask;
     written_[word] |= mask;
   });
   if (near_reads != 0) spread_log();
-  const Stamp stamp = stamp_of(warp, step);
-  footprint_.write(step, stamp.step(), *span.pattern, span.base, early_lanes(warp, span));
-  const bool weak = stamp.strength() == Strength::weak;
-  Access access{warp, step, span, stamp.strength(), true, weak ? unchanged : 0};
+  const Epoch epoch = epoch_of(warp, step);
+  footprint_.write(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span));
+  const bool weak = epoch.strength() == Strength::weak;
+  Access access{warp, step, span, epoch.strength(), true, weak ? unchanged : 0};
   visit_cells(*span.pattern, span.base, lanes, [&](Cell& cell, int lane) {
     if (!empty(cell.reads)) check(access, lane, cell.reads, true);
     if (empty(cell.writes)) {
-      cell.writes = stamp.in_lane(lane);
+      cell.writes = epoch.in_lane(lane);
       return;
     }
     check_writes(access, lane, cell);
     if (!weak) {
       clear(cell.replaced);
-      if (step.detail->memory.observes) cell.replaced = stamp.in_lane(lane);
+      if (step.detail->memory.observes) cell.replaced = epoch.in_lane(lane);
     }
     if (has(access.unchanged, lane) && !empty(cell.replaced))
       check(access, lane, cell.replaced, true);
     if (weak && !has(unchanged, lane)) {
       // Program order does not reach between the lanes of one instruction.
       if (run_.settings.lockstep && has(span.pattern->repeats, lane) && !access.raced) {
-        const Stamp other =
-            cell.writes.is_crowd() ? crowds_[cell.writes.crowd()].stamps.back() : cell.writes;
+        const Epoch other = cell.writes.is_access_set()
+                                ? access_sets_[cell.writes.access_set()].epochs.back()
+                                : cell.writes;
         report_race(warp, step, lane, true, span, other, true, Conflict::unordered);
         access.raced = true;
       }
@@ -336,7 +340,7 @@ void History::write(Warp& warp, const Step& step, const Span& span, Mask lanes, 
       clear(cell.writes);
       clear(cell.reads);
     }
-    add(cell.writes, stamp.in_lane(lane), warp.block->barrier_time);
+    add(cell.writes, epoch.in_lane(lane), warp.block->barrier_time);
   });
 }
 

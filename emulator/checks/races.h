@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "emulator/checks/footprint.h"
-#include "emulator/checks/knowledge.h"
+#include "emulator/checks/vector_clock.h"
 #include "emulator/machine/memory.h"
 #include "emulator/machine/pattern.h"
 
@@ -13,32 +13,34 @@ namespace assay::emulator {
 
 /// The lanes of one request that fall in one region.
 struct Span {
-  Region* region = nullptr;
-  Pattern* pattern = nullptr;
+  MemoryRegion* region = nullptr;
+  AddressPattern* pattern = nullptr;
   int64_t base = 0;  ///< The first lane's offset in the region.
 
   [[nodiscard]] Mask lanes() const { return pattern->lanes; }
   [[nodiscard]] int64_t offset(int lane) const { return base + pattern->deltas[lane]; }
 };
 
-/// One thread's access, or a reference to a crowd of them. The time tells the block.
-class Stamp {
+/// One thread's access, or a reference to an access set of them. The time tells the block.
+class Epoch {
  public:
-  Stamp() = default;
-  Stamp(Time time, uint32_t thread, Strength strength, uint32_t step)
+  Epoch() = default;
+  Epoch(Time time, uint32_t thread, Strength strength, uint32_t step)
       : time_(time), rest_(static_cast<uint32_t>(strength) << 30 | step << 10 | thread) {}
-  static Stamp of_crowd(Time time, uint32_t crowd) { return {time, 3U << 30 | crowd}; }
+  static Epoch of_access_set(Time time, uint32_t access_set) {
+    return {time, 3U << 30 | access_set};
+  }
 
   [[nodiscard]] Time time() const { return time_; }
   [[nodiscard]] uint32_t thread() const { return rest_ & 1023; }
-  [[nodiscard]] uint32_t step() const { return crowd() >> 10; }
+  [[nodiscard]] uint32_t step() const { return access_set() >> 10; }
   [[nodiscard]] Strength strength() const { return static_cast<Strength>(rest_ >> 30); }
-  [[nodiscard]] bool is_crowd() const { return rest_ >> 30 == 3; }
-  [[nodiscard]] uint32_t crowd() const { return rest_ & low_bits(30); }
-  [[nodiscard]] Stamp in_lane(int lane) const { return {time_, rest_ + lane}; }
+  [[nodiscard]] bool is_access_set() const { return rest_ >> 30 == 3; }
+  [[nodiscard]] uint32_t access_set() const { return rest_ & low_bits(30); }
+  [[nodiscard]] Epoch in_lane(int lane) const { return {time_, rest_ + lane}; }
 
  private:
-  Stamp(Time time, uint32_t rest) : time_(time), rest_(rest) {}
+  Epoch(Time time, uint32_t rest) : time_(time), rest_(rest) {}
 
   Time time_ = 0;
   uint32_t rest_ = 0;
@@ -53,22 +55,23 @@ enum class Conflict : uint8_t {
   other_proxy,   ///< A bulk copy follows a write, with no proxy fence between them.
 };
 
-struct Run;
+struct GridRun;
 
 class History {
  public:
-  History(Run& run, const Region& region);
+  History(GridRun& run, const MemoryRegion& region);
 
-  void read(Warp& warp, const Step& step, const Span& span);
+  void read(Warp& warp, const DecodedInstruction& step, const Span& span);
   /// Lanes in `unchanged` stored the value that was there.
-  void write(Warp& warp, const Step& step, const Span& span, Mask lanes, Mask unchanged);
+  void write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
+             Mask unchanged);
 
   /// Every access so far is ordered before all that will come.
   void forget();
   /// Lets go of the patterns in the log.
   void spread_log();
 
-  [[nodiscard]] const Footprint& footprint() const { return footprint_; }
+  [[nodiscard]] const UsedBytes& footprint() const { return footprint_; }
 
  private:
   static constexpr int page_bits = 12;
@@ -76,27 +79,27 @@ class History {
   static constexpr int zones = 512;
 
   struct Cell {
-    Stamp writes;
-    Stamp reads;
+    Epoch writes;
+    Epoch reads;
     /// The last accesses to the value before this one. A write of the same value is harmless beside
     /// `writes`, but not beside these. After atomics it is the last of them, if that has seen the
     /// others.
-    Stamp replaced;
+    Epoch replaced;
   };
   /// Its cells are as large as every access so far allows.
   struct Page {
     std::vector<Cell> cells;
     int cell_bits = 0;
   };
-  struct Crowd {
-    std::vector<Stamp> stamps;
+  struct AccessSet {
+    std::vector<Epoch> epochs;
     Strength weakest = Strength::device;
     Strength strongest = Strength::weak;
   };
   struct LoggedRead {
-    const Pattern* pattern;
+    const AddressPattern* pattern;
     int64_t base;
-    Stamp stamp;
+    Epoch epoch;
     Time barrier;  ///< The last one of its block.
   };
   /// A coarse map of the region.
@@ -106,26 +109,26 @@ class History {
   template <class Visit>
   void visit_zones(const Span& span, const Visit& visit) const;
   template <class Visit>
-  void visit_cells(const Pattern& pattern, int64_t base, Mask lanes, const Visit& visit);
+  void visit_cells(const AddressPattern& pattern, int64_t base, Mask lanes, const Visit& visit);
   Page& page(uint64_t number, int cell_bits);
   void split(Page& page, int cell_bits);
 
-  [[nodiscard]] bool empty(Stamp set) const { return set.time() < forgotten_; }
-  [[nodiscard]] Stamp stamp_of(const Warp& warp, const Step& step) const;
-  [[nodiscard]] bool stands_for(Stamp kept, Stamp added) const;
-  void add(Stamp& set, Stamp added, Time barrier);
-  void add_to_crowd(Crowd& crowd, Stamp added, Time barrier);
-  void clear(Stamp& set);
-  uint32_t new_crowd();
+  [[nodiscard]] bool empty(Epoch set) const { return set.time() < forgotten_; }
+  [[nodiscard]] Epoch epoch_of(const Warp& warp, const DecodedInstruction& step) const;
+  [[nodiscard]] bool stands_for(Epoch kept, Epoch added) const;
+  void add(Epoch& set, Epoch added, Time barrier);
+  void add_to_access_set(AccessSet& access_set, Epoch added, Time barrier);
+  void clear(Epoch& set);
+  uint32_t new_access_set();
   [[nodiscard]] Mask early_lanes(const Warp& warp, const Span& span) const;
   void note_cached_lines(const Span& span);
-  void check(Access& access, int lane, Stamp set, bool of_reads) const;
+  void check(Access& access, int lane, Epoch set, bool of_reads) const;
   void check_writes(Access& access, int lane, const Cell& cell) const;
-  [[nodiscard]] std::optional<Conflict> conflict(const Access& access, int lane, Stamp earlier,
+  [[nodiscard]] std::optional<Conflict> conflict(const Access& access, int lane, Epoch earlier,
                                                  bool is_read) const;
 
-  Run& run_;
-  Footprint footprint_;
+  GridRun& run_;
+  UsedBytes footprint_;
   bool shared_;
   int zone_bits_;
   Time forgotten_ = 1;
@@ -135,9 +138,9 @@ class History {
   std::unordered_map<uint64_t, Page> pages_;
   std::array<std::pair<uint64_t, Page*>, 64> recent_pages_{};
   std::unordered_map<int64_t, Time> first_cached_;  ///< By line, in a kernel that has tickets.
-  std::vector<Crowd> crowds_;
-  uint32_t crowds_used_ = 0;
-  std::vector<uint32_t> spare_crowds_;
+  std::vector<AccessSet> access_sets_;
+  uint32_t access_sets_used_ = 0;
+  std::vector<uint32_t> spare_access_sets_;
 };
 
 }  // namespace assay::emulator

@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint64_t everything = ~uint64_t{0};
 
-Shadow row_shadow(const Warp& warp, Row row, int lane, int bits) {
+Shadow row_shadow(const Warp& warp, RegisterRow row, int lane, int bits) {
   if (!has(warp.undefined[row], lane)) return {};
   const Taint& taint = warp.taints[row];
   const uint64_t undefined =
@@ -16,7 +16,7 @@ Shadow row_shadow(const Warp& warp, Row row, int lane, int bits) {
   return undefined == 0 ? Shadow{} : Shadow{undefined, has(taint.computed, lane), taint.origin};
 }
 
-void set_row_shadow(Warp& warp, Row row, int lane, uint32_t bits, const Shadow& shadow) {
+void set_row_shadow(Warp& warp, RegisterRow row, int lane, uint32_t bits, const Shadow& shadow) {
   const auto put = [lane](Mask& mask, bool value) {
     mask = (mask & ~bit(lane)) | (value ? bit(lane) : 0);
   };
@@ -55,26 +55,26 @@ uint64_t through_table(const Detail& detail, const Inputs& value, const Inputs& 
 uint64_t spread(const Detail& detail, const Inputs& value, const Inputs& undefined) {
   const auto [a, b, c, d] = undefined;
   switch (detail.spread) {
-    case Spread::whole: break;
-    case Spread::bitwise: return a | b | c;
-    case Spread::moved:
+    case Propagation::whole: break;
+    case Propagation::bitwise: return a | b | c;
+    case Propagation::moved:
       return (b | c | d) != 0 ? everything : detail.scalar(detail, {a, value.b, value.c, value.d});
-    case Spread::merged:
+    case Propagation::merged:
       return (c | d) != 0 ? everything : detail.scalar(detail, {a, b, value.c, value.d});
-    case Spread::both: return (a & b) | (a & value.b) | (b & value.a);
-    case Spread::either: return (a & b) | (a & ~value.b) | (b & ~value.a);
-    case Spread::table: return through_table(detail, value, undefined);
-    case Spread::selected: return c != 0 ? a | b | (value.a ^ value.b) : value.c != 0 ? a : b;
-    case Spread::carried: return upward(a | b | c);
-    case Spread::product: return times(a, value.b, b) | times(b, value.a, a) | upward(c);
-    case Spread::equality: return ((value.a ^ value.b) & ~(a | b)) != 0 ? 0 : everything;
+    case Propagation::both: return (a & b) | (a & value.b) | (b & value.a);
+    case Propagation::either: return (a & b) | (a & ~value.b) | (b & ~value.a);
+    case Propagation::table: return through_table(detail, value, undefined);
+    case Propagation::selected: return c != 0 ? a | b | (value.a ^ value.b) : value.c != 0 ? a : b;
+    case Propagation::carried: return upward(a | b | c);
+    case Propagation::product: return times(a, value.b, b) | times(b, value.a, a) | upward(c);
+    case Propagation::equality: return ((value.a ^ value.b) & ~(a | b)) != 0 ? 0 : everything;
   }
   return everything;
 }
 
-bool computes(Spread spread) {
-  return spread == Spread::whole || spread == Spread::carried || spread == Spread::product ||
-         spread == Spread::equality;
+bool computes(Propagation spread) {
+  return spread == Propagation::whole || spread == Propagation::carried ||
+         spread == Propagation::product || spread == Propagation::equality;
 }
 
 }  // namespace
@@ -104,7 +104,7 @@ Mask undefined_lanes(const Warp& warp, const Operand& operand, Mask lanes) {
   return found;
 }
 
-void spread_undefined(Warp& warp, const Step& step, Mask lanes) {
+void spread_undefined(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   Mask doubtful = 0;
   for (const Operand& in : detail.in) doubtful |= warp.doubtful(in);
@@ -135,13 +135,13 @@ void copy_lanes(Warp& warp, const Operand& to, const Operand& from, Mask lanes) 
   }
 }
 
-void report_undefined(Warp& warp, const Step& step, const Operand& operand, Mask lanes,
-                      std::string_view use) {
-  Run& run = *warp.run;
+void report_undefined(Warp& warp, const DecodedInstruction& step, const Operand& operand,
+                      Mask lanes, std::string_view use) {
+  GridRun& run = *warp.run;
   lanes = undefined_lanes(warp, operand, lanes);
   if (lanes == 0 || !run.settings.check_initialization) return;
   const Actor who = actor(warp, first_lane(lanes), step);
-  report(run, FindingKind::uninitialized_read, who, std::nullopt, [&] {
+  report(run, FaultKind::uninitialized_read, who, std::nullopt, [&] {
     const uint32_t origin = shadow_of(warp, operand, first_lane(lanes)).origin;
     return fmt::format(
         "an uninitialised value decides {} in {} ({})", use, thread_text(run, who),

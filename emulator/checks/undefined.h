@@ -29,17 +29,17 @@ void set_shadow(Warp& warp, const Operand& operand, int lane, const Shadow& shad
 Mask undefined_lanes(const Warp& warp, const Operand& operand, Mask lanes);
 
 /// Sets the shadow of a primitive's result. It must run before the result is written.
-void spread_undefined(Warp& warp, const Step& step, Mask lanes);
+void spread_undefined(Warp& warp, const DecodedInstruction& step, Mask lanes);
 
 /// Copies values with their shadows.
 void copy_lanes(Warp& warp, const Operand& to, const Operand& from, Mask lanes);
 
-void report_undefined(Warp& warp, const Step& step, const Operand& operand, Mask lanes,
-                      std::string_view use);
+void report_undefined(Warp& warp, const DecodedInstruction& step, const Operand& operand,
+                      Mask lanes, std::string_view use);
 
 /// Reports if the operand, which `use` names, is undefined in one of `lanes`.
-inline void require_defined(Warp& warp, const Step& step, const Operand& operand, Mask lanes,
-                            std::string_view use) {
+inline void require_defined(Warp& warp, const DecodedInstruction& step, const Operand& operand,
+                            Mask lanes, std::string_view use) {
   if ((warp.doubtful(operand) & lanes) != 0) report_undefined(warp, step, operand, lanes, use);
 }
 

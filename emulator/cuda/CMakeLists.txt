@@ -1,23 +1,18 @@
 # The CUDA libraries on the PTX machine: static for assay itself, and shared for other programs.
 pkg_check_modules(COMPRESSION REQUIRED IMPORTED_TARGET libzstd liblz4)
-set(stand_in_directory lib/assay/emulator)
+set(shim_directory lib/assay/emulator)
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS emulator/cuda/*.cpp emulator/cuda/*.h)
-add_library(assay_emulator_cuda STATIC ${cuda_sources})
-target_link_libraries(
-  assay_emulator_cuda PUBLIC assay_emulator
-  PRIVATE PkgConfig::COMPRESSION nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-set_source_files_properties(emulator/cuda/exec.cpp PROPERTIES COMPILE_DEFINITIONS
-                            ASSAY_STAND_IN_DIRECTORY="${stand_in_directory}")
-set_property(GLOBAL APPEND PROPERTY assay_sources ${cuda_sources})
+assay_library(emulator_cuda FOLDERS emulator/cuda EXCEPT /emulator/cuda/shims/ USES emulator
+              LINKS PkgConfig::COMPRESSION nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_definitions(assay_emulator_cuda PRIVATE ASSAY_SHIM_DIRECTORY="${shim_directory}")
 
 # HIP's headers lie beside the libraries. The two that NVRTC can read are also held as text.
 file(GLOB hip_headers CONFIGURE_DEPENDS emulator/hip/*)
 foreach(header ${hip_headers})
   cmake_path(GET header FILENAME name)
-  configure_file(${header} ${stand_in_directory}/include/hip/${name} COPYONLY)
+  configure_file(${header} ${shim_directory}/include/hip/${name} COPYONLY)
 endforeach()
-install(FILES ${hip_headers} DESTINATION ${stand_in_directory}/include/hip)
+install(FILES ${hip_headers} DESTINATION ${shim_directory}/include/hip)
 set_property(GLOBAL APPEND PROPERTY assay_sources ${hip_headers})
 foreach(header assay_wave assay_mfma)
   file(READ emulator/hip/${header}.h text)
@@ -26,19 +21,19 @@ foreach(header assay_wave assay_mfma)
 endforeach()
 target_include_directories(assay_emulator_cuda PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-add_library(assay_cuda_core MODULE emulator/cuda/stand_ins/core.cpp)
+add_library(assay_cuda_core MODULE emulator/cuda/shims/core.cpp)
 set_target_properties(assay_cuda_core PROPERTIES OUTPUT_NAME assay_cuda)
 target_link_libraries(assay_cuda_core PRIVATE assay_emulator_cuda)
-file(CONFIGURE OUTPUT stand_ins/core.map CONTENT "{ global: assay_cuda_resolve; local: *; };")
+file(CONFIGURE OUTPUT shims/core.map CONTENT "{ global: assay_cuda_resolve; local: *; };")
 target_link_options(assay_cuda_core PRIVATE LINKER:-z,nodelete
-                    LINKER:--version-script=${PROJECT_BINARY_DIR}/stand_ins/core.map)
-set(stand_ins assay_cuda_core)
+                    LINKER:--version-script=${PROJECT_BINARY_DIR}/shims/core.map)
+set(shims assay_cuda_core)
 
 # lib${name}.so.${version}, which exports the names in the file `symbols` under `symbol_version`.
-function(assay_stand_in name version symbols symbol_version)
+function(assay_shim name version symbols symbol_version)
   set(target assay_${name}_${version})
-  set(generated ${PROJECT_BINARY_DIR}/stand_ins/${target})
-  set(symbols ${PROJECT_SOURCE_DIR}/emulator/cuda/stand_ins/${symbols})
+  set(generated ${PROJECT_BINARY_DIR}/shims/${target})
+  set(symbols ${PROJECT_SOURCE_DIR}/emulator/cuda/shims/${symbols})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${symbols})
   file(STRINGS ${symbols} names REGEX "^[^#]")
   string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "\"export_function \\1\\\\n\"\n" exports "${names}")
@@ -46,28 +41,28 @@ function(assay_stand_in name version symbols symbol_version)
   file(CONFIGURE OUTPUT ${generated}/symbols.map
        CONTENT "${symbol_version} { global: cu*; __cuda*; hip*; __hip*; local: *; };")
 
-  add_library(${target} SHARED emulator/cuda/stand_ins/forward.cpp)
+  add_library(${target} SHARED emulator/cuda/shims/forward.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
   target_include_directories(${target} PRIVATE ${generated})
   target_compile_options(${target} PRIVATE -fno-exceptions -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE -fno-sanitize=all LINKER:--as-needed LINKER:-z,nodelete
                       LINKER:--version-script=${generated}/symbols.map)
-  set(stand_ins ${stand_ins} ${target} PARENT_SCOPE)
+  set(shims ${shims} ${target} PARENT_SCOPE)
 endfunction()
 
-assay_stand_in(cuda 1 driver_symbols.txt "")
-assay_stand_in(assay_hip 1 hip_symbols.txt "")
-assay_stand_in(cudart 13 runtime_symbols.txt libcudart.so.13)
-assay_stand_in(cudart 12 runtime_symbols.txt libcudart.so.12)
+assay_shim(cuda 1 driver_symbols.txt "")
+assay_shim(assay_hip 1 hip_symbols.txt "")
+assay_shim(cudart 13 runtime_symbols.txt libcudart.so.13)
+assay_shim(cudart 12 runtime_symbols.txt libcudart.so.12)
 # Only one of the two can also be libcudart.so, so this one is named in full.
 set_target_properties(assay_cudart_12 PROPERTIES SUFFIX .so.12)
 set_property(TARGET assay_cudart_12 PROPERTY SOVERSION)
 
-set_target_properties(${stand_ins} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                                              ${PROJECT_BINARY_DIR}/${stand_in_directory})
-install(TARGETS ${stand_ins} LIBRARY DESTINATION ${stand_in_directory})
+set_target_properties(${shims} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                              ${PROJECT_BINARY_DIR}/${shim_directory})
+install(TARGETS ${shims} LIBRARY DESTINATION ${shim_directory})
 
 # Whatever calls `exec` depends on this.
-add_custom_target(assay_stand_ins)
-add_dependencies(assay_stand_ins ${stand_ins})
+add_custom_target(assay_shims)
+add_dependencies(assay_shims ${shims})

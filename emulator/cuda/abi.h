@@ -13,7 +13,7 @@ namespace assay::emulator::cuda {
 inline constexpr int api_version = 13000;
 
 /// CUresult and cudaError_t, which agree wherever both have a code.
-enum class Status : int {
+enum class ApiStatus : int {
   success = 0,
   invalid_value = 1,
   out_of_memory = 2,
@@ -115,7 +115,7 @@ enum class FunctionAttribute : int {
   end = 16,
 };
 
-enum class Limit : unsigned {
+enum class DeviceLimit : unsigned {
   stack = 0,
   printf_buffer = 1,
   heap = 2,
@@ -239,7 +239,7 @@ struct PoolProperties {
   int location;
 };
 
-struct Extent {
+struct CopyExtent {
   size_t width;
   size_t height;
   size_t depth;
@@ -270,7 +270,7 @@ struct DriverCopy2d {
 
 struct DriverCopy3d {
   struct Side {
-    Extent position;
+    CopyExtent position;
     size_t level;
     DriverMemory type;
     Address host;
@@ -282,18 +282,18 @@ struct DriverCopy3d {
   };
   Side from;
   Side to;
-  Extent extent;
+  CopyExtent extent;
 };
 
 struct RuntimeCopy3d {
   struct Side {
     void* array;
-    Extent position;
+    CopyExtent position;
     PitchedPointer memory;
   };
   Side from;
   Side to;
-  Extent extent;
+  CopyExtent extent;
   CopyKind kind;
 };
 

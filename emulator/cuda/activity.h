@@ -19,10 +19,11 @@ struct KernelRun {
 
 struct Activity {
   std::vector<KernelRun> kernels;
-  std::vector<Finding> findings;
-  std::vector<Unsupported> unsupported;  ///< A library call that we lack has no `instruction`.
-  std::vector<std::string> notes;        ///< Why PTX was refused; what was not checked.
-  std::string output;                    ///< What kernels printed.
+  std::vector<Fault> findings;
+  std::vector<UnsupportedFeature>
+      unsupported;                 ///< A library call that we lack has no `instruction`.
+  std::vector<std::string> notes;  ///< Why PTX was refused; what was not checked.
+  std::string output;              ///< What kernels printed.
 };
 
 }  // namespace assay::emulator

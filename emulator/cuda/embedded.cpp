@@ -24,7 +24,7 @@ cuda::Context& context_of(void* handle) {
 
 template <class... Arguments>
 void call(std::string_view symbol, Arguments... arguments) {
-  reinterpret_cast<cuda::Status (*)(Arguments...)>(cuda::find_entry(symbol))(arguments...);
+  reinterpret_cast<cuda::ApiStatus (*)(Arguments...)>(cuda::find_entry(symbol))(arguments...);
 }
 
 }  // namespace

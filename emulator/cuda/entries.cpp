@@ -4,31 +4,31 @@
 #include <new>
 #include <utility>
 
+#include "emulator/cuda/api/streams.h"
 #include "emulator/cuda/embedded.h"
-#include "emulator/cuda/streams.h"
 #include "support/error.h"
 
 namespace assay::emulator::cuda {
 namespace {
 
-Status attempt(Api api, const std::function<void()>& work) {
+ApiStatus attempt(Precondition api, const std::function<void()>& work) {
   try {
-    if (api == Api::driver) require(driver().initialized, Status::not_initialized);
-    if (api == Api::runtime) enter_runtime();
+    if (api == Precondition::driver) require(driver().initialized, ApiStatus::not_initialized);
+    if (api == Precondition::runtime) enter_runtime();
     work();
-    return Status::success;
-  } catch (const Failure& failure) {
+    return ApiStatus::success;
+  } catch (const ApiFailure& failure) {
     return failure.status;
   } catch (const std::exception& problem) {
     // Our own failure, such as running out of memory in a launch, must never read as a pass.
     current_activity().unsupported.push_back(
         {.message = fmt::format("the emulator failed: {}", problem.what())});
-    return Status::unknown;
+    return ApiStatus::unknown;
   }
 }
 
 void pass_on_activity() {
-  Driver& state = driver();
+  DriverState& state = driver();
   if (!state.hosting) return;
   const bool waited = std::exchange(state.waited, false);
   state.contexts.for_each([&](Context& context) {
@@ -76,7 +76,7 @@ void look_up(const char* name, void** function, int version, uint64_t flags, int
 
 void look_up_or_fail(const char* name, void** function, int version, uint64_t flags) {
   look_up(name, function, version, flags, nullptr);
-  require(*function != nullptr, Status::not_found);
+  require(*function != nullptr, ApiStatus::not_found);
 }
 
 void look_up_newest(const char* name, void** function, uint64_t flags, int* outcome) {
@@ -90,11 +90,11 @@ void get_export_table() {
       "cuBLAS), and cannot run on the emulator; build with `nvcc -cudart shared`");
 }
 
-std::vector<Entry> lookup_entries() {
+std::vector<EntryPoint> lookup_entries() {
   return {
-      driver_call<look_up_or_fail, Api::any_time>("cuGetProcAddress"),
-      driver_call<look_up, Api::any_time>("cuGetProcAddress_v2"),
-      driver_call<get_export_table, Api::any_time>("cuGetExportTable"),
+      driver_call<look_up_or_fail, Precondition::any_time>("cuGetProcAddress"),
+      driver_call<look_up, Precondition::any_time>("cuGetProcAddress_v2"),
+      driver_call<get_export_table, Precondition::any_time>("cuGetExportTable"),
       runtime_call<look_up>("cudaGetDriverEntryPointByVersion"),
       runtime_call<look_up_newest>("cudaGetDriverEntryPoint"),
   };
@@ -133,17 +133,18 @@ const Table& table() {
 
 }  // namespace
 
-Status run_call(Api api, const std::function<void()>& work) noexcept {
+ApiStatus run_call(Precondition api, const std::function<void()>& work) noexcept {
   const std::lock_guard lock(driver().mutex);
-  const Status status = attempt(api, work);
+  const ApiStatus status = attempt(api, work);
   pass_on_activity();
-  const bool is_runtime = api == Api::runtime || api == Api::runtime_passive;
-  if (is_runtime && status != Status::success && status != Status::not_ready) last_error() = status;
+  const bool is_runtime = api == Precondition::runtime || api == Precondition::runtime_passive;
+  if (is_runtime && status != ApiStatus::success && status != ApiStatus::not_ready)
+    last_error() = status;
   return status;
 }
 
-Status& last_error() {
-  thread_local Status status = Status::success;
+ApiStatus& last_error() {
+  thread_local ApiStatus status = ApiStatus::success;
   return status;
 }
 
@@ -157,9 +158,9 @@ void* resolve(std::string_view symbol) {
   means_own_stream() = is_per_thread(symbol);
   if (void* function = find_entry(symbol)) return function;
   const bool of_runtime = symbol.find("cuda") != std::string_view::npos;
-  run_call(of_runtime ? Api::runtime_passive : Api::any_time,
+  run_call(of_runtime ? Precondition::runtime_passive : Precondition::any_time,
            [&] { lack(fmt::format("{} is not emulated", symbol)); });
-  return reinterpret_cast<void*>(+[] { return Status::not_supported; });
+  return reinterpret_cast<void*>(+[] { return ApiStatus::not_supported; });
 }
 
 std::vector<std::string_view> implemented_symbols() {

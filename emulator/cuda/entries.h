@@ -10,7 +10,7 @@
 namespace assay::emulator::cuda {
 
 /// What must hold before a call's work starts.
-enum class Api {
+enum class Precondition {
   any_time,         ///< The few driver calls that work before cuInit.
   driver,           ///< cuInit has been called.
   runtime,          ///< A context is made current, and a failure is kept as the last error.
@@ -18,60 +18,60 @@ enum class Api {
 };
 
 /// Runs `work` under the driver's lock, and passes on what it recorded.
-Status run_call(Api api, const std::function<void()>& work) noexcept;
+ApiStatus run_call(Precondition api, const std::function<void()>& work) noexcept;
 
 /// The error that cudaGetLastError would return on this thread.
-Status& last_error();
+ApiStatus& last_error();
 
-template <Api api, auto function>
+template <Precondition api, auto function>
 struct Guarded;
 
-template <Api api, class... Parameters, void (*function)(Parameters...)>
+template <Precondition api, class... Parameters, void (*function)(Parameters...)>
 struct Guarded<api, function> {
-  static Status call(Parameters... arguments) {
+  static ApiStatus call(Parameters... arguments) {
     return run_call(api, [&] { function(arguments...); });
   }
 };
 
-struct Entry {
+struct EntryPoint {
   /// Symbols that share `function`, with spaces between. A caller may pass more arguments than
   /// it takes: that is how hints are ignored. docs/host-api.md lists them.
   std::string_view symbols;
   void* function;
 };
 
-template <class Function>
-Entry unguarded(std::string_view symbols, Function* function) {
+template <class PtxFunction>
+EntryPoint unguarded(std::string_view symbols, PtxFunction* function) {
   return {symbols, reinterpret_cast<void*>(function)};
 }
 
-template <auto function, Api api = Api::driver>
-Entry driver_call(std::string_view symbols) {
+template <auto function, Precondition api = Precondition::driver>
+EntryPoint driver_call(std::string_view symbols) {
   return unguarded(symbols, &Guarded<api, function>::call);
 }
 
-template <auto function, Api api = Api::runtime>
-Entry runtime_call(std::string_view symbols) {
+template <auto function, Precondition api = Precondition::runtime>
+EntryPoint runtime_call(std::string_view symbols) {
   return unguarded(symbols, &Guarded<api, function>::call);
 }
 
 /// For advice about caches, placement and profiling, which cannot change a result.
 inline void take_hint() { current(); }
 
-std::vector<Entry> allocation_entries();
-std::vector<Entry> capture_entries();
-std::vector<Entry> context_entries();
-std::vector<Entry> device_entries();
-std::vector<Entry> event_entries();
-std::vector<Entry> graph_entries();
-std::vector<Entry> hip_entries();
-std::vector<Entry> kernel_entries();
-std::vector<Entry> launch_entries();
-std::vector<Entry> module_entries();
-std::vector<Entry> registration_entries();
-std::vector<Entry> status_entries();
-std::vector<Entry> stream_entries();
-std::vector<Entry> transfer_entries();
+std::vector<EntryPoint> allocation_entries();
+std::vector<EntryPoint> capture_entries();
+std::vector<EntryPoint> context_entries();
+std::vector<EntryPoint> device_entries();
+std::vector<EntryPoint> event_entries();
+std::vector<EntryPoint> graph_entries();
+std::vector<EntryPoint> hip_entries();
+std::vector<EntryPoint> kernel_entries();
+std::vector<EntryPoint> launch_entries();
+std::vector<EntryPoint> module_entries();
+std::vector<EntryPoint> registration_entries();
+std::vector<EntryPoint> status_entries();
+std::vector<EntryPoint> stream_entries();
+std::vector<EntryPoint> transfer_entries();
 
 /// HIP's functions that are CUDA's in all but name, each with that name.
 std::vector<std::pair<std::string, std::string>> hip_synonyms();

@@ -50,9 +50,9 @@ fs::path file_holding(const void* address) {
 }
 
 /// Preloading wins over a program's RPATH. The search path serves dlopen("libcuda.so").
-void put_stand_ins_in_place(Environment& environment, const TemporaryDirectory& scratch) {
+void put_shims_in_place(Environment& environment, const TemporaryDirectory& scratch) {
   constexpr const char* separators = " :;";
-  std::string directory = stand_in_directory();
+  std::string directory = shim_directory();
   if (directory.find_first_of(separators) != std::string::npos) {
     fs::create_directory_symlink(directory, scratch.file("libraries"));
     directory = fs::absolute(scratch.file("libraries"));
@@ -125,16 +125,16 @@ int run_to_end(const std::vector<std::string>& command, const Environment& envir
 
 }  // namespace
 
-std::string stand_in_directory() {
+std::string shim_directory() {
   // Above bin/, lib/ or lib/ARCHITECTURE/ once installed, and likewise in the build tree.
   fs::path root = file_holding(reinterpret_cast<const void*>(&capability_of));
   for (int level = 0; level < 4; ++level) {
     root = root.parent_path();
-    const fs::path directory = root / ASSAY_STAND_IN_DIRECTORY;
+    const fs::path directory = root / ASSAY_SHIM_DIRECTORY;
     if (fs::exists(directory / "libcuda.so.1")) return directory;
   }
   fail("cannot find the emulator's CUDA libraries, which belong in {} beside assay's bin",
-       ASSAY_STAND_IN_DIRECTORY);
+       ASSAY_SHIM_DIRECTORY);
 }
 
 ExecResult exec(const std::vector<std::string>& command, const ExecOptions& options) {
@@ -145,7 +145,7 @@ ExecResult exec(const std::vector<std::string>& command, const ExecOptions& opti
   write_file(journal, {});
 
   Environment environment;
-  put_stand_ins_in_place(environment, scratch);
+  put_shims_in_place(environment, scratch);
   environment.set(cuda::journal_variable, journal);
   environment.set(cuda::capability_variable, std::to_string(capability));
   environment.set(cuda::seed_variable, std::to_string(options.seed));
@@ -156,7 +156,7 @@ ExecResult exec(const std::vector<std::string>& command, const ExecOptions& opti
   result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   if (result.target.empty()) {
     result.target =
-        fmt::format("sm_{}", capability != 0 ? capability : Settings{}.compute_capability);
+        fmt::format("sm_{}", capability != 0 ? capability : DeviceSettings{}.compute_capability);
   }
   if (result.kernels == 0) result.notes.emplace_back("no kernel ran, so none was checked");
   return result;

@@ -1,4 +1,4 @@
-// Runs an unmodified CUDA program with the stand-in libraries in place of NVIDIA's.
+// Runs an unmodified CUDA program with the shim libraries in place of NVIDIA's.
 // The program keeps our standard streams, and the processes that it starts are emulated too.
 #pragma once
 
@@ -20,12 +20,12 @@ struct ExecOptions {
 };
 
 struct ExecResult {
-  int status = 0;                 ///< The exit status, or 128 plus the fatal signal.
-  std::optional<int> signal;      ///< The fatal signal.
-  std::string target;             ///< The architecture that was emulated.
-  uint64_t kernels = 0;           ///< Launches that ran.
-  std::vector<Finding> findings;  ///< Repeats at one site are counted, not listed.
-  std::vector<Unsupported> unsupported;
+  int status = 0;               ///< The exit status, or 128 plus the fatal signal.
+  std::optional<int> signal;    ///< The fatal signal.
+  std::string target;           ///< The architecture that was emulated.
+  uint64_t kernels = 0;         ///< Launches that ran.
+  std::vector<Fault> findings;  ///< Repeats at one site are counted, not listed.
+  std::vector<UnsupportedFeature> unsupported;
   std::vector<std::string> notes;  ///< What this run leaves unchecked, a sentence each.
 };
 
@@ -34,6 +34,6 @@ struct ExecResult {
 ExecResult exec(const std::vector<std::string>& command, const ExecOptions& options = {});
 
 /// Where libcuda.so.1 and libcudart.so.13 stand in. Throws Error if they are not installed.
-std::string stand_in_directory();
+std::string shim_directory();
 
 }  // namespace assay::emulator

@@ -17,15 +17,15 @@ namespace assay::emulator {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dim3, x, y, z)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ThreadId, block, thread)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLine, file, line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, source, inlined_at, ptx_line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unsupported, instruction, message, site)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InstructionSite, source, inlined_at, ptx_line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnsupportedFeature, instruction, message, site)
 
 namespace cuda {
 namespace {
 
 using Json = nlohmann::json;
 
-Json json_of(const Finding& finding) {
+Json json_of(const Fault& finding) {
   Json json{{"kind", finding.kind},       {"message", finding.message},
             {"kernel", finding.kernel},   {"site", finding.site},
             {"threads", finding.threads}, {"occurrences", finding.occurrences}};
@@ -33,23 +33,24 @@ Json json_of(const Finding& finding) {
   return json;
 }
 
-Finding finding_from(const Json& json) {
-  Finding finding{.kind = json.at("kind"),
-                  .message = json.at("message"),
-                  .kernel = json.at("kernel"),
-                  .site = json.at("site"),
-                  .threads = json.at("threads"),
-                  .occurrences = json.at("occurrences")};
-  if (finding.kind < FindingKind{} || finding.kind > FindingKind::timeout) fail("an unknown kind");
-  if (json.contains("other_site")) finding.other_site = json.at("other_site").get<Site>();
+Fault finding_from(const Json& json) {
+  Fault finding{.kind = json.at("kind"),
+                .message = json.at("message"),
+                .kernel = json.at("kernel"),
+                .site = json.at("site"),
+                .threads = json.at("threads"),
+                .occurrences = json.at("occurrences")};
+  if (finding.kind < FaultKind{} || finding.kind > FaultKind::timeout) fail("an unknown kind");
+  if (json.contains("other_site"))
+    finding.other_site = json.at("other_site").get<InstructionSite>();
   return finding;
 }
 
 /// A fault of the host's has no site, so only its words tell it from another.
-bool repeats(const Finding& one, const Finding& other) {
-  const auto key = [](const Finding& finding) {
+bool repeats(const Fault& one, const Fault& other) {
+  const auto key = [](const Fault& finding) {
     return std::tuple(finding.kind, finding.kernel, finding.site.source, finding.site.ptx_line,
-                      finding.other_site.value_or(Site{}).ptx_line,
+                      finding.other_site.value_or(InstructionSite{}).ptx_line,
                       finding.site.source.line == 0 ? finding.message : "");
   };
   return key(one) == key(other);
@@ -60,17 +61,17 @@ void merge(const Json& record, ExecResult& result) {
   result.target = fmt::format("sm_{}", record.at("capability").get<int>());
   result.kernels += record.at("kernels").get<uint64_t>();
   for (const Json& json : record.at("findings")) {
-    Finding finding = finding_from(json);
+    Fault finding = finding_from(json);
     const auto earlier = std::ranges::find_if(
-        result.findings, [&](const Finding& known) { return repeats(known, finding); });
+        result.findings, [&](const Fault& known) { return repeats(known, finding); });
     if (earlier != result.findings.end()) {
       earlier->occurrences += finding.occurrences;
     } else if (result.findings.size() < most_findings) {
       result.findings.push_back(std::move(finding));
     }
   }
-  for (Unsupported& lack : record.at("unsupported").get<std::vector<Unsupported>>()) {
-    if (std::ranges::count(result.unsupported, lack.message, &Unsupported::message) == 0) {
+  for (UnsupportedFeature& lack : record.at("unsupported").get<std::vector<UnsupportedFeature>>()) {
+    if (std::ranges::count(result.unsupported, lack.message, &UnsupportedFeature::message) == 0) {
       result.unsupported.push_back(std::move(lack));
     }
   }
@@ -88,7 +89,7 @@ bool append_to_journal(const std::string& path, const Activity& activity, int co
   };
   std::vector<Json> findings;
   findings.reserve(activity.findings.size());
-  for (const Finding& finding : activity.findings) findings.push_back(json_of(finding));
+  for (const Fault& finding : activity.findings) findings.push_back(json_of(finding));
   const std::string line =
       fmt::format(R"({{"capability":{},"kernels":{},"findings":{},"unsupported":{},"notes":{}}})"
                   "\n",

@@ -9,7 +9,7 @@
 
 namespace assay::emulator::cuda {
 
-// The environment through which `exec` reaches the stand-in libraries.
+// The environment through which `exec` reaches the shim libraries.
 inline constexpr const char* journal_variable = "ASSAY_EXEC_JOURNAL";
 inline constexpr const char* capability_variable = "ASSAY_EXEC_CAPABILITY";
 inline constexpr const char* seed_variable = "ASSAY_EXEC_SEED";

@@ -15,18 +15,18 @@
 
 #include "emulator/cuda/abi.h"
 #include "emulator/cuda/activity.h"
-#include "emulator/cuda/hazards.h"
+#include "emulator/cuda/checks/hazards.h"
 #include "emulator/device.h"
 
 namespace assay::emulator::cuda {
 
 /// Thrown to end a call with a code.
-struct Failure {
-  Status status;
+struct ApiFailure {
+  ApiStatus status;
 };
 
-inline void require(bool holds, Status otherwise = Status::invalid_value) {
-  if (!holds) throw Failure{otherwise};
+inline void require(bool holds, ApiStatus otherwise = ApiStatus::invalid_value) {
+  if (!holds) throw ApiFailure{otherwise};
 }
 
 /// What a caller's pointer refers to.
@@ -64,7 +64,7 @@ class Handles {
     return found == objects_.end() ? nullptr : found->second.get();
   }
 
-  Object& get(const void* handle, Status otherwise = Status::invalid_handle) const {
+  Object& get(const void* handle, ApiStatus otherwise = ApiStatus::invalid_handle) const {
     Object* object = find(handle);
     require(object != nullptr, otherwise);
     return *object;
@@ -72,7 +72,7 @@ class Handles {
 
   void erase(const void* handle) {
     auto entry = objects_.extract(handle);
-    require(!entry.empty(), Status::invalid_handle);
+    require(!entry.empty(), ApiStatus::invalid_handle);
     // Its address is held back for a while, or the next object would make the handle valid again.
     Object* object = entry.mapped().release();
     std::destroy_at(object);
@@ -105,7 +105,7 @@ enum class Allocator { device, managed, pinned, registered };
 inline constexpr unsigned registered_read_only = 8;
 
 /// An allocation that the program made.
-struct Buffer {
+struct ApiAllocation {
   Allocator allocator = Allocator::device;
   unsigned flags = 0;
   std::shared_ptr<void> host_pages;
@@ -114,10 +114,11 @@ struct Buffer {
 struct Context {
   std::unique_ptr<Device> device;
   unsigned flags = 0;
-  Status sticky = Status::success;  ///< After a kernel's fault, every call fails until a reset.
-  std::map<Address, Buffer> buffers;
+  ApiStatus sticky =
+      ApiStatus::success;  ///< After a kernel's fault, every call fails until a reset.
+  std::map<Address, ApiAllocation> buffers;
   uint64_t allocations_made = 0;
-  std::map<Limit, size_t> limits;  ///< Those that are not among the device's settings.
+  std::map<DeviceLimit, size_t> limits;  ///< Those that are not among the device's settings.
   bool has_used_heap = false;
   bool has_printed = false;
   Stream* default_stream = nullptr;
@@ -129,18 +130,18 @@ struct Context {
   Activity activity;
 };
 
-struct Library;
+struct CodeLibrary;
 struct LoadedModule;
-struct LoadedKernel;
+struct ModuleKernel;
 
 /// A kernel or a variable of a library.
 struct Symbol {
-  Library* library = nullptr;
+  CodeLibrary* library = nullptr;
   std::string name;
 };
 
 /// Device code that belongs to no context. It is loaded into each that uses it.
-struct Library {
+struct CodeLibrary {
   std::string name;
   std::vector<std::string> images;  ///< Several are linked together.
   std::map<const Context*, LoadedModule*> modules;
@@ -150,34 +151,34 @@ struct Library {
 
 struct LoadedModule {
   Context* context = nullptr;
-  Library* library = nullptr;
+  CodeLibrary* library = nullptr;
   Module module;
   int architecture = 0;   ///< Of its PTX.
   bool triggers = false;  ///< Some kernel of it may let a dependent launch start.
-  std::map<std::string, LoadedKernel*> kernels;
+  std::map<std::string, ModuleKernel*> kernels;
 };
 
-struct LoadedKernel {
+struct ModuleKernel {
   LoadedModule* module = nullptr;
-  const Kernel* kernel = nullptr;
+  const PtxKernel* kernel = nullptr;
   std::optional<size_t> dynamic_shared_limit;
   int carveout = -1;
 };
 
 struct Work {
-  std::function<Operation()> run;
+  std::function<StreamOperation()> run;
   bool on_host = false;  ///< It is a function of the program's.
 };
 
-struct Node {
+struct GraphNode {
   Work work;
-  Line line = 0;
+  StreamLine line = 0;
   std::vector<size_t> after;  ///< Earlier nodes.
 };
 
 /// Work captured from streams, in an order that respects all of its dependencies.
-struct Graph {
-  std::vector<Node> nodes;
+struct CapturedGraph {
+  std::vector<GraphNode> nodes;
   Clock last_launch;
 };
 
@@ -188,11 +189,11 @@ struct Capture {
   std::thread::id thread;
   uint64_t id = 0;
   bool invalidated = false;
-  Graph graph;
+  CapturedGraph graph;
 };
 
 /// What a stream's next work would come after, or what an event stands for.
-struct Position {
+struct StreamPosition {
   Clock clock;
   Capture* capture = nullptr;
   std::vector<size_t> nodes;  ///< Of the capture.
@@ -201,12 +202,12 @@ struct Position {
 
 struct Stream {
   Context* context = nullptr;
-  Line line = 0;
+  StreamLine line = 0;
   std::string name;
   uint64_t id = 0;
   unsigned flags = 0;
   int priority = 0;
-  Position position;
+  StreamPosition position;
 };
 
 struct Event {
@@ -214,7 +215,7 @@ struct Event {
   unsigned flags = 0;
   std::optional<double> seconds;
   bool was_captured = false;  ///< Its last record went into a capture, which may have ended.
-  Position position;
+  StreamPosition position;
 };
 
 struct Pool {
@@ -226,17 +227,17 @@ struct Pool {
 struct Hosting {
   /// Takes each context's activity after every call. `waited` says that the call synchronised.
   std::function<void(Activity activity, bool waited)> observe;
-  /// The address of a function of the stand-in libcuda.so.1, implemented or not.
+  /// The address of a function of the shim libcuda.so.1, implemented or not.
   std::function<void*(const std::string& symbol)> exported;
   /// If there is one, it sees each launch before it runs.
-  std::function<void(Launch&)> adjust;
+  std::function<void(GridLaunch&)> adjust;
   bool target_is_fixed = false;  ///< If not, it rises to what the program's PTX needs.
 };
 
-struct Driver {
+struct DriverState {
   std::recursive_mutex mutex;
   bool initialized = false;
-  Settings settings;  ///< For new contexts.
+  DeviceSettings settings;  ///< For new contexts.
   std::optional<Hosting> hosting;
   Activity activity;  ///< Of calls made with no context.
   bool waited = false;
@@ -245,26 +246,26 @@ struct Driver {
   Context* primary = nullptr;
   int primary_uses = 0;
   bool runtime_uses_primary = false;
-  Handles<Library> libraries;
+  Handles<CodeLibrary> libraries;
   Handles<Symbol> library_kernels;
   std::unordered_map<const void*, Symbol> stubs;    ///< By the host's address for a kernel.
   std::unordered_map<const void*, Symbol> shadows;  ///< By the host's address for a variable.
   Handles<LoadedModule> modules;
-  Handles<LoadedKernel> kernels;
+  Handles<ModuleKernel> kernels;
   Handles<Stream> streams;
   uint64_t streams_made = 0;
   Timeline timeline;
   Handles<Event> events;
   Handles<Capture> captures;
   uint64_t captures_made = 0;
-  Handles<Graph> graphs;
+  Handles<CapturedGraph> graphs;
   Handles<Pool> pools;
   Pool* default_pool = nullptr;
   Pool* current_pool = nullptr;
 };
 
 /// Never destroyed, since programs free device memory from their own static destructors.
-Driver& driver();
+DriverState& driver();
 
 /// This thread's current context, if it has a live one.
 Context* current_or_null();
@@ -290,19 +291,19 @@ class TemporaryContext {
 };
 
 /// The settings of the current context, or those that a new one would get.
-Settings& current_settings();
+DeviceSettings& current_settings();
 
 Activity& current_activity();
 
 /// Records a fault of the host's, and fails the call.
-[[noreturn]] void reject(FindingKind kind, std::string message,
-                         Status status = Status::invalid_value);
+[[noreturn]] void reject(FaultKind kind, std::string message,
+                         ApiStatus status = ApiStatus::invalid_value);
 
 /// Records that the program asked for something that we lack, and fails the call.
-[[noreturn]] void lack(std::string message, Status status = Status::not_supported);
+[[noreturn]] void lack(std::string message, ApiStatus status = ApiStatus::not_supported);
 
 void note(std::string text);
 
-inline void check_ordinal(int device) { require(device == 0, Status::invalid_device); }
+inline void check_ordinal(int device) { require(device == 0, ApiStatus::invalid_device); }
 
 }  // namespace assay::emulator::cuda

@@ -12,20 +12,20 @@
 
 namespace assay::emulator {
 
-using Row = uint32_t;
+using RegisterRow = uint32_t;
 using Mask = uint64_t;
 
 inline constexpr int widest_warp = 64;
-inline constexpr Row zero_row = 0;
-inline constexpr Row sink_row = 1;  ///< Takes the results that nobody wants.
+inline constexpr RegisterRow zero_row = 0;
+inline constexpr RegisterRow sink_row = 1;  ///< Takes the results that nobody wants.
 /// Where lanes at different instructions bring their operands together.
-inline constexpr Row first_meeting_row = 2;
-inline constexpr Row reserved_rows = 18;
+inline constexpr RegisterRow first_reconvergence_row = 2;
+inline constexpr RegisterRow reserved_rows = 18;
 
 /// A row holds anything above the bits that its reader asks for.
 struct Operand {
-  Row low = zero_row;
-  Row high = zero_row;
+  RegisterRow low = zero_row;
+  RegisterRow high = zero_row;
   uint8_t bits = 32;
 
   [[nodiscard]] bool wide() const { return bits > 32; }
@@ -39,11 +39,11 @@ inline constexpr Operand zero{};
 inline constexpr Operand sink{sink_row, sink_row};
 
 struct Warp;
-struct Step;
+struct DecodedInstruction;
 struct Detail;
-struct Pattern;
+struct AddressPattern;
 
-using Handler = void (*)(Warp& warp, const Step& step, Mask lanes);
+using Handler = void (*)(Warp& warp, const DecodedInstruction& step, Mask lanes);
 
 struct Inputs {
   uint64_t a, b, c, d;
@@ -51,7 +51,7 @@ struct Inputs {
 using Scalar = uint64_t (*)(const Detail& detail, Inputs inputs);
 
 /// Which bits of a result are undefined when some bits of the inputs are.
-enum class Spread : uint8_t {
+enum class Propagation : uint8_t {
   whole,     ///< All of them.
   bitwise,   ///< Those in the same positions.
   moved,     ///< The first input's bits are moved about as the other inputs say.
@@ -77,7 +77,7 @@ enum class Flow : uint8_t {
   exit,
 };
 
-enum class Rounding : uint8_t { nearest, inward, down, up, away };
+enum class RoundingMode : uint8_t { nearest, inward, down, up, away };
 
 /// How far an access is atomic with others. A plain one is weak.
 enum class Strength : uint8_t { weak, block, device };
@@ -101,7 +101,7 @@ struct MemoryTraits {
 
 struct MatrixShape {
   int m = 0, n = 0, k = 0;
-  Type a, b, c, d;
+  PtxType a, b, c, d;
   int a_registers = 0, b_registers = 0;
 };
 
@@ -118,10 +118,10 @@ struct Detail {
   std::vector<Operand> in;
   Scalar scalar = nullptr;
   Handler inner = nullptr;
-  Spread spread = Spread::whole;
-  Type type;
-  Type source_type;
-  Rounding rounding = Rounding::nearest;
+  Propagation spread = Propagation::whole;
+  PtxType type;
+  PtxType source_type;
+  RoundingMode rounding = RoundingMode::nearest;
   uint32_t mode = 0;  ///< The instruction's own.
   MemoryTraits memory;
   MatrixShape matrix;
@@ -140,15 +140,16 @@ struct Detail {
 
   // Of the launch that is running.
   mutable MemoryCounters counters;
-  mutable std::array<Pattern*, 2> recent{};
+  mutable std::array<AddressPattern*, 2> recent{};
 };
 
-struct Step {
+struct DecodedInstruction {
   Handler run = nullptr;
   Detail* detail = nullptr;
   mutable uint64_t executions = 0;
-  std::array<Row, 8> rows{};  ///< Low and high, of the first result and the first three inputs.
-  Row guard = zero_row;
+  std::array<RegisterRow, 8>
+      rows{};  ///< Low and high, of the first result and the first three inputs.
+  RegisterRow guard = zero_row;
   Flow flow = Flow::plain;
   bool negated = false;
   bool joins = false;  ///< Other paths may arrive here.
@@ -161,12 +162,12 @@ struct Rank {
 };
 
 struct Routine {
-  const Function* function = nullptr;
+  const PtxFunction* function = nullptr;
   uint32_t entry = 0;
   uint32_t end = 0;
-  Row frame_row = zero_row;
-  Row first_row = 0;  ///< Its rows that outlive a basic block.
-  Row end_row = 0;
+  RegisterRow frame_row = zero_row;
+  RegisterRow first_row = 0;  ///< Its rows that outlive a basic block.
+  RegisterRow end_row = 0;
   uint32_t frame_bytes = 0;
   uint32_t frame_alignment = 16;
   uint32_t local_bytes = 0;  ///< The part of its frame that is .local variables.
@@ -188,18 +189,18 @@ struct SharedVariable {
 struct SpecialRow {
   void (*fill)(Warp& warp, const SpecialRow& special) = nullptr;
   int component = 0;
-  Row row = zero_row;
+  RegisterRow row = zero_row;
 };
 
 struct Code {
-  std::vector<Step> steps;
+  std::vector<DecodedInstruction> steps;
   std::deque<Detail> details;
   std::vector<Rank> ranks;
   std::vector<Routine> routines;  ///< The kernel first.
   std::unordered_map<uint32_t, uint32_t> routine_of_function;
-  std::vector<Location> locations;
-  Row rows = reserved_rows;
-  std::vector<std::pair<Row, uint32_t>> constants;
+  std::vector<PtxLocation> locations;
+  RegisterRow rows = reserved_rows;
+  std::vector<std::pair<RegisterRow, uint32_t>> constants;
   std::vector<SpecialRow> specials;
   std::vector<SharedVariable> shared{1};  ///< The dynamic memory first.
   uint32_t static_shared_bytes = 0;
@@ -209,7 +210,9 @@ struct Code {
   bool waits = false;           ///< It has a loop that ends on what an atomic or a flag holds.
   bool counts = false;          ///< It has an atomic that may draw a ticket.
 
-  [[nodiscard]] uint32_t index(const Step& step) const { return &step - steps.data(); }
+  [[nodiscard]] uint32_t index(const DecodedInstruction& step) const {
+    return &step - steps.data();
+  }
 };
 
 // The upper halves of generic addresses that are not global.
@@ -223,6 +226,6 @@ constexpr uint64_t in_window(uint32_t window, uint32_t offset) {
 }
 
 /// Copies a step's first operands to where its handler looks for them.
-void cache_rows(Step& step);
+void cache_rows(DecodedInstruction& step);
 
 }  // namespace assay::emulator

@@ -2,7 +2,7 @@
 #include "emulator/decode/decoder.h"
 
 #include "emulator/decode/harmless.h"
-#include "emulator/instructions/primitives.h"
+#include "emulator/instructions/arithmetic/primitives.h"
 #include "support/text.h"
 
 namespace assay::emulator {
@@ -21,7 +21,7 @@ Decoder::Decoder(Linker& linker, uint32_t routine)
 void Decoder::decode() {
   Code& code = linker_.code;
   first_location_ = static_cast<int>(code.locations.size());
-  for (Location location : body_.locations) {
+  for (PtxLocation location : body_.locations) {
     if (location.inlined_at >= 0) location.inlined_at += first_location_;
     code.locations.push_back(location);
   }
@@ -38,7 +38,7 @@ void Decoder::decode() {
 
   body_.statements.push_back({.opcode = "ret", .place = body_.end});
   std::vector<uint32_t> starts;
-  for (const Statement& statement : body_.statements) {
+  for (const PtxStatement& statement : body_.statements) {
     starts.push_back(code.steps.size());
     decode_statement(statement);
     if (code.steps.size() > step_limit) reject("the kernel has too many instructions");
@@ -50,10 +50,10 @@ void Decoder::decode() {
   code.routines[number_] = routine_;
 }
 
-void Decoder::set_guard(const Statement& statement) {
+void Decoder::set_guard(const PtxStatement& statement) {
   guard_ = zero_row;
   if (!statement.guard) return;
-  Term plain = *statement.guard;
+  PtxTerm plain = *statement.guard;
   plain.negated = false;
   Operand guard = source(plain, pred);
   // Several steps may follow, and an early one must not change the guard of a later one.
@@ -64,7 +64,7 @@ void Decoder::set_guard(const Statement& statement) {
   guard_ = guard.low;
 }
 
-void Decoder::decode_statement(const Statement& statement) {
+void Decoder::decode_statement(const PtxStatement& statement) {
   statement_ = &statement;
   operands_used_ = 0;
   modifiers_.clear();
@@ -135,14 +135,14 @@ std::optional<std::string_view> Decoder::take_prefixed(std::string_view prefix) 
   return std::nullopt;
 }
 
-std::optional<Type> Decoder::optional_type() {
+std::optional<PtxType> Decoder::optional_type() {
   for (const std::string_view modifier : modifiers_) {
     if (const auto found = type_named(modifier); found && take(modifier)) return found;
   }
   return std::nullopt;
 }
 
-Type Decoder::type() {
+PtxType Decoder::type() {
   const auto found = optional_type();
   if (!found && modifiers_.empty()) reject(fmt::format("'{}' needs a type", opcode_));
   supported_if(found.has_value());
@@ -157,9 +157,9 @@ Space Decoder::space() {
   return Space::generic;
 }
 
-std::optional<Rounding> Decoder::rounding() {
+std::optional<RoundingMode> Decoder::rounding() {
   const auto choice = choose({"rn", "rz", "rm", "rp"});
-  return choice ? std::optional(static_cast<Rounding>(*choice)) : std::nullopt;
+  return choice ? std::optional(static_cast<RoundingMode>(*choice)) : std::nullopt;
 }
 
 Detail& Decoder::emit(Handler run, std::vector<Operand> out, std::vector<Operand> in, Flow flow) {
@@ -177,14 +177,14 @@ Detail& Decoder::emit(Handler run, std::vector<Operand> out, std::vector<Operand
   return detail;
 }
 
-Detail& Decoder::emit(const Primitive& primitive, Operand out, std::vector<Operand> in) {
+Detail& Decoder::emit(const LaneOperation& primitive, Operand out, std::vector<Operand> in) {
   Detail& detail = emit(primitive.run, {out}, std::move(in));
   detail.scalar = primitive.scalar;
   detail.spread = primitive.spread;
   return detail;
 }
 
-Operand Decoder::compute(const Primitive& primitive, std::vector<Operand> in, int bits) {
+Operand Decoder::compute(const LaneOperation& primitive, std::vector<Operand> in, int bits) {
   const Operand out = temporary(bits);
   emit(primitive, out, std::move(in));
   return out;

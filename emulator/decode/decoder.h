@@ -14,10 +14,10 @@ struct Lacking {
 };
 
 /// An operation on each lane by itself.
-struct Primitive {
+struct LaneOperation {
   Handler run = nullptr;
   Scalar scalar = nullptr;
-  Spread spread = Spread::whole;
+  Propagation spread = Propagation::whole;
 };
 
 struct Reference {
@@ -30,20 +30,20 @@ struct Reference {
 struct Linker {
   Program& program;
   Code& code;
-  std::vector<Parameter> parameters;
-  std::unordered_map<uint32_t, Row> constants;
-  std::map<std::string, Row, std::less<>> specials;
+  std::vector<KernelParameter> parameters;
+  std::unordered_map<uint32_t, RegisterRow> constants;
+  std::map<std::string, RegisterRow, std::less<>> specials;
   std::map<std::pair<int, int>, uint32_t> shared_addresses;
   size_t dynamic_alignment = 16;
   size_t reserved_shared_bytes = 0;  ///< Which do not count against the kernel's limit.
-  Row dynamic_row = zero_row;
+  RegisterRow dynamic_row = zero_row;
   std::vector<bool> temporary = std::vector<bool>(reserved_rows);  ///< For each row so far.
 
-  Row new_row(bool is_temporary = false);
-  Row constant(uint32_t value);
+  RegisterRow new_row(bool is_temporary = false);
+  RegisterRow constant(uint32_t value);
   /// The routine's number. It is decoded later, if it is new.
-  uint32_t routine(const Function& function);
-  Row shared_address(const Variable& variable);
+  uint32_t routine(const PtxFunction& function);
+  RegisterRow shared_address(const Variable& variable);
 };
 
 class Decoder {
@@ -63,37 +63,37 @@ class Decoder {
   std::optional<uint32_t> choose(std::initializer_list<std::string_view> choices);
   uint32_t require(std::initializer_list<std::string_view> choices);
   std::optional<std::string_view> take_prefixed(std::string_view prefix);
-  std::optional<Type> optional_type();
-  Type type();
+  std::optional<PtxType> optional_type();
+  PtxType type();
   Space space();
-  std::optional<Rounding> rounding();
+  std::optional<RoundingMode> rounding();
 
   // Operands.
   [[nodiscard]] size_t count() const { return statement_->operands.size(); }
-  const Term& term(size_t index);
-  Operand source(const Term& term, Type type);
-  Operand source(size_t index, Type type) { return source(term(index), type); }
+  const PtxTerm& term(size_t index);
+  Operand source(const PtxTerm& term, PtxType type);
+  Operand source(size_t index, PtxType type) { return source(term(index), type); }
   /// With `may_be_wider`, the result has all the bits of its register.
-  Operand result(const Term& term, Type type, bool may_be_wider = false);
-  Operand result(size_t index, Type type) { return result(term(index), type); }
+  Operand result(const PtxTerm& term, PtxType type, bool may_be_wider = false);
+  Operand result(size_t index, PtxType type) { return result(term(index), type); }
   /// The q of p|q, or the sink.
   Operand partner(size_t index);
   /// The parts of {a, b} or of a vector register; anything else is its own only part.
-  std::vector<Term> elements(size_t index);
-  std::vector<Term> elements(size_t index, size_t expected);
+  std::vector<PtxTerm> elements(size_t index);
+  std::vector<PtxTerm> elements(size_t index, size_t expected);
   /// The two halves of a 128-bit register.
-  std::array<Operand, 2> halves(const Term& term);
+  std::array<Operand, 2> halves(const PtxTerm& term);
   uint64_t immediate(size_t index);
   /// 0 if the operand is no register.
   int register_bits(size_t index);
   Reference reference(size_t index, Space space);
   /// The state space of the variable that `term` names.
-  std::optional<Space> space_of(const Term& term);
-  uint32_t label(const Term& term);
-  std::vector<uint32_t> labels(const Term& term);
-  Slot slot(const Term& term, bool is_result);
-  const Function* function(const Term& term);
-  uint32_t routine(const Function& callee) { return linker_.routine(callee); }
+  std::optional<Space> space_of(const PtxTerm& term);
+  uint32_t label(const PtxTerm& term);
+  std::vector<uint32_t> labels(const PtxTerm& term);
+  Slot slot(const PtxTerm& term, bool is_result);
+  const PtxFunction* function(const PtxTerm& term);
+  uint32_t routine(const PtxFunction& callee) { return linker_.routine(callee); }
 
   Operand constant(uint64_t value, int bits = 32);
   Operand temporary(int bits = 32);
@@ -108,9 +108,9 @@ class Decoder {
 
   Detail& emit(Handler run, std::vector<Operand> out, std::vector<Operand> in,
                Flow flow = Flow::plain);
-  Detail& emit(const Primitive& primitive, Operand out, std::vector<Operand> in);
+  Detail& emit(const LaneOperation& primitive, Operand out, std::vector<Operand> in);
   /// Emits into a new temporary.
-  Operand compute(const Primitive& primitive, std::vector<Operand> in, int bits = 32);
+  Operand compute(const LaneOperation& primitive, std::vector<Operand> in, int bits = 32);
   void move(Operand to, Operand from);
   /// Sign- or zero-extends the low `from.bits` bits to all of `to`.
   void extend(Operand to, Operand from, bool is_signed);
@@ -128,14 +128,14 @@ class Decoder {
     int component = -1;
   };
 
-  Named find(const Term& term);
+  Named find(const PtxTerm& term);
   Operand rows_of(const Named& named, int part = 0);
   Reference address_of_variable(const Variable& variable);
-  Operand symbol_value(const Term& term, const Variable* variable, int bits);
+  Operand symbol_value(const PtxTerm& term, const Variable* variable, int bits);
   uint32_t frame_offset(const Variable& variable);
   Slot slot_of(const Variable& variable);
-  void decode_statement(const Statement& statement);
-  void set_guard(const Statement& statement);
+  void decode_statement(const PtxStatement& statement);
+  void set_guard(const PtxStatement& statement);
 
   Linker& linker_;
   uint32_t number_;
@@ -147,11 +147,11 @@ class Decoder {
   std::optional<Operand> carry_;
   std::optional<std::pair<uint32_t, Operand>> stack_area_;
 
-  const Statement* statement_ = nullptr;
+  const PtxStatement* statement_ = nullptr;
   std::string_view opcode_;
   std::vector<std::string_view> modifiers_;
   size_t operands_used_ = 0;
-  Row guard_ = zero_row;
+  RegisterRow guard_ = zero_row;
 };
 
 using Decode = void (*)(Decoder& decoder);
@@ -166,6 +166,6 @@ std::optional<SpecialRow> fixed_special(std::string_view name);
 std::optional<Operand> changing_special(Decoder& decoder, std::string_view name);
 
 /// The handler of a step that stands for what the machine lacks.
-void stop_as_unsupported(Warp& warp, const Step& step, Mask lanes);
+void stop_as_unsupported(Warp& warp, const DecodedInstruction& step, Mask lanes);
 
 }  // namespace assay::emulator

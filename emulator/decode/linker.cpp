@@ -9,7 +9,7 @@ constexpr size_t shared_limit = size_t{1} << (shared_spacing - 1);
 constexpr size_t shared_variable_limit = (size_t{1} << (32 - shared_spacing)) - 2;
 constexpr size_t parameter_limit = 1 << 20;
 
-size_t lay_out_parameters(Linker& linker, const Function& function) {
+size_t lay_out_parameters(Linker& linker, const PtxFunction& function) {
   size_t end = 0;
   for (const Variable& variable : function.parameters) {
     const size_t offset = round_up(end, variable.alignment);
@@ -24,7 +24,7 @@ size_t lay_out_parameters(Linker& linker, const Function& function) {
 }
 
 bool calls_indirectly(const Code& code) {
-  return std::any_of(code.steps.begin(), code.steps.end(), [](const Step& step) {
+  return std::any_of(code.steps.begin(), code.steps.end(), [](const DecodedInstruction& step) {
     return step.flow == Flow::call && !step.detail->in.empty();
   });
 }
@@ -37,7 +37,7 @@ void decode_routines(Linker& linker) {
   catch_up();
   if (!calls_indirectly(linker.code)) return;
   // A pointer may come from data or from another kernel, so any function may be its target.
-  for (const Function& function : linker.program.syntax.functions) {
+  for (const PtxFunction& function : linker.program.syntax.functions) {
     if (function.body && !function.is_kernel) linker.routine(function);
   }
   catch_up();
@@ -45,19 +45,19 @@ void decode_routines(Linker& linker) {
 
 }  // namespace
 
-Row Linker::new_row(bool is_temporary) {
+RegisterRow Linker::new_row(bool is_temporary) {
   temporary.push_back(is_temporary);
   return code.rows++;
 }
 
-Row Linker::constant(uint32_t value) {
+RegisterRow Linker::constant(uint32_t value) {
   if (value == 0) return zero_row;
-  Row& row = constants[value];
+  RegisterRow& row = constants[value];
   if (row == zero_row) code.constants.emplace_back(row = new_row(), value);
   return row;
 }
 
-uint32_t Linker::routine(const Function& function) {
+uint32_t Linker::routine(const PtxFunction& function) {
   const auto [entry, is_new] = code.routine_of_function.try_emplace(function.number);
   if (is_new) {
     entry->second = code.routines.size();
@@ -66,7 +66,7 @@ uint32_t Linker::routine(const Function& function) {
   return entry->second;
 }
 
-Row Linker::shared_address(const Variable& variable) {
+RegisterRow Linker::shared_address(const Variable& variable) {
   if (variable.external) {
     dynamic_alignment = std::max(dynamic_alignment, variable.alignment);
     if (dynamic_row == zero_row) {
@@ -89,7 +89,7 @@ Row Linker::shared_address(const Variable& variable) {
   return constant(address);
 }
 
-std::unique_ptr<DecodedKernel> decode_kernel(Program& program, Function& function) {
+std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& function) {
   auto decoded = std::make_unique<DecodedKernel>();
   Code& code = decoded->code;
   Linker linker{program, code};

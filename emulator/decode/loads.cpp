@@ -8,13 +8,13 @@ namespace assay::emulator {
 namespace {
 
 /// A row, or the variable at an offset from the address in a row.
-using Holder = std::pair<Row, int64_t>;
+using Holder = std::pair<RegisterRow, int64_t>;
 using Holders = std::set<Holder>;
 
-Holder in_row(Row row) { return {row, INT64_MIN}; }
+Holder in_row(RegisterRow row) { return {row, INT64_MIN}; }
 
 void add_rows(std::vector<Holder>& holders, const Operand& operand) {
-  for (const Row row : {operand.low, operand.high}) {
+  for (const RegisterRow row : {operand.low, operand.high}) {
     if (row >= reserved_rows) holders.push_back(in_row(row));
   }
 }
@@ -122,7 +122,7 @@ void classify_loads(Code& code) {
   std::vector<Holder> guards;
   std::vector<Holder> loop_guards;
   std::vector<Holder> comparands;
-  for (const Step& step : code.steps) {
+  for (const DecodedInstruction& step : code.steps) {
     if (step.flow >= Flow::branch) add_rows(guards, {step.guard});
     if (step.detail->in_loop_test) add_rows(loop_guards, {step.guard});
     if (step.detail->memory.compares) add_rows(comparands, step.detail->in[1]);

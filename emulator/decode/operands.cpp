@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include "emulator/decode/decoder.h"
-#include "emulator/instructions/primitives.h"
+#include "emulator/instructions/arithmetic/primitives.h"
 #include "support/text.h"
 
 namespace assay::emulator {
@@ -11,7 +11,7 @@ namespace {
 constexpr size_t frame_limit = 512 << 10;
 
 /// Finds %r12 among declarations such as %r<20>.
-std::pair<const Variable*, uint32_t> find_numbered(const Scope& scope, std::string_view name) {
+std::pair<const Variable*, uint32_t> find_numbered(const PtxScope& scope, std::string_view name) {
   if (scope.numbered.empty()) return {};
   for (size_t split = name.find_last_not_of("0123456789") + 1; split < name.size(); ++split) {
     const auto found = scope.numbered.find(name.substr(0, split));
@@ -33,7 +33,7 @@ int component_named(std::string_view suffix) {
 
 }  // namespace
 
-const Term& Decoder::term(size_t index) {
+const PtxTerm& Decoder::term(size_t index) {
   if (index >= count()) {
     reject(fmt::format("'{}' needs at least {}", printable(statement_->opcode),
                        counted(index + 1, "operand")));
@@ -42,13 +42,13 @@ const Term& Decoder::term(size_t index) {
   return statement_->operands[index];
 }
 
-Decoder::Named Decoder::find(const Term& term) {
+Decoder::Named Decoder::find(const PtxTerm& term) {
   const size_t dot = term.name.find('.');
   const std::string_view name = term.name.substr(0, dot);
   Named named;
   for (int at = statement_->scope; at >= 0 && named.variable == nullptr;
        at = body_.scopes[at].parent) {
-    const Scope& scope = body_.scopes[at];
+    const PtxScope& scope = body_.scopes[at];
     if (const auto found = scope.variables.find(name); found != scope.variables.end()) {
       named.variable = found->second;
     } else {
@@ -65,7 +65,7 @@ Decoder::Named Decoder::find(const Term& term) {
   if (dot != std::string_view::npos) {
     named.component = component_named(term.name.substr(dot + 1));
     supported_if(named.component >= 0 && named.variable->vector > 1);
-  } else if (term.form == Term::Form::name && named.variable->space == Space::registers &&
+  } else if (term.form == PtxTerm::Form::name && named.variable->space == Space::registers &&
              named.variable->vector > 1 && term.number.bits > 0) {
     named.component = static_cast<int>(term.number.bits - 1) & 7;  // As `elements` marks them.
   }
@@ -165,7 +165,7 @@ Reference Decoder::address_of_variable(const Variable& variable) {
   return {frame(), frame_offset(variable), Space::local};
 }
 
-Operand Decoder::symbol_value(const Term& term, const Variable* variable, int bits) {
+Operand Decoder::symbol_value(const PtxTerm& term, const Variable* variable, int bits) {
   if (variable != nullptr) {
     const Reference place = address_of_variable(*variable);
     if (bits < 64 && (place.space == Space::global || place.space == Space::constant)) {
@@ -175,7 +175,7 @@ Operand Decoder::symbol_value(const Term& term, const Variable* variable, int bi
     if (offset == 0) return place.base;
     return compute(primitives().add_wide, {place.base, constant(offset, 64)}, 64);
   }
-  if (const Function* callee = function(term)) {
+  if (const PtxFunction* callee = function(term)) {
     if (callee->body && !callee->is_kernel) routine(*callee);
     return constant(in_window(function_window, callee->number), 64);
   }
@@ -184,14 +184,15 @@ Operand Decoder::symbol_value(const Term& term, const Variable* variable, int bi
   reject(term.place, fmt::format("'{}' is not declared", printable(term.name)));
 }
 
-Operand Decoder::source(const Term& term, Type type) {
+Operand Decoder::source(const PtxTerm& term, PtxType type) {
   supported_if(type.bits <= 64);
-  if (term.form == Term::Form::number) {
+  if (term.form == PtxTerm::Form::number) {
     if (type == pred) return constant((term.number.bits != 0) != term.negated ? 1 : 0, 1);
     return constant(bits_as(term.number, type), type.bits);
   }
-  if (term.form == Term::Form::list && term.items.size() == 1) return source(term.items[0], type);
-  if (term.form != Term::Form::name) reject(term.place, "expected a register or a number");
+  if (term.form == PtxTerm::Form::list && term.items.size() == 1)
+    return source(term.items[0], type);
+  if (term.form != PtxTerm::Form::name) reject(term.place, "expected a register or a number");
   const Named named = find(term);
   if (named.variable == nullptr || named.variable->space != Space::registers) {
     return symbol_value(term, named.variable, type.bits).narrowed(type.bits);
@@ -211,12 +212,12 @@ Operand Decoder::source(const Term& term, Type type) {
   return value.narrowed(type.bits);
 }
 
-Operand Decoder::result(const Term& term, Type type, bool may_be_wider) {
+Operand Decoder::result(const PtxTerm& term, PtxType type, bool may_be_wider) {
   supported_if(type.bits <= 64);
-  if (term.form == Term::Form::list && term.items.size() == 1) {
+  if (term.form == PtxTerm::Form::list && term.items.size() == 1) {
     return result(term.items[0], type, may_be_wider);
   }
-  if (term.form != Term::Form::name || term.negated) reject(term.place, "expected a register");
+  if (term.form != PtxTerm::Form::name || term.negated) reject(term.place, "expected a register");
   if (term.name == "_") return sink.narrowed(type.bits);
   const Named named = find(term);
   if (named.variable == nullptr || named.variable->space != Space::registers) {
@@ -230,35 +231,35 @@ Operand Decoder::result(const Term& term, Type type, bool may_be_wider) {
 }
 
 Operand Decoder::partner(size_t index) {
-  const Term& first = term(index);
+  const PtxTerm& first = term(index);
   if (first.partner.empty()) return sink.narrowed(1);
-  return result(Term{.name = first.partner, .place = first.place}, pred);
+  return result(PtxTerm{.name = first.partner, .place = first.place}, pred);
 }
 
-std::vector<Term> Decoder::elements(size_t index) {
-  const Term& whole = term(index);
-  if (whole.form == Term::Form::list) return whole.items;
-  const Named named = whole.form == Term::Form::name ? find(whole) : Named{};
+std::vector<PtxTerm> Decoder::elements(size_t index) {
+  const PtxTerm& whole = term(index);
+  if (whole.form == PtxTerm::Form::list) return whole.items;
+  const Named named = whole.form == PtxTerm::Form::name ? find(whole) : Named{};
   if (named.variable == nullptr || named.variable->space != Space::registers ||
       named.variable->vector == 1 || named.component >= 0) {
     return {whole};
   }
-  std::vector<Term> parts(named.variable->vector, whole);
+  std::vector<PtxTerm> parts(named.variable->vector, whole);
   for (size_t part = 0; part < parts.size(); ++part) parts[part].number.bits = part + 1;
   return parts;
 }
 
-std::vector<Term> Decoder::elements(size_t index, size_t expected) {
-  std::vector<Term> parts = elements(index);
+std::vector<PtxTerm> Decoder::elements(size_t index, size_t expected) {
+  std::vector<PtxTerm> parts = elements(index);
   if (parts.size() != expected) {
     reject(term(index).place, fmt::format("expected {}", counted(expected, "element")));
   }
   return parts;
 }
 
-std::array<Operand, 2> Decoder::halves(const Term& term) {
+std::array<Operand, 2> Decoder::halves(const PtxTerm& term) {
   if (term.name == "_") return {sink.narrowed(64), sink.narrowed(64)};
-  const Named named = term.form == Term::Form::name ? find(term) : Named{};
+  const Named named = term.form == PtxTerm::Form::name ? find(term) : Named{};
   if (named.variable == nullptr || named.variable->space != Space::registers ||
       named.variable->type.bits != 128) {
     reject(term.place, "expected a 128-bit register");
@@ -267,8 +268,8 @@ std::array<Operand, 2> Decoder::halves(const Term& term) {
 }
 
 uint64_t Decoder::immediate(size_t index) {
-  const Term& value = term(index);
-  if (value.form != Term::Form::number) reject(value.place, "expected a number");
+  const PtxTerm& value = term(index);
+  if (value.form != PtxTerm::Form::number) reject(value.place, "expected a number");
   return value.number.bits;
 }
 
@@ -278,8 +279,9 @@ int Decoder::register_bits(size_t index) {
 }
 
 Reference Decoder::reference(size_t index, Space space) {
-  const Term& address = term(index);
-  if (address.form != Term::Form::address) reject(address.place, "expected an address in brackets");
+  const PtxTerm& address = term(index);
+  if (address.form != PtxTerm::Form::address)
+    reject(address.place, "expected an address in brackets");
   supported_if(address.items.empty());
   if (address.name.empty()) return {constant(0, 64), address.number.bits, space};
   const Named named = find(address);
@@ -301,13 +303,13 @@ Reference Decoder::reference(size_t index, Space space) {
   return place;
 }
 
-std::optional<Space> Decoder::space_of(const Term& term) {
-  const Variable* variable = term.form == Term::Form::name ? find(term).variable : nullptr;
+std::optional<Space> Decoder::space_of(const PtxTerm& term) {
+  const Variable* variable = term.form == PtxTerm::Form::name ? find(term).variable : nullptr;
   if (variable == nullptr || variable->space == Space::registers) return std::nullopt;
   return address_of_variable(*variable).space;
 }
 
-uint32_t Decoder::label(const Term& term) {
+uint32_t Decoder::label(const PtxTerm& term) {
   for (int at = statement_->scope; at >= 0; at = body_.scopes[at].parent) {
     const auto& known = body_.scopes[at].labels;
     if (const auto found = known.find(term.name); found != known.end()) return found->second;
@@ -315,12 +317,12 @@ uint32_t Decoder::label(const Term& term) {
   reject(term.place, fmt::format("there is no label '{}'", printable(term.name)));
 }
 
-std::vector<uint32_t> Decoder::labels(const Term& term) {
+std::vector<uint32_t> Decoder::labels(const PtxTerm& term) {
   for (int at = statement_->scope; at >= 0; at = body_.scopes[at].parent) {
     const auto& lists = body_.scopes[at].target_lists;
     if (const auto found = lists.find(term.name); found != lists.end()) {
       std::vector<uint32_t> targets;
-      for (const Term& target : found->second) targets.push_back(label(target));
+      for (const PtxTerm& target : found->second) targets.push_back(label(target));
       return targets;
     }
   }
@@ -336,11 +338,11 @@ Slot Decoder::slot_of(const Variable& variable) {
   return {rows_of({&variable}), 0, bytes};
 }
 
-Slot Decoder::slot(const Term& term, bool is_result) {
-  if (term.form == Term::Form::number && !is_result) {
+Slot Decoder::slot(const PtxTerm& term, bool is_result) {
+  if (term.form == PtxTerm::Form::number && !is_result) {
     return {constant(term.number.bits, 64), 0, 0};
   }
-  const Named named = term.form == Term::Form::name ? find(term) : Named{};
+  const Named named = term.form == PtxTerm::Form::name ? find(term) : Named{};
   if (named.variable == nullptr ||
       (named.variable->space != Space::registers && space_of(term) != Space::local)) {
     reject(term.place, "expected a register or a .param variable");
@@ -350,7 +352,7 @@ Slot Decoder::slot(const Term& term, bool is_result) {
   return {value, 0, (value.bits + 7U) / 8};
 }
 
-const Function* Decoder::function(const Term& term) {
+const PtxFunction* Decoder::function(const PtxTerm& term) {
   const auto& functions = linker_.program.syntax.function_named;
   const auto found = functions.find(term.name);
   return found == functions.end() ? nullptr : found->second;

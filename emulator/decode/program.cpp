@@ -22,7 +22,7 @@ bool in_toolkit(std::string_view file) {
          root.substr(root.rfind('/') + 1).starts_with("cuda");
 }
 
-uint64_t resolve(Program& program, const Token& symbol) {
+uint64_t resolve(Program& program, const PtxToken& symbol) {
   const ModuleSyntax& syntax = program.syntax;
   if (const auto found = syntax.function_named.find(symbol.text);
       found != syntax.function_named.end()) {
@@ -38,7 +38,7 @@ uint64_t resolve(Program& program, const Token& symbol) {
 }
 
 Address reserve(Program& program, const Variable& variable) {
-  Region& region = at_place(program.source, variable.place, [&] {
+  MemoryRegion& region = at_place(program.source, variable.place, [&] {
     return std::ref(program.memory->allocate(variable.bytes, {plain_name(variable.name)},
                                              MemoryKind::variable, variable.managed));
   });
@@ -78,11 +78,12 @@ void place_variables(Program& program) {
   }
 }
 
-Site site_of(const Program& program, const Code& code, const Detail& detail) {
-  Site site{.source = {program.source.name, detail.ptx_line}, .ptx_line = detail.ptx_line};
+InstructionSite site_of(const Program& program, const Code& code, const Detail& detail) {
+  InstructionSite site{.source = {program.source.name, detail.ptx_line},
+                       .ptx_line = detail.ptx_line};
   for (int at = detail.location; at >= 0 && site.inlined_at.size() < longest_chain;
        at = code.locations[at].inlined_at) {
-    const Location& location = code.locations[at];
+    const PtxLocation& location = code.locations[at];
     const auto file = program.syntax.files.find(location.file);
     if (file != program.syntax.files.end() && location.line > 0) {
       site.inlined_at.push_back({file->second, static_cast<int>(location.line)});
@@ -97,7 +98,7 @@ Site site_of(const Program& program, const Code& code, const Detail& detail) {
 
 void mark_library_steps(const Program& program, Code& code) {
   std::vector<bool> is_own;
-  for (const Location& location : code.locations) {
+  for (const PtxLocation& location : code.locations) {
     const auto file = program.syntax.files.find(location.file);
     is_own.push_back(
         (location.inlined_at >= 0 && is_own[location.inlined_at]) ||
@@ -109,7 +110,7 @@ void mark_library_steps(const Program& program, Code& code) {
   }
 }
 
-std::string line_text(const Site& site) {
+std::string line_text(const InstructionSite& site) {
   // The path from the working directory, if the file is below it, so that two of one name differ.
   std::error_code unknown;
   const std::filesystem::path here = std::filesystem::current_path(unknown);

@@ -10,7 +10,7 @@ namespace assay::emulator {
 class Memory;
 
 struct DecodedKernel {
-  Kernel kernel;
+  PtxKernel kernel;
   Code code;
 };
 
@@ -20,7 +20,7 @@ struct Program {
   Memory* memory = nullptr;
   /// By the place of the declaration, since a body may be parsed once for each kernel.
   std::map<std::pair<int, int>, Address> addresses;
-  std::map<const Function*, std::unique_ptr<DecodedKernel>> kernels;
+  std::map<const PtxFunction*, std::unique_ptr<DecodedKernel>> kernels;
   std::map<std::string, Resources, std::less<>> resources;  ///< By symbol.
 };
 
@@ -30,15 +30,15 @@ Address address_of(Program& program, const Variable& variable);
 /// Places every variable of the module's top level.
 void place_variables(Program& program);
 
-std::unique_ptr<DecodedKernel> decode_kernel(Program& program, Function& function);
+std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& function);
 
-Site site_of(const Program& program, const Code& code, const Detail& detail);
+InstructionSite site_of(const Program& program, const Code& code, const Detail& detail);
 
 /// Sets `in_library` in the functions that the kernel calls.
 void mark_library_steps(const Program& program, Code& code);
 
 /// "softmax.cu:31".
-std::string line_text(const Site& site);
+std::string line_text(const InstructionSite& site);
 
 /// A symbol as its author wrote it, without scopes or parameters.
 std::string plain_name(std::string_view symbol);

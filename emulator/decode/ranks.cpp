@@ -23,7 +23,7 @@ struct BasicBlock {
 };
 
 std::vector<BasicBlock> find_blocks(Code& code, const Routine& routine) {
-  const auto ends_block = [](const Step& step) { return step.flow >= Flow::branch; };
+  const auto ends_block = [](const DecodedInstruction& step) { return step.flow >= Flow::branch; };
   code.steps[routine.entry].joins = true;
   for (uint32_t at = routine.entry; at < routine.end; ++at) {
     for (const uint32_t target : code.steps[at].detail->targets) code.steps[target].joins = true;
@@ -37,7 +37,7 @@ std::vector<BasicBlock> find_blocks(Code& code, const Routine& routine) {
     block_at[at - routine.entry] = blocks.size() - 1;
   }
   for (BasicBlock& block : blocks) {
-    const Step& last = code.steps[block.last];
+    const DecodedInstruction& last = code.steps[block.last];
     for (const uint32_t target : last.detail->targets) {
       block.successors.push_back(block_at[target - routine.entry]);
     }
@@ -117,7 +117,7 @@ class Ranker {
   void mark_exits(const Nodes& loop) {
     const uint32_t region = enclose(loop);
     for (const uint32_t node : loop) {
-      const Step& last = code_.steps[blocks_[node].last];
+      const DecodedInstruction& last = code_.steps[blocks_[node].last];
       if (last.flow >= Flow::leave) last.detail->in_loop_test = true;
       for (const uint32_t next : blocks_[node].successors) {
         if (blocks_[next].region != region) last.detail->in_loop_test = true;

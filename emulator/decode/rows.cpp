@@ -11,7 +11,7 @@ struct Life {
   uint32_t block = nowhere;
   uint32_t last_step = 0;
   bool brief = false;  ///< Written before it is read, and used in only one basic block.
-  Row row = nowhere;
+  RegisterRow row = nowhere;
 };
 
 template <class Visit>
@@ -28,7 +28,7 @@ void visit_slots(std::vector<Slot>& slots, const Visit& visit) {
 }
 
 template <class Visit>
-void visit_inputs(Step& step, const Visit& visit) {
+void visit_inputs(DecodedInstruction& step, const Visit& visit) {
   visit(step.guard);
   for (Operand& in : step.detail->in) visit_operand(in, visit);
   visit_slots(step.detail->arguments, visit);
@@ -36,7 +36,7 @@ void visit_inputs(Step& step, const Visit& visit) {
 }
 
 template <class Visit>
-void visit_outputs(Step& step, const Visit& visit) {
+void visit_outputs(DecodedInstruction& step, const Visit& visit) {
   for (Operand& out : step.detail->out) visit_operand(out, visit);
 }
 
@@ -50,28 +50,28 @@ void visit_interface(Routine& routine, const Visit& visit) {
 std::vector<Life> find_lives(Code& code, const std::vector<bool>& temporary) {
   std::vector<Life> lives(code.rows);
   uint32_t block = 0;
-  for (Step& step : code.steps) {
+  for (DecodedInstruction& step : code.steps) {
     if (step.joins) ++block;
-    const auto use = [&](Row row, bool defines) {
+    const auto use = [&](RegisterRow row, bool defines) {
       Life& life = lives[row];
       life.brief =
           life.block == nowhere ? defines || temporary[row] : life.brief && life.block == block;
       life.block = block;
       life.last_step = code.index(step);
     };
-    visit_inputs(step, [&](Row row) { use(row, false); });
-    visit_outputs(step, [&](Row row) { use(row, step.guard == zero_row); });
+    visit_inputs(step, [&](RegisterRow row) { use(row, false); });
+    visit_outputs(step, [&](RegisterRow row) { use(row, step.guard == zero_row); });
   }
-  for (Row row = 0; row < reserved_rows; ++row) lives[row] = {.row = row};
+  for (RegisterRow row = 0; row < reserved_rows; ++row) lives[row] = {.row = row};
   for (Routine& routine : code.routines) {
-    visit_interface(routine, [&](Row row) { lives[row].brief = false; });
+    visit_interface(routine, [&](RegisterRow row) { lives[row].brief = false; });
   }
   return lives;
 }
 
 }  // namespace
 
-void cache_rows(Step& step) {
+void cache_rows(DecodedInstruction& step) {
   const auto put = [&](size_t position, const Operand& operand) {
     step.rows[2 * position] = operand.low;
     step.rows[2 * position + 1] = operand.high;
@@ -86,11 +86,11 @@ void cache_rows(Step& step) {
 
 void assign_rows(Code& code, const std::vector<bool>& temporary) {
   std::vector<Life> lives = find_lives(code, temporary);
-  Row next = reserved_rows;
-  const auto keep = [&](Row row) {
+  RegisterRow next = reserved_rows;
+  const auto keep = [&](RegisterRow row) {
     if (lives[row].row == nowhere && !lives[row].brief) lives[row].row = next++;
   };
-  const auto rename = [&](Row& row) {
+  const auto rename = [&](RegisterRow& row) {
     keep(row);
     row = lives[row].row;
   };
@@ -106,10 +106,10 @@ void assign_rows(Code& code, const std::vector<bool>& temporary) {
     routine.end_row = next;
   }
 
-  std::vector<Row> spare;
-  std::vector<Row> dying;
-  for (Step& step : code.steps) {
-    const auto assign = [&](Row& row) {
+  std::vector<RegisterRow> spare;
+  std::vector<RegisterRow> dying;
+  for (DecodedInstruction& step : code.steps) {
+    const auto assign = [&](RegisterRow& row) {
       Life& life = lives[row];
       if (life.row == nowhere) {
         if (spare.empty()) spare.push_back(next++);

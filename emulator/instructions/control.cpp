@@ -1,20 +1,20 @@
 // Branches, calls and barriers. These are only decoded here: the warp's loop runs them.
 #include "emulator/checks/findings.h"
-#include "emulator/instructions/primitives.h"
+#include "emulator/instructions/arithmetic/primitives.h"
 
 namespace assay::emulator {
 namespace {
 
 std::vector<Slot> slots(Decoder& decoder, size_t index, bool are_results) {
   std::vector<Slot> found;
-  for (const Term& term : decoder.term(index).items)
+  for (const PtxTerm& term : decoder.term(index).items)
     found.push_back(decoder.slot(term, are_results));
   return found;
 }
 
 void decode_call(Decoder& decoder) {
   const auto is_list = [&](size_t index) {
-    return index < decoder.count() && decoder.term(index).form == Term::Form::list;
+    return index < decoder.count() && decoder.term(index).form == PtxTerm::Form::list;
   };
   const size_t callee = is_list(0) ? 1 : 0;
   std::vector<Slot> results = callee == 1 ? slots(decoder, 0, true) : std::vector<Slot>();
@@ -27,7 +27,7 @@ void decode_call(Decoder& decoder) {
     pointer.push_back(decoder.source(callee, b64));
     decoder.term(decoder.count() - 1);  // The prototype.
   } else {
-    const Function* const function = decoder.function(decoder.term(callee));
+    const PtxFunction* const function = decoder.function(decoder.term(callee));
     if (function == nullptr || function->is_kernel) {
       decoder.reject(decoder.term(callee).place, "expected the name of a function");
     }
@@ -68,14 +68,14 @@ void decode_barrier(Decoder& decoder) {
       action | (aligned ? barrier_aligned : 0) | (bare ? barrier_bare : 0);
 }
 
-void trap(Warp& warp, const Step& step, Mask lanes) {
+void trap(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const int lane = first_lane(lanes);
-  stop(warp, lane, step, FindingKind::crash, Ending::trap,
+  stop(warp, lane, step, FaultKind::crash, Ending::trap,
        fmt::format("{} runs {}", thread_text(*warp.run, actor(warp, lane, step)),
                    step.detail->opcode));
 }
 
-void doze(Warp& warp, const Step& step, Mask lanes) {
+void doze(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   warp.run->cycles += warp.get(step.detail->in[0], first_lane(lanes));
   warp.polled = true;
 }

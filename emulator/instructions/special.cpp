@@ -82,7 +82,7 @@ Mask lanes_from(int lane) { return ~lanes_below(lane); }
 Mask lanes_above(int lane) { return ~lanes_up_to(lane); }
 
 /// Time passes only when it is read, or slept through. It says nothing of a GPU's speed.
-void read_clock(Warp& warp, const Step& step, Mask lanes) {
+void read_clock(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   constexpr uint64_t cycles_per_reading = 256;
   warp.run->cycles += cycles_per_reading;
   ++warp.run->changes;

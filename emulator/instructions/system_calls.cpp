@@ -2,8 +2,8 @@
 #include <cstdio>
 
 #include "emulator/checks/findings.h"
-#include "emulator/instructions/memory.h"
-#include "emulator/instructions/primitives.h"
+#include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/instructions/memory/memory.h"
 #include "emulator/machine/access.h"
 #include "support/text.h"
 
@@ -17,7 +17,7 @@ constexpr int field_limit = 4096;
 /// Reads memory for one lane, with every check that a load has.
 struct Reader {
   Warp& warp;
-  const Step& step;
+  const DecodedInstruction& step;
   int lane;
 
   [[nodiscard]] uint64_t input(size_t index) const {
@@ -29,7 +29,7 @@ struct Reader {
     const Span span = locate(warp, step, {zero, address, Space::generic, bytes}, bit(lane));
     if (!note_read(warp, step, span) && warp.run->settings.check_initialization) {
       const Actor who = actor(warp, lane, step);
-      report(*warp.run, FindingKind::uninitialized_read, who, std::nullopt, [&] {
+      report(*warp.run, FaultKind::uninitialized_read, who, std::nullopt, [&] {
         return fmt::format("{} prints an uninitialised value", thread_text(*warp.run, who));
       });
     }
@@ -123,7 +123,7 @@ class Printer {
   int arguments_ = 0;
 };
 
-void print(Warp& warp, const Step& step, Mask lanes) {
+void print(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   std::string& output = warp.run->report.output;
   for (const int lane : each(lanes)) {
     const Reader reader{warp, step, lane};
@@ -135,7 +135,7 @@ void print(Warp& warp, const Step& step, Mask lanes) {
   warp.define(step.detail->out[0], lanes);
 }
 
-void fail_assertion(Warp& warp, const Step& step, Mask lanes) {
+void fail_assertion(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const int lane = first_lane(lanes);
   const Reader reader{warp, step, lane};
   const std::string condition = reader.text(reader.input(0));
@@ -144,32 +144,32 @@ void fail_assertion(Warp& warp, const Step& step, Mask lanes) {
       fmt::format("{}:{}: {}: block: [{},{},{}], thread: [{},{},{}] Assertion `{}` failed.\n",
                   reader.text(reader.input(1)), reader.input(2), reader.text(reader.input(3)),
                   block.x, block.y, block.z, thread.x, thread.y, thread.z, condition);
-  stop(warp, lane, step, FindingKind::crash, Ending::failed_assertion,
+  stop(warp, lane, step, FaultKind::crash, Ending::failed_assertion,
        fmt::format("the assertion `{}` fails in {}", printable(condition, 200),
                    thread_text(*warp.run, actor(warp, lane, step))));
 }
 
-void allocate(Warp& warp, const Step& step, Mask lanes) {
+void allocate(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   warp.run->report.used_heap = true;
   // AMD's heap grows as it is needed.
-  const Settings& settings = warp.run->settings;
+  const DeviceSettings& settings = warp.run->settings;
   const size_t heap_bytes = settings.amd != nullptr ? SIZE_MAX : settings.heap_bytes;
   for (const int lane : each(lanes)) {
-    const Region* const region =
+    const MemoryRegion* const region =
         warp.run->memory.allocate_in_heap(Reader{warp, step, lane}.input(0), heap_bytes);
     warp.set(step.detail->out[0], lane, region != nullptr ? region->address : 0);
   }
   warp.define(step.detail->out[0], lanes);
 }
 
-void release(Warp& warp, const Step& step, Mask lanes) {
+void release(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   warp.run->report.used_heap = true;
   for (const int lane : each(lanes)) {
     const Address address = Reader{warp, step, lane}.input(0);
     if (address == 0) continue;
-    Region* const region = warp.run->memory.near(address);
+    MemoryRegion* const region = warp.run->memory.near(address);
     if (region == nullptr || region->address != address || !region->in_heap) {
-      stop(warp, lane, step, FindingKind::out_of_bounds, Ending::illegal_address,
+      stop(warp, lane, step, FaultKind::out_of_bounds, Ending::illegal_address,
            fmt::format("{} frees {:#x}, which is not a live result of malloc",
                        thread_text(*warp.run, actor(warp, lane, step)), address));
     }

@@ -2,15 +2,15 @@
 // In a warp of 64, lane numbers have six bits and masks may be .b64.
 #include "emulator/checks/ordering.h"
 #include "emulator/checks/undefined.h"
-#include "emulator/instructions/formats.h"
-#include "emulator/instructions/primitives.h"
+#include "emulator/instructions/arithmetic/formats.h"
+#include "emulator/instructions/arithmetic/primitives.h"
 
 namespace assay::emulator {
 namespace {
 
 /// Calls `work` for each set of lanes that name one another, and orders their earlier reads.
 template <class Work>
-void for_each_group(Warp& warp, const Step& step, Mask lanes, const Work& work) {
+void for_each_group(Warp& warp, const DecodedInstruction& step, Mask lanes, const Work& work) {
   const Operand& masks = step.detail->in.back();
   const uint32_t* const low = warp.row(masks.low);
   const uint32_t* const high = warp.row(masks.high);
@@ -52,7 +52,7 @@ ASSAY_CLONED void find_partners(uint32_t mode, const uint32_t* amounts, const ui
 /// With `zeroes`, a lane that takes no part gives zero, as on AMD's GPUs. Our HIP headers ask for
 /// that with the modifier .zero, which PTX lacks.
 template <bool zeroes>
-void shuffle(Warp& warp, const Step& step, Mask lanes) {
+void shuffle(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   const std::vector<Operand>& in = detail.in;
   std::array<int32_t, widest_warp> partners;
@@ -107,7 +107,7 @@ Shadow joint_shadow(const Warp& warp, const Operand& operand, Mask lanes) {
 
 enum VoteMode : uint32_t { all, any, uniform, ballot };
 
-void vote(Warp& warp, const Step& step, Mask lanes) {
+void vote(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   const Mask yes = true_lanes(warp.row(detail.in[0].low), warp.width);
   const Mask unknown = undefined_lanes(warp, detail.in[0], lanes);
@@ -123,7 +123,7 @@ void vote(Warp& warp, const Step& step, Mask lanes) {
   });
 }
 
-void match(Warp& warp, const Step& step, Mask lanes) {
+void match(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   std::array<uint64_t, widest_warp> values;
   for (const int lane : each(lanes)) values[lane] = warp.get(detail.in[0], lane);
@@ -149,7 +149,7 @@ void match(Warp& warp, const Step& step, Mask lanes) {
 
 enum ReduceMode : uint32_t { sum, minimum, maximum, both, either, differing };
 
-void reduce(Warp& warp, const Step& step, Mask lanes) {
+void reduce(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   const uint32_t flip = detail.type.is_signed() ? 1U << 31 : 0;
   for_each_group(warp, step, lanes, [&](Mask group, Mask members) {
@@ -167,7 +167,7 @@ void reduce(Warp& warp, const Step& step, Mask lanes) {
   });
 }
 
-void elect(Warp& warp, const Step& step, Mask lanes) {
+void elect(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for_each_group(warp, step, lanes, [&](Mask group, Mask members) {
     const int leader = first_lane(members | group);
     broadcast(warp, step.detail->out[0], group, leader, {});
@@ -176,12 +176,12 @@ void elect(Warp& warp, const Step& step, Mask lanes) {
   });
 }
 
-void synchronize(Warp& warp, const Step& step, Mask lanes) {
+void synchronize(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for_each_group(warp, step, lanes,
                  [&](Mask /*group*/, Mask members) { order_lanes(warp, members); });
 }
 
-void name_active(Warp& warp, const Step& step, Mask lanes) {
+void name_active(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   broadcast(warp, step.detail->out[0], lanes, lanes, {});
 }
 
@@ -194,7 +194,7 @@ Detail& emit_collective(Decoder& decoder, Handler run, std::vector<Operand> out,
   return decoder.emit(run, std::move(out), std::move(in), Flow::members);
 }
 
-Type mask_type(Decoder& decoder) { return decoder.require({"b32", "b64"}) == 0 ? b32 : b64; }
+PtxType mask_type(Decoder& decoder) { return decoder.require({"b32", "b64"}) == 0 ? b32 : b64; }
 
 }  // namespace
 
@@ -210,14 +210,14 @@ void add_warp_opcodes(Opcodes& table) {
   };
   table["vote"] = [](Decoder& decoder) {
     const uint32_t mode = decoder.require({"all", "any", "uni", "ballot"});
-    const Type type = mode == ballot ? mask_type(decoder) : decoder.type();
+    const PtxType type = mode == ballot ? mask_type(decoder) : decoder.type();
     Detail& detail =
         emit_collective(decoder, vote, {decoder.result(0, type)}, sources(decoder, pred, 1));
     detail.mode = mode;
     detail.type = type;
   };
   table["match"] = [](Decoder& decoder) {
-    const Type type = mask_type(decoder);
+    const PtxType type = mask_type(decoder);
     const Operand out = decoder.result(0, decoder.register_bits(0) == 64 ? b64 : b32);
     Detail& detail =
         emit_collective(decoder, match, {out, decoder.partner(0)}, sources(decoder, type, 1));
@@ -225,7 +225,7 @@ void add_warp_opcodes(Opcodes& table) {
     detail.type = type;
   };
   table["redux"] = [](Decoder& decoder) {
-    const Type type = decoder.type();
+    const PtxType type = decoder.type();
     decoder.supported_if(type.is_integer() && type.bits == 32);
     Detail& detail =
         emit_collective(decoder, reduce, {decoder.result(0, type)}, sources(decoder, type, 1));

@@ -11,7 +11,7 @@ constexpr int64_t farthest_delta = int64_t{1} << 30;
 
 /// What an address points into or strays from, and the bytes of it that may be used.
 struct Target {
-  Region* region = nullptr;
+  MemoryRegion* region = nullptr;
   int64_t offset = 0;
   int64_t begin = 0;
   int64_t end = 0;
@@ -41,12 +41,12 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
                                          : Space::global;
   }
   const auto narrow = static_cast<int32_t>(address);
-  Region& parameters = warp.run->parameters;
+  MemoryRegion& parameters = warp.run->parameters;
   if (space == Space::shared) return shared_target(warp, narrow);
   if (space == Space::local) return {&warp.local, narrow, 0, warp.frame_end};
   if (space == Space::parameter)
     return {&parameters, narrow, 0, static_cast<int64_t>(parameters.size)};
-  Region* const region = warp.run->memory.near(address);
+  MemoryRegion* const region = warp.run->memory.near(address);
   if (region == nullptr) return {};
   return {region, static_cast<int64_t>(address - region->address), 0,
           region->live ? static_cast<int64_t>(region->size) : 0};
@@ -82,10 +82,10 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
   return far == 0;
 }
 
-[[gnu::always_inline]] inline Pattern* pattern_of(Warp& warp, const Step& step,
-                                                  const Request& request, const Deltas& deltas,
-                                                  Mask lanes) {
-  Pattern*& recent = step.detail->recent[request.slot];
+[[gnu::always_inline]] inline AddressPattern* pattern_of(Warp& warp, const DecodedInstruction& step,
+                                                         const MemoryRequest& request,
+                                                         const Deltas& deltas, Mask lanes) {
+  AddressPattern*& recent = step.detail->recent[request.slot];
   if (recent != nullptr && recent->lanes == lanes && recent->bytes == request.bytes) {
     int32_t difference = 0;
     for (int start = 0; start < warp.width; start += run_lanes) {
@@ -98,18 +98,19 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
   return recent = warp.run->patterns.intern(deltas, lanes, request.bytes, warp.width);
 }
 
-uint32_t alignment_of(const Request& request) {
+uint32_t alignment_of(const MemoryRequest& request) {
   return request.alignment != 0 ? request.alignment : request.bytes;
 }
 
-[[noreturn]] void stop_at_fault(Warp& warp, const Step& step, const Request& request, int lane) {
+[[noreturn]] void stop_at_fault(Warp& warp, const DecodedInstruction& step,
+                                const MemoryRequest& request, int lane) {
   const uint64_t address = warp.get(request.base, lane) + request.offset;
   const Target target = target_of(warp, request.space, address);
   const std::string action =
       fmt::format("{} {} {}", thread_text(*warp.run, actor(warp, lane, step)),
                   request.writes ? "writes" : "reads", counted(request.bytes, "byte"));
   const auto out_of_bounds = [&](const std::string& sentence) {
-    stop(warp, lane, step, FindingKind::out_of_bounds, Ending::illegal_address, sentence);
+    stop(warp, lane, step, FaultKind::out_of_bounds, Ending::illegal_address, sentence);
   };
   if (target.region == nullptr) {
     out_of_bounds(fmt::format(
@@ -117,7 +118,7 @@ uint32_t alignment_of(const Request& request) {
         request.space == Space::shared ? address & low_bits(32) : address,
         request.space == Space::generic ? std::string_view("device") : name(request.space)));
   }
-  const Region& region = *target.region;
+  const MemoryRegion& region = *target.region;
   const std::string size = counted(target.end - target.begin, "byte");
   const std::string place = fmt::format(
       "at offset {} of {}", target.offset - target.begin,
@@ -131,13 +132,14 @@ uint32_t alignment_of(const Request& request) {
     out_of_bounds(
         fmt::format("out of bounds in {} memory: {} {}", name(region.space), action, place));
   }
-  stop(warp, lane, step, FindingKind::misaligned, Ending::misaligned_address,
+  stop(warp, lane, step, FaultKind::misaligned, Ending::misaligned_address,
        fmt::format("misaligned access: {} {}, at an address that is {} past a multiple of {}",
                    action, place, address % alignment_of(request), alignment_of(request)));
 }
 
 /// For lanes in several regions, in local memory, or at fault.
-Span locate_lane_by_lane(Warp& warp, const Step& step, const Request& request, Mask lanes) {
+Span locate_lane_by_lane(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                         Mask lanes) {
   Deltas deltas{};
   Span span;
   Mask together = 0;
@@ -162,7 +164,7 @@ Span locate_lane_by_lane(Warp& warp, const Step& step, const Request& request, M
 /// Whether the state of every byte that the span covers is `wanted`, as it is stored.
 template <class Word>
 bool all_states_are(const Span& span, uint8_t wanted) {
-  const Pattern& pattern = *span.pattern;
+  const AddressPattern& pattern = *span.pattern;
   const uint8_t* const states = span.region->states.get() + span.base;
   const auto repeated = static_cast<Word>(0x0101010101010101 * wanted);
   Word difference = 0;
@@ -183,8 +185,8 @@ bool all_states_are(const Span& span, uint8_t wanted) {
   return difference == 0;
 }
 
-History* history_of(Warp& warp, Region& region) {
-  Run& run = *warp.run;
+History* history_of(Warp& warp, MemoryRegion& region) {
+  GridRun& run = *warp.run;
   if (region.history == nullptr && region.space == Space::global && run.settings.check_races &&
       !region.read_only && (!region.constant || run.launch.tracing == Tracing::all)) {
     run.histories.emplace_back(&region, std::make_unique<History>(run, region));
@@ -195,13 +197,14 @@ History* history_of(Warp& warp, Region& region) {
 
 }  // namespace
 
-ASSAY_CLONED Span locate(Warp& warp, const Step& step, const Request& request, Mask lanes) {
+ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                         Mask lanes) {
   const uint64_t address = warp.get(request.base, first_lane(lanes)) + request.offset;
   const Target target = target_of(warp, request.space, address);
   Deltas deltas;
   if (target.region != nullptr && !target.region->fill &&
       find_deltas(warp, request.base, lanes, request.space != Space::shared, deltas)) {
-    Pattern* const pattern =
+    AddressPattern* const pattern =
         target.region == &warp.local ? nullptr : pattern_of(warp, step, request, deltas, lanes);
     if (pattern != nullptr &&
         target.holds(pattern->lowest, int64_t{pattern->highest} + request.bytes) &&
@@ -212,10 +215,10 @@ ASSAY_CLONED Span locate(Warp& warp, const Step& step, const Request& request, M
   return locate_lane_by_lane(warp, step, request, lanes);
 }
 
-void count_request(const Step& step, const Span& span, bool is_first) {
+void count_request(const DecodedInstruction& step, const Span& span, bool is_first) {
   MemoryCounters& counters = step.detail->counters;
-  Pattern& pattern = *span.pattern;
-  const Region& region = *span.region;
+  AddressPattern& pattern = *span.pattern;
+  const MemoryRegion& region = *span.region;
   const auto address = static_cast<uint32_t>(region.address + span.base);
   const uint64_t requests = is_first ? 1 : 0;
   if (region.space == Space::shared) {
@@ -244,7 +247,7 @@ bool all_defined(const Span& span) {
                         : all_states_are<uint8_t>(span, wanted);
 }
 
-bool note_read(Warp& warp, const Step& step, const Span& span) {
+bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span) {
   if (!warp.block->copied_words.empty()) check_completions(warp, step, span, false);
   if (History* const history = history_of(warp, *span.region)) history->read(warp, step, span);
   if (all_defined(span)) return true;
@@ -252,25 +255,25 @@ bool note_read(Warp& warp, const Step& step, const Span& span) {
   return false;
 }
 
-void admit_write(Warp& warp, const Step& step, const Span& span) {
-  const Region& region = *span.region;
+void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
+  const MemoryRegion& region = *span.region;
   check_copies_in_flight(warp, step, span, true);
   if (!warp.block->copied_words.empty()) check_completions(warp, step, span, true);
   if (!region.read_only && !region.constant) return;
   const int lane = first_lane(span.lanes());
   const Actor who = actor(warp, lane, step);
   if (region.constant) {
-    stop(warp, lane, step, FindingKind::out_of_bounds, Ending::illegal_address,
+    stop(warp, lane, step, FaultKind::out_of_bounds, Ending::illegal_address,
          fmt::format("{} writes to {}, which is constant", thread_text(*warp.run, who),
                      describe(region)));
   }
-  report(*warp.run, FindingKind::input_modified, who, std::nullopt, [&] {
+  report(*warp.run, FaultKind::input_modified, who, std::nullopt, [&] {
     return fmt::format("an input is modified: {} writes {}", thread_text(*warp.run, who),
                        element_text(*warp.run, region, span.offset(lane), step));
   });
 }
 
-void note_write(Warp& warp, const Step& step, const Span& span, Mask unchanged) {
+void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged) {
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(warp, *span.region)) {
     const bool compete =
@@ -281,8 +284,8 @@ void note_write(Warp& warp, const Step& step, const Span& span, Mask unchanged) 
 }
 
 void set_byte_states(const Span& span, Mask lanes, uint8_t state) {
-  const Pattern& pattern = *span.pattern;
-  Region& region = *span.region;
+  const AddressPattern& pattern = *span.pattern;
+  MemoryRegion& region = *span.region;
   if (pattern.contiguous && lanes == pattern.lanes) {
     return region.set_states(span.base, pattern.highest + pattern.bytes, state);
   }
@@ -299,8 +302,8 @@ void set_byte_states(const Span& span, Mask lanes, uint8_t state) {
   }
 }
 
-Shadow load_shadow(const Warp& warp, const Step& step, const Region& region, int64_t offset,
-                   uint32_t bytes) {
+Shadow load_shadow(const Warp& warp, const DecodedInstruction& step, const MemoryRegion& region,
+                   int64_t offset, uint32_t bytes) {
   Shadow shadow{.origin = warp.run->code.index(step) + 1};
   for (uint32_t byte = 0; byte < bytes; ++byte) {
     // Reading a copy in flight is a finding already, and needs no second one.
@@ -311,9 +314,9 @@ Shadow load_shadow(const Warp& warp, const Step& step, const Region& region, int
   return shadow;
 }
 
-void store_shadow(Warp& warp, const Step& step, Region& region, int64_t offset, uint32_t bytes,
-                  const Shadow& shadow) {
-  Run& run = *warp.run;
+void store_shadow(Warp& warp, const DecodedInstruction& step, MemoryRegion& region, int64_t offset,
+                  uint32_t bytes, const Shadow& shadow) {
+  GridRun& run = *warp.run;
   region.set_states(offset, bytes, defined);
   if ((shadow.bits & low_bits(8 * bytes)) == 0 || !run.settings.check_initialization) return;
   const Definedness state =

@@ -8,7 +8,7 @@
 
 namespace assay::emulator {
 
-struct Request {
+struct MemoryRequest {
   Operand base;
   uint64_t offset = 0;
   Space space = Space::generic;
@@ -19,19 +19,19 @@ struct Request {
 };
 
 /// The request of a step whose first input is its address.
-inline Request request_of(const Step& step, bool writes) {
+inline MemoryRequest request_of(const DecodedInstruction& step, bool writes) {
   const MemoryTraits& memory = step.detail->memory;
   return {step.detail->in[0], memory.offset, memory.space, memory.bytes, writes};
 }
 
 /// The first of `lanes`, with the others that are in its region. Stops the launch at a fault.
-Span locate(Warp& warp, const Step& step, const Request& request, Mask lanes);
+Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request, Mask lanes);
 
-void count_request(const Step& step, const Span& span, bool is_first);
+void count_request(const DecodedInstruction& step, const Span& span, bool is_first);
 
 template <class Visit>
-void for_each_span(Warp& warp, const Step& step, const Request& request, Mask lanes,
-                   const Visit& visit) {
+void for_each_span(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                   Mask lanes, const Visit& visit) {
   require_defined(warp, step, request.base, lanes, "an address");
   for (Mask rest = lanes; rest != 0;) {
     const Span span = locate(warp, step, request, rest);
@@ -44,20 +44,20 @@ void for_each_span(Warp& warp, const Step& step, const Request& request, Mask la
 bool all_defined(const Span& span);
 
 /// Checks a read for races, and tells whether all its bytes are defined.
-bool note_read(Warp& warp, const Step& step, const Span& span);
+bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span);
 /// Before a write: checks that it may be made.
-void admit_write(Warp& warp, const Step& step, const Span& span);
+void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span);
 /// After a write: checks it for races. Lanes in `unchanged` stored what was there.
-void note_write(Warp& warp, const Step& step, const Span& span, Mask unchanged);
+void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged);
 
 void set_byte_states(const Span& span, Mask lanes, uint8_t state);
 inline void define_bytes(const Span& span, Mask lanes) { set_byte_states(span, lanes, defined); }
 
 /// The shadow of up to 8 bytes of memory, as `step` loads them.
-Shadow load_shadow(const Warp& warp, const Step& step, const Region& region, int64_t offset,
-                   uint32_t bytes);
-void store_shadow(Warp& warp, const Step& step, Region& region, int64_t offset, uint32_t bytes,
-                  const Shadow& shadow);
+Shadow load_shadow(const Warp& warp, const DecodedInstruction& step, const MemoryRegion& region,
+                   int64_t offset, uint32_t bytes);
+void store_shadow(Warp& warp, const DecodedInstruction& step, MemoryRegion& region, int64_t offset,
+                  uint32_t bytes, const Shadow& shadow);
 
 inline uint64_t load_bytes(const std::byte* from, size_t bytes) {
   uint64_t value = 0;

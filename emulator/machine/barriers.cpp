@@ -6,13 +6,15 @@
 namespace assay::emulator {
 namespace {
 
-uint32_t action_of(const Step& step) {
+uint32_t action_of(const DecodedInstruction& step) {
   return step.detail->mode & ~(barrier_aligned | barrier_bare);
 }
-bool is_aligned(const Step& step) { return (step.detail->mode & barrier_aligned) != 0; }
+bool is_aligned(const DecodedInstruction& step) {
+  return (step.detail->mode & barrier_aligned) != 0;
+}
 
 void resume(Warp& warp, Path& path, const Barrier& barrier) {
-  const Step& step = warp.run->code.steps[path.at];
+  const DecodedInstruction& step = warp.run->code.steps[path.at];
   if (const uint32_t action = action_of(step); action >= barrier_count_true) {
     const uint32_t result = action == barrier_count_true ? barrier.votes
                             : action == barrier_all      ? (barrier.votes == barrier.voters ? 1 : 0)
@@ -27,7 +29,7 @@ void resume(Warp& warp, Path& path, const Barrier& barrier) {
   path.rank = warp.run->code.ranks[++path.at].forward;
 }
 
-void release_if_complete(Block& block, int number) {
+void release_if_complete(ThreadBlock& block, int number) {
   Barrier& barrier = block.barriers[number];
   const bool everyone = (block.live_warps & ~barrier.warps) == 0;
   if (barrier.arrivals == 0 || (!everyone && barrier.arrivals != barrier.expected)) return;
@@ -61,8 +63,8 @@ void count_warp_if_complete(Warp& warp, int number) {
 }
 
 [[noreturn]] void stop_diverged(Warp& warp, const Actor& first, const Actor& second) {
-  Run& run = *warp.run;
-  report(run, FindingKind::barrier_divergence, first, second, [&] {
+  GridRun& run = *warp.run;
+  report(run, FaultKind::barrier_divergence, first, second, [&] {
     return fmt::format("divergent barrier: {} waits at this barrier while {} waits at another ({})",
                        thread_text(run, first), thread_text(run, second, false),
                        other_line_text(run, *second.step, *first.step));
@@ -71,11 +73,11 @@ void count_warp_if_complete(Warp& warp, int number) {
 }
 
 /// An aligned barrier is one instruction for a whole warp and, without a count, for the block.
-void check_alignment(Warp& warp, const Step& step, const Barrier& barrier, int lane) {
+void check_alignment(Warp& warp, const DecodedInstruction& step, const Barrier& barrier, int lane) {
   if (!is_aligned(step)) return;
   const Actor who = actor(warp, lane, step);
   for (const Path& path : warp.paths) {
-    const Step& other = warp.run->code.steps[path.at];
+    const DecodedInstruction& other = warp.run->code.steps[path.at];
     if (path.wait == Wait::barrier && &other != &step && is_aligned(other)) {
       stop_diverged(warp, who, actor(warp, path));
     }
@@ -88,17 +90,17 @@ void check_alignment(Warp& warp, const Step& step, const Barrier& barrier, int l
 }  // namespace
 
 void arrive_at_barrier(Warp& warp, const Path& path, Mask lanes) {
-  const Step& step = warp.run->code.steps[path.at];
+  const DecodedInstruction& step = warp.run->code.steps[path.at];
   const std::vector<Operand>& in = step.detail->in;
   const int lane = first_lane(lanes);
   require_defined(warp, step, in[0], lanes, "a barrier's number");
   require_defined(warp, step, in[1], lanes, "a barrier's count");
   const uint64_t number = warp.get(in[0], lane);
   const uint64_t threads = warp.get(in[1], lane);
-  Block& block = *warp.block;
+  ThreadBlock& block = *warp.block;
   if (number >= barrier_count || threads % warp.width != 0 ||
       threads / warp.width > block.warps.size()) {
-    stop(warp, lane, step, FindingKind::barrier_divergence, Ending::hung,
+    stop(warp, lane, step, FaultKind::barrier_divergence, Ending::hung,
          fmt::format("{} waits at barrier {} for {} threads, but barriers go up to 15, and count "
                      "whole warps of the block",
                      thread_text(*warp.run, actor(warp, lane, step)), number, threads));
@@ -130,7 +132,7 @@ void arrive_at_barrier(Warp& warp, const Path& path, Mask lanes) {
 void exit_lanes(Warp& warp, Mask lanes) {
   land_copies(warp, lanes, 0);
   warp.live &= ~lanes;
-  Block& block = *warp.block;
+  ThreadBlock& block = *warp.block;
   if (warp.live == 0) block.live_warps &= ~bit(static_cast<int>(warp.number));
   for (int number = 0; number < barrier_count; ++number) {
     if (block.barriers[number].first_step == nullptr) continue;

@@ -59,8 +59,8 @@ void deliver(Warp& warp, int lane, const Parcel& parcel, const std::vector<Slot>
   }
 }
 
-void save_rows(const Warp& warp, const Routine& routine, Mask lanes, Call& call) {
-  for (Row row = routine.first_row; row < routine.end_row; ++row) {
+void save_rows(const Warp& warp, const Routine& routine, Mask lanes, StackFrame& call) {
+  for (RegisterRow row = routine.first_row; row < routine.end_row; ++row) {
     SavedRow& saved = call.saved.emplace_back();
     saved.values.assign(warp.row(row), warp.row(row) + warp.width);
     saved.shadow.resize(warp.width);
@@ -70,8 +70,8 @@ void save_rows(const Warp& warp, const Routine& routine, Mask lanes, Call& call)
   }
 }
 
-void restore_rows(Warp& warp, const Routine& routine, Mask lanes, const Call& call) {
-  Row row = routine.first_row;
+void restore_rows(Warp& warp, const Routine& routine, Mask lanes, const StackFrame& call) {
+  RegisterRow row = routine.first_row;
   for (const SavedRow& saved : call.saved) {
     blend(warp.row(row), saved.values.data(), lanes, warp.width);
     for (const int lane : each(lanes)) set_shadow(warp, {row}, lane, {saved.shadow[lane]});
@@ -81,17 +81,17 @@ void restore_rows(Warp& warp, const Routine& routine, Mask lanes, const Call& ca
 
 void enter(Warp& warp, const Path& path, Mask lanes, uint32_t number) {
   const Code& code = warp.run->code;
-  const Step& step = code.steps[path.at];
+  const DecodedInstruction& step = code.steps[path.at];
   const Routine& routine = code.routines[number];
   const int first = first_lane(lanes);
   if (step.detail->arguments.size() != routine.parameters.size() ||
       step.detail->results.size() > routine.results.size()) {
-    stop(warp, first, step, FindingKind::crash, Ending::trap,
+    stop(warp, first, step, FaultKind::crash, Ending::trap,
          fmt::format("{} passes the wrong arguments to {}",
                      thread_text(*warp.run, actor(warp, first, step)),
                      plain_name(routine.function->name)));
   }
-  Call call{path.call, path.at, number, path.call ? path.call->depth + 1 : 1};
+  StackFrame call{path.call, path.at, number, path.call ? path.call->depth + 1 : 1};
   call.frame = round_up(warp.frame_end, routine.frame_alignment);
   call.frame_end = call.frame + routine.frame_bytes;
   call.stack_bytes =
@@ -100,7 +100,7 @@ void enter(Warp& warp, const Path& path, Mask lanes, uint32_t number) {
     stop_lacking(*warp.run, step, fmt::format("room for calls {} deep", call.depth));
   }
   reserve_local(warp, call.frame_end);
-  for (const Call* outer = path.call.get(); outer != nullptr; outer = outer->caller.get()) {
+  for (const StackFrame* outer = path.call.get(); outer != nullptr; outer = outer->caller.get()) {
     if (outer->routine != number) continue;
     save_rows(warp, routine, lanes, call);
     break;
@@ -111,7 +111,7 @@ void enter(Warp& warp, const Path& path, Mask lanes, uint32_t number) {
     parcels.push_back(
         pick_up(warp, lane, step.detail->arguments, path.call ? path.call->frame : 0));
   }
-  for (Row row = routine.first_row; row < routine.end_row; ++row) {
+  for (RegisterRow row = routine.first_row; row < routine.end_row; ++row) {
     warp.undefined[row] |= lanes;
     warp.taints[row] = {warp.taints[row].partial & ~lanes, warp.taints[row].computed & ~lanes};
   }
@@ -122,12 +122,12 @@ void enter(Warp& warp, const Path& path, Mask lanes, uint32_t number) {
     warp.local.set_states(size_t{warp.local_stride} * lane + call.frame, routine.frame_bytes, 0);
     deliver(warp, lane, *parcel++, step.detail->arguments, routine.parameters, call.frame);
   }
-  park(warp, {.call = std::make_shared<Call>(std::move(call))}, lanes, routine.entry);
+  park(warp, {.call = std::make_shared<StackFrame>(std::move(call))}, lanes, routine.entry);
 }
 
 }  // namespace
 
-void size_stack(Run& run) {
+void size_stack(GridRun& run) {
   uint64_t all_frames = 0;
   for (const Routine& routine : run.code.routines) {
     // Without ptxas's figure, the least that a frame holds.
@@ -143,13 +143,13 @@ void size_stack(Run& run) {
       std::min<uint64_t>(std::max<uint64_t>(run.settings.stack_bytes, all_frames), stack_limit);
 }
 
-uint64_t grow_stack(Warp& warp, int lane, const Step& step, uint64_t bytes,
+uint64_t grow_stack(Warp& warp, int lane, const DecodedInstruction& step, uint64_t bytes,
                     std::string_view callee) {
-  const Run& run = *warp.run;
+  const GridRun& run = *warp.run;
   const uint64_t used =
       bytes + (warp.call != nullptr ? warp.call->stack_bytes : run.gpu_frame_bytes[0]);
   if (used <= run.stack_bytes) return used;
-  stop(warp, lane, step, FindingKind::crash, Ending::illegal_address,
+  stop(warp, lane, step, FaultKind::crash, Ending::illegal_address,
        fmt::format("{} overflows its stack of {} bytes in a call of {}; recursion and alloca need "
                    "room from cudaLimitStackSize",
                    thread_text(run, actor(warp, lane, step)), run.stack_bytes, plain_name(callee)));
@@ -158,7 +158,7 @@ uint64_t grow_stack(Warp& warp, int lane, const Step& step, uint64_t bytes,
 void reserve_local(Warp& warp, uint32_t bytes) {
   if (bytes <= warp.local_stride && warp.local.data != nullptr) return;
   const auto stride = static_cast<uint32_t>(round_up(std::max(bytes, 2 * warp.local_stride), 32));
-  Region grown{.space = Space::local};
+  MemoryRegion grown{.space = Space::local};
   grown.provide(size_t{stride} * warp.width);
   for (size_t lane = 0; lane < static_cast<size_t>(warp.width) && warp.local_stride > 0; ++lane) {
     const size_t from = lane * warp.local_stride;
@@ -172,7 +172,7 @@ void reserve_local(Warp& warp, uint32_t bytes) {
 
 void call(Warp& warp, const Path& path, Mask lanes) {
   const Code& code = warp.run->code;
-  const Step& step = code.steps[path.at];
+  const DecodedInstruction& step = code.steps[path.at];
   if (step.detail->in.empty()) return enter(warp, path, lanes, step.detail->mode);
 
   const Operand& pointer = step.detail->in[0];
@@ -183,7 +183,7 @@ void call(Warp& warp, const Path& path, Mask lanes) {
     const auto found = code.routine_of_function.find(static_cast<uint32_t>(address));
     if (address >> 32 != function_window || found == code.routine_of_function.end() ||
         found->second == 0) {
-      stop(warp, first, step, FindingKind::crash, Ending::illegal_address,
+      stop(warp, first, step, FaultKind::crash, Ending::illegal_address,
            fmt::format("{} calls {:#x}, which is no function of this module",
                        thread_text(*warp.run, actor(warp, first, step)), address));
     }
@@ -195,7 +195,7 @@ void call(Warp& warp, const Path& path, Mask lanes) {
 }
 
 void leave(Warp& warp, const Path& path, Mask lanes) {
-  const Call& call = *path.call;
+  const StackFrame& call = *path.call;
   const Routine& routine = warp.run->code.routines[call.routine];
   const std::vector<Slot>& results = warp.run->code.steps[call.from].detail->results;
   std::vector<Parcel> parcels;

@@ -30,7 +30,7 @@ Dim3 index_in(Dim3 extent, uint64_t linear) {
           static_cast<uint32_t>(linear / extent.x / extent.y)};
 }
 
-void build_warp(Run& run, Block& block, uint32_t number) {
+void build_warp(GridRun& run, ThreadBlock& block, uint32_t number) {
   Warp& warp = block.warps[number];
   warp.run = &run;
   warp.block = &block;
@@ -48,8 +48,8 @@ void build_warp(Run& run, Block& block, uint32_t number) {
   reserve_local(warp, run.code.routines[0].frame_bytes);
 }
 
-std::unique_ptr<Block> build_block(Run& run) {
-  auto block = std::make_unique<Block>();
+std::unique_ptr<ThreadBlock> build_block(GridRun& run) {
+  auto block = std::make_unique<ThreadBlock>();
   block->warps.resize((run.launch.block.count() + run.width - 1) / run.width);
   block->order.resize(block->warps.size());
   std::iota(block->order.begin(), block->order.end(), 0);
@@ -61,7 +61,7 @@ std::unique_ptr<Block> build_block(Run& run) {
   return block;
 }
 
-void start_warp(const Run& run, Warp& warp) {
+void start_warp(const GridRun& run, Warp& warp) {
   const Routine& kernel = run.code.routines[0];
   warp.live = warp.all & low_bits(static_cast<int>(run.launch.block.count() - warp.first_thread));
   std::fill(warp.undefined + kernel.first_row, warp.undefined + kernel.end_row, warp.all);
@@ -76,7 +76,7 @@ void start_warp(const Run& run, Warp& warp) {
 
 class Scheduler {
  public:
-  Scheduler(Run& run, uint64_t capacity)
+  Scheduler(GridRun& run, uint64_t capacity)
       : run_(run),
         random_(run.settings.seed),
         total_(run.launch.only_blocks.empty() ? run.launch.grid.count()
@@ -135,7 +135,7 @@ class Scheduler {
     if (spare_.empty()) spare_.push_back(build_block(run_));
     current_ = std::move(spare_.back());
     spare_.pop_back();
-    Block& block = *current_;
+    ThreadBlock& block = *current_;
     block.index = next_index();
     block.serial = run_.started.size();
     run_.started.push_back(block.index);
@@ -165,7 +165,7 @@ class Scheduler {
   }
 
   /// Whether the block finished.
-  bool run_turn(Block& block) {
+  bool run_turn(ThreadBlock& block) {
     const uint64_t first_loops = run_.loops;
     uint64_t sampled_loops = run_.loops;
     for (uint32_t polls = 0; polls < polls_in_turn && run_.loops - first_loops < loops_in_turn;) {
@@ -216,27 +216,27 @@ class Scheduler {
     run_.patterns.clear();
   }
 
-  Run& run_;
+  GridRun& run_;
   Random random_;
   uint64_t total_;
   uint64_t capacity_;
   std::vector<uint64_t> upcoming_;
-  std::unique_ptr<Block> current_;
-  std::deque<std::unique_ptr<Block>> waiting_;
-  std::vector<std::unique_ptr<Block>> spare_;
+  std::unique_ptr<ThreadBlock> current_;
+  std::deque<std::unique_ptr<ThreadBlock>> waiting_;
+  std::vector<std::unique_ptr<ThreadBlock>> spare_;
   uint64_t loops_at_last_end_ = 0;
   size_t stuck_turns_ = 0;
 };
 
 }  // namespace
 
-Time Run::tick() {
+Time GridRun::tick() {
   if (clock == UINT32_MAX)
     stop_lacking(*this, code.steps.front(), "room for 2^32 synchronisations");
   return ++clock;
 }
 
-uint32_t Run::earlier_block_at(Time time) const {
+uint32_t GridRun::earlier_block_at(Time time) const {
   // Stamps from one block tend to come together.
   if (time < turns[recent_turn].first || time >= turns[recent_turn + 1].first) {
     const auto after = std::upper_bound(turns.begin(), turns.end(), std::pair(time, UINT32_MAX));
@@ -245,10 +245,10 @@ uint32_t Run::earlier_block_at(Time time) const {
   return turns[recent_turn].second;
 }
 
-ThreadId Run::thread_id(uint32_t serial, uint32_t thread) const {
+ThreadId GridRun::thread_id(uint32_t serial, uint32_t thread) const {
   return {started[serial], index_in(launch.block, thread)};
 }
 
-void run_grid(Run& run, uint64_t capacity) { Scheduler(run, capacity).run_all(); }
+void run_grid(GridRun& run, uint64_t capacity) { Scheduler(run, capacity).run_all(); }
 
 }  // namespace assay::emulator

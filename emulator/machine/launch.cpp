@@ -32,13 +32,13 @@ bool within(Dim3 extent, Dim3 limit) {
 }
 
 /// Each quarter of a multiprocessor has its own registers, and gives a warp 256 at a time.
-uint32_t warps_within_registers(const Limits& limits, const Kernel& kernel) {
+uint32_t warps_within_registers(const Limits& limits, const PtxKernel& kernel) {
   constexpr uint32_t quarters = 4;
   const uint64_t for_warp = round_up(uint64_t{std::max(kernel.registers, 1U)} * run_lanes, 256);
   return limits.registers_per_multiprocessor / quarters / for_warp * quarters;
 }
 
-std::optional<std::string> objection(const Kernel& kernel, const Launch& launch,
+std::optional<std::string> objection(const PtxKernel& kernel, const GridLaunch& launch,
                                      const Limits& limits) {
   if (!within(launch.grid, limits.grid)) {
     return fmt::format("the grid is {}, but must be from (1, 1, 1) to {}", text_of(launch.grid),
@@ -92,11 +92,11 @@ std::optional<std::string> objection(const Kernel& kernel, const Launch& launch,
   return std::nullopt;
 }
 
-LaunchReport refusal(const Kernel& kernel, const std::string& cause) {
+LaunchReport refusal(const PtxKernel& kernel, const std::string& cause) {
   const int line = kernel.function->body->place.line;
   LaunchReport report{.ending = Ending::refused};
   report.findings.push_back(
-      {.kind = FindingKind::invalid_launch,
+      {.kind = FaultKind::invalid_launch,
        .message = fmt::format("invalid launch of {}: {}", plain_name(kernel.name), cause),
        .kernel = kernel.name,
        .site = {.source = {kernel.program->source.name, line}, .ptx_line = line}});
@@ -104,9 +104,9 @@ LaunchReport refusal(const Kernel& kernel, const std::string& cause) {
 }
 
 /// Moves the counts out of the code, which is then ready for another launch.
-void gather_counters(Run& run) {
+void gather_counters(GridRun& run) {
   Counters& counters = run.report.counters;
-  for (const Step& step : run.code.steps) {
+  for (const DecodedInstruction& step : run.code.steps) {
     if (step.executions == 0) continue;
     Detail& detail = *step.detail;
     detail.ever_ran = true;
@@ -128,7 +128,7 @@ void gather_counters(Run& run) {
   }
 }
 
-void gather_usage(Run& run) {
+void gather_usage(GridRun& run) {
   Usage& usage = run.report.usage;
   usage.releases = run.code.orders_blocks;
   usage.waits = run.code.waits;
@@ -137,7 +137,7 @@ void gather_usage(Run& run) {
 }
 
 /// Undoes what a launch leaves in the code and in memory, however it ends.
-void tidy(Run& run) {
+void tidy(GridRun& run) {
   gather_counters(run);
   for (const auto& [region, history] : run.histories) region->history = nullptr;
   if (run.grid_workspace != 0) run.memory.free(*run.memory.near(run.grid_workspace));
@@ -188,7 +188,7 @@ Limits limits_of(int compute_capability) {
   return limits;
 }
 
-Limits limits_of(const Settings& settings) {
+Limits limits_of(const DeviceSettings& settings) {
   if (settings.amd == nullptr) return limits_of(settings.compute_capability);
   constexpr size_t local_data_share = 64 << 10;
   // A dispatch counts each axis in threads, in 32 bits.
@@ -203,12 +203,12 @@ Limits limits_of(const Settings& settings) {
           .blocks_per_multiprocessor = 32};
 }
 
-uint32_t threads_within_registers(const Limits& limits, const Kernel& kernel) {
+uint32_t threads_within_registers(const Limits& limits, const PtxKernel& kernel) {
   return std::min<uint32_t>(limits.threads_per_block,
                             warps_within_registers(limits, kernel) * run_lanes);
 }
 
-uint32_t resident_blocks(const Limits& limits, const Kernel& kernel, uint32_t threads,
+uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes) {
   if (threads == 0 || threads > limits.threads_per_block) return 0;
   const size_t reserved = limits.shared_bytes_per_multiprocessor - limits.shared_bytes_opt_in;
@@ -220,11 +220,12 @@ uint32_t resident_blocks(const Limits& limits, const Kernel& kernel, uint32_t th
                            limits.shared_bytes_per_multiprocessor / std::max<size_t>(shared, 1)});
 }
 
-LaunchReport launch_kernel(DecodedKernel& decoded, const Launch& launch, const Settings& settings) {
+LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
+                           const DeviceSettings& settings) {
   if (settings.warp_width != 32 && settings.warp_width != 64) {
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }
-  const Kernel& kernel = decoded.kernel;
+  const PtxKernel& kernel = decoded.kernel;
   const Limits limits = limits_of(settings);
   if (const auto cause = objection(kernel, launch, limits)) return refusal(kernel, *cause);
   const uint64_t capacity =
@@ -236,14 +237,14 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const Launch& launch, const S
   }
 
   Memory& memory = *kernel.program->memory;
-  Run run{*kernel.program, decoded.code, kernel, launch, settings, memory, settings.warp_width};
+  GridRun run{*kernel.program, decoded.code, kernel, launch, settings, memory, settings.warp_width};
   run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
   run.parameters.provide(kernel.parameter_bytes);
   run.parameters.define_all();
   std::copy_n(launch.parameters.begin(), kernel.parameter_bytes, run.parameters.data);
   for (auto& [address, region] : memory.host_regions()) region.define_all();
   if (launch.cooperative) {
-    Region& workspace = memory.allocate(8, {"the grid's barrier"}, MemoryKind::device);
+    MemoryRegion& workspace = memory.allocate(8, {"the grid's barrier"}, MemoryKind::device);
     workspace.define_all();
     run.grid_workspace = workspace.address;
   }

@@ -6,9 +6,10 @@
 
 namespace assay::emulator {
 
-uint32_t resident_blocks(const Limits& limits, const Kernel& kernel, uint32_t threads,
+uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes);
 
-LaunchReport launch_kernel(DecodedKernel& decoded, const Launch& launch, const Settings& settings);
+LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
+                           const DeviceSettings& settings);
 
 }  // namespace assay::emulator

@@ -28,8 +28,8 @@ struct SavedRow {
   std::vector<uint32_t> shadow;
 };
 
-struct Call {
-  std::shared_ptr<const Call> caller;
+struct StackFrame {
+  std::shared_ptr<const StackFrame> caller;
   uint32_t from = 0;  ///< The step that called.
   uint32_t routine = 0;
   uint32_t depth = 0;
@@ -45,7 +45,7 @@ struct Path {
   uint32_t at = 0;
   uint32_t rank = 0;
   Mask lanes = 0;
-  std::shared_ptr<const Call> call;  ///< Null in the kernel itself.
+  std::shared_ptr<const StackFrame> call;  ///< Null in the kernel itself.
   Wait wait = Wait::nothing;
   uint8_t barrier = 0;
   bool deferred = false;  ///< It has spun for a while, so the other paths go first.
@@ -53,15 +53,15 @@ struct Path {
 
 struct PendingCopy {
   struct Source {
-    const Region* region = nullptr;
-    std::shared_ptr<Pattern> pattern;
+    const MemoryRegion* region = nullptr;
+    std::shared_ptr<AddressPattern> pattern;
     int64_t base = 0;
   };
 
-  std::shared_ptr<Pattern> pattern;
+  std::shared_ptr<AddressPattern> pattern;
   int64_t base = 0;
   Mask lanes = 0;
-  const Step* step = nullptr;
+  const DecodedInstruction* step = nullptr;
   uint32_t commits = 0;         ///< Since it was issued.
   std::vector<uint8_t> states;  ///< Of the bytes, lane by lane, unless all are defined.
   std::vector<Source> sources;  ///< Those that the kernel could write.
@@ -72,7 +72,7 @@ struct Completion {
   uint64_t key = 0;
   Time time = 0;  ///< 0 for no copy.
   uint32_t thread = 0;
-  const Step* step = nullptr;
+  const DecodedInstruction* step = nullptr;
 };
 
 /// A time for each of the memories that an AMD GPU counts accesses to.
@@ -81,7 +81,7 @@ struct MemoryTimes {
   Time global = 0;
 };
 
-struct Block;
+struct ThreadBlock;
 
 struct Warp {
   uint32_t* values = nullptr;
@@ -89,8 +89,8 @@ struct Warp {
   int width = 0;
   Mask all = 0;
   Mask live = 0;
-  Run* run = nullptr;
-  Block* block = nullptr;
+  GridRun* run = nullptr;
+  ThreadBlock* block = nullptr;
   uint32_t number = 0;
   uint32_t first_thread = 0;
 
@@ -99,20 +99,20 @@ struct Warp {
   bool polled = false;  ///< It may be waiting for another thread, and should let that one run.
   std::array<Mask, barrier_count> arrived{};
 
-  Region local;  ///< Each lane's memory, one after another.
+  MemoryRegion local;  ///< Each lane's memory, one after another.
   uint32_t local_stride = 0;
   // Of the path that is running.
-  const Call* call = nullptr;
+  const StackFrame* call = nullptr;
   uint32_t frame_end = 0;
   std::vector<PendingCopy> copies;
 
-  Time sync_time = 0;     ///< Its accesses before this are ordered before all its lanes'.
-  Time meeting_time = 0;  ///< The same for reads only.
+  Time sync_time = 0;           ///< Its accesses before this are ordered before all its lanes'.
+  Time reconvergence_time = 0;  ///< The same for reads only.
   /// The same two for each pair of lanes, once part of the warp has synchronised.
   std::vector<Time> pair_sync_times;
-  std::vector<Time> pair_meeting_times;
-  View view;
-  std::vector<View> lane_views;
+  std::vector<Time> pair_reconvergence_times;
+  ThreadClocks view;
+  std::vector<ThreadClocks> lane_views;
   MemoryTimes completed;  ///< It has waited for its accesses before these.
   MemoryTimes published;  ///< What `completed` was at the block's last bare barrier.
 
@@ -121,7 +121,7 @@ struct Warp {
   std::vector<Taint> taints;
   std::vector<uint32_t> shadow;
 
-  [[nodiscard]] uint32_t* row(Row index) const { return values + size_t{index} * width; }
+  [[nodiscard]] uint32_t* row(RegisterRow index) const { return values + size_t{index} * width; }
 
   [[nodiscard]] uint64_t get(const Operand& operand, int lane) const {
     return (row(operand.low)[lane] | uint64_t{row(operand.high)[lane]} << 32) &
@@ -147,12 +147,12 @@ struct Barrier {
   uint32_t expected = 0;  ///< 0 for all that have not exited.
   Mask warps = 0;
   bool partial = false;
-  const Step* first_step = nullptr;
+  const DecodedInstruction* first_step = nullptr;
   uint32_t first_thread = 0;
   uint32_t votes = 0;
   uint32_t voters = 0;
   bool votes_undefined = false;
-  View view;
+  ThreadClocks view;
 };
 
 /// The object behind an mbarrier.
@@ -161,17 +161,17 @@ struct PhaseBarrier {
   int64_t pending = 0;
   int64_t transactions = 0;
   uint64_t phase = 0;
-  View arriving;
-  View completed;
+  ThreadClocks arriving;
+  ThreadClocks completed;
 };
 
-struct Block {
+struct ThreadBlock {
   Dim3 index;
   uint32_t serial = 0;  ///< In the order of starting.
   std::vector<Warp> warps;
   std::vector<uint32_t> order;
   Mask live_warps = 0;
-  Region shared;
+  MemoryRegion shared;
   std::unique_ptr<History> history;
   std::array<Barrier, barrier_count> barriers;
   std::map<int64_t, PhaseBarrier> phase_barriers;
@@ -181,7 +181,7 @@ struct Block {
 
   Time barrier_time = 0;  ///< Its accesses before this are ordered before all its threads'.
   Time bare_barrier_time = 0;
-  View view;
+  ThreadClocks view;
   std::unordered_map<int64_t, Message> messages;
 
   bool waited_for_dependency = false;
@@ -196,23 +196,24 @@ struct Block {
   bool stuck = false;
 };
 
-struct Run {
+struct GridRun {
   Program& program;
   const Code& code;
-  const Kernel& kernel;
-  const Launch& launch;
-  const Settings& settings;
+  const PtxKernel& kernel;
+  const GridLaunch& launch;
+  const DeviceSettings& settings;
   Memory& memory;
   int width = 0;
   Address grid_workspace = 0;
   std::vector<uint32_t> gpu_frame_bytes;  ///< For each routine.
   uint64_t stack_bytes = 0;               ///< For each thread.
-  const Step* partial_wait = nullptr;     ///< An s_waitcnt that ran with a count above zero.
+  const DecodedInstruction* partial_wait =
+      nullptr;  ///< An s_waitcnt that ran with a count above zero.
 
   LaunchReport report;
-  Region parameters;
+  MemoryRegion parameters;
   Patterns patterns;
-  std::vector<std::pair<Region*, std::unique_ptr<History>>> histories;
+  std::vector<std::pair<MemoryRegion*, std::unique_ptr<History>>> histories;
   std::unordered_map<Address, Message> messages;
 
   /// Advances at every synchronisation, and whenever another block gets its turn.
@@ -227,7 +228,7 @@ struct Run {
   uint64_t cycles = 0;   ///< What %clock last read.
 
   /// Which finding, if any, stands for a kind of fault at a pair of steps.
-  std::map<std::tuple<FindingKind, uint32_t, uint32_t>, size_t> findings_at;
+  std::map<std::tuple<FaultKind, uint32_t, uint32_t>, size_t> findings_at;
 
   Time tick();
   [[nodiscard]] uint32_t block_at(Time time) const {
@@ -238,7 +239,8 @@ struct Run {
 };
 
 /// The step itself, or the user's call that led into the library function that has it.
-inline const Step& blamed(const Code& code, const Step& step, const Call* call) {
+inline const DecodedInstruction& blamed(const Code& code, const DecodedInstruction& step,
+                                        const StackFrame* call) {
   if (!step.detail->in_library) return step;
   for (; call != nullptr; call = call->caller.get()) {
     if (!code.steps[call->from].detail->in_library) return code.steps[call->from];
@@ -247,7 +249,7 @@ inline const Step& blamed(const Code& code, const Step& step, const Call* call) 
 }
 
 /// Runs every block, with at most `capacity` of them under way at once. Throws Stop.
-void run_grid(Run& run, uint64_t capacity);
+void run_grid(GridRun& run, uint64_t capacity);
 
 /// Runs the warp until all its lanes wait or it has had its turn. False if it could not move.
 bool run_warp(Warp& warp);
@@ -256,9 +258,9 @@ bool run_warp(Warp& warp);
 void park(Warp& warp, const Path& path, Mask lanes, uint32_t at);
 
 /// Which lanes each lane of a `members` step names.
-Mask members_of(const Warp& warp, const Step& step, int lane);
+Mask members_of(const Warp& warp, const DecodedInstruction& step, int lane);
 /// Whether `lanes` are all the lanes that a `members` or `aligned` step waits for.
-bool all_present(Warp& warp, const Step& step, Mask lanes);
+bool all_present(Warp& warp, const DecodedInstruction& step, Mask lanes);
 /// Runs the steps at which waiting lanes have all arrived.
 void release_lanes(Warp& warp);
 
@@ -278,9 +280,9 @@ void exit_lanes(Warp& warp, Mask lanes);
 void call(Warp& warp, const Path& path, Mask lanes);
 void leave(Warp& warp, const Path& path, Mask lanes);
 /// Works out the frames and the stack that a GPU would give the launch.
-void size_stack(Run& run);
+void size_stack(GridRun& run);
 /// A GPU's stack with `bytes` more, above the call that is running. An overflow ends the launch.
-uint64_t grow_stack(Warp& warp, int lane, const Step& step, uint64_t bytes,
+uint64_t grow_stack(Warp& warp, int lane, const DecodedInstruction& step, uint64_t bytes,
                     std::string_view callee);
 /// Makes room for `bytes` of local memory in each lane.
 void reserve_local(Warp& warp, uint32_t bytes);

@@ -41,7 +41,7 @@ void Zeroed::Release::operator()(uint8_t* memory) const {
   }
 }
 
-void Region::provide(size_t bytes) {
+void MemoryRegion::provide(size_t bytes) {
   size = bytes;
   storage = Zeroed(bytes);
   data = reinterpret_cast<std::byte*>(storage.get());
@@ -49,13 +49,13 @@ void Region::provide(size_t bytes) {
   fresh = 0;
 }
 
-void Region::define_all() {
+void MemoryRegion::define_all() {
   states = {};
   fresh = defined;
   undefined_origin.clear();
 }
 
-void Region::set_states(size_t offset, size_t bytes, uint8_t state) {
+void MemoryRegion::set_states(size_t offset, size_t bytes, uint8_t state) {
   if (states.get() == nullptr) {
     if (state == defined) return;
     states = Zeroed(size);
@@ -63,7 +63,7 @@ void Region::set_states(size_t offset, size_t bytes, uint8_t state) {
   std::memset(states.get() + offset, state ^ fresh, bytes);
 }
 
-void Region::touch(size_t offset, size_t bytes) {
+void MemoryRegion::touch(size_t offset, size_t bytes) {
   if (!fill || bytes == 0) return;
   for (size_t piece = offset / piece_bytes; piece * piece_bytes < offset + bytes; ++piece) {
     if (filled[piece]) continue;
@@ -73,7 +73,8 @@ void Region::touch(size_t offset, size_t bytes) {
   }
 }
 
-Region& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kind, bool for_host) {
+MemoryRegion& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kind,
+                               bool for_host) {
   const size_t room = options.fill ? largest_sparse : Limits().memory_bytes - allocated_;
   if (bytes > room) fail("out of device memory: {} bytes asked for, {} left", bytes, room);
   if (device_.size() == slot_count) fail("out of device addresses");
@@ -82,12 +83,12 @@ Region& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kin
     const auto alignment = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
     Zeroed storage(bytes + 2 * alignment);
     const auto start = reinterpret_cast<uintptr_t>(storage.get());
-    Region& region = map_host(storage.get() + (round_up(start, alignment) - start), bytes,
-                              std::move(options.name));
+    MemoryRegion& region = map_host(storage.get() + (round_up(start, alignment) - start), bytes,
+                                    std::move(options.name));
     region.storage = std::move(storage);
     return region;
   }
-  Region region{.kind = kind, .name = std::move(options.name)};
+  MemoryRegion region{.kind = kind, .name = std::move(options.name)};
   region.address = ((first_slot + device_.size()) << slot_bits) + (uint64_t{1} << (slot_bits - 1)) +
                    options.offset % (uint64_t{1} << 32);
   region.provide(bytes);
@@ -101,18 +102,18 @@ Region& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kin
   return device_.emplace_back(std::move(region));
 }
 
-Region* Memory::allocate_in_heap(size_t bytes, size_t heap_bytes) {
+MemoryRegion* Memory::allocate_in_heap(size_t bytes, size_t heap_bytes) {
   if (bytes > Limits().memory_bytes - allocated_ ||
       heap_used_ + round_up(bytes, heap_alignment) > heap_bytes) {
     return nullptr;
   }
-  Region& region = allocate(bytes, {"a kernel's malloc"}, MemoryKind::device);
+  MemoryRegion& region = allocate(bytes, {"a kernel's malloc"}, MemoryKind::device);
   region.in_heap = true;
   heap_used_ += round_up(bytes, heap_alignment);
   return &region;
 }
 
-Region& Memory::map_host(void* memory, size_t bytes, std::string name) {
+MemoryRegion& Memory::map_host(void* memory, size_t bytes, std::string name) {
   const auto address = reinterpret_cast<Address>(memory);
   if (memory == nullptr) fail("cannot map the null pointer");
   for (auto other = host_.lower_bound(address + std::max<size_t>(bytes, 1));
@@ -122,14 +123,14 @@ Region& Memory::map_host(void* memory, size_t bytes, std::string name) {
     --other;
     if (other->second.live) fail("this host memory overlaps {}", describe(other->second));
   }
-  Region& region = host_[address];
+  MemoryRegion& region = host_[address];
   region = {.address = address, .size = bytes, .kind = MemoryKind::host, .name = std::move(name)};
   region.data = static_cast<std::byte*>(memory);
   region.define_all();
   return region;
 }
 
-void Memory::free(Region& region) {
+void Memory::free(MemoryRegion& region) {
   if (region.kind != MemoryKind::host && !region.fill) allocated_ -= region.size;
   if (region.in_heap) heap_used_ -= round_up(region.size, heap_alignment);
   region = {.address = region.address,
@@ -143,20 +144,20 @@ bool Memory::is_device_address(Address address) {
   return (address >> slot_bits) - first_slot < slot_count;
 }
 
-Region* Memory::near(Address address) {
+MemoryRegion* Memory::near(Address address) {
   if (const uint64_t slot = (address >> slot_bits) - first_slot; slot < device_.size()) {
     return &device_[slot];
   }
   const auto after = host_.upper_bound(address);
   if (after != host_.begin()) {
-    Region& before = std::prev(after)->second;
+    MemoryRegion& before = std::prev(after)->second;
     if (address - before.address < before.size + host_reach) return &before;
   }
   return after != host_.end() && after->first - address < host_reach ? &after->second : nullptr;
 }
 
-Region& Memory::holding(Address address, size_t bytes, bool fills) {
-  Region* const region = near(address);
+MemoryRegion& Memory::holding(Address address, size_t bytes, bool fills) {
+  MemoryRegion* const region = near(address);
   if (region == nullptr) fail("{:#x} is not an address in device memory", address);
   if (!region->live) fail("{} is used after it was freed", describe(*region));
   const uint64_t offset = address - region->address;
@@ -168,7 +169,7 @@ Region& Memory::holding(Address address, size_t bytes, bool fills) {
   return *region;
 }
 
-std::string describe(const Region& region) {
+std::string describe(const MemoryRegion& region) {
   return fmt::format(
       "{} ({})",
       region.name.empty() ? fmt::format("the allocation at {:#x}", region.address) : region.name,

@@ -32,7 +32,7 @@ inline constexpr auto defined = static_cast<uint8_t>(Definedness::defined);
 
 class History;
 
-struct Region {
+struct MemoryRegion {
   Address address = 0;
   size_t size = 0;
   MemoryKind kind = MemoryKind::device;
@@ -69,29 +69,30 @@ struct Region {
 class Memory {
  public:
   /// With `for_host`, its address is one that the host can use too.
-  Region& allocate(size_t bytes, AllocationOptions options, MemoryKind kind, bool for_host = false);
+  MemoryRegion& allocate(size_t bytes, AllocationOptions options, MemoryKind kind,
+                         bool for_host = false);
   /// For a kernel's malloc. Null if a heap of that size has no room.
-  Region* allocate_in_heap(size_t bytes, size_t heap_bytes);
-  Region& map_host(void* memory, size_t bytes, std::string name);
-  void free(Region& region);
+  MemoryRegion* allocate_in_heap(size_t bytes, size_t heap_bytes);
+  MemoryRegion& map_host(void* memory, size_t bytes, std::string name);
+  void free(MemoryRegion& region);
 
   /// The region that `address` is in or strays from, even a freed one.
-  [[nodiscard]] Region* near(Address address);
+  [[nodiscard]] MemoryRegion* near(Address address);
   /// Throws unless one live region holds all these bytes.
-  Region& holding(Address address, size_t bytes, bool fills = true);
+  MemoryRegion& holding(Address address, size_t bytes, bool fills = true);
 
   [[nodiscard]] size_t allocated_bytes() const { return allocated_; }
-  [[nodiscard]] std::map<Address, Region>& host_regions() { return host_; }
+  [[nodiscard]] std::map<Address, MemoryRegion>& host_regions() { return host_; }
   [[nodiscard]] static bool is_device_address(Address address);
 
  private:
-  std::deque<Region> device_;
-  std::map<Address, Region> host_;
+  std::deque<MemoryRegion> device_;
+  std::map<Address, MemoryRegion> host_;
   size_t allocated_ = 0;
   size_t heap_used_ = 0;
 };
 
 /// "x (4096 bytes)", or "the allocation at 0x... (4096 bytes)".
-std::string describe(const Region& region);
+std::string describe(const MemoryRegion& region);
 
 }  // namespace assay::emulator

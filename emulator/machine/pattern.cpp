@@ -34,7 +34,7 @@ class SmallSet {
 
 }  // namespace
 
-Cost count_sectors(const Pattern& pattern, uint32_t first_address) {
+Cost count_sectors(const AddressPattern& pattern, uint32_t first_address) {
   SmallSet sectors;
   Cost cost;
   const Mask distinct = pattern.lanes & ~pattern.repeats;
@@ -48,7 +48,7 @@ Cost count_sectors(const Pattern& pattern, uint32_t first_address) {
 
 // A request is served in phases of at most 128 bytes: 32 lanes of up to 4 bytes, 16 of 8, or 8
 // of 16. Within a phase, each bank gives one word in a pass, to any number of lanes.
-Cost count_wavefronts(const Pattern& pattern, uint32_t first_address) {
+Cost count_wavefronts(const AddressPattern& pattern, uint32_t first_address) {
   const int words = static_cast<int>(std::bit_ceil(pattern.bytes) + bank_bytes - 1) / bank_bytes;
   const int phase_lanes = banks / words;
   Cost cost;
@@ -68,7 +68,7 @@ Cost count_wavefronts(const Pattern& pattern, uint32_t first_address) {
   return cost;
 }
 
-Pattern* Patterns::intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int width) {
+AddressPattern* Patterns::intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int width) {
   uint64_t hash = lanes * 0x9e3779b97f4a7c15 + bytes;
   for (int lane = 0; lane < width; lane += 2) {
     uint64_t pair = 0;
@@ -76,14 +76,14 @@ Pattern* Patterns::intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int 
     hash = std::rotl(hash, 7) + pair * 0xbf58476d1ce4e5b9;
   }
   for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry) {
-    Pattern& known = *entry->second;
+    AddressPattern& known = *entry->second;
     if (known.lanes == lanes && known.bytes == bytes &&
         std::equal(deltas.begin(), deltas.begin() + width, known.deltas.begin())) {
       return &known;
     }
   }
 
-  Pattern& pattern = *known_.emplace(hash, std::make_shared<Pattern>())->second;
+  AddressPattern& pattern = *known_.emplace(hash, std::make_shared<AddressPattern>())->second;
   std::copy_n(deltas.begin(), width, pattern.deltas.begin());
   pattern.lanes = lanes;
   pattern.bytes = bytes;

@@ -15,7 +15,7 @@ struct Cost {
   uint16_t least = 0;
 };
 
-struct Pattern : std::enable_shared_from_this<Pattern> {
+struct AddressPattern : std::enable_shared_from_this<AddressPattern> {
   Deltas deltas{};
   Mask lanes = 0;
   uint32_t bytes = 0;  ///< For each lane.
@@ -31,17 +31,17 @@ struct Pattern : std::enable_shared_from_this<Pattern> {
   std::array<Cost, 4> bank_costs{};
 };
 
-Cost count_sectors(const Pattern& pattern, uint32_t first_address);
-Cost count_wavefronts(const Pattern& pattern, uint32_t first_address);
+Cost count_sectors(const AddressPattern& pattern, uint32_t first_address);
+Cost count_wavefronts(const AddressPattern& pattern, uint32_t first_address);
 
 class Patterns {
  public:
-  Pattern* intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int width);
+  AddressPattern* intern(const Deltas& deltas, Mask lanes, uint32_t bytes, int width);
   [[nodiscard]] size_t size() const { return known_.size(); }
   void clear() { known_.clear(); }
 
  private:
-  std::unordered_multimap<uint64_t, std::shared_ptr<Pattern>> known_;
+  std::unordered_multimap<uint64_t, std::shared_ptr<AddressPattern>> known_;
 };
 
 }  // namespace assay::emulator

@@ -42,7 +42,7 @@ std::optional<Path> take_path(Warp& warp) {
   return taken;
 }
 
-Mask undefined_guard(Warp& warp, const Step& step, Mask lanes, Mask passing) {
+Mask undefined_guard(Warp& warp, const DecodedInstruction& step, Mask lanes, Mask passing) {
   const Operand guard{step.guard, zero_row, 1};
   if (step.flow != Flow::plain || step.detail->scalar == nullptr) {
     report_undefined(warp, step, guard, lanes, "a branch");
@@ -56,7 +56,7 @@ Mask undefined_guard(Warp& warp, const Step& step, Mask lanes, Mask passing) {
   return passing & ~undefined;
 }
 
-inline Mask passing_lanes(Warp& warp, const Step& step, Mask lanes) {
+inline Mask passing_lanes(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Mask set = true_lanes(warp.row(step.guard), warp.width);
   const Mask passing = lanes & (step.negated ? ~set : set);
   if ((warp.undefined[step.guard] & lanes) != 0) return undefined_guard(warp, step, lanes, passing);
@@ -78,10 +78,10 @@ class Turn {
     warp_.frame_end = path.call ? path.call->frame_end : code_.routines[0].frame_bytes;
     const bool alone = std::none_of(warp_.paths.begin(), warp_.paths.end(),
                                     [](const Path& other) { return other.wait == Wait::nothing; });
-    const Step* const steps = code_.steps.data();
+    const DecodedInstruction* const steps = code_.steps.data();
     const Mask present = path.lanes;
     Warp& warp = warp_;
-    for (const Step* step = steps + path.at;;) {
+    for (const DecodedInstruction* step = steps + path.at;;) {
       ++step->executions;
       const Mask lanes = step->guard == zero_row ? present : passing_lanes(warp, *step, present);
       if (step->flow == Flow::plain) [[likely]] {
@@ -133,13 +133,13 @@ class Turn {
     parked.deferred = warp_.turns == 0 && !warp_.run->settings.lockstep;
   }
 
-  void jump_by_index(const Path& path, const Step& step, Mask lanes) {
+  void jump_by_index(const Path& path, const DecodedInstruction& step, Mask lanes) {
     const Detail& detail = *step.detail;
     require_defined(warp_, step, detail.in[0], lanes, "a branch");
     for (const int lane : each(lanes)) {
       const uint64_t index = warp_.get(detail.in[0], lane);
       if (index >= detail.targets.size()) {
-        stop(warp_, lane, step, FindingKind::crash, Ending::trap,
+        stop(warp_, lane, step, FaultKind::crash, Ending::trap,
              fmt::format("{} branches to target {} of {}",
                          thread_text(*warp_.run, actor(warp_, lane, step)), index,
                          detail.targets.size()));
@@ -148,7 +148,7 @@ class Turn {
     }
   }
 
-  void divert(const Path& path, const Step& step, Mask lanes) {
+  void divert(const Path& path, const DecodedInstruction& step, Mask lanes) {
     switch (step.flow) {
       case Flow::plain:
       case Flow::members:

@@ -9,7 +9,7 @@ namespace {
 
 class BodyParser {
  public:
-  BodyParser(const Source& source, const Function& function) : lexer_(source, *function.body) {
+  BodyParser(const Source& source, const PtxFunction& function) : lexer_(source, *function.body) {
     body_.scopes.emplace_back();
     for (const Variable& variable : function.results) declare(variable);
     for (const Variable& variable : function.parameters) declare(variable);
@@ -36,7 +36,7 @@ class BodyParser {
   }
 
  private:
-  Scope& scope() { return body_.scopes[scope_]; }
+  PtxScope& scope() { return body_.scopes[scope_]; }
 
   void declare(const Variable& variable) {
     auto& names = variable.numbered > 0 ? scope().numbered : scope().variables;
@@ -93,8 +93,8 @@ class BodyParser {
     location_ = latest_[position] = add_location(position, caller);
   }
 
-  std::vector<Term> parse_terms(std::string_view closer, int depth) {
-    std::vector<Term> terms;
+  std::vector<PtxTerm> parse_terms(std::string_view closer, int depth) {
+    std::vector<PtxTerm> terms;
     while (!lexer_.take(closer)) {
       if (!terms.empty() && !lexer_.take(",")) lexer_.expected(fmt::format("',' or '{}'", closer));
       terms.push_back(parse_term(depth + 1));
@@ -102,20 +102,20 @@ class BodyParser {
     return terms;
   }
 
-  Term parse_term(int depth) {
-    Term term{.place = lexer_.peek().place};
+  PtxTerm parse_term(int depth) {
+    PtxTerm term{.place = lexer_.peek().place};
     if (depth > 4) lexer_.reject(term.place, "this operand is nested too deeply");
     if (lexer_.take("[")) {
-      std::vector<Term> parts = parse_terms("]", depth);
-      if (parts.empty() || parts[0].form > Term::Form::number) {
+      std::vector<PtxTerm> parts = parse_terms("]", depth);
+      if (parts.empty() || parts[0].form > PtxTerm::Form::number) {
         lexer_.reject(term.place, "expected an address");
       }
-      term.form = Term::Form::address;
+      term.form = PtxTerm::Form::address;
       term.name = parts[0].name;
       term.number = parts[0].number;
       term.items.assign(parts.begin() + 1, parts.end());
     } else if (lexer_.at("{") || (in_call_ && lexer_.at("("))) {
-      term.form = Term::Form::list;
+      term.form = PtxTerm::Form::list;
       term.items = parse_terms(lexer_.next().text == "{" ? "}" : ")", depth);
     } else {
       term.negated = lexer_.take("!");
@@ -124,7 +124,7 @@ class BodyParser {
         if (lexer_.at("+") || lexer_.at("-")) term.number = lexer_.expression();
       } else {
         if (lexer_.at(",") || lexer_.at(";") || lexer_.at("}")) lexer_.expected("an operand");
-        term.form = Term::Form::number;
+        term.form = PtxTerm::Form::number;
         term.number = lexer_.expression();
       }
     }
@@ -132,7 +132,7 @@ class BodyParser {
     return term;
   }
 
-  void parse_label(const Token& label) {
+  void parse_label(const PtxToken& label) {
     if (lexer_.take(".callprototype") || lexer_.take(".calltargets")) return skip_statement();
     if (lexer_.take(".branchtargets")) {
       scope().target_lists[label.text] = parse_terms(";", 0);
@@ -142,12 +142,12 @@ class BodyParser {
   }
 
   void parse_statement() {
-    Statement statement{.scope = scope_, .location = location_};
+    PtxStatement statement{.scope = scope_, .location = location_};
     if (lexer_.take("@")) {
-      statement.guard = Term{.negated = lexer_.take("!"), .place = lexer_.peek().place};
+      statement.guard = PtxTerm{.negated = lexer_.take("!"), .place = lexer_.peek().place};
       statement.guard->name = lexer_.expect(TokenKind::word, "a predicate").text;
     }
-    const Token word = lexer_.expect(TokenKind::word, "an instruction");
+    const PtxToken word = lexer_.expect(TokenKind::word, "an instruction");
     if (!statement.guard && lexer_.take(":")) return parse_label(word);
     statement.opcode = word.text;
     statement.place = word.place;
@@ -166,7 +166,7 @@ class BodyParser {
 
 }  // namespace
 
-Body parse_body(const Source& source, const Function& function) {
+Body parse_body(const Source& source, const PtxFunction& function) {
   return BodyParser(source, function).parse();
 }
 

@@ -16,7 +16,7 @@ bool in_word(char letter) {
   return (lower >= 'a' && lower <= 'z') || is_digit(letter) || letter == '_' || letter == '$';
 }
 
-int precedence_of(const Token& token) {
+int precedence_of(const PtxToken& token) {
   if (token.kind != TokenKind::symbol) return 0;
   constexpr std::array<std::pair<std::string_view, int>, 9> operators = {
       {{"|", 1}, {"^", 2}, {"&", 3}, {"<<", 4}, {">>", 4}, {"+", 5}, {"-", 5}, {"*", 6}, {"/", 6}}};
@@ -39,7 +39,7 @@ Lexer::Lexer(const Source& source) : source_(source), text_(source.text) {
   advance();
 }
 
-Lexer::Lexer(const Source& source, const Token& start)
+Lexer::Lexer(const Source& source, const PtxToken& start)
     : source_(source),
       text_(source.text),
       offset_(start.offset),
@@ -136,8 +136,8 @@ void Lexer::advance() {
   token_.text = text_.substr(token_.offset, offset_ - token_.offset);
 }
 
-Token Lexer::next() {
-  const Token token = token_;
+PtxToken Lexer::next() {
+  const PtxToken token = token_;
   advance();
   return token;
 }
@@ -152,7 +152,7 @@ void Lexer::expect(std::string_view text) {
   if (!take(text)) expected(fmt::format("'{}'", text));
 }
 
-Token Lexer::expect(TokenKind kind, std::string_view what) {
+PtxToken Lexer::expect(TokenKind kind, std::string_view what) {
   if (token_.kind != kind) expected(what);
   return next();
 }
@@ -179,18 +179,18 @@ void Lexer::skip_line() {
   while (token_.kind != TokenKind::end && token_.place.line == line) advance();
 }
 
-Number Lexer::literal(const Token& token) const {
+PtxNumber Lexer::literal(const PtxToken& token) const {
   std::string_view text = token.text;
   const char prefix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | 0x20) : '\0';
-  Number number;
+  PtxNumber number;
   bool good = false;
   if (prefix == 'f' || prefix == 'd') {
-    number.form = prefix == 'f' ? Number::Form::single : Number::Form::real;
+    number.form = prefix == 'f' ? PtxNumber::Form::single : PtxNumber::Form::real;
     good = text.size() == (prefix == 'f' ? 10 : 18) && read_whole(text.substr(2), number.bits, 16);
   } else if (prefix != 'x' && text.find_first_of(".eE") != std::string_view::npos) {
     double value = 0;
     good = read_whole(text, value);
-    number = {Number::Form::real, std::bit_cast<uint64_t>(value)};
+    number = {PtxNumber::Form::real, std::bit_cast<uint64_t>(value)};
   } else {
     if (text.ends_with('U')) text.remove_suffix(1);
     const int base = prefix == 'x' ? 16 : prefix == 'b' ? 2 : text[0] == '0' ? 8 : 10;
@@ -200,37 +200,37 @@ Number Lexer::literal(const Token& token) const {
   return number;
 }
 
-Number Lexer::unary(int depth) {
+PtxNumber Lexer::unary(int depth) {
   if (depth > nesting_limit) reject(token_.place, "this expression is nested too deeply");
   if (take("(")) {
-    const Number inner = binary(0, depth + 1);
+    const PtxNumber inner = binary(0, depth + 1);
     expect(")");
     return inner;
   }
   if (!at("-") && !at("+") && !at("~") && !at("!")) {
     return literal(expect(TokenKind::number, "a number"));
   }
-  const Token sign = next();
-  Number number = unary(depth + 1);
+  const PtxToken sign = next();
+  PtxNumber number = unary(depth + 1);
   if (sign.text == "+") return number;
-  if (number.form == Number::Form::integer) {
+  if (number.form == PtxNumber::Form::integer) {
     number.bits = sign.text == "-"   ? -number.bits
                   : sign.text == "~" ? ~number.bits
                                      : static_cast<uint64_t>(number.bits == 0);
   } else if (sign.text == "-") {
-    number.bits ^= uint64_t{1} << (number.form == Number::Form::single ? 31 : 63);
+    number.bits ^= uint64_t{1} << (number.form == PtxNumber::Form::single ? 31 : 63);
   } else {
     reject(sign.place, "this operator needs an integer");
   }
   return number;
 }
 
-Number Lexer::binary(int precedence, int depth) {
-  Number left = unary(depth);
+PtxNumber Lexer::binary(int precedence, int depth) {
+  PtxNumber left = unary(depth);
   while (precedence_of(token_) > precedence) {
-    const Token sign = next();
-    const Number right = binary(precedence_of(sign), depth + 1);
-    if (left.form != Number::Form::integer || right.form != Number::Form::integer) {
+    const PtxToken sign = next();
+    const PtxNumber right = binary(precedence_of(sign), depth + 1);
+    if (left.form != PtxNumber::Form::integer || right.form != PtxNumber::Form::integer) {
       reject(sign.place, "this operator needs integers");
     }
     const auto signed_left = static_cast<int64_t>(left.bits);
@@ -254,8 +254,8 @@ Number Lexer::binary(int precedence, int depth) {
 
 uint64_t Lexer::natural(uint64_t limit, std::string_view what) {
   const Place place = token_.place;
-  const Number number = expression();
-  if (number.form != Number::Form::integer || number.bits > limit) {
+  const PtxNumber number = expression();
+  if (number.form != PtxNumber::Form::integer || number.bits > limit) {
     reject(place, fmt::format("{} must be an integer from 0 to {}", what, limit));
   }
   return number.bits;

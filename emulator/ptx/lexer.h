@@ -15,14 +15,14 @@ inline constexpr int nesting_limit = 200;
 
 enum class TokenKind : uint8_t { end, word, directive, number, string, symbol };
 
-struct Token {
+struct PtxToken {
   TokenKind kind = TokenKind::end;
   std::string_view text;
   Place place;
   size_t offset = 0;
 };
 
-struct Number {
+struct PtxNumber {
   enum class Form : uint8_t { integer, single, real };
   Form form = Form::integer;
   uint64_t bits = 0;  ///< Of a 64-bit integer, a float or a double.
@@ -32,16 +32,16 @@ class Lexer {
  public:
   explicit Lexer(const Source& source);
   /// Resumes at a token that an earlier lexer gave.
-  Lexer(const Source& source, const Token& start);
+  Lexer(const Source& source, const PtxToken& start);
 
-  [[nodiscard]] const Token& peek() const { return token_; }
+  [[nodiscard]] const PtxToken& peek() const { return token_; }
   [[nodiscard]] bool at(std::string_view text) const { return token_.text == text; }
-  Token next();
+  PtxToken next();
   bool take(std::string_view text);
   void expect(std::string_view text);
-  Token expect(TokenKind kind, std::string_view what);
+  PtxToken expect(TokenKind kind, std::string_view what);
 
-  Number expression(int depth = 0) { return binary(0, depth); }
+  PtxNumber expression(int depth = 0) { return binary(0, depth); }
   /// An expression that must be an integer from 0 to `limit`.
   uint64_t natural(uint64_t limit, std::string_view what);
 
@@ -59,16 +59,16 @@ class Lexer {
   void skip_number();
   [[nodiscard]] char ahead(size_t distance = 0) const;
   [[nodiscard]] Place here() const;
-  Number binary(int precedence, int depth);
-  Number unary(int depth);
-  [[nodiscard]] Number literal(const Token& token) const;
+  PtxNumber binary(int precedence, int depth);
+  PtxNumber unary(int depth);
+  [[nodiscard]] PtxNumber literal(const PtxToken& token) const;
 
   const Source& source_;
   std::string_view text_;
   size_t offset_ = 0;
   size_t line_start_ = 0;
   int line_ = 1;
-  Token token_;
+  PtxToken token_;
 };
 
 }  // namespace assay::emulator

@@ -27,7 +27,7 @@ Dim3 parse_extents(Lexer& lexer) {
   return extents;
 }
 
-void parse_tuning(Lexer& lexer, Function& function) {
+void parse_tuning(Lexer& lexer, PtxFunction& function) {
   bool is_explicit = false;
   bool counts_clusters = false;
   std::optional<Dim3> cluster;
@@ -57,10 +57,10 @@ void parse_tuning(Lexer& lexer, Function& function) {
 }
 
 void parse_function(Lexer& lexer, ModuleSyntax& module) {
-  Function function;
+  PtxFunction function;
   function.is_kernel = lexer.next().text == ".entry";
   if (!function.is_kernel) function.results = parse_parameters(lexer);
-  const Token name = lexer.expect(TokenKind::word, "a function's name");
+  const PtxToken name = lexer.expect(TokenKind::word, "a function's name");
   function.name = name.text;
   function.parameters = parse_parameters(lexer);
   parse_tuning(lexer, function);
@@ -69,7 +69,7 @@ void parse_function(Lexer& lexer, ModuleSyntax& module) {
     lexer.skip_braces();
   }
 
-  Function*& known = module.function_named[name.text];
+  PtxFunction*& known = module.function_named[name.text];
   if (known == nullptr) {
     function.number = module.functions.size();
     known = &module.functions.emplace_back(std::move(function));
@@ -105,11 +105,11 @@ void parse_file(Lexer& lexer, ModuleSyntax& module) {
 }
 
 void parse_alias(Lexer& lexer, ModuleSyntax& module) {
-  const Token alias = lexer.expect(TokenKind::word, "a name");
+  const PtxToken alias = lexer.expect(TokenKind::word, "a name");
   lexer.expect(",");
   const auto found = module.function_named.find(lexer.peek().text);
   if (found == module.function_named.end()) lexer.expected("a function's name");
-  Function* const function = found->second;
+  PtxFunction* const function = found->second;
   module.function_named[alias.text] = function;
   lexer.next();
   lexer.expect(";");

@@ -4,9 +4,9 @@
 
 namespace assay::emulator {
 
-std::optional<Type> type_named(std::string_view name) {
+std::optional<PtxType> type_named(std::string_view name) {
   using enum Kind;
-  static const std::unordered_map<std::string_view, Type> types = {
+  static const std::unordered_map<std::string_view, PtxType> types = {
       {"pred", pred},
       {"b1", {untyped, 1}},
       {"b8", {untyped, 8}},

@@ -26,7 +26,7 @@ enum class Kind : uint8_t {
   ue8m0,
 };
 
-struct Type {
+struct PtxType {
   Kind kind = Kind::untyped;
   uint8_t bits = 0;  ///< Of the whole, where it is packed.
   uint8_t count = 1;
@@ -36,18 +36,18 @@ struct Type {
   [[nodiscard]] bool is_float() const { return kind >= Kind::f16; }
   [[nodiscard]] bool is_half() const { return kind == Kind::f16 || kind == Kind::bf16; }
   [[nodiscard]] int element_bits() const { return bits / count; }
-  bool operator==(const Type&) const = default;
+  bool operator==(const PtxType&) const = default;
 };
 
-inline constexpr Type b16{Kind::untyped, 16};
-inline constexpr Type b32{Kind::untyped, 32};
-inline constexpr Type b64{Kind::untyped, 64};
-inline constexpr Type f32{Kind::f32, 32};
-inline constexpr Type f64{Kind::f64, 64};
-inline constexpr Type pred{Kind::predicate, 1};
+inline constexpr PtxType b16{Kind::untyped, 16};
+inline constexpr PtxType b32{Kind::untyped, 32};
+inline constexpr PtxType b64{Kind::untyped, 64};
+inline constexpr PtxType f32{Kind::f32, 32};
+inline constexpr PtxType f64{Kind::f64, 64};
+inline constexpr PtxType pred{Kind::predicate, 1};
 
 /// `name` has no leading dot.
-std::optional<Type> type_named(std::string_view name);
+std::optional<PtxType> type_named(std::string_view name);
 
 enum class Space : uint8_t { generic, global, shared, local, constant, parameter, registers };
 

@@ -32,7 +32,7 @@ void parse_attribute_list(Lexer& lexer, Variable& variable) {
 void parse_attributes(Lexer& lexer, Variable& variable) {
   bool describes_pointee = false;
   while (lexer.peek().kind == TokenKind::directive) {
-    const Token token = lexer.next();
+    const PtxToken token = lexer.next();
     const std::string_view word = token.text.substr(1);
     if (word == "align") {
       const size_t alignment = lexer.natural(1 << 16, "an alignment");
@@ -113,7 +113,7 @@ size_t parse_initializer(Lexer& lexer, Variable& variable, const std::vector<siz
 }
 
 void parse_declarator(Lexer& lexer, Variable& variable) {
-  const Token name = lexer.expect(TokenKind::word, "a name");
+  const PtxToken name = lexer.expect(TokenKind::word, "a name");
   variable.name = name.text;
   variable.place = name.place;
   if (lexer.take("<")) {
@@ -150,8 +150,8 @@ void parse_declarator(Lexer& lexer, Variable& variable) {
 
 }  // namespace
 
-uint64_t bits_as(Number number, Type type) {
-  using enum Number::Form;
+uint64_t bits_as(PtxNumber number, PtxType type) {
+  using enum PtxNumber::Form;
   if (number.form == integer && type.kind != Kind::f32 && type.kind != Kind::f64)
     return number.bits;
   if (number.form == (type.bits == 64 ? real : single) || type.count > 1) return number.bits;

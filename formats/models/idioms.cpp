@@ -2,18 +2,18 @@
 
 namespace assay::models {
 
-Value converted(Translation& add, const Value& value, Type type) {
+ModelValue converted(Translation& add, const ModelValue& value, Type type) {
   if (value.type == type) return value;
   return add("cast({}, to={})", is_float(part_type(type)) ? value : add.rounded(value), type);
 }
 
-Value truncated_remainder(Translation& add, const Value& a, const Value& b) {
+ModelValue truncated_remainder(Translation& add, const ModelValue& a, const ModelValue& b) {
   if (!is_float(a.type)) return add("{0} - {1} * ({0} / {1})", a, b);
   return add("where({0} < 0, -{1}, {1})", a, add("remainder(abs({}), abs({}))", a, b));
 }
 
-Value padded(Translation& add, Value x, int64_t axis, const Size& before, const Size& after,
-             const std::string& filler) {
+ModelValue padded(Translation& add, ModelValue x, int64_t axis, const Size& before,
+                  const Size& after, const std::string& filler) {
   const auto removed = [](const Size& amount) -> Size {
     return amount.constant().value_or(0) < 0 ? 0 - amount : 0;
   };
@@ -32,7 +32,8 @@ std::string extreme(Type type, bool greatest) {
                   : fmt::format("{}", static_cast<int64_t>(least_value(type)));
 }
 
-Value windows(Translation& add, Value x, const Slides& slides, const std::string& filler) {
+ModelValue windows(Translation& add, ModelValue x, const Slides& slides,
+                   const std::string& filler) {
   const auto spatial = std::ssize(slides);
   if (x.rank() != spatial + 2) fail("its window has {} axes, and its input {}", spatial, x.rank());
   Shape counts;
@@ -44,7 +45,7 @@ Value windows(Translation& add, Value x, const Slides& slides, const std::string
     window = window * slide.kernel;
   }
   // One gather takes them all, from the spatial axes as one.
-  Value index = add.scalar(Size(0), Type::i64);
+  ModelValue index = add.scalar(Size(0), Type::i64);
   for (int64_t i = 0; i < spatial; ++i) {
     index = add("{} * {} + reshape(arange({}) * {}, shape={}) + reshape(arange({}) * {}, shape={})",
                 index, x.shape[i + 2], slides[i].kernel, slides[i].dilation,
@@ -55,8 +56,8 @@ Value windows(Translation& add, Value x, const Slides& slides, const std::string
              Shape{window} + counts);
 }
 
-Value convolved(Translation& add, Value x, const Value& weight, const Slides& slides,
-                const Size& groups) {
+ModelValue convolved(Translation& add, ModelValue x, const ModelValue& weight, const Slides& slides,
+                     const Size& groups) {
   if (slides.size() == 1 || slides.size() == 2) {
     Extents strides;
     Extents dilations;
@@ -68,7 +69,7 @@ Value convolved(Translation& add, Value x, const Value& weight, const Slides& sl
     return add("conv{}d({}, {}, stride={}, dilation={}, groups={})", slides.size(), x, weight,
                strides, dilations, groups);
   }
-  const Value all = windows(add, x, slides);
+  const ModelValue all = windows(add, x, slides);
   const Shape counts = all.extents(3);
   const Size depth = element_count(weight.extents(1));
   return add("reshape(matmul(reshape({}, shape={}), reshape({}, shape={})), shape={})", weight,

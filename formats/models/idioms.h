@@ -20,21 +20,22 @@ struct Slide {
 using Slides = std::vector<Slide>;
 
 /// Negative amounts remove elements.
-Value padded(Translation& add, Value x, int64_t axis, const Size& before, const Size& after,
-             const std::string& filler = "0");
+ModelValue padded(Translation& add, ModelValue x, int64_t axis, const Size& before,
+                  const Size& after, const std::string& filler = "0");
 
 /// [N, C, the elements of a window, ...], with the windows along the spatial axes.
-Value windows(Translation& add, Value x, const Slides& slides, const std::string& filler = "0");
+ModelValue windows(Translation& add, ModelValue x, const Slides& slides,
+                   const std::string& filler = "0");
 
 /// The weight is [out, C / groups, ...].
-Value convolved(Translation& add, Value x, const Value& weight, const Slides& slides,
-                const Size& groups);
+ModelValue convolved(Translation& add, ModelValue x, const ModelValue& weight, const Slides& slides,
+                     const Size& groups);
 
 /// It rounds only if the type changes. A float is rounded to its own type before it is truncated.
-Value converted(Translation& add, const Value& value, Type type);
+ModelValue converted(Translation& add, const ModelValue& value, Type type);
 
 /// With the sign of a.
-Value truncated_remainder(Translation& add, const Value& a, const Value& b);
+ModelValue truncated_remainder(Translation& add, const ModelValue& a, const ModelValue& b);
 
 /// The least value of a type, or the greatest, as a literal.
 std::string extreme(Type type, bool greatest);

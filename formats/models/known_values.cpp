@@ -8,7 +8,7 @@
 namespace assay::models {
 namespace {
 
-using Numbers = std::vector<Number>;
+using Numbers = std::vector<KnownNumber>;
 using enum Primitive;
 
 constexpr int64_t most_elements = 64;
@@ -20,14 +20,14 @@ Known certain(const std::optional<Known>& value) {
   return *value;
 }
 
-Size whole(const Number& number) {
+Size whole(const KnownNumber& number) {
   const Size* size = std::get_if<Size>(&number);
   return certain(size != nullptr ? std::optional(*size) : std::nullopt);
 }
 
 Size truth(bool holds) { return holds ? 1 : 0; }
 
-Number on_reals(Primitive primitive, double a, double b) {
+KnownNumber on_reals(Primitive primitive, double a, double b) {
   switch (primitive) {
     case add: return a + b;
     case sub: return a - b;
@@ -42,11 +42,11 @@ Number on_reals(Primitive primitive, double a, double b) {
     case lt: return truth(a < b);
     case le: return truth(a <= b);
     case promote: return a;
-    default: return certain<Number>({});
+    default: return certain<KnownNumber>({});
   }
 }
 
-Number on_wholes(const Graph& graph, Primitive primitive, const Size& a, const Size& b) {
+KnownNumber on_wholes(const Graph& graph, Primitive primitive, const Size& a, const Size& b) {
   const auto is_negative = [&](const Size& size) {
     if (is_always_negative(graph, size)) return true;
     return certain(is_never_negative(graph, size) ? std::optional(false) : std::nullopt);
@@ -74,20 +74,20 @@ Number on_wholes(const Graph& graph, Primitive primitive, const Size& a, const S
     case bitwise_and: return Size(certain(a.constant()) & certain(b.constant()));
     case bitwise_or: return Size(certain(a.constant()) | certain(b.constant()));
     case bitwise_xor: return Size(certain(a.constant()) ^ certain(b.constant()));
-    default: return certain<Number>({});
+    default: return certain<KnownNumber>({});
   }
 }
 
 /// As the node's type holds it.
-Number stored(const Node& node, const Number& number) {
+KnownNumber stored(const Node& node, const KnownNumber& number) {
   if (node.literal) return number;
   if (node.type == Type::boolean) return truth(certain(real_of(number)) != 0);
   if (node.type == Type::f64) return certain(real_of(number));
   if (node.type == Type::f32) return double{static_cast<float>(certain(real_of(number)))};
-  if (!is_integer(node.type)) return certain<Number>({});
+  if (!is_integer(node.type)) return certain<KnownNumber>({});
   const double* real = std::get_if<double>(&number);
   if (real != nullptr && *real == -0x1p63 && node.type == Type::i64) return number;
-  if (real != nullptr && !(std::abs(*real) < 0x1p53)) return certain<Number>({});
+  if (real != nullptr && !(std::abs(*real) < 0x1p53)) return certain<KnownNumber>({});
   const Size size = real != nullptr ? static_cast<int64_t>(*real) : whole(number);
   const auto fixed = size.constant();
   const bool fits = fixed ? *fixed >= least_value(node.type) && *fixed <= greatest_value(node.type)
@@ -95,7 +95,7 @@ Number stored(const Node& node, const Number& number) {
   return certain(fits ? std::optional(size) : std::nullopt);
 }
 
-Number constant_in(const std::string& text) {
+KnownNumber constant_in(const std::string& text) {
   int64_t value = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (problem == std::errc() && end == text.data() + text.size()) return Size(value);
@@ -110,7 +110,7 @@ Extents extents_of(const Node& node) {
 
 class Evaluation {
  public:
-  Evaluation(const Graph& graph, const Node& node, const std::vector<Knowledge>& earlier)
+  Evaluation(const Graph& graph, const Node& node, const std::vector<KnownValue>& earlier)
       : graph_(graph), node_(node), sources_(node.sources()), earlier_(earlier) {}
 
   [[nodiscard]] Numbers all() const {
@@ -127,34 +127,35 @@ class Evaluation {
     return extents_of(graph_[sources_[operand]]);
   }
 
-  [[nodiscard]] Number at(size_t operand, int64_t position) const {
+  [[nodiscard]] KnownNumber at(size_t operand, int64_t position) const {
     const std::optional<Numbers>& numbers = earlier_[sources_[operand]].numbers;
-    return numbers ? numbers->at(position) : certain<Number>({});
+    return numbers ? numbers->at(position) : certain<KnownNumber>({});
   }
 
-  [[nodiscard]] Number at(size_t operand, const Extents& indices) const {
+  [[nodiscard]] KnownNumber at(size_t operand, const Extents& indices) const {
     const Extents extents = shape(operand);
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (indices[axis] < 0 || indices[axis] >= extents[axis]) return certain<Number>({});
+      if (indices[axis] < 0 || indices[axis] >= extents[axis]) return certain<KnownNumber>({});
     }
     return at(operand, offset_at(indices, dense_strides(extents)));
   }
 
-  [[nodiscard]] Number applied(Primitive primitive, const Number& a, const Number& b) const {
+  [[nodiscard]] KnownNumber applied(Primitive primitive, const KnownNumber& a,
+                                    const KnownNumber& b) const {
     if (is_float(graph_[sources_[0]].type) || primitive == promote)
       return on_reals(primitive, certain(real_of(a)), certain(real_of(b)));
     return on_wholes(graph_, primitive, whole(a), whole(b));
   }
 
-  [[nodiscard]] Number reduced(Extents indices) const {
+  [[nodiscard]] KnownNumber reduced(Extents indices) const {
     constexpr std::array primitives = {add, maximum, minimum, where, mul};
-    Number total = at(0, indices);
+    KnownNumber total = at(0, indices);
     while (++indices[node_.axis] < shape(0)[node_.axis])
       total = applied(primitives.at(static_cast<size_t>(node_.reduction)), total, at(0, indices));
-    return node_.reduction == Reduction::argmax ? certain<Number>({}) : total;
+    return node_.reduction == Reduction::argmax ? certain<KnownNumber>({}) : total;
   }
 
-  [[nodiscard]] Number element(int64_t position, Extents indices) const {
+  [[nodiscard]] KnownNumber element(int64_t position, Extents indices) const {
     const auto axis = static_cast<size_t>(node_.axis);
     switch (node_.op) {
       case Op::constant: return constant_in(node_.text);
@@ -186,19 +187,19 @@ class Evaluation {
         indices[axis] =
             certain(whole(at(1, shape(1).size() == 1 ? indices[axis] : position)).constant());
         return at(0, indices);
-      default: return certain<Number>({});
+      default: return certain<KnownNumber>({});
     }
   }
 
   const Graph& graph_;
   const Node& node_;
   std::vector<NodeId> sources_;
-  const std::vector<Knowledge>& earlier_;
+  const std::vector<KnownValue>& earlier_;
 };
 
 }  // namespace
 
-std::optional<double> real_of(const Number& number) {
+std::optional<double> real_of(const KnownNumber& number) {
   if (const double* real = std::get_if<double>(&number)) return *real;
   const auto fixed = std::get<Size>(number).constant();
   return fixed ? std::optional(static_cast<double>(*fixed)) : std::nullopt;
@@ -218,21 +219,21 @@ std::optional<Numbers> numbers_in(const Tensor& tensor) {
       return std::nullopt;
     } else {
       const int64_t value = static_cast<int64_t>(tensor.bits(offset) << unused) >> unused;
-      numbers.push_back(value == INT64_MIN ? Number(-0x1p63) : Number(Size(value)));
+      numbers.push_back(value == INT64_MIN ? KnownNumber(-0x1p63) : KnownNumber(Size(value)));
     }
   }
   return numbers;
 }
 
-const Knowledge& KnownValues::of(const Graph& graph, NodeId id) {
+const KnownValue& KnownValues::of(const Graph& graph, NodeId id) {
   constexpr size_t most_inputs = 16;
   while (std::ssize(nodes_) <= id) {
     const auto next = static_cast<NodeId>(nodes_.size());
-    Knowledge found;
+    KnownValue found;
     for (const NodeId source : graph[next].sources())
       found.inputs.insert(nodes_[source].inputs.begin(), nodes_[source].inputs.end());
     try {
-      if (found.inputs.size() > most_inputs) certain<Number>({});
+      if (found.inputs.size() > most_inputs) certain<KnownNumber>({});
       if (graph[next].op != Op::input) found.numbers = Evaluation(graph, graph[next], nodes_).all();
     } catch (const Error&) {
       while (found.inputs.size() > most_inputs) found.inputs.erase(found.inputs.begin());

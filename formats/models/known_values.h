@@ -6,34 +6,34 @@
 #include <set>
 #include <variant>
 
-#include "domains/tensor.h"
+#include "domains/tensor/tensor.h"
 #include "graph/graph.h"
 
 namespace assay::models {
 
 /// Integers and bools are sizes, so they may depend on dims. No size holds -2^63, so that is a
 /// real.
-using Number = std::variant<Size, double>;
+using KnownNumber = std::variant<Size, double>;
 
-std::optional<double> real_of(const Number& number);
+std::optional<double> real_of(const KnownNumber& number);
 
 /// Nothing for a tensor that is large, or of a type that no shape has.
-std::optional<std::vector<Number>> numbers_in(const Tensor& tensor);
+std::optional<std::vector<KnownNumber>> numbers_in(const Tensor& tensor);
 
-struct Knowledge {
-  std::optional<std::vector<Number>> numbers;  ///< In row-major order.
-  std::set<std::string> inputs;                ///< The model's own, that they follow from.
+struct KnownValue {
+  std::optional<std::vector<KnownNumber>> numbers;  ///< In row-major order.
+  std::set<std::string> inputs;                     ///< The model's own, that they follow from.
 };
 
 class KnownValues {
  public:
   /// For an input node, before it is asked about.
-  void set(NodeId input, Knowledge knowledge) { inputs_[input] = std::move(knowledge); }
-  const Knowledge& of(const Graph& graph, NodeId id);
+  void set(NodeId input, KnownValue knowledge) { inputs_[input] = std::move(knowledge); }
+  const KnownValue& of(const Graph& graph, NodeId id);
 
  private:
-  std::map<NodeId, Knowledge> inputs_;
-  std::vector<Knowledge> nodes_;
+  std::map<NodeId, KnownValue> inputs_;
+  std::vector<KnownValue> nodes_;
 };
 
 }  // namespace assay::models

@@ -1,6 +1,6 @@
 #include "formats/models/models.h"
 
-#include "formats/importer.h"
+#include "formats/language/importer.h"
 #include "support/extension.h"
 #include "support/files.h"
 #include "support/text.h"

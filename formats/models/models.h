@@ -3,7 +3,7 @@
 #pragma once
 
 #include "contracts/unsupported.h"
-#include "formats/graph_file.h"
+#include "formats/language/graph_file.h"
 
 namespace assay {
 

@@ -15,7 +15,7 @@ bool is_name_letter(unsigned char letter) {
   return letter == '_' || (letter < 128 && std::isalnum(letter) != 0);
 }
 
-bool is_size(const Number& number) { return std::holds_alternative<Size>(number); }
+bool is_size(const KnownNumber& number) { return std::holds_alternative<Size>(number); }
 
 std::string identifier(const std::string& label) {
   constexpr size_t longest = 100;
@@ -34,13 +34,13 @@ void add_names_in(std::string_view text, std::set<std::string, std::less<>>& nam
 
 }  // namespace
 
-int64_t Value::axis(int64_t number) const {
+int64_t ModelValue::axis(int64_t number) const {
   if (number < -rank() || number >= rank())
     fail("there is no axis {} in a tensor of rank {}", number, rank());
   return number < 0 ? number + rank() : number;
 }
 
-Shape Value::extents(int64_t first, int64_t last) const {
+Shape ModelValue::extents(int64_t first, int64_t last) const {
   first = std::clamp<int64_t>(first, 0, rank());
   return {shape.begin() + first, shape.begin() + std::clamp(last, first, rank())};
 }
@@ -88,7 +88,7 @@ void Translation::add(Line::Kind kind, const std::string& name, const std::strin
   lines_.push_back({kind, name, text, kind == Line::Kind::value ? comment_ : ""});
 }
 
-Value Translation::value_named(const std::string& name) const {
+ModelValue Translation::value_named(const std::string& name) const {
   const NodeId node = reader_.node_named(name);
   return {name, node, reader_.graph()[node].type, reader_.graph()[node].shape};
 }
@@ -109,16 +109,16 @@ const Tensor* Translation::given(const std::string& label) const {
   return found == known_.tensors.end() ? nullptr : &found->second;
 }
 
-Value Translation::declare(Line::Kind kind, const std::string& label, Type type,
-                           const Shape& shape) {
+ModelValue Translation::declare(Line::Kind kind, const std::string& label, Type type,
+                                const Shape& shape) {
   const std::string name = fresh_name(label);
   labels_[name] = label;
   add(kind, name, fmt::format("input {}: {}{}", name, name_of(type), spelled(shape)));
   return value_named(name);
 }
 
-Value Translation::input(const std::string& label, Type type, const Shape& shape) {
-  Value value = declare(Line::Kind::input, label, type, shape);
+ModelValue Translation::input(const std::string& label, Type type, const Shape& shape) {
+  ModelValue value = declare(Line::Kind::input, label, type, shape);
   const Tensor* tensor = given(label);
   const bool fits = tensor != nullptr && tensor->type == type &&
                     Shape(tensor->shape.begin(), tensor->shape.end()) == shape;
@@ -126,34 +126,35 @@ Value Translation::input(const std::string& label, Type type, const Shape& shape
   return value;
 }
 
-Value Translation::constant(const Tensor& tensor, const std::string& label) {
+ModelValue Translation::constant(const Tensor& tensor, const std::string& label) {
   const auto numbers = numbers_in(tensor);
   if (numbers && numbers->size() == 1 && (is_float(tensor.type) || is_size(numbers->front()))) {
-    const Value only = scalar(numbers->front(), tensor.type);
+    const ModelValue only = scalar(numbers->front(), tensor.type);
     return tensor.shape.empty() ? only : (*this)("broadcast({}, shape={})", only, tensor.shape);
   }
-  Value value = declare(Line::Kind::weight, label.empty() ? "constant" : label, tensor.type,
-                        {tensor.shape.begin(), tensor.shape.end()});
+  ModelValue value = declare(Line::Kind::weight, label.empty() ? "constant" : label, tensor.type,
+                             {tensor.shape.begin(), tensor.shape.end()});
   weights_[value.name] = tensor;
   values_.set(value.node, {numbers});
   return value;
 }
 
-Value Translation::scalar(const Number& number, Type type) {
+ModelValue Translation::scalar(const KnownNumber& number, Type type) {
   const std::string text = std::visit([&](const auto& held) { return spelled(held); }, number);
-  Value value = real_of(number) || !is_integer(type) ? (*this)("cast({}, to={})", text, type)
-                                                     : (*this)("cast(0, to={}) + {}", type, text);
+  ModelValue value = real_of(number) || !is_integer(type)
+                         ? (*this)("cast({}, to={})", text, type)
+                         : (*this)("cast(0, to={}) + {}", type, text);
   if (type != Type::boolean) value.literal = text;
   return value;
 }
 
-Value Translation::vector(const Shape& sizes, Type type) {
+ModelValue Translation::vector(const Shape& sizes, Type type) {
   Values parts;
   for (const Size& size : sizes) parts.push_back(scalar(size, type));
   return parts.empty() ? (*this)("cast(arange(0), to={})", type) : (*this)("stack({})", parts);
 }
 
-Value Translation::define(std::string_view pattern, const std::vector<std::string>& parts) {
+ModelValue Translation::define(std::string_view pattern, const std::vector<std::string>& parts) {
   fmt::dynamic_format_arg_store<fmt::format_context> store;
   for (const std::string& part : parts) store.push_back(part);
   const std::string name = fresh_name(fmt::format("{}_{}", stem_, lines_.size()));
@@ -161,8 +162,8 @@ Value Translation::define(std::string_view pattern, const std::vector<std::strin
   return value_named(name);
 }
 
-const std::vector<Number>& Translation::numbers(const Value& value) {
-  const Knowledge& known = values_.of(reader_.graph(), value.node);
+const std::vector<KnownNumber>& Translation::numbers(const ModelValue& value) {
+  const KnownValue& known = values_.of(reader_.graph(), value.node);
   for (const std::string& name : known.inputs) {
     const Tensor* tensor = given(labels_[name]);
     if (tensor == nullptr)
@@ -174,45 +175,45 @@ const std::vector<Number>& Translation::numbers(const Value& value) {
   return *known.numbers;
 }
 
-Shape Translation::wholes(const Value& value) {
+Shape Translation::wholes(const ModelValue& value) {
   if (is_float(value.type)) fail("expected integers, but got {}", name_of(value.type));
   Shape sizes;
-  for (const Number& number : numbers(value))
+  for (const KnownNumber& number : numbers(value))
     sizes.push_back(is_size(number) ? std::get<Size>(number) : -INT64_MAX);
   return sizes;
 }
 
-std::vector<double> Translation::reals(const Value& value) {
+std::vector<double> Translation::reals(const ModelValue& value) {
   std::vector<double> all;
-  for (const Number& number : numbers(value)) {
+  for (const KnownNumber& number : numbers(value)) {
     const auto real = real_of(number);
     all.push_back(real ? *real : static_cast<double>(fixed(std::get<Size>(number))));
   }
   return all;
 }
 
-std::optional<Shape> Translation::constant_wholes(const Value& value) {
+std::optional<Shape> Translation::constant_wholes(const ModelValue& value) {
   if (is_float(value.type) || is_complex(value.type)) return std::nullopt;
-  const Knowledge& known = values_.of(reader_.graph(), value.node);
+  const KnownValue& known = values_.of(reader_.graph(), value.node);
   if (!known.numbers || !known.inputs.empty() || !std::ranges::all_of(*known.numbers, is_size))
     return std::nullopt;
   return wholes(value);
 }
 
-Value Translation::folded(const Value& value) {
+ModelValue Translation::folded(const ModelValue& value) {
   const auto sizes = value.literal.empty() ? constant_wholes(value) : std::nullopt;
   if (!sizes || sizes->size() != 1) return value;
-  const Value only = scalar(sizes->front(), value.type);
+  const ModelValue only = scalar(sizes->front(), value.type);
   return value.shape.empty() ? only : (*this)("broadcast({}, shape={})", only, value.shape);
 }
 
-Value Translation::rounded(const Value& value) {
+ModelValue Translation::rounded(const ModelValue& value) {
   const Node& node = reader_.graph().underlying(value.node);
   const bool is_stored = node.op == Op::input || node.op == Op::cast;
   return is_float(value.type) && !is_stored ? (*this)("cast({}, to={})", value, value.type) : value;
 }
 
-Value Translation::rounded_if_positional(const Value& value) {
+ModelValue Translation::rounded_if_positional(const ModelValue& value) {
   const Graph& graph = reader_.graph();
   while (std::ssize(origins_) <= value.node) {
     const Node& node = graph[static_cast<NodeId>(origins_.size())];
@@ -225,7 +226,7 @@ Value Translation::rounded_if_positional(const Value& value) {
   return origins_[value.node] == Origin::positions ? rounded(value) : value;
 }
 
-void Translation::declare_range(const Value& index, const Size& low, const Size& high) {
+void Translation::declare_range(const ModelValue& index, const Size& low, const Size& high) {
   const Graph& graph = reader_.graph();
   const Node* node = &graph[index.node];
   while (node->op == Op::reshape || node->op == Op::transpose || node->op == Op::broadcast)
@@ -239,7 +240,7 @@ void Translation::declare_range(const Value& index, const Size& low, const Size&
     ranges_.emplace(node->name, fmt::format(" in {}..{}", spelled(low), spelled(high)));
 }
 
-void Translation::output(const std::string& label, const Value& value, Type type) {
+void Translation::output(const std::string& label, const ModelValue& value, Type type) {
   const std::string name = fresh_name(label);
   labels_[name] = label;
   comment_.clear();

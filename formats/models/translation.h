@@ -4,13 +4,13 @@
 
 #include <concepts>
 
-#include "formats/graph_file.h"
+#include "formats/language/graph_file.h"
 #include "formats/models/known_values.h"
 #include "formats/models/models.h"
 
 namespace assay::models {
 
-struct Value {
+struct ModelValue {
   std::string name;
   NodeId node = -1;
   Type type = Type::f32;
@@ -26,7 +26,7 @@ struct Value {
   [[nodiscard]] Shape extents(int64_t first, int64_t last = 99) const;
 };
 
-using Values = std::vector<Value>;
+using Values = std::vector<ModelValue>;
 
 /// What a model's operator asks for is valid, and beyond assay.
 class Beyond : public Error {
@@ -61,39 +61,39 @@ class Translation {
   /// The same label gives the same dim. It ranges up to `greatest`, unless it is known.
   Size dim(const std::string& label, std::optional<int64_t> seen, int64_t greatest);
   [[nodiscard]] const Tensor* given(const std::string& label) const;
-  Value input(const std::string& label, Type type, const Shape& shape);
-  Value constant(const Tensor& tensor, const std::string& label = "");
-  Value scalar(const Number& number, Type type);
-  Value vector(const Shape& sizes, Type type = Type::i64);
+  ModelValue input(const std::string& label, Type type, const Shape& shape);
+  ModelValue constant(const Tensor& tensor, const std::string& label = "");
+  ModelValue scalar(const KnownNumber& number, Type type);
+  ModelValue vector(const Shape& sizes, Type type = Type::i64);
 
   /// Adds a line. The pattern is fmt's, and never holds a model's own text.
   template <class... Parts>
-  Value operator()(std::string_view pattern, const Parts&... parts) {
+  ModelValue operator()(std::string_view pattern, const Parts&... parts) {
     return define(pattern, {spelled(parts)...});
   }
-  Value define(std::string_view pattern, const std::vector<std::string>& parts);
+  ModelValue define(std::string_view pattern, const std::vector<std::string>& parts);
 
   /// These tie the graph to the given inputs that the numbers follow from.
-  Shape wholes(const Value& value);
-  std::vector<double> reals(const Value& value);
+  Shape wholes(const ModelValue& value);
+  std::vector<double> reals(const ModelValue& value);
   /// Only if they follow from no input.
-  std::optional<Shape> constant_wholes(const Value& value);
+  std::optional<Shape> constant_wholes(const ModelValue& value);
   /// The same value, no longer computed if it is a few whole numbers that are known.
-  Value folded(const Value& value);
+  ModelValue folded(const ModelValue& value);
   /// As its type holds it, which is what an operator that jumps must see.
-  Value rounded(const Value& value);
+  ModelValue rounded(const ModelValue& value);
   /// The same, but only for arithmetic on positions and sizes: each step of that decides an index.
-  Value rounded_if_positional(const Value& value);
+  ModelValue rounded_if_positional(const ModelValue& value);
 
   /// If an index only moves or casts an input's elements, the input gets this range.
-  void declare_range(const Value& index, const Size& low, const Size& high);
+  void declare_range(const ModelValue& index, const Size& low, const Size& high);
 
-  void output(const std::string& label, const Value& value, Type type);
+  void output(const std::string& label, const ModelValue& value, Type type);
   /// Without the lines that no output needs.
   Specification finish(std::vector<std::string> files);
 
   [[nodiscard]] std::string spelled(const Size& size) const;
-  static std::string spelled(const Value& value) { return value.name; }
+  static std::string spelled(const ModelValue& value) { return value.name; }
   static std::string spelled(double real);
   static std::string spelled(Type type) { return std::string(name_of(type)); }
   static std::string spelled(const std::string& text) { return text; }
@@ -123,9 +123,9 @@ class Translation {
 
   std::string fresh_name(const std::string& label);
   void add(Line::Kind kind, const std::string& name, const std::string& text);
-  Value value_named(const std::string& name) const;
-  Value declare(Line::Kind kind, const std::string& label, Type type, const Shape& shape);
-  const std::vector<Number>& numbers(const Value& value);
+  ModelValue value_named(const std::string& name) const;
+  ModelValue declare(Line::Kind kind, const std::string& label, Type type, const Shape& shape);
+  const std::vector<KnownNumber>& numbers(const ModelValue& value);
 
   std::string path_;
   const Known& known_;

@@ -1,6 +1,6 @@
 """Holds a Python kernel, and forks whenever assay wants a fresh process to call it in.
 
-runtime/harness/python_host.h is the other end. As a program, it takes a file and a function's name.
+validation/executors/python_host.h is the other end. As a program, it takes a file and a function's name.
 """
 
 import contextlib

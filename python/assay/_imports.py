@@ -1,6 +1,6 @@
 """Lists the code that a Python kernel's process has loaded, for the evidence to name.
 
-runtime/harness/loaded.cpp reads the list. Each line is a role, a space and a path.
+validation/toolchains/loaded.cpp reads the list. Each line is a role, a space and a path.
 """
 
 import os

@@ -2,10 +2,10 @@
 #include "tests/common/cuda.h"
 
 #include "backends/cuda/backend.h"
-#include "backends/gpu/rules.h"
-#include "validation/arena.h"
-#include "validation/execution.h"
-#include "validation/recording.h"
+#include "backends/gpu/rules/rules.h"
+#include "validation/cases/arena.h"
+#include "validation/recording/execution.h"
+#include "validation/recording/recording.h"
 
 namespace assay::test {
 namespace {

@@ -69,7 +69,7 @@ TEST_F(Hip, SaysWhatWasCompiledAndWhatRan) {
                                    {.backend = "hip", .on = "emulator"});
   EXPECT_TRUE(passes(record));
   EXPECT_EQ(record.target, "gfx90a");
-  EXPECT_EQ(record.executed_on, Venue::emulator);
+  EXPECT_EQ(record.executed_on, ExecutionTarget::emulator);
   EXPECT_THAT(record.non_claims, testing::Contains(HasSubstr("compiled for gfx90a and not run")));
 }
 

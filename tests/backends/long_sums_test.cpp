@@ -2,7 +2,7 @@
 // case, since their roundings all go one way.
 #include "support/text.h"
 #include "tests/common/cuda.h"
-#include "validation/recording.h"
+#include "validation/recording/recording.h"
 
 namespace assay::test {
 namespace {
@@ -50,7 +50,7 @@ void expect_accuracy(const LongSum& sum, int64_t length, const std::string& back
 const std::string vector_sum = "input x: f32[N]\ny = sum(x)";
 const std::string column_sums = "input x: f32[N, 2]\ny = sum(x, axis=0)";
 const std::string running_sums = "input x: f32[N]\ny = cumsum(x)";
-const std::string product = "input a: f32[1, N]\ninput b: f32[N, 2]\ny = matmul(a, b)";
+const std::string long_product = "input a: f32[1, N]\ninput b: f32[N, 2]\ny = matmul(a, b)";
 const std::string keys = "input q: f32[40, 4]\ninput k: f32[N, 4]\n";
 const std::string plain_attention = keys + "y = attention(q, k, k)";
 const std::string biased_attention =
@@ -62,13 +62,13 @@ TEST(LongSums, AreAccurateOnTheCpu) {
            {"input x: f32[N]\ny = mean(x)", {".rows"}},
            {column_sums, {".rows", ".columns"}, tenth},
            {running_sums, {".rows", ".columns"}, tenth},
-           {product, {".matmul.dots"}, tenth * tenth},
-           {product,
+           {long_product, {".matmul.dots"}, tenth * tenth},
+           {long_product,
             {".matmul.streaming", ".matmul.packed", ".matmul.turned"},
             tenth * tenth,
             2e-5},
            {"contract reproducible\n" + vector_sum, {".rows"}, tenth, 2e-6},
-           {"contract reproducible\n" + product, {".matmul.packed"}, tenth * tenth, 1e-4},
+           {"contract reproducible\n" + long_product, {".matmul.packed"}, tenth * tenth, 1e-4},
            {plain_attention, {".attention.flash"}, 0, 1e-5}})
     expect_accuracy(sum, 3'000'017, "cpu");
   expect_accuracy({biased_attention, {".chain"}, 0, 1e-5}, 200'003, "cpu");
@@ -80,7 +80,7 @@ TEST_F(Cuda, KeepsLongSumsAccurate) {
                             {column_sums, {".columns", ".columns.split"}, tenth, 2e-6},
                             {running_sums, {".rows"}, tenth}})
     expect_accuracy(sum, 200'003, "cuda");
-  expect_accuracy({product, {".matmul.tiled"}, tenth * tenth, 1e-5}, 20'003, "cuda");
+  expect_accuracy({long_product, {".matmul.tiled"}, tenth * tenth, 1e-5}, 20'003, "cuda");
   expect_accuracy({plain_attention, {".attention.tiled"}, 0, 1e-5}, 6'003, "cuda");
   if (is_full_run()) expect_accuracy({biased_attention, {".chain"}, 0, 1e-5}, 6'003, "cuda");
 }

@@ -2,7 +2,7 @@
 #include "backends/cpu/backend.h"
 #include "support/text.h"
 #include "tests/common/conformance.h"
-#include "validation/arena.h"
+#include "validation/cases/arena.h"
 
 namespace assay::test {
 namespace {

@@ -1,7 +1,7 @@
 // `contract reproducible` gives the same bits on every backend, target, thread count and batch
 // size.
 #include "tests/common/conformance.h"
-#include "validation/arena.h"
+#include "validation/cases/arena.h"
 
 namespace assay::test {
 namespace {

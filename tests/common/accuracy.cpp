@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "oracle/encoding.h"
-#include "oracle/number.h"
-#include "runtime/inputs.h"
+#include "oracle/reference/number.h"
+#include "runtime/inputs/inputs.h"
 #include "runtime/session.h"
 #include "support/random.h"
 
@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t batch = 8192;
 /// So many neighbouring patterns share an exponent, and nearly always a parabola.
 constexpr int run = 256;
-/// In ulp. The filter is eight times as good.
+/// In ulp. The interval evaluator is eight times as good.
 constexpr double filter_doubt = 0x1p-9;
 
 struct Reference {
@@ -83,11 +83,12 @@ class Compiled {
 double capped(double x) { return x > 0x1p128 ? 0x1p128 : x < -0x1p128 ? -0x1p128 : x; }
 
 /// In f64, for a run of neighbouring f32.
-class Filter {
+class IntervalEvaluator {
  public:
   using Run = std::array<double, run>;
 
-  Filter(const std::string& name, std::optional<Type> narrow) : name_(name), narrow_(narrow) {
+  IntervalEvaluator(const std::string& name, std::optional<Type> narrow)
+      : name_(name), narrow_(narrow) {
     if (!narrow) function_ = references.at(name).filter;
   }
 
@@ -162,14 +163,15 @@ double ulp_at(double x) {
   return std::clamp(binade, 0x1p-126, 0x1p127) * 0x1p-23;
 }
 
-/// Whether the filter puts a result's error above `limit` ulp.
+/// Whether the interval evaluator puts a result's error above `limit` ulp.
 bool is_doubtful(float got, double expected, double limit) {
   return std::isnan(got) != std::isnan(expected) ||
          std::abs(capped(got) - expected) > limit * ulp_at(expected);
 }
 
 /// Clears nearly every run at the speed of memory. A run with any doubtful result is not cleared.
-[[ASSAY_WIDE]] bool is_clear(const float* got, const Filter::Run& expected, double limit) {
+[[ASSAY_WIDE]] bool is_clear(const float* got, const IntervalEvaluator::Run& expected,
+                             double limit) {
   uint64_t unclear = 0;
   if (std::isnan(expected.front()) || std::isinf(got[0])) {
     const auto first = std::bit_cast<uint64_t>(expected.front());
@@ -211,9 +213,9 @@ class Sweeper {
 
   /// Runs of patterns, in an order that spreads them over the whole type.
   [[ASSAY_WIDE]] void enumerate_singles(int64_t count) {
-    Filter filter(function_.name, narrow_);
+    IntervalEvaluator filter(function_.name, narrow_);
     auto* const x = reinterpret_cast<float*>(inputs_[0].data);
-    std::vector<Filter::Run> expected(batch / run);
+    std::vector<IntervalEvaluator::Run> expected(batch / run);
     for (uint32_t next = 0; next < std::min(count / run, int64_t{1} << 24);) {
       for (size_t part = 0; part < expected.size(); ++part) {
         const uint32_t first = next++ * 0x9e3779U * run;
@@ -251,7 +253,8 @@ class Sweeper {
   }
 
  private:
-  void judge_run(size_t target, const float* x, const float* y, const Filter::Run& expected) {
+  void judge_run(size_t target, const float* x, const float* y,
+                 const IntervalEvaluator::Run& expected) {
     const double limit = std::max(worst[target].ulp - filter_doubt, filter_doubt);
     if (std::isinf(limit) || is_clear(y, expected, limit)) return;
     for (int i = 0; i < run; ++i) {
@@ -302,7 +305,7 @@ class Sweeper {
   std::optional<Type> narrow_;
   std::vector<Tensor> inputs_;
   std::vector<std::unique_ptr<Compiled>> kernels_;
-  oracle::Arithmetic arithmetic_{oracle::Arithmetic::first_precision};
+  oracle::BigArithmetic arithmetic_{oracle::BigArithmetic::first_precision};
 };
 
 /// From all patterns, from where the functions bend, and from what is hard for some of them.

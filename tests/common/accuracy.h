@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "domains/type.h"
+#include "domains/tensor/type.h"
 
 namespace assay::test {
 

@@ -3,7 +3,7 @@
 #include "support/process.h"
 #include "support/text.h"
 #include "tests/common/random_graph.h"
-#include "validation/recording.h"
+#include "validation/recording/recording.h"
 
 namespace assay::test {
 

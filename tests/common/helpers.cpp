@@ -70,7 +70,7 @@ Values compute(const std::string& text, const NamedValues& inputs, const std::st
   Specification specification = parse(text);
   const GivenInputs given = given_of(specification.graph, inputs);
   Job job(std::move(specification), {.backend = backend, .fallback = false}, given, true);
-  job.admit();
+  job.validate_first_run();
   if (!job.passes()) throw Bug(to_text(job.record));
   return values_of(job.run(given).front());
 }
@@ -98,11 +98,12 @@ testing::AssertionResult passes(const Record& record) {
   return testing::AssertionSuccess();
 }
 
-oracle::Piece whole_piece(const Graph& graph, const GivenInputs& given) {
-  oracle::Piece piece{&graph, DimValues(graph.dims.size()), graph.outputs[0].node,
-                      graph.outputs[0].type};
-  for (const auto& [position, tensor] : given) piece.leaves[graph.inputs[position].node] = tensor;
-  return piece;
+oracle::Subgraph whole_subgraph(const Graph& graph, const GivenInputs& given) {
+  oracle::Subgraph subgraph{&graph, DimValues(graph.dims.size()), graph.outputs[0].node,
+                            graph.outputs[0].type};
+  for (const auto& [position, tensor] : given)
+    subgraph.leaves[graph.inputs[position].node] = tensor;
+  return subgraph;
 }
 
 }  // namespace assay::test

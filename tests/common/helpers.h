@@ -53,6 +53,6 @@ void change_each(kernel::Block& block, const std::function<void(What&)>& change)
 }
 
 /// The whole of a graph's first output, as the oracle sees it.
-oracle::Piece whole_piece(const Graph& graph, const GivenInputs& given);
+oracle::Subgraph whole_subgraph(const Graph& graph, const GivenInputs& given);
 
 }  // namespace assay::test

@@ -1,6 +1,6 @@
 #include "tests/common/random_graph.h"
 
-#include "formats/graph_file.h"
+#include "formats/language/graph_file.h"
 #include "support/random.h"
 #include "support/text.h"
 

@@ -1,11 +1,12 @@
-file(GLOB machine_tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE machine_tests CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER machine_tests EXCLUDE REGEX /tests/emulator/cuda/)
 add_executable(assay_emulator_tests ${machine_tests} rig.cpp)
 target_compile_options(assay_emulator_tests PRIVATE -O0)
 target_compile_definitions(assay_emulator_tests PRIVATE ASSAY_PTX_DIR="${CMAKE_CURRENT_BINARY_DIR}"
                            ASSAY_KERNELS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/kernels")
 target_link_libraries(assay_emulator_tests PRIVATE assay_emulator GTest::gmock GTest::gtest_main
                                                    PkgConfig::MPFR)
-assay_precompile(assay_emulator_tests rig.h)
+assay_unity(assay_emulator_tests)
 gtest_discover_tests(assay_emulator_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 # The loops for hosts without AVX2 are held to the same answers.

@@ -242,7 +242,7 @@ TEST_P(Faults, EachIsFoundUnderEveryScheduleAndItsTwinIsClean) {
 TEST_P(Faults, ARaceNamesItsLinesAndThreads) {
   const LaunchReport report = run("reused_tile", true);
   ASSERT_EQ(report.findings.size(), 1);
-  const Finding& race = report.findings[0];
+  const Fault& race = report.findings[0];
   EXPECT_THAT(
       race.message,
       testing::EndsWith(

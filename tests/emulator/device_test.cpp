@@ -87,14 +87,14 @@ TEST(Device, InvalidLaunchesAreRefused) {
   Rig rig(module_with(
               "", ".entry bounded() .maxntid 64 { ret; } .entry exact() .reqntid 8, 2 { ret; }"),
           {80});
-  const auto run = [&](const Launch& launch) { return rig.run("k", launch, {0, 0}); };
-  for (const Launch& launch : std::vector<Launch>{{{0}},
-                                                  {{1, 65536}},
-                                                  {{1}, {1025}},
-                                                  {{1}, {32, 33}},
-                                                  {{1}, {1, 1, 65}},
-                                                  {{1}, {1}, 49153},
-                                                  {{1}, {1}, 166913, {}, 200000}}) {
+  const auto run = [&](const GridLaunch& launch) { return rig.run("k", launch, {0, 0}); };
+  for (const GridLaunch& launch : std::vector<GridLaunch>{{{0}},
+                                                          {{1, 65536}},
+                                                          {{1}, {1025}},
+                                                          {{1}, {32, 33}},
+                                                          {{1}, {1, 1, 65}},
+                                                          {{1}, {1}, 49153},
+                                                          {{1}, {1}, 166913, {}, 200000}}) {
     EXPECT_THAT(run(launch), Finds("invalid_launch"));
   }
   EXPECT_THAT(run({{1}, {1024}, 166912, {}, 166912}), IsClean());
@@ -148,7 +148,7 @@ TEST(Device, ModulesDescribeTheirKernelsAndVariables) {
   EXPECT_THAT(rig.download<Address>(device.variable(rig.module, "inside")->address, 1),
               ElementsAre(grid + 6));
   EXPECT_THAT(device.kernel_names(rig.module), ElementsAre("mixed", "k"));
-  const Kernel& mixed = *device.kernel(rig.module, "mixed");
+  const PtxKernel& mixed = *device.kernel(rig.module, "mixed");
   EXPECT_THAT((std::vector{mixed.parameters[1].offset, mixed.parameters[2].offset,
                            mixed.parameter_bytes, mixed.static_shared_bytes}),
               ElementsAre(16, 40, 48, 24));

@@ -13,7 +13,7 @@ inline bool try_module(std::string text) {
   try {
     const Module module = device.load(std::move(text));
     for (const std::string& name : device.kernel_names(module)) {
-      const Kernel& kernel = *device.kernel(module, name);
+      const PtxKernel& kernel = *device.kernel(module, name);
       std::vector<Address> pointers(kernel.parameter_bytes / sizeof(Address) + 1);
       for (size_t index = 0; index < std::min<size_t>(pointers.size(), 4); ++index) {
         pointers[index] = device.allocate(4096);

@@ -32,21 +32,21 @@ std::string verdict(const LaunchReport& report) {
   if (report.unsupported) return "unsupported";
   if (report.clean()) return "clean";
   std::set<std::string_view> kinds;
-  for (const Finding& finding : report.findings) kinds.insert(name(finding.kind));
+  for (const Fault& finding : report.findings) kinds.insert(name(finding.kind));
   return join(kinds, " ", [](std::string_view kind) { return kind; });
 }
 
 std::string messages(const LaunchReport& report) {
   if (report.unsupported) return report.unsupported->message;
-  return join(report.findings, "\n", [](const Finding& finding) { return finding.message; });
+  return join(report.findings, "\n", [](const Fault& finding) { return finding.message; });
 }
 
-Rig::Rig(const std::string& ptx, const Settings& settings)
+Rig::Rig(const std::string& ptx, const DeviceSettings& settings)
     : device(settings), module(device.load(ptx, "k.ptx")) {}
 
-LaunchReport Rig::run(const std::string& name, Launch launch,
+LaunchReport Rig::run(const std::string& name, GridLaunch launch,
                       const std::vector<Argument>& arguments) {
-  const Kernel* const kernel = device.kernel(module, name);
+  const PtxKernel* const kernel = device.kernel(module, name);
   if (kernel == nullptr || kernel->parameters.size() != arguments.size()) {
     fail("there is no kernel {} with {} parameters", name, arguments.size());
   }

@@ -51,7 +51,8 @@ struct Argument {
 };
 
 struct Rig {
-  explicit Rig(const std::string& ptx, const Settings& settings = {.compute_capability = 100});
+  explicit Rig(const std::string& ptx,
+               const DeviceSettings& settings = {.compute_capability = 100});
 
   template <class Value>
   Address upload(const std::vector<Value>& values, const std::string& name = "") {
@@ -69,7 +70,8 @@ struct Rig {
     return values;
   }
 
-  LaunchReport run(const std::string& name, Launch launch, const std::vector<Argument>& arguments);
+  LaunchReport run(const std::string& name, GridLaunch launch,
+                   const std::vector<Argument>& arguments);
 
   Device device;
   Module module;
@@ -86,7 +88,7 @@ struct Scenario {
   uint32_t blocks = 1;
   Words in = Words(1024);
   size_t out_words = 0;  ///< One for each thread unless it is set.
-  Settings settings{.compute_capability = 100};
+  DeviceSettings settings{.compute_capability = 100};
   std::string declarations;
 };
 

@@ -16,7 +16,7 @@ inline const std::string shared = R"(.shared .align 16 .b32 s[1024];
 inline std::string judged(const std::string& body, uint32_t threads = 32, uint32_t blocks = 1) {
   std::set<std::string> verdicts;
   for (uint64_t seed = 0; seed < 6; ++seed) {
-    const Settings settings{.compute_capability = 90, .seed = seed};
+    const DeviceSettings settings{.compute_capability = 90, .seed = seed};
     verdicts.insert(
         verdict(run_body(shared + body, {threads, blocks, Words(1024), 1024, settings}).report));
   }

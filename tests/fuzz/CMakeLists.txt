@@ -10,10 +10,10 @@ set(ASSAY_BUILD ${root}/build CACHE PATH "The release build")
 
 set(parsers
     domains/*.cpp graph/*.cpp formats/*.cpp formats/models/*.cpp evidence/*.cpp emulator/ptx/*.cpp
-    emulator/decode/*.cpp emulator/cuda/images.cpp emulator/cuda/journal.cpp emulator/cuda/link.cpp
-    oracle/ring.cpp runtime/exact_values.cpp runtime/harness/autopsy.cpp
-    runtime/harness/signature.cpp support/error.cpp support/files.cpp support/keys.cpp
-    support/text.cpp validation/gate/manifest.cpp validation/search/saved.cpp)
+    emulator/decode/*.cpp emulator/cuda/binaries/images.cpp emulator/cuda/journal.cpp emulator/cuda/binaries/link.cpp
+    oracle/algebra/ring.cpp runtime/inputs/exact_values.cpp validation/executors/crash_report.cpp
+    validation/toolchains/signature.cpp support/error.cpp support/files.cpp support/keys.cpp
+    support/text.cpp gate/manifest.cpp validation/counterexample.cpp)
 list(TRANSFORM parsers PREPEND ${root})
 file(GLOB sources CONFIGURE_DEPENDS ${parsers})
 file(GLOB archives CONFIGURE_DEPENDS ${ASSAY_BUILD}/libassay_*.a)

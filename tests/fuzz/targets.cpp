@@ -2,20 +2,20 @@
 
 #include <fstream>
 
-#include "emulator/cuda/images.h"
+#include "emulator/cuda/binaries/images.h"
+#include "emulator/cuda/binaries/link.h"
 #include "emulator/cuda/journal.h"
-#include "emulator/cuda/link.h"
-#include "evidence/report.h"
-#include "evidence/seal.h"
+#include "evidence/record/seal.h"
+#include "evidence/reports/report.h"
 #include "formats/models/models.h"
-#include "formats/nested_lists.h"
-#include "formats/npy.h"
-#include "formats/safetensors.h"
-#include "runtime/exact_values.h"
-#include "runtime/harness/autopsy.h"
+#include "formats/tensors/nested_lists.h"
+#include "formats/tensors/npy.h"
+#include "formats/tensors/safetensors.h"
+#include "gate/manifest.h"
+#include "runtime/inputs/exact_values.h"
 #include "tests/emulator/fuzz.h"
-#include "validation/gate/manifest.h"
-#include "validation/search/saved.h"
+#include "validation/counterexample.h"
+#include "validation/executors/crash_report.h"
 
 namespace assay::fuzz {
 namespace {
@@ -145,7 +145,7 @@ void key(std::string_view bytes) {
 void journal(std::string_view bytes) { emulator::cuda::read_journal(file_with("journal", bytes)); }
 
 void crash_report(std::string_view bytes) {
-  harness::BuiltKernel built;
+  harness::UserKernel built;
   built.files = {{"/src/k.c", "k.c"}};
   harness::cause_of_death(built, std::string(bytes), 139);
 }

@@ -14,9 +14,10 @@ constexpr float unit = 0x1p-24F;
 oracle::Comparison judge(const std::string& text, const NamedValues& inputs, const Values& got) {
   const Specification specification = parse(text);
   const Graph& graph = specification.graph;
-  const oracle::Piece piece = whole_piece(graph, given_of(graph, inputs));
-  return oracle::compare(piece, {graph, specification.contract},
-                         tensor_of(piece.type, evaluate(graph[piece.root].shape, {}), got), {});
+  const oracle::Subgraph subgraph = whole_subgraph(graph, given_of(graph, inputs));
+  return oracle::compare(subgraph, {graph, specification.contract},
+                         tensor_of(subgraph.type, evaluate(graph[subgraph.root].shape, {}), got),
+                         {});
 }
 
 Values wide(const Floats& values) { return {values.begin(), values.end()}; }

@@ -5,8 +5,8 @@
 #include <regex>
 #include <sstream>
 
-#include "kernel/spelling.h"
-#include "oracle/sweep.h"
+#include "kernel/ir/index_codegen.h"
+#include "oracle/fast/sweep.h"
 #include "support/files.h"
 #include "support/process.h"
 #include "tests/common/helpers.h"
@@ -103,7 +103,7 @@ struct Judged {
   Range enclosure{};
   Range admitted{};
   oracle::Mismatch reported;  ///< By `compare`, of a result that is NaN.
-  long double own_ulp = 0;    ///< Of the result, in the filter's arithmetic.
+  long double own_ulp = 0;    ///< Of the result, in the interval evaluator's arithmetic.
 
   Judged(const Summation& coq, bool multiplied) {
     const Specification specification = parse(
@@ -111,16 +111,17 @@ struct Judged {
                     name_of(coq.type), coq.left.size(), multiplied ? "matmul(a, b)" : "sum(a)",
                     is_half(coq.type) ? "allow narrow_accumulate" : ""));
     const Graph& graph = specification.graph;
-    const oracle::Piece piece =
-        whole_piece(graph, given_of(graph, {{"a", coq.left}, {"b", coq.right}}));
-    const oracle::Allowance allowance(graph, specification.contract);
-    reported = oracle::compare(piece, allowance, tensor_of(piece.type, {}, {NAN}), {})
+    const oracle::Subgraph subgraph =
+        whole_subgraph(graph, given_of(graph, {{"a", coq.left}, {"b", coq.right}}));
+    const oracle::ErrorModel error_model(graph, specification.contract);
+    reported = oracle::compare(subgraph, error_model, tensor_of(subgraph.type, {}, {NAN}), {})
                    .first_wrong.value_or(oracle::Mismatch{0, 0, NAN, NAN, NAN});
-    oracle::in_sufficient_real(allowance, [&]<class Real>(Real) {
+    oracle::in_sufficient_real(error_model, [&]<class Real>(Real) {
       const oracle::Rounding upward(FE_UPWARD);
-      const auto block = oracle::Filter<Real>(piece, allowance).evaluate(oracle::Box::whole({}));
+      const auto block =
+          oracle::IntervalEvaluator<Real>(subgraph, error_model).evaluate(oracle::Box::whole({}));
       const oracle::Estimate<Real> estimate = block[block.origin];
-      const oracle::Interval<Real> charged = oracle::charged(estimate, allowance);
+      const oracle::Interval<Real> charged = oracle::charged(estimate, error_model);
       enclosure = {estimate.exact.low, estimate.exact.high, false};
       admitted = {charged.low, charged.high, false};
       own_ulp = std::abs(coq.result) * std::numeric_limits<Real>::epsilon();
@@ -222,7 +223,7 @@ TEST_F(ProvedValues, GiveSwizzles) {
     const kernel::Kernel holder{.buffers = {tile}};
     Extents places;
     for (int64_t column = 0; column < row_length; ++column)
-      places.push_back(value_of(kernel::Spelling(holder).offset({0, {row, column}}).text()) -
+      places.push_back(value_of(kernel::IndexCodegen(holder).offset({0, {row, column}}).text()) -
                        row * row_length);
     EXPECT_EQ(places, line.groups.at(2)) << line.text;
   }

@@ -2,9 +2,9 @@
 #include <bit>
 #include <cmath>
 
+#include "gate/built_in.h"
+#include "gate/gate.h"
 #include "tests/common/helpers.h"
-#include "validation/gate/built_in.h"
-#include "validation/gate/gate.h"
 
 namespace assay::test {
 namespace {
@@ -98,7 +98,7 @@ std::vector<BrokenRule> broken_rules() {
        })},
       {"reduction_not_declared", "cpu.scatter_add", terms_taken_once,
        [](Kernel& kernel) {
-         kernel.folds.clear();
+         kernel.reductions.clear();
          each<Store>([](Store& store) { store.terms.reset(); })(kernel);
        }},
       {"position_in_32_bits", "cpu.attention.flash", no_index_overflow,
@@ -147,7 +147,7 @@ std::vector<BrokenRule> broken_rules() {
   };
 }
 
-Record gated(const gate::Scope& scope, const std::string& id) {
+Record gated(const gate::Selection& scope, const std::string& id) {
   Record record;
   std::vector<gate::Task> tasks = built_in_tasks(scope, {}, record);
   std::erase_if(tasks, [&](const gate::Task& task) { return !task.item.id.ends_with(id); });
@@ -168,7 +168,7 @@ class BrokenRules : public testing::TestWithParam<BrokenRule> {};
 
 TEST_P(BrokenRules, AreRejected) {
   const BrokenRule& broken = GetParam();
-  gate::Scope scope{broken.rule.substr(0, broken.rule.find('.'))};
+  gate::Selection scope{broken.rule.substr(0, broken.rule.find('.'))};
   scope.change = [&](Backend& backend) {
     for (Rule& rule : backend.rules) {
       rule.lower = [&, lower = rule.lower](const Region& region, const DimValues& typical) {
@@ -213,7 +213,7 @@ TEST(BrokenRewrites, AreRejected) {
 }
 
 TEST(Gate, FindsABackendThatDisagrees) {
-  gate::Scope scope{"cpu"};
+  gate::Selection scope{"cpu"};
   EXPECT_EQ(gated(scope, "agreement/f32_product").verdict, assay::Verdict::pass);
   scope.change = [](Backend& backend) {
     for (Rule& rule : backend.rules) {
@@ -232,7 +232,7 @@ TEST(Gate, FindsABackendThatDisagrees) {
 
 TEST(Gate, TakesNoOpenObligationAndNoMissingTheorem) {
   const auto verdict_on = [](const Obligation& obligation) {
-    GateItem item{.kind = "rule", .executed_on = Venue::host};
+    GateItem item{.kind = "rule", .executed_on = ExecutionTarget::host};
     item.obligations = {obligation, {Claim::matches_oracle, Status::tested}};
     enforce(gate::Policy{}, item);
     return item.verdict;

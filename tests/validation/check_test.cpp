@@ -2,7 +2,7 @@
 #include "support/text.h"
 #include "tests/common/algorithms.h"
 #include "tests/common/helpers.h"
-#include "validation/designs.h"
+#include "validation/cases/distributions.h"
 
 namespace assay::test {
 namespace {
@@ -12,7 +12,7 @@ using Kind = Finding::Kind;
 using Implementation =
     std::function<void(const std::vector<Tensor>& operands, const Tensor& result)>;
 
-Executable planned(const std::string& text) {
+Executable planned_graph(const std::string& text) {
   Specification specification = parse(text);
   const FixedDims dims = fix_dims(specification.graph, {}, {});
   return plan_and_prove(std::move(specification), {.dims = dims}, Cache());
@@ -24,7 +24,7 @@ CheckOptions options_for(const Executable& executable, uint64_t seed = 0) {
 
 Outcome check_with(const std::string& text, const Implementation& implementation,
                    uint64_t seed = 0) {
-  const Executable executable = planned(text);
+  const Executable executable = planned_graph(text);
   CheckOptions options = options_for(executable, seed);
   options.substitute = [&](size_t, const Leaves& leaves, const Tensor& result) {
     std::vector<Tensor> operands;
@@ -176,7 +176,7 @@ TEST(Check, FindsStrayWritesAndChangedInputs) {
 }
 
 TEST(Check, FindsABufferThatIsReusedTooEarly) {
-  Executable executable = planned(
+  Executable executable = planned_graph(
       "input x: f32[8, 8]\na = matmul(x, x)\nb = matmul(x, transpose(x))\ny = matmul(a, b)\noutput "
       "y");
   load_kernels(executable, Cache());
@@ -199,7 +199,7 @@ TEST(Check, IsInconclusiveWhereTheBoundsAreBlind) {
   EXPECT_TRUE(same_values(compute(text, {{"x", Values(300000, 1000)}}, "cpu"), {3e8}));
 }
 
-TEST(Check, HasPowerOverLongRowsAndNarrowRanges) {
+TEST(Check, IsSensitiveOverLongRowsAndNarrowRanges) {
   for (const char* text :
        {"input x: f32[64, 256]\ninput t: f32[64, 256]\nd = x - t\ny = mean(d * d)",
         "input x: f32[65536]\ny = mean(x)", "input x: f32[1, 32768]\ny = layer_norm(x)",
@@ -207,7 +207,7 @@ TEST(Check, HasPowerOverLongRowsAndNarrowRanges) {
         "input x: f16[4, 4096] in -1..1\ny = softmax(x)",
         "input q: f16[1, 64] in -1..1\ninput k: f16[4096, 64] in -1..1\ny = attention(q, k, k)"}) {
     EXPECT_TRUE(
-        passes(check_text(std::string(text) + "\noutput y", {.cases = design_names.size()})))
+        passes(check_text(std::string(text) + "\noutput y", {.cases = distribution_names.size()})))
         << text;
   }
 }
@@ -248,15 +248,15 @@ TEST(Check, ReplaysFromItsSeed) {
 
 TEST(Check, SamplesFindAWrongElementAnywhereInAsManyTurns) {
   const Specification specification = parse("input x: f32[70, 3000]\ny = x * 2\noutput y");
-  const oracle::Allowance allowance(specification.graph, specification.contract);
+  const oracle::ErrorModel error_model(specification.graph, specification.contract);
   const Tensor x = tensor_of(Type::f32, {70, 3000}, Values(210'000, 1));
-  const oracle::Piece piece = whole_piece(specification.graph, {{0, x}});
+  const oracle::Subgraph subgraph = whole_subgraph(specification.graph, {{0, x}});
   for (int64_t wrong = 0; wrong < x.count(); wrong += 29'999) {
     const Tensor y = tensor_of(Type::f32, x.shape, Values(210'000, 2));
     y.write(wrong, 3.0F);
     int64_t found = 0;
     for (int64_t turn = 4; turn < 9; ++turn) {
-      const auto part = oracle::compare(piece, allowance, y, {.one_in = 5, .turn = turn});
+      const auto part = oracle::compare(subgraph, error_model, y, {.one_in = 5, .turn = turn});
       EXPECT_LT(part.compared, x.count() / 3);
       found += part.wrong;
     }
@@ -268,7 +268,7 @@ TEST(Check, OnlyAdmissionSamplesAndItSaysSo) {
   const std::string text = "input x: f32[12, 800, 16]\ny = attention(x, x, x)\noutput y";
   const auto admitted = [&](bool full_comparison) {
     Job job(parse(text), {.backend = "cpu", .cases = 1, .full_comparison = full_comparison}, {});
-    job.admit();
+    job.validate_first_run();
     return join(job.record.non_claims);
   };
   EXPECT_THAT(admitted(false), HasSubstr("were compared"));

@@ -1,13 +1,13 @@
 // What guards the kernels for residues must be able to fail: the obligation on their sums,
 // Freivalds' test, and the checker of skip certificates.
 #include "backends/cpu/backend.h"
-#include "backends/gpu/rules.h"
-#include "kernel/magnitudes.h"
-#include "oracle/freivalds.h"
+#include "backends/gpu/rules/rules.h"
+#include "kernel/verifier/magnitudes.h"
+#include "oracle/algebra/freivalds.h"
 #include "support/hash.h"
 #include "support/random.h"
 #include "tests/common/helpers.h"
-#include "validation/skip_checker.h"
+#include "validation/certificates/skip_checker.h"
 
 namespace assay::test {
 namespace {
@@ -65,7 +65,8 @@ void without_centring(Kernel& kernel) {
   });
 }
 
-void expect_refuted(const std::string& domain, const Backend& backend, const Change& change) {
+void expect_change_refuted(const std::string& domain, const Backend& backend,
+                           const Change& change) {
   SCOPED_TRACE(domain + " on " + backend.capabilities.backend);
   Kernel kernel = kernel_for(domain, backend);
   EXPECT_EQ(check_magnitudes(kernel).value().status, Status::proved);
@@ -87,17 +88,18 @@ TEST(ValueOverflow, IsExcludedOnEveryTargetAtEveryWidthOfModulus) {
 }
 
 TEST(ValueOverflow, IsFoundInBrokenProducts) {
-  expect_refuted("mod<65521>", on_cpu(), with_longer_sums(1, 1));
-  expect_refuted("mod<17592186044414>", on_cpu(), with_longer_sums(1, 1));
-  expect_refuted("zp<3,39>", on_cpu(), with_longer_sums(8, 0));
-  expect_refuted("mod<65521>", on_cpu(), without_centring);
-  expect_refuted("zp<5,8>", on_cpu(), with_operation(Operation::bit_and, Operation::add));
-  expect_refuted("mod<251>", on_cpu(), [](Kernel& kernel) { kernel.buffers[0].bounds.reset(); });
-  expect_refuted("mod<251>", on_cpu(),
-                 [](Kernel& kernel) { kernel.reduced[0].modulus = 1ULL << 32; });
-  expect_refuted("zp<5,13>", on_gpu(), with_longer_sums(2, 0));
-  expect_refuted("mod<14000>", on_gpu(), with_longer_sums(2, 0));
-  expect_refuted("zp<3,39>", on_gpu(), with_operation(Operation::subtract, Operation::add));
+  expect_change_refuted("mod<65521>", on_cpu(), with_longer_sums(1, 1));
+  expect_change_refuted("mod<17592186044414>", on_cpu(), with_longer_sums(1, 1));
+  expect_change_refuted("zp<3,39>", on_cpu(), with_longer_sums(8, 0));
+  expect_change_refuted("mod<65521>", on_cpu(), without_centring);
+  expect_change_refuted("zp<5,8>", on_cpu(), with_operation(Operation::bit_and, Operation::add));
+  expect_change_refuted("mod<251>", on_cpu(),
+                        [](Kernel& kernel) { kernel.buffers[0].bounds.reset(); });
+  expect_change_refuted("mod<251>", on_cpu(),
+                        [](Kernel& kernel) { kernel.reduced[0].modulus = 1ULL << 32; });
+  expect_change_refuted("zp<5,13>", on_gpu(), with_longer_sums(2, 0));
+  expect_change_refuted("mod<14000>", on_gpu(), with_longer_sums(2, 0));
+  expect_change_refuted("zp<3,39>", on_gpu(), with_operation(Operation::subtract, Operation::add));
 }
 
 TEST(ValueOverflow, IsFoundInBrokenSumsOfHalves) {
@@ -106,8 +108,9 @@ TEST(ValueOverflow, IsFoundInBrokenSumsOfHalves) {
   const Backend backend = cpu::make_backend(target);
   const std::string widest = "mod<4503599627370495>";
   EXPECT_THAT(kernel_for(widest, backend).theorems, testing::Contains("product_halves_right"));
-  expect_refuted(widest, backend, with_longer_sums(2, 1));
-  expect_refuted(widest, backend, [](Kernel& kernel) { kernel.buffers[0].bounds->high += 2; });
+  expect_change_refuted(widest, backend, with_longer_sums(2, 1));
+  expect_change_refuted(widest, backend,
+                        [](Kernel& kernel) { kernel.buffers[0].bounds->high += 2; });
 }
 
 TEST(ValueOverflow, IsFoundInAProductThatWraps) {
@@ -121,7 +124,7 @@ TEST(ValueOverflow, IsFoundInAProductThatWraps) {
 TEST(SkippedTerms, MustBeDeclared) {
   Kernel kernel = kernel_for("zp<251,1>", on_cpu());
   EXPECT_TRUE(kernel::check(kernel, Cache()).kernel);
-  for (Fold& fold : kernel.folds) fold.skips = false;
+  for (ReductionDomain& reduction : kernel.reductions) reduction.skips = false;
   const std::vector<Obligation> found = kernel::check(kernel, Cache()).obligations;
   EXPECT_EQ(std::ranges::find(found, Claim::terms_taken_once, &Obligation::claim)->status,
             Status::refuted);
@@ -140,11 +143,13 @@ TEST(Freivalds, CatchesOneWrongElementEvenIfItIsOffByAZeroDivisor) {
       const Tensor& matrix = inputs[input] = allocate(type, {size, size});
       for (int at = 0; at < size * size; ++at) matrix.set_bits(at, random.bits() % modulus);
     }
-    const oracle::Piece piece = whole_piece(given.graph, inputs);
-    const oracle::Allowance allowance(given.graph, given.contract);
+    const oracle::Subgraph subgraph = whole_subgraph(given.graph, inputs);
+    const oracle::ErrorModel error_model(given.graph, given.contract);
     const Tensor result = allocate(type, {size, size});
-    oracle::compute(piece, allowance, result, {});
-    const auto test = [&] { return oracle::test_product(piece, allowance, result, 1).value(); };
+    oracle::compute(subgraph, error_model, result, {});
+    const auto test = [&] {
+      return oracle::test_product(subgraph, error_model, result, 1).value();
+    };
     EXPECT_TRUE(test().passed);
     EXPECT_LE(test().error_probability, 0x1p-64);
     // One round alone would miss an error of n / p once in p times.
@@ -165,7 +170,7 @@ TEST(Freivalds, LeavesTheComparisonToNameTheWrongElement) {
   CheckOptions options{.cases = 1};
   options.substitute = [&](size_t step, const Leaves& leaves, const Tensor& result) {
     const Graph& graph = executable.graph();
-    oracle::compute(piece_of(graph, executable.plan.steps[step], result.type, {}, leaves),
+    oracle::compute(subgraph_of(graph, executable.plan.steps[step], result.type, {}, leaves),
                     {graph, executable.specification.contract}, result, {});
     result.set_bits(3 * 256 + 7, (result.bits(3 * 256 + 7) + 125) % 250);
   };

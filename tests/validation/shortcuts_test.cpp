@@ -4,7 +4,7 @@
 #include "support/random.h"
 #include "support/text.h"
 #include "tests/common/conformance.h"
-#include "validation/twins.h"
+#include "validation/cases/equivalent_steps.h"
 
 namespace assay::test {
 namespace {
@@ -13,24 +13,24 @@ namespace {
 TEST(QuickTest, OfAProductAdmitsWhatTheFullOneDoes) {
   const Specification specification =
       parse("input a: f32[130, 300]\ninput b: f32[300, 130]\ny = matmul(a, b)\noutput y");
-  const oracle::Allowance allowance(specification.graph, specification.contract);
+  const oracle::ErrorModel error_model(specification.graph, specification.contract);
   Random random(1);
   const auto drawn = [&](const Extents& shape) {
     Values values(element_count(shape));
     std::ranges::generate(values, [&] { return random.unit() * 4 - 2; });
     return tensor_of(Type::f32, shape, values);
   };
-  const oracle::Piece piece =
-      whole_piece(specification.graph, {{0, drawn({130, 300})}, {1, drawn({300, 130})}});
+  const oracle::Subgraph subgraph =
+      whole_subgraph(specification.graph, {{0, drawn({130, 300})}, {1, drawn({300, 130})}});
   const Tensor y = allocate(Type::f32, {130, 130});
-  oracle::compute(piece, allowance, y, {});
+  oracle::compute(subgraph, error_model, y, {});
   const int64_t at = y.count() - 1;
   const auto right = y.read<float>(at);
   std::set<int64_t> counts;
   const auto expect_agreement = [&](float value) {
     y.write(at, value);
-    const oracle::Comparison quick = oracle::compare(piece, allowance, y, {});
-    const oracle::Comparison full = oracle::compare_some(piece, allowance, y, {{at, 1}}, 1e9);
+    const oracle::Comparison quick = oracle::compare(subgraph, error_model, y, {});
+    const oracle::Comparison full = oracle::compare_some(subgraph, error_model, y, {{at, 1}}, 1e9);
     EXPECT_EQ(quick.compared, y.count());
     EXPECT_EQ(quick.wrong, full.wrong) << value;
     if (!std::isfinite(value)) return;
@@ -48,10 +48,10 @@ TEST(FixedGathers, AreDoneBeforehandOnlyIfNoIndexIsInDoubt) {
   const auto wrong_and_unbounded = [](const std::string& start, const Values& result) {
     const Specification specification =
         parse("input x: f32[6]\ny = -take(x, arange(2) + " + start + ")\noutput y");
-    const oracle::Allowance allowance(specification.graph, specification.contract);
+    const oracle::ErrorModel error_model(specification.graph, specification.contract);
     const oracle::Comparison found = oracle::compare(
-        whole_piece(specification.graph, {{0, tensor_of(Type::f32, {6}, {0, 1, 2, 3, 4, 5})}}),
-        allowance, tensor_of(Type::f32, {2}, result), {});
+        whole_subgraph(specification.graph, {{0, tensor_of(Type::f32, {6}, {0, 1, 2, 3, 4, 5})}}),
+        error_model, tensor_of(Type::f32, {2}, result), {});
     return Extents{found.wrong, found.unbounded};
   };
   EXPECT_EQ(wrong_and_unbounded("3", {-3, -4}), (Extents{0, 0}));
@@ -70,14 +70,14 @@ std::string layers(const std::vector<std::string>& activations, int64_t side) {
   return text + fmt::format("output x{}", activations.size());
 }
 
-TEST(Twins, AreStepsOfOneKernelOnOnePieceOfGraph) {
+TEST(EquivalentSteps, AreStepsOfOneKernelOnOnePieceOfGraph) {
   Executable executable = planned(layers({"relu", "abs", "relu", "abs", "relu"}, 8), {"cpu"});
-  EXPECT_EQ(first_twins(executable), (std::vector<size_t>{0, 1, 0, 1, 0}));
+  EXPECT_EQ(first_equivalent_steps(executable), (std::vector<size_t>{0, 1, 0, 1, 0}));
   executable.steps[1] = executable.steps[0];
-  EXPECT_EQ(first_twins(executable), (std::vector<size_t>{0, 1, 0, 3, 0}));
+  EXPECT_EQ(first_equivalent_steps(executable), (std::vector<size_t>{0, 1, 0, 3, 0}));
 }
 
-TEST(Twins, ShareTheLongCasesOfAnAdmissionAndAreEachStillJudged) {
+TEST(EquivalentSteps, ShareTheLongCasesOfAnAdmissionAndAreEachStillJudged) {
   const Executable executable = planned(layers(std::vector<std::string>(12, "abs"), 800), {"cpu"});
   Executable loaded = executable;
   load_kernels(loaded, Cache());

@@ -22,7 +22,7 @@ TEST(Abi, MatchesTheToolkit) { GTEST_SKIP() << "needs the headers of CUDA 13"; }
   EXPECT_EQ(offsetof(Ours, our_field), offsetof(Theirs, their_field))
 
 TEST(Abi, ErrorCodes) {
-  using enum Status;
+  using enum ApiStatus;
   SAME(success, cudaSuccess);
   SAME(invalid_value, cudaErrorInvalidValue);
   SAME(out_of_memory, cudaErrorMemoryAllocation);
@@ -69,7 +69,7 @@ TEST(Abi, ErrorCodes) {
 
 TEST(Abi, DeviceAttributesAndProperties) {
   cudaDeviceProp device{};
-  ASSERT_EQ(call("cudaGetDeviceProperties", &device, 0), Status::success);
+  ASSERT_EQ(call("cudaGetDeviceProperties", &device, 0), ApiStatus::success);
   EXPECT_STREQ(device.name, "assay emulator (sm_80)");
   EXPECT_EQ(device.totalGlobalMem, limits_of(80).memory_bytes);
   using enum DeviceAttribute;
@@ -121,7 +121,7 @@ TEST(Abi, DeviceAttributesAndProperties) {
   for (const auto& [ours, theirs, property] : table) {
     int value = -1;
     SAME(ours, theirs);
-    EXPECT_EQ(call("cudaDeviceGetAttribute", &value, theirs, 0), Status::success);
+    EXPECT_EQ(call("cudaDeviceGetAttribute", &value, theirs, 0), ApiStatus::success);
     EXPECT_EQ(value, property) << theirs;
   }
   SAME(clock_rate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);

@@ -9,8 +9,8 @@
 namespace assay::emulator::cuda {
 
 template <class... Arguments>
-Status call(std::string_view symbol, Arguments... arguments) {
-  return reinterpret_cast<Status (*)(Arguments...)>(find_entry(symbol))(arguments...);
+ApiStatus call(std::string_view symbol, Arguments... arguments) {
+  return reinterpret_cast<ApiStatus (*)(Arguments...)>(find_entry(symbol))(arguments...);
 }
 
 }  // namespace assay::emulator::cuda

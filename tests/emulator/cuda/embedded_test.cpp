@@ -37,19 +37,21 @@ class Session {
  public:
   Session() {
     LoadedModule* module = nullptr;
-    EXPECT_EQ(call("cuInit", 0U), Status::success);
-    EXPECT_EQ(call("cuCtxCreate_v2", &context, 0U, 0), Status::success);
-    EXPECT_EQ(call("cuModuleLoadData", &module, increment_ptx), Status::success);
-    EXPECT_EQ(call("cuModuleGetFunction", &function, module, "increment"), Status::success);
-    EXPECT_EQ(call("cuMemAlloc_v2", &values, bytes), Status::success);
+    EXPECT_EQ(call("cuInit", 0U), ApiStatus::success);
+    EXPECT_EQ(call("cuCtxCreate_v2", &context, 0U, 0), ApiStatus::success);
+    EXPECT_EQ(call("cuModuleLoadData", &module, increment_ptx), ApiStatus::success);
+    EXPECT_EQ(call("cuModuleGetFunction", &function, module, "increment"), ApiStatus::success);
+    EXPECT_EQ(call("cuMemAlloc_v2", &values, bytes), ApiStatus::success);
   }
-  ~Session() { EXPECT_EQ(call("cuCtxDestroy_v2", context), Status::success); }
+  ~Session() { EXPECT_EQ(call("cuCtxDestroy_v2", context), ApiStatus::success); }
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  void clear() const { EXPECT_EQ(call("cuMemsetD32_v2", values, 0U, size_t{4}), Status::success); }
+  void clear() const {
+    EXPECT_EQ(call("cuMemsetD32_v2", values, 0U, size_t{4}), ApiStatus::success);
+  }
 
-  Status launch(unsigned threads, unsigned shared_bytes = 0) {
+  ApiStatus launch(unsigned threads, unsigned shared_bytes = 0) {
     void* argument = &values;
     return call("cuLaunchKernel", function, 1U, 1U, 1U, threads, 1U, 1U, shared_bytes, nullptr,
                 &argument, nullptr);
@@ -57,11 +59,11 @@ class Session {
 
   [[nodiscard]] std::array<int, 4> read() const {
     std::array<int, 4> result{};
-    EXPECT_EQ(call("cuMemcpyDtoH_v2", result.data(), values, bytes), Status::success);
+    EXPECT_EQ(call("cuMemcpyDtoH_v2", result.data(), values, bytes), ApiStatus::success);
     return result;
   }
 
-  [[nodiscard]] std::vector<Finding> findings() const { return take_activity(context).findings; }
+  [[nodiscard]] std::vector<Fault> findings() const { return take_activity(context).findings; }
 
   static constexpr size_t bytes = 16;
   void* context = nullptr;
@@ -69,12 +71,12 @@ class Session {
   Address values = 0;
 };
 
-auto is_one(FindingKind kind) { return ElementsAre(Field(&Finding::kind, kind)); }
+auto is_one(FaultKind kind) { return ElementsAre(Field(&Fault::kind, kind)); }
 
 TEST(Embedded, RunsAKernelAndKeepsItsCounters) {
   Session session;
   session.clear();
-  ASSERT_EQ(session.launch(3), Status::success);
+  ASSERT_EQ(session.launch(3), ApiStatus::success);
   EXPECT_THAT(session.read(), ElementsAre(1, 1, 1, 0));
   const Activity activity = take_activity(session.context);
   EXPECT_THAT(activity.findings, IsEmpty());
@@ -88,21 +90,21 @@ TEST(Embedded, AFaultSticksToItsOwnContext) {
   {
     Session faulty;
     faulty.clear();
-    EXPECT_EQ(faulty.launch(5), Status::success);
-    EXPECT_EQ(call("cuCtxSynchronize"), Status::illegal_address);
-    EXPECT_EQ(faulty.launch(1), Status::illegal_address);
-    EXPECT_THAT(faulty.findings(), is_one(FindingKind::out_of_bounds));
+    EXPECT_EQ(faulty.launch(5), ApiStatus::success);
+    EXPECT_EQ(call("cuCtxSynchronize"), ApiStatus::illegal_address);
+    EXPECT_EQ(faulty.launch(1), ApiStatus::illegal_address);
+    EXPECT_THAT(faulty.findings(), is_one(FaultKind::out_of_bounds));
     EXPECT_NE(&device_of(faulty.context), &device_of(sound.context));
   }
   sound.clear();
-  EXPECT_EQ(sound.launch(4), Status::success);
+  EXPECT_EQ(sound.launch(4), ApiStatus::success);
   EXPECT_THAT(sound.findings(), IsEmpty());
 }
 
 TEST(Embedded, AnyUndefinedByteThatTheHostReadsIsAFinding) {
   Session session;
   std::ignore = session.read();
-  EXPECT_THAT(session.findings(), is_one(FindingKind::uninitialized_read));
+  EXPECT_THAT(session.findings(), is_one(FaultKind::uninitialized_read));
 }
 
 TEST(Embedded, SharedMemoryPastTheUsualLimitMustBeAskedFor) {
@@ -112,11 +114,11 @@ TEST(Embedded, SharedMemoryPastTheUsualLimitMustBeAskedFor) {
     return call("cuFuncSetAttribute", session.function, FunctionAttribute::dynamic_shared_limit,
                 bytes);
   };
-  EXPECT_EQ(session.launch(1, 60000), Status::invalid_value);
-  EXPECT_THAT(session.findings(), is_one(FindingKind::invalid_launch));
-  EXPECT_EQ(allow(1 << 20), Status::invalid_value);
-  EXPECT_EQ(allow(60000), Status::success);
-  EXPECT_EQ(session.launch(1, 60000), Status::success);
+  EXPECT_EQ(session.launch(1, 60000), ApiStatus::invalid_value);
+  EXPECT_THAT(session.findings(), is_one(FaultKind::invalid_launch));
+  EXPECT_EQ(allow(1 << 20), ApiStatus::invalid_value);
+  EXPECT_EQ(allow(60000), ApiStatus::success);
+  EXPECT_EQ(session.launch(1, 60000), ApiStatus::success);
 }
 
 TEST(Embedded, AttributesAndModulesFollowTheContextsSettings) {
@@ -124,11 +126,11 @@ TEST(Embedded, AttributesAndModulesFollowTheContextsSettings) {
   int minor = 0;
   void* module = nullptr;
   device_of(session.context).settings().compute_capability = 75;
-  EXPECT_EQ(call("cuDeviceGetAttribute", &minor, DeviceAttribute::minor, 0), Status::success);
+  EXPECT_EQ(call("cuDeviceGetAttribute", &minor, DeviceAttribute::minor, 0), ApiStatus::success);
   EXPECT_EQ(minor, 5);
-  EXPECT_EQ(call("cuModuleLoadData", &module, increment_ptx), Status::no_binary);
+  EXPECT_EQ(call("cuModuleLoadData", &module, increment_ptx), ApiStatus::no_binary);
   EXPECT_THAT(take_activity(session.context).unsupported,
-              ElementsAre(Field(&Unsupported::message, HasSubstr("sm_75"))));
+              ElementsAre(Field(&UnsupportedFeature::message, HasSubstr("sm_75"))));
 }
 
 TEST(Embedded, StaleHandlesAreErrors) {
@@ -139,9 +141,9 @@ TEST(Embedded, StaleHandlesAreErrors) {
     context = session.context;
     function = session.function;
   }
-  EXPECT_EQ(call("cuCtxSetCurrent", context), Status::invalid_context);
-  EXPECT_EQ(call("cuFuncLoad", function), Status::invalid_handle);
-  EXPECT_EQ(call("cuEventDestroy_v2", function), Status::invalid_handle);
+  EXPECT_EQ(call("cuCtxSetCurrent", context), ApiStatus::invalid_context);
+  EXPECT_EQ(call("cuFuncLoad", function), ApiStatus::invalid_handle);
+  EXPECT_EQ(call("cuEventDestroy_v2", function), ApiStatus::invalid_handle);
 }
 
 TEST(Embedded, ABoxOfRowsStaysInItsAllocation) {
@@ -157,12 +159,12 @@ TEST(Embedded, ABoxOfRowsStaysInItsAllocation) {
       .width = 1,
       .height = 2};
   session.clear();
-  EXPECT_EQ(call("cuMemcpy2D_v2", &copy), Status::success);
+  EXPECT_EQ(call("cuMemcpy2D_v2", &copy), ApiStatus::success);
   EXPECT_THAT(session.read(), ElementsAre(0, 1, 0, 5));
   for (const size_t height : {size_t{3}, (size_t{1} << 61) + 1}) {
     copy.height = height;
-    EXPECT_EQ(call("cuMemcpy2D_v2", &copy), Status::invalid_value);
-    EXPECT_THAT(session.findings(), is_one(FindingKind::out_of_bounds));
+    EXPECT_EQ(call("cuMemcpy2D_v2", &copy), ApiStatus::invalid_value);
+    EXPECT_THAT(session.findings(), is_one(FaultKind::out_of_bounds));
   }
 }
 
@@ -171,7 +173,7 @@ TEST(Embedded, TheVersionPicksAFunctionsForm) {
            {11000, "cuCtxCreate_v2"}, {12000, "cuCtxCreate_v3"}, {13000, "cuCtxCreate_v4"}}) {
     void* function = nullptr;
     EXPECT_EQ(call("cuGetProcAddress", "cuCtxCreate", &function, version, uint64_t{0}),
-              Status::success);
+              ApiStatus::success);
     EXPECT_EQ(function, driver_entry(symbol));
   }
 }
@@ -183,7 +185,7 @@ TEST(Embedded, LeavesTheRealNamesToTheRealDriver) {
 
 TEST(StandIns, ExportAllThatIsImplemented) {
   const auto open = [](const char* name) {
-    return ::dlopen((stand_in_directory() + name).c_str(), RTLD_NOW | RTLD_LOCAL);
+    return ::dlopen((shim_directory() + name).c_str(), RTLD_NOW | RTLD_LOCAL);
   };
   void* driver_library = open("/libcuda.so.1");
   void* runtime_library = open("/libcudart.so.13");

@@ -113,7 +113,7 @@ TEST(Hip, RunsWhatNvrtcMakesOfThePrelude) {
   for (const auto& [blocks, shared_bytes] : {std::pair(1U, (64U << 10) + 1), {1U << 26, 0U}}) {
     EXPECT_EQ(launch(blocks, shared_bytes), 1);
     EXPECT_THAT(take_activity(device.context()).findings,
-                ElementsAre(Field(&Finding::kind, FindingKind::invalid_launch)));
+                ElementsAre(Field(&Fault::kind, FaultKind::invalid_launch)));
   }
   EXPECT_EQ(call(device, "hipStreamDestroy", stream), 0);
   EXPECT_EQ(call(device, "hipFree", memory), 0);

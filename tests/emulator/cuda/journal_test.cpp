@@ -13,7 +13,7 @@ ExecResult edited(std::string_view from, std::string_view to) {
   const std::string path = folder.file("journal");
   write_file(path, {""});
   Activity activity;
-  activity.findings.push_back({.kind = FindingKind::race});
+  activity.findings.push_back({.kind = FaultKind::race});
   EXPECT_TRUE(append_to_journal(path, activity, 80));
   std::string text = read_file(path, 4096);
   write_file(path, {text.replace(text.find(from), from.size(), to)});

@@ -1,0 +1,72 @@
+// A vector clock over a whole grid: for some blocks, warps and threads, a time before which
+// their accesses are known to have happened. Immutable, so that clocks share most of their nodes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace assay::emulator {
+
+using Time = uint32_t;
+
+class VectorClock {
+ public:
+  VectorClock() = default;
+  VectorClock(uint64_t key, Time time);
+
+  /// 0 if nothing is known.
+  [[nodiscard]] Time before(uint64_t key) const;
+  [[nodiscard]] bool empty() const { return root_ == nullptr; }
+
+  /// Takes the later time for each key. It costs as much as the two differ.
+  VectorClock& operator|=(const VectorClock& other);
+
+ private:
+  struct Node;
+  using Tree = std::shared_ptr<const Node>;
+  static Tree join(const Tree& left, const Tree& right);
+
+  Tree root_;
+};
+
+constexpr uint64_t thread_key(uint32_t block, uint32_t thread) {
+  return uint64_t{block} << 11 | thread;
+}
+constexpr uint64_t warp_key(uint32_t block, uint32_t warp) {
+  return thread_key(block, 1024 + warp);
+}
+constexpr uint64_t block_key(uint32_t block) { return thread_key(block, 2047); }
+
+/// What a clock can hold besides accesses. The time is that of the latest one known.
+enum class ClockEvent : uint8_t {
+  dependency_wait = 1,  ///< griddepcontrol.wait
+  ticket,
+  proxy_fence,
+  bulk_copy,  ///< Its completion, by the offset of its mbarrier.
+  copy,       ///< The completion of a cp.async, by its thread.
+};
+
+constexpr uint64_t event_key(ClockEvent event, uint32_t block = 0, uint32_t which = 0) {
+  return uint64_t{static_cast<uint8_t>(event)} << 56 | uint64_t{block} << 24 | which;
+}
+
+/// What synchronisation has told a thread, a warp or a block.
+struct ThreadClocks {
+  VectorClock observed;  ///< Through flags and atomics that it read.
+  VectorClock acquired;  ///< The part of that which an acquire has made safe for cached loads.
+  VectorClock drawn;     ///< The part that came with tickets, and when the last was drawn.
+  VectorClock awaiting_fence;  ///< From relaxed waits at an mbarrier. An acquire makes it observed.
+  VectorClock fenced;          ///< What its next flag will tell threads of its own block.
+  VectorClock released;        ///< What it will tell every block.
+
+  ThreadClocks& operator|=(const ThreadClocks& other);
+};
+
+/// What reading a flag tells.
+struct Message {
+  VectorClock to_all;
+  VectorClock to_block;
+  uint32_t block = 0;
+};
+
+}  // namespace assay::emulator

@@ -1,0 +1,24 @@
+// mma and wmma. A register holds a tile of 8 rows by 128 bits (256 for f64), four lanes to a
+// row, and a fragment lists its tiles column by column. wmma's opaque fragments do the same.
+#pragma once
+
+#include "emulator/decode/decoder.h"
+
+namespace assay::emulator {
+
+/// From a modifier such as m16n8k16.
+MatrixShape read_shape(Decoder& decoder);
+
+/// How many 32-bit words hold a fragment of that many elements, for each lane.
+constexpr int words_for(int rows, int columns, PtxType type) {
+  return rows * columns * type.bits / 1024;
+}
+
+/// Operand `index` as 32-bit words.
+std::vector<Operand> fragment(Decoder& decoder, size_t index, PtxType type, int words,
+                              bool is_result);
+
+/// wmma.mma
+void decode_opaque_product(Decoder& decoder);
+
+}  // namespace assay::emulator

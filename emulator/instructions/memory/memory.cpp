@@ -1,0 +1,275 @@
+#include "emulator/instructions/memory/memory.h"
+
+#include "emulator/checks/ordering.h"
+#include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/machine/access.h"
+
+namespace assay::emulator {
+namespace {
+
+constexpr int most_words = 8;
+
+using Quad = uint32_t __attribute__((vector_size(16)));
+using Octet = uint32_t __attribute__((vector_size(32)));
+using Rows = std::array<uint32_t*, most_words>;
+
+/// Four words from each of 8 lanes, transposed into 4 rows.
+[[gnu::always_inline]] inline void gather_quads(const std::byte* data, const int32_t* deltas,
+                                                uint32_t* const* rows, int lane) {
+  std::array<Octet, 4> in;
+#pragma GCC unroll 4
+  for (int index = 0; index < 4; ++index) {
+    Quad low;
+    Quad high;
+    std::memcpy(&low, data + deltas[lane + index], sizeof low);
+    std::memcpy(&high, data + deltas[lane + index + 4], sizeof high);
+    in[index] = __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+  }
+#pragma GCC unroll 2
+  for (int half = 0; half < 2; ++half) {
+    const Octet front = half == 0
+                            ? __builtin_shufflevector(in[0], in[1], 0, 8, 1, 9, 4, 12, 5, 13)
+                            : __builtin_shufflevector(in[0], in[1], 2, 10, 3, 11, 6, 14, 7, 15);
+    const Octet back = half == 0
+                           ? __builtin_shufflevector(in[2], in[3], 0, 8, 1, 9, 4, 12, 5, 13)
+                           : __builtin_shufflevector(in[2], in[3], 2, 10, 3, 11, 6, 14, 7, 15);
+    const Octet even = __builtin_shufflevector(front, back, 0, 1, 8, 9, 4, 5, 12, 13);
+    const Octet odd = __builtin_shufflevector(front, back, 2, 3, 10, 11, 6, 7, 14, 15);
+    std::memcpy(rows[2 * half] + lane, &even, sizeof even);
+    std::memcpy(rows[2 * half + 1] + lane, &odd, sizeof odd);
+  }
+}
+
+template <class Word>
+[[gnu::always_inline]] inline void gather_row(const std::byte* data, const int32_t* deltas,
+                                              uint32_t* row, int width) {
+#pragma GCC unroll 8
+  for (int lane = 0; lane < width; ++lane)
+    row[lane] = load_bytes(data + deltas[lane], sizeof(Word));
+}
+
+/// Loads for every lane. Those that take no part get what the first lane does.
+ASSAY_CLONED void gather(const Span& span, const Rows& rows, int width) {
+  const AddressPattern& pattern = *span.pattern;
+  const std::byte* const data = span.region->data + span.base;
+  const int32_t* const deltas = pattern.deltas.data();
+  if (pattern.bytes == 1) return gather_row<uint8_t>(data, deltas, rows[0], width);
+  if (pattern.bytes == 2) return gather_row<uint16_t>(data, deltas, rows[0], width);
+  if (pattern.bytes == 4 && pattern.contiguous) {
+    for (int lane = 0; lane < width; lane += run_lanes) {
+      std::memcpy(rows[0] + lane, data + 4 * lane, 4 * run_lanes);
+    }
+  } else if (pattern.bytes >= 16) {
+    for (uint32_t word = 0; word < pattern.bytes / 4; word += 4) {
+      for (int lane = 0; lane < width; lane += 8) {
+        gather_quads(data + 4 * word, deltas, &rows[word], lane);
+      }
+    }
+  } else {
+    for (uint32_t word = 0; word < pattern.bytes / 4; ++word) {
+      gather_row<uint32_t>(data + 4 * word, deltas, rows[word], width);
+    }
+  }
+}
+
+void load_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
+  const Detail& detail = *step.detail;
+  const Mask lanes = span.lanes();
+  const bool all_defined = note_read(warp, step, span);
+  alignas(32) std::array<std::array<uint32_t, widest_warp>, most_words> spare;
+  Rows rows;
+  for (size_t word = 0; word < detail.out.size(); ++word) {
+    rows[word] = lanes == warp.all ? warp.row(detail.out[word].low) : spare[word].data();
+    warp.undefined[detail.out[word].low] &= ~lanes;
+  }
+  gather(span, rows, warp.width);
+  for (size_t word = 0; word < detail.out.size() && (lanes != warp.all || !all_defined); ++word) {
+    if (lanes != warp.all) blend(warp.row(detail.out[word].low), rows[word], lanes, warp.width);
+    for (const int lane : each(all_defined ? 0 : lanes)) {
+      set_shadow(warp, detail.out[word], lane,
+                 load_shadow(warp, step, *span.region, span.offset(lane) + 4 * word,
+                             std::min(detail.memory.bytes, 4U)));
+    }
+  }
+  if (detail.memory.strength == Strength::weak) return;
+  note_poll(warp, span.region->space);
+  for (const int lane : each(warp.run->code.orders_threads ? lanes : 0)) {
+    receive(warp, lane, detail.memory, span);
+  }
+}
+
+void load(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  for_each_span(warp, step, request_of(step, false), lanes,
+                [&](const Span& span) { load_span(warp, step, span); });
+}
+
+/// Stores one row, and returns the lanes that changed memory.
+template <class Word>
+Mask scatter(const Span& span, std::byte* data, const uint32_t* row) {
+  const int32_t* const deltas = span.pattern->deltas.data();
+  Mask changed = 0;
+  for (const int lane : each(span.lanes())) {
+    const auto word = static_cast<Word>(row[lane]);
+    changed |= Mask{load_bytes(data + deltas[lane], sizeof word) != word} << lane;
+    std::memcpy(data + deltas[lane], &word, sizeof word);
+  }
+  return changed;
+}
+
+void store_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
+  const Detail& detail = *step.detail;
+  const uint32_t bytes = detail.memory.bytes;
+  admit_write(warp, step, span);
+  define_bytes(span, span.lanes());
+  Mask changed = 0;
+  for (size_t word = 0; word + 1 < detail.in.size(); ++word) {
+    const Operand& value = detail.in[word + 1];
+    const auto put = bytes == 1   ? scatter<uint8_t>
+                     : bytes == 2 ? scatter<uint16_t>
+                                  : scatter<uint32_t>;
+    changed |= put(span, span.region->data + span.base + 4 * word, warp.row(value.low));
+    for (const int lane : each(warp.doubtful(value) & span.lanes())) {
+      store_shadow(warp, step, *span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
+                   shadow_of(warp, value, lane));
+    }
+  }
+  note_write(warp, step, span, span.lanes() & ~changed);
+  if (detail.memory.strength == Strength::weak || !warp.run->code.orders_threads) return;
+  for (const int lane : each(span.lanes())) send(warp, lane, detail.memory, span, false);
+}
+
+void store(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  for_each_span(warp, step, request_of(step, true), lanes,
+                [&](const Span& span) { store_span(warp, step, span); });
+}
+
+std::vector<Operand> words_of(const std::vector<Operand>& elements, PtxType type) {
+  std::vector<Operand> words;
+  for (const Operand& element : elements) {
+    words.push_back({element.low});
+    if (type.bits >= 64) words.push_back(element.upper());
+  }
+  return words;
+}
+
+uint32_t size_of(Decoder& decoder, PtxType type, size_t count) {
+  const size_t bytes = std::min<size_t>(type.bits, 64) / 8 * count;
+  decoder.supported_if(bytes > 0 && bytes <= 4 * most_words);
+  return bytes;
+}
+
+void decode_transfer(Decoder& decoder) {
+  const bool stores = decoder.opcode() == "st";
+  MemoryTraits traits = read_traits(decoder);
+  traits.uncached |= decoder.choose({"cg", "cv"}).has_value();
+  traits.non_coherent = decoder.opcode() == "ldu" || (!stores && decoder.take("nc"));
+  take_cache_policy(decoder, 2);
+  const auto vector = decoder.choose({"v2", "v4", "v8"});
+  const PtxType type = decoder.type();
+  decoder.supported_if(!decoder.has("async") && !decoder.has("bulk"));
+  std::vector<Operand> elements;
+  for (const PtxTerm& part : decoder.elements(stores ? 1 : 0, vector ? 2 << *vector : 1)) {
+    if (type.bits == 128) {
+      for (const Operand& half : decoder.halves(part)) elements.push_back(half);
+    } else {
+      elements.push_back(stores ? decoder.source(part, type) : decoder.result(part, type, true));
+    }
+  }
+  const Reference place = decoder.reference(stores ? 0 : 1, traits.space);
+  (stores ? emit_store : emit_load)(decoder, traits, place, type, elements);
+}
+
+/// For what changes only the speed of a real device.
+void do_nothing(Warp& /*warp*/, const DecodedInstruction& /*step*/, Mask /*lanes*/) {}
+
+void decode_hint(Decoder& decoder) {
+  if (decoder.count() > 0) decoder.term(decoder.count() - 1);
+  if (decoder.opcode() == "createpolicy") {
+    decoder.move(decoder.result(0, b64), decoder.constant(0, 64));
+  } else {
+    decoder.emit(do_nothing, {}, {});
+  }
+}
+
+}  // namespace
+
+MemoryTraits read_traits(Decoder& decoder) {
+  MemoryTraits traits{.space = decoder.space()};
+  if (decoder.take("weak")) return traits;
+  const auto order = decoder.choose({"relaxed", "acquire", "release", "acq_rel"});
+  const auto scope = decoder.choose({"cta", "cluster", "gpu", "sys"});
+  traits.is_volatile = traits.uncached = decoder.take("volatile");
+  if (order || scope || traits.is_volatile) {
+    traits.strength = scope.value_or(2) < 2 ? Strength::block : Strength::device;
+  }
+  traits.acquires = has(order.value_or(0), 0);
+  traits.releases = has(order.value_or(0), 1);
+  if (traits.releases) {
+    decoder.code().orders_threads = true;
+    decoder.code().orders_blocks |= traits.strength == Strength::device;
+  }
+  return traits;
+}
+
+void take_cache_policy(Decoder& decoder, size_t position) {
+  if (decoder.take("L2::cache_hint") && decoder.count() > position) decoder.source(position, b64);
+}
+
+Detail& emit_access(Decoder& decoder, Handler run, MemoryTraits traits, const Reference& place,
+                    std::vector<Operand> out, std::vector<Operand> in, Flow flow) {
+  traits.space = place.space;
+  traits.offset = place.offset;
+  in.insert(in.begin(), place.space == Space::shared ? place.base.narrowed(32) : place.base);
+  Detail& detail = decoder.emit(run, std::move(out), std::move(in), flow);
+  detail.memory = traits;
+  return detail;
+}
+
+void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, PtxType type,
+               const std::vector<Operand>& elements) {
+  traits.loads = true;
+  traits.bytes = size_of(decoder, type, elements.size());
+  std::vector<Operand> words;
+  const bool direct = type.bits >= 32 || (elements.size() == 1 && !type.is_signed());
+  if (direct) words = words_of(elements, type);
+  while (4 * words.size() < traits.bytes) words.push_back(decoder.temporary());
+  emit_access(decoder, load, traits, place, words, {}).type = type;
+  for (int index = 0; index < static_cast<int>(elements.size()); ++index) {
+    const Operand& element = elements[index];
+    if (!direct) {
+      const int each_word = 32 / type.bits;
+      decoder.extend(element,
+                     subgraph_of(decoder, words[index / each_word], index % each_word, type.bits),
+                     type.is_signed());
+    } else if (element.wide() && type.bits < 64) {
+      decoder.extend(element, element.narrowed(32), type.is_signed());
+    }
+  }
+}
+
+void emit_store(Decoder& decoder, MemoryTraits traits, const Reference& place, PtxType type,
+                const std::vector<Operand>& elements) {
+  traits.bytes = size_of(decoder, type, elements.size());
+  std::vector<Operand> words;
+  if (type.bits >= 32 || elements.size() == 1) words = words_of(elements, type);
+  const auto each_word = std::min<ptrdiff_t>(32 / type.bits, std::ssize(elements));
+  for (auto first = elements.begin(); 4 * words.size() < traits.bytes; first += each_word) {
+    pack(decoder, words.emplace_back(decoder.temporary()), {first, first + each_word});
+  }
+  emit_access(decoder, store, traits, place, {}, words).type = type;
+}
+
+void note_poll(Warp& warp, Space space) {
+  if (space == Space::local) return;
+  warp.polled = true;
+  warp.block->polled_global |= space == Space::global;
+}
+
+void add_memory_opcodes(Opcodes& table) {
+  table["ld"] = table["ldu"] = table["st"] = decode_transfer;
+  for (const char* name : {"prefetch", "prefetchu", "createpolicy", "applypriority", "pmevent"}) {
+    table[name] = decode_hint;
+  }
+}
+
+}  // namespace assay::emulator

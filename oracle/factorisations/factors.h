@@ -1,0 +1,28 @@
+// Factorisations. Their results are not unique or not well conditioned, so they are judged by their
+// residuals, and a subgraph that has one at its root has nothing else but index maps.
+#pragma once
+
+#include "oracle/oracle.h"
+
+namespace assay::oracle {
+
+inline bool is_factorisation(const Subgraph& subgraph) {
+  return (*subgraph.graph)[subgraph.root].op == Op::factor &&
+         !subgraph.leaves.contains(subgraph.root);
+}
+
+/// Writes one right answer, found in long double. Throws a DomainError if there is none; or if
+/// `wary`, also where the matrix is so near to having none that an algorithm in f64 may stop.
+void factorise(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
+               bool wary);
+
+struct Residuals {
+  std::string fault;  ///< The first condition that does not hold. Empty if all do.
+  double bound_used = 0;
+};
+
+/// If `power` is given, also tries the wrong results that it has not rejected yet.
+Residuals judge_factors(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
+                        Sensitivity* sensitivity = nullptr);
+
+}  // namespace assay::oracle

@@ -1,0 +1,45 @@
+// What the oracle is asked about: a subgraph, and the tensors at its edge.
+// The oracle never learns how the subgraph was planned or computed.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "contracts/contract.h"
+#include "domains/tensor/tensor.h"
+#include "graph/dims.h"
+#include "graph/graph.h"
+
+namespace assay::oracle {
+
+struct Subgraph {
+  const Graph* graph = nullptr;
+  DimValues dims;
+  NodeId root = -1;
+  Type type = Type::f32;  ///< The root's value is cast to this.
+  std::map<NodeId, Tensor> leaves;
+};
+
+/// A node of a subgraph, at the subgraph's sizes.
+struct Vertex {
+  NodeId id = -1;
+  const Node* node = nullptr;
+  Extents shape;
+  /// Positions in the list of vertices. A call has its body, then its argument if the whole of
+  /// its definition lies inside the subgraph.
+  std::vector<size_t> operands;
+  const Tensor* leaf = nullptr;
+  int64_t size = 0;  ///< The value of the node's `size`.
+
+  [[nodiscard]] size_t axis() const { return static_cast<size_t>(node->axis); }
+};
+
+/// In topological order, so the root is last.
+std::vector<Vertex> vertices_of(const Subgraph& subgraph);
+
+/// Throw a DomainError that points at the operator.
+[[noreturn]] void fail_on_index(const Subgraph& subgraph, const Vertex& vertex, WideInt index,
+                                int64_t extent);
+[[noreturn]] void fail_on_integer(const Subgraph& subgraph, const Vertex& vertex);
+
+}  // namespace assay::oracle

@@ -1,0 +1,226 @@
+// What assay and the process that holds a user's kernel say to each other: a request for each call,
+// and a reply. Expected values never cross. The programs link none of assay, so it is all here.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+namespace assay::harness {
+
+inline constexpr int channel = 3;
+inline constexpr int64_t page_bytes = 4096;
+inline constexpr size_t most_arguments = 128;
+/// Starts the line of standard error on which a dying process gives a finding's kind and message.
+inline constexpr const char* fault_marker = "assay-fault: ";
+/// In place of that kind, where the machine or assay lacks something.
+inline constexpr const char* lack_kind = "unsupported";
+
+/// The functions of libgomp that a kernel calls through openmp.cpp under the race detector.
+inline constexpr std::string_view wrapped_openmp =
+    "GOMP_parallel GOMP_parallel_sections GOMP_parallel_loop_dynamic "
+    "GOMP_parallel_loop_guided GOMP_parallel_loop_runtime GOMP_parallel_loop_nonmonotonic_dynamic "
+    "GOMP_parallel_loop_nonmonotonic_guided GOMP_parallel_loop_nonmonotonic_runtime "
+    "GOMP_parallel_loop_maybe_nonmonotonic_runtime GOMP_loop_dynamic_next GOMP_loop_guided_next "
+    "GOMP_loop_nonmonotonic_dynamic_next GOMP_loop_nonmonotonic_guided_next GOMP_sections_next "
+    "GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel GOMP_sections_end "
+    "GOMP_sections_end_cancel GOMP_single_copy_start GOMP_single_copy_end GOMP_critical_start "
+    "GOMP_critical_end GOMP_critical_name_start GOMP_critical_name_end GOMP_atomic_start "
+    "GOMP_atomic_end GOMP_ordered_start GOMP_ordered_end omp_set_lock omp_unset_lock omp_test_lock "
+    "omp_set_nest_lock omp_unset_nest_lock omp_test_nest_lock GOMP_task GOMP_taskloop "
+    "GOMP_taskloop_ull";
+
+enum class Direction : uint8_t { read, write, update };
+
+/// A tensor's memory, from its first element to its last.
+struct BufferMessage {
+  std::string name;
+  Direction access = Direction::read;
+  int64_t element_bytes = 1;
+  int64_t bytes = 0;
+  int64_t origin = 0;     ///< Where the kernel's pointer points.
+  int64_t alignment = 1;  ///< Of that pointer, at the least.
+  int64_t offset = 0;     ///< How far it is past a large power of two.
+  uint64_t poison = 0;    ///< An element's bits, for the memory around it.
+  /// In a sparse call, whole pages that repeat to its end.
+  std::string content;
+  std::vector<int64_t> wanted_pages;  ///< In a sparse call, those to send back even if untouched.
+  // A Python kernel takes arrays, and not pointers.
+  std::string type;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  int64_t output = -1;  ///< The one that it holds after the call.
+
+  auto fields() {
+    return std::tie(name, access, element_bytes, bytes, origin, alignment, offset, poison, content,
+                    wanted_pages, type, shape, strides, output);
+  }
+};
+
+struct CallRequest {
+  bool finish = false;  ///< Asks for the lines that never ran, and then to exit.
+  std::vector<BufferMessage> buffers;
+  std::vector<int64_t> dims;
+  uint64_t schedule = 0;  ///< Picks the order of warps and blocks, or the number of threads.
+  bool at_end = false;    ///< On the host, buffers end at a guard page rather than start at one.
+  bool sparse = false;    ///< Memory is filled on demand.
+  bool few_blocks = false;
+  bool last_block_only = false;
+  int64_t walked_bytes = 0;  ///< Of the largest buffer that a grid goes all through.
+  uint64_t loop_budget = 0;
+  /// If there are any, a sparse call on the host streams through its buffers, and is given up once
+  /// it is seen to need more.
+  double streaming_seconds = 0;
+  int64_t candidate = 0;  ///< Which of an autotuner's configurations to take.
+
+  auto fields() {
+    return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
+                    walked_bytes, loop_budget, streaming_seconds, candidate);
+  }
+};
+
+struct Chunk {
+  int64_t offset = 0;
+  std::string bytes;
+
+  auto fields() { return std::tie(offset, bytes); }
+};
+
+/// What a call left in a buffer that it may write.
+struct Contents {
+  std::vector<Chunk> pieces;
+  std::string definedness;  ///< From the emulator: an emulator::Definedness for each byte.
+  std::string origin;       ///< Of an undefined value in it.
+
+  auto fields() { return std::tie(pieces, definedness, origin); }
+};
+
+/// How much of a call ran, and so what may be concluded from it.
+enum class Completion : uint8_t {
+  whole,
+  some_blocks,  ///< What they wrote is final.
+  faults_only,  ///< What they wrote may not be.
+  abandoned,
+};
+
+struct SourceLineNumber {
+  std::string file;
+  int64_t number = 0;
+
+  auto fields() { return std::tie(file, number); }
+};
+
+/// After a fault, or something unsupported or abandoned, the process exits.
+struct Reply {
+  std::string error;  ///< Why the kernel could not be loaded.
+  std::string fault_kind;
+  std::string fault;
+  std::string unsupported;
+  std::string instruction;  ///< That is unsupported, if it is one.
+  Completion extent = Completion::whole;
+  std::vector<Contents> buffers;
+  std::vector<std::string> notes;
+  uint64_t instructions = 0;
+  std::vector<SourceLineNumber> idle_lines;
+  int64_t candidates = 1;
+  std::string candidate;  ///< The one that ran, in words.
+
+  auto fields() {
+    return std::tie(error, fault_kind, fault, unsupported, instruction, extent, buffers, notes,
+                    instructions, idle_lines, candidates, candidate);
+  }
+};
+
+inline constexpr std::string_view no_entry_error = "no entry";
+
+template <class Value>
+void encode(std::string& bytes, Value& value) {
+  if constexpr (std::is_scalar_v<Value>) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else if constexpr (requires { value.size(); }) {
+    uint64_t size = value.size();
+    encode(bytes, size);
+    if constexpr (std::is_same_v<Value, std::string>) {
+      bytes += value;
+    } else {
+      for (auto& item : value) encode(bytes, item);
+    }
+  } else {
+    std::apply([&](auto&... field) { (encode(bytes, field), ...); }, value.fields());
+  }
+}
+
+/// Throws std::out_of_range on a damaged message: a kernel may have written anywhere.
+template <class Value>
+void decode(std::string_view& bytes, Value& value) {
+  const auto take = [&](uint64_t count) {
+    const std::string_view taken = bytes.substr(0, count);
+    bytes = bytes.substr(count);
+    return taken;
+  };
+  if constexpr (std::is_scalar_v<Value>) {
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+  } else if constexpr (requires { value.size(); }) {
+    uint64_t size = 0;
+    decode(bytes, size);
+    if constexpr (std::is_same_v<Value, std::string>) {
+      value = take(size);
+    } else {
+      for (; size > 0; --size) decode(bytes, value.emplace_back());
+    }
+  } else {
+    std::apply([&](auto&... field) { (decode(bytes, field), ...); }, value.fields());
+  }
+}
+
+/// With its length in front.
+template <class Message>
+std::string framed(Message& message) {
+  std::string bytes(sizeof(uint64_t), '\0');
+  encode(bytes, message);
+  const uint64_t length = bytes.size() - sizeof length;
+  std::memcpy(bytes.data(), &length, sizeof length);
+  return bytes;
+}
+
+// The programs' side.
+
+inline void send_reply(Reply reply, int to = channel) {
+  const std::string bytes = framed(reply);
+  for (size_t sent = 0; sent < bytes.size();) {
+    const ssize_t count = ::send(to, &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) return;
+    if (count > 0) sent += count;
+  }
+}
+
+/// If assay has gone, it is the last.
+inline CallRequest next_request(int from = channel) {
+  const auto fill = [from](void* data, size_t size) {
+    for (size_t got = 0; got < size;) {
+      const ssize_t count = ::recv(from, static_cast<char*>(data) + got, size - got, 0);
+      if (count == 0 || (count < 0 && errno != EINTR)) return false;
+      if (count > 0) got += count;
+    }
+    return true;
+  };
+  uint64_t length = 0;
+  if (!fill(&length, sizeof length)) return {.finish = true};
+  std::string bytes(length, '\0');
+  if (!fill(bytes.data(), length)) return {.finish = true};
+  CallRequest request;
+  std::string_view rest = bytes;
+  decode(rest, request);
+  return request;
+}
+
+}  // namespace assay::harness

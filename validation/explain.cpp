@@ -1,0 +1,199 @@
+#include "validation/explain.h"
+
+#include "evidence/record/wrong_map.h"
+#include "oracle/encoding.h"
+#include "support/text.h"
+#include "validation/pattern.h"
+
+namespace assay::search {
+namespace {
+
+using Kind = Finding::Kind;
+
+constexpr int64_t most_values_shown = 12;
+
+bool passes(const Subject& subject, const std::vector<Call>& calls) {
+  const Result result = run_afresh(subject, calls).result;
+  return !result.failure && !result.unsupported && !result.undefined;
+}
+
+/// Such as "[1, 0, 0 (30 times)]"; empty if that would be long.
+std::string values_text(const Tensor& tensor) {
+  std::vector<std::string> runs;
+  for (int64_t at = 0, end = 0; at < tensor.count(); at = end) {
+    while (end < tensor.count() && tensor.bits(end) == tensor.bits(at)) ++end;
+    const std::string value =
+        oracle::value_text(oracle::value_at<long double>(tensor, at), tensor.type);
+    if (end - at > 3) {
+      runs.push_back(fmt::format("{} ({} times)", value, end - at));
+    } else {
+      runs.insert(runs.end(), end - at, value);
+    }
+    if (std::ssize(runs) > most_values_shown) return "";
+  }
+  return '[' + join(runs) + ']';
+}
+
+std::string history_text(const Graph& graph, const std::vector<Call>& calls) {
+  const Call& before = calls.front();
+  const Call& last = calls.back();
+  const auto same = [](const auto& one, const auto& other) {
+    return same_bits(one.second, other.second);
+  };
+  const std::string earlier =
+      calls.size() > 2           ? counted(calls.size() - 1, "earlier call")
+      : before.dims != last.dims ? "a call at " + dims_text(graph, before.dims)
+      : std::ranges::equal(before.inputs, last.inputs, same) ? "the same call"
+                                                             : "a call on other values";
+  return fmt::format("stale state: this call passes in a fresh process, and fails after {}",
+                     earlier);
+}
+
+void add_circumstances(Finding& finding, const Subject& subject, const Counterexample& found) {
+  const Graph& graph = subject.graph();
+  const Call& call = found.calls.back();
+  const std::vector<Port> ports = ports_of(graph, call.dims);
+  std::vector<std::string>& details = finding.details;
+  if (call.mode != Mode::whole) {
+    details.emplace_back(call.mode == Mode::sparse ? "on sparse memory"
+                                                   : "a partial case, on sparse memory");
+    for (const Port& port : ports) {
+      const int64_t span = port.span().last - port.span().first;
+      if (span > INT32_MAX)
+        details.push_back(fmt::format("{} spans {} elements, which a 32-bit {}index cannot reach",
+                                      port.name, span, span >> 32 == 0 ? "signed " : ""));
+    }
+    return;
+  }
+  for (size_t port = 0; port < call.offsets.size(); ++port) {
+    if (call.offsets[port] % 256 != 0)
+      details.push_back(fmt::format("{} is {} past a multiple of 256, as `align {}` allows",
+                                    ports[port].name, counted(call.offsets[port] % 256, "byte"),
+                                    ports[port].alignment));
+  }
+  if (finding.kind != Kind::mismatch && finding.kind != Kind::nondeterminism) return;
+  for (const auto& [position, tensor] : call.inputs) {
+    const std::string values = values_text(tensor);
+    if (!values.empty())
+      details.push_back(fmt::format("{} = {}", graph.inputs[position].name, values));
+  }
+}
+
+/// Whether the wrong values come from memory whose contents the graph does not promise.
+void add_memory_causes(Finding& finding, const Subject& subject, const Counterexample& found) {
+  if (found.calls.back().mode != Mode::whole ||
+      (finding.kind != Kind::mismatch && finding.kind != Kind::uninitialized_read &&
+       finding.kind != Kind::unwritten_output))
+    return;
+  std::vector<Call> calls = found.calls;
+  const bool all_zeros = std::ranges::all_of(calls.back().inputs, [](const auto& input) {
+    return input.second.bytes().find_first_not_of('\0') == std::string_view::npos;
+  });
+  // On zeros, an output that starts as zeros may be right by chance.
+  if (all_zeros) calls.back().inputs.clear();
+  calls.back().distribution = Distribution::typical;
+  const bool fails = !all_zeros || !passes(subject, calls);
+  calls.back().clears_outputs = true;
+  if (fails && passes(subject, calls)) {
+    if (finding.kind == Kind::mismatch) finding.kind = Kind::unwritten_output;
+    finding.details.emplace_back(
+        "it passes if the outputs start as zeros, but they start uninitialised");
+    return;
+  }
+  if (finding.kind != Kind::mismatch || found.result.outputs.empty()) return;
+  calls = found.calls;
+  calls.back().poison = calls.back().poison == Poison::high ? Poison::low : Poison::high;
+  const Result other = run_afresh(subject, calls).result;
+  const size_t output = found.result.failure->output;
+  const auto repeats = [&] {
+    const Result again = run_afresh(subject, found.calls).result;
+    return !again.outputs.empty() && same_bits(again.outputs[output], found.result.outputs[output]);
+  };
+  if (!other.outputs.empty() && !same_bits(other.outputs[output], found.result.outputs[output]) &&
+      repeats())
+    finding.details.emplace_back(
+        "the result depends on memory that holds no input's element: a gap, a neighbour, or the "
+        "output's old contents");
+}
+
+}  // namespace
+
+std::string pattern_in(const Graph& graph, const Call& call, const Failure& failure) {
+  if (failure.wrong.empty()) return "";
+  return pattern_of(evaluate(graph[graph.outputs[failure.output].node].shape, call.dims),
+                    failure.wrong);
+}
+
+std::optional<WrongMap> wrong_map_of(const Graph& graph, const Call& call, const Failure& failure) {
+  // Of a partial case, most elements were never looked at.
+  if (failure.wrong.empty() || call.mode != Mode::whole) return std::nullopt;
+  const Output& output = graph.outputs[failure.output];
+  return map_wrong(output.name, named_dims(graph, call.dims),
+                   evaluate(graph[output.node].shape, call.dims), failure.wrong);
+}
+
+Finding explain(const Subject& subject, const Counterexample& found) {
+  const Graph& graph = subject.graph();
+  const Failure& failure = *found.result.failure;
+  const Call& call = found.calls.back();
+  Finding finding{failure.kind, failure.message, named_dims(graph, call.dims), failure.output};
+  finding.pattern = pattern_in(graph, call, failure);
+  finding.wrong_map = wrong_map_of(graph, call, failure);
+  if (const auto& wrong = failure.element) {
+    const Output& output = graph.outputs[failure.output];
+    const auto text = [&](long double value) { return oracle::value_text(value, output.type); };
+    finding.element = {output.name,
+                       indices_of(wrong->position, evaluate(graph[output.node].shape, call.dims)),
+                       text(wrong->got),
+                       text(wrong->expected),
+                       text(wrong->least),
+                       text(wrong->greatest)};
+  }
+  if (found.calls.size() > 1) finding.details.push_back(history_text(graph, found.calls));
+  add_circumstances(finding, subject, found);
+  add_memory_causes(finding, subject, found);
+  return finding;
+}
+
+std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Call& call,
+                                                     const Result& result) {
+  if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch || result.outputs.empty())
+    return {};
+  const Graph& graph = subject.graph();
+  const Contract& contract = subject.specification.contract;
+  const std::vector<Tensor> inputs = laid_inputs(graph, call);
+  std::vector<std::vector<Permission>> found;
+  for (size_t count = 1; count <= 2; ++count) {
+    for (unsigned set = 1; set < 1U << all_permissions.size(); ++set) {
+      std::vector<Permission> added;
+      Contract looser = contract;
+      for (size_t bit = 0; bit < all_permissions.size(); ++bit) {
+        if ((set >> bit & 1) != 0 && looser.permissions.insert(all_permissions[bit]).second)
+          added.push_back(all_permissions[bit]);
+      }
+      if (std::popcount(set) != static_cast<int>(count) || added.size() != count) continue;
+      const Judge judge{graph, {graph, looser}, subject.threads};
+      StepOutcome tally;
+      const auto admits = [&](const Port& port) {
+        return !port.output ||
+               !judge.values(port, call, inputs, result.outputs[*port.output], tally);
+      };
+      if (std::ranges::all_of(ports_of(graph, call.dims), admits)) found.push_back(added);
+    }
+  }
+  return found;
+}
+
+std::string permission_text(const std::vector<Permission>& permissions) {
+  constexpr std::array behaviours = {"behaves as TF32", "flushes subnormals to zero",
+                                     "errs no more than the GPU's fast intrinsics",
+                                     "behaves as if it stored intermediates in the narrow type",
+                                     "behaves as if it summed in the narrow type"};
+  return fmt::format(
+      "{}; passes with `allow {}`",
+      join(permissions, ", and ",
+           [&](Permission each) { return std::string(behaviours[static_cast<size_t>(each)]); }),
+      join(permissions, ", ", [](Permission each) { return std::string(name_of(each)); }));
+}
+
+}  // namespace assay::search

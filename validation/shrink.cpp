@@ -1,0 +1,334 @@
+#include "validation/shrink.h"
+
+#include <numeric>
+
+#include "oracle/encoding.h"
+#include "support/hash.h"
+#include "support/text.h"
+#include "validation/cases/random_cases.h"
+
+namespace assay::search {
+namespace {
+
+using Calls = std::vector<Call>;
+using Kind = Finding::Kind;
+/// Makes a simpler candidate, if there is one of its kind. It runs only when the search gets there.
+using Edit = std::function<std::optional<Calls>()>;
+
+/// Shrinking stops after so much work, and not by the clock, so that it ends alike everywhere.
+constexpr double most_work = 2e8;
+constexpr double work_of_an_attempt = 3e5;
+constexpr double work_of_a_hang = 5e7;
+constexpr int64_t most_parts = 32;
+
+/// Ascending: the least ones, the edges of tiles, and then ever closer to `value`.
+std::vector<int64_t> smaller_values(const DimRange& range, int64_t value) {
+  std::set<int64_t> values;
+  const int64_t steps = (value - range.low) / range.step;
+  for (int64_t step = 0; step < (steps <= 40 ? steps : 4); ++step)
+    values.insert(range.low + step * range.step);
+  for (int64_t power = 1; power < value; power *= 2)
+    values.insert({range.nearest(power), range.nearest(power + range.step)});
+  for (int64_t back = steps; back > 0; back /= 2)
+    values.insert(range.low + (steps - back) * range.step);
+  values.erase(values.lower_bound(value), values.end());
+  return {values.begin(), values.end()};
+}
+
+class Shrinker {
+ public:
+  Shrinker(const Subject& subject, Kind kind, const FixedDims& fixed)
+      : subject_(subject),
+        graph_(subject.graph()),
+        kind_(kind),
+        fixed_(fixed),
+        sizes_(graph_, fixed, usual_budget(), {}, random_) {}
+
+  bool fails(const Calls& calls) {
+    if (spent_ > most_work && best_) return false;
+    const auto [entry, fresh] = tried_.try_emplace(key_of(calls), false);
+    if (!fresh) return entry->second;
+    Counterexample run = run_afresh(subject_, calls);
+    spent_ += work_of_an_attempt;
+    for (const Call& call : run.calls)
+      spent_ += call.mode == Mode::whole ? sizes_.work(call.dims) : 3 * work_of_an_attempt;
+    const std::optional<Failure>& failure = run.result.failure;
+    if (failure && failure->kind == Kind::timeout) spent_ += work_of_a_hang;
+    entry->second = failure && failure->kind == kind_ && run.calls.size() == calls.size();
+    if (entry->second) best_ = std::move(run);
+    return entry->second;
+  }
+
+  Counterexample run() {
+    // A launch's limits need no values, and few blocks.
+    Calls sampled = best_->calls;
+    sampled.back().mode = Mode::few_blocks;
+    if (kind_ == Kind::invalid_launch && sizes_.work(sampled.back().dims) > usual_budget().usual)
+      fails(sampled);
+    bisect();
+    for (const auto edits : {&Shrinker::fewer_calls, &Shrinker::smaller_sizes,
+                             &Shrinker::plainer_settings, &Shrinker::simpler_values}) {
+      const auto improves = [this](const Edit& edit) {
+        const std::optional<Calls> made = spent_ > most_work ? std::nullopt : edit();
+        return made && !tried_.contains(key_of(*made)) && fails(*made);
+      };
+      while (std::ranges::any_of((this->*edits)(best_->calls), improves)) continue;
+      if (best_->calls.size() > most_parts) break;
+      for (Call& call : best_->calls) call = with_inputs(graph_, call);
+    }
+    return *best_;
+  }
+
+ private:
+  static std::string key_of(const Calls& calls) {
+    std::string text;
+    for (const Call& call : calls) {
+      text +=
+          fmt::format("{} {} {} {} {} {} {}", extents_text(call.dims), extents_text(call.offsets),
+                      call.schedule, call.at_end, static_cast<int>(call.poison),
+                      static_cast<int>(call.mode), call.inputs.empty() ? call.seed : 0);
+      for (const auto& [position, tensor] : call.inputs) text += digest({tensor.bytes()});
+    }
+    return digest({text});
+  }
+
+  /// The change may refuse.
+  static Edit of_each(const Calls& calls, std::function<bool(Call&)> change) {
+    return [&calls, change = std::move(change)]() -> std::optional<Calls> {
+      Calls changed = calls;
+      return std::ranges::all_of(changed, change) ? std::optional(changed) : std::nullopt;
+    };
+  }
+
+  /// Edits refer to it, and outlive the call that lists them.
+  const Calls& kept(const Calls& calls) { return *(kept_ = std::make_unique<Calls>(calls)); }
+
+  std::vector<Edit> fewer_calls(const Calls& given) {
+    const Calls& calls = kept(given);
+    std::vector<Edit> edits;
+    for (auto length = std::ssize(calls) - 1; length > 0; length /= 2) {
+      for (ptrdiff_t first = 0; first + length < std::ssize(calls); first += length) {
+        edits.emplace_back([&calls, first, length] {
+          Calls fewer = calls;
+          fewer.erase(fewer.begin() + first, fewer.begin() + first + length);
+          return fewer;
+        });
+      }
+    }
+    return edits;
+  }
+
+  /// A pitch keeps its distance from the row that it follows.
+  [[nodiscard]] DimValues with_dim(const DimValues& dims, size_t changed, int64_t value) const {
+    DimValues wanted = dims;
+    wanted[changed] = value;
+    for (size_t dim = changed + 1; dim < dims.size(); ++dim)
+      wanted[dim] +=
+          range_of(graph_.dims[dim], sizes_.at(wanted)).low - range_of(graph_.dims[dim], dims).low;
+    return sizes_.at(wanted);
+  }
+
+  enum class Values : uint8_t { first, last, redrawn };
+
+  bool resize(Call& call, const DimValues& dims, Values values) {
+    if (!std::ranges::equal(dims, call.dims, std::less_equal()) || !sizes_.is_valid(dims))
+      return false;
+    const double work = sizes_.work(dims);
+
+    if (call.mode != Mode::whole) {
+      call.dims = dims;
+      call.inputs.clear();
+      if (work <= usual_budget().usual / 16) call.mode = Mode::whole;
+      return values == Values::first;
+    }
+    if (values == Values::redrawn) {
+      call.dims = dims;
+      call.inputs.clear();
+      call = with_inputs(graph_, call);
+    } else if (auto smaller = cropped(graph_, call, dims, values == Values::last)) {
+      call = *smaller;
+    } else {
+      return false;
+    }
+    spent_ += work / 8;
+    return true;
+  }
+
+  /// Calls at the same sizes shrink together, and then each alone.
+  void add_resizings(std::vector<Edit>& edits, const Calls& calls, size_t which,
+                     const DimValues& dims) {
+    if (dims == calls[which].dims) return;
+    for (const Values values : {Values::first, Values::last, Values::redrawn}) {
+      if (values != Values::first && !depends_on_values(kind_)) break;
+      edits.push_back(of_each(calls, [=, this, from = calls[which].dims](Call& call) {
+        return call.dims != from || resize(call, dims, values);
+      }));
+    }
+  }
+
+  [[nodiscard]] bool is_slow(const Call& call) const {
+    return call.mode != Mode::whole || sizes_.work(call.dims) > usual_budget().usual;
+  }
+
+  /// A large call most likely fails from some size on, and has no time for other guesses.
+  void bisect() {
+    for (size_t dim = 0; dim < fixed_.size() && is_slow(best_->calls.back()); ++dim) {
+      const DimRange range = range_of(graph_.dims[dim], best_->calls.back().dims);
+      const auto steps = [&] { return (best_->calls.back().dims[dim] - range.low) / range.step; };
+      bool first = true;
+      for (int64_t low = 0; !fixed_[dim] && low < steps(); first = false) {
+        // One step down comes first: once another dim has met the edge, that passes at once.
+        const int64_t middle = first ? steps() - 1 : std::midpoint(low, steps());
+        Calls calls = best_->calls;
+        Call& call = calls.back();
+        if (!resize(call, with_dim(call.dims, dim, range.low + middle * range.step),
+                    Values::first) ||
+            !fails(calls))
+          low = middle + 1;
+      }
+    }
+  }
+
+  std::vector<Edit> smaller_sizes(const Calls& given) {
+    const Calls& calls = kept(given);
+    std::vector<Edit> edits;
+    if (calls.back().mode != Mode::whole) return edits;
+    for (size_t which = calls.size(); which-- > 0;) {
+      const DimValues& dims = calls[which].dims;
+      add_resizings(edits, calls, which, sizes_.at(DimValues(dims.size(), 1)));
+      std::vector<std::vector<int64_t>> values(dims.size());
+      size_t longest = 0;
+      for (size_t dim = 0; dim < dims.size(); ++dim) {
+        if (!fixed_[dim]) values[dim] = smaller_values(range_of(graph_.dims[dim], dims), dims[dim]);
+        longest = std::max(longest, values[dim].size());
+      }
+      // The boldest step of every dim comes before the next of any.
+      for (size_t rank = 0; rank < longest; ++rank) {
+        for (size_t dim = 0; dim < dims.size(); ++dim) {
+          if (rank < values[dim].size())
+            add_resizings(edits, calls, which, with_dim(dims, dim, values[dim][rank]));
+        }
+      }
+    }
+    return edits;
+  }
+
+  std::vector<Edit> plainer_settings(const Calls& given) {
+    const Calls& calls = kept(given);
+    std::vector<Edit> edits;
+    const auto add = [&](std::function<void(Call&)> change) {
+      edits.push_back(
+          of_each(calls, [change = std::move(change)](Call& call) { return change(call), true; }));
+    };
+    add([](Call& call) { call.at_end = false; });
+    add([](Call& call) { call.schedule = 0; });
+    add([](Call& call) { call.poison = Poison::nan; });
+    for (size_t port = 0; port < calls.back().offsets.size(); ++port)
+      add([port](Call& call) { call.offsets.at(port) = 0; });
+    return edits;
+  }
+
+  /// Zeros are the simplest, then ones, then whole numbers, then those with few bits.
+  static int complexity(long double value) {
+    if (value == 0 || value == 1) return value == 0 ? (std::signbit(value) ? 1 : 0) : 1;
+    if (value == std::round(value) && std::isfinite(value)) return 2;
+    return value == with_few_bits(value) ? 3 : 4;
+  }
+
+  static long double with_few_bits(long double value) {
+    const int exponent = std::isnormal(value) ? std::ilogb(value) - 2 : 0;
+    return std::ldexp(std::round(std::ldexp(value, -exponent)), exponent);
+  }
+
+  bool simplify(Call& call, size_t position, int64_t part, int64_t parts, int level) {
+    if (!call.inputs.contains(position)) return false;
+    const Input& input = graph_.inputs[position];
+    const Tensor tensor = call.inputs[position] = dense_copy(call.inputs[position]);
+    const Allowed allowed = allowed_values(graph_, input, call.dims);
+    const InputRole role = input_roles(graph_, call.dims)[input.node];
+    for (int64_t at = tensor.count() * part / parts; at < tensor.count() * (part + 1) / parts;
+         ++at) {
+      const auto value = oracle::value_at<long double>(tensor, at);
+      const long double wanted = level < 2    ? level
+                                 : level == 2 ? std::round(value)
+                                              : with_few_bits(value);
+      const long double simpler = nearest_allowed(allowed, role, tensor.type, wanted);
+      if (complexity(simpler) < complexity(value) && simpler >= allowed.low &&
+          simpler <= allowed.high)
+        oracle::store_value(tensor, at, simpler);
+    }
+    spent_ += static_cast<double>(tensor.count());
+    return true;
+  }
+
+  std::vector<Edit> simpler_values(const Calls& given) {
+    const Calls& calls = kept(given);
+    std::vector<Edit> edits;
+    // A part that resisted once is not tried again, or every success would start the list over.
+    for (int64_t parts = 1; parts <= most_parts; parts *= 2) {
+      for (const auto& [position, tensor] : calls.back().inputs) {
+        for (int64_t part = 0; part < parts && parts < 2 * tensor.count(); ++part) {
+          for (int level = 0; level < (parts <= 4 ? 4 : 1); ++level) {
+            edits.emplace_back([=, this, &calls, at = position]() -> std::optional<Calls> {
+              if (!simplified_.insert({at, part, parts, level}).second) return std::nullopt;
+              return of_each(calls,
+                             [&](Call& call) { return simplify(call, at, part, parts, level); })();
+            });
+          }
+        }
+      }
+    }
+    return edits;
+  }
+
+  const Subject& subject_;
+  const Graph& graph_;
+  Kind kind_;
+  const FixedDims& fixed_;
+  Random random_{0};
+  Sizes sizes_;
+  double spent_ = 0;
+  std::map<std::string, bool> tried_;
+  std::set<std::tuple<size_t, int64_t, int64_t, int>> simplified_;
+  std::unique_ptr<Calls> kept_;
+  std::optional<Counterexample> best_;
+};
+
+}  // namespace
+
+Counterexample run_afresh(const Subject& subject, std::vector<Call> calls) {
+  Tester tester(subject);
+  Result result;
+  size_t count = 0;
+  while (count < calls.size() && !result.failure && !result.unsupported && !result.undefined)
+    result = tester.run(calls[count++]);
+  calls.resize(count);
+  return {std::move(calls), std::move(result)};
+}
+
+std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Call>& history,
+                                     const Failure& failure, const FixedDims& fixed) {
+  // It had a fresh process already, and another attempt would take as long again.
+  if (history.back().mode == Mode::streamed)
+    return Counterexample{{history.back()}, {.failure = failure}};
+  // Only the process that failed matters, and only the calls that it made.
+  Calls calls;
+  for (Call call : history) {
+    if (!contains(call.variants, failure.variant) || call.mode != history.back().mode) continue;
+    call.variants = {failure.variant};
+    calls.push_back(call);
+  }
+  const Call& last = calls.back();
+  // Once a hang is certain, each of its attempts need not take as long to see.
+  Subject impatient = subject;
+  if (failure.kind == Kind::timeout) impatient.timeout_seconds /= 10;
+  Shrinker shrinker(impatient, failure.kind, fixed);
+  for (const Calls& start :
+       {Calls{last}, Calls{last, last}, Calls{calls[std::max<size_t>(calls.size(), 2) - 2], last},
+        Calls{calls.front(), last}, calls}) {
+    if (shrinker.fails(start)) return shrinker.run();
+  }
+  return std::nullopt;
+}
+
+}  // namespace assay::search

@@ -1,0 +1,98 @@
+// Compiles a user's kernel into shared libraries, through the cache: one as it would ship, and for
+// a host source one under each sanitizer. Nothing here loads them.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+
+#include "contracts/unsupported.h"
+#include "evidence/record/record.h"
+#include "support/cache.h"
+#include "validation/executors/python_host.h"
+#include "validation/toolchains/signature.h"
+
+namespace assay::harness {
+
+struct KernelSource {
+  std::string path;
+  std::string entry;
+  std::vector<std::string> flags;  ///< For its compiler, a word each.
+  std::string target;              ///< Of a GPU's kernel.
+};
+
+/// In the order in which a case runs on them: the first gives the best messages.
+enum class Variant : uint8_t {
+  addresses,
+  plain,
+  threads,
+  wrapping,  ///< Its signed integers wrap, where an optimiser may have widened them.
+};
+
+inline constexpr std::array variant_names = {"addresses", "plain", "threads", "wrapping"};
+
+constexpr std::string_view name_of(Variant variant) {
+  return variant_names[static_cast<size_t>(variant)];
+}
+
+struct Binary {
+  std::string path;
+  std::string sanitizer;  ///< The runtime that it needs preloaded.
+};
+
+/// Which 32-bit integers a host kernel widens to 64 bits, as it must to make an address of one.
+enum class NarrowIndices : uint8_t { none, only_signed, any };
+
+using FileTime = std::chrono::system_clock::time_point;
+
+/// In a kernel's directory. The dynamic loader's logs lie beside it, as loaded.PID.
+inline constexpr std::string_view python_log = "loaded.python";
+
+/// A file changed while it was in use, which says nothing about the kernel.
+class Interference : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Whether a message says that the machine ran out of disk, memory or the like.
+bool is_shortage(const std::string& message);
+
+struct UserKernel {
+  KernelSource source;
+  Language language = Language::library;
+  bool on_emulator = false;
+  bool has_machine_code = false;  ///< For its GPU, so that its register counts are known.
+  std::string backend = "cpu";
+  std::string target;  ///< That the emulator plays.
+  NarrowIndices narrow_indices = NarrowIndices::any;
+  std::string signature;
+  std::string toolchain;
+  std::string source_hash;  ///< With all else that its compiler consumed.
+  std::map<std::string, std::string>
+      files;  ///< The user's, by their real paths, as messages name them.
+  FileTime began = FileTime::clock::now();
+  std::vector<SourceRecord> sources;  ///< As they were when it was built.
+  BuildRecord record;
+  std::string key;  ///< On this machine, builds with one key give the same binaries.
+  std::map<Variant, Binary> binaries;
+  std::string coverage_notes;  ///< What gcov needs for the `addresses` variant.
+  std::string gcov;
+  std::vector<std::string> non_claims;
+  std::optional<Unsupported> unsupported;
+  std::shared_ptr<TemporaryDirectory> directory;
+  std::shared_ptr<PythonHost> python;  ///< If that is its language.
+
+  /// With the paths of its files as the user would write them.
+  [[nodiscard]] std::string with_short_paths(std::string text) const;
+};
+
+/// Throws an Error with the compiler's message, or with the signature that the graph asks for.
+UserKernel build(const Graph& graph, const KernelSource& source, const Cache& cache);
+
+/// A Python kernel may launch a GPU's, and only a call shows whether it does.
+void settle_python_target(UserKernel& built, bool launches);
+
+/// Splits at spaces, as a shell would, but expands nothing.
+std::vector<std::string> split_words(const std::string& text);
+
+}  // namespace assay::harness

@@ -1,0 +1,96 @@
+#include "validation/trivial.h"
+
+#include "oracle/encoding.h"
+#include "support/text.h"
+
+namespace assay::search {
+namespace {
+
+bool reads_an_input(const Graph& graph, NodeId root) {
+  std::vector<bool> needed(graph.nodes.size());
+  needed[root] = true;
+  for (NodeId id = root; id >= 0; --id) {
+    if (!needed[id]) continue;
+    if (graph[id].op == Op::input) return true;
+    for (const NodeId operand : graph[id].operands) needed[operand] = true;
+  }
+  return false;
+}
+
+/// One element, seen at every index.
+Tensor filled_with(const Port& port, long double value) {
+  const Tensor element = allocate(port.type, {});
+  oracle::store_value(element, 0, value);
+  return dense_copy(
+      {port.type, port.shape, Extents(port.shape.size(), 0), element.data, element.owner});
+}
+
+}  // namespace
+
+TrivialKernels::TrivialKernels(const Subject& subject)
+    : graph_(subject.graph()),
+      judge_{graph_, {graph_, subject.specification.contract}, subject.threads} {
+  // Where the graph itself asks for a constant, or for no change, that is the right kernel.
+  for (const Output& output : graph_.outputs) {
+    standing_.push_back(
+        {.constant = reads_an_input(graph_, output.node),
+         .unchanged = output.into && graph_.inputs[*output.into].node != output.node});
+  }
+}
+
+std::optional<long double> TrivialKernels::first_number(size_t output, const Call& call,
+                                                        const std::vector<Tensor>& inputs,
+                                                        const Tensor& got) const {
+  const Tensor expected = oracle::approximate(judge_.subgraph(output, call.dims, inputs),
+                                              judge_.error_model, judge_.threads);
+  for (int64_t position = 0; position < got.count(); ++position) {
+    const auto value = oracle::value_at<long double>(expected, expected.offset_of(position));
+    // The kernel's own is rounded in a way that the contract admits.
+    if (!std::isnan(value))
+      return value == 0 ? 0 : oracle::value_at<long double>(got, got.offset_of(position));
+  }
+  return std::nullopt;
+}
+
+void TrivialKernels::try_on(const Call& call, const std::vector<Tensor>& outputs) {
+  const auto stands = [](const Standing& each) {
+    return each.empty || each.constant || each.unchanged;
+  };
+  if (std::ranges::none_of(standing_, stands)) return;
+  const std::vector<Tensor> inputs = laid_inputs(graph_, call);
+  for (const Port& port : ports_of(graph_, call.dims)) {
+    if (!port.output || element_count(port.shape) == 0) continue;
+    const auto passes = [&](const Tensor& result) {
+      StepOutcome uncounted;
+      return !judge_.values(port, call, inputs, result, uncounted);
+    };
+    Standing& standing = standing_[*port.output];
+    standing.empty = false;
+    if (standing.constant && !standing.value)
+      standing.value = first_number(*port.output, call, inputs, outputs[*port.output]);
+    if (standing.constant && standing.value)
+      standing.constant = passes(filled_with(port, *standing.value));
+    if (standing.unchanged) standing.unchanged = passes(inputs[*graph_.outputs[*port.output].into]);
+  }
+}
+
+std::string TrivialKernels::doubt_about(size_t output) const {
+  const Standing& standing = standing_[output];
+  const Output& declared = graph_.outputs[output];
+  if (standing.empty) {
+    const bool is_never_filled = std::ranges::any_of(
+        graph_[declared.node].shape, [](const Size& extent) { return extent.constant() == 0; });
+    if (is_never_filled && !std::ranges::all_of(standing_, &Standing::empty)) return "";
+    return declared.name + " had no elements in any case";
+  }
+  if (!standing.constant && !standing.unchanged) return "";
+  return (!standing.constant ? fmt::format("a kernel that left {} as it was would pass too",
+                                           graph_.inputs[*declared.into].name)
+          : standing.value
+              ? fmt::format("a kernel that filled {} with {} would pass too", declared.name,
+                            oracle::value_text(*standing.value, declared.type))
+              : fmt::format("{} was undefined or NaN in every case", declared.name)) +
+         "; declare ranges and sizes at which the result varies";
+}
+
+}  // namespace assay::search
