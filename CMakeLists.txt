@@ -83,7 +83,8 @@ assay_library(support LINKS OpenMP::OpenMP_CXX OpenSSL::Crypto PkgConfig::SODIUM
 assay_library(domains USES support)
 assay_library(graph USES domains LINKS Boost::headers)
 assay_library(contracts USES domains)
-assay_library(oracle USES graph contracts LINKS Boost::headers PkgConfig::MPFR)
+assay_library(oracle EXCEPT /reference/bounds/ USES graph contracts
+              LINKS Boost::headers PkgConfig::MPFR)
 assay_library(kernel USES contracts)
 assay_library(planner USES graph kernel)
 assay_library(formats FOLDERS formats/language formats/tensors USES graph contracts

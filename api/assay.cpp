@@ -118,4 +118,20 @@ Report check(const Graph& graph, const Options& options, const Arrays& inputs) {
   });
 }
 
+Report check_kernel(const Graph& graph, const KernelFile& kernel, const Options& options,
+                    const Arrays& inputs) {
+  KernelOptions chosen;
+  chosen.source = {kernel.path, kernel.entry, kernel.flags};
+  chosen.timeout_seconds = kernel.timeout_seconds;
+  chosen.output_directory = kernel.output;
+  return publicly([&] {
+    return check_supplied_kernel({graph.text(), graph.name(), tensors_of(inputs)}, options, chosen,
+                                 {}, {});
+  });
+}
+
+Report replay(const std::string& counterexample) {
+  return publicly([&] { return replay_saved(counterexample, {}); });
+}
+
 }  // namespace assay::api

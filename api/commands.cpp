@@ -205,10 +205,10 @@ void emit(Job& job, const Request& request) {
   write_file(evidence, {evidence_for(request, to_json(job.record), evidence)});
 }
 
-search::KernelOptions kernel_options(const Request& request) {
-  search::KernelOptions kernel{{request.kernel, request.entry, {}, request.options.target},
-                               request.options.backend,
-                               request.options.on};
+KernelOptions kernel_options(const Request& request) {
+  KernelOptions kernel{{request.kernel, request.entry, {}, request.options.target},
+                       request.options.backend,
+                       request.options.on};
   std::vector<std::string>& flags = kernel.source.flags;
   for (const std::string& directory : request.include_directories)
     flags.push_back("-I" + directory);
@@ -216,25 +216,23 @@ search::KernelOptions kernel_options(const Request& request) {
   for (const std::string& text : request.compiler_flags)
     std::ranges::move(harness::split_words(text), std::back_inserter(flags));
   kernel.timeout_seconds = request.timeout_seconds.value_or(kernel.timeout_seconds);
-  if (!(kernel.timeout_seconds >= 0.1 && kernel.timeout_seconds <= 86400))
-    fail("--timeout must be from 0.1 to 86400 seconds");
   kernel.output_directory = request.output_directory;
   return kernel;
 }
 
 Record kernel_command(const Request& request) {
   const api::Options options = options_of(request);
-  search::KernelOptions kernel = kernel_options(request);
+  KernelOptions kernel = kernel_options(request);
   if (request.command == "replay")
-    return search::replay(request.subject, kernel, threads_of(options));
+    return replay(request.subject, kernel, {.threads = threads_of(options)});
   if (kernel.source.entry.empty()) kernel.source.entry = "launch";
   const auto [specification, given] = load_graph(request);
   for (const std::string& pair : request.examples) {
     const auto [name, path] = split_pair(pair, "--example NAME=FILE");
     give_input(kernel.examples, specification.graph, name, read_npy(path), path);
   }
-  Record record = search::check_kernel(specification, kernel,
-                                       check_options(specification.graph, options, given));
+  Record record =
+      check_kernel(specification, kernel, check_options(specification.graph, options, given));
   record_given_files(record, request, specification);
   return record;
 }
@@ -251,8 +249,11 @@ Record graph_command(const Request& request) {
       return admitted.gate;
     }
   }
-  Job job(std::move(specification), options, std::move(given), request.command == "run",
-          {admitted.lowerings, request.rules, request.tunes});
+  Job job(
+      std::move(specification), options, std::move(given), request.command == "run",
+      {admitted.lowerings, request.rules, request.tunes, request.print_after,
+       request.command == "check" && !request.output_directory.empty() ? request.output_directory
+                                                                       : "assay-out"});
   gate::add_sources(job.record, admitted.gate.sources);
   if (!request.lowerings.empty() &&
       std::ranges::none_of(job.executable().plan.steps,

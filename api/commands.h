@@ -57,6 +57,7 @@ struct Request {
   std::string lowerings;  ///< A gate's file.
   std::vector<std::string> rules;
   bool tunes = false;
+  std::vector<std::string> print_after;
   /// Of a command line that could not be parsed: the words that may name inputs.
   std::vector<std::string> unparsed;
 };

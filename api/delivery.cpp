@@ -6,15 +6,15 @@
 #include <tuple>
 
 #include "api/overwrites.h"
-#include "evidence/reports/report.h"
 #include "evidence/record/seal.h"
 #include "evidence/record/verification.h"
-#include "validation/toolchains/rebuild.h"
+#include "evidence/reports/report.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/interrupts.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "validation/toolchains/rebuild.h"
 
 namespace assay {
 namespace {
@@ -134,12 +134,14 @@ int report(const Request& request) {
 int verify(const Request& request) {
   // An unset variable in a script must not turn the check of the signer off.
   if (request.key && request.key->empty()) fail("--key needs a public key, but the name is empty");
-  const Verification found =
+  const EvidenceAudit found =
       verify_evidence(request.evidence, request.key ? read_public_key(*request.key) : "",
                       request.sources_directory, harness::check_build);
-  const Record record{found.faults.empty() ? Verdict::pass : Verdict::fail, request.command,
-                      found.faults.empty() ? request.evidence + " is intact and current"
-                                           : join(found.faults, "; ")};
+  Record record;
+  record.verdict = found.faults.empty() ? Verdict::pass : Verdict::fail;
+  record.command = request.command;
+  record.message =
+      found.faults.empty() ? request.evidence + " is intact and current" : join(found.faults, "; ");
   std::string text;
   for (const std::string& line : found.lines) text += printable(line, 2000) + '\n';
   text += fmt::format("{}: {}\n", name_of(record.verdict), printable(record.message, 2000));

@@ -12,27 +12,43 @@ GivenInputs given_from(const Graph& graph, const Tensors& tensors) {
   return given;
 }
 
+std::pair<Specification, GivenInputs> read_supplied(const Supplied& supplied,
+                                                    const api::Options& options) {
+  Specification specification = supplied.text.empty() && is_model(supplied.name)
+                                    ? read_graph(supplied.name, {supplied.tensors, options.dims})
+                                    : parse_graph(supplied.text, supplied.name);
+  GivenInputs given = given_from(specification.graph, supplied.tensors);
+  if (!supplied.weights_file.empty())
+    give_weights(given, specification.graph, supplied.weights_file);
+  give_own_weights(given, specification);
+  return {std::move(specification), std::move(given)};
+}
+
+void record_supplied(Record& record, const char* command, const Supplied& supplied,
+                     const Specification& specification) {
+  record.command = command;
+  record_model_files(record, specification);
+  if (!supplied.weights_file.empty())
+    record.sources.push_back(source_of("weights", supplied.weights_file));
+}
+
+api::Report refusal_of(const UnsupportedModel& refusal, const char* command,
+                       const Supplied& supplied, const api::Options& options) {
+  Record record = record_of(refusal, supplied.name, options);
+  record.command = command;
+  return report_of(record);
+}
+
 /// `use` takes the job, unless the graph is a model that cannot be translated.
 api::Report with_job(const Supplied& supplied, const api::Options& options, const char* command,
                      std::unique_ptr<Job>& job, const std::function<void()>& use) {
   try {
-    Specification specification = supplied.text.empty() && is_model(supplied.name)
-                                      ? read_graph(supplied.name, {supplied.tensors, options.dims})
-                                      : parse_graph(supplied.text, supplied.name);
-    GivenInputs given = given_from(specification.graph, supplied.tensors);
-    if (!supplied.weights_file.empty())
-      give_weights(given, specification.graph, supplied.weights_file);
-    give_own_weights(given, specification);
+    auto [specification, given] = read_supplied(supplied, options);
     job = std::make_unique<Job>(std::move(specification), options, std::move(given));
   } catch (const UnsupportedModel& refusal) {
-    Record record = record_of(refusal, supplied.name, options);
-    record.command = command;
-    return report_of(record);
+    return refusal_of(refusal, command, supplied, options);
   }
-  job->record.command = command;
-  record_model_files(job->record, job->executable().specification);
-  if (!supplied.weights_file.empty())
-    job->record.sources.push_back(source_of("weights", supplied.weights_file));
+  record_supplied(job->record, command, supplied, job->executable().specification);
   use();
   return report_of(job->record);
 }
@@ -59,6 +75,31 @@ std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs) {
 api::Report check_supplied(const Supplied& supplied, const api::Options& options) {
   std::unique_ptr<Job> job;
   return with_job(supplied, options, "check", job, [&] { job->check(); });
+}
+
+api::Report check_supplied_kernel(const Supplied& supplied, const api::Options& options,
+                                  KernelOptions kernel, const Tensors& examples,
+                                  const std::function<void()>& between_cases) {
+  try {
+    auto [specification, given] = read_supplied(supplied, options);
+    kernel.examples = given_from(specification.graph, examples);
+    kernel.source.target = options.target;
+    kernel.backend = options.backend;
+    kernel.on = options.on;
+    CheckOptions checking = check_options(specification.graph, options, std::move(given));
+    checking.between_cases = between_cases;
+    Record record = check_kernel(specification, kernel, checking);
+    record_supplied(record, "check", supplied, specification);
+    return report_of(record);
+  } catch (const UnsupportedModel& refusal) {
+    return refusal_of(refusal, "check", supplied, options);
+  }
+}
+
+api::Report replay_saved(const std::string& counterexample, const KernelOptions& kernel) {
+  Record record = replay(counterexample, kernel, {.threads = threads_of({})});
+  record.command = "replay";
+  return report_of(record);
 }
 
 std::string html_of(const std::string& json) {

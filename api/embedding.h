@@ -7,6 +7,7 @@
 #include "api/job.h"
 #include "formats/models/models.h"
 #include "validation/executors/mirror.h"
+#include "validation/user_kernel.h"
 
 namespace assay {
 
@@ -41,6 +42,12 @@ class EmbeddedProgram {
 };
 
 api::Report check_supplied(const Supplied& supplied, const api::Options& options);
+
+/// `between_cases` may throw, to end the check.
+api::Report check_supplied_kernel(const Supplied& supplied, const api::Options& options,
+                                  KernelOptions kernel, const Tensors& examples,
+                                  const std::function<void()>& between_cases);
+api::Report replay_saved(const std::string& counterexample, const KernelOptions& kernel);
 
 /// Of an evidence record.
 std::string html_of(const std::string& json);

@@ -3,7 +3,7 @@
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/sweep.h"
 #include "validation/certificates/skips.h"
 #include "validation/first_run.h"
 #include "validation/recording/execution.h"
@@ -67,6 +67,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
       checking_(check_options(specification.graph, options, std::move(given))) {
   if (one_size) fix_dims(dims_to_run(specification.graph, checking_.inputs, checking_.dims));
   checking_.needs_sensitivity = !one_size || checking_.cases;
+  checking_.output_directory = choices.counterexamples;
   const Stopwatch watch;
   CompileOptions compiling{options.backend, options.target, options.fallback, checking_.dims,
                            options.on};
@@ -77,6 +78,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
       choices.tunes ? measure_rules(specification, compiling, checking_, cache_) : Measurements{};
   for (const auto& [step, fastest_first] : measured)
     compiling.preferences.measured[step] = fastest_first.front().first;
+  compiling.print_after = choices.print_after;
   executable_ = plan_and_prove(std::move(specification), compiling, cache_);
   record = record_plan(executable_, cache_);
   for (const auto& [step, times] : measured) record.steps[step].costs = times;
@@ -198,8 +200,9 @@ void Job::bench() {
   if (!passes()) return;
   const Graph& graph = executable_.graph();
   Session& session = session_at(dims);
-  const std::vector<Tensor> inputs =
-      Arena(graph, {dims, Distribution::typical, checking_.seed}).inputs(checking_.inputs);
+  const std::vector<Tensor> inputs = laid_inputs(
+      graph,
+      {.dims = dims, .seed = checking_.seed, .inputs = checking_.inputs, .borrows_inputs = true});
   const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   if (emulated) {
     session.run(values);

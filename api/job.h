@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "assay/assay.h"
+#include "runtime/session.h"
 #include "validation/check.h"
 
 namespace assay {
@@ -14,6 +15,8 @@ struct Choices {
   std::vector<UserLowering> lowerings;
   std::vector<std::string> forced_rules;
   bool tunes = false;
+  std::vector<std::string> print_after;
+  std::string counterexamples;  ///< Where they go. If it is empty, none is saved.
 };
 
 class Job {

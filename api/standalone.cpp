@@ -131,7 +131,7 @@ std::string c_type(Type type) {
 class LaunchWriter {
  public:
   explicit LaunchWriter(const Executable& executable)
-      : graph_(executable.graph()), plan_(executable.plan), steps_(executable.steps) {}
+      : graph_(executable.graph()), plan_(executable.plan) {}
 
   [[nodiscard]] std::string function() const {
     std::string body;
@@ -161,7 +161,7 @@ class LaunchWriter {
   }
 
   [[nodiscard]] std::string table(size_t node) const {
-    const Tensor& indices = *graph_.nodes[node].table;
+    const Tensor& indices = graph_.nodes[node].table();
     std::string lines = fmt::format("  static const int32_t indices{}[] = {{", node);
     for (int64_t at = 0; at < indices.count(); ++at)
       lines += fmt::format("{}{},", at % 16 == 0 ? "\n      " : " ", indices.read<int32_t>(at));
@@ -229,7 +229,7 @@ class LaunchWriter {
       for (const Size& size : lowered->arguments) arguments.push_back(text(size));
       if (gpu::can_fault(lowered->kernel)) arguments.emplace_back("Fault().bytes");
       lines += fmt::format("    run({}, {}, {}, {},\n        {});\n",
-                           steps_[number].kernels[position++].symbol, tasks(*lowered),
+                           plan_.steps[number].generated[position++].symbol, tasks(*lowered),
                            lowered->kernel.thread_count(), lowered->kernel.shared_offsets().back(),
                            join(arguments));
     }
@@ -256,13 +256,12 @@ class LaunchWriter {
 
   const Graph& graph_;
   const Plan& plan_;
-  const std::vector<CompiledStep>& steps_;
 };
 
 std::string host_kernels(const Executable& executable) {
   std::string source(cpu::prelude());
-  for (size_t number = 0; number < executable.steps.size(); ++number)
-    source += '\n' + cpu::print_kernel(*executable.steps[number].kernels.at(0).proof.kernel,
+  for (size_t number = 0; number < executable.plan.steps.size(); ++number)
+    source += '\n' + cpu::print_kernel(*executable.plan.steps[number].generated.at(0).proof.kernel,
                                        fmt::format("step{}", number), "static");
   return source;
 }
@@ -270,8 +269,8 @@ std::string host_kernels(const Executable& executable) {
 std::string device_kernels(const Executable& executable) {
   std::string source = "// Sizes are divided with floor_div(a, b), here and in launch.\n";
   std::set<std::string> symbols;
-  for (size_t number = 0; number < executable.steps.size(); ++number) {
-    for (const GeneratedKernel& built : executable.steps[number].kernels) {
+  for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
+    for (const GeneratedKernel& built : executable.plan.steps[number].generated) {
       if (symbols.insert(built.symbol).second)
         source +=
             gpu::print_kernel(*built.proof.kernel, executable.plan.steps[number].rule.id).text +

@@ -31,7 +31,7 @@ def by_inductor() -> Callable[[], Any]:
 
 
 COMPILERS = {
-    "`assay.compile` and a call, checked on designed inputs": by_assay,
+    "`assay.compile` and a call, checked on generated inputs": by_assay,
     "`torch.compile` with Inductor and a call, unchecked": by_inductor,
 }
 

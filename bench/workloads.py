@@ -90,15 +90,15 @@ def operator(
     return Workload(group, arrays, graph, function, model if in_onnx else None, in_numpy, products)
 
 
-def matmul(held: str, shape: Shape, turned: str = "") -> tuple[str, Workload]:
-    """The shape ends in M, K and N. `turned` names the operands that are stored transposed."""
+def matmul(held: str, shape: Shape, transposed: str = "") -> tuple[str, Workload]:
+    """The shape ends in M, K and N. `transposed` names the operands that are stored transposed."""
     *batch, m, k, n = shape
     sides = {"a": (m, k), "b": (k, n)}
-    inputs = {x: (held, (*batch, *sides[x][:: -1 if x in turned else 1])) for x in sides}
-    left, right = (f"transpose({x})" if x in turned else x for x in sides)
-    a, b = (f"{x}.mT" if x in turned else x for x in sides)
-    turns = " ".join(f"{x}t = Transpose({x})" for x in turned)
-    operands = ", ".join(f"{x}t" if x in turned else x for x in sides)
+    inputs = {x: (held, (*batch, *sides[x][:: -1 if x in transposed else 1])) for x in sides}
+    left, right = (f"transpose({x})" if x in transposed else x for x in sides)
+    a, b = (f"{x}.mT" if x in transposed else x for x in sides)
+    turns = " ".join(f"{x}t = Transpose({x})" for x in transposed)
+    operands = ", ".join(f"{x}t" if x in transposed else x for x in sides)
     spellings = [
         f"matmul({left}, {right})",
         f"{a} @ {b}",
@@ -113,7 +113,7 @@ def matmul(held: str, shape: Shape, turned: str = "") -> tuple[str, Workload]:
         ]
     rivals = {"bf16": 2, "i8": 3}.get(held, 4)
     name = " of ".join([*map(str, batch), f"{m}×{k}×{n}"])
-    return f"{held} {name}{''.join(f', {x}ᵀ' for x in turned)}", operator(
+    return f"{held} {name}{''.join(f', {x}ᵀ' for x in transposed)}", operator(
         f"{held} matmul",
         inputs,
         "i32" if held == "i8" else held,

@@ -88,6 +88,11 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
       ->allow_extra_args(false);
   command.add_flag("--tune", request.tunes,
                    "Choose each step's rule by timing them on this machine");
+  command
+      .add_option("--print-after", request.print_after,
+                  "Print the graph, plan or IR after this pass, or all")
+      ->type_name("PASS")
+      ->allow_extra_args(false);
   if (name != "emit") {
     command.add_option("--lowerings", request.lowerings, "Plan with the kernels of this gate file")
         ->type_name("FILE");
@@ -114,9 +119,11 @@ void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_k
   add("--timeout", request.timeout_seconds, "SECONDS",
       "After which a small call is a hang (default 10)");
   if (!needs_kernel) return;
-  kernel->excludes("--rule", "--tune", "--lowerings");
-  add("--output", request.output_directory, "DIR",
-      "Where a counterexample goes (default assay-out)");
+  kernel->excludes("--rule", "--tune", "--lowerings", "--print-after");
+  command
+      .add_option("--output", request.output_directory,
+                  "Where a counterexample goes (default assay-out)")
+      ->type_name("DIR");
   add("--example", request.examples, "NAME=FILE", "An input's .npy file, for the first case only");
 }
 

@@ -27,7 +27,7 @@ inline constexpr std::array claim_names = {
     "in_bounds", "written_once",     "aligned",           "no_index_overflow", "terms_taken_once",
     "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold",     "matches_oracle"};
 
-/// Those that the checker derives from a kernel's IR.
+/// Those that the verifier derives from a kernel's IR.
 inline constexpr std::array kernel_claims = {
     Claim::in_bounds,        Claim::written_once, Claim::aligned,         Claim::no_index_overflow,
     Claim::terms_taken_once, Claim::race_free,    Claim::uniform_barriers};

@@ -150,7 +150,7 @@ struct GridLaunch {
   std::vector<Dim3> only_blocks;  ///< If there are any, no other block of the grid runs.
   Tracing tracing = Tracing::nothing;
   /// A programmatic dependent launch: it may start before the kernel ahead of it has finished.
-  /// Its report marks the touches that are `early`.
+  /// Its report marks the accesses that are `early`.
   bool dependent = false;
 };
 

@@ -113,7 +113,7 @@ struct AllocationUse {
 };
 
 struct Usage {
-  std::vector<AllocationUse> touches;
+  std::vector<AllocationUse> accesses;
   bool releases = false;  ///< The kernel has a fence, with which it could hand data to another.
   bool waits = false;     ///< It has a loop that ends on what an atomic or a flag holds.
   bool triggers = false;  ///< It ran griddepcontrol.launch_dependents.

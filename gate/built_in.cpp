@@ -3,9 +3,10 @@
 #include "gate/examples.h"
 #include "kernel/verifier/solver.h"
 #include "oracle/encoding.h"
+#include "runtime/session.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 #include "validation/recording/recording.h"
 
 namespace assay::gate {
@@ -22,11 +23,10 @@ std::vector<Tensor> outputs_of(Executable& executable, uint64_t seed, const Cach
   const Graph& graph = executable.graph();
   Session session(executable, {}, 1);
   const std::vector<Tensor> values = session.bind(
-      Arena(graph, {{},
-                    executable.specification.contract.reproducible ? Distribution::typical
-                                                                   : Distribution::integers,
-                    seed})
-          .inputs({}),
+      laid_inputs(graph, {{},
+                          executable.specification.contract.reproducible ? Distribution::typical
+                                                                         : Distribution::integers,
+                          seed}),
       allocate_outputs(graph, {}));
   session.run(values);
   std::vector<Tensor> outputs;

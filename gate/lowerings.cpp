@@ -33,8 +33,8 @@ Tensor aligned_tensor(Type type, const Extents& shape, const Extents& strides) {
 template <size_t... positions>
 void call_with(void* entry, const std::vector<int64_t>& arguments,
                std::index_sequence<positions...> /*all*/) {
-  using ManifestEntry = void (*)(std::conditional_t<positions == 0, int64_t, int64_t>...);
-  reinterpret_cast<ManifestEntry>(entry)(
+  using EntryFunction = void (*)(std::conditional_t<positions == 0, int64_t, int64_t>...);
+  reinterpret_cast<EntryFunction>(entry)(
       (positions < arguments.size() ? arguments[positions] : 0)...);
 }
 
@@ -44,12 +44,12 @@ class Callable {
   Callable(Specification own, harness::UserKernel gated, const ManifestEntry& entry, int threads)
       : specification(std::move(own)),
         built(std::move(gated)),
-        subject_{specification, built, threads, entry.kernel.timeout_seconds},
+        executor_(specification, built, entry.kernel.timeout_seconds),
+        judge_(specification.graph, specification.contract, threads),
         substitute_(entry.id, specification, threads) {
     if (built.on_emulator || built.python) return;
     // It is never unloaded: its threads may outlive a call.
-    void* library =
-        ::dlopen(built.binaries.at(harness::Variant::plain).path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* library = ::dlopen(built.binaries.at(Variant::plain).path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library != nullptr) entry_ = ::dlsym(library, built.source.entry.c_str());
     if (entry_ == nullptr) fail("{}: cannot load it: {}", entry.id, ::dlerror());
   }
@@ -67,11 +67,10 @@ class Callable {
 
  private:
   Tensor emulated(const DimValues& dims, const std::vector<Tensor>& inputs) {
-    if (!tester_) tester_.emplace(subject_);
-    search::Call call{dims};
+    Case call{dims};
     for (const Tensor& input : inputs) call.inputs.emplace(call.inputs.size(), dense_copy(input));
-    const search::Result result = tester_->run(call);
-    if (result.undefined) throw DomainError(result.undefined->what());
+    std::vector<StepOutcome> uncounted(executor_.traits.steps);
+    const CaseResult result = executor_.run(call, judge_, uncounted);
     if (result.unsupported) throw UnsupportedInstruction(result.unsupported->message);
     if (result.failure) throw KernelFault(result.failure->kind, result.failure->message);
     return result.outputs.at(0);
@@ -79,11 +78,11 @@ class Callable {
 
   [[nodiscard]] Tensor direct(const DimValues& dims, const std::vector<Tensor>& inputs,
                               const Tensor& output) const {
-    const std::vector<search::Port> ports = search::ports_of(specification.graph, dims);
+    const std::vector<Port> ports = ports_of(specification.graph, dims);
     std::vector<Tensor> tensors;
     std::vector<int64_t> arguments;
     Tensor made;
-    for (const search::Port& port : ports) {
+    for (const Port& port : ports) {
       const bool is_input = tensors.size() < inputs.size();
       const Tensor& given = is_input ? inputs[tensors.size()] : output;
       const bool suits = given.has_layout(port.strides) && is_aligned(given, port.alignment) &&
@@ -101,9 +100,9 @@ class Callable {
     return made;
   }
 
-  search::Subject subject_;
+  KernelExecutor executor_;
+  Judge judge_;
   Substitute substitute_;
-  std::optional<search::Tester> tester_;
   void* entry_ = nullptr;
 };
 

@@ -10,7 +10,7 @@ namespace assay::gate {
 struct ManifestEntry {
   std::string id;
   std::string spec;
-  search::KernelOptions kernel;
+  KernelOptions kernel;
   std::map<std::string, int64_t> dims;
   std::optional<uint64_t> seed;
   std::optional<int64_t> cases;

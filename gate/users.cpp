@@ -133,7 +133,7 @@ struct Decider {
       decision = std::move(*kept);
       return;
     }
-    decision.subject = search::check_kernel(specification, *built, entry.kernel, options);
+    decision.subject = check_kernel(specification, *built, entry.kernel, options);
     if (const SourceRecord* gone = first_unknown(loaded.sources, decision.subject.sources))
       throw harness::Interference(gone->path + " changed while the kernel was being checked");
     take(decision, decision.subject);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "domains/tensor/tensor.h"
 #include "domains/algebra/value_table.h"
+#include "domains/tensor/tensor.h"
 #include "graph/dims.h"
 #include "graph/literals.h"
 #include "support/hash.h"
@@ -19,7 +19,8 @@ bool is_whole_number(std::string_view text) {
 }
 
 bool is_written_whole(const Node& literal) {
-  return literal.op == Op::size || (literal.op == Op::constant && is_whole_number(literal.text));
+  return literal.op == Op::size ||
+         (literal.op == Op::constant && is_whole_number(literal.constant()));
 }
 
 bool fits(const std::string& whole_number, Type type) {
@@ -30,6 +31,14 @@ bool fits(const std::string& whole_number, Type type) {
   }
   if (whole_number.starts_with('-')) value = -value;
   return value >= least_value(type) && value <= greatest_value(type);
+}
+
+OperatorFamily family_of(std::string_view operator_name) {
+  return operator_name == "max"                 ? OperatorFamily::max
+         : operator_name == "softmax"           ? OperatorFamily::softmax
+         : operator_name == "attention"         ? OperatorFamily::attention
+         : operator_name.ends_with("attention") ? OperatorFamily::attention_variant
+                                                : OperatorFamily::other;
 }
 
 void check_operand_type(Primitive primitive, Type type) {
@@ -81,7 +90,9 @@ NodeId GraphBuilder::add_input(Input input, Type type, const Shape& shape) {
   if (is_complex(type)) return complex_input(std::move(input), type, shape);
   check_shape(shape);
   if (input.layout.strides.empty()) input.layout.strides = row_major_strides(shape);
-  input.node = add({.type = type, .shape = shape, .axis = static_cast<int>(graph.inputs.size())});
+  input.node = add({.type = type,
+                    .shape = shape,
+                    .attributes = InputPosition{static_cast<int>(graph.inputs.size())}});
   input.place = place;
   graph.nodes.back().name = input.name;
   graph.inputs.push_back(input);
@@ -143,13 +154,17 @@ NodeId GraphBuilder::add(Node node) {
     if (graph[id].op == Op::complex) fail("is not defined for {}", name_of(graph[id].type));
   }
   const std::string key =
-      fmt::format("{} {} {}", node.signature(), node.body,
+      fmt::format("{} {} {}", node.signature(), node.op == Op::call ? node.call().body : -1,
                   join(node.operands, ",", [](NodeId id) { return std::to_string(id); }));
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   if (graph.nodes.size() == most_nodes) fail("more than the limit of {} nodes", most_nodes);
   if (node.domain.has_handles() && !graph.values) graph.values = std::make_shared<ValueTable>();
   node.place = place;
   node.origin = origin;
+  node.family = family_of(origin);
+  if (node.op == Op::elementwise && node.family == OperatorFamily::attention &&
+      graph[node.operands[0]].op == Op::contract)
+    node.rounding = RoundingPoint::attention_scores;
   graph.nodes.push_back(std::move(node));
   return known_[key] = static_cast<NodeId>(graph.nodes.size()) - 1;
 }
@@ -163,23 +178,23 @@ Node GraphBuilder::derived(Op op, NodeId value) const {
 }
 
 NodeId GraphBuilder::number(const std::string& text) {
-  return add({.op = Op::constant, .text = text, .literal = true});
+  return add({.op = Op::constant, .attributes = Constant{text}, .literal = true});
 }
 
 NodeId GraphBuilder::number(const Size& size) {
   if (const auto value = size.constant()) return number(std::to_string(*value));
-  return add({.op = Op::size, .size = size, .literal = true});
+  return add({.op = Op::size, .attributes = size, .literal = true});
 }
 
 NodeId GraphBuilder::iota(const Shape& shape, int axis) {
-  return add({.op = Op::iota, .type = Type::i64, .shape = shape, .axis = axis});
+  return add({.op = Op::iota, .type = Type::i64, .shape = shape, .attributes = Axis{axis}});
 }
 
 NodeId GraphBuilder::table(const std::vector<int32_t>& indices) {
   Node node{.op = Op::table, .type = Type::i32, .shape = {std::ssize(indices)}};
-  node.table = std::make_shared<Tensor>(allocate(node.type, {std::ssize(indices)}));
-  std::memcpy(node.table->data, indices.data(), node.table->bytes().size());
-  node.text = content_hash(node.table->bytes());
+  const auto held = std::make_shared<Tensor>(allocate(node.type, {std::ssize(indices)}));
+  std::memcpy(held->data, indices.data(), held->bytes().size());
+  node.attributes = IndexTable{held, content_hash(held->bytes())};
   return add(node);
 }
 
@@ -191,16 +206,16 @@ NodeId GraphBuilder::integer_literal(NodeId literal, Type type) {
   }
   if (node.op == Op::size) {
     const std::string message =
-        fmt::format("{} does not fit in {}", graph.text(node.size), name_of(type));
-    if (!is_signed_integer(type)) require(node.size, message);
+        fmt::format("{} does not fit in {}", graph.text(node.size()), name_of(type));
+    if (!is_signed_integer(type)) require(node.size(), message);
     if (byte_size(type) < 8) {
-      require(static_cast<int64_t>(greatest_value(type)) - node.size, message);
-      require(node.size - static_cast<int64_t>(least_value(type)), message);
+      require(static_cast<int64_t>(greatest_value(type)) - node.size(), message);
+      require(node.size() - static_cast<int64_t>(least_value(type)), message);
     }
-  } else if (!fits(node.text, type)) {
-    fail("{} does not fit in {}", printable(node.text), name_of(type));
+  } else if (!fits(node.constant(), type)) {
+    fail("{} does not fit in {}", printable(node.constant()), name_of(type));
   }
-  return add({.op = node.op, .type = type, .size = node.size, .text = node.text});
+  return add({.op = node.op, .type = type, .attributes = node.attributes});
 }
 
 Type GraphBuilder::unify(std::vector<NodeId>& operands) {
@@ -225,7 +240,7 @@ Type GraphBuilder::unify(std::vector<NodeId>& operands) {
     if (is_float(type) && !is_float(graph[id].type)) {
       Node real = derived(Op::elementwise, id);
       real.type = type;
-      real.primitive = Primitive::promote;
+      real.attributes = Primitive::promote;
       id = add(real);
     } else if (!is_float(type)) {
       id = graph[id].literal ? integer_literal(id, type) : cast(id, type);
@@ -257,7 +272,7 @@ NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
   if (primitive == Primitive::mul && operands[0] == operands[1]) {
     return apply(Primitive::square, {operands[0]});
   }
-  Node node{.op = Op::elementwise, .primitive = primitive};
+  Node node{.op = Op::elementwise, .attributes = primitive};
   if (primitive == Primitive::where) {
     if (graph[operands[0]].type != Type::boolean) {
       fail("the condition must be bool, but is {}", name_of(graph[operands[0]].type));
@@ -309,7 +324,7 @@ NodeId GraphBuilder::cast(NodeId value, Type type) {
         moved.operands[position] = casts.at(moved.operands[position]);
       moved.type = type;
       moved.name.clear();
-      moved.visible = false;
+      moved.rounding = RoundingPoint::none;
       casts[id] = moved.literal ? cast(id, type) : add(moved);
     }
     if (!casts.empty()) return casts.at(value);
@@ -323,8 +338,7 @@ NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
   if (any_complex({value}) && reduction == Reduction::sum)
     return by_parts({value}, [&](const auto& part) { return reduce(reduction, part[0], axis); });
   Node node = derived(Op::reduce, value);
-  node.reduction = reduction;
-  node.axis = axis;
+  node.attributes = Reduce{reduction, axis};
   node.shape[static_cast<size_t>(axis)] = 1;
   if (reduction != Reduction::sum && reduction != Reduction::product) check_ordered(value);
   if (reduction == Reduction::argmax) {
@@ -338,14 +352,14 @@ NodeId GraphBuilder::scan(NodeId value, int axis) {
   if (any_complex({value}))
     return by_parts({value}, [&](const auto& part) { return scan(part[0], axis); });
   Node node = derived(Op::scan, value);
-  node.axis = axis;
+  node.attributes = Axis{axis};
   return add(node);
 }
 
 NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
   if (any_complex({left, right}))
     return complex_product(left, right, [&](NodeId a, NodeId b) { return contract(a, b, causal); });
-  Node node{.op = Op::contract, .operands = {left, right}, .causal = causal};
+  Node node{.op = Op::contract, .operands = {left, right}, .attributes = Contraction{causal}};
   node.type = unify(node.operands);
   node.domain = graph[node.operands[0]].domain;
   if (node.type == Type::boolean) fail("needs numbers, but got bool; cast them first");
@@ -374,7 +388,7 @@ NodeId GraphBuilder::transpose(NodeId value, const std::vector<int>& permutation
   }
   if (permutation == identity) return value;
   Node node = derived(Op::transpose, value);
-  node.permutation = permutation;
+  node.attributes = permutation;
   for (size_t i = 0; i < permutation.size(); ++i) node.shape[i] = extent(value, permutation[i]);
   return add(node);
 }
@@ -418,9 +432,7 @@ NodeId GraphBuilder::slice(NodeId value, int axis, const Size& start, const Size
                     [&](const auto& part) { return slice(part[0], axis, start, count, step); });
   if (start == 0 && step == 1 && count == extent(value, axis)) return value;
   Node node = derived(Op::slice, value);
-  node.axis = axis;
-  node.size = start;
-  node.step = step;
+  node.attributes = Slice{axis, start, step};
   node.shape[static_cast<size_t>(axis)] = count;
   return add(node);
 }
@@ -436,7 +448,10 @@ NodeId GraphBuilder::concat(std::vector<NodeId> parts, int axis) {
                   axis);
   }
   const auto joined = static_cast<size_t>(axis);
-  Node node{.op = Op::concat, .type = unify(parts), .shape = graph[parts[0]].shape, .axis = axis};
+  Node node{.op = Op::concat,
+            .type = unify(parts),
+            .shape = graph[parts[0]].shape,
+            .attributes = Axis{axis}};
   node.domain = graph[parts[0]].domain;
   node.shape[joined] = 0;
   for (const NodeId part : parts) {
@@ -478,7 +493,7 @@ NodeId GraphBuilder::gather(NodeId value, NodeId index, int axis) {
     return by_parts({value}, [&](const auto& part) { return gather(part[0], index, axis); });
   Node node = derived(Op::gather, value);
   node.operands.push_back(index);
-  node.axis = axis;
+  node.attributes = Axis{axis};
   node.shape = indexed_shape(value, index, axis);
   return add(node);
 }
@@ -501,7 +516,7 @@ NodeId GraphBuilder::scattered(Op op, NodeId value, NodeId index, NodeId source,
               .type = type,
               .shape = graph[value].shape,
               .operands = {both[0], index, both[1]},
-              .axis = axis,
+              .attributes = Axis{axis},
               .domain = graph[both[0]].domain});
 }
 
@@ -523,7 +538,7 @@ NodeId GraphBuilder::argsort(NodeId value, int axis, bool descending) {
   Node node = derived(Op::argsort, value);
   node.domain = {};
   node.type = Type::i64;
-  node.axis = axis;
+  node.attributes = Axis{axis};
   return add(node);
 }
 
@@ -547,8 +562,7 @@ NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> ope
   const Size columns = extent(operands[0], -1);
   if (!contains(std::array{lu, qr, svd}, factorisation) && rows != columns)
     fail("needs a square matrix, but got {}", graph.text(matrix));
-  Node node{.op = Op::factor, .type = unify(operands), .factorisation = factorisation};
-  node.text = name_of(factorisation);
+  Node node{.op = Op::factor, .type = unify(operands), .attributes = factorisation};
   for (const NodeId id : operands)
     node.shape = broadcast_shape(node.shape, {graph[id].shape.begin(), graph[id].shape.end() - 2});
   const auto batched = [batch = node.shape](const Size& height, const Size& width) {
@@ -573,30 +587,27 @@ NodeId GraphBuilder::factor(Factorisation factorisation, std::vector<NodeId> ope
   return add(node);
 }
 
-NodeId GraphBuilder::tagged(NodeId value, const std::string& tag, bool as_view) {
+NodeId GraphBuilder::tagged(NodeId value, const Tag& tag, bool as_view) {
   if (any_complex({value}))
     return by_parts({value}, [&](const auto& part) { return tagged(part[0], tag, as_view); });
   Node node = derived(Op::reshape, value);
   if (const Node& given = graph[value]; given.op == Op::elementwise && !as_view) {
     node.op = given.op;
     node.operands = given.operands;
-    node.primitive = given.primitive;
+    node.attributes = given.attributes;
     node.literal = given.literal;
   }
-  node.text = tag;
+  node.tag = tag;
   return add(node);
 }
 
-NodeId GraphBuilder::call(const std::string& name, std::vector<NodeId> operands, NodeId body,
-                          int axis, bool causal) {
+NodeId GraphBuilder::call(Composite composite, std::vector<NodeId> operands, NodeId body, int axis,
+                          bool causal) {
   // Bounds and rules know only real operators as a whole.
   if (any_complex(operands) || any_complex({body}) || any_exact({body})) return body;
   Node node = derived(Op::call, body);
   node.operands = std::move(operands);
-  node.text = name;
-  node.body = body;
-  node.axis = axis;
-  node.causal = causal;
+  node.attributes = CompositeCall{composite, body, axis, causal};
   return add(node);
 }
 

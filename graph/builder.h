@@ -92,12 +92,12 @@ class GraphBuilder {
   NodeId real(NodeId value);
   NodeId imaginary(NodeId value);
 
-  /// Marks `body` as the operator `name`, for bounds and lowering rules that know it as a whole.
-  NodeId call(const std::string& name, std::vector<NodeId> operands, NodeId body, int axis = 0,
+  /// Marks `body` as that operator, for bounds and lowering rules that know it as a whole.
+  NodeId call(Composite composite, std::vector<NodeId> operands, NodeId body, int axis = 0,
               bool causal = false);
-  /// The same value in a node with `tag` as its text, which no untagged node is merged with: a copy
+  /// The same value in a node with this tag, which no untagged node is merged with: a copy
   /// of an elementwise node, or else, and always if `as_view`, a reshape that changes nothing.
-  NodeId tagged(NodeId value, const std::string& tag, bool as_view = false);
+  NodeId tagged(NodeId value, const Tag& tag, bool as_view = false);
 
   [[nodiscard]] Shape broadcast_shape(const Shape& left, const Shape& right) const;
 

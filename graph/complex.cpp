@@ -56,7 +56,7 @@ NodeId GraphBuilder::complex(NodeId real_part, NodeId imaginary_part) {
     id = broadcast(id, node.shape);
     // Steps are named for the operators whose results they compute.
     Node& part = graph.nodes[static_cast<size_t>(id)];
-    part.visible = part.visible || !part.origin.empty();
+    if (!part.origin.empty()) part.rounding = RoundingPoint::operator_result;
   }
   return add(node);
 }

@@ -100,13 +100,13 @@ NodeId GraphBuilder::exact_literal(NodeId literal, const Domain& domain, int dep
   if (node.op == Op::size) return cast(integer_literal(literal, Type::i64), domain);
   if (node.op == Op::constant) {
     const auto modulus = domain.word_modulus();
-    const auto residue = residue_of(node.text, modulus.value_or(1));
+    const auto residue = residue_of(node.constant(), modulus.value_or(1));
     const bool has_fractions = domain.kind == Kind::rational || domain.kind == Kind::qp;
-    if (!residue && (!has_fractions || node.text.find_first_of("in") != std::string::npos))
-      fail("{} is not a value of {}", printable(node.text), domain.name());
+    if (!residue && (!has_fractions || node.constant().find_first_of("in") != std::string::npos))
+      fail("{} is not a value of {}", printable(node.constant()), domain.name());
     return add({.op = Op::constant,
                 .type = domain.storage(),
-                .text = modulus ? std::to_string(*residue) : node.text,
+                .attributes = Constant{modulus ? std::to_string(*residue) : node.constant()},
                 .domain = domain});
   }
   // A literal may use another many times over.
@@ -114,22 +114,22 @@ NodeId GraphBuilder::exact_literal(NodeId literal, const Domain& domain, int dep
   if (known_.contains(key)) return known_[key];
   if (depth > deepest_exact_literal)
     fail("a literal is nested deeper than the limit of {}", depth - 1);
-  if (node.primitive == div && domain.kind == Kind::integer)
+  if (node.primitive() == div && domain.kind == Kind::integer)
     fail("a literal with a fraction cannot meet int; cast the tensor to rational first");
-  if (!accepts(node.primitive, domain) || node.primitive == sqrt || node.primitive == log2)
-    fail("a literal with {} in it cannot meet {}", name_of(node.primitive), domain.name());
+  if (!accepts(node.primitive(), domain) || node.primitive() == sqrt || node.primitive() == log2)
+    fail("a literal with {} in it cannot meet {}", name_of(node.primitive()), domain.name());
   std::vector<NodeId> operands = node.operands;
-  for (size_t i = 0; i < (node.primitive == pow ? 1 : operands.size()); ++i)
+  for (size_t i = 0; i < (node.primitive() == pow ? 1 : operands.size()); ++i)
     operands[i] = exact_literal(operands[i], domain, depth + 1);
-  const NodeId made = exact_apply(node.primitive, operands);
+  const NodeId made = exact_apply(node.primitive(), operands);
   return known_[key] = made;
 }
 
 NodeId GraphBuilder::exact_exponent(NodeId exponent) {
   const Node node = graph[exponent];
   if (node.literal) {
-    const bool is_word =
-        node.op == Op::size || (node.op == Op::constant && Argument::number(*this, node.text).size);
+    const bool is_word = node.op == Op::size ||
+                         (node.op == Op::constant && Argument::number(*this, node.constant()).size);
     return is_word ? integer_literal(exponent, Type::i64)
                    : exact_literal(exponent, {Kind::integer});
   }
@@ -153,7 +153,7 @@ Domain GraphBuilder::unify_domains(std::vector<NodeId>& operands) {
 
 NodeId GraphBuilder::exact_apply(Primitive primitive, std::vector<NodeId> operands) {
   if (primitive == square) return exact_apply(mul, {operands[0], operands[0]});
-  Node node{.op = Op::elementwise, .operands = operands, .primitive = primitive};
+  Node node{.op = Op::elementwise, .operands = operands, .attributes = primitive};
   if (primitive == where && graph[operands[0]].type != Type::boolean)
     fail("the condition must be bool, but is {}", graph[operands[0]].type_name());
   if (primitive == where) operands.erase(operands.begin());
@@ -171,11 +171,12 @@ NodeId GraphBuilder::exact_apply(Primitive primitive, std::vector<NodeId> operan
   const Node last = graph[node.operands.back()];
   if (const auto modulus = domain.word_modulus(); modulus && last.op == Op::constant) {
     const Symbolic x{this, operands[0]};
-    if (primitive == pow && !last.domain.is_exact() && !last.text.starts_with('-'))
-      return by_squaring(x, std::stoull(last.text)).id;
+    if (primitive == pow && !last.domain.is_exact() && !last.constant().starts_with('-'))
+      return by_squaring(x, std::stoull(last.constant())).id;
     if (primitive == div) {
-      const auto inverse = inverse_mod(std::stoull(last.text), *modulus);
-      if (!inverse) fail("{} is not a unit of {}, so it has no inverse", last.text, domain.name());
+      const auto inverse = inverse_mod(std::stoull(last.constant()), *modulus);
+      if (!inverse)
+        fail("{} is not a unit of {}, so it has no inverse", last.constant(), domain.name());
       return (x * x.number(std::to_string(*inverse))).id;
     }
   }
@@ -214,9 +215,8 @@ NodeId GraphBuilder::algebra(Algebra algebra, std::vector<NodeId> operands, Doma
               .type = domain.is_exact() ? domain.storage() : Type::i64,
               .shape = std::move(shape),
               .operands = std::move(operands),
-              .text = std::string(name_of(algebra)),
-              .domain = std::move(domain),
-              .algebra = algebra});
+              .attributes = algebra,
+              .domain = std::move(domain)});
 }
 
 }  // namespace assay

@@ -45,8 +45,8 @@ class Rewriter {
       builder_.place = node.place;
       builder_.origin = node.origin;
       const NodeId made = done_[id] = rewritten(id, node).id;
-      if (node.visible && builder_[made].op != Op::input)
-        builder_.graph.nodes[static_cast<size_t>(made)].visible = true;
+      if (node.is_operator_result() && builder_[made].op != Op::input)
+        builder_.graph.nodes[static_cast<size_t>(made)].rounding = RoundingPoint::operator_result;
     }
     builder_.place = place;
     builder_.origin = origin;
@@ -60,12 +60,13 @@ class Rewriter {
     const bool multiplies = degree_ <= greatest_rewritten_degree;
     switch (node.op) {
       case Op::elementwise:
-        return node.primitive == mul ? multiplies
-                                     : contains(std::array{add, sub, neg, where}, node.primitive);
-      case Op::contract: return multiplies && !node.causal;
-      case Op::reduce: return node.reduction == Reduction::sum;
+        return node.primitive() == mul
+                   ? multiplies
+                   : contains(std::array{add, sub, neg, where}, node.primitive());
+      case Op::contract: return multiplies && !node.is_causal();
+      case Op::reduce: return node.reduction() == Reduction::sum;
       case Op::gather: return builder_.rank(node.operands[1]) == 1;
-      case Op::algebra: return node.algebra == Algebra::pack;
+      case Op::algebra: return node.algebra() == Algebra::pack;
       default:
         return node.is_index_map() ||
                contains(std::array{Op::constant, Op::cast, Op::scan, Op::concat}, node.op);
@@ -118,7 +119,7 @@ class Rewriter {
     const Shape shape = with_last(node.shape, degree_);
     if (!can_rewrite(node))
       return root_.with(builder_.algebra(Algebra::unpack, {id}, prime_field_, shape));
-    if (node.op == Op::constant) return embedded(root_.number(node.text));
+    if (node.op == Op::constant) return embedded(root_.number(node.constant()));
     std::vector<Symbolic> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands)
@@ -127,26 +128,26 @@ class Rewriter {
     switch (node.op) {
       case Op::algebra: return x;
       case Op::cast: return embedded(x);
-      case Op::reduce: return x.summed(node.axis);
-      case Op::scan: return x.with(builder_.scan(x.id, node.axis));
+      case Op::reduce: return x.summed(node.axis());
+      case Op::scan: return x.with(builder_.scan(x.id, node.axis()));
       case Op::contract: return contracted(x, operands[1], node.shape).reshaped(shape);
       case Op::reshape: return x.reshaped(shape);
       case Op::broadcast: return x.repeated(shape);
-      case Op::concat: return joined(operands, node.axis);
-      case Op::gather: return x.with(builder_.gather(x.id, operands[1].id, node.axis));
+      case Op::concat: return joined(operands, node.axis());
+      case Op::gather: return x.with(builder_.gather(x.id, operands[1].id, node.axis()));
       case Op::slice:
-        return x.with(builder_.slice(x.id, node.axis, node.size,
-                                     shape[static_cast<size_t>(node.axis)], node.step));
+        return x.with(builder_.slice(x.id, node.axis(), node.slice().start,
+                                     shape[static_cast<size_t>(node.axis())], node.slice().step));
       case Op::transpose: {
-        std::vector<int> order = node.permutation;
+        std::vector<int> order = node.permutation();
         order.push_back(x.rank() - 1);
         return x.permuted(order);
       }
       default: break;
     }
-    if (node.primitive == where) return select(x.unsqueezed(-1), operands[1], operands[2]);
-    if (node.primitive == neg) return -x;
-    if (node.primitive != mul) return apply(node.primitive, x, operands[1]);
+    if (node.primitive() == where) return select(x.unsqueezed(-1), operands[1], operands[2]);
+    if (node.primitive() == neg) return -x;
+    if (node.primitive() != mul) return apply(node.primitive(), x, operands[1]);
     const Size count = element_count(node.shape);
     return (x.reshaped({count, degree_, 1}) * matrices(operands[1], {count}))
         .summed(1)

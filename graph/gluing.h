@@ -1,5 +1,5 @@
 // What a graph remembers of a comparison of sections, whose nodes are all ordinary ones.
-// Reports of obstructions and the design of inputs read it.
+// Reports of obstructions and the generator of inputs read it.
 #pragma once
 
 #include "domains/sheaves/cover.h"

@@ -64,7 +64,7 @@ class Evaluation {
     if (node.op != Op::elementwise) return known_[id] = leaf(node);
     const Value first = of(node.operands.front(), depth + 1);
     return known_[id] =
-               bounded(applied(node.primitive, first, of(node.operands.back(), depth + 1)));
+               bounded(applied(node.primitive(), first, of(node.operands.back(), depth + 1)));
   }
 
  private:
@@ -72,8 +72,8 @@ class Evaluation {
 
   static Value leaf(const Node& node) {
     if constexpr (has_dims) {
-      if (node.op == Op::size) return {node.size};
-      const auto [numerator, denominator] = decimal(node.text);
+      if (node.op == Op::size) return {node.size()};
+      const auto [numerator, denominator] = decimal(node.constant());
       const BigInt common = gcd(numerator, denominator);
       const auto narrow = [](const BigInt& whole) {
         if (boost::multiprecision::abs(whole) > INT64_MAX) give_up();
@@ -82,7 +82,7 @@ class Evaluation {
       return bounded({narrow(numerator / common), narrow(denominator / common)});
     } else {
       if (node.op == Op::size) give_up();
-      return decimal(node.text);
+      return decimal(node.constant());
     }
   }
 
@@ -210,7 +210,7 @@ std::optional<NodeId> truncated_literal(GraphBuilder& builder, NodeId literal, T
 std::vector<size_t> selected_operands(const Node& node) {
   if (node.is_index_map() || node.op == Op::gather) return {0};
   if (node.op == Op::scatter) return {0, 2};
-  if (node.op == Op::elementwise && node.primitive == Primitive::where) return {1, 2};
+  if (node.op == Op::elementwise && node.primitive() == Primitive::where) return {1, 2};
   std::vector<size_t> all(node.op == Op::concat ? node.operands.size() : 0);
   std::iota(all.begin(), all.end(), 0);
   return all;

@@ -100,7 +100,8 @@ class Bound {
 bool can_drop_a_term(const Vertex& vertex) {
   const Node& node = *vertex.node;
   if (vertex.leaf != nullptr) return false;
-  if (node.op == Op::reduce) return node.reduction != Reduction::max || node.origin == "max";
+  if (node.op == Op::reduce)
+    return node.reduction() != Reduction::max || node.family == OperatorFamily::max;
   return node.op == Op::contract || node.op == Op::scan || node.op == Op::scatter_add;
 }
 
@@ -113,8 +114,7 @@ std::vector<NodeId> reductions_to_mutate(const std::vector<Vertex>& vertices) {
   for (size_t at = vertices.size(); at-- > 0;) {
     const Vertex* vertex = &vertices[at];
     if (!matters[at]) continue;
-    if (vertex->node->op == Op::call && vertex->node->text == "variance" &&
-        vertex->operands.size() == 2) {
+    if (vertex->node->is(Composite::variance) && vertex->has_own_bound()) {
       matters[vertex->operands[1]] = true;
       while (!vertex->operands.empty() && vertex->node->op != Op::reduce)
         vertex = &vertices[vertex->operands[0]];
@@ -231,7 +231,7 @@ class Judge {
     const Vertex& root = evaluator_.vertices().back();
     if (!settings_.evaluator || root.leaf != nullptr || root.node->op != Op::contract) return false;
     const int64_t depth = evaluator_.vertices()[root.operands[0]].shape.back();
-    return !root.node->causal && from_ == Type::f32 && got_.type == Type::f32 &&
+    return !root.node->is_causal() && from_ == Type::f32 && got_.type == Type::f32 &&
            got_.strides.back() == 1 && depth >= least_depth && depth <= longest_line_held;
   }
 
@@ -282,8 +282,9 @@ class Judge {
     if (auto& wrong = total_.first_wrong) {
       wrong->expected = exact.result(wrong->position);
       if (wrong->expected < wrong->least || wrong->expected > wrong->greatest) {
-        throw Bug(fmt::format("the exact value {} lies outside the filter's bounds {} to {}",
-                              wrong->expected, wrong->least, wrong->greatest));
+        throw Bug(
+            fmt::format("the exact value {} lies outside the interval evaluator's bounds {} to {}",
+                        wrong->expected, wrong->least, wrong->greatest));
       }
     }
     for (const WorstShares::Entry& entry : total_.worst.entries)
@@ -439,7 +440,7 @@ Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, cons
                    const CompareOptions& settings, Sensitivity* sensitivity) {
   ensure(got.type == subgraph.type &&
              got.shape == evaluate((*subgraph.graph)[subgraph.root].shape, subgraph.dims),
-         "a result has its piece's type and shape");
+         "a result has its subgraph's type and shape");
   if (involves_domains(subgraph)) {
     CompareOptions whole = settings;  // Their values are all computed in any case.
     whole.one_in = 1;

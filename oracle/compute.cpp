@@ -64,7 +64,8 @@ bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tens
       filter_open<Real>(subgraph, error_model, result, settings.threads, open);
       return std::is_same_v<Real, double>;
     });
-    // A few elements of a shallow subgraph cost less on the exact path than a second filter does.
+    // A few elements of a shallow subgraph cost less on the exact path than a second interval pass
+    // does.
     const auto left = std::count(open.begin(), open.end(), 1);
     const std::vector<Vertex> vertices = vertices_of(subgraph);
     const auto products = std::count_if(vertices.begin(), vertices.end(), [](const Vertex& vertex) {

@@ -12,9 +12,10 @@ Precision Precision::of(Type type, bool flushing) {
 }
 
 ErrorModel::ErrorModel(const Graph& graph, Contract promised)
-    : contract(std::move(promised)), wide(graph.working_type() == Type::f64) {
+    : contract(std::move(promised)),
+      narrowest(graph.narrowest_input_type()),
+      wide(graph.working_type() == Type::f64) {
   working = Precision::of(graph.working_type(), true);
-  const Type narrowest = graph.narrowest_input_type();
   // f16's subnormals are large enough to matter, and hardware keeps them unless told otherwise.
   const Precision narrow =
       Precision::of(narrowest, narrowest != Type::f16 || contract.allows(Permission::ftz));

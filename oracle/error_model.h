@@ -43,6 +43,7 @@ struct ErrorModel {
   Precision working;
   Precision accumulating;
   std::optional<Precision> stored;  ///< Of intermediates, under `allow narrow`.
+  Type narrowest;                   ///< Of the graph's float inputs.
   bool wide = false;                ///< The graph computes in f64.
   bool subgradients = false;        ///< At a tie or a kink, a derivative may be any subgradient.
 

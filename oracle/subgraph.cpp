@@ -25,7 +25,7 @@ std::set<NodeId> reachable(const Graph& graph, NodeId root, Stops stops) {
 
 bool is_whole(const Subgraph& subgraph, const Node& call) {
   const auto is_argument = [&](NodeId id) { return contains(call.operands, id); };
-  const std::set<NodeId> inside = reachable(*subgraph.graph, call.body, is_argument);
+  const std::set<NodeId> inside = reachable(*subgraph.graph, call.call().body, is_argument);
   return std::none_of(inside.begin(), inside.end(),
                       [&](NodeId id) { return subgraph.leaves.contains(id) && !is_argument(id); });
 }
@@ -44,18 +44,18 @@ std::vector<Vertex> vertices_of(const Subgraph& subgraph) {
       ensure(leaf->second.shape == vertex.shape, "a leaf has its node's shape");
       vertex.leaf = &leaf->second;
     } else if (node.op == Op::table) {
-      vertex.leaf = node.table.get();
+      vertex.leaf = &node.table();
     } else {
-      ensure(node.op != Op::input, "every input of a piece is given");
+      ensure(node.op != Op::input, "every input of a subgraph is given");
       if (node.op == Op::factor) {
         throw Error(graph.source, node.place,
                     fmt::format("{}: a factorisation is judged by its residual, so it can only be "
                                 "checked as a step of one of assay's own plans",
                                 node.origin));
       }
-      vertex.size = node.size.evaluate(subgraph.dims);
+      if (const Size* size = node.size_attribute()) vertex.size = size->evaluate(subgraph.dims);
       for (const NodeId source : node.sources()) vertex.operands.push_back(positions.at(source));
-      if (node.op == Op::call && node.operands.size() == 1 && is_whole(subgraph, node)) {
+      if (node.op == Op::call && !node.is(Composite::attention) && is_whole(subgraph, node)) {
         vertex.operands.push_back(positions.at(node.operands[0]));
       }
     }
@@ -80,7 +80,7 @@ void fail_on_index(const Subgraph& subgraph, const Vertex& vertex, WideInt index
 void fail_on_integer(const Subgraph& subgraph, const Vertex& vertex) {
   const auto cause = [&] {
     if (vertex.node->domain.is_exact()) return "a residue that is not a unit has no inverse";
-    switch (vertex.node->primitive) {
+    switch (vertex.node->primitive()) {
       case Primitive::sqrt: return "a negative integer has no square root";
       case Primitive::log2: return "an integer below 1 has no logarithm";
       case Primitive::pow: return "an integer has no negative power";

@@ -29,9 +29,12 @@ struct Vertex {
   /// its definition lies inside the subgraph.
   std::vector<size_t> operands;
   const Tensor* leaf = nullptr;
-  int64_t size = 0;  ///< The value of the node's `size`.
+  int64_t size = 0;  ///< The value of the node's size attribute, if it has one.
 
-  [[nodiscard]] size_t axis() const { return static_cast<size_t>(node->axis); }
+  [[nodiscard]] size_t axis() const { return static_cast<size_t>(node->axis()); }
+  /// A whole mean, variance or softmax, whose stable algorithms are no regrouping of its
+  /// definition.
+  [[nodiscard]] bool has_own_bound() const { return node->op == Op::call && operands.size() == 2; }
 };
 
 /// In topological order, so the root is last.

@@ -1,298 +1,10 @@
 #include "planner/plan.h"
 
 #include <algorithm>
-#include <set>
 
-#include "graph/gluing.h"
-#include "kernel/ir/ranges.h"
-#include "planner/fusion/fusion.h"
-#include "planner/passes/memory.h"
-#include "planner/passes/operand_types.h"
-#include "planner/passes/rewrites.h"
-#include "planner/passes/transfers.h"
-#include "support/text.h"
+#include "support/hash.h"
 
 namespace assay {
-namespace {
-
-/// Cuts the graph into steps, and makes a stored value for what each one writes.
-class Cutter {
- public:
-  /// An output that goes into one of the `protected_inputs` is written aside, and copied last.
-  Cutter(const Graph& graph, Plan& plan, const std::set<size_t>& protected_inputs,
-         std::optional<Type> narrow)
-      : graph_(graph), plan_(plan), fuser_(graph, narrow) {
-    for (const Input& input : graph.inputs) {
-      const View held = fuser_.stored(input.node);
-      homes_[input.node] =
-          add({input.name, held.type, held.shape, held.strides, Stored::Home::input,
-               plan.values.size(), input.layout.alignment, graph[input.node].domain});
-    }
-    for (size_t position = 0; position < graph.outputs.size(); ++position) {
-      const Output& output = graph.outputs[position];
-      const Shape& shape = graph[output.node].shape;
-      const auto home = output.into ? Stored::Home::input : Stored::Home::output;
-      const Layout& memory = output.into ? graph.inputs[*output.into].layout : output.layout;
-      plan.outputs.push_back(add({output.name, output.type, shape, output.layout.strides, home,
-                                  output.into.value_or(position), memory.alignment}));
-      const bool aside = output.into && protected_inputs.contains(*output.into);
-      targets_[output.node].push_back(
-          aside ? add({output.name, output.type, shape, row_major_strides(shape)})
-                : plan.outputs.back());
-      if (aside) asides_.emplace_back(targets_[output.node].back(), position);
-    }
-  }
-
-  /// Where the offer is what a node computes, it gets the node's step if the types allow.
-  void offer(NodeId id, const Offer& offer, const Occurrence& found) {
-    const auto is_as_declared = [&](NodeId operand, const Input& input) {
-      return fuser_.stored(operand).type == (*offer.graph)[input.node].type;
-    };
-    if (std::ranges::equal(found.operands, offer.graph->inputs, is_as_declared) &&
-        offers_.try_emplace(id, &offer, found).second)
-      fuser_.set_apart(id);
-  }
-
-  /// Without typical sizes it makes no chains, whose order of summation is their own.
-  void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
-    if (reads_windows) fuser_.read_windows();
-    if (typical) fuser_.find_recomputed_attention(*typical);
-    // A check then judges the count itself, and not only whether it is zero.
-    for (const auto& gluing : graph_.gluings) {
-      if (gluing->differences >= 0) fuser_.set_apart(gluing->differences);
-    }
-    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
-      std::vector<size_t> targets = targets_.contains(id) ? targets_[id] : std::vector<size_t>{};
-      const bool given = graph_[id].is_given();
-      if (graph_[id].op == Op::table && fuser_.is_read(id)) homes_[id] = table_for(id);
-      // A factorisation's residual is judged before anything rounds it further.
-      if (targets.size() == 1 && !given && !fuser_.is_read(id) && graph_[id].op != Op::factor) {
-        const Stored& target = plan_.values[targets[0]];
-        compute(id, target.type, target.strides, targets[0]);
-        if (!fuser_.is_read(id)) continue;
-        // A reshape that no strides express has to be stored densely first.
-        targets.clear();
-      }
-      if (targets.empty() && !fuser_.is_read(id)) continue;
-      if (!given) homes_[id] = home_for(id, targets);
-      for (const size_t target : targets) add_step(copy_to(id, target), target);
-      const View held = fuser_.stored(id);
-      if (!given) compute(id, held.type, held.strides, homes_[id]);
-    }
-    std::reverse(plan_.steps.begin(), plan_.steps.end());
-  }
-
-  void cut_whole() {
-    for (const auto& [root, targets] : targets_) {
-      Region region{.root = root};
-      std::set<NodeId> open = {root};
-      while (!open.empty()) {
-        const NodeId id = open.extract(std::prev(open.end())).value();
-        const Node& node = graph_[id];
-        for (const NodeId source : node.sources()) open.insert(source);
-        if (node.op == Op::input) region.views.push_back(fuser_.stored(id));
-        note_operator(region, node);
-      }
-      for (const size_t target : targets) add_step(region, target);
-    }
-  }
-
-  /// Connects each step to the values that it reads, and copies the outputs that go `into` inputs.
-  void finish() {
-    for (Step& step : plan_.steps) {
-      for (const View& view : step.region.views) step.reads[view.source] = homes_.at(view.source);
-    }
-    for (const auto& [aside, position] : asides_) {
-      const NodeId node = graph_.outputs[position].node;
-      const Stored& from = plan_.values[aside];
-      const Stored& to = plan_.values[plan_.outputs[position]];
-      Region copy{.root = node, .working = graph_.working_type(), .iteration_space = from.shape};
-      copy.terms = {{Op::input, from.type}};
-      copy.terms[0].domain = from.domain;
-      copy.views = {{node, from.type, from.shape, from.strides}};
-      copy.result = {node, to.type, to.shape, to.strides};
-      simplify_iteration_space(copy);
-      add_step(copy, plan_.outputs[position]);
-      plan_.steps.back().reads[node] = aside;
-    }
-  }
-
- private:
-  size_t add(Stored value) {
-    plan_.values.push_back(std::move(value));
-    return plan_.values.size() - 1;
-  }
-
-  void add_step(Region region, size_t writes) {
-    note_domains(region, graph_);
-    plan_.values[writes].domain = graph_[region.root].domain;
-    plan_.steps.push_back({std::move(region), {}, writes});
-  }
-
-  void compute(NodeId id, Type type, const Shape& strides, size_t target) {
-    const auto offered = offers_.find(id);
-    if (offered == offers_.end() || offered->second.first->graph->outputs[0].type != type)
-      return add_step(fuser_.computing(id, type, strides), target);
-    const auto& [offer, found] = offered->second;
-    Region region{.root = id, .result = {id, type, graph_[id].shape, strides}};
-    for (const NodeId operand : found.operands) region.views.push_back(fuser_.reading(operand));
-    for (auto node = offer->graph->nodes.rbegin(); node != offer->graph->nodes.rend(); ++node)
-      note_operator(region, *node);
-    add_step(std::move(region), target);
-    Step& step = plan_.steps.back();
-    step.offered = found;
-    step.backend = offer->backend;
-    step.rule = scalar_rule();
-    step.rule.id = offer->id;
-  }
-
-  size_t table_for(NodeId id) {
-    const View held = fuser_.stored(id);
-    return add({fmt::format("(table, line {})", graph_[id].place.line), held.type, held.shape,
-                held.strides, Stored::Home::table, static_cast<size_t>(id)});
-  }
-
-  Region copy_to(NodeId id, size_t target) {
-    return fuser_.copying(id, plan_.values[target].type, plan_.values[target].strides);
-  }
-
-  /// Where later steps read a node: an output that holds it unrounded, which then needs no step
-  /// of its own, or else a temporary.
-  size_t home_for(NodeId id, std::vector<size_t>& targets) {
-    const View held = fuser_.stored(id);
-    for (const size_t target : targets) {
-      const Stored& value = plan_.values[target];
-      if (value.home == Stored::Home::output && value.type == held.type &&
-          value.strides == held.strides) {
-        std::erase(targets, target);
-        return target;
-      }
-    }
-    const Node& node = graph_[id];
-    const std::string name =
-        node.name.empty() ? fmt::format("(line {})", node.place.line) : node.name;
-    return add({name, held.type, held.shape, held.strides});
-  }
-
-  const Graph& graph_;
-  Plan& plan_;
-  Fuser fuser_;
-  std::map<NodeId, size_t> homes_;
-  std::map<NodeId, std::pair<const Offer*, Occurrence>> offers_;
-  std::map<NodeId, std::vector<size_t>> targets_;
-  std::vector<std::pair<size_t, size_t>> asides_;  ///< A value, and the output that it becomes.
-};
-
-void choose_rule(Step& step, const Backend& backend, const DimValues& typical,
-                 const std::vector<std::string>& preferred) {
-  std::multimap<std::pair<bool, double>, const Rule*> ranking;
-  for (const Rule& rule : backend.rules) {
-    if (covers(rule.declaration, step.region))
-      ranking.emplace(
-          std::pair(!contains(preferred, rule.declaration.id), rule.cost(step.region, typical)),
-          &rule);
-  }
-  for (const auto& [rank, rule] : ranking)
-    step.candidates.push_back({rule->declaration.id, rank.second});
-  const Rule& best = *ranking.begin()->second;
-  step.backend = backend.capabilities.backend;
-  step.on_device = backend.capabilities.has_own_memory;
-  step.rule = best.declaration;
-  if (best.library) step.library = best.library();
-  if (best.lower) step.lowered = best.lower(step.region, typical);
-}
-
-/// Hands the cutter each offer that may serve, and reports those that match and may not.
-void find_offers(Cutter& cutter, Plan& plan, const Graph& graph, const Contract& contract,
-                 const Preferences& preferences) {
-  for (size_t number = 0; number < preferences.offers.size(); ++number) {
-    const Offer& offer = preferences.offers[number];
-    for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-      auto found = find_occurrence(offer, graph, preferences.fixed, id);
-      if (!found) continue;
-      found->offer = number;
-      const std::string why = objection(offer, *found, graph, preferences.fixed, contract);
-      if (why.empty()) cutter.offer(id, offer, *found);
-      if (!why.empty())
-        plan.unsupported.push_back(
-            {offer.id, offer.backend, Reason::contract, why, "", graph[id].place.line});
-    }
-  }
-}
-
-void check_forced(const Plan& plan, std::span<const Backend> backends,
-                  const Preferences& preferences) {
-  std::vector<std::string> known;
-  known.reserve(preferences.offers.size());
-  for (const Offer& offer : preferences.offers) known.push_back(offer.id);
-  for (const Backend& backend : backends) {
-    for (const Rule& rule : backend.rules) known.push_back(rule.declaration.id);
-  }
-  for (const std::string& id : preferences.forced) {
-    if (!contains(known, id))
-      fail("this backend has no rule '{}'{}", printable(id), suggestion(id, known));
-    if (plan.complete &&
-        std::ranges::none_of(plan.steps, [&](const Step& step) { return step.rule.id == id; }))
-      fail("the rule {} applies to no step of this graph", id);
-  }
-}
-
-void note_alignment(View& view, const Stored& value) {
-  view.alignment = std::min(value.alignment, Stored::device_alignment);
-  while (!kernel::is_multiple(view.offset * byte_size(view.type), view.alignment))
-    view.alignment /= 2;
-}
-
-/// Whether it is a sheaf's operator that a backend lacks, rather than a toolchain or a device.
-bool is_local_to_sheaves(const Region& region, Reason reason) {
-  const auto is_sheafs = [](const std::string& name) {
-    return contains(std::array{"restrict", "check_compatible", "glue", "constant"}, name);
-  };
-  return reason != Reason::no_toolchain && reason != Reason::no_device &&
-         !region.operators.empty() && std::ranges::all_of(region.operators, is_sheafs);
-}
-
-void place_step(Step& step, Plan& plan, const Graph& graph, const Contract& contract,
-                std::span<const Backend> backends, bool may_fall_back, const DimValues& typical,
-                const std::vector<std::string>& preferred) {
-  Region& region = step.region;
-  if (step.offered) return;
-  if (!backends.empty()) {
-    for (View& view : region.views) note_alignment(view, plan.values[step.reads.at(view.source)]);
-    note_alignment(region.result, plan.values[step.writes]);
-    // Each chain must come to the very same scores, whose maximum another has taken.
-    // And the rewrites are proved for the plain types only.
-    if (region.pattern != Pattern::recomputed_attention && region.domains.empty())
-      apply_rewrites(region, contract, all_rewrites());
-    if (region.domains.empty()) region.operand_type = narrow_operand_type(graph, region, contract);
-    region.may_flush = contract.allows(Permission::ftz);
-    region.reproducible = contract.reproducible && rounds_floats(region);
-    // Rules need an axis of rows to lay lanes or teams along.
-    if (region.reproducible && region.iteration_space.size() == 1 &&
-        region.pattern != Pattern::elementwise)
-      reorder_iteration_space(region, {-1, 0});
-  }
-  std::vector<Unsupported> refusals;
-  for (const Backend& backend : backends) {
-    const auto refused = refusal(backend, region);
-    if (refused) refusals.push_back(*refused);
-    if (!refused) choose_rule(step, backend, typical, preferred);
-    if (!refused || !may_fall_back) break;
-  }
-  if (step.is_oracle() && (may_fall_back || backends.empty())) {
-    step.backend = scalar_backend;
-    step.rule = scalar_rule();
-  }
-  plan.complete = plan.complete && !step.backend.empty();
-  for (Unsupported& refused : refusals) {
-    if (refused.line == 0) refused.line = graph[region.root].place.line;
-    if (is_local_to_sheaves(region, refused.reason)) refused.reason = Reason::sheaf_locality;
-    refused.fallback = step.backend;
-    plan.unsupported.push_back(refused);
-  }
-}
-
-}  // namespace
 
 std::vector<const Lowered*> Step::kernels() const {
   std::vector<const Lowered*> all;
@@ -300,6 +12,27 @@ std::vector<const Lowered*> Step::kernels() const {
   for (const Lowered& earlier : lowered->before) all.push_back(&earlier);
   all.push_back(&*lowered);
   return all;
+}
+
+std::string Step::source_hash() const {
+  std::string sources;
+  for (const GeneratedKernel& each : generated) sources += each.source;
+  return sources.empty() ? "" : digest({sources});
+}
+
+bool Plan::is_proved() const {
+  return std::ranges::all_of(steps, [](const Step& step) {
+    return !step.lowered ||
+           (!step.obligations.empty() &&
+            std::ranges::count(step.obligations, Status::proved, &Obligation::status) ==
+                std::ssize(step.obligations));
+  });
+}
+
+const Backend* backend_of(const Step& step, std::span<const Backend> backends) {
+  const auto found = std::ranges::find_if(
+      backends, [&](const Backend& each) { return each.capabilities.backend == step.backend; });
+  return step.offered || found == backends.end() ? nullptr : &*found;
 }
 
 RuleDeclaration scalar_rule() {
@@ -310,54 +43,6 @@ RuleDeclaration scalar_rule() {
           .obligations = {Claim::matches_oracle},
           .required_evidence = {{Claim::matches_oracle, Status::tested}},
           .domains = {integer, rational, mod, gf, zp, qp}};
-}
-
-Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
-               bool may_fall_back, const DimValues& typical, const Preferences& preferences) {
-  const bool narrows =
-      !backends.empty() && backends.front().capabilities.stores_narrow && !contract.reproducible;
-  double given_bytes = 0;
-  for (const Input& input : graph.inputs)
-    given_bytes += elements(graph[input.node].shape, typical) * byte_size(graph[input.node].type);
-  FixedDims fixed = preferences.fixed;
-  fixed.resize(graph.dims.size());
-  const std::vector<DimValues> extreme_dims = {
-      nearest_dims(graph, fixed, DimValues(fixed.size(), 0)),
-      nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX))};
-  // Outputs are written in place, until that turns out to be unsafe for some.
-  for (std::set<size_t> protected_inputs;;) {
-    Plan plan;
-    Cutter cutter(graph, plan, protected_inputs,
-                  narrows ? narrow_storage(graph, contract) : std::nullopt);
-    find_offers(cutter, plan, graph, contract, preferences);
-    // What a user's lowering may not serve, the backend's own rules do.
-    for (Unsupported& refused : plan.unsupported)
-      refused.fallback = may_fall_back ? refused.backend : "";
-    plan.complete = may_fall_back || plan.unsupported.empty();
-    backends.empty() && !graph.has(Op::factor) && graph.gluings.empty()
-        ? cutter.cut_whole()
-        : cutter.cut_fused(contract.reproducible ? std::nullopt : std::optional(typical),
-                           !backends.empty() && backends.front().reads_windows);
-    cutter.finish();
-    for (size_t number = 0; number < plan.steps.size(); ++number) {
-      plan.steps[number].region.given_bytes = given_bytes;
-      plan.steps[number].region.extreme_dims = extreme_dims;
-      const auto measured = preferences.measured.find(number);
-      place_step(plan.steps[number], plan, graph, contract, backends, may_fall_back, typical,
-                 measured == preferences.measured.end() ? preferences.forced
-                                                        : std::vector{measured->second});
-    }
-    std::set<size_t> unsafe = unsafe_in_place(plan);
-    if (unsafe.empty()) {
-      check_forced(plan, backends, preferences);
-      note_aliases(plan);
-      assign_slots(plan, typical);
-      if (plan.complete) plan.transfers = plan_transfers(plan);
-      return plan;
-    }
-    protected_inputs.merge(unsafe);
-    ensure(unsafe.empty(), "a copy at the very end is safe");
-  }
 }
 
 }  // namespace assay

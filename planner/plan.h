@@ -1,5 +1,4 @@
 // A plan: the steps that compute a graph, the rule behind each, and where every value lives.
-// Planning compiles nothing and runs nothing.
 #pragma once
 
 #include <map>
@@ -34,6 +33,12 @@ struct Candidate {
   double cost = 0;
 };
 
+struct GeneratedKernel {
+  kernel::Verification proof;
+  std::string symbol;
+  std::string source;  ///< A whole translation unit. Empty unless the kernel is proved.
+};
+
 struct Step {
   Region region;
   std::map<NodeId, size_t> reads;  ///< The stored value for each node at the region's edge.
@@ -45,10 +50,16 @@ struct Step {
   bool on_device = false;
   std::optional<Occurrence> offered;  ///< A user's lowering computes it, on the host's tensors.
   std::optional<LibraryCall> library;
+  std::vector<GeneratedKernel> generated;  ///< For each of `kernels()`.
+  /// Of all its kernels and rewrites. A refutation's sizes are in the graph's terms.
+  std::vector<Obligation> obligations;
+  std::vector<std::pair<std::string, int64_t>> refuted_at;  ///< The dims among those sizes.
 
   [[nodiscard]] bool is_oracle() const { return !lowered && !offered && !library; }
   /// In the order in which they run.
   [[nodiscard]] std::vector<const Lowered*> kernels() const;
+  /// Of all its kernels together; empty if it has none.
+  [[nodiscard]] std::string source_hash() const;
 };
 
 /// A copy of a value's memory, from its first element to its last.
@@ -66,24 +77,15 @@ struct Plan {
   size_t slot_count = 0;
   std::vector<Unsupported> unsupported;
   bool complete = true;  ///< False if a step has no backend.
+
+  /// Whether every obligation of every generated kernel is.
+  [[nodiscard]] bool is_proved() const;
 };
 
 inline constexpr std::string_view scalar_backend = "scalar";
 
-/// What a user may add to the planner's choices.
-struct Preferences {
-  std::vector<Offer> offers;  ///< Each is taken wherever it may serve.
-  FixedDims fixed;            ///< Needed with them.
-  /// Rules to take wherever they apply. It is an error if one applies nowhere.
-  std::vector<std::string> forced;
-  /// By step, the rule that was measured to be the fastest.
-  std::map<size_t, std::string> measured;
-};
-
-/// A step goes to the first backend, or if it may fall back, to the first that takes it, and last
-/// to the oracle. Without any, each output is one step of the oracle, and so correctly rounded.
-Plan make_plan(const Graph& graph, const Contract& contract, std::span<const Backend> backends,
-               bool may_fall_back, const DimValues& typical, const Preferences& preferences = {});
+/// Null for a step of the oracle, and for a user's lowering.
+const Backend* backend_of(const Step& step, std::span<const Backend> backends);
 
 /// The oracle's declaration, as a rule: it covers everything.
 RuleDeclaration scalar_rule();

@@ -113,7 +113,7 @@ std::vector<Type> Region::types() const {
 
 bool divides_exactly(const Node& node) {
   return node.op == Op::elementwise && node.domain.is_exact() &&
-         (node.primitive == Primitive::div || node.primitive == Primitive::pow);
+         (node.primitive() == Primitive::div || node.primitive() == Primitive::pow);
 }
 
 void note_domains(Region& region, const Graph& graph) {
@@ -143,7 +143,7 @@ std::optional<Crossing> crossing_of(const Region& region) {
 
 void note_operator(Region& region, const Node& node) {
   const bool works = !node.is_index_map() && !node.operands.empty();
-  const bool counts = (node.visible || works) && !node.literal && !node.origin.empty();
+  const bool counts = (node.is_operator_result() || works) && !node.literal && !node.origin.empty();
   if (counts && !contains(region.operators, node.origin)) {
     region.operators.insert(region.operators.begin(), node.origin);
   }

@@ -63,7 +63,7 @@ struct Region {
   NodeId root = -1;
   Type working = Type::f32;  ///< The type of float arithmetic.
   /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K,
-  /// and a chain's in ChainAxes.
+  /// and recomputed attention's in RecomputedAxes.
   /// The patterns from attention on have none: their views are the operands of `core`.
   Shape iteration_space;
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.

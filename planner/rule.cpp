@@ -95,7 +95,7 @@ double bytes_moved(const Region& region, const DimValues& typical) {
 double term_steps(const Region& region) {
   double steps = 0;
   for (const Term& term : region.terms) {
-    steps += term.op == Op::elementwise && is_transcendental(term.node->primitive) ? 20 : 1;
+    steps += term.op == Op::elementwise && is_transcendental(term.node->primitive()) ? 20 : 1;
   }
   return steps;
 }
@@ -144,7 +144,7 @@ std::optional<Unsupported> refusal(const Backend& backend, const Region& region)
   }
   for (const Term& term : region.terms) {
     if (term.op != Op::elementwise) continue;
-    const std::string_view name = name_of(term.node->primitive);
+    const std::string_view name = name_of(term.node->primitive());
     const Type type = region.terms[term.operands.back()].type;
     const auto declares = [&](const PrimitiveSupport& support) {
       return support.primitive == name && contains(support.types, type);

@@ -10,7 +10,7 @@
 #include "contracts/contract.h"
 #include "domains/tensor/tensor.h"
 #include "graph/dims.h"
-#include "kernel/ir/ir.h"
+#include "kernel/verifier/verifier.h"
 #include "planner/region.h"
 
 namespace assay {
@@ -64,6 +64,10 @@ struct Rule {
 struct Backend {
   Capabilities capabilities;
   std::vector<Rule> rules;
+  /// A kernel's symbol, and a whole translation unit that defines it. It takes the rule's id.
+  std::function<std::pair<std::string, std::string>(const kernel::CheckedKernel&,
+                                                    const std::string&)>
+      print;
   bool reads_windows = false;  ///< Its rules take views with digits.
 };
 

@@ -8,6 +8,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <sys/prctl.h>
+
+#include <csignal>
 
 #include "api/embedding.h"
 
@@ -203,6 +206,34 @@ void add_programs(nb::module_& module) {
     const api::Report report = check_supplied(supplied, options);
     return Reported(report.text, report.json);
   });
+  nb::class_<KernelOptions>(module, "Kernel")
+      .def("__init__", [](KernelOptions* self, const std::string& path, const std::string& entry,
+                          const std::string& flags, double timeout, const std::string& output,
+                          const std::string& python, int host) {
+        const harness::KernelSource source{
+            path, entry, harness::split_words(flags), "", {python, host}};
+        new (self)
+            KernelOptions{.source = source, .timeout_seconds = timeout, .output_directory = output};
+      });
+  module.def(
+      "check_kernel", [](const std::string& text, const std::string& name, const Arrays& arrays,
+                         const std::string& weights, const api::Options& options,
+                         const KernelOptions& kernel, const Arrays& examples) {
+        const Supplied supplied{text, name, tensors_of(arrays), weights};
+        const Tensors first = tensors_of(examples);
+        const nb::gil_scoped_release unlocked;
+        const api::Report report = check_supplied_kernel(supplied, options, kernel, first, [] {
+          const nb::gil_scoped_acquire locked;
+          if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        });
+        return Reported(report.text, report.json);
+      });
+  module.def("replay", [](const std::string& counterexample, const KernelOptions& kernel) {
+    const nb::gil_scoped_release unlocked;
+    const api::Report report = replay_saved(counterexample, kernel);
+    return Reported(report.text, report.json);
+  });
+  module.def("end_with_parent", [] { ::prctl(PR_SET_PDEATHSIG, SIGKILL); });
   module.def("html", html_of);
   nb::class_<GraphReader>(module, "Reader")
       .def(nb::init<>())
@@ -248,15 +279,15 @@ void add_harness(nb::module_& module) {
       .def_ro("offset", &BufferMessage::offset)
       .def_ro("output", &BufferMessage::output)
       .def_prop_ro("is_input",
-                   [](const BufferMessage& self) { return self.access != Access::write; })
+                   [](const BufferMessage& self) { return self.access != Direction::write; })
       .def_prop_ro("content", [](const BufferMessage& self) { return as_bytes(self.content); });
-  nb::class_<Request>(module, "Request")
-      .def_ro("finish", &Request::finish)
-      .def_ro("buffers", &Request::buffers)
-      .def_ro("schedule", &Request::schedule)
-      .def_ro("sparse", &Request::sparse)
-      .def_ro("loop_budget", &Request::loop_budget)
-      .def_ro("candidate", &Request::candidate);
+  nb::class_<CallRequest>(module, "Request")
+      .def_ro("finish", &CallRequest::finish)
+      .def_ro("buffers", &CallRequest::buffers)
+      .def_ro("schedule", &CallRequest::schedule)
+      .def_ro("sparse", &CallRequest::sparse)
+      .def_ro("loop_budget", &CallRequest::loop_budget)
+      .def_ro("candidate", &CallRequest::candidate);
   nb::class_<Reply>(module, "Reply")
       .def(nb::init<>())
       .def_rw("fault_kind", &Reply::fault_kind)
@@ -266,7 +297,7 @@ void add_harness(nb::module_& module) {
       .def_rw("instructions", &Reply::instructions)
       .def_rw("candidates", &Reply::candidates)
       .def_rw("candidate", &Reply::candidate)
-      .def("abandon", [](Reply& self) { self.extent = Extent::abandoned; })
+      .def("abandon", [](Reply& self) { self.extent = Completion::abandoned; })
       .def("add_buffer",
            [](Reply& self, nb::handle content, nb::handle states, const std::string& origin) {
              self.buffers.push_back({{{0, bytes_in(content)}}, bytes_in(states), origin});
@@ -281,9 +312,9 @@ void add_harness(nb::module_& module) {
            [](Mirror& self, uintptr_t address, size_t bytes, const std::string& name,
               bool is_readable, bool is_writable) {
              self.declare(memory_at(address, bytes), name,
-                          !is_writable  ? Access::read
-                          : is_readable ? Access::update
-                                        : Access::write);
+                          !is_writable  ? Direction::read
+                          : is_readable ? Direction::update
+                                        : Direction::write);
            })
       .def("address_of",
            [](Mirror& self, uintptr_t address, size_t bytes, const std::string& name) {

@@ -5,7 +5,6 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/target.h"
 #include "backends/hip/target.h"
-#include "runtime/proving.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/parallel.h"
@@ -39,18 +38,6 @@ DimValues typical_dims(const Graph& graph, const FixedDims& fixed) {
     const auto is_modest = [&](const Node& node) { return elements(node.shape, dims) < 0x1p40; };
     if (wanted == 1 || std::all_of(graph.nodes.begin(), graph.nodes.end(), is_modest)) return dims;
   }
-}
-
-/// Runs other programs side by side. That is not the work that --threads limits.
-void for_each_job(const std::string& label, size_t count, const std::function<void(size_t)>& job) {
-  Progress progress(label, static_cast<int64_t>(count));
-  parallel_for(static_cast<int64_t>(count), 1, default_threads(),
-               [&](int64_t first, int64_t last, int) {
-                 for (int64_t i = first; i < last; ++i) {
-                   job(static_cast<size_t>(i));
-                   progress.advance();
-                 }
-               });
 }
 
 /// What `auto` stands for.
@@ -104,20 +91,6 @@ void choose_backends(Executable& made, const CompileOptions& options) {
 
 }  // namespace
 
-std::string CompiledStep::source_hash() const {
-  std::string sources;
-  for (const GeneratedKernel& built : kernels) sources += built.source;
-  return sources.empty() ? "" : digest({sources});
-}
-
-bool Executable::is_proved() const {
-  return std::ranges::all_of(steps, [](const CompiledStep& step) {
-    return step.kernels.empty() ||
-           std::ranges::count(step.obligations, Status::proved, &Obligation::status) ==
-               std::ssize(step.obligations);
-  });
-}
-
 ExecutionTarget Executable::execution_target() const {
   const bool any = std::any_of(plan.steps.begin(), plan.steps.end(),
                                [](const Step& step) { return step.on_device; });
@@ -128,8 +101,8 @@ std::string Executable::identity() const {
   std::string text = host_toolchain ? host_toolchain->identity() : "";
   for (const UserLowering& lowering : lowerings) text += lowering.source_hash;
   for (const Step& step : plan.steps) text += step.library ? step.library->identity : "";
-  for (const CompiledStep& step : steps) {
-    for (const GeneratedKernel& built : step.kernels) text += built.binary_hash;
+  for (const std::vector<KernelBinary>& step : binaries) {
+    for (const KernelBinary& each : step) text += each.hash;
   }
   if (execution_target() == ExecutionTarget::host) return text;
   const ExecutionRecord device = accelerator->describe();
@@ -141,6 +114,10 @@ Executable plan_and_prove(Specification specification, const CompileOptions& opt
                           const Cache& cache) {
   Executable made{std::move(specification)};
   choose_backends(made, options);
+  made.options = options;
+  made.options.backend =
+      made.backends.empty() ? scalar_backend : made.backends[0].capabilities.backend;
+  if (!made.backends.empty()) made.options.target = made.backends[0].capabilities.target;
   // A pass would mislead if the GPU that was asked for is missing altogether.
   const bool missing = !made.backends.empty() && made.backends[0].capabilities.unavailable &&
                        made.backends[0].capabilities.backend != "cpu";
@@ -154,60 +131,53 @@ Executable plan_and_prove(Specification specification, const CompileOptions& opt
     made.lowerings.push_back(lowering);
     preferences.offers.push_back(lowering.offer);
   }
-  made.plan = make_plan(graph, made.specification.contract, made.backends,
-                        options.may_fall_back && !missing, made.typical, preferences);
-
-  prove_kernels(made, cache);
+  made.plan = make_plan(
+      graph, {made.specification.contract, made.backends, options.may_fall_back && !missing,
+              made.typical, preferences, cache, options.print_after});
+  for (Step& step : made.plan.steps) {
+    if (step.offered) step.obligations = made.lowerings[step.offered->offer].obligations;
+  }
   return made;
 }
 
-void prove_kernels(Executable& executable, const Cache& cache) {
-  executable.steps.assign(executable.plan.steps.size(), {});
-  for_each_job("proving", executable.steps.size(), [&](size_t number) {
-    const Step& step = executable.plan.steps[number];
-    executable.steps[number] = prove_and_print(executable.graph(), step, cache);
-    if (step.offered)
-      executable.steps[number].obligations = executable.lowerings[step.offered->offer].obligations;
-  });
-}
-
 void load_kernels(Executable& executable, const Cache& cache) {
-  ensure(executable.plan.complete && executable.is_proved(), "only a proved plan is loaded");
+  const std::vector<Step>& steps = executable.plan.steps;
+  ensure(executable.plan.complete && executable.plan.is_proved(), "only a proved plan is loaded");
   struct Job {
     bool on_device;
-    std::vector<GeneratedKernel*> users;
+    const GeneratedKernel* kernel;
+    KernelBinary binary;
   };
   std::vector<Job> jobs;
   std::map<std::string_view, size_t> by_source;
-  for (size_t number = 0; number < executable.steps.size(); ++number) {
-    for (GeneratedKernel& built : executable.steps[number].kernels) {
-      const auto [entry, fresh] = by_source.try_emplace(built.source, jobs.size());
-      if (fresh) jobs.push_back({executable.plan.steps[number].on_device});
-      jobs[entry->second].users.push_back(&built);
+  for (const Step& step : steps) {
+    for (const GeneratedKernel& each : step.generated) {
+      if (by_source.try_emplace(each.source, jobs.size()).second)
+        jobs.push_back({step.on_device, &each});
     }
   }
   for_each_job("compiling", jobs.size(), [&](size_t job) {
-    GeneratedKernel& built = *jobs[job].users.front();
-    if (jobs[job].on_device) {
-      built.compiled = executable.accelerator->compile(built.symbol, built.source, cache);
-      built.binary_hash = digest({built.compiled->portable_code, built.compiled->machine_code});
+    auto& [on_device, kernel, binary] = jobs[job];
+    if (on_device) {
+      binary.compiled = executable.accelerator->compile(kernel->symbol, kernel->source, cache);
+      binary.hash = digest({binary.compiled->portable_code, binary.compiled->machine_code});
     } else {
-      built.on_host = executable.host_toolchain->load(built.source, cache);
-      built.binary_hash = built.on_host.hash;
+      binary.on_host = executable.host_toolchain->load(kernel->source, cache);
+      binary.hash = binary.on_host.hash;
     }
   });
-  for (const Job& job : jobs) {
-    GeneratedKernel& built = *job.users.front();
-    if (job.on_device) {
-      Accelerator& accelerator = *executable.accelerator;
-      accelerator.watch([&] {
-        built.on_device = accelerator.driver().load(*built.compiled,
-                                                    (*built.proof.kernel)->shared_offsets().back());
-      });
-    }
-    for (GeneratedKernel* user : job.users)
-      std::tie(user->on_host, user->compiled, user->on_device, user->binary_hash) =
-          std::tie(built.on_host, built.compiled, built.on_device, built.binary_hash);
+  for (Job& job : jobs) {
+    if (!job.on_device) continue;
+    Accelerator& accelerator = *executable.accelerator;
+    accelerator.watch([&] {
+      job.binary.on_device = accelerator.driver().load(
+          *job.binary.compiled, (*job.kernel->proof.kernel)->shared_offsets().back());
+    });
+  }
+  executable.binaries.assign(steps.size(), {});
+  for (size_t number = 0; number < steps.size(); ++number) {
+    for (const GeneratedKernel& each : steps[number].generated)
+      executable.binaries[number].push_back(jobs[by_source.at(each.source)].binary);
   }
 }
 

@@ -9,7 +9,7 @@
 #include "backends/cpu/toolchain.h"
 #include "domains/tensor/tensor.h"
 #include "formats/language/graph_file.h"
-#include "planner/plan.h"
+#include "planner/pipeline.h"
 #include "runtime/devices/accelerator.h"
 
 namespace assay {
@@ -37,26 +37,14 @@ struct CompileOptions {
   std::vector<UserLowering> lowerings;
   Preferences preferences;     ///< Its offers and fixed dims are filled in from the above.
   std::optional<int> threads;  ///< That will run it. They steer the schedules, but no result.
+  std::vector<std::string> print_after;  ///< See PlanOptions.
 };
 
-struct GeneratedKernel {
-  kernel::Verification proof;
-  std::string symbol;
-  std::string source;  ///< A whole translation unit.
+struct KernelBinary {
   cpu::LoadedKernel on_host;
   std::optional<gpu::CompiledKernel> compiled;
   gpu::Function on_device;
-  std::string binary_hash;  ///< Of what was loaded.
-};
-
-struct CompiledStep {
-  std::vector<GeneratedKernel> kernels;
-  /// Of all its kernels and rewrites. A refutation's sizes are in the graph's terms.
-  std::vector<Obligation> obligations;
-  NamedDims refuted_at;  ///< The dims among those sizes.
-
-  /// Of its kernel, or of all of them together; empty if it has none.
-  [[nodiscard]] std::string source_hash() const;
+  std::string hash;  ///< Of what was loaded.
 };
 
 struct Executable {
@@ -67,12 +55,11 @@ struct Executable {
   std::shared_ptr<Accelerator> accelerator;
   DimValues typical;
   Plan plan;
-  std::vector<CompiledStep> steps;
+  std::vector<std::vector<KernelBinary>> binaries;  ///< By step, once they are loaded.
   std::vector<UserLowering> lowerings;
+  CompileOptions options;  ///< That would make it again, on any machine.
 
   [[nodiscard]] const Graph& graph() const { return specification.graph; }
-  /// Whether every obligation of every generated kernel is.
-  [[nodiscard]] bool is_proved() const;
   /// Where its kernels run. A plan with no step on a GPU runs on the host.
   [[nodiscard]] ExecutionTarget execution_target() const;
   /// The toolchains, the device and, once they are loaded, the binaries.
@@ -81,9 +68,6 @@ struct Executable {
 
 Executable plan_and_prove(Specification specification, const CompileOptions& options,
                           const Cache& cache);
-
-/// Puts each kernel's obligations to the solver, and prints those that stand.
-void prove_kernels(Executable& executable, const Cache& cache);
 
 /// Compiles and loads the kernels, of a plan that is complete and proved.
 void load_kernels(Executable& executable, const Cache& cache);

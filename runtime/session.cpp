@@ -66,7 +66,7 @@ std::optional<Session::HostCall> Session::prepare(const Step& step) const {
   host.scratch_bytes = (host.call.scratch_bytes + 4095) / 4096 * 4096;
   for (const kernel::Buffer& buffer :
        std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
-    if (!buffer.is_argument()) break;
+    if (!buffer.is_argument()) continue;
     Extents shape;
     for (const Size& size : buffer.shape)
       shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
@@ -90,7 +90,7 @@ void Session::lay_out() {
   for (const int64_t bytes : slot_bytes(plan, dims_)) slots.push_back(allocate_bytes(bytes));
   for (const Stored& value : plan.values) {
     if (value.home == Stored::Home::table) {
-      laid_out_.push_back(*executable_.graph().nodes[value.position].table);
+      laid_out_.push_back(executable_.graph().nodes[value.position].table());
       continue;
     }
     const auto slot = value.home == Stored::Home::slot ? slots[value.position] : nullptr;
@@ -240,7 +240,7 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
 
 bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buffers) {
   const HostCall& host = *calls_[number];
-  const cpu::KernelFunction function = executable_.steps[number].kernels[kernel].on_host.function;
+  const cpu::KernelFunction function = executable_.binaries[number][kernel].on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(
       host.call.tasks, host.grain, host.threads,

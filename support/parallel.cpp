@@ -13,6 +13,8 @@
 // Clang's tools do not find GCC's omp.h.
 extern "C" int omp_get_thread_num();
 
+#include "support/log.h"
+
 namespace assay {
 
 int default_threads() {
@@ -56,6 +58,17 @@ void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& wo
     }
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void for_each_job(const std::string& label, size_t count, const std::function<void(size_t)>& job) {
+  Progress progress(label, static_cast<int64_t>(count));
+  parallel_for(static_cast<int64_t>(count), 1, default_threads(),
+               [&](int64_t first, int64_t last, int) {
+                 for (int64_t i = first; i < last; ++i) {
+                   job(static_cast<size_t>(i));
+                   progress.advance();
+                 }
+               });
 }
 
 }  // namespace assay

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 
 namespace assay {
 
@@ -22,5 +23,9 @@ enum class Dealing : uint8_t {
 /// Hands out [0, count) in ranges of `grain`, to workers numbered from 0 to `threads` - 1.
 void parallel_for(int64_t count, int64_t grain, int threads, const RangeWork& work,
                   Dealing dealing = Dealing::in_order);
+
+/// Runs jobs that mostly wait for other programs side by side, and shows their progress. That is
+/// not the work that --threads limits.
+void for_each_job(const std::string& label, size_t count, const std::function<void(size_t)>& job);
 
 }  // namespace assay

@@ -4,7 +4,9 @@ include(GoogleTest)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp common/*.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/emulator/")
-add_executable(assay_tests ${test_sources})
+# Only tests ask the reference for bounds.
+file(GLOB reference CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/oracle/reference/bounds/*.cpp)
+add_executable(assay_tests ${test_sources} ${reference})
 target_compile_definitions(assay_tests PRIVATE ASSAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                ASSAY_TEST_CACHE="${PROJECT_BINARY_DIR}/test-cache")
 target_compile_options(assay_tests PRIVATE -O0 -frounding-math)
@@ -26,7 +28,7 @@ target_link_libraries(assay_example PRIVATE assay)
 file(GLOB gallery CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/gallery/right/*.cpp)
 add_library(assay_gallery OBJECT EXCLUDE_FROM_ALL ${gallery})
 
-# For the stand-ins that tests/cli/test_nvrtc.py builds.
+# For the mocks that tests/cli/backends/test_nvrtc.py builds.
 add_library(assay_fakes OBJECT EXCLUDE_FROM_ALL cli/programs/fake_driver.cpp cli/programs/fake_nvrtc.cpp)
 target_compile_definitions(assay_fakes PRIVATE REAL="libnvrtc.so" EDITION=1)
 

@@ -1,4 +1,4 @@
-// Each folder includes only the folders that docs/architecture.md allows it.
+// Each folder includes only the folders that docs/internals/architecture.md allows it.
 #include <filesystem>
 #include <set>
 #include <sstream>
@@ -21,22 +21,24 @@ const std::map<std::string, Folders>& allowed() {
     const Folders base = {"support", "domains", "graph", "contracts"};
     const Folders all =
         with(base, {"oracle", "kernel", "planner", "backends", "emulator", "evidence", "formats"});
-    return std::map<std::string, Folders>{{"support", {}},
-                                          {"domains", {"support"}},
-                                          {"graph", {"support", "domains"}},
-                                          {"contracts", {"support", "domains", "graph"}},
-                                          {"oracle", base},
-                                          {"kernel", {"support", "domains", "contracts"}},
-                                          {"planner", with(base, {"kernel"})},
-                                          {"backends", with(base, {"kernel", "planner"})},
-                                          {"emulator", {"support"}},
-                                          {"evidence", {"support", "contracts"}},
-                                          {"formats", base},
-                                          {"runtime", all},
-                                          {"validation", with(all, {"runtime"})},
-                                          {"api", with(all, {"runtime", "validation", "assay"})},
-                                          {"cli", {"api"}},
-                                          {"python", {"api"}}};
+    return std::map<std::string, Folders>{
+        {"support", {}},
+        {"domains", {"support"}},
+        {"graph", {"support", "domains"}},
+        {"contracts", {"support", "domains", "graph"}},
+        {"oracle", base},
+        {"kernel", {"support", "domains", "contracts"}},
+        {"planner", with(base, {"kernel"})},
+        {"backends", with(base, {"kernel", "planner"})},
+        {"emulator", {"support"}},
+        {"evidence", {"support", "contracts"}},
+        {"formats", base},
+        {"runtime", all},
+        {"validation", with(all, {"runtime"})},
+        {"gate", with(all, {"runtime", "validation"})},
+        {"api", with(all, {"runtime", "validation", "gate", "assay"})},
+        {"cli", {"api"}},
+        {"python", {"api"}}};
   }();
   return table;
 }
@@ -68,34 +70,35 @@ TEST(Layers, EveryIncludeIsAllowed) {
   }
 }
 
-// The linker says nothing, and gives both the destructor of one.
-TEST(Layers, NoTwoHeadersDefineOneType) {
+// Each backend has its own of these, in its namespace.
+TEST(Layers, NoTwoHeadersGiveOneNameToTwoTypes) {
+  const std::set<std::string> per_backend = {"Driver", "Target", "Toolchain"};
   std::map<std::string, fs::path> homes;
   for (const auto& [folder, others] : allowed()) {
     for (const auto& entry :
          fs::recursive_directory_iterator(fs::path(ASSAY_SOURCE_DIR) / folder)) {
       if (entry.path().extension() != ".h") continue;
       std::istringstream lines(read_file(entry.path(), 1 << 20));
-      std::string scope;
       for (std::string line; std::getline(lines, line);) {
         std::string keyword, name;
         std::istringstream(line) >> keyword >> name;
         if (!line.ends_with('{') || line.starts_with(' ')) continue;
-        if (keyword == "namespace") scope = name;
         if (keyword != "struct" && keyword != "class") continue;
-        const fs::path& home = homes.emplace(scope + "::" += name, entry.path()).first->second;
+        if (per_backend.contains(name) || name == "ASSAY_API" || name.starts_with("alignas"))
+          continue;
+        const fs::path& home = homes.emplace(name, entry.path()).first->second;
         EXPECT_EQ(home, entry.path()) << name;
       }
     }
   }
-  EXPECT_TRUE(homes.contains("assay::Graph"));
+  EXPECT_TRUE(homes.contains("Graph"));
 }
 
 TEST(Layers, ABackendMayNotSeeTheOracle) {
-  EXPECT_EQ(
-      forbidden_includes("backends", "#include \"oracle/encoding.h\"\n#include <oracle/reference/exact.h>\n")
-          .size(),
-      2);
+  EXPECT_EQ(forbidden_includes(
+                "backends", "#include \"oracle/encoding.h\"\n#include <oracle/reference/exact.h>\n")
+                .size(),
+            2);
   EXPECT_EQ(forbidden_includes("oracle", "#include \"../planner/plan.h\"\n#include <sys/mman.h>\n")
                 .size(),
             1);

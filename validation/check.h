@@ -1,14 +1,11 @@
-// Checks an executable against the oracle. Each case runs the whole plan, judging each step on
-// the values that it really received, and then each step alone, on inputs designed for it.
+// The check engine. Every kernel, assay's own or a user's, is checked in one way:
+//
+//   search -> cases -> executor -> observations -> judge -> shrink -> explain -> save
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include "runtime/inputs/inputs.h"
-#include "runtime/session.h"
+#include "validation/executors/executor.h"
 
 namespace assay {
 
@@ -19,7 +16,7 @@ struct CheckOptions {
   std::optional<int64_t> cases;
   int threads = 1;
   bool full_comparison = false;  ///< Even of products that Freivalds' test could judge.
-  /// Also design inputs outside the declared ranges. Our own kernels take any value, so this can
+  /// Also generate inputs outside the declared ranges. Our own kernels take any value, so this can
   /// give a check sensitivity that the ranges deny it.
   bool beyond_ranges = false;
   /// A case that would take over a second is compared in part, and another part in the next case.
@@ -30,58 +27,56 @@ struct CheckOptions {
   bool measures_end_to_end = true;
   /// Off, no obstruction is a finding, not even one that all inputs would meet.
   bool reports_obstructions = true;
+  bool shrinks = true;
+  std::string output_directory;  ///< For a counterexample. If it is empty, none is saved.
+  /// Called before each case. It may throw, to end the check.
+  std::function<void()> between_cases;
   /// Runs in place of each step's kernel, to check some other implementation of the step.
   std::function<void(size_t step, const Leaves&, const Tensor& result)> substitute;
 };
 
-struct StepOutcome {
-  int64_t cases = 0;
-  int64_t elements = 0;
-  int64_t uncompared = 0;  ///< Elements that sampling passed over.
-  int64_t unbounded = 0;
-  int64_t without_tolerance = 0;
-  double bound_used = 0;
-  oracle::WorstShares worst;
-  std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
-  oracle::Sensitivity sensitivity;
-  Agreement agreement;  ///< Of a step that counts the differences on overlaps, in whole runs.
-  RandomisedCheck randomised;
-  std::optional<SkipCertificate> skips;  ///< Of the first case.
+/// What is checked.
+struct Subject {
+  const Specification& specification;
+  const Executor& executor;  ///< It runs nothing itself: each series of cases gets a fresh one.
+  const CheckOptions& options;
 
-  /// What the bounds failed to reject, if anything.
-  [[nodiscard]] std::vector<std::string> surviving_mutants() const;
+  [[nodiscard]] const Graph& graph() const { return specification.graph; }
 };
 
-struct Outcome {
-  Verdict verdict = Verdict::pass;
-  std::vector<Finding> findings;
-  std::vector<StepOutcome> steps;
-  int64_t cases = 0;
-  int64_t undefined_cases = 0;  ///< Skipped, since an operator had no result.
-  bool skipped_undefined_sizes = false;
-  bool guessed = false;
-  DimValues dims;  ///< Of the first case.
-  DimValues least;
-  DimValues greatest;
-  std::optional<EndToEnd> end_to_end;
-  std::vector<Tensor> outputs;  ///< Of the first case, if every input was given.
-  double seconds = 0;
-  std::string shortfall;  ///< Why cases that have sensitivity are still too few to pass.
+/// Runs a series of cases on one executor, so what a kernel keeps between calls is tested too.
+class Engine {
+ public:
+  explicit Engine(const Subject& checked);
 
-  void count_case(const DimValues& at);
-  [[nodiscard]] bool is_sensitive() const;
-  void settle_verdict();
+  /// A case that leaves an operator without a result is counted, and kept out of the history.
+  const CaseResult& run(const Case& call);
+  /// Whether a case has failed, or could not be run.
+  [[nodiscard]] bool is_over() const {
+    return last.failure || last.unsupported || !outcome.findings.empty();
+  }
+  /// Ends the executor's processes, and notes which lines never ran.
+  void finish() { outcome.idle_lines = executor_->finish(); }
+
+  const Subject& subject;
+  Outcome outcome;
+  std::vector<Case> history;  ///< The cases that may bear on the last one, and then that.
+  CaseResult last;
+  std::optional<DomainError> first_undefined;
+
+ private:
+  std::unique_ptr<Executor> executor_;
+  Judge judge_;
 };
 
-/// Whether the step counts the elements in which sections differ.
-bool compares_sections(const Graph& graph, const Step& step);
+/// Chooses the cases, and runs them on the engine until it is over.
+using Search = std::function<void(Engine&)>;
 
-/// What follows a wrong element's name: " is 1, but should be 2 (exactly)".
-std::string mismatch_text(const oracle::Mismatch& wrong, Type type);
+/// Runs the search. A failure is shrunk, explained and saved, as the outcome's one finding.
+Outcome check(Engine& engine, const Search& search);
 
-/// If every input is given, generated cases are added only while the check lacks sensitivity.
+/// Of assay's own kernels. If every input is given, generated cases are added only while the check
+/// lacks sensitivity.
 Outcome check(const Executable& executable, const CheckOptions& options);
-
-NamedDims named_dims(const Graph& graph, const DimValues& dims);
 
 }  // namespace assay

@@ -1,22 +1,26 @@
 // A counterexample on disk: case.json, the graph, a copy of the kernel, and .npy files.
-// docs/kernels.md gives the format, which every later release must read.
+// docs/reference/counterexamples.md gives the formats, which every later release must read.
 #pragma once
 
 #include "validation/shrink.h"
 
-namespace assay::search {
+namespace assay {
 
-/// Into a directory of its own, inside `parent`. Returns that directory.
-std::string save(const Subject& subject, const Counterexample& found, const std::string& parent);
+/// Into a directory of its own, inside the options' output directory. Returns that directory.
+std::string save_counterexample(const Subject& subject, const Counterexample& found);
 
-struct Saved {
+struct SavedCounterexample {
   Specification specification;
-  harness::KernelSource source;
-  std::vector<Call> calls;
+  Origin origin;
+  std::vector<Case> calls;
   bool uses_the_copy = false;  ///< The kernel is no longer where it was.
 };
 
 /// `path` is the directory, or its case.json.
-Saved load(const std::string& path);
+SavedCounterexample load_counterexample(const std::string& path);
 
-}  // namespace assay::search
+/// The operands of a case of one step can be vetted only beside the plan. Throws if they do not
+/// suit it.
+void fit_to_plan(Case& call, const Executor& executor);
+
+}  // namespace assay

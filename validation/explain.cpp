@@ -5,15 +5,15 @@
 #include "support/text.h"
 #include "validation/pattern.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 using Kind = Finding::Kind;
 
 constexpr int64_t most_values_shown = 12;
 
-bool passes(const Subject& subject, const std::vector<Call>& calls) {
-  const Result result = run_afresh(subject, calls).result;
+bool passes(const Subject& subject, const std::vector<Case>& calls) {
+  const CaseResult result = run_afresh(subject, calls).result;
   return !result.failure && !result.unsupported && !result.undefined;
 }
 
@@ -34,9 +34,9 @@ std::string values_text(const Tensor& tensor) {
   return '[' + join(runs) + ']';
 }
 
-std::string history_text(const Graph& graph, const std::vector<Call>& calls) {
-  const Call& before = calls.front();
-  const Call& last = calls.back();
+std::string history_text(const Graph& graph, const std::vector<Case>& calls) {
+  const Case& before = calls.front();
+  const Case& last = calls.back();
   const auto same = [](const auto& one, const auto& other) {
     return same_bits(one.second, other.second);
   };
@@ -51,8 +51,8 @@ std::string history_text(const Graph& graph, const std::vector<Call>& calls) {
 
 void add_circumstances(Finding& finding, const Subject& subject, const Counterexample& found) {
   const Graph& graph = subject.graph();
-  const Call& call = found.calls.back();
-  const std::vector<Port> ports = ports_of(graph, call.dims);
+  const Case& call = found.calls.back();
+  const Ports ports = subject.executor.ports(call);
   std::vector<std::string>& details = finding.details;
   if (call.mode != Mode::whole) {
     details.emplace_back(call.mode == Mode::sparse ? "on sparse memory"
@@ -73,9 +73,9 @@ void add_circumstances(Finding& finding, const Subject& subject, const Counterex
   }
   if (finding.kind != Kind::mismatch && finding.kind != Kind::nondeterminism) return;
   for (const auto& [position, tensor] : call.inputs) {
+    if (graph[ports[position].node].domain.has_handles() || !tensor.is_dense()) continue;
     const std::string values = values_text(tensor);
-    if (!values.empty())
-      details.push_back(fmt::format("{} = {}", graph.inputs[position].name, values));
+    if (!values.empty()) details.push_back(fmt::format("{} = {}", ports[position].name, values));
   }
 }
 
@@ -85,9 +85,9 @@ void add_memory_causes(Finding& finding, const Subject& subject, const Counterex
       (finding.kind != Kind::mismatch && finding.kind != Kind::uninitialized_read &&
        finding.kind != Kind::unwritten_output))
     return;
-  std::vector<Call> calls = found.calls;
+  std::vector<Case> calls = found.calls;
   const bool all_zeros = std::ranges::all_of(calls.back().inputs, [](const auto& input) {
-    return input.second.bytes().find_first_not_of('\0') == std::string_view::npos;
+    return dense_copy(input.second).bytes().find_first_not_of('\0') == std::string_view::npos;
   });
   // On zeros, an output that starts as zeros may be right by chance.
   if (all_zeros) calls.back().inputs.clear();
@@ -103,10 +103,10 @@ void add_memory_causes(Finding& finding, const Subject& subject, const Counterex
   if (finding.kind != Kind::mismatch || found.result.outputs.empty()) return;
   calls = found.calls;
   calls.back().poison = calls.back().poison == Poison::high ? Poison::low : Poison::high;
-  const Result other = run_afresh(subject, calls).result;
-  const size_t output = found.result.failure->output;
+  const CaseResult other = run_afresh(subject, calls).result;
+  const size_t output = found.result.failure->step;
   const auto repeats = [&] {
-    const Result again = run_afresh(subject, found.calls).result;
+    const CaseResult again = run_afresh(subject, found.calls).result;
     return !again.outputs.empty() && same_bits(again.outputs[output], found.result.outputs[output]);
   };
   if (!other.outputs.empty() && !same_bits(other.outputs[output], found.result.outputs[output]) &&
@@ -118,45 +118,40 @@ void add_memory_causes(Finding& finding, const Subject& subject, const Counterex
 
 }  // namespace
 
-std::string pattern_in(const Graph& graph, const Call& call, const Failure& failure) {
-  if (failure.wrong.empty()) return "";
-  return pattern_of(evaluate(graph[graph.outputs[failure.output].node].shape, call.dims),
-                    failure.wrong);
+std::string pattern_in(const Failure& failure) {
+  return failure.wrong.empty() ? "" : pattern_of(failure.observed->got.shape, failure.wrong);
 }
 
-std::optional<WrongMap> wrong_map_of(const Graph& graph, const Call& call, const Failure& failure) {
+std::optional<WrongMap> wrong_map_of(const Graph& graph, const Case& call, const Failure& failure) {
   // Of a partial case, most elements were never looked at.
   if (failure.wrong.empty() || call.mode != Mode::whole) return std::nullopt;
-  const Output& output = graph.outputs[failure.output];
-  return map_wrong(output.name, named_dims(graph, call.dims),
-                   evaluate(graph[output.node].shape, call.dims), failure.wrong);
+  return map_wrong(failure.observed->name, named_dims(graph, call.dims),
+                   failure.observed->got.shape, failure.wrong);
 }
 
-Finding explain(const Subject& subject, const Counterexample& found) {
+Finding explain(const Subject& subject, const Counterexample& found, bool experiments) {
   const Graph& graph = subject.graph();
   const Failure& failure = *found.result.failure;
-  const Call& call = found.calls.back();
-  Finding finding{failure.kind, failure.message, named_dims(graph, call.dims), failure.output};
-  finding.pattern = pattern_in(graph, call, failure);
+  const Case& call = found.calls.back();
+  Finding finding{failure.kind, failure.message, named_dims(graph, call.dims), failure.step};
+  finding.pattern = pattern_in(failure);
   finding.wrong_map = wrong_map_of(graph, call, failure);
   if (const auto& wrong = failure.element) {
-    const Output& output = graph.outputs[failure.output];
-    const auto text = [&](long double value) { return oracle::value_text(value, output.type); };
-    finding.element = {output.name,
-                       indices_of(wrong->position, evaluate(graph[output.node].shape, call.dims)),
-                       text(wrong->got),
-                       text(wrong->expected),
-                       text(wrong->least),
-                       text(wrong->greatest)};
+    const Tensor& got = failure.observed->got;
+    const auto text = [&](long double value) { return oracle::value_text(value, got.type); };
+    finding.element = {failure.observed->name, indices_of(wrong->position, got.shape),
+                       text(wrong->got),       text(wrong->expected),
+                       text(wrong->least),     text(wrong->greatest)};
   }
+  if (call.step) finding.details.emplace_back("the step fails alone, on these operands");
   if (found.calls.size() > 1) finding.details.push_back(history_text(graph, found.calls));
   add_circumstances(finding, subject, found);
-  add_memory_causes(finding, subject, found);
+  if (experiments) add_memory_causes(finding, subject, found);
   return finding;
 }
 
-std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Call& call,
-                                                     const Result& result) {
+std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Case& call,
+                                                     const CaseResult& result) {
   if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch || result.outputs.empty())
     return {};
   const Graph& graph = subject.graph();
@@ -172,11 +167,12 @@ std::vector<std::vector<Permission>> permissions_for(const Subject& subject, con
           added.push_back(all_permissions[bit]);
       }
       if (std::popcount(set) != static_cast<int>(count) || added.size() != count) continue;
-      const Judge judge{graph, {graph, looser}, subject.threads};
+      const Judge judge(graph, looser, subject.options.threads);
       StepOutcome tally;
       const auto admits = [&](const Port& port) {
         return !port.output ||
-               !judge.values(port, call, inputs, result.outputs[*port.output], tally);
+               !judge(observe_output(graph, port, call, inputs, result.outputs[*port.output]), call,
+                      tally);
       };
       if (std::ranges::all_of(ports_of(graph, call.dims), admits)) found.push_back(added);
     }
@@ -196,4 +192,4 @@ std::string permission_text(const std::vector<Permission>& permissions) {
       join(permissions, ", ", [](Permission each) { return std::string(name_of(each)); }));
 }
 
-}  // namespace assay::search
+}  // namespace assay

@@ -12,10 +12,10 @@ namespace {
 std::string key_of(const Executable& executable, const CheckOptions& options) {
   const Contract& contract = executable.specification.contract;
   std::string steps;
-  for (size_t number = 0; number < executable.steps.size(); ++number) {
+  for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
     // Two graphs of one hash may order their steps differently.
     const Step& step = executable.plan.steps[number];
-    steps += fmt::format("{} {} {} <", step.rule.id, executable.steps[number].source_hash(),
+    steps += fmt::format("{} {} {} <", step.rule.id, executable.plan.steps[number].source_hash(),
                          step.writes);
     for (const View& view : step.region.views)
       steps += fmt::format(" {}", step.reads.at(view.source));
@@ -37,12 +37,12 @@ void for_each_number(Outcome& outcome, Visit visit) {
   visit(outcome.cases);
   visit(outcome.undefined_cases);
   visit(outcome.skipped_undefined_sizes);
-  visit(outcome.guessed);
   for (DimValues* dims : {&outcome.dims, &outcome.least, &outcome.greatest}) {
     for (int64_t& value : *dims) visit(value);
   }
   for (StepOutcome& step : outcome.steps) {
     visit(step.cases);
+    visit(step.guessed);
     visit(step.elements);
     visit(step.uncompared);
     visit(step.unbounded);
@@ -85,7 +85,7 @@ Outcome validate_first_run(const Executable& executable, CheckOptions options, c
   const std::string key = key_of(executable, options);
   if (const auto kept = cache.read(key)) {
     Outcome outcome;
-    outcome.steps.resize(executable.steps.size());
+    outcome.steps.resize(executable.plan.steps.size());
     outcome.dims = outcome.least = outcome.greatest = DimValues(options.dims.size());
     std::istringstream numbers(*kept);
     numbers.imbue(std::locale::classic());

@@ -1,13 +1,16 @@
 #include "validation/judge.h"
 
-#include "emulator/device.h"
+#include "oracle/algebra/domains.h"
+#include "oracle/algebra/freivalds.h"
 #include "oracle/encoding.h"
+#include "oracle/factorisations/factors.h"
+#include "oracle/reference/exact.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
-using emulator::Definedness;
 using Kind = Finding::Kind;
+using Author = Observation::Author;
 
 /// For the parts of an output that a partial call wrote.
 constexpr double most_partial_work = 1e7;
@@ -28,116 +31,136 @@ oracle::Subgraph without_nan(oracle::Subgraph subgraph) {
   return subgraph;
 }
 
-Failure failure_at(const Graph& graph, const Port& port, Kind kind, std::vector<int64_t> wrong,
-                   const std::string& what) {
-  return {kind,
-          element_name(graph, port, *std::ranges::min_element(wrong)) + what,
-          *port.output,
-          {},
-          std::move(wrong)};
+Failure wrong_elements(const Observation& observed, const oracle::Mismatch& first,
+                       std::vector<int64_t> all) {
+  const Tensor& got = observed.got;
+  if (all.empty()) all = {first.position};
+  if (got.bits(got.offset_of(first.position)) == observed.poison)
+    return failure_in(observed, Kind::unwritten_output, std::move(all), " was not written");
+  const auto text = [&](long double value) { return oracle::value_text(value, got.type); };
+  Failure failure = failure_in(
+      observed, Kind::mismatch, std::move(all),
+      fmt::format(" is {}, but should be {} ({})", text(first.got), text(first.expected),
+                  first.least < first.greatest
+                      ? fmt::format("{} to {} is admitted", text(first.least), text(first.greatest))
+                      : "exactly"));
+  failure.element = first;
+  return failure;
 }
 
 }  // namespace
 
-std::string element_name(const Graph& graph, const Port& port, int64_t position) {
-  return graph.outputs[*port.output].name +
-         (port.shape.empty() ? "" : extents_text(indices_of(position, port.shape)));
+std::string Observation::element_name(int64_t position) const {
+  return name + (got.shape.empty() ? "" : extents_text(indices_of(position, got.shape)));
 }
 
-Failure gap_written(const Port& port, int64_t offset) {
-  return {Kind::out_of_bounds,
-          fmt::format("the kernel writes {}[{}], which lies in a gap of its strides {}", port.name,
-                      offset, extents_text(port.strides)),
-          *port.output};
-}
-
-oracle::Subgraph Judge::subgraph(size_t output, const DimValues& dims,
-                                 const std::vector<Tensor>& inputs) const {
-  oracle::Subgraph made{&graph, dims, graph.outputs[output].node, graph.outputs[output].type};
+Observation observe_output(const Graph& graph, const Port& port, const Case& call,
+                           const std::vector<Tensor>& inputs, const Tensor& got) {
+  Observation made;
+  made.step = *port.output;
+  made.name = graph.outputs[made.step].name;
+  made.expected = {&graph, call.dims, port.result, port.type};
   for (size_t position = 0; position < inputs.size(); ++position)
-    made.leaves[graph.inputs[position].node] = inputs[position];
+    made.expected.leaves[graph.inputs[position].node] = inputs[position];
+  made.got = got;
+  if (!port.is_input()) made.poison = port.poison_bits(call.poison);
   return made;
 }
 
-std::optional<Failure> Judge::memory(const Port& port, const Call& call, const Tensor& got,
-                                     const harness::Contents& contents) const {
-  const MemorySpan span = port.span();
-  const size_t size = byte_size(port.type);
-  const uint64_t poison = port.poison_bits(call.poison);
-  const bool fresh = port.access == harness::Direction::write && !call.clears_outputs;
-  const auto states = [&](int64_t offset) {
-    return std::string_view(contents.definedness).substr((offset - span.first) * size, size);
-  };
-  const auto is_all = [&](int64_t offset, Definedness state) {
-    return states(offset).find_first_not_of(static_cast<char>(state)) == std::string_view::npos;
-  };
-  const bool tracked = !contents.definedness.empty();
-  // No right result has these bits.
-  const bool telltale =
-      port.type == Type::boolean || (is_float(port.type) && call.poison == Poison::nan);
-  std::vector<bool> is_element(got.is_dense() ? 0 : span.last - span.first);
-  std::vector<int64_t> unwritten;
-  std::vector<int64_t> undefined;
-  Cursor cursor(port.shape, port.strides);
-  for (int64_t position = 0, count = got.count(); position < count; ++position, cursor.advance()) {
-    const int64_t offset = cursor.offset();
-    if (!is_element.empty()) is_element[offset - span.first] = true;
-    if (tracked && !is_all(offset, Definedness::defined)) {
-      (is_all(offset, Definedness::never_written) ? unwritten : undefined).push_back(position);
-    } else if (!tracked && fresh && telltale && got.bits(offset) == poison) {
-      unwritten.push_back(position);
-    }
-  }
-  for (int64_t at = 0; at < std::ssize(is_element); ++at) {
-    const int64_t offset = span.first + at;
-    if (!is_element[at] && (got.bits(offset) != poison ||
-                            (tracked && fresh && !is_all(offset, Definedness::never_written))))
-      return gap_written(port, offset);
-  }
-  if (!unwritten.empty())
-    return failure_at(graph, port, Kind::unwritten_output, std::move(unwritten),
-                      " was not written");
-  if (undefined.empty()) return std::nullopt;
-  return failure_at(graph, port, Kind::uninitialized_read, std::move(undefined),
-                    " depends on an uninitialised value" +
-                        (contents.origin.empty() ? "" : ", stored at " + contents.origin));
+Failure failure_in(const Observation& observed, Kind kind, std::vector<int64_t> wrong,
+                   const std::string& what) {
+  Failure failure{kind, observed.element_name(std::ranges::min(wrong)) + what, observed.step};
+  failure.wrong = std::move(wrong);
+  failure.observed = observed;
+  return failure;
 }
 
-std::optional<Failure> Judge::values(const Port& port, const Call& call,
-                                     const std::vector<Tensor>& inputs, const Tensor& got,
-                                     StepOutcome& tally,
-                                     const std::vector<oracle::Stretch>* some) const {
-  const oracle::Subgraph asked = subgraph(*port.output, call.dims, inputs);
-  const oracle::CompareOptions settings{.threads = threads, .lists_wrong = true};
+std::optional<Failure> Judge::operator()(const Observation& observed, const Case& call,
+                                         StepOutcome& tally) const {
+  std::optional<Failure> failure;
+  if (observed.author != Author::user && oracle::is_factorisation(observed.expected)) {
+    const oracle::Residuals found =
+        oracle::judge_factors(observed.expected, model_, observed.got, &tally.sensitivity);
+    tally.elements += observed.got.count();
+    tally.bound_used = std::max(tally.bound_used, found.bound_used);
+    if (!found.fault.empty()) failure = {Kind::mismatch, found.fault, observed.step};
+  } else if (observed.author == Author::oracle) {
+    failure = compare_with_exact(observed, call, tally);
+  } else if (!passes_at_random(observed, tally)) {
+    failure = compare(observed, call, tally);
+  }
+  ++tally.cases;
+  return failure;
+}
+
+Tensor Judge::approximate(const oracle::Subgraph& subgraph) const {
+  return oracle::approximate(subgraph, model_, threads_);
+}
+
+/// False if the test does not apply, or fails: the comparison then says what is wrong, and where.
+bool Judge::passes_at_random(const Observation& observed, StepOutcome& tally) const {
+  if (full_comparison_ || observed.author == Author::user) return false;
+  const auto test = oracle::test_product(observed.expected, model_, observed.got, threads_);
+  if (!test || !test->passed) return false;
+  tally.elements += observed.got.count();
+  tally.randomised = {tally.randomised.cases + 1, test->rounds, test->error_probability};
+  if (test->saw_nonzero) tally.sensitivity.zeros = oracle::MutantStatus::killed;
+  return true;
+}
+
+std::optional<Failure> Judge::compare(const Observation& observed, const Case& call,
+                                      StepOutcome& tally) const {
+  const auto& [step, name, expected, got, poison, author, longest_chain, only] = observed;
+  oracle::ErrorModel model = model_;
+  model.subgradients = author == Author::user;
+  model.accumulating.longest_chain = longest_chain;
+  oracle::CompareOptions options{
+      .threads = threads_, .lists_wrong = true, .one_in = call.one_in, .turn = call.turn};
   oracle::Comparison found =
-      some != nullptr ? oracle::compare_some(asked, error_model, got, *some, most_partial_work)
-                      : oracle::compare(asked, error_model, got, settings, &tally.sensitivity);
-  if (found.first_wrong && std::isnan(found.first_wrong->expected)) {
-    if (some != nullptr) return std::nullopt;
-    const Tensor defined = oracle::approximate(without_nan(asked), error_model, threads);
+      only ? oracle::compare_some(expected, model, got, *only, most_partial_work)
+           : oracle::compare(expected, model, got, options, &tally.sensitivity);
+  // A sample that shows a fault is followed by all the elements, for its extent.
+  if (found.first_wrong && std::exchange(options.one_in, 1) > 1)
+    found = oracle::compare(expected, model, got, options, &tally.sensitivity);
+  if (found.first_wrong && author == Author::user && std::isnan(found.first_wrong->expected)) {
+    if (only) return std::nullopt;
+    const Tensor defined = approximate(without_nan(expected));
     const Tensor excused = dense_copy(got);
     for (const int64_t position : found.all_wrong) {
       if (is_nan_at(defined, position)) oracle::store_value(excused, position, NAN);
     }
-    found = oracle::compare(asked, error_model, excused, settings);
+    found = oracle::compare(expected, model, excused, options);
   }
-  ++tally.cases;
   tally.elements += found.compared;
+  tally.uncompared += got.count() - found.compared;
   tally.unbounded += found.unbounded;
   tally.without_tolerance += found.without_tolerance;
   tally.bound_used = std::max(tally.bound_used, found.bound_used);
   tally.worst.add(found.worst);
+  tally.guessed = tally.guessed || found.guessed;
+  if (!tally.first_error) tally.first_error = {found.greatest_error, found.greatest_value};
   if (!found.first_wrong) return std::nullopt;
-
-  const bool untouched =
-      port.access == harness::Direction::write &&
-      got.bits(got.offset_of(found.first_wrong->position)) == port.poison_bits(call.poison);
-  Failure failure = untouched ? failure_at(graph, port, Kind::unwritten_output,
-                                           std::move(found.all_wrong), " was not written")
-                              : failure_at(graph, port, Kind::mismatch, std::move(found.all_wrong),
-                                           mismatch_text(*found.first_wrong, port.type));
-  if (!untouched) failure.element = found.first_wrong;
-  return failure;
+  return wrong_elements(observed, *found.first_wrong, std::move(found.all_wrong));
 }
 
-}  // namespace assay::search
+/// The oracle's own results mostly come from its fast path, so a sample is held to its reference.
+std::optional<Failure> Judge::compare_with_exact(const Observation& observed, const Case& call,
+                                                 StepOutcome& tally) const {
+  constexpr int64_t sample = 8;
+  const Tensor& result = observed.got;
+  oracle::Exact exact(
+      oracle::with_domains_computed(observed.expected, threads_, oracle::Portion::factors));
+  // Neighbours share most of their work.
+  const int64_t count = std::min(result.count(), sample);
+  const int64_t first = Random(call.seed).below(result.count() - count + 1);
+  for (int64_t position = first; position < first + count; ++position) {
+    const auto got = oracle::value_at<long double>(result, result.offset_of(position));
+    const long double expected = exact.result(position);
+    ++tally.elements;
+    if (got != expected && !(std::isnan(got) && std::isnan(expected)))
+      return wrong_elements(observed, {position, got, expected, expected, expected}, {});
+  }
+  return std::nullopt;
+}
+
+}  // namespace assay

@@ -1,47 +1,79 @@
-// Holds what a call left in an output against the oracle, and says what is wrong with it.
-// Where the graph's function is undefined, a user's kernel may give anything.
+// Holds one result against the oracle, and says what is wrong with it.
 #pragma once
 
-#include "validation/cases/case.h"
-#include "validation/check.h"
+#include "validation/outcome.h"
 
-namespace assay::search {
+namespace assay {
+
+/// A tensor that an executor saw computed.
+struct Observation {
+  enum class Author : uint8_t {
+    /// Where the function is undefined it may give anything, and at a kink any subgradient.
+    user,
+    assay,
+    oracle,  ///< Its results are correctly rounded.
+  };
+
+  size_t step = 0;  ///< Of a plan; or the output of a user's kernel.
+  std::string name;
+  oracle::Subgraph expected;  ///< On the operands that the kernel really received.
+  Tensor got;
+  std::optional<uint64_t> poison;  ///< The bits of an element that was not written.
+  Author author = Author::user;
+  double longest_chain = HUGE_VAL;                   ///< See Precision.
+  std::optional<std::vector<oracle::Stretch>> only;  ///< The parts that a partial case wrote.
+
+  /// As "y[0, 32]".
+  [[nodiscard]] std::string element_name(int64_t position) const;
+};
+
+/// An output of the whole graph.
+Observation observe_output(const Graph& graph, const Port& port, const Case& call,
+                           const std::vector<Tensor>& inputs, const Tensor& got);
 
 struct Failure {
   Finding::Kind kind = Finding::Kind::mismatch;
   std::string message;
-  size_t output = 0;
+  size_t step = 0;
   std::optional<oracle::Mismatch> element;
-  std::vector<int64_t> wrong;  ///< Positions in the output.
+  std::vector<int64_t> wrong;  ///< Positions in the observed tensor.
   Variant variant = Variant::plain;
+  std::optional<Observation> observed;
+  std::optional<Case> isolated;  ///< The one step that failed, on the operands that it had.
+  bool is_final = false;         ///< It has spoiled a GPU's context, so nothing can be run again.
 };
 
-struct Judge {
-  const Graph& graph;
-  oracle::ErrorModel error_model;
-  int threads = 1;
+/// These elements are at fault. `what` follows the name of the first.
+Failure failure_in(const Observation& observed, Finding::Kind kind, std::vector<int64_t> wrong,
+                   const std::string& what);
 
-  Judge(const Graph& judged, oracle::ErrorModel allowed, int thread_count)
-      : graph(judged), error_model(std::move(allowed)), threads(thread_count) {
-    error_model.subgradients = true;
-  }
+inline bool depends_on_values(Finding::Kind kind) {
+  return kind == Finding::Kind::mismatch || kind == Finding::Kind::nondeterminism;
+}
 
-  [[nodiscard]] oracle::Subgraph subgraph(size_t output, const DimValues& dims,
-                                          const std::vector<Tensor>& inputs) const;
+class Judge {
+ public:
+  /// With `full_comparison`, no product is judged by Freivalds' test.
+  Judge(const Graph& graph, const Contract& contract, int threads, bool full_comparison = true)
+      : model_(graph, contract), threads_(threads), full_comparison_(full_comparison) {}
 
-  /// `got` is in the port's layout, and `contents` is what it was made from.
-  [[nodiscard]] std::optional<Failure> memory(const Port& port, const Call& call, const Tensor& got,
-                                              const harness::Contents& contents) const;
+  /// Throws a DomainError if the operands leave an operator no result.
+  std::optional<Failure> operator()(const Observation& observed, const Case& call,
+                                    StepOutcome& tally) const;
+  /// To about 53 bits, for explaining and not for verdicts. It throws likewise.
+  [[nodiscard]] Tensor approximate(const oracle::Subgraph& subgraph) const;
+  [[nodiscard]] int threads() const { return threads_; }
 
-  /// Of all elements, or of some. Throws a DomainError if the inputs leave an operator no result.
-  [[nodiscard]] std::optional<Failure> values(
-      const Port& port, const Call& call, const std::vector<Tensor>& inputs, const Tensor& got,
-      StepOutcome& tally, const std::vector<oracle::Stretch>* some = nullptr) const;
+ private:
+  bool passes_at_random(const Observation& observed, StepOutcome& tally) const;
+  std::optional<Failure> compare(const Observation& observed, const Case& call,
+                                 StepOutcome& tally) const;
+  std::optional<Failure> compare_with_exact(const Observation& observed, const Case& call,
+                                            StepOutcome& tally) const;
+
+  oracle::ErrorModel model_;
+  int threads_;
+  bool full_comparison_;
 };
 
-/// As "y[0, 32]".
-std::string element_name(const Graph& graph, const Port& port, int64_t position);
-/// `offset` is in elements, from the kernel's pointer.
-Failure gap_written(const Port& port, int64_t offset);
-
-}  // namespace assay::search
+}  // namespace assay

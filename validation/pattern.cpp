@@ -7,19 +7,19 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 /// A wrong element may hold the right value by chance, so a pattern may have a few holes.
 constexpr double least_share = 0.75;
 
-struct Slice {
+struct WrongSlice {
   std::string words;  ///< Empty if it is the whole axis.
   int64_t count = 0;
   bool is_inner_range = false;
 };
 
-Slice slice_of(const std::set<int64_t>& indices, int64_t extent, const std::string& noun) {
+WrongSlice slice_of(const std::set<int64_t>& indices, int64_t extent, const std::string& noun) {
   const int64_t first = *indices.begin();
   const int64_t last = *indices.rbegin();
   const int64_t count = std::ssize(indices);
@@ -64,7 +64,7 @@ std::string pattern_of(const Extents& shape, const std::vector<int64_t>& wrong) 
                              : axis == rank - 2 ? "row"
                              : rank == 3        ? "slab"
                                                 : fmt::format("axis-{} slab", axis);
-    const Slice slice = slice_of(indices, shape[axis], noun);
+    const WrongSlice slice = slice_of(indices, shape[axis], noun);
     if (!slice.words.empty()) parts.push_back(slice.words);
     covered *= slice.count;
     inner_ranges += slice.is_inner_range ? 1 : 0;
@@ -78,4 +78,4 @@ std::string pattern_of(const Extents& shape, const std::vector<int64_t>& wrong) 
   return fmt::format("{} ({} of {} elements)", where, wrong.size(), total);
 }
 
-}  // namespace assay::search
+}  // namespace assay

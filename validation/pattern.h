@@ -7,9 +7,9 @@
 
 #include "domains/tensor/size.h"
 
-namespace assay::search {
+namespace assay {
 
 /// `wrong` holds positions in row-major order, at least one. The text ends with their count.
 std::string pattern_of(const Extents& shape, const std::vector<int64_t>& wrong);
 
-}  // namespace assay::search
+}  // namespace assay

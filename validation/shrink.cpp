@@ -7,25 +7,30 @@
 #include "support/text.h"
 #include "validation/cases/random_cases.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
-using Calls = std::vector<Call>;
+using Cases = std::vector<Case>;
 using Kind = Finding::Kind;
 /// Makes a simpler candidate, if there is one of its kind. It runs only when the search gets there.
-using Edit = std::function<std::optional<Calls>()>;
+using Edit = std::function<std::optional<Cases>()>;
 
 /// Shrinking stops after so much work, and not by the clock, so that it ends alike everywhere.
 constexpr double most_work = 2e8;
 constexpr double work_of_an_attempt = 3e5;
 constexpr double work_of_a_hang = 5e7;
+/// A tensor's values are simplified in so many parts at most.
 constexpr int64_t most_parts = 32;
+/// Below so many steps, every smaller size is tried.
+constexpr int64_t exhaustive_steps = 40;
+/// Once a hang is certain, each attempt gets this share of the time limit.
+constexpr double patience_with_a_hang = 0.1;
 
 /// Ascending: the least ones, the edges of tiles, and then ever closer to `value`.
 std::vector<int64_t> smaller_values(const DimRange& range, int64_t value) {
   std::set<int64_t> values;
   const int64_t steps = (value - range.low) / range.step;
-  for (int64_t step = 0; step < (steps <= 40 ? steps : 4); ++step)
+  for (int64_t step = 0; step < (steps <= exhaustive_steps ? steps : 4); ++step)
     values.insert(range.low + step * range.step);
   for (int64_t power = 1; power < value; power *= 2)
     values.insert({range.nearest(power), range.nearest(power + range.step)});
@@ -37,21 +42,21 @@ std::vector<int64_t> smaller_values(const DimRange& range, int64_t value) {
 
 class Shrinker {
  public:
-  Shrinker(const Subject& subject, Kind kind, const FixedDims& fixed)
+  Shrinker(const Subject& subject, Kind kind)
       : subject_(subject),
         graph_(subject.graph()),
         kind_(kind),
-        fixed_(fixed),
-        sizes_(graph_, fixed, usual_budget(), {}, random_) {}
+        fixed_(subject.options.dims),
+        sizes_(graph_, fixed_, usual_budget(), {}, random_) {}
 
-  bool fails(const Calls& calls) {
+  bool fails(const Cases& calls) {
     if (spent_ > most_work && best_) return false;
     const auto [entry, fresh] = tried_.try_emplace(key_of(calls), false);
     if (!fresh) return entry->second;
     Counterexample run = run_afresh(subject_, calls);
     spent_ += work_of_an_attempt;
-    for (const Call& call : run.calls)
-      spent_ += call.mode == Mode::whole ? sizes_.work(call.dims) : 3 * work_of_an_attempt;
+    for (const Case& call : run.calls)
+      spent_ += call.mode == Mode::whole ? cost_of(call.dims) : 3 * work_of_an_attempt;
     const std::optional<Failure>& failure = run.result.failure;
     if (failure && failure->kind == Kind::timeout) spent_ += work_of_a_hang;
     entry->second = failure && failure->kind == kind_ && run.calls.size() == calls.size();
@@ -61,7 +66,7 @@ class Shrinker {
 
   Counterexample run() {
     // A launch's limits need no values, and few blocks.
-    Calls sampled = best_->calls;
+    Cases sampled = best_->calls;
     sampled.back().mode = Mode::few_blocks;
     if (kind_ == Kind::invalid_launch && sizes_.work(sampled.back().dims) > usual_budget().usual)
       fails(sampled);
@@ -69,47 +74,58 @@ class Shrinker {
     for (const auto edits : {&Shrinker::fewer_calls, &Shrinker::smaller_sizes,
                              &Shrinker::plainer_settings, &Shrinker::simpler_values}) {
       const auto improves = [this](const Edit& edit) {
-        const std::optional<Calls> made = spent_ > most_work ? std::nullopt : edit();
+        const std::optional<Cases> made = spent_ > most_work ? std::nullopt : edit();
         return made && !tried_.contains(key_of(*made)) && fails(*made);
       };
       while (std::ranges::any_of((this->*edits)(best_->calls), improves)) continue;
       if (best_->calls.size() > most_parts) break;
-      for (Call& call : best_->calls) call = with_inputs(graph_, call);
+      for (Case& call : best_->calls)
+        call = with_inputs(graph_, subject_.executor.ports(call), call);
     }
     return *best_;
   }
 
  private:
-  static std::string key_of(const Calls& calls) {
+  [[nodiscard]] double cost_of(const DimValues& dims) const {
+    return subject_.executor.traits.relative_cost * sizes_.work(dims);
+  }
+
+  [[nodiscard]] Ports ports_at(Case call, const DimValues& dims) const {
+    call.dims = dims;
+    return subject_.executor.ports(call);
+  }
+
+  static std::string key_of(const Cases& calls) {
     std::string text;
-    for (const Call& call : calls) {
-      text +=
-          fmt::format("{} {} {} {} {} {} {}", extents_text(call.dims), extents_text(call.offsets),
-                      call.schedule, call.at_end, static_cast<int>(call.poison),
-                      static_cast<int>(call.mode), call.inputs.empty() ? call.seed : 0);
-      for (const auto& [position, tensor] : call.inputs) text += digest({tensor.bytes()});
+    for (const Case& call : calls) {
+      text += fmt::format("{} {} {} {} {} {} {} {}", call.step.has_value(), extents_text(call.dims),
+                          extents_text(call.offsets), call.schedule, call.at_end,
+                          static_cast<int>(call.poison), static_cast<int>(call.mode),
+                          call.inputs.empty() ? call.seed : 0);
+      for (const auto& [position, tensor] : call.inputs)
+        text += tensor.is_dense() ? digest({tensor.bytes()}) : digest({dense_copy(tensor).bytes()});
     }
     return digest({text});
   }
 
   /// The change may refuse.
-  static Edit of_each(const Calls& calls, std::function<bool(Call&)> change) {
-    return [&calls, change = std::move(change)]() -> std::optional<Calls> {
-      Calls changed = calls;
+  static Edit of_each(const Cases& calls, std::function<bool(Case&)> change) {
+    return [&calls, change = std::move(change)]() -> std::optional<Cases> {
+      Cases changed = calls;
       return std::ranges::all_of(changed, change) ? std::optional(changed) : std::nullopt;
     };
   }
 
   /// Edits refer to it, and outlive the call that lists them.
-  const Calls& kept(const Calls& calls) { return *(kept_ = std::make_unique<Calls>(calls)); }
+  const Cases& kept(const Cases& calls) { return *(kept_ = std::make_unique<Cases>(calls)); }
 
-  std::vector<Edit> fewer_calls(const Calls& given) {
-    const Calls& calls = kept(given);
+  std::vector<Edit> fewer_calls(const Cases& given) {
+    const Cases& calls = kept(given);
     std::vector<Edit> edits;
     for (auto length = std::ssize(calls) - 1; length > 0; length /= 2) {
       for (ptrdiff_t first = 0; first + length < std::ssize(calls); first += length) {
         edits.emplace_back([&calls, first, length] {
-          Calls fewer = calls;
+          Cases fewer = calls;
           fewer.erase(fewer.begin() + first, fewer.begin() + first + length);
           return fewer;
         });
@@ -130,7 +146,7 @@ class Shrinker {
 
   enum class Values : uint8_t { first, last, redrawn };
 
-  bool resize(Call& call, const DimValues& dims, Values values) {
+  bool resize(Case& call, const DimValues& dims, Values values) {
     if (!std::ranges::equal(dims, call.dims, std::less_equal()) || !sizes_.is_valid(dims))
       return false;
     const double work = sizes_.work(dims);
@@ -144,29 +160,30 @@ class Shrinker {
     if (values == Values::redrawn) {
       call.dims = dims;
       call.inputs.clear();
-      call = with_inputs(graph_, call);
-    } else if (auto smaller = cropped(graph_, call, dims, values == Values::last)) {
+      call = with_inputs(graph_, subject_.executor.ports(call), call);
+    } else if (auto smaller =
+                   cropped(graph_, ports_at(call, dims), call, dims, values == Values::last)) {
       call = *smaller;
     } else {
       return false;
     }
-    spent_ += work / 8;
+    spent_ += cost_of(dims) / 8;
     return true;
   }
 
   /// Calls at the same sizes shrink together, and then each alone.
-  void add_resizings(std::vector<Edit>& edits, const Calls& calls, size_t which,
+  void add_resizings(std::vector<Edit>& edits, const Cases& calls, size_t which,
                      const DimValues& dims) {
     if (dims == calls[which].dims) return;
     for (const Values values : {Values::first, Values::last, Values::redrawn}) {
       if (values != Values::first && !depends_on_values(kind_)) break;
-      edits.push_back(of_each(calls, [=, this, from = calls[which].dims](Call& call) {
+      edits.push_back(of_each(calls, [=, this, from = calls[which].dims](Case& call) {
         return call.dims != from || resize(call, dims, values);
       }));
     }
   }
 
-  [[nodiscard]] bool is_slow(const Call& call) const {
+  [[nodiscard]] bool is_slow(const Case& call) const {
     return call.mode != Mode::whole || sizes_.work(call.dims) > usual_budget().usual;
   }
 
@@ -179,8 +196,8 @@ class Shrinker {
       for (int64_t low = 0; !fixed_[dim] && low < steps(); first = false) {
         // One step down comes first: once another dim has met the edge, that passes at once.
         const int64_t middle = first ? steps() - 1 : std::midpoint(low, steps());
-        Calls calls = best_->calls;
-        Call& call = calls.back();
+        Cases calls = best_->calls;
+        Case& call = calls.back();
         if (!resize(call, with_dim(call.dims, dim, range.low + middle * range.step),
                     Values::first) ||
             !fails(calls))
@@ -189,8 +206,8 @@ class Shrinker {
     }
   }
 
-  std::vector<Edit> smaller_sizes(const Calls& given) {
-    const Calls& calls = kept(given);
+  std::vector<Edit> smaller_sizes(const Cases& given) {
+    const Cases& calls = kept(given);
     std::vector<Edit> edits;
     if (calls.back().mode != Mode::whole) return edits;
     for (size_t which = calls.size(); which-- > 0;) {
@@ -213,18 +230,18 @@ class Shrinker {
     return edits;
   }
 
-  std::vector<Edit> plainer_settings(const Calls& given) {
-    const Calls& calls = kept(given);
+  std::vector<Edit> plainer_settings(const Cases& given) {
+    const Cases& calls = kept(given);
     std::vector<Edit> edits;
-    const auto add = [&](std::function<void(Call&)> change) {
+    const auto add = [&](std::function<void(Case&)> change) {
       edits.push_back(
-          of_each(calls, [change = std::move(change)](Call& call) { return change(call), true; }));
+          of_each(calls, [change = std::move(change)](Case& call) { return change(call), true; }));
     };
-    add([](Call& call) { call.at_end = false; });
-    add([](Call& call) { call.schedule = 0; });
-    add([](Call& call) { call.poison = Poison::nan; });
+    add([](Case& call) { call.at_end = false; });
+    add([](Case& call) { call.schedule = 0; });
+    add([](Case& call) { call.poison = Poison::nan; });
     for (size_t port = 0; port < calls.back().offsets.size(); ++port)
-      add([port](Call& call) { call.offsets.at(port) = 0; });
+      add([port](Case& call) { call.offsets.at(port) = 0; });
     return edits;
   }
 
@@ -240,12 +257,14 @@ class Shrinker {
     return std::ldexp(std::round(std::ldexp(value, -exponent)), exponent);
   }
 
-  bool simplify(Call& call, size_t position, int64_t part, int64_t parts, int level) {
+  bool simplify(Case& call, size_t position, int64_t part, int64_t parts, int level) {
     if (!call.inputs.contains(position)) return false;
-    const Input& input = graph_.inputs[position];
+    const Ports ports = subject_.executor.ports(call);
+    const Port& port = ports[position];
+    if (graph_[port.node].domain.has_handles()) return false;
     const Tensor tensor = call.inputs[position] = dense_copy(call.inputs[position]);
-    const Allowed allowed = allowed_values(graph_, input, call.dims);
-    const InputRole role = input_roles(graph_, call.dims)[input.node];
+    const Allowed allowed = allowed_values(graph_, port, call.dims);
+    const InputRole role = input_roles(graph_, ports, call.dims)[port.node];
     for (int64_t at = tensor.count() * part / parts; at < tensor.count() * (part + 1) / parts;
          ++at) {
       const auto value = oracle::value_at<long double>(tensor, at);
@@ -261,18 +280,18 @@ class Shrinker {
     return true;
   }
 
-  std::vector<Edit> simpler_values(const Calls& given) {
-    const Calls& calls = kept(given);
+  std::vector<Edit> simpler_values(const Cases& given) {
+    const Cases& calls = kept(given);
     std::vector<Edit> edits;
     // A part that resisted once is not tried again, or every success would start the list over.
     for (int64_t parts = 1; parts <= most_parts; parts *= 2) {
       for (const auto& [position, tensor] : calls.back().inputs) {
         for (int64_t part = 0; part < parts && parts < 2 * tensor.count(); ++part) {
           for (int level = 0; level < (parts <= 4 ? 4 : 1); ++level) {
-            edits.emplace_back([=, this, &calls, at = position]() -> std::optional<Calls> {
+            edits.emplace_back([=, this, &calls, at = position]() -> std::optional<Cases> {
               if (!simplified_.insert({at, part, parts, level}).second) return std::nullopt;
               return of_each(calls,
-                             [&](Call& call) { return simplify(call, at, part, parts, level); })();
+                             [&](Case& call) { return simplify(call, at, part, parts, level); })();
             });
           }
         }
@@ -290,45 +309,51 @@ class Shrinker {
   double spent_ = 0;
   std::map<std::string, bool> tried_;
   std::set<std::tuple<size_t, int64_t, int64_t, int>> simplified_;
-  std::unique_ptr<Calls> kept_;
+  std::unique_ptr<Cases> kept_;
   std::optional<Counterexample> best_;
 };
 
 }  // namespace
 
-Counterexample run_afresh(const Subject& subject, std::vector<Call> calls) {
-  Tester tester(subject);
-  Result result;
+Counterexample run_afresh(const Subject& subject, std::vector<Case> calls) {
+  Engine engine(subject);
   size_t count = 0;
-  while (count < calls.size() && !result.failure && !result.unsupported && !result.undefined)
-    result = tester.run(calls[count++]);
+  while (count < calls.size() && !engine.is_over() && !engine.last.undefined)
+    engine.run(calls[count++]);
   calls.resize(count);
-  return {std::move(calls), std::move(result)};
+  return {std::move(calls), std::move(engine.last)};
 }
 
-std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Call>& history,
-                                     const Failure& failure, const FixedDims& fixed) {
+std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Case>& history,
+                                     const Failure& failure) {
   // It had a fresh process already, and another attempt would take as long again.
   if (history.back().mode == Mode::streamed)
     return Counterexample{{history.back()}, {.failure = failure}};
   // Only the process that failed matters, and only the calls that it made.
-  Calls calls;
-  for (Call call : history) {
+  Cases calls;
+  for (Case call : history) {
     if (!contains(call.variants, failure.variant) || call.mode != history.back().mode) continue;
     call.variants = {failure.variant};
+    call.one_in = 1;
     calls.push_back(call);
   }
-  const Call& last = calls.back();
-  // Once a hang is certain, each of its attempts need not take as long to see.
-  Subject impatient = subject;
-  if (failure.kind == Kind::timeout) impatient.timeout_seconds /= 10;
-  Shrinker shrinker(impatient, failure.kind, fixed);
-  for (const Calls& start :
-       {Calls{last}, Calls{last, last}, Calls{calls[std::max<size_t>(calls.size(), 2) - 2], last},
-        Calls{calls.front(), last}, calls}) {
+  const Case& last = calls.back();
+  const std::unique_ptr<Executor> executor =
+      subject.executor.fresh(failure.kind == Kind::timeout ? patience_with_a_hang : 1);
+  const Subject impatient{subject.specification, *executor, subject.options};
+  Shrinker shrinker(impatient, failure.kind);
+  if (failure.isolated) {
+    Case alone = *failure.isolated;
+    alone.one_in = 1;
+    if (shrinker.fails({with_inputs(subject.graph(), executor->ports(alone), alone)}))
+      return shrinker.run();
+  }
+  for (const Cases& start :
+       {Cases{last}, Cases{last, last}, Cases{calls[std::max<size_t>(calls.size(), 2) - 2], last},
+        Cases{calls.front(), last}, calls}) {
     if (shrinker.fails(start)) return shrinker.run();
   }
   return std::nullopt;
 }
 
-}  // namespace assay::search
+}  // namespace assay

@@ -1,22 +1,22 @@
-// Shrinks a failure, on RapidCheck's trees: fewer calls, then smaller sizes, plainer addresses and
-// simpler values. Each attempt runs in a fresh process, as a replay will.
+// Shrinks a failure greedily: one step, fewer calls, then smaller sizes, plainer addresses and
+// simpler values. Each attempt runs on a fresh executor, as a replay will.
 #pragma once
 
-#include "validation/executors/user_kernel.h"
+#include "validation/check.h"
 
-namespace assay::search {
+namespace assay {
 
 /// Calls in one process, of which the last fails.
 struct Counterexample {
-  std::vector<Call> calls;
-  Result result;
+  std::vector<Case> calls;
+  CaseResult result;
 };
 
 /// Stops at the first call that does not pass, and then leaves out those after it.
-Counterexample run_afresh(const Subject& subject, std::vector<Call> calls);
+Counterexample run_afresh(const Subject& subject, std::vector<Case> calls);
 
 /// Nothing if the failure does not come again. `history` ends in the call that failed.
-std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Call>& history,
-                                     const Failure& failure, const FixedDims& fixed);
+std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Case>& history,
+                                     const Failure& failure);
 
-}  // namespace assay::search
+}  // namespace assay

@@ -3,7 +3,7 @@
 #include "oracle/encoding.h"
 #include "support/text.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 bool reads_an_input(const Graph& graph, NodeId root) {
@@ -29,7 +29,7 @@ Tensor filled_with(const Port& port, long double value) {
 
 TrivialKernels::TrivialKernels(const Subject& subject)
     : graph_(subject.graph()),
-      judge_{graph_, {graph_, subject.specification.contract}, subject.threads} {
+      judge_(graph_, subject.specification.contract, subject.options.threads) {
   // Where the graph itself asks for a constant, or for no change, that is the right kernel.
   for (const Output& output : graph_.outputs) {
     standing_.push_back(
@@ -38,11 +38,9 @@ TrivialKernels::TrivialKernels(const Subject& subject)
   }
 }
 
-std::optional<long double> TrivialKernels::first_number(size_t output, const Call& call,
-                                                        const std::vector<Tensor>& inputs,
-                                                        const Tensor& got) const {
-  const Tensor expected = oracle::approximate(judge_.subgraph(output, call.dims, inputs),
-                                              judge_.error_model, judge_.threads);
+std::optional<long double> TrivialKernels::first_number(const Observation& observed) const {
+  const Tensor& got = observed.got;
+  const Tensor expected = judge_.approximate(observed.expected);
   for (int64_t position = 0; position < got.count(); ++position) {
     const auto value = oracle::value_at<long double>(expected, expected.offset_of(position));
     // The kernel's own is rounded in a way that the contract admits.
@@ -52,7 +50,7 @@ std::optional<long double> TrivialKernels::first_number(size_t output, const Cal
   return std::nullopt;
 }
 
-void TrivialKernels::try_on(const Call& call, const std::vector<Tensor>& outputs) {
+void TrivialKernels::try_on(const Case& call, const std::vector<Tensor>& outputs) {
   const auto stands = [](const Standing& each) {
     return each.empty || each.constant || each.unchanged;
   };
@@ -62,12 +60,13 @@ void TrivialKernels::try_on(const Call& call, const std::vector<Tensor>& outputs
     if (!port.output || element_count(port.shape) == 0) continue;
     const auto passes = [&](const Tensor& result) {
       StepOutcome uncounted;
-      return !judge_.values(port, call, inputs, result, uncounted);
+      return !judge_(observe_output(graph_, port, call, inputs, result), call, uncounted);
     };
     Standing& standing = standing_[*port.output];
     standing.empty = false;
     if (standing.constant && !standing.value)
-      standing.value = first_number(*port.output, call, inputs, outputs[*port.output]);
+      standing.value =
+          first_number(observe_output(graph_, port, call, inputs, outputs[*port.output]));
     if (standing.constant && standing.value)
       standing.constant = passes(filled_with(port, *standing.value));
     if (standing.unchanged) standing.unchanged = passes(inputs[*graph_.outputs[*port.output].into]);
@@ -93,4 +92,4 @@ std::string TrivialKernels::doubt_about(size_t output) const {
          "; declare ranges and sizes at which the result varies";
 }
 
-}  // namespace assay::search
+}  // namespace assay

@@ -2,16 +2,16 @@
 // If one of them would have passed too, those calls say nothing about the kernel.
 #pragma once
 
-#include "validation/executors/user_kernel.h"
+#include "validation/check.h"
 
-namespace assay::search {
+namespace assay {
 
 class TrivialKernels {
  public:
   explicit TrivialKernels(const Subject& subject);
 
   /// `outputs` are the kernel's own, which passed.
-  void try_on(const Call& call, const std::vector<Tensor>& outputs);
+  void try_on(const Case& call, const std::vector<Tensor>& outputs);
   /// Why the calls so far cannot support a pass for this output; empty if they can.
   [[nodiscard]] std::string doubt_about(size_t output) const;
 
@@ -24,13 +24,11 @@ class TrivialKernels {
     std::optional<long double> value;  ///< Of the constant: the first result that was a number.
   };
 
-  [[nodiscard]] std::optional<long double> first_number(size_t output, const Call& call,
-                                                        const std::vector<Tensor>& inputs,
-                                                        const Tensor& got) const;
+  [[nodiscard]] std::optional<long double> first_number(const Observation& observed) const;
 
   const Graph& graph_;
   Judge judge_;
   std::vector<Standing> standing_;
 };
 
-}  // namespace assay::search
+}  // namespace assay

@@ -3,10 +3,11 @@
 #include <fstream>
 #include <sstream>
 
+#include "runtime/session.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 #include "validation/first_run.h"
 #include "validation/recording/recording.h"
 
@@ -33,10 +34,12 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
   const DimValues& dims = executable.typical;
   Session session(executable, dims, checking.threads);
   const std::vector<Tensor> values = session.bind(
-      Arena(graph, {dims, Distribution::typical, checking.seed}).inputs(checking.inputs),
+      laid_inputs(
+          graph,
+          {.dims = dims, .seed = checking.seed, .inputs = checking.inputs, .borrows_inputs = true}),
       allocate_outputs(graph, dims));
   std::string lines;
-  for (size_t number = 0; number < executable.steps.size(); ++number) {
+  for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
     session.transfer_before(number, values);
     const auto one_run = [&] {
       const auto run = [&] { session.run_step(number, values); };
@@ -58,7 +61,9 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
 
 /// Each round gives every step its next rule.
 std::string time_all(const Specification& specification, const Plan& first, CompileOptions options,
-                     const CheckOptions& checking, const Cache& cache) {
+                     CheckOptions checking, const Cache& cache) {
+  checking.shrinks = false;
+  checking.output_directory.clear();
   const std::vector<std::string> forced = std::exchange(options.preferences.forced, {});
   std::string lines;
   for (size_t round = 0;; ++round) {
@@ -97,7 +102,7 @@ Measurements measure_rules(const Specification& specification, CompileOptions op
   const std::string key =
       "tuning-" +
       digest({source_digest(), processor_name(), first.identity(), first.graph().hash(),
-              join(first.steps, "\n", [](const CompiledStep& step) { return step.source_hash(); }),
+              join(first.plan.steps, "\n", [](const Step& step) { return step.source_hash(); }),
               join(options.preferences.forced), extents_text(first.typical),
               std::to_string(checking.threads)});
   std::optional<std::string> lines = cache.read(key);

@@ -5,13 +5,15 @@
 #include "evidence/record/sources.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "validation/cases/random_search.h"
 #include "validation/counterexample.h"
+#include "validation/executors/plan.h"
+#include "validation/executors/user_kernel.h"
 #include "validation/explain.h"
-#include "validation/random_search.h"
 #include "validation/recording/recording.h"
 #include "validation/toolchains/loaded.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 using harness::UserKernel;
@@ -76,9 +78,14 @@ Record record_build(const Specification& specification, const UserKernel& built,
   return record;
 }
 
-void look_for_launches(UserKernel& built, const Specification& specification, const Call& call) {
-  const Subject subject{specification, built};
-  const bool launches = Tester(subject).run(call).instructions > 0;
+void vet(const KernelOptions& kernel) {
+  if (!(kernel.timeout_seconds >= 0.1 && kernel.timeout_seconds <= 86400))
+    fail("--timeout must be from 0.1 to 86400 seconds");
+}
+
+void look_for_launches(UserKernel& built, const Specification& specification, const Case& call) {
+  const KernelExecutor executor(specification, built, KernelOptions().timeout_seconds);
+  const bool launches = run_afresh({specification, executor, {}}, {call}).result.instructions > 0;
   harness::settle_python_target(built, launches);
 }
 
@@ -105,9 +112,9 @@ void record_execution_target(Record& record, const UserKernel& built) {
 }
 
 /// Tested only if a detector watched, or if nothing that was loaded can start a thread.
-Obligation race_freedom(const UserKernel& built, const SearchOutcome& outcome,
+Obligation race_freedom(const UserKernel& built, const Outcome& outcome,
                         const harness::Loaded& loaded) {
-  if (built.on_emulator || outcome.calls_by_variant.contains(Variant::threads))
+  if (built.on_emulator || outcome.cases_by_variant.contains(Variant::threads))
     return {Claim::race_free, Status::tested};
   if (built.python || built.language == harness::Language::library)
     return {Claim::race_free, Status::not_run};
@@ -117,26 +124,24 @@ Obligation race_freedom(const UserKernel& built, const SearchOutcome& outcome,
           loaded.starter_of_threads + " may start threads, and no race detector watched them"};
 }
 
-void record_steps(Record& record, const Subject& subject, const SearchOutcome& outcome,
-                  const harness::Loaded& loaded) {
-  const Graph& graph = subject.graph();
+void record_steps(Record& record, const Graph& graph, const UserKernel& built,
+                  const Outcome& outcome, const harness::Loaded& loaded) {
   const auto tested_if = [&](Variant variant) {
-    return subject.built.on_emulator || outcome.calls_by_variant.contains(variant)
-               ? Status::tested
-               : Status::not_run;
+    return built.on_emulator || outcome.cases_by_variant.contains(variant) ? Status::tested
+                                                                           : Status::not_run;
   };
   for (const Output& output : graph.outputs) {
     StepRecord& step = record.steps.emplace_back(StepRecord{
         output.name,
         name_of(output.type, graph[output.node].domain) + graph.text(graph[output.node].shape),
         output.into ? "into " + graph.inputs[*output.into].name : "output",
-        operators_behind(graph, output.node), subject.built.source.entry, record.backend});
-    step.source_hash = subject.built.source_hash;
+        operators_behind(graph, output.node), built.source.entry, record.backend});
+    step.source_hash = built.source_hash;
     for (const Input& input : graph.inputs) step.reads.push_back(input.name);
     step.line = graph[output.node].place.line;
     step.obligations = {{Claim::in_bounds, tested_if(Variant::addresses)},
                         {Claim::aligned, tested_if(Variant::addresses)},
-                        race_freedom(subject.built, outcome, loaded),
+                        race_freedom(built, outcome, loaded),
                         {Claim::matches_oracle}};
     if (!outcome.findings.empty()) {
       constexpr std::array kinds = {Finding::Kind::out_of_bounds, Finding::Kind::misaligned,
@@ -148,49 +153,49 @@ void record_steps(Record& record, const Subject& subject, const SearchOutcome& o
   }
 }
 
-void record_coverage(Record& record, const Subject& subject, const SearchOutcome& outcome) {
+void record_coverage(Record& record, const Graph& graph, const UserKernel& built,
+                     const Outcome& outcome) {
   UserKernelRecord& kernel = *record.kernel;
   kernel.partial_cases = outcome.partial;
   kernel.lines_never_run = outcome.idle_lines;
   for (const StepOutcome& step : outcome.steps) kernel.without_tolerance += step.without_tolerance;
-  for (const auto& [variant, count] : outcome.calls_by_variant) {
+  for (const auto& [variant, count] : outcome.cases_by_variant) {
     if (variant != Variant::plain)
       kernel.sanitizers.emplace_back(
           variant == Variant::threads ? "ThreadSanitizer" : "AddressSanitizer", count);
   }
   record.non_claims.insert(record.non_claims.end(), outcome.notes.begin(), outcome.notes.end());
-  if (outcome.calls_by_variant.contains(Variant::threads))
+  if (outcome.cases_by_variant.contains(Variant::threads))
     record.non_claims.emplace_back("more than 17 threads");
-  const Graph& graph = subject.graph();
-  const auto work = [&](const Call& call) {
-    return call.mode == Mode::whole ? operations(graph, call.dims) : 0;
-  };
   if (outcome.cases > 0 && outcome.findings.empty()) {
-    const DimValues& largest = std::ranges::max_element(outcome.history, {}, work)->dims;
+    const DimValues& largest = outcome.largest;
     if (operations(graph, largest) < operations(graph, outcome.greatest))
       record.non_claims.push_back(
           "a whole call with all dims at their greatest; the largest was at " +
           dims_text(graph, largest));
   }
-  const bool said =
-      subject.built.language == harness::Language::library && !subject.built.on_emulator;
+  const bool said = built.language == harness::Language::library && !built.on_emulator;
   if (!outcome.idle_lines && outcome.findings.empty() && !said)
     record.non_claims.emplace_back("which lines ran");
 }
 
 /// Says which permission would admit the kernel, if a whole search under it finds nothing.
-void add_permission(Finding& finding, const Subject& subject, const SearchOutcome& outcome,
-                    const DrawOptions& options, const GivenInputs& given) {
+void add_permission(Finding& finding, const Engine& failed, const Search& search) {
+  const Subject& subject = failed.subject;
   std::vector<std::vector<Permission>> candidates =
-      permissions_for(subject, outcome.history.back(), outcome.last);
+      permissions_for(subject, failed.history.back(), failed.last);
   for (size_t tries = 0; tries < most_permissions_tried && !candidates.empty(); ++tries) {
     const std::vector<Permission> tried = candidates.front();
     Specification looser = subject.specification;
     looser.contract.permissions.insert(tried.begin(), tried.end());
-    const SearchOutcome again =
-        search({looser, subject.built, subject.threads, subject.timeout_seconds}, options, given);
+    const Subject permitted{looser, subject.executor, subject.options};
+    Engine again(permitted);
+    search(again);
     if (!again.last.failure) {
-      if (again.last.unsupported || !again.is_conclusive()) return;
+      const auto has_no_doubt = [](const StepOutcome& step) { return step.doubt.empty(); };
+      if (again.last.unsupported || !again.outcome.is_sensitive() ||
+          !std::ranges::all_of(again.outcome.steps, has_no_doubt))
+        return;
       finding.hint = permission_text(tried);
       for (const Permission each : tried) finding.permissions.emplace_back(name_of(each));
       return;
@@ -200,51 +205,70 @@ void add_permission(Finding& finding, const Subject& subject, const SearchOutcom
   }
 }
 
-Finding finding_of(const Subject& subject, const SearchOutcome& outcome,
-                   const KernelOptions& kernel, const FixedDims& fixed) {
-  const Graph& graph = subject.graph();
-  const Call& first = outcome.history.back();
-  std::optional<Counterexample> found =
-      shrink(subject, outcome.history, *outcome.last.failure, fixed);
-  const bool recurs = found.has_value();
-  if (!recurs) {
-    found = {{first}, outcome.last};
-    found->calls[0].variants = {outcome.last.failure->variant};
-  }
-  Finding finding = explain(subject, *found);
-  if (auto map = wrong_map_of(graph, first, *outcome.last.failure)) finding.wrong_map = map;
-  if (!recurs)
-    finding.details.emplace_back(
-        "it did not fail again in a fresh process, so it may depend on timing");
-  const std::string pattern = pattern_in(graph, first, *outcome.last.failure);
-  if (!pattern.empty() && first.dims != found->calls.back().dims)
-    finding.details.push_back(
-        fmt::format("first seen at {}, in {}", dims_text(graph, first.dims), pattern));
-  try {
-    finding.counterexample = save(
-        subject, *found, kernel.output_directory.empty() ? "assay-out" : kernel.output_directory);
-  } catch (const Error& error) {
-    log_warning(fmt::format("the counterexample was not saved: {}", error.what()));
-  }
-  return finding;
-}
-
 /// On the host, threads that no detector watches may go wrong in one run of many.
-Counterexample run_until_failure(const Subject& subject, const std::vector<Call>& calls) {
+Counterexample run_until_failure(const Subject& subject, const UserKernel& built,
+                                 const std::vector<Case>& calls) {
   constexpr double seconds_of_retries = 1;
   const Stopwatch watch;
   for (;;) {
     Counterexample run = run_afresh(subject, calls);
-    if (run.result.failure || subject.built.on_emulator || watch.seconds() > seconds_of_retries ||
-        harness::loaded_by(subject.built).starter_of_threads.empty())
+    if (run.result.failure || built.on_emulator || watch.seconds() > seconds_of_retries ||
+        harness::loaded_by(built).starter_of_threads.empty())
       return run;
   }
+}
+
+void record_replay(Record& record, const Subject& subject, const Counterexample& found) {
+  if (found.result.undefined) throw Error(*found.result.undefined);
+  record.cases = std::ssize(found.calls);
+  record.least_dims = record.greatest_dims = record.dims =
+      named_dims(subject.graph(), found.calls.back().dims);
+  if (found.result.failure) {
+    record.verdict = Verdict::fail;
+    record.findings.push_back(explain(subject, found, !found.result.failure->is_final));
+    locate_findings(record);
+  } else if (found.result.extent == harness::Completion::abandoned) {
+    record.verdict = Verdict::inconclusive;
+    record.message =
+        "the saved case is too large to run whole, and the part that ran shows nothing";
+  } else {
+    record.message = "the saved case does not fail";
+  }
+  record.non_claims.emplace_back("any case but the saved one");
+}
+
+void record_saved_files(Record& record) {
+  // A saved case holds its imports.
+  std::erase_if(record.sources, [](const SourceRecord& source) { return source.role == "import"; });
+  record.sources.push_back(
+      source_of("input", std::filesystem::path(record.graph).replace_filename("case.json")));
+}
+
+Record replay_plan(SavedCounterexample saved, const KernelOptions& kernel, CheckOptions options) {
+  if (!kernel.source.path.empty())
+    fail("this counterexample is of assay's own kernels, so it takes no --kernel");
+  CompileOptions& compiling = std::get<CompileOptions>(saved.origin);
+  compiling.on = kernel.on;
+  const Cache cache;
+  Executable executable = plan_and_prove(std::move(saved.specification), compiling, cache);
+  Record record = record_plan(executable, cache);
+  record_saved_files(record);
+  if (record.verdict != Verdict::pass) return record;
+  load_kernels(executable, cache);
+  options.beyond_ranges = options.full_comparison = true;
+  const std::unique_ptr<Executor> executor = plan_executor(executable, options);
+  for (Case& call : saved.calls) fit_to_plan(call, *executor);
+  const Subject subject{executable.specification, *executor, options};
+  record.executed_on = executable.execution_target();
+  record_replay(record, subject, run_afresh(subject, saved.calls));
+  return record;
 }
 
 }  // namespace
 
 Record check_kernel(const Specification& specification, const KernelOptions& kernel,
                     const CheckOptions& options) {
+  vet(kernel);
   const Graph& graph = specification.graph;
   for (const auto& [position, tensor] : options.inputs)
     as_declared(graph, position, tensor,
@@ -261,7 +285,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
                     const KernelOptions& kernel, const CheckOptions& options) {
   const Graph& graph = specification.graph;
   if (built.python && built.on_emulator) {
-    Call first = draw_calls(graph, {options.dims, options.seed, 1, true}).usual.at(0);
+    Case first = draw_cases(graph, {options.dims, options.seed, 1, true}).usual.at(0);
     first.inputs = options.inputs;
     look_for_launches(built, specification, first);
   }
@@ -271,81 +295,69 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   if (is_unsupported(record, built)) return record;
 
   const Stopwatch watch;
-  const Subject subject{specification, built, options.threads, kernel.timeout_seconds};
+  CheckOptions checking = options;
+  checking.output_directory =
+      kernel.output_directory.empty() ? "assay-out" : kernel.output_directory;
+  const KernelExecutor executor(specification, built, kernel.timeout_seconds);
+  const Subject subject{specification, executor, checking};
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   draws.examples = kernel.examples;
   if (built.language != harness::Language::library)
     draws.tiles = numbers_in(map_file(built.source.path).bytes);
-  if (!built.on_emulator) draws.narrow_indices = built.narrow_indices;
+  draws.narrow_indices = executor.traits.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
-  SearchOutcome outcome = search(subject, draws, options.inputs);
-  if (outcome.last.unsupported) record.unsupported.push_back(*outcome.last.unsupported);
+  const Search search = [&](Engine& running) { random_search(running, draws); };
+  Engine engine(subject);
+  Outcome outcome = check(engine, search);
+  if (outcome.unsupported) record.unsupported.push_back(*outcome.unsupported);
   if (is_unsupported(record, built)) return record;
-  if (outcome.last.failure) {
-    Finding& finding =
-        outcome.findings.emplace_back(finding_of(subject, outcome, kernel, options.dims));
-    if (finding.kind == Finding::Kind::mismatch)
-      add_permission(finding, subject, outcome, draws, options.inputs);
-  }
-  outcome.settle_verdict();
+  if (!outcome.findings.empty() && outcome.findings[0].kind == Finding::Kind::mismatch)
+    add_permission(outcome.findings[0], engine, search);
   const harness::Loaded loaded = record_sources(record, built);
-  record_steps(record, subject, outcome, loaded);
+  record_steps(record, graph, built, outcome, loaded);
   record_execution_target(record, built);
   if (loaded.library_starts_threads && !built.on_emulator)
     record.non_claims.push_back("races in the threads of " + loaded.starter_of_threads +
                                 ", which was not built for the race detector");
   record_cases(record, graph, outcome, options.dims);
-  record_coverage(record, subject, outcome);
-  withhold_pass(record, outcome);
+  record_coverage(record, graph, built, outcome);
   record.check_seconds = watch.seconds();
   return record;
 }
 
-Record replay(const std::string& path, const KernelOptions& kernel, int threads) {
-  Saved saved = load(path);
+Record replay(const std::string& path, const KernelOptions& kernel, const CheckOptions& options) {
+  vet(kernel);
+  SavedCounterexample saved = load_counterexample(path);
+  if (std::holds_alternative<CompileOptions>(saved.origin))
+    return replay_plan(std::move(saved), kernel, options);
+  auto& source = std::get<harness::KernelSource>(saved.origin);
   const harness::KernelSource& given = kernel.source;
-  if (!given.path.empty()) saved.source.path = given.path;
-  if (!given.entry.empty()) saved.source.entry = given.entry;
-  if (!given.target.empty()) saved.source.target = given.target;
-  saved.source.flags.insert(saved.source.flags.end(), given.flags.begin(), given.flags.end());
-  UserKernel built = harness::build(saved.specification.graph, saved.source, Cache());
+  if (!given.path.empty()) source.path = given.path;
+  source.python = given.python;
+  if (!given.entry.empty()) source.entry = given.entry;
+  if (!given.target.empty()) source.target = given.target;
+  source.flags.insert(source.flags.end(), given.flags.begin(), given.flags.end());
+  UserKernel built = harness::build(saved.specification.graph, source, Cache());
   if (built.python && built.on_emulator)
     look_for_launches(built, saved.specification, saved.calls.back());
-  Record record = record_build(saved.specification, built, kernel, threads);
-  // A saved case holds its imports.
-  std::erase_if(record.sources, [](const SourceRecord& source) { return source.role == "import"; });
-  record.sources.push_back(
-      source_of("input", std::filesystem::path(record.graph).replace_filename("case.json")));
+  Record record = record_build(saved.specification, built, kernel, options.threads);
+  record_saved_files(record);
   if (is_unsupported(record, built)) return record;
-  for (Call& call : saved.calls) {
+  for (Case& call : saved.calls) {
     if (!built.binaries.contains(call.variants[0])) call.variants = {Variant::plain};
   }
-  const Subject subject{saved.specification, built, threads, kernel.timeout_seconds};
-  const Counterexample found = run_until_failure(subject, saved.calls);
-  if (found.result.undefined) throw Error(*found.result.undefined);
+  const KernelExecutor executor(saved.specification, built, kernel.timeout_seconds);
+  const Subject subject{saved.specification, executor, options};
+  const Counterexample found = run_until_failure(subject, built, saved.calls);
   if (found.result.unsupported) record.unsupported.push_back(*found.result.unsupported);
   if (is_unsupported(record, built)) return record;
   record_sources(record, built);
   record_execution_target(record, built);
-  record.cases = std::ssize(found.calls);
-  record.least_dims = record.greatest_dims = record.dims =
-      named_dims(subject.graph(), found.calls.back().dims);
-  if (found.result.failure) {
-    record.verdict = Verdict::fail;
-    record.findings.push_back(explain(subject, found));
-    locate_findings(record);
-  } else if (found.result.extent == harness::Completion::abandoned) {
-    record.verdict = Verdict::inconclusive;
-    record.message =
-        "the saved case is too large to run whole, and the part that ran shows nothing";
-  } else {
-    record.message = "the saved case does not fail";
-  }
-  record.non_claims.emplace_back("any case but the saved one");
+  record_replay(record, subject, found);
   if (saved.uses_the_copy && given.path.empty())
     record.non_claims.emplace_back(
         "the kernel as it is now: it is no longer where it was, so the saved copy ran");
   return record;
 }
 
-}  // namespace assay::search
+}  // namespace assay

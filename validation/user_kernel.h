@@ -1,5 +1,5 @@
-// The whole check of a user's kernel, from its source to its evidence record, and a replay.
-// This is all that api/ sees of the search.
+// The whole check of a user's kernel, from its source to its evidence record, and the replay of any
+// counterexample.
 #pragma once
 
 #include "evidence/record/record.h"
@@ -7,7 +7,7 @@
 #include "validation/check.h"
 #include "validation/toolchains/build.h"
 
-namespace assay::search {
+namespace assay {
 
 struct KernelOptions {
   harness::KernelSource source;
@@ -25,6 +25,6 @@ Record check_kernel(const Specification& specification, harness::UserKernel& bui
                     const KernelOptions& kernel, const CheckOptions& options);
 
 /// What `kernel.source` gives takes the place of what was saved.
-Record replay(const std::string& path, const KernelOptions& kernel, int threads);
+Record replay(const std::string& path, const KernelOptions& kernel, const CheckOptions& options);
 
-}  // namespace assay::search
+}  // namespace assay

@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/rules/rules.h"
+#include "backends/cpu/toolchain.h"
 
 namespace assay::cpu {
 
@@ -9,6 +10,9 @@ Backend make_backend(const Target& target) {
                    .target = target.name,
                    .reproducible_floats = true,
                    .primitives = lowered_primitives()}};
+  backend.print = [](const kernel::CheckedKernel& kernel, const std::string& /*rule*/) {
+    return std::pair(std::string(entry_point), library_source(kernel));
+  };
   backend.reads_windows = true;
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),

@@ -63,11 +63,12 @@ class Printer {
     }
     const Shape offsets = kernel_.scratch_offsets();
     size_t scratch = 0;
+    size_t argument = 0;
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& buffer = kernel_.buffers[i];
       const std::string memory = buffer.role == Buffer::Role::scratch
                                      ? "scratch + " + codegen_.wrapped(offsets[scratch++]).text()
-                                     : fmt::format("buffers[{}]", i);
+                                     : fmt::format("buffers[{}]", argument++);
       out_.line("[[maybe_unused]] auto* const b{} = ({}{}*)({});  // [{}]", i,
                 buffer.role == Buffer::Role::input ? "const " : "", name_of(buffer.type), memory,
                 join(buffer.shape, ", ", [](const Size& size) { return size.text(symbol_name); }));

@@ -91,7 +91,7 @@ struct WordOf<16> {
 template <class T, int N>
 using Word = typename WordOf<sizeof(T) * N>::type;
 
-// Whether N elements can move as one word. `Aligned` says that the checker has shown it.
+// Whether N elements can move as one word. `Aligned` says that the verifier has shown it.
 template <int N, bool Aligned, class T>
 ASSAY_DEVICE bool is_word(const T* first, i64 stride) {
   return Aligned || (stride == 1 && u64(first) % (sizeof(T) * N) == 0);

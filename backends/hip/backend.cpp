@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "backends/gpu/rules/rules.h"
+#include "backends/hip/toolchain.h"
 
 namespace assay::hip {
 namespace {
@@ -110,7 +111,7 @@ Backend make_backend(const Target& target) {
   if (target.matrix_rate > 0)
     units = {std::make_shared<MatrixCores>(target, false),
              std::make_shared<MatrixCores>(target, true)};
-  return gpu::make_backend(target.machine, target.name, units);
+  return gpu::make_backend(target.machine, target.name, units, translation_unit);
 }
 
 }  // namespace assay::hip

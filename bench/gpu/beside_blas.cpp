@@ -191,7 +191,7 @@ int run(int count, char** words) {
   app.add_option("--backend", backend, "cuda or hip")->check(CLI::IsMember({"cuda", "hip"}));
   app.add_option("assay", program, "The path of assay")->required();
   app.add_option("--size", sizes, "Sides of the square matrices")->check(CLI::Range(1, 1 << 15));
-  app.add_flag("--self-test", self_test, "Accept the stand-in libcuda.so.1 as the GPU");
+  app.add_flag("--self-test", self_test, "Accept the emulator's libcuda.so.1 as the GPU");
   CLI11_PARSE(app, count, words);
 
   const std::optional<Rival> rival = backend == "hip" ? rocblas_rival() : cublas_rival(self_test);

@@ -216,7 +216,7 @@ int run(int count, char** words) {
   app.add_option("--cases", options.cases, "Operand sets for each form")
       ->check(CLI::Range(1, 1 << 24));
   app.add_option("--seed", options.seed);
-  app.add_flag("--self-test", options.self_test, "Accept the stand-in libcuda.so.1 as the GPU");
+  app.add_flag("--self-test", options.self_test, "Accept the emulator's libcuda.so.1 as the GPU");
   app.add_option("--plant", options.plant, "Replace one text by another in the GPU's PTX");
   app.add_option("--save", options.save, "Keep the GPU's results in this folder");
   app.add_option("--load", options.load, "Compare with the results in this folder, with no GPU");

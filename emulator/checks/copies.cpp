@@ -64,8 +64,8 @@ bool touches_bytes_in_flight(const Span& span) {
   return false;
 }
 
-const Completion* completion_at(const ThreadBlock& block, const MemoryRegion& region,
-                                int64_t offset) {
+const CopyCompletion* completion_at(const ThreadBlock& block, const MemoryRegion& region,
+                                    int64_t offset) {
   if (region.space == Space::shared) return &block.copied_words[offset / word_bytes];
   const auto found = block.bulk_sources.find((region.address + offset) / bulk_piece_bytes);
   return found != block.bulk_sources.end() ? &found->second : nullptr;
@@ -94,7 +94,7 @@ void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Sp
 }
 
 void expect_completion(ThreadBlock& block, int64_t offset, uint32_t bytes,
-                       const Completion& completion) {
+                       const CopyCompletion& completion) {
   block.copied_words.resize(block.shared.size / word_bytes + 1);
   std::fill_n(block.copied_words.begin() + offset / word_bytes, bytes / word_bytes, completion);
 }
@@ -105,7 +105,7 @@ void check_completions(Warp& warp, const DecodedInstruction& step, const Span& s
   if (region.space != Space::shared && (region.space != Space::global || !writes)) return;
   for (const int lane : each(span.lanes())) {
     for (uint32_t byte = 0; byte < span.pattern->bytes; byte += word_bytes) {
-      const Completion* const copy = completion_at(block, region, span.offset(lane) + byte);
+      const CopyCompletion* const copy = completion_at(block, region, span.offset(lane) + byte);
       if (copy == nullptr || copy->time == 0 ||
           lanes_after(warp, bit(lane), copy->key, copy->time) != 0) {
         continue;

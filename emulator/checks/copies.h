@@ -14,7 +14,7 @@ void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Sp
 
 /// Notes that a copy into these bytes of shared memory completes on an mbarrier.
 void expect_completion(ThreadBlock& block, int64_t offset, uint32_t bytes,
-                       const Completion& completion);
+                       const CopyCompletion& completion);
 
 /// Against the copies that complete on an mbarrier.
 void check_completions(Warp& warp, const DecodedInstruction& step, const Span& span, bool writes);

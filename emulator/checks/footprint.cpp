@@ -85,24 +85,24 @@ void UsedBytes::mark(bool writes, const DecodedInstruction& step, uint32_t blame
 }
 
 void UsedBytes::list(const GridRun& run, const MemoryRegion& region,
-                     std::vector<AllocationUse>& touches) const {
+                     std::vector<AllocationUse>& accesses) const {
   if (was_read_ && !traces_reads_) {
-    touches.push_back({.allocation = region.address, .exact = false});
-    touches.back().bytes.append({0, region.size});
+    accesses.push_back({.allocation = region.address, .exact = false});
+    accesses.back().bytes.append({0, region.size});
   }
   for (const bool early : {true, false}) {
     for (const bool writes : {true, false}) {
       for (const bool atomic : {false, true}) {
         const Trail& trail = (early ? early_trails_ : trails_)[writes ? 1 : 0][atomic ? 1 : 0];
         if (trail.pages.empty()) continue;
-        touches.push_back({.allocation = region.address,
-                           .bytes = trail.ranges(),
-                           .writes = writes,
-                           .atomic = atomic,
-                           .signals = writes && atomic && region.kind == MemoryKind::host &&
-                                      (trail.has_stores || speaks_to_the_host(run.code)),
-                           .site = only_site(run, trail.steps),
-                           .early = early});
+        accesses.push_back({.allocation = region.address,
+                            .bytes = trail.ranges(),
+                            .writes = writes,
+                            .atomic = atomic,
+                            .signals = writes && atomic && region.kind == MemoryKind::host &&
+                                       (trail.has_stores || speaks_to_the_host(run.code)),
+                            .site = only_site(run, trail.steps),
+                            .early = early});
       }
     }
   }

@@ -1,5 +1,5 @@
 // The bytes of one region that a launch uses, a bit for each, whichever thread it was.
-// They outlive the launch as touches, which are held against the work of other streams.
+// They outlive the launch as accesses, which are held against the work of other streams.
 #pragma once
 
 #include <unordered_map>
@@ -29,7 +29,7 @@ class UsedBytes {
   }
 
   void list(const GridRun& run, const MemoryRegion& region,
-            std::vector<AllocationUse>& touches) const;
+            std::vector<AllocationUse>& accesses) const;
 
  private:
   static constexpr uint64_t page_bytes = 4096;

@@ -133,7 +133,7 @@ void gather_usage(GridRun& run) {
   usage.releases = run.code.orders_blocks;
   usage.waits = run.code.waits;
   for (const auto& [region, history] : run.histories)
-    history->footprint().list(run, *region, usage.touches);
+    history->footprint().list(run, *region, usage.accesses);
 }
 
 /// Undoes what a launch leaves in the code and in memory, however it ends.

@@ -68,7 +68,7 @@ struct PendingCopy {
 };
 
 /// A copy that completes on an mbarrier. Only a thread that knows of that may use its bytes.
-struct Completion {
+struct CopyCompletion {
   uint64_t key = 0;
   Time time = 0;  ///< 0 for no copy.
   uint32_t thread = 0;
@@ -176,8 +176,8 @@ struct ThreadBlock {
   std::array<Barrier, barrier_count> barriers;
   std::map<int64_t, PhaseBarrier> phase_barriers;
   size_t copies_in_flight = 0;
-  std::vector<Completion> copied_words;  ///< For each word of shared memory, once there is one.
-  std::unordered_map<Address, Completion> bulk_sources;  ///< For each 16 bytes.
+  std::vector<CopyCompletion> copied_words;  ///< For each word of shared memory, once there is one.
+  std::unordered_map<Address, CopyCompletion> bulk_sources;  ///< For each 16 bytes.
 
   Time barrier_time = 0;  ///< Its accesses before this are ordered before all its threads'.
   Time bare_barrier_time = 0;

@@ -50,7 +50,7 @@ Paths places_near(const fs::path& evidence, const SourceRecord& source) {
   return found.empty() ? first_existing({evidence / path, evidence / path.filename()}) : found;
 }
 
-void check_signer(Verification& result, const Seal& seal, const std::string& public_key) {
+void check_signer(EvidenceAudit& result, const Seal& seal, const std::string& public_key) {
   if (seal.signer.empty()) {
     result.lines.emplace_back(
         "signature: none, so anyone could have made this record, or changed it and sealed it "
@@ -68,7 +68,7 @@ void check_signer(Verification& result, const Seal& seal, const std::string& pub
   }
 }
 
-void check_source(Verification& result, SourceRecord source, const Paths& places) {
+void check_source(EvidenceAudit& result, SourceRecord source, const Paths& places) {
   if (places.empty()) {
     result.lines.push_back(
         fmt::format("{} {}: missing (--sources DIR says where to look)", source.role, source.path));
@@ -85,7 +85,7 @@ void check_source(Verification& result, SourceRecord source, const Paths& places
 }
 
 /// Another machine has its packages elsewhere, so only those that are here can be compared.
-void check_packages(Verification& result, const Record& record) {
+void check_packages(EvidenceAudit& result, const Record& record) {
   size_t absent = 0;
   for (const SourceRecord& file : record.installed) {
     if (file.role != "package") continue;
@@ -103,14 +103,14 @@ void check_packages(Verification& result, const Record& record) {
 
 }  // namespace
 
-Verification verify_evidence(const std::string& path, const std::string& public_key,
-                             const std::string& folder, const BuildCheck& check_build) {
+EvidenceAudit verify_evidence(const std::string& path, const std::string& public_key,
+                              const std::string& folder, const BuildCheck& check_build) {
   if (!folder.empty() && !fs::is_directory(folder)) fail("{}: not a directory", folder);
   const std::string text = read_evidence(path);
   const Seal seal = seal_of(text, path);
   // Nothing in such a file can be believed, and so none of the paths that it names is opened.
   if (!seal.holds()) return {{}, {fmt::format("{} cannot be trusted: {}", path, seal.fault)}};
-  Verification result{{"seal: holds, " + seal.hash}};
+  EvidenceAudit result{{"seal: holds, " + seal.hash}};
   check_signer(result, seal, public_key);
   if (!result.faults.empty()) return result;
   const Record record = parse_record(text, path);

@@ -150,7 +150,10 @@ std::string finding_text(const Finding& finding, bool shrunk) {
   return text;
 }
 
-bool is_shrunk(const Record& record) { return record.kernel && record.command == "check"; }
+bool is_shrunk(const Record& record) {
+  if (record.kernel) return record.command == "check";
+  return !record.findings.empty() && !record.findings[0].counterexample.empty();
+}
 
 std::string unsupported_text(const Unsupported& unsupported) {
   return fmt::format(

@@ -134,7 +134,7 @@ std::string to_text(const Record& record) {
   for (const Unsupported& each : record.unsupported) {
     text += fmt::format("{}:{}: {}\n", record.graph, each.line, unsupported_text(each));
   }
-  for (const Finding& finding : record.findings) text += finding_text(finding, false);
+  for (const Finding& finding : record.findings) text += finding_text(finding, is_shrunk(record));
   if (record.command == "plan" && record.temporary_bytes)
     text += fmt::format("temporaries: {} bytes\n", *record.temporary_bytes);
   for (size_t number = 0; number < record.steps.size() && !brief; ++number) {

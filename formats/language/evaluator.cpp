@@ -222,9 +222,9 @@ Evaluator::Values Evaluator::applied(const Token& where, const std::string& name
        blaming(where, [&] { return apply_operator(builder_, name, arguments); })) {
     const Node node = builder_[id];
     if (node.literal && node.op == Op::constant) {
-      values.push_back(Argument::number(builder_, node.text));
+      values.push_back(Argument::number(builder_, node.constant()));
     } else {
-      values.push_back(node.literal && node.op == Op::size ? Argument::of(builder_, node.size)
+      values.push_back(node.literal && node.op == Op::size ? Argument::of(builder_, node.size())
                                                            : Argument::of(id));
     }
   }
@@ -233,9 +233,9 @@ Evaluator::Values Evaluator::applied(const Token& where, const std::string& name
 
 Argument Evaluator::negated(const Token& sign, const Argument& operand) {
   const Node& node = builder_[operand.node];
-  if (node.op == Op::constant && node.literal && node.text != "pi") {
-    return Argument::number(builder_,
-                            node.text.starts_with('-') ? node.text.substr(1) : '-' + node.text);
+  if (node.op == Op::constant && node.literal && node.constant() != "pi") {
+    return Argument::number(builder_, node.constant().starts_with('-') ? node.constant().substr(1)
+                                                                       : '-' + node.constant());
   }
   return operand.size ? arithmetic(sign, Argument::of(builder_, 0), operand)
                       : applied(sign, "neg", {Argument::of(operand.node)}).front();

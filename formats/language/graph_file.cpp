@@ -185,11 +185,11 @@ class StatementReader {
   Limit limit() {
     const Token first = tokens_.peek();
     const Node& node = builder_[value(ExpressionParser(tokens_, names_).expression()).node];
-    if (node.op == Op::size) return {"", node.size};
-    if (node.op != Op::constant || node.text.ends_with("nan") || node.text == "pi") {
+    if (node.op == Op::size) return {"", node.size()};
+    if (node.op != Op::constant || node.constant().ends_with("nan") || node.constant() == "pi") {
       tokens_.fail_at(first, "expected a plain number, or a whole number in terms of dims");
     }
-    return {node.text, 0};
+    return {node.constant(), 0};
   }
 
   void range(Input& declared) {
@@ -275,7 +275,7 @@ class StatementReader {
         const Node& node = builder_[named(target)];
         if (node.op != Op::input)
           tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
-        declared.into = node.axis;
+        declared.into = node.input();
       } else if (!layout_clause(declared.layout, declared.type, rank)) {
         tokens_.fail_expecting("': TYPE', strides, align or into");
       }

@@ -150,42 +150,43 @@ class Evaluation {
   [[nodiscard]] KnownNumber reduced(Extents indices) const {
     constexpr std::array primitives = {add, maximum, minimum, where, mul};
     KnownNumber total = at(0, indices);
-    while (++indices[node_.axis] < shape(0)[node_.axis])
-      total = applied(primitives.at(static_cast<size_t>(node_.reduction)), total, at(0, indices));
-    return node_.reduction == Reduction::argmax ? certain<KnownNumber>({}) : total;
+    while (++indices[node_.axis()] < shape(0)[node_.axis()])
+      total = applied(primitives.at(static_cast<size_t>(node_.reduction())), total, at(0, indices));
+    return node_.reduction() == Reduction::argmax ? certain<KnownNumber>({}) : total;
   }
 
   [[nodiscard]] KnownNumber element(int64_t position, Extents indices) const {
-    const auto axis = static_cast<size_t>(node_.axis);
     switch (node_.op) {
-      case Op::constant: return constant_in(node_.text);
-      case Op::size: return node_.size;
-      case Op::iota: return Size(indices[axis]);
+      case Op::constant: return constant_in(node_.constant());
+      case Op::size: return node_.size();
+      case Op::iota: return Size(indices[node_.axis()]);
       case Op::cast:
       case Op::reshape: return at(0, position);
       case Op::elementwise:
-        if (node_.primitive == where) return at(whole(at(0, position)) != 0 ? 1 : 2, position);
-        return applied(node_.primitive, at(0, position), at(sources_.size() - 1, position));
+        if (node_.primitive() == where) return at(whole(at(0, position)) != 0 ? 1 : 2, position);
+        return applied(node_.primitive(), at(0, position), at(sources_.size() - 1, position));
       case Op::reduce: return reduced(indices);
       case Op::transpose: {
         Extents source = indices;
-        for (size_t i = 0; i < indices.size(); ++i) source[node_.permutation[i]] = indices[i];
+        for (size_t i = 0; i < indices.size(); ++i) source[node_.permutation()[i]] = indices[i];
         return at(0, source);
       }
       case Op::broadcast:
         for (size_t i = 0; i < indices.size(); ++i) indices[i] %= shape(0)[i];
         return at(0, indices);
       case Op::slice:
-        indices[axis] = certain(node_.size.constant()) + indices[axis] * node_.step;
+        indices[node_.axis()] =
+            certain(node_.slice().start.constant()) + indices[node_.axis()] * node_.slice().step;
         return at(0, indices);
       case Op::concat: {
         size_t part = 0;
-        while (indices[axis] >= shape(part)[axis]) indices[axis] -= shape(part++)[axis];
+        while (indices[node_.axis()] >= shape(part)[node_.axis()])
+          indices[node_.axis()] -= shape(part++)[node_.axis()];
         return at(part, indices);
       }
       case Op::gather:
-        indices[axis] =
-            certain(whole(at(1, shape(1).size() == 1 ? indices[axis] : position)).constant());
+        indices[node_.axis()] = certain(
+            whole(at(1, shape(1).size() == 1 ? indices[node_.axis()] : position)).constant());
         return at(0, indices);
       default: return certain<KnownNumber>({});
     }

@@ -89,12 +89,12 @@ Values transposed_convolution(OnnxOperation& op) {
   }
   const Size groups = op.integer("group", 1);
   const Size each = floor_div(weight.extent(0), groups);
-  const ModelValue turned = op.add(
+  const ModelValue transposed = op.add(
       "reshape(transpose(reshape(reverse({}, axis={}), shape={}), perm=[0, 2, 1, 3]), shape={})",
       weight, counting(2, weight.rank()),
       Shape{groups, each, weight.extent(1), element_count(weight.extents(2))},
       Shape{groups * weight.extent(1), each} + weight.extents(2));
-  return {with_bias(op, convolved(op.add, x, turned, slides, groups), 2)};
+  return {with_bias(op, convolved(op.add, x, transposed, slides, groups), 2)};
 }
 
 Values causal_convolution(OnnxOperation& op) {

@@ -65,7 +65,7 @@ class Writer {
 
  private:
   [[nodiscard]] Ssa argument(const Node& input) const {
-    return {fmt::format("%arg{}", input.axis), input.type, evaluate(input.shape, dims_)};
+    return {fmt::format("%arg{}", input.input()), input.type, evaluate(input.shape, dims_)};
   }
 
   Ssa line(const std::string& text, Type type, const Extents& shape) {
@@ -191,7 +191,7 @@ class Writer {
                                                            {bitwise_xor, "xor"},
                                                            {shift_left, "shift_left"},
                                                            {where, "select"}};
-    const Primitive primitive = node.primitive;
+    const Primitive primitive = node.primitive();
     const Ssa& x = in[0];
     if (!is_float(type) && (primitive == sqrt || primitive == log2)) refuse(node);
     if (primitive == abs && !is_float(type) && !is_signed_integer(type)) return x;
@@ -234,9 +234,9 @@ class Writer {
 
   Ssa reduce(const Node& node, const Ssa& x) {
     Extents shape = x.shape;
-    shape.erase(shape.begin() + node.axis);
-    if (node.reduction == Reduction::argmax) return argmax(x, node.axis, shape);
-    const auto kind = static_cast<size_t>(node.reduction);
+    shape.erase(shape.begin() + node.axis());
+    if (node.reduction() == Reduction::argmax) return argmax(x, node.axis(), shape);
+    const auto kind = static_cast<size_t>(node.reduction());
     constexpr std::array numbers = {"add", "maximum", "minimum", "", "multiply"};
     constexpr std::array truths = {"or", "or", "and", "", "and"};
     const Ssa start = constant(std::array<std::string, 5>{"0", extreme(x.type, false),
@@ -245,7 +245,7 @@ class Writer {
     return named(
         fmt::format("stablehlo.reduce({} init: {}) applies stablehlo.{} across dimensions = [{}]",
                     x.name, start.name, (x.type == Type::boolean ? truths : numbers)[kind],
-                    node.axis),
+                    node.axis()),
         {x, start}, {{"", x.type, shape}}, "")[0];
   }
 
@@ -263,7 +263,7 @@ class Writer {
 
   Ssa contract(const Node& node, Ssa left, const Ssa& right, const Extents& shape) {
     const auto rows = static_cast<int>(shape.size()) - 2;
-    if (node.causal)
+    if (node.is_causal())
       left = apply("select", {compare("LE", iota(left.shape, rows + 1), iota(left.shape, rows)),
                               left, like(left, "0")});
     return emit(
@@ -274,16 +274,16 @@ class Writer {
   }
 
   Ssa slice(const Node& node, Ssa x, const Extents& shape) {
-    const int64_t count = shape[node.axis];
+    const int64_t count = shape[node.axis()];
     if (count == 0) return constant("0", x.type, shape);
-    int64_t start = node.size.evaluate(dims_);
-    if (node.step < 0) {
-      x = emit(fmt::format("reverse {{}}, dims = [{}]", node.axis), {x}, x.type, x.shape);
-      start = x.shape[node.axis] - 1 - start;
+    int64_t start = node.slice().start.evaluate(dims_);
+    if (node.slice().step < 0) {
+      x = emit(fmt::format("reverse {{}}, dims = [{}]", node.axis()), {x}, x.type, x.shape);
+      start = x.shape[node.axis()] - 1 - start;
     }
-    const int64_t step = std::abs(node.step);
+    const int64_t step = std::abs(node.slice().step);
     const std::string ranges = join(counting(0, std::ssize(shape)), ", ", [&](int64_t axis) {
-      return axis == node.axis
+      return axis == node.axis()
                  ? fmt::format("{}:{}:{}", start, start + (count - 1) * step + 1, step)
                  : fmt::format("0:{}", shape[axis]);
     });
@@ -318,11 +318,11 @@ class Writer {
       return Ssas{node.op == Op::scatter ? a[1] : apply("add", a)};
     };
     return generic(
-        "scatter", {x, spread(in[1], node.axis, in[2].shape), in[2]},
+        "scatter", {x, spread(in[1], node.axis(), in[2].shape), in[2]},
         fmt::format("scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [{0}], "
                     "input_batching_dims = [{1}], scatter_indices_batching_dims = [{1}], "
                     "scatter_dims_to_operand_dims = [{0}], index_vector_dim = {2}>",
-                    node.axis, other_axes(x, node.axis), x.shape.size()),
+                    node.axis(), other_axes(x, node.axis()), x.shape.size()),
         {x.type}, region, {x})[0];
   }
 
@@ -351,33 +351,33 @@ class Writer {
     for (const NodeId source : node.sources()) in.push_back(values_[source]);
     switch (node.op) {
       case Op::input: return convert(argument(node), type);
-      case Op::constant: return constant(node.text, type);
-      case Op::size: return constant(std::to_string(node.size.evaluate(dims_)), type);
-      case Op::iota: return iota(shape, node.axis);
+      case Op::constant: return constant(node.constant(), type);
+      case Op::size: return constant(std::to_string(node.size().evaluate(dims_)), type);
+      case Op::iota: return iota(shape, node.axis());
       case Op::elementwise: return elementwise(node, in, type);
       case Op::cast: return convert(convert(in[0], node.type), type);
       case Op::reduce: return reshape(reduce(node, in[0]), shape);
-      case Op::scan: return scan(in[0], node.axis);
+      case Op::scan: return scan(in[0], node.axis());
       case Op::contract: return contract(node, in[0], in[1], shape);
       case Op::transpose:
         return emit("transpose {}, dims = [" +
-                        listed({node.permutation.begin(), node.permutation.end()}) + "]",
+                        listed({node.permutation().begin(), node.permutation().end()}) + "]",
                     in, type, shape);
       case Op::reshape: return reshape(in[0], shape);
       case Op::broadcast: return broadcast(in[0], shape, counting(0, std::ssize(shape)));
       case Op::slice: return slice(node, in[0], shape);
       case Op::concat:
-        return emit(fmt::format("concatenate {{}}, dim = {}", node.axis), in, type, shape);
-      case Op::gather: return gather(in[0], in[1], node.axis, shape);
+        return emit(fmt::format("concatenate {{}}, dim = {}", node.axis()), in, type, shape);
+      case Op::gather: return gather(in[0], in[1], node.axis(), shape);
       case Op::scatter:
       case Op::scatter_add: return scatter(node, in);
       case Op::call: return in[0];
-      case Op::argsort: return argsort(in[0], node.axis);
+      case Op::argsort: return argsort(in[0], node.axis());
       case Op::table:
         return constant(
             '[' +
                 join(counting(0, shape[0]), ", ",
-                     [&](int64_t at) { return std::to_string(node.table->read<int32_t>(at)); }) +
+                     [&](int64_t at) { return std::to_string(node.table().read<int32_t>(at)); }) +
                 ']',
             type, shape);
       default: refuse(node);

@@ -54,7 +54,7 @@ Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<Node
 /// A linear map has the same derivative everywhere, so pulling back through it transposes it.
 Symbolic transpose_of(const Partial& partial, Symbolic cotangent) {
   GraphBuilder& builder = *cotangent.builder;
-  const Symbolic placeholder = cotangent.with(builder.tagged(partial.operand, "tangent", true));
+  const Symbolic placeholder = cotangent.with(builder.tagged(partial.operand, {"tangent"}, true));
   return pull_back(builder, {{partial.forward(placeholder).id, cotangent}}, {placeholder.id})
       .at(placeholder.id);
 }
@@ -165,7 +165,7 @@ Results jvp(const OperatorCall& call) {
 NodeId detach(const OperatorCall& call) {
   const Symbolic x = operand(call);
   if (x->literal) return x.id;
-  const Symbolic same = x.with(x.builder->tagged(x.id, "detach", true));
+  const Symbolic same = x.with(x.builder->tagged(x.id, {"detach"}, true));
   for (const Symbolic part : parts_of(same)) with_rule(part, {});
   return same.id;
 }
@@ -179,7 +179,7 @@ Symbolic with_rule(Symbolic value, std::vector<Partial> partials) {
 }
 
 Symbolic at_tie(Symbolic tie, Symbolic ours, Symbolic otherwise) {
-  return tagged(select(tie, ours, otherwise), "tie");
+  return tagged(select(tie, ours, otherwise), "tie", Tag::Kind::tie);
 }
 
 std::vector<Operator> transform_operators() {

@@ -26,8 +26,8 @@ struct Derivative {
 inline Partial symmetric(Symbolic operand, const LinearMap& map) { return {operand.id, map, map}; }
 
 /// Keeps an operator's result apart from the same formula written by hand.
-inline Symbolic tagged(Symbolic value, const std::string& name) {
-  return value.with(value.builder->tagged(value.id, name));
+inline Symbolic tagged(Symbolic value, const std::string& text, Tag::Kind kind = Tag::Kind::plain) {
+  return value.with(value.builder->tagged(value.id, {text, kind}));
 }
 
 /// Gives `value` a rule in place of the core's, and returns it.

@@ -47,8 +47,9 @@ Symbolic if_distinct(Symbolic row, bool may_be_zero) {
   const Symbolic faults = select(on_diagonal(same), own, masked(same, one)).summed(-1).summed(-2);
   const std::string cause =
       may_be_zero ? "a repeated eigenvalue" : "a repeated or zero singular value";
-  const Symbolic sound = tagged(masked(is_zero(faults), one),
-                                "error: has " + cause + ", so its vectors have no derivative");
+  const Symbolic sound =
+      tagged(masked(is_zero(faults), one), "has " + cause + ", so its vectors have no derivative",
+             Tag::Kind::condition);
   return row * solved(solve, sound, sound.filled(1, sound.shape()));
 }
 
@@ -115,13 +116,13 @@ Symbolic svd_tangent(Symbolic packed, Symbolic change) {
   const Symbolic v = packed.sliced(-2, rows + 1, change.extent(-1));
   const Symbolic e = product(transposed(u), product(change, v));
   // `moved` is the change times the other side's vectors, and `inside` its part along these.
-  const auto turned = [&](Symbolic vectors, Symbolic moved, Symbolic inside) {
+  const auto rotated = [&](Symbolic vectors, Symbolic moved, Symbolic inside) {
     const Symbolic within = product(vectors, over_gaps(inside * s + transposed(inside * s), s * s));
     if (vectors.extent(-2) == vectors.extent(-1)) return within;
     return within + (moved - product(vectors, inside)) / s;
   };
-  return joined({turned(u, product(change, v), e), diagonal_row(e),
-                 turned(v, product(transposed(change), u), transposed(e))},
+  return joined({rotated(u, product(change, v), e), diagonal_row(e),
+                 rotated(v, product(transposed(change), u), transposed(e))},
                 -2);
 }
 
@@ -129,7 +130,7 @@ Symbolic svd_tangent(Symbolic packed, Symbolic change) {
 
 Symbolic with_spectrum_rule(Symbolic values, Symbolic packed) {
   const Symbolic a = packed.with(packed->operands.front());
-  const bool is_eigh = packed->factorisation == eigh;
+  const bool is_eigh = packed->factorisation() == eigh;
   const Symbolic v = packed.sliced(-2, is_eigh ? Size(1) : a.extent(-2) + 1, a.extent(-1));
   const Symbolic u = is_eigh ? v : packed.sliced(-2, 0, a.extent(-2));
   return with_rule(values, {{a.id, [=](Symbolic change) {
@@ -144,7 +145,7 @@ std::vector<Partial> factor_partials(Symbolic packed) {
   const auto by = [&](Symbolic (*tangent)(Symbolic, Symbolic)) {
     return std::vector<Partial>{{a.id, [=](Symbolic change) { return tangent(packed, change); }}};
   };
-  switch (packed->factorisation) {
+  switch (packed->factorisation()) {
     case cholesky: return by(cholesky_tangent);
     case lu: return by(lu_tangent);
     case qr: return by(qr_tangent);
@@ -153,7 +154,7 @@ std::vector<Partial> factor_partials(Symbolic packed) {
     case triangular_solve:
     case solve: break;
   }
-  return of_solver(packed->factorisation, packed, a, packed.with(packed->operands.back()));
+  return of_solver(packed->factorisation(), packed, a, packed.with(packed->operands.back()));
 }
 
 }  // namespace assay

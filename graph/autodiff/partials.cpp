@@ -26,7 +26,7 @@ Symbolic scaled(Symbolic y, size_t side, Symbolic change) {
   const Symbolic one = y.number(1);
   const Symbolic two = y.number(2);
   const bool first = side == 0;
-  switch (y->primitive) {
+  switch (y->primitive()) {
     case add: return change;
     case sub: return first ? change : -change;
     case neg: return -change;
@@ -67,7 +67,7 @@ Symbolic scaled(Symbolic y, size_t side, Symbolic change) {
 
 Partials of_elementwise(Symbolic y) {
   Partials partials;
-  if (y->primitive == floor || y->primitive == round) return partials;
+  if (y->primitive() == floor || y->primitive() == round) return partials;
   for (size_t side = 0; side < y->operands.size(); ++side) {
     partials.push_back(symmetric(y.with(y->operands[side]),
                                  [=](Symbolic change) { return scaled(y, side, change); }));
@@ -99,8 +99,8 @@ Symbolic product_of_others(Symbolic x, int axis) {
 Partial of_reduction(Symbolic y, Symbolic x, int axis) {
   // Each element's share of a change in the result, and so also its weight in the result.
   const LinearMap share = [=](Symbolic change) {
-    if (y->reduction == Reduction::sum) return change.repeated(x.shape());
-    if (y->reduction == Reduction::product) return change * product_of_others(x, axis);
+    if (y->reduction() == Reduction::sum) return change.repeated(x.shape());
+    if (y->reduction() == Reduction::product) return change * product_of_others(x, axis);
     const Symbolic wins = equal(x, y);
     const Symbolic count = select(wins, x.filled(1, {}), x.number(0)).summed(axis);
     const Symbolic tie = x.number(1) < count;
@@ -110,7 +110,7 @@ Partial of_reduction(Symbolic y, Symbolic x, int axis) {
 }
 
 bool is_transposed_matrix(Symbolic x) {
-  return x->op == Op::transpose && x->permutation[x->permutation.size() - 2] == x.rank() - 1;
+  return x->op == Op::transpose && x->permutation()[x->permutation().size() - 2] == x.rank() - 1;
 }
 
 Partials of_product(Symbolic a, Symbolic b, bool causal) {
@@ -140,13 +140,13 @@ Symbolic undo_broadcast(Symbolic x, Symbolic g) {
   return g;
 }
 
-Symbolic undo_slice(const Node& slice, Symbolic x, Symbolic g) {
+Symbolic undo_slice(const Slice& slice, Symbolic x, Symbolic g) {
   const Size count = g.extent(slice.axis);
   const Size whole = x.extent(slice.axis);
   if (slice.step == 1)
-    return padded(g, slice.axis, slice.size, whole - slice.size - count, g.number(0));
+    return padded(g, slice.axis, slice.start, whole - slice.start - count, g.number(0));
   if (slice.step == -1 && count == whole) return g.with(g.builder->reverse(g.id, slice.axis));
-  const Symbolic index = g.range(count) * g.number(Size(slice.step)) + g.number(slice.size);
+  const Symbolic index = g.range(count) * g.number(Size(slice.step)) + g.number(slice.start);
   return g.with(g.builder->scatter_add(g.filled(0, x.shape()).id, index.id, g.id, slice.axis));
 }
 
@@ -184,7 +184,7 @@ Partials of_indexing(Symbolic y, const Node& node) {
   const Symbolic x = y.with(node.operands[0]);
   const Symbolic index = y.with(node.operands[1]);
   const Symbolic source = y.with(node.operands.back());
-  const int axis = node.axis;
+  const int axis = node.axis();
   const LinearMap gathered = [=](Symbolic from) {
     return y.with(builder->gather(from.id, index.id, axis));
   };
@@ -210,22 +210,22 @@ std::vector<Partial> core_partials(Symbolic y) {
   const Node node = (*builder)[y.id];
   if (!is_float(node.type) || node.operands.empty() || node.literal) return {};
   const Symbolic x = y.with(node.operands[0]);
-  const int axis = node.axis;
   switch (node.op) {
     case Op::elementwise: return of_elementwise(y);
     case Op::cast: return {symmetric(x, same)};
-    case Op::call: return {symmetric(y.with(node.body), same)};
-    case Op::reduce: return {of_reduction(y, x, axis)};
+    case Op::call: return {symmetric(y.with(node.call().body), same)};
+    case Op::reduce: return {of_reduction(y, x, node.axis())};
     case Op::scan:
-      return {{x.id, [=](Symbolic tangent) { return y.with(builder->scan(tangent.id, axis)); },
+      return {{x.id,
+               [=](Symbolic tangent) { return y.with(builder->scan(tangent.id, node.axis())); },
                [=](Symbolic g) {
-                 return y.with(
-                     builder->reverse(builder->scan(builder->reverse(g.id, axis), axis), axis));
+                 return y.with(builder->reverse(
+                     builder->scan(builder->reverse(g.id, node.axis()), node.axis()), node.axis()));
                }}};
-    case Op::contract: return of_product(x, y.with(node.operands[1]), node.causal);
+    case Op::contract: return of_product(x, y.with(node.operands[1]), node.is_causal());
     case Op::transpose:
-      return {{x.id, [=](Symbolic tangent) { return tangent.permuted(node.permutation); },
-               [=](Symbolic g) { return undo_transpose(node.permutation, g); }}};
+      return {{x.id, [=](Symbolic tangent) { return tangent.permuted(node.permutation()); },
+               [=](Symbolic g) { return undo_transpose(node.permutation(), g); }}};
     case Op::reshape:
       return {{x.id, [=](Symbolic tangent) { return tangent.reshaped(y.shape()); },
                [=](Symbolic g) { return g.reshaped(x.shape()); }}};
@@ -235,11 +235,11 @@ std::vector<Partial> core_partials(Symbolic y) {
     case Op::slice:
       return {{x.id,
                [=](Symbolic tangent) {
-                 return y.with(
-                     builder->slice(tangent.id, axis, node.size, y.extent(axis), node.step));
+                 return y.with(builder->slice(tangent.id, node.axis(), node.slice().start,
+                                              y.extent(node.axis()), node.slice().step));
                },
-               [=](Symbolic g) { return undo_slice(node, x, g); }}};
-    case Op::concat: return of_concat(y, axis);
+               [=](Symbolic g) { return undo_slice(node.slice(), x, g); }}};
+    case Op::concat: return of_concat(y, node.axis());
     case Op::gather:
     case Op::scatter_add:
     case Op::scatter: return of_indexing(y, node);

@@ -34,7 +34,7 @@ Symbolic averaged(Symbolic scores, const std::array<Symbolic, 3>& heads, bool ca
             })});
   Symbolic y = product(weights, v, causal);
   if (is_plain)
-    y.id = v.builder->call("attention", {heads[0].id, heads[1].id, v.id}, y.id, 0, causal);
+    y.id = v.builder->call(Composite::attention, {heads[0].id, heads[1].id, v.id}, y.id, 0, causal);
   // Taking the rows' sums from y spares a pass over the weights, and its bound covers both ways.
   return with_rule(
       y,

@@ -39,7 +39,7 @@ Operator activation(const std::string& name, Symbolic (*formula)(Symbolic),
 Symbolic with_derivative(const std::string& name, Symbolic x, Symbolic y,
                          Symbolic (*partial)(Symbolic)) {
   return with_rule(tagged(y, name), {symmetric(x, [=](Symbolic change) {
-                     return change * partial(x.with(x.builder->tagged(x.id, "again", true)));
+                     return change * partial(x.with(x.builder->tagged(x.id, {"again"}, true)));
                    })});
 }
 

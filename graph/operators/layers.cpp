@@ -183,7 +183,7 @@ Symbolic random_bits(const OperatorCall& call, const Shape& shape) {
 Results dropout(const OperatorCall& call) {
   const Symbolic x = float_operand(call);
   const Symbolic p = x.with(call.number("p"));
-  const long double share = p->op == Op::constant ? nearest_value<long double>(p->text) : -1;
+  const long double share = p->op == Op::constant ? nearest_value<long double>(p->constant()) : -1;
   if (!(share >= 0 && share < 1)) fail("'p' must be a plain number, at least 0 and below 1");
   if (!call.flag("training"))
     return {x.id, x.number(1).cast_to(Type::boolean).repeated(x.shape()).id};

@@ -32,7 +32,8 @@ Results apply_operator(GraphBuilder& builder, const std::string& name,
   builder.origin = name;
   try {
     Results results = found->define(OperatorCall(builder, found->parameters, arguments));
-    builder.graph.nodes[static_cast<size_t>(results.front())].visible = true;
+    builder.graph.nodes[static_cast<size_t>(results.front())].rounding =
+        RoundingPoint::operator_result;
     builder.origin.clear();
     return results;
   } catch (const Error& error) {

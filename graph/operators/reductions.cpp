@@ -10,8 +10,8 @@ namespace {
 using enum Primitive;
 using AlongAxis = std::function<Symbolic(Symbolic, int)>;
 
-Symbolic marked(const std::string& name, Symbolic x, int axis, Symbolic body) {
-  return x.with(x.builder->call(name, {x.id}, body.id, axis));
+Symbolic marked(Composite composite, Symbolic x, int axis, Symbolic body) {
+  return x.with(x.builder->call(composite, {x.id}, body.id, axis));
 }
 
 Symbolic non_empty(Symbolic x, int axis) {
@@ -83,7 +83,7 @@ Symbolic logsumexp(Symbolic x, int axis) {
   const Symbolic shift =
       apply(where, apply(lt, apply(abs, top), x.number("inf")), top, x.number(0));
   return with_rule(
-      marked("logsumexp", x, axis, apply(log, sum(apply(exp, x - shift), axis)) + shift),
+      marked(Composite::logsumexp, x, axis, apply(log, sum(apply(exp, x - shift), axis)) + shift),
       {{x.id, [=](Symbolic tangent) { return sum(softmax(x, axis) * tangent, axis); },
         [=](Symbolic g) { return softmax(x, axis) * g; }}});
 }
@@ -91,7 +91,7 @@ Symbolic logsumexp(Symbolic x, int axis) {
 Symbolic log_softmax(Symbolic x, int axis) {
   const Symbolic shifted = x - x.reduced(Reduction::max, axis);
   const Symbolic y =
-      marked("log_softmax", x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
+      marked(Composite::log_softmax, x, axis, shifted - apply(log, sum(apply(exp, shifted), axis)));
   return with_rule(
       y, {{x.id, [=](Symbolic tangent) { return tangent - sum(apply(exp, y) * tangent, axis); },
            [=](Symbolic g) { return g - apply(exp, y) * sum(g, axis); }}});
@@ -173,20 +173,20 @@ NodeId cumsum(const OperatorCall& call) {
 }  // namespace
 
 Symbolic mean(Symbolic x, int axis) {
-  return marked("mean", x, axis, sum(x, axis) / x.number(x.extent(axis)));
+  return marked(Composite::mean, x, axis, sum(x, axis) / x.number(x.extent(axis)));
 }
 
 Symbolic variance(Symbolic x, int axis) {
   const Symbolic deviation = x - mean(x, axis);
   const auto partial = [=] { return deviation * (x.number(2) / x.number(x.extent(axis))); };
-  return with_rule(marked("variance", x, axis, mean(apply(square, deviation), axis)),
+  return with_rule(marked(Composite::variance, x, axis, mean(apply(square, deviation), axis)),
                    {{x.id, [=](Symbolic tangent) { return sum(tangent * partial(), axis); },
                      [=](Symbolic g) { return g * partial(); }}});
 }
 
 Symbolic softmax(Symbolic x, int axis) {
   const Symbolic weights = apply(exp, x - x.reduced(Reduction::max, axis));
-  const Symbolic y = marked("softmax", x, axis, weights / sum(weights, axis));
+  const Symbolic y = marked(Composite::softmax, x, axis, weights / sum(weights, axis));
   return with_rule(
       y, {symmetric(x, [=](Symbolic change) { return y * (change - sum(change * y, axis)); })});
 }

@@ -35,7 +35,7 @@ Shape stalk_of(Symbolic section, const SiteOpen& open) {
 NodeId section_over(Symbolic value, const SiteOpen& open) {
   auto& known = Sheaves::of(*value.builder).sections;
   for (int copy = 0;; ++copy) {
-    const NodeId id = value.builder->tagged(value.id, fmt::format("section {}", copy), true);
+    const NodeId id = value.builder->tagged(value.id, {fmt::format("section {}", copy)}, true);
     if (known.try_emplace(id, open).first->second == open) return id;
   }
 }
@@ -153,7 +153,7 @@ Symbolic take_from_owners(Gluing& gluing, Symbolic differences, const SiteOpen& 
   if (gluing.same >= 0) index = select(is_zero(differences), index, index.number(-1));
   // Two failures that have the same nodes may still have different reports.
   const std::string tag = fmt::format("gluing {}", builder.graph.gluings.size());
-  if (!matching.gaps.empty()) index = index.with(builder.tagged(index.id, tag, true));
+  if (!matching.gaps.empty()) index = index.with(builder.tagged(index.id, {tag}, true));
   gluing.glued = builder.gather(gluing.all, index.id, 0);
   builder.graph.gluings.push_back(std::make_shared<Gluing>(gluing));
   Shape shape = shape_over(target, gluing.stalk);

@@ -1,5 +1,6 @@
 #include "kernel/ir/ir.h"
 
+#include <array>
 #include <map>
 
 namespace assay::kernel {
@@ -9,7 +10,57 @@ Size bytes_of(const Buffer& buffer, int64_t unit) {
   return ceil_div(element_count(buffer.shape) * byte_size(buffer.type), unit) * unit;
 }
 
+/// Each one's name, and its number of operands.
+constexpr auto operations =
+    std::to_array<std::pair<std::string_view, size_t>>({{"literal", 0},
+                                                        {"index", 0},
+                                                        {"load", 0},
+                                                        {"variable", 1},
+                                                        {"add", 2},
+                                                        {"subtract", 2},
+                                                        {"multiply", 2},
+                                                        {"divide", 2},
+                                                        {"fused_multiply_add", 3},
+                                                        {"square_root", 1},
+                                                        {"scale", 2},
+                                                        {"greater_of", 2},
+                                                        {"lesser_of", 2},
+                                                        {"equal", 2},
+                                                        {"not_equal", 2},
+                                                        {"less", 2},
+                                                        {"less_equal", 2},
+                                                        {"bit_and", 2},
+                                                        {"bit_or", 2},
+                                                        {"bit_xor", 2},
+                                                        {"shift_left", 1},
+                                                        {"shift_right", 1},
+                                                        {"select", 3},
+                                                        {"convert", 1},
+                                                        {"reinterpret", 1},
+                                                        {"shuffle", 2},
+                                                        {"multiply_high", 2},
+                                                        {"pair_of_shorts", 2},
+                                                        {"add_pair_products", 3},
+                                                        {"add_low_product", 3},
+                                                        {"add_high_product", 3},
+                                                        {"add_byte_products", 3},
+                                                        {"add_bf16_products", 3},
+                                                        {"from_partner", 1},
+                                                        {"from_thread", 1},
+                                                        {"power_of_two", 1},
+                                                        {"pair_of", 2},
+                                                        {"pick_bytes", 3}});
+static_assert(operations.size() == static_cast<size_t>(Operation::pick_bytes) + 1);
+
 }  // namespace
+
+std::string_view name_of(Operation operation) {
+  return operations[static_cast<size_t>(operation)].first;
+}
+
+size_t operand_count(Operation operation) {
+  return operations[static_cast<size_t>(operation)].second;
+}
 
 Shape Kernel::scratch_offsets() const {
   Shape offsets = {0};

@@ -151,6 +151,9 @@ enum class Operation : uint8_t {
   pick_bytes,    ///< Byte i is that byte of two u32 which the third's hexadecimal digit i names.
 };
 
+std::string_view name_of(Operation operation);
+size_t operand_count(Operation operation);
+
 inline constexpr int half_product_bits = 52;
 
 struct Define {
@@ -295,7 +298,7 @@ struct Kernel {
   int lanes = 1;
   int lane_bytes = 4;  ///< The size of the widest type in a lane.
   std::vector<Parameter> parameters;
-  std::vector<Buffer> buffers;  ///< The arguments come first.
+  std::vector<Buffer> buffers;  ///< A launch passes those that are arguments, in this order.
   std::vector<GridAxis> grid;
   std::vector<GridAxis> threads;  ///< Of constant extents. Neighbours along the last form waves.
   std::vector<Type> value_types;

@@ -38,7 +38,6 @@ void AccessAnalysis::walk(const Block& block, StatementSite context) {
 void AccessAnalysis::add_accesses(const StatementSite& site) {
   using enum MemoryAccess::Kind;
   const auto add = [&](const Access& access, MemoryAccess::Kind kind, bool asynchronous = false) {
-    ensure(access.indices.size() == buffer(access).shape.size(), "one index for each axis");
     const bool one_word = access.width && access.lane_axis && !buffer(access).is_argument();
     accesses.push_back({&site, &access, kind, asynchronous, one_word});
   };

@@ -25,16 +25,16 @@ bool is_laid_out(const Buffer& buffer) {
 }
 
 Formula is_out_of_bounds(const AccessAnalysis& analysis, const MemoryAccess& use,
-                         const Instance& run) {
+                         const Instance& instance) {
   const Footprint box = analysis.footprint_of(use);
   const Shape& shape = analysis.buffer(*use.access).shape;
   std::vector<Formula> inside;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    inside.push_back(run.not_negative(box.first[axis]));
-    inside.push_back(run.not_negative(shape[axis] - box.first[axis] - box.counts[axis]));
+    inside.push_back(instance.not_negative(box.first[axis]));
+    inside.push_back(instance.not_negative(shape[axis] - box.first[axis] - box.counts[axis]));
   }
   const Formula outside = negation(all_of(inside));
-  return outside == never ? never : all_of({run.happens(box), outside});
+  return is_false(outside) ? truth(false) : all_of({instance.happens(box), outside});
 }
 
 /// The greatest divisor of `width` that divides the size whatever its symbols are.
@@ -45,23 +45,23 @@ int64_t known_factor(const Size& size, int64_t width) {
 
 /// By address_aligned, it is enough that the base and each axis's share of the offset are.
 Formula is_misaligned(const AccessAnalysis& analysis, const MemoryAccess& use,
-                      const Instance& run) {
+                      const Instance& instance) {
   const Access& access = *use.access;
   const Buffer& buffer = analysis.buffer(access);
-  if (!access.aligned && !use.one_word) return never;
+  if (!access.aligned && !use.one_word) return truth(false);
   const int64_t width = access.width.value_or(1);
   const bool is_one_run = access.lane_axis && buffer.strides[*access.lane_axis] == 1 &&
                           (buffer.swizzle.period == 1 || buffer.swizzle.run % width == 0);
   std::vector<Formula> faults = {
-      is_one_run && buffer.alignment % (width * byte_size(buffer.type)) == 0 ? never : always};
+      negation(truth(is_one_run && buffer.alignment % (width * byte_size(buffer.type)) == 0))};
   for (size_t axis = 0; axis < access.indices.size(); ++axis) {
     const int64_t step = width / known_factor(buffer.strides[axis], width);
     if (known_factor(access.indices[axis], step) != step)
       faults.push_back(
-          fmt::format("(distinct (mod {} {}) 0)", run.term(access.indices[axis]), step));
+          negation(equal(modulo(instance.term(access.indices[axis]), step), integer(0))));
   }
   const Formula fault = any_of(faults);
-  return fault == never ? never : all_of({run.happens(use.site->scopes), fault});
+  return is_false(fault) ? truth(false) : all_of({instance.happens(use.site->scopes), fault});
 }
 
 bool are_bases_aligned(const Kernel& kernel) {
@@ -78,23 +78,23 @@ bool are_bases_aligned(const Kernel& kernel) {
 }  // namespace
 
 Queries access_queries(const AccessAnalysis& analysis) {
-  const Instance run(analysis.kernel, 'a');
+  const Instance instance(analysis.kernel, 'a');
   std::vector<Formula> out_of_bounds;
   std::vector<Formula> misaligned;
   bool keeps_inputs = true;
   for (const MemoryAccess& use : analysis.accesses) {
-    out_of_bounds.push_back(is_out_of_bounds(analysis, use, run));
-    misaligned.push_back(is_misaligned(analysis, use, run));
+    out_of_bounds.push_back(is_out_of_bounds(analysis, use, instance));
+    misaligned.push_back(is_misaligned(analysis, use, instance));
     if (use.kind != MemoryAccess::Kind::read && analysis.buffer(*use.access).role == Role::input)
       keeps_inputs = false;
   }
   return {{Claim::in_bounds, "an access is out of bounds", any_of(out_of_bounds)},
-          {Claim::in_bounds, "an input is written", keeps_inputs ? never : always},
+          {Claim::in_bounds, "an input is written", truth(!keeps_inputs)},
           {Claim::in_bounds, "a buffer's layout takes it out of its memory",
-           std::ranges::all_of(analysis.kernel.buffers, is_laid_out) ? never : always},
+           truth(!std::ranges::all_of(analysis.kernel.buffers, is_laid_out))},
           {Claim::aligned, "a vector's address is not a multiple of its size", any_of(misaligned)},
           {Claim::aligned, "a buffer does not start where it is taken to",
-           are_bases_aligned(analysis.kernel) ? never : always}};
+           truth(!are_bases_aligned(analysis.kernel))}};
 }
 
 }  // namespace assay::kernel

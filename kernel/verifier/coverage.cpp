@@ -1,6 +1,7 @@
 // Each element of an output is written once, and each term of a reduction is taken once.
 // Both say that some boxes, over all their runs, tile a space.
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "kernel/verifier/merging.h"
@@ -34,29 +35,29 @@ std::pair<size_t, int64_t> step_of(const Footprint& box, int symbol) {
 }
 
 /// For the first of the symbols that are still `open`.
-std::string witness(const Instance& run, const Footprint& box, std::span<const Binder> open) {
+IntegerTerm witness(const Instance& instance, const Footprint& box, std::span<const Binder> open) {
   const auto [axis, step] = step_of(box, open.front().symbol);
-  if (step == 0) return run.term(*open.front().bound - 1);
+  if (step == 0) return instance.term(*open.front().bound - 1);
   Index known;
   for (const Size::Term& part : box.first[axis].terms()) {
     const Index piece(part);
     if (std::ranges::none_of(open, [&](const Binder& each) { return piece.mentions(each.symbol); }))
       known = known + piece;
   }
-  return fmt::format("(div (- {} {}) {})", element(axis), run.term(known), step);
+  return quotient(element(axis) - instance.term(known), step);
 }
 
-/// Like Run::touches, for symbols worked out from the element as digits are, the largest step
+/// Like Instance::touches, for symbols worked out from the element as digits are, the largest step
 /// first. This guess is not trusted: a bad one can only fail to show that the element is touched.
-Formula touches_by_witness(const Instance& run, const Footprint& box) {
+Formula touches_by_witness(const Instance& instance, const Footprint& box) {
   Binders order = box.scopes;
   std::erase_if(order, [](const Binder& scope) { return scope.kind == Binder::Kind::branch; });
   std::ranges::stable_sort(order, std::greater(),
                            [&](const Binder& scope) { return step_of(box, scope.symbol).second; });
-  Formula formula = run.touches(box);
+  Formula formula = instance.touches(box);
   for (size_t depth = order.size(); depth-- > 0;) {
-    formula = fmt::format("(let (({} {})) {})", run.name(order[depth].symbol),
-                          witness(run, box, std::span(order).subspan(depth)), formula);
+    formula = substituted(instance.name(order[depth].symbol),
+                          witness(instance, box, std::span(order).subspan(depth)), formula);
   }
   return formula;
 }
@@ -74,20 +75,20 @@ Formula touched_twice(const Kernel& kernel, const std::vector<Footprint>& boxes)
   return any_of(clashes);
 }
 
-Formula untouched(const Instance& run, const std::vector<Footprint>& boxes) {
+Formula untouched(const Instance& instance, const std::vector<Footprint>& boxes) {
   std::vector<Formula> facts;
   facts.reserve(boxes.size());
-  for (const Footprint& box : boxes) facts.push_back(negation(touches_by_witness(run, box)));
+  for (const Footprint& box : boxes) facts.push_back(negation(touches_by_witness(instance, box)));
   return all_of(facts);
 }
 
 /// Along every axis but `skipped`.
-Formula is_within(const Instance& run, const Shape& shape, std::optional<size_t> skipped = {}) {
+Formula is_within(const Instance& instance, const Shape& shape,
+                  std::optional<size_t> skipped = {}) {
   std::vector<Formula> facts;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis != skipped)
-      facts.push_back(
-          fmt::format("(and (<= 0 {0}) (< {0} {1}))", element(axis), run.term(shape[axis])));
+      facts.push_back(is_in(element(axis), integer(0), instance.term(shape[axis])));
   }
   return all_of(facts);
 }
@@ -99,12 +100,12 @@ void add_output_queries(const AccessAnalysis& analysis, size_t number, Queries& 
       stores.push_back(whatever_the_data(analysis.footprint_of(use)));
   }
   stores = merged(stores, analysis.kernel.symbol_count);
-  const Instance run(analysis.kernel, 'a');
+  const Instance instance(analysis.kernel, 'a');
   queries.push_back(
       {Claim::written_once, "an element is written twice", touched_twice(analysis.kernel, stores)});
-  queries.push_back(
-      {Claim::written_once, "no write is found for an element",
-       all_of({is_within(run, analysis.kernel.buffers[number].shape), untouched(run, stores)})});
+  queries.push_back({Claim::written_once, "no write is found for an element",
+                     all_of({is_within(instance, analysis.kernel.buffers[number].shape),
+                             untouched(instance, stores)})});
 }
 
 class Takes {
@@ -130,9 +131,7 @@ class Takes {
  private:
   void add(const StatementSite& site, const Terms& terms) {
     const ReductionDomain& reduction = kernel_.reductions.at(static_cast<size_t>(terms.reduction));
-    const size_t rank = reduction.shape.size();
     any_skipped = any_skipped || (!reduction.skips && is_conditional(site));
-    ensure(terms.first.size() == rank && terms.counts.size() == rank, "one index for each axis");
     by_reduction[static_cast<size_t>(terms.reduction)].push_back(
         whatever_the_data({site.scopes, terms.first, terms.counts}));
   }
@@ -161,24 +160,24 @@ class Takes {
 
 void add_reduction_queries(const Kernel& kernel, const ReductionDomain& reduction,
                            const std::vector<Footprint>& takes, Queries& queries) {
-  const Instance run(kernel, 'a');
-  Formula exists = is_within(run, reduction.shape);
+  const Instance instance(kernel, 'a');
+  Formula exists = is_within(instance, reduction.shape);
   if (const auto& triangle = reduction.triangle) {
-    exists = all_of({exists, fmt::format("(<= {} (+ {} {}))", element(triangle->axis),
-                                         element(triangle->limit), run.term(triangle->offset))});
+    exists = all_of({exists, element(triangle->axis) <= sum_of({element(triangle->limit),
+                                                                instance.term(triangle->offset)})});
   }
   const auto add = [&](std::string_view what, const std::vector<Formula>& facts) {
     queries.push_back(
         {Claim::terms_taken_once, fmt::format("{} {}", reduction.name, what), all_of(facts)});
   };
   add("takes a term twice", {exists, touched_twice(kernel, takes)});
-  add("may leave a term out", {exists, untouched(run, takes)});
+  add("may leave a term out", {exists, untouched(instance, takes)});
   if (reduction.padded) return;
   std::vector<Formula> taken;
   taken.reserve(takes.size());
-  for (const Footprint& box : takes) taken.push_back(run.touches(box));
+  for (const Footprint& box : takes) taken.push_back(instance.touches(box));
   add("takes a term from beyond its end",
-      {is_within(run, reduction.shape, reduction.axis), negation(exists), any_of(taken)});
+      {is_within(instance, reduction.shape, reduction.axis), negation(exists), any_of(taken)});
 }
 
 }  // namespace
@@ -190,12 +189,11 @@ Queries coverage_queries(const AccessAnalysis& analysis) {
     return use.kind != MemoryAccess::Kind::read && is_conditional(*use.site) &&
            analysis.buffer(*use.access).role != Buffer::Role::scratch;
   });
-  Queries queries = {
-      {Claim::written_once, "a write depends on the data", may_not_write ? always : never},
-      {Claim::terms_taken_once, "the data decides whether a term is taken",
-       takes.any_skipped ? always : never},
-      {Claim::terms_taken_once, "a reduction loads another term than it takes",
-       takes.any_mislabelled ? always : never}};
+  Queries queries = {{Claim::written_once, "a write depends on the data", truth(may_not_write)},
+                     {Claim::terms_taken_once, "the data decides whether a term is taken",
+                      truth(takes.any_skipped)},
+                     {Claim::terms_taken_once, "a reduction loads another term than it takes",
+                      truth(takes.any_mislabelled)}};
   for (size_t number = 0; number < kernel.buffers.size(); ++number) {
     if (kernel.buffers[number].role == Buffer::Role::output)
       add_output_queries(analysis, number, queries);

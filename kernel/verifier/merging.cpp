@@ -48,8 +48,8 @@ std::optional<Scattered> scattered(const Footprint& box, bool lists, int symbol_
     Index& own = small.emplace_back();
     for (const Size::Term& term : index.terms()) {
       const Index piece(term);
-      const auto is_in_subgraph = [&](const Binder& scope) { return piece.mentions(scope.symbol); };
-      if (!term.factors.empty() && std::ranges::none_of(listed, is_in_subgraph)) continue;
+      const auto is_in_term = [&](const Binder& scope) { return piece.mentions(scope.symbol); };
+      if (!term.factors.empty() && std::ranges::none_of(listed, is_in_term)) continue;
       for (int symbol = 0; symbol < symbol_count; ++symbol) {
         if (piece.mentions(symbol) && std::ranges::count(listed, symbol, &Binder::symbol) == 0)
           return std::nullopt;

@@ -1,6 +1,7 @@
 // No operation on indices overflows the width that it is computed in. Intervals settle most of
 // them, and the solver gets the rest. Offsets wrap, and are right by offset_within_footprint.
 #include <algorithm>
+#include <set>
 
 #include "kernel/ir/index_codegen.h"
 #include "kernel/verifier/queries.h"
@@ -52,11 +53,11 @@ Index value_of(const IndexExpression& node) {
 class Overflows {
  public:
   explicit Overflows(const AccessAnalysis& analysis)
-      : analysis_(analysis), kernel_(analysis.kernel), codegen_(kernel_), run_(kernel_, 'a') {
+      : analysis_(analysis), kernel_(analysis.kernel), codegen_(kernel_), instance_(kernel_, 'a') {
     for (const Parameter& each : kernel_.parameters) {
       symbols_[each.symbol] = each.is_extent ? Span{0, each.most} : span_of(Width::wide);
       if (each.is_extent)
-        limits_.push_back(run_.not_negative(each.most - Index::symbol(each.symbol)));
+        limits_.push_back(instance_.not_negative(each.most - Index::symbol(each.symbol)));
     }
   }
 
@@ -119,9 +120,10 @@ class Overflows {
   template <class Value>
   Span confine(const Span& found, const Span& room, Value value) {
     if (room.holds(found)) return found;
-    faults_.push_back(
-        all_of({run_.happens(*scopes_),
-                fmt::format("(not (<= (- {}) {} {}))", -room.low, run_.term(value()), room.high)}));
+    const IntegerTerm term = instance_.term(value());
+    const Formula fits = all_of({integer(static_cast<int64_t>(room.low)) <= term,
+                                 term <= integer(static_cast<int64_t>(room.high))});
+    faults_.push_back(all_of({instance_.happens(*scopes_), negation(fits)}));
     return {std::clamp(found.low, room.low, room.high),
             std::clamp(found.high, room.low, room.high)};
   }
@@ -166,7 +168,7 @@ class Overflows {
   const AccessAnalysis& analysis_;
   const Kernel& kernel_;
   IndexCodegen codegen_;
-  Instance run_;
+  Instance instance_;
   const Binders* scopes_ = nullptr;
   std::map<int, Span> symbols_;
   std::set<Index> spelled_right_;

@@ -1,5 +1,5 @@
 // Derives a kernel's obligations from its final IR. Each query asks for a counterexample over all
-// sizes, so "unsat" is a proof. What needs no solver comes out as `always` or `never`.
+// sizes, so "unsat" is a proof. What needs no solver comes out as a constant.
 #pragma once
 
 #include "contracts/obligation.h"

@@ -1,5 +1,6 @@
 // All threads reach each barrier together, and no two touch one element unless a barrier parts
 // them. An asynchronous copy goes on until an `await` covers it, even for the thread that began it.
+// docs/internals/race-proof.md argues that these queries suffice.
 #include <algorithm>
 #include <span>
 #include <utility>
@@ -14,16 +15,17 @@ namespace {
 using Kind = Synchronise::Kind;
 using Role = Buffer::Role;
 
-/// What holds of two threads, in the runs a and b.
+/// What holds of two threads, in the instances a and b.
 struct Pair {
   explicit Pair(const AccessAnalysis& analysis)
       : one(analysis.kernel, 'a'),
         other(analysis.kernel, 'b'),
         same_task(one.agrees(other, only(Binder::Kind::task, analysis.grid))),
-        same_thread(one.agrees(other, only(Binder::Kind::thread, analysis.grid))) {
-    const Index wave = floor_div(analysis.kernel.thread(), analysis.kernel.wave);
-    same_wave = fmt::format("(= {} {})", one.term(wave), other.term(wave));
+        same_thread(one.agrees(other, only(Binder::Kind::thread, analysis.grid))),
+        same_wave(equal(one.term(wave_of(analysis.kernel)), other.term(wave_of(analysis.kernel)))) {
   }
+
+  static Index wave_of(const Kernel& kernel) { return floor_div(kernel.thread(), kernel.wave); }
 
   Instance one, other;
   Formula same_task, same_thread, same_wave;
@@ -66,7 +68,7 @@ Queries barrier_queries(const AccessAnalysis& analysis) {
         return scope.bound->mentions(thread.symbol);
       };
       const Formula together = all_of({pair.other.happens(outer), pair.same_task,
-                                       barrier == Kind::wave ? pair.same_wave : always});
+                                       barrier == Kind::wave ? pair.same_wave : truth(true)});
       outer.push_back(scope);
       rounds.push_back(scope);
       if (std::ranges::any_of(threads, decides))
@@ -78,12 +80,12 @@ Queries barrier_queries(const AccessAnalysis& analysis) {
   return {
       {Claim::uniform_barriers, "only some threads reach a barrier or a shuffle", any_of(partings)},
       {Claim::uniform_barriers, "a thread may stop on bad data while others wait for it",
-       meets && stops ? always : never},
+       truth(meets && stops)},
       {Claim::uniform_barriers, "a shuffle reads a thread that its wave lacks",
-       lacks_partners ? always : never}};
+       truth(lacks_partners)}};
 }
 
-/// The touches of one kind, on one buffer, that no Synchronise parts.
+/// The accesses of one kind, on one buffer, that no Synchronise parts.
 struct Group {
   std::vector<StatementPosition> stretch;
   int memory = 0;
@@ -115,7 +117,7 @@ class Races {
         const bool shared = buffer(first.memory).role == Role::shared;
         const Formula within = all_of({pair_.same_task, unordered(first, second)});
         const Formula when = shared ? within : any_of({within, negation(pair_.same_task)});
-        if (when != never)
+        if (!is_false(when))
           (shared ? in_shared : in_global).push_back(all_of({when, clash(first, second)}));
       }
     }
@@ -152,15 +154,16 @@ class Races {
 
   /// Two different runs of them touch the same memory. Buffers that overlap do so anywhere.
   [[nodiscard]] Formula clash(const Group& first, const Group& second) const {
-    const auto touches = [&](const Instance& run, const Footprint& box) {
-      return first.memory == second.memory ? run.touches(box) : run.happens(box);
+    const auto touches = [&](const Instance& instance, const Footprint& box) {
+      return first.memory == second.memory ? instance.touches(box) : instance.happens(box);
     };
-    const auto any_touches = [&](const Instance& run, const Group& group, const Footprint* apart) {
+    const auto any_touches = [&](const Instance& instance, const Group& group,
+                                 const Footprint* apart) {
       std::vector<Formula> each;
       each.reserve(group.boxes.size());
       for (const Footprint& box : group.boxes) {
-        const Formula same = &box == apart ? pair_.one.agrees(run, box.scopes) : never;
-        each.push_back(all_of({touches(run, box), negation(same)}));
+        const Formula same = &box == apart ? pair_.one.agrees(instance, box.scopes) : truth(false);
+        each.push_back(all_of({touches(instance, box), negation(same)}));
       }
       return any_of(each);
     };
@@ -189,26 +192,26 @@ class Races {
     const Moment waited{await.path, Instance(kernel_, 'c')};
     const int64_t commits = await.as<Synchronise>()->pending + 1;
     Formula formula =
-        all_of({waited.run.happens(await.scopes),
+        all_of({waited.instance.happens(await.scopes),
                 lie_between(first, waited, {Kind::commit}, commits), sees(waited, second)});
     // One that stands after `second` last ran a round earlier, in the innermost loop that they
     // share.
     bool is_earlier_round = std::ranges::lexicographical_compare(
         second.path, await.path, {}, &StatementPosition::place, &StatementPosition::place);
-    for (size_t depth = await.scopes.size(); depth-- > 0 && formula != never;) {
+    for (size_t depth = await.scopes.size(); depth-- > 0 && !is_false(formula);) {
       const Binder& scope = await.scopes[depth];
       if (scope.kind == Binder::Kind::branch) continue;
       const auto is_its_loop = [&](const StatementPosition& position) {
         const auto* loop = std::get_if<Loop>(&position.statement().what);
         return loop != nullptr && loop->symbol == scope.symbol;
       };
-      const std::string value =
-          scope.kind <= Binder::Kind::thread ? first.run.name(scope.symbol)
+      const IntegerTerm value =
+          scope.kind <= Binder::Kind::thread ? integer(first.instance.name(scope.symbol))
           : std::ranges::any_of(second.path, is_its_loop)
-              ? second.run.term(Index::symbol(scope.symbol) -
-                                (std::exchange(is_earlier_round, false) ? 1 : 0))
-              : waited.run.term(*scope.bound - 1);
-      formula = fmt::format("(let (({} {})) {})", waited.run.name(scope.symbol), value, formula);
+              ? second.instance.term(Index::symbol(scope.symbol) -
+                                     (std::exchange(is_earlier_round, false) ? 1 : 0))
+              : waited.instance.term(*scope.bound - 1);
+      formula = substituted(waited.instance.name(scope.symbol), value, formula);
     }
     return formula;
   }
@@ -217,7 +220,7 @@ class Races {
   [[nodiscard]] Formula unordered(const Group& early, const Group& late) const {
     const Moment first{early.stretch, pair_.one};
     const Moment second{late.stretch, pair_.other};
-    std::vector<Formula> orders = {early.asynchronous ? never : sees(first, second)};
+    std::vector<Formula> orders = {early.asynchronous ? truth(false) : sees(first, second)};
     for (const StatementSite& site : analysis_.sites) {
       const auto* synchronise = site.as<Synchronise>();
       if (early.asynchronous && synchronise != nullptr && synchronise->kind == Kind::await)

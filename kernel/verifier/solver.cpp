@@ -24,12 +24,17 @@ std::string_view command_for(std::string_view logic) {
 }
 
 std::string script_for(const Questions& questions) {
+  std::string preamble = questions.logic == "QF_LIA" ? integer_definitions() : "";
+  for (const auto& [name, sort] : questions.constants)
+    preamble += fmt::format("(declare-const {} {})\n", name, sort);
+  for (const Formula& premise : questions.premises)
+    preamble += fmt::format("(assert {})\n", premise.text());
   std::string script;
   for (size_t i = 0; i < questions.formulas.size(); ++i) {
-    if (questions.formulas[i] == "false") continue;
+    if (is_false(questions.formulas[i])) continue;
     // (reset) rather than (push): Z3 simplifies far less in its incremental mode.
     script += fmt::format("(reset)\n(set-logic {})\n{}\n(assert {})\n(echo \"{}\")\n{}\n",
-                          questions.logic, questions.declarations, questions.formulas[i], marker(i),
+                          questions.logic, preamble, questions.formulas[i].text(), marker(i),
                           command_for(questions.logic));
     if (!questions.reported.empty())
       script += fmt::format("(echo \"model\")\n(get-value ({}))\n", join(questions.reported, " "));
@@ -61,7 +66,7 @@ std::string value_in(std::string_view model, const std::string& name) {
 }
 
 Answer answer_to(const Questions& questions, size_t query, std::string_view output) {
-  if (questions.formulas[query] == "false") return {Status::proved};
+  if (is_false(questions.formulas[query])) return {Status::proved};
   const std::string start = marker(query) + '\n';
   const size_t at = output.find(start);
   if (at == std::string_view::npos || !read_everything(output)) return {Status::unknown};

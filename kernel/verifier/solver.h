@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "contracts/obligation.h"
+#include "kernel/verifier/smt.h"
 #include "support/cache.h"
 
 namespace assay::kernel {
@@ -13,9 +14,10 @@ namespace assay::kernel {
 /// Each formula describes a counterexample to something.
 struct Questions {
   std::string logic;
-  std::string declarations;
+  std::vector<SmtConstant> constants;
+  std::vector<Formula> premises;
   std::vector<std::string> reported;  ///< The constants whose values a counterexample gives.
-  std::vector<std::string> formulas;
+  std::vector<Formula> formulas;
 };
 
 struct Answer {

@@ -2,6 +2,8 @@
 // Moments compare as their paths and loop symbols do, like the digits of two numbers.
 #pragma once
 
+#include <set>
+
 #include "kernel/verifier/formulas.h"
 
 namespace assay::kernel {
@@ -11,7 +13,7 @@ using Synchronisations = std::set<Synchronise::Kind>;
 /// A statement, in one run of the loops around it.
 struct Moment {
   std::vector<StatementPosition> path;
-  Instance run;
+  Instance instance;
 };
 
 /// The path to where the stretch of statements begins that holds this one and no Synchronise.

@@ -5,6 +5,7 @@
 #include "kernel/verifier/magnitudes.h"
 #include "kernel/verifier/queries.h"
 #include "kernel/verifier/solver.h"
+#include "kernel/verifier/well_formed.h"
 #include "support/hash.h"
 
 namespace assay::kernel {
@@ -23,23 +24,21 @@ std::vector<std::string> lemmas_for(Claim claim) {
   }
 }
 
-Obligation& obligation_for(Claim claim, Verification& verdict) {
-  return *std::ranges::find(verdict.obligations, claim, &Obligation::claim);
+Obligation& obligation_for(Claim claim, Verification& found) {
+  return *std::ranges::find(found.obligations, claim, &Obligation::claim);
 }
 
-void ask(const Kernel& kernel, const Cache& cache, Verification& verdict) {
+void ask(const Kernel& kernel, const Cache& cache, Verification& found) {
   const AccessAnalysis analysis(kernel);
   Queries queries;
   for (const auto derive : {access_queries, overflow_queries, coverage_queries, ordering_queries})
     std::ranges::move(derive(analysis), std::back_inserter(queries));
   // Each claim gets an answer, even one that raises no question, as barriers on a CPU.
-  for (const Claim claim : kernel_claims) queries.push_back({claim, "", never});
-  Questions questions{"QF_LIA", declarations_for(kernel)};
+  for (const Claim claim : kernel_claims) queries.push_back({claim, "", truth(false)});
+  Questions questions = questions_about(kernel);
   std::vector<int> extents;
   for (const Parameter& parameter : kernel.parameters) {
-    if (!parameter.is_extent) continue;
-    extents.push_back(parameter.symbol);
-    questions.reported.push_back(Instance(kernel, 'a').name(parameter.symbol));
+    if (parameter.is_extent) extents.push_back(parameter.symbol);
   }
   for (Query& query : queries) questions.formulas.push_back(std::move(query.formula));
   const std::vector<Answer> answers = solve(questions, cache);
@@ -47,19 +46,19 @@ void ask(const Kernel& kernel, const Cache& cache, Verification& verdict) {
   for (size_t i = 0; i < queries.size(); ++i) {
     const Answer& answer = answers[i];
     const bool refuted = answer.status == Status::refuted;
-    Obligation& obligation = obligation_for(queries[i].claim, verdict);
+    Obligation& obligation = obligation_for(queries[i].claim, found);
     const auto [known, is_first] = weakest.try_emplace(obligation.claim, answer.status);
     if (!is_first && !is_weaker(answer.status, known->second)) continue;
     known->second = answer.status;
     obligation.status = answer.status;
     obligation.detail = refuted ? queries[i].fault : answer.excuse();
     for (size_t at = 0; at < answer.values.size(); ++at)
-      verdict.counterexamples[obligation.claim][extents[at]] =
+      found.counterexamples[obligation.claim][extents[at]] =
           std::strtoll(answer.values[at].c_str(), nullptr, 10);
   }
-  Obligation& races = obligation_for(Claim::race_free, verdict);
+  Obligation& races = obligation_for(Claim::race_free, found);
   for (const Claim premise : {Claim::in_bounds, Claim::written_once, Claim::uniform_barriers}) {
-    if (races.status != Status::proved || obligation_for(premise, verdict).status == Status::proved)
+    if (races.status != Status::proved || obligation_for(premise, found).status == Status::proved)
       continue;
     races.status = Status::unknown;
     races.detail = "it rests on " + std::string(name_of(premise));
@@ -68,26 +67,29 @@ void ask(const Kernel& kernel, const Cache& cache, Verification& verdict) {
 
 }  // namespace
 
-Verification check(Kernel kernel, const Cache& cache) {
-  Verification verdict;
+Verification verify(Kernel kernel, const Cache& cache) {
+  Verification found;
   for (const Claim claim : kernel_claims)
-    verdict.obligations.push_back({claim, Status::unknown, "", lemmas_for(claim)});
+    found.obligations.push_back({claim, Status::unknown, "", lemmas_for(claim)});
   const auto count = [&](Status status) {
-    return std::ranges::count(verdict.obligations, status, &Obligation::status);
+    return std::ranges::count(found.obligations, status, &Obligation::status);
   };
-  // An entry says that this checker and this solver proved every claim of this very kernel.
+  // An entry says that this verifier and this solver proved every claim of this very kernel.
   const std::string key =
       "proved-" + digest({digest_of(kernel), source_digest(), solver_identity()});
   if (cache.read(key)) {
-    for (Obligation& obligation : verdict.obligations) obligation.status = Status::proved;
+    for (Obligation& obligation : found.obligations) obligation.status = Status::proved;
+  } else if (const auto fault = ill_formedness(kernel)) {
+    for (Obligation& obligation : found.obligations) obligation.detail = *fault;
+    return found;
   } else {
-    ask(kernel, cache, verdict);
+    ask(kernel, cache, found);
     if (count(Status::proved) == std::ssize(kernel_claims)) cache.write(key, "");
   }
-  if (auto values = check_magnitudes(kernel)) verdict.obligations.push_back(std::move(*values));
-  if (count(Status::proved) == std::ssize(verdict.obligations))
-    verdict.kernel = CheckedKernel(std::move(kernel));
-  return verdict;
+  if (auto values = check_magnitudes(kernel)) found.obligations.push_back(std::move(*values));
+  if (count(Status::proved) == std::ssize(found.obligations))
+    found.kernel = CheckedKernel(std::move(kernel));
+  return found;
 }
 
 }  // namespace assay::kernel

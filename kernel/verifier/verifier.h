@@ -21,7 +21,7 @@ class CheckedKernel {
 
  private:
   explicit CheckedKernel(Kernel kernel) : kernel_(std::move(kernel)) {}
-  friend Verification check(Kernel kernel, const Cache& cache);
+  friend Verification verify(Kernel kernel, const Cache& cache);
 
   Kernel kernel_;
 };
@@ -33,6 +33,6 @@ struct Verification {
   std::optional<CheckedKernel> kernel;  ///< None unless all of them are proved.
 };
 
-Verification check(Kernel kernel, const Cache& cache);
+Verification verify(Kernel kernel, const Cache& cache);
 
 }  // namespace assay::kernel

@@ -12,12 +12,12 @@ namespace {
 using enum Primitive;
 
 /// A dense tensor, seen as [outer, extent, inner] about one axis.
-struct FactorLines {
+struct AxisLines {
   int64_t extent;
   int64_t inner = 1;
   int64_t count = 1;
 
-  FactorLines(const Extents& shape, size_t axis) : extent(shape[axis]) {
+  AxisLines(const Extents& shape, size_t axis) : extent(shape[axis]) {
     for (size_t other = 0; other < shape.size(); ++other) {
       if (other > axis) inner *= shape[other];
       if (other != axis) count *= shape[other];
@@ -129,19 +129,19 @@ class VertexEvaluator {
     if (node_.op == Op::reshape) view.strides = dense_strides(view.shape);
     for (size_t axis = 0; axis < view.shape.size(); ++axis) {
       if (node_.op == Op::transpose)
-        view.strides[axis] = from.strides[static_cast<size_t>(node_.permutation[axis])];
+        view.strides[axis] = from.strides[static_cast<size_t>(node_.permutation()[axis])];
       if (node_.op == Op::broadcast && from.shape[axis] == 1) view.strides[axis] = 0;
     }
     if (node_.op == Op::slice && view.count() > 0) {
       int64_t& stride = view.strides[vertex_.axis()];
       view.data += vertex_.size * stride * byte_size(view.type);
-      if (view.shape[vertex_.axis()] > 1) stride *= node_.step;
+      if (view.shape[vertex_.axis()] > 1) stride *= node_.slice().step;
     }
     return view;
   }
 
   [[nodiscard]] uint64_t constant() const {
-    return own_->store(own_->fraction(rational_in(node_.text)));
+    return own_->store(own_->fraction(rational_in(node_.constant())));
   }
 
   [[nodiscard]] uint64_t converted(int64_t at) const {
@@ -177,26 +177,27 @@ class VertexEvaluator {
 
   [[nodiscard]] bool holds(int64_t at) const {
     const Ring& ring = *rings_[0];
-    if (node_.primitive == lt) return Ring::compare(value(0, at), value(1, at)) < 0;
-    if (node_.primitive == le) return Ring::compare(value(0, at), value(1, at)) <= 0;
+    if (node_.primitive() == lt) return Ring::compare(value(0, at), value(1, at)) < 0;
+    if (node_.primitive() == le) return Ring::compare(value(0, at), value(1, at)) <= 0;
     const bool equal = ring.domain().kind == Domain::Kind::qp
                            ? ring.is_zero(ring.subtract(value(0, at), value(1, at)))
                            : operands_[0].bits(at) == operands_[1].bits(at);
-    return equal == (node_.primitive == eq);
+    return equal == (node_.primitive() == eq);
   }
 
   [[nodiscard]] uint64_t elementwise(int64_t at) const {
     const uint64_t first = operands_[0].bits(at);
-    if (node_.primitive == where) return operands_[first != 0 ? 1 : 2].bits(at);
-    if (is_comparison(node_.primitive)) return holds(at) ? 1 : 0;
-    if (node_.primitive != pow) return combined(node_.primitive, first, operands_.back().bits(at));
+    if (node_.primitive() == where) return operands_[first != 0 ? 1 : 2].bits(at);
+    if (is_comparison(node_.primitive())) return holds(at) ? 1 : 0;
+    if (node_.primitive() != pow)
+      return combined(node_.primitive(), first, operands_.back().bits(at));
     return own_->store(own_->power(value(0, at), rings_[1] ? std::get<mpz_class>(value(1, at))
                                                            : integer_at(operands_[1], at)));
   }
 
   void accumulate() {
-    const FactorLines lines(operands_[0].shape, vertex_.axis());
-    const Reduction reduction = node_.reduction;
+    const AxisLines lines(operands_[0].shape, vertex_.axis());
+    const Reduction reduction = node_.op == Op::scan ? Reduction::sum : node_.reduction();
     const Primitive step = reduction == Reduction::sum       ? add
                            : reduction == Reduction::product ? mul
                            : reduction == Reduction::min     ? minimum
@@ -216,7 +217,7 @@ class VertexEvaluator {
   }
 
   /// Without putting the partial results in the table.
-  [[nodiscard]] uint64_t reduced(const FactorLines& lines, int64_t line, Primitive step) const {
+  [[nodiscard]] uint64_t reduced(const AxisLines& lines, int64_t line, Primitive step) const {
     RingElement total = value(0, lines.at(line, 0));
     int64_t winner = 0;
     for (int64_t index = 1; index < lines.extent; ++index) {
@@ -228,7 +229,7 @@ class VertexEvaluator {
   }
 
   void argsort() {
-    const FactorLines lines(vertex_.shape, vertex_.axis());
+    const AxisLines lines(vertex_.shape, vertex_.axis());
     for (int64_t line = 0; line < lines.count; ++line) {
       std::vector<std::pair<mpq_class, int64_t>> keys;
       keys.reserve(static_cast<size_t>(lines.extent));
@@ -261,7 +262,7 @@ class VertexEvaluator {
     parallel_for(result_.count() / columns, grain, threads_, [&](int64_t first, int64_t last, int) {
       for (int64_t column = 0; column < columns; ++column) {
         for (int64_t row = first; row < last; ++row) {
-          const int64_t length = node_.causal ? std::min(depth, row % rows + 1) : depth;
+          const int64_t length = node_.is_causal() ? std::min(depth, row % rows + 1) : depth;
           result_.set_bits(row * columns + column,
                            dot(left.data() + row * depth,
                                right.data() + (row / rows * columns + column) * depth, length));
@@ -305,9 +306,9 @@ class VertexEvaluator {
 
   void indexed() {
     const Tensor& indices = operands_[1];
-    const FactorLines table(operands_[0].shape, vertex_.axis());
-    const FactorLines picked(node_.op == Op::gather ? vertex_.shape : operands_[2].shape,
-                             vertex_.axis());
+    const AxisLines table(operands_[0].shape, vertex_.axis());
+    const AxisLines picked(node_.op == Op::gather ? vertex_.shape : operands_[2].shape,
+                           vertex_.axis());
     if (node_.op != Op::gather) copy_elements(operands_[0], result_);
     for (int64_t line = 0; line < picked.count; ++line) {
       for (int64_t which = 0; which < picked.extent; ++which) {
@@ -330,7 +331,7 @@ class VertexEvaluator {
 
   void algebra() {
     const Ring& ring = *rings_[0];
-    switch (node_.algebra) {
+    switch (node_.algebra()) {
       case Algebra::valuation:
         return each([&](int64_t at) { return ring.valuation(value(0, at)); });
       case Algebra::precision:
@@ -352,7 +353,7 @@ class VertexEvaluator {
           for (const uint64_t each : std::get<Polynomial>(element)) result_.set_bits(to++, each);
         }
         return;
-      default: eliminate(node_.algebra, ring, operands_, result_);
+      default: eliminate(node_.algebra(), ring, operands_, result_);
     }
   }
 

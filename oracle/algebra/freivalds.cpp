@@ -75,11 +75,11 @@ std::optional<Shaped> shape_of(const Subgraph& subgraph) {
   };
   const auto product_in = [&](NodeId id) -> std::optional<NodeId> {
     while (computes(id, Op::reshape)) id = graph[id].operands[0];
-    return computes(id, Op::contract) && !graph[id].causal ? std::optional(id) : std::nullopt;
+    return computes(id, Op::contract) && !graph[id].is_causal() ? std::optional(id) : std::nullopt;
   };
   const Node& root = graph[subgraph.root];
   if (const auto product = product_in(subgraph.root)) return Shaped{*product};
-  if (!computes(subgraph.root, Op::elementwise) || root.primitive != Primitive::add)
+  if (!computes(subgraph.root, Op::elementwise) || root.primitive() != Primitive::add)
     return std::nullopt;
   for (const size_t side : {0, 1}) {
     if (const auto product = product_in(root.operands[side]))

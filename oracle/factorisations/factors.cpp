@@ -205,7 +205,7 @@ Blocks answer(const Problems& problems, int64_t batch, bool wary) {
     if (!result) problems.fail(batch, cause);
     return Blocks{*result};
   };
-  switch (problems.node().factorisation) {
+  switch (problems.node().factorisation()) {
     case Factorisation::cholesky: return or_fail(cholesky(a, margin), "is not positive definite");
     case Factorisation::triangular_solve:
       return or_fail(substituted(a, problems.operand(1, batch), false), "is singular");

@@ -69,7 +69,7 @@ int64_t Problems::count() const {
 
 Matrix Problems::operand(size_t which, int64_t batch) const {
   using enum Factorisation;
-  const Factorisation kind = node().factorisation;
+  const Factorisation kind = node().factorisation();
   Matrix matrix(operands_[which], batch);
   if (which == 0 && (kind == cholesky || kind == eigh || kind == triangular_solve))
     matrix = matrix.lower(kind != triangular_solve);
@@ -81,13 +81,12 @@ void Problems::fail(int64_t batch, const std::string& cause) const {
   const Extents& shape = operands_[0].shape;
   const Extents batches(shape.begin(), shape.end() - 2);
   // A definition that solves only to test a condition tags the matrix with its own words.
-  constexpr std::string_view label = "error: ";
-  const std::string& tag = subgraph_.graph->underlying(node().operands[0]).text;
+  const Tag& tag = subgraph_.graph->underlying(node().operands[0]).tag;
   throw DomainError(
       subgraph_.graph->source, node().place,
       fmt::format("{}: the matrix{} {}", node().origin,
                   batches.empty() ? "" : " " + extents_text(indices_of(batch, batches)),
-                  tag.starts_with(label) ? tag.substr(label.size()) : cause));
+                  tag.kind == Tag::Kind::condition ? tag.text : cause));
 }
 
 }  // namespace assay::oracle

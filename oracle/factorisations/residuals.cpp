@@ -159,7 +159,7 @@ Residuals judged(const Problems& problems, const ErrorModel& error_model, const 
     const Matrix result(got, batch);
     conditions.require(result.is_finite(), "an element is infinite or NaN");
     if (!found.fault.empty()) break;
-    switch (problems.node().factorisation) {
+    switch (problems.node().factorisation()) {
       case Factorisation::cholesky: conditions.cholesky(a, result); break;
       case Factorisation::triangular_solve: conditions.triangular_solve(a, b, result); break;
       case Factorisation::solve: conditions.solve(a, b, result); break;

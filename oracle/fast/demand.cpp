@@ -75,32 +75,34 @@ Box operand_box(const std::vector<Vertex>& vertices, const Vertex& vertex, size_
                 const Box& box) {
   const Node& node = *vertex.node;
   const Extents& shape = vertices[vertex.operands[operand]].shape;
-  const size_t axis = vertex.axis();
   const auto whole_along = [&](size_t along) { return box.with_axis(along, 0, shape[along]); };
   Box source = box;
   switch (node.op) {
     case Op::argsort:
-    case Op::reduce: return whole_along(axis);
+    case Op::reduce: return whole_along(vertex.axis());
     case Op::nonzero: return Box::whole(shape);
-    case Op::call: return operand == 0 ? box : whole_along(axis);
-    case Op::scan: return box.with_axis(axis, 0, box.first[axis] + box.extent[axis]);
+    case Op::call: return operand == 0 ? box : whole_along(vertex.axis());
+    case Op::scan:
+      return box.with_axis(vertex.axis(), 0, box.first[vertex.axis()] + box.extent[vertex.axis()]);
     case Op::contract: return whole_along(shape.size() - 1 - operand);
     case Op::reshape: return reshaped_box(box, vertex.shape, shape);
     case Op::slice: {
-      const int64_t reach = (box.extent[axis] - 1) * node.step;
-      const int64_t first = vertex.size + box.first[axis] * node.step;
-      return box.with_axis(axis, std::min(first, first + reach), std::abs(reach) + 1);
+      const int64_t reach = (box.extent[vertex.axis()] - 1) * node.slice().step;
+      const int64_t first = vertex.size + box.first[vertex.axis()] * node.slice().step;
+      return box.with_axis(vertex.axis(), std::min(first, first + reach), std::abs(reach) + 1);
     }
     case Op::gather:
-      if (operand == 0) return whole_along(axis);
-      return shape.size() == 1 ? Box{{box.first[axis]}, {box.extent[axis]}} : box;
+      if (operand == 0) return whole_along(vertex.axis());
+      return shape.size() == 1 ? Box{{box.first[vertex.axis()]}, {box.extent[vertex.axis()]}} : box;
     case Op::scatter:
     case Op::scatter_add:
-      return operand == 0 ? box : shape.size() == 1 ? Box::whole(shape) : whole_along(axis);
+      return operand == 0        ? box
+             : shape.size() == 1 ? Box::whole(shape)
+                                 : whole_along(vertex.axis());
     case Op::transpose:
       for (size_t i = 0; i < shape.size(); ++i) {
-        source =
-            source.with_axis(static_cast<size_t>(node.permutation[i]), box.first[i], box.extent[i]);
+        source = source.with_axis(static_cast<size_t>(node.permutation()[i]), box.first[i],
+                                  box.extent[i]);
       }
       return source;
     case Op::broadcast:
@@ -109,11 +111,13 @@ Box operand_box(const std::vector<Vertex>& vertices, const Vertex& vertex, size_
       }
       return source;
     case Op::concat: {
-      int64_t first = box.first[axis];
-      for (size_t i = 0; i < operand; ++i) first -= vertices[vertex.operands[i]].shape[axis];
-      const int64_t end = std::clamp<int64_t>(first + box.extent[axis], 0, shape[axis]);
+      int64_t first = box.first[vertex.axis()];
+      for (size_t i = 0; i < operand; ++i)
+        first -= vertices[vertex.operands[i]].shape[vertex.axis()];
+      const int64_t end =
+          std::clamp<int64_t>(first + box.extent[vertex.axis()], 0, shape[vertex.axis()]);
       first = std::clamp<int64_t>(first, 0, end);
-      return box.with_axis(axis, first, end - first);
+      return box.with_axis(vertex.axis(), first, end - first);
     }
     default: return box;
   }

@@ -1,16 +1,9 @@
 #include "oracle/fast/evaluator.h"
 
+#include "graph/rounding.h"
 #include "oracle/reference/exact.h"
 
 namespace assay::oracle {
-namespace {
-
-/// A value that is stored in 16 bits by definition, as opposed to computed.
-bool is_given_half(const Node& node) {
-  return is_half(node.type) && (node.op == Op::input || node.op == Op::cast);
-}
-
-}  // namespace
 
 template <class Real>
 auto LineCache<Real>::find(size_t vertex, const Box& box) -> Entry {
@@ -128,23 +121,14 @@ class IntervalEvaluator<Real>::Pass {
   const Vertex& source(const Vertex& vertex, size_t i) { return vertices_[vertex.operands[i]]; }
   [[nodiscard]] bool drops(const Vertex& vertex) const { return vertex.id == evaluator_.dropping_; }
 
-  /// Attention's scaled product, which a kernel may store as it would an operator's result.
-  bool is_score(const Vertex& vertex) {
-    return vertex.node->op == Op::elementwise && vertex.node->origin == "attention" &&
-           source(vertex, 0).node->op == Op::contract;
-  }
-
   /// Whether a kernel may store the vertex in a narrow type.
   bool narrows(const Vertex& vertex) {
-    const Node& node = *vertex.node;
-    return error_model_.stored && (node.visible || is_score(vertex)) && is_float(node.type) &&
-           !node.literal;
+    return error_model_.stored && may_be_stored_narrow(*vertex.node);
   }
 
   /// Whether it is a call that is nothing but its definition.
   bool passes_through(const Vertex& vertex) {
-    const bool bounded = vertex.operands.size() == 2 && has_own_bound(vertex.node->text);
-    return vertex.node->op == Op::call && !bounded && !narrows(vertex);
+    return vertex.node->op == Op::call && !vertex.has_own_bound() && !narrows(vertex);
   }
 
   EstimateBlock<Real> block_of(size_t at, const Box& box) {
@@ -174,11 +158,11 @@ class IntervalEvaluator<Real>::Pass {
     const Extents strides = block.strides;
     if (node.op == Op::slice) {
       block.origin += vertex.size * strides[vertex.axis()];
-      block.strides[vertex.axis()] *= vertex.shape[vertex.axis()] > 1 ? node.step : 1;
+      block.strides[vertex.axis()] *= vertex.shape[vertex.axis()] > 1 ? node.slice().step : 1;
     } else if (node.op != Op::reshape) {
       for (size_t axis = 0; axis < from.size(); ++axis) {
         const size_t was =
-            node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
+            node.op == Op::transpose ? static_cast<size_t>(node.permutation()[axis]) : axis;
         block.strides[axis] = from[was] == 1 ? 0 : strides[was];
       }
     } else if (const Tensor* leaf = source(vertex, 0).leaf; leaf != nullptr && leaf->is_dense()) {
@@ -237,7 +221,9 @@ class IntervalEvaluator<Real>::Pass {
     walks.reserve(vertex.operands.size());
     for (const size_t from : vertex.operands) walks.emplace_back(box, blocks_[from]);
     const Type from = source(vertex, 0).node->type;
-    const bool at_ties = error_model_.subgradients && node.text == "tie";
+    const bool at_ties = error_model_.subgradients && node.tag.kind == Tag::Kind::tie;
+    const bool is_cast = node.op == Op::cast;
+    const Primitive primitive = is_cast ? Primitive{} : node.primitive();
     std::array<E, 3> from_leaves{};
     Operands<Real> operands{};
     for (E* const end = values + box.count(); values != end; ++values) {
@@ -247,9 +233,9 @@ class IntervalEvaluator<Real>::Pass {
         operands[i] = block.values ? &block.values[offset] : &(from_leaves[i] = block[offset]);
       }
       if (walks.size() == 1) operands[1] = operands[0];
-      if (node.op == Op::cast) {
+      if (is_cast) {
         *values = cast(*operands[0], from, node.type, error_model_);
-      } else if (!apply(node.primitive, node.type, operands, error_model_, *values)) {
+      } else if (!apply(primitive, node.type, operands, error_model_, *values)) {
         fail_on_integer(evaluator_.subgraph_, vertex);
       }
       if (at_ties && operands[0]->admitted.high != 0) {
@@ -337,12 +323,12 @@ class IntervalEvaluator<Real>::Pass {
         case Op::reduce: {
           const auto term = [&](int64_t k) {
             if (k >= first_term) return read(0, k);
-            if (node.reduction == Reduction::sum) return E::of(0);
-            if (node.reduction == Reduction::product) return E::of(1);
+            if (node.reduction() == Reduction::sum) return E::of(0);
+            if (node.reduction() == Reduction::product) return E::of(1);
             return read(0, std::min<int64_t>(1, extent(0) - 1));
           };
-          result(0) = reduced<Real>(node.reduction, source(vertex, 0).node->type, {extent(0), term},
-                                    error_model_);
+          result(0) = reduced<Real>(node.reduction(), source(vertex, 0).node->type,
+                                    {extent(0), term}, error_model_);
           break;
         }
         case Op::scan: {
@@ -390,14 +376,16 @@ class IntervalEvaluator<Real>::Pass {
           break;
         default: {
           for (int64_t k = first; k < last; ++k) result(k) = read(0, k);
-          if (vertex.operands.size() == 1 || !has_own_bound(node.text)) break;
-          const auto bounds = own_bound<Real>(
-              node.text, {extent(1), [&](int64_t k) { return read(1, k); }}, error_model_);
+          if (!vertex.has_own_bound()) break;
+          const auto bounds =
+              own_bound<Real>(node.call().composite,
+                              {extent(1), [&](int64_t k) { return read(1, k); }}, error_model_);
           for (int64_t k = first; k < last && !bounds.empty(); ++k) {
             const E defined = settled(result(k), error_model_);
             const Interval<Real>& own = bounds[static_cast<size_t>(k)];
             // The bound of a mean or a variance knows nothing of overflow; the definition's does.
-            const bool overflows = !defined.admitted.is_finite() && is_statistic(node.text);
+            const bool overflows =
+                !defined.admitted.is_finite() && is_statistic(node.call().composite);
             result(k) = E::of(defined.exact, hull(own, overflows ? defined.admitted : own));
             // The true value is admitted, which rescues an enclosure that has overflowed.
             if (!defined.exact.is_finite() && own.is_finite() && evaluator_.dropping_ < 0)
@@ -415,21 +403,17 @@ class IntervalEvaluator<Real>::Pass {
   OperandRounding rounding_of(const Node& node, size_t side, int64_t depth) {
     const Graph& graph = *evaluator_.subgraph_.graph;
     const Node& own = graph.underlying(node.operands[side]);
-    const Node& other = graph.underlying(node.operands[1 - side]);
     OperandRounding rounding;
     if (!is_float(node.type) || error_model_.wide) return rounding;
     rounding.tf32 = error_model_.contract.allows(Permission::tf32);
     if (rounding.tf32 || is_given_half(own))
       rounding.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
-    if (own.op == Op::input || own.op == Op::cast) return rounding;
-    if (is_given_half(other)) {
-      rounding.narrowed = Precision::of(other.type, other.type == Type::bf16);
-    } else if (stores_halves() && !(own.visible && own.type == graph.narrowest_input_type())) {
-      // An operator's result of that type has had its rounding. Attention's weights have not.
-      rounding.narrowed = error_model_.stored;
-    }
-    // Weights that are rounded before they are normalised may be summed after it too.
-    if (rounding.narrowed && (own.origin == "attention" || own.origin == "softmax")) {
+    const auto point = operand_rounding_point(graph, node, side, error_model_.narrowest);
+    if (!point || (point->needs_permission && !error_model_.stored)) return rounding;
+    rounding.narrowed = point->needs_permission
+                            ? *error_model_.stored
+                            : Precision::of(point->type, point->type == Type::bf16);
+    if (point->twice) {
       Precision& weights = *rounding.narrowed;
       weights.unit =
           2 * weights.unit * (1 + weights.unit) + static_cast<double>(depth) * weights.floor / 2;
@@ -479,7 +463,7 @@ class IntervalEvaluator<Real>::Pass {
         !error_model_.wide && (error_model_.contract.allows(Permission::tf32) || stores_halves() ||
                                is_given_half(graph.underlying(node.operands[0])) ||
                                is_given_half(graph.underlying(node.operands[1])));
-    if (node.causal) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
+    if (node.is_causal()) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
     const auto multiply = [&](const auto& left, const auto& right, E* sums) {
       for (size_t batch = 0; batch < left->size(); ++batch) {
         contract((*left)[batch], (*right)[batch], kind, error_model_, sums);
@@ -488,7 +472,7 @@ class IntervalEvaluator<Real>::Pass {
     };
     const Vertex& vertex = vertices_[at];
     const int64_t depth = depth_of(vertex);
-    if (depth <= longest_line_held || node.causal)
+    if (depth <= longest_line_held || node.is_causal())
       return multiply(lines_of(at, 0, box), lines_of(at, 1, box), values);
 
     // The rounding errors of the parts are not charged yet, so they add up as those of one sum.
@@ -525,7 +509,7 @@ IntervalEvaluator<Real>::IntervalEvaluator(const Subgraph& subgraph, const Error
     const Vertex& vertex = vertices_[at];
     if (vertex.node->op != Op::constant && vertex.node->op != Op::size) continue;
     const auto [low, high] = enclose_constant(
-        vertex.node->op == Op::size ? std::to_string(vertex.size) : vertex.node->text);
+        vertex.node->op == Op::size ? std::to_string(vertex.size) : vertex.node->constant());
     Interval<Real>& constant =
         constants_[at] = {static_cast<Real>(low), static_cast<Real>(high), false};
     if (constant.low > low) constant.low = std::nextafter(constant.low, -infinity<Real>);
@@ -536,14 +520,14 @@ IntervalEvaluator<Real>::IntervalEvaluator(const Subgraph& subgraph, const Error
 
 template <class Real>
 EstimateBlock<Real> IntervalEvaluator<Real>::evaluate(const Box& box) {
-  ensure(std::fegetround() == FE_UPWARD, "the filter runs with upward rounding");
+  ensure(std::fegetround() == FE_UPWARD, "the interval evaluator runs with upward rounding");
   return Pass(*this).run(box);
 }
 
 template <class Real>
 auto IntervalEvaluator<Real>::factors(const Box& box)
     -> std::array<typename LineCache<Real>::Entry, 2> {
-  ensure(std::fegetround() == FE_UPWARD, "the filter runs with upward rounding");
+  ensure(std::fegetround() == FE_UPWARD, "the interval evaluator runs with upward rounding");
   return Pass(*this).factors(box);
 }
 

@@ -45,8 +45,8 @@ class IntervalEvaluator {
 
   [[nodiscard]] const std::vector<Vertex>& vertices() const { return vertices_; }
 
-  /// The root within `box`. Its debts are not settled, and it is not yet cast to the subgraph's
-  /// type.
+  /// The root within `box`. Its deferred errors are not charged, and it is not yet cast to the
+  /// subgraph's type.
   EstimateBlock<Real> evaluate(const Box& box);
   /// For a root that is a product: its two operands within the box.
   std::array<typename LineCache<Real>::Entry, 2> factors(const Box& box);

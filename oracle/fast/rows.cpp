@@ -276,7 +276,7 @@ struct Exponents {
 };
 
 template <class Real>
-Intervals<Real> exponential_bound(const std::string& name, const Intervals<Real>& row,
+Intervals<Real> exponential_bound(Composite composite, const Intervals<Real>& row,
                                   const ErrorModel& error_model) {
   const bool defined =
       std::any_of(row.begin(), row.end(), [](const auto& x) { return x.is_finite(); }) &&
@@ -287,8 +287,10 @@ Intervals<Real> exponential_bound(const std::string& name, const Intervals<Real>
   const Precision& precision = error_model.working;
   const Real in_log =
       error_model.library() * std::log(static_cast<Real>(row.size()) + 1) + log_error(error_model);
-  const Interval<Real> log_total = widened(exponents.log_total, name == "softmax" ? 0 : in_log);
-  if (name == "logsumexp") return {with_error<Real>(log_total, precision.unit, precision)};
+  const Interval<Real> log_total =
+      widened(exponents.log_total, composite == Composite::softmax ? 0 : in_log);
+  if (composite == Composite::logsumexp)
+    return {with_error<Real>(log_total, precision.unit, precision)};
 
   const Real ceiling = exponents.most_rescaling + in_log + error_model.library();
   Intervals<Real> results;
@@ -296,7 +298,8 @@ Intervals<Real> exponential_bound(const std::string& name, const Intervals<Real>
   for (const Interval<Real>& term : exponents.terms) {
     Interval<Real> log_share = term.high == -infinity<Real> ? term : term - log_total;
     log_share.high = std::min(log_share.high, ceiling);
-    const Interval<Real> share = name == "softmax" ? exponential(log_share) : log_share;
+    const Interval<Real> share =
+        composite == Composite::softmax ? exponential(log_share) : log_share;
     results.push_back(with_error<Real>(share, 6 * precision.unit, precision));
   }
   return results;
@@ -358,16 +361,14 @@ std::vector<Estimate<Real>> sorted(const Row<Real>& row, const ErrorModel& error
   return order;
 }
 
-bool is_statistic(const std::string& name) { return name == "mean" || name == "variance"; }
-
-bool has_own_bound(const std::string& name) {
-  return is_statistic(name) || name == "softmax" || name == "log_softmax" || name == "logsumexp";
+bool is_statistic(Composite composite) {
+  return composite == Composite::mean || composite == Composite::variance;
 }
 
 template <class Real>
-std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Row<Real>& row,
+std::vector<Interval<Real>> own_bound(Composite composite, const Row<Real>& row,
                                       const ErrorModel& error_model) {
-  const bool statistic = is_statistic(operator_name);
+  const bool statistic = is_statistic(composite);
   Intervals<Real> admitted;
   admitted.reserve(static_cast<size_t>(row.length));
   for (int64_t k = 0; k < row.length; ++k) {
@@ -379,11 +380,11 @@ std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Ro
     }
     admitted.push_back(charged(element, error_model));
   }
-  if (!statistic) return exponential_bound(operator_name, admitted, error_model);
+  if (!statistic) return exponential_bound(composite, admitted, error_model);
   const auto finite = [](const Interval<Real>& x) { return x.is_finite(); };
   if (admitted.empty() || !std::all_of(admitted.begin(), admitted.end(), finite)) return {};
-  return {operator_name == "mean" ? mean_bound(admitted, error_model.accumulating)
-                                  : variance_bound(admitted, error_model.accumulating)};
+  return {composite == Composite::mean ? mean_bound(admitted, error_model.accumulating)
+                                       : variance_bound(admitted, error_model.accumulating)};
 }
 
 template Estimate<double> accumulated(const Estimate<double>&, const Estimate<double>&, Type,
@@ -394,8 +395,7 @@ template Estimate<double> reduced(Reduction, Type, const Row<double>&, const Err
 template Estimate<long double> reduced(Reduction, Type, const Row<long double>&, const ErrorModel&);
 template std::vector<Estimate<double>> sorted(const Row<double>&, const ErrorModel&);
 template std::vector<Estimate<long double>> sorted(const Row<long double>&, const ErrorModel&);
-template Intervals<double> own_bound(const std::string&, const Row<double>&, const ErrorModel&);
-template Intervals<long double> own_bound(const std::string&, const Row<long double>&,
-                                          const ErrorModel&);
+template Intervals<double> own_bound(Composite, const Row<double>&, const ErrorModel&);
+template Intervals<long double> own_bound(Composite, const Row<long double>&, const ErrorModel&);
 
 }  // namespace assay::oracle

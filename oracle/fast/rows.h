@@ -32,13 +32,12 @@ Estimate<Real> reduced(Reduction reduction, Type type, const Row<Real>& row,
 template <class Real>
 std::vector<Estimate<Real>> sorted(const Row<Real>& row, const ErrorModel& error_model);
 
-bool is_statistic(const std::string& name);
-bool has_own_bound(const std::string& name);
+bool is_statistic(Composite composite);
 
 /// What the operator may give for this row: one interval, or one for each element. None where the
 /// row is not finite enough for the bound to apply, and the definition's own bound stands.
 template <class Real>
-std::vector<Interval<Real>> own_bound(const std::string& operator_name, const Row<Real>& row,
+std::vector<Interval<Real>> own_bound(Composite composite, const Row<Real>& row,
                                       const ErrorModel& error_model);
 
 }  // namespace assay::oracle

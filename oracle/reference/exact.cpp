@@ -7,6 +7,7 @@
 #include "oracle/algebra/domains.h"
 #include "oracle/encoding.h"
 #include "oracle/reference/number.h"
+#include "oracle/reference/positions.h"
 
 namespace assay::oracle {
 namespace {
@@ -14,25 +15,6 @@ namespace {
 struct Element {
   size_t vertex;
   int64_t position;
-};
-
-/// A row-major position, seen from one axis.
-struct AlongAxis {
-  int64_t outer, index, inner, stride;
-
-  AlongAxis(const Vertex& vertex, int64_t position) : stride(1) {
-    for (size_t axis = vertex.axis() + 1; axis < vertex.shape.size(); ++axis) {
-      stride *= vertex.shape[axis];
-    }
-    inner = position % stride;
-    index = position / stride % vertex.shape[vertex.axis()];
-    outer = position / stride / vertex.shape[vertex.axis()];
-  }
-
-  /// The same place in a tensor whose axis has `extent`, at index `at`.
-  [[nodiscard]] int64_t position(int64_t at, int64_t extent) const {
-    return (outer * extent + at) * stride + inner;
-  }
 };
 
 Integer wrap(const Integer& value, Type type) {
@@ -121,7 +103,7 @@ class Evaluator {
   Number value(size_t at, int64_t position) {
     constexpr int deepest = 200;
     while (vertices_[at].leaf == nullptr && only_moves(*vertices_[at].node)) {
-      position = source_position(vertices_[at], position);
+      position = source_position(vertices_, vertices_[at], position);
       at = vertices_[at].operands[0];
     }
     const Vertex& vertex = vertices_[at];
@@ -140,25 +122,6 @@ class Evaluator {
   }
 
   static bool only_moves(const Node& node) { return node.is_index_map() || node.op == Op::call; }
-
-  [[nodiscard]] int64_t source_position(const Vertex& vertex, int64_t position) const {
-    const Node& node = *vertex.node;
-    if (node.op == Op::reshape || node.op == Op::call) return position;
-    const Extents& from = vertices_[vertex.operands[0]].shape;
-    if (node.op == Op::slice) {
-      const AlongAxis place(vertex, position);
-      return place.position(vertex.size + place.index * node.step, from[vertex.axis()]);
-    }
-    std::array<int64_t, 2 * most_axes> indices{};
-    for (size_t axis = from.size(); axis-- > 0; position /= vertex.shape[axis]) {
-      const size_t to =
-          node.op == Op::transpose ? static_cast<size_t>(node.permutation[axis]) : axis;
-      indices.at(to) = from[to] == 1 ? 0 : position % vertex.shape[axis];
-    }
-    int64_t source = 0;
-    for (size_t axis = 0; axis < from.size(); ++axis) source = source * from[axis] + indices[axis];
-    return source;
-  }
 
   Number whole(int64_t value) const { return arithmetic.from(static_cast<long double>(value)); }
 
@@ -185,7 +148,7 @@ class Evaluator {
 
   Number elementwise(const Vertex& vertex, int64_t position) {
     const auto operand = [&](size_t i) { return value(vertex.operands[i], position); };
-    const Primitive primitive = vertex.node->primitive;
+    const Primitive primitive = vertex.node->primitive();
     const Type type = vertex.node->type;
     const Number a = operand(0);
     if (primitive == Primitive::where) return operand(integer_of(a) != 0 ? 1 : 2);
@@ -203,7 +166,7 @@ class Evaluator {
     const auto term = [&](int64_t k) {
       return value(vertex.operands[0], place.position(k, extent));
     };
-    const Reduction reduction = vertex.node->reduction;
+    const Reduction reduction = vertex.node->reduction();
     if (extent == 0) {
       if (reduction == Reduction::sum) return whole(0);
       if (reduction == Reduction::product) return whole(1);
@@ -233,7 +196,7 @@ class Evaluator {
     const int64_t depth = vertices_[vertex.operands[0]].shape.back();
     const int64_t batch = position / columns / rows;
     const int64_t row = position / columns % rows;
-    const int64_t terms = vertex.node->causal ? std::min(depth, row + 1) : depth;
+    const int64_t terms = vertex.node->is_causal() ? std::min(depth, row + 1) : depth;
     Number sum = whole(0);
     for (int64_t k = 0; k < terms; ++k) {
       const Number a = value(vertex.operands[0], (batch * rows + row) * depth + k);
@@ -332,7 +295,7 @@ class Evaluator {
   Number compute(size_t at, int64_t position) {
     const Vertex& vertex = vertices_[at];
     switch (vertex.node->op) {
-      case Op::constant: return arithmetic.from(vertex.node->text);
+      case Op::constant: return arithmetic.from(vertex.node->constant());
       case Op::size: return whole(vertex.size);
       case Op::elementwise: return elementwise(vertex, position);
       case Op::cast:

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/rounding.h"
 #include "planner/fusion/recomputed_attention.h"
 #include "planner/fusion/strides.h"
 #include "planner/fusion/windows.h"
@@ -18,7 +19,7 @@ constexpr size_t most_nodes_fused = 256;
 constexpr size_t most_open_operands = 24;
 
 std::optional<Pattern> own_pattern(const Node& node) {
-  if (node.op == Op::call && node.text == "attention") return Pattern::attention;
+  if (node.is(Composite::attention)) return Pattern::attention;
   if (node.op == Op::gather) return Pattern::gather;
   if (node.op == Op::scatter_add) return Pattern::scatter_add;
   if (node.op == Op::concat) return Pattern::concat;
@@ -31,7 +32,7 @@ std::optional<Pattern> own_pattern(const Node& node) {
 
 bool is_conversion(const Node& node) {
   return node.op == Op::cast ||
-         (node.op == Op::elementwise && node.primitive == Primitive::promote);
+         (node.op == Op::elementwise && node.primitive() == Primitive::promote);
 }
 
 bool has_no_operands(const Node& node) { return node.operands.empty() && !node.is_given(); }
@@ -193,23 +194,24 @@ class Fuser::Growth {
   bool claim_axis(const Node& node, const Mapping& mapping) {
     const std::vector<int> lacking = missing(mapping);
     const bool unclaimed = region_.pattern == Pattern::elementwise && lacking.empty();
-    const auto along = static_cast<size_t>(node.axis);
     const Shape& operand = graph_[node.operands[0]].shape;
     switch (node.op) {
       case Op::call: {
         Mapping reduced = mapping;
-        reduced[along] = -1;
-        return reduction_fits(reduced, operand[along]);
+        reduced[node.axis()] = -1;
+        return reduction_fits(reduced, operand[node.axis()]);
       }
       case Op::reduce:
-        if (!reduction_fits(mapping, operand[along])) return false;
+        if (!reduction_fits(mapping, operand[node.axis()])) return false;
         if (region_.pattern == Pattern::elementwise) {
-          anchor(Pattern::reduction, node, lacking.empty() ? new_axis(operand[along]) : lacking[0]);
+          anchor(Pattern::reduction, node,
+                 lacking.empty() ? new_axis(operand[node.axis()]) : lacking[0]);
         }
         return true;
       case Op::scan:
         if (unclaimed)
-          anchor(Pattern::scan, node, mapping[along] >= 0 ? mapping[along] : new_axis(1));
+          anchor(Pattern::scan, node,
+                 mapping[node.axis()] >= 0 ? mapping[node.axis()] : new_axis(1));
         return unclaimed;
       case Op::contract:
         if (!unclaimed) return false;
@@ -248,7 +250,7 @@ class Fuser::Growth {
   [[nodiscard]] Use operand_use(const Node& node, size_t operand, const Use& use) const {
     const Shape& shape = graph_[node.sources()[operand]].shape;
     Mapping mapping = use.mapping;
-    if (node.op == Op::reduce) mapping[static_cast<size_t>(node.axis)] = axis_;
+    if (node.op == Op::reduce) mapping[node.axis()] = axis_;
     if (node.op == Op::contract) mapping[mapping.size() - 1 - operand] = axis_;
     return {through(node, shape, mapping), use.factor || node.op == Op::contract};
   }
@@ -265,8 +267,8 @@ class Fuser::Growth {
         term.operands.push_back(terms_.at({sources[i], operand_use(node, i, use)}));
       if (node.is_index_map() || node.op == Op::call) return term.operands[0];
       if (node.op == Op::iota) {
-        const int axis = use.mapping[static_cast<size_t>(node.axis)];
-        if (axis < 0) term.op = Op::size;  // Its `size` is 0, as is the only index.
+        const int axis = use.mapping[node.axis()];
+        if (axis < 0) term.op = Op::size;  // The only index is 0.
         term.which = static_cast<size_t>(std::max(axis, 0));
       }
     }
@@ -320,10 +322,10 @@ Fuser::Fuser(const Graph& graph, std::optional<Type> narrow)
 View Fuser::stored(NodeId id) const {
   const Node& node = graph_[id];
   if (node.op == Op::input) {
-    return {id, node.type, node.shape,
-            graph_.inputs[static_cast<size_t>(node.axis)].layout.strides};
+    return {id, node.type, node.shape, graph_.inputs[node.input()].layout.strides};
   }
-  const bool narrowed = node.type == narrow_ && node.visible && !node.literal;
+  const bool narrowed =
+      node.type == narrow_ && node.is_operator_result() && may_be_stored_narrow(node);
   const bool real = is_float(node.type) && node.op != Op::cast && !narrowed;
   return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
 }

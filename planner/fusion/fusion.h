@@ -28,7 +28,7 @@ class Fuser {
 
   /// Keeps the node out of other regions, so that a step of its own can compute it.
   void set_apart(NodeId id) { apart_[static_cast<size_t>(id)] = true; }
-  /// Does so for the ends of chains, and makes their regions chains.
+  /// Does so for the roots of recomputed attention, and grows their regions.
   void find_recomputed_attention(const DimValues& typical);
   /// Lets regions read regular gathers in place, through views with digits.
   void read_windows() { reads_windows_ = true; }

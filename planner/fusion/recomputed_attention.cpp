@@ -13,9 +13,9 @@ namespace {
 constexpr int64_t longest_kept = 128;
 constexpr size_t most_terms = 128;
 
-class Chain {
+class RecomputedRegion {
  public:
-  Chain(Region& region, const Graph& graph, std::function<View(NodeId)> view_of)
+  RecomputedRegion(Region& region, const Graph& graph, std::function<View(NodeId)> view_of)
       : region_(region), graph_(graph), view_of_(std::move(view_of)) {}
 
   /// Returns whether it has taken in attention's scores.
@@ -70,13 +70,13 @@ class Chain {
     const Node& node = graph_[id];
     const bool spans = contains(mapping, rows_) && contains(mapping, columns_);
     if (++visited_ > most_terms || node.op == Op::input) return load(id, mapping);
-    if (node.op == Op::call && spans) return term_for(node.body, mapping);
+    if (node.op == Op::call && spans) return term_for(node.call().body, mapping);
     if (node.op == Op::transpose || node.op == Op::broadcast ||
         (node.op == Op::reshape && only_moves_ones(graph_[node.operands[0]].shape, node.shape)))
       return term_for(node.operands[0], through(node, graph_[node.operands[0]].shape, mapping));
     Term term{node.op, node.type, {}, 0, &node};
-    if (node.op == Op::iota && mapping[static_cast<size_t>(node.axis)] >= 0) {
-      term.which = static_cast<size_t>(mapping[static_cast<size_t>(node.axis)]);
+    if (node.op == Op::iota && mapping[static_cast<size_t>(node.axis())] >= 0) {
+      term.which = static_cast<size_t>(mapping[static_cast<size_t>(node.axis())]);
     } else if (node.literal || (spans && (node.op == Op::elementwise || node.op == Op::cast))) {
       for (const NodeId operand : node.operands)
         term.operands.push_back(term_for(operand, mapping));
@@ -86,7 +86,7 @@ class Chain {
       region_.iteration_space[term.which] = graph_[node.operands[0]].shape.back();
       term.operands = {load(node.operands[0], with(mapping, 1, depth)),
                        load(node.operands[1], with(mapping, 2, depth))};
-      has_scores_ = has_scores_ || node.origin.ends_with("attention");
+      has_scores_ = has_scores_ || node.family >= OperatorFamily::attention;
     } else {
       return load(id, mapping);
     }
@@ -96,7 +96,8 @@ class Chain {
 
   [[nodiscard]] bool is_inner_product(const Node& node, const Mapping& mapping) const {
     const auto [low, high] = std::minmax(mapping[mapping.size() - 2], mapping.back());
-    return low == rows_ && high == columns_ && is_float(node.type) && !node.causal && products_ < 2;
+    return low == rows_ && high == columns_ && is_float(node.type) && !node.is_causal() &&
+           products_ < 2;
   }
 
   Region& region_;
@@ -112,33 +113,35 @@ class Chain {
 
 }  // namespace
 
-std::vector<InnerProduct> inner_products(const Region& chain) {
+std::vector<InnerProduct> inner_products(const Region& recomputed) {
   std::vector<InnerProduct> products;
-  for (size_t at = 0; at + 1 < chain.terms.size(); ++at) {
-    const Term& term = chain.terms[at];
+  for (size_t at = 0; at + 1 < recomputed.terms.size(); ++at) {
+    const Term& term = recomputed.terms[at];
     if (term.op != Op::contract) continue;
-    InnerProduct& made = products.emplace_back(InnerProduct{
-        at, term.which, chain.terms[term.operands[0]].which, chain.terms[term.operands[1]].which});
-    if (chain.views[made.along_rows].shape[RecomputedAxes(chain).rows] == 1)
+    InnerProduct& made =
+        products.emplace_back(InnerProduct{at, term.which, recomputed.terms[term.operands[0]].which,
+                                           recomputed.terms[term.operands[1]].which});
+    if (recomputed.views[made.along_rows].shape[RecomputedAxes(recomputed).rows] == 1)
       std::swap(made.along_rows, made.along_columns);
   }
   return products;
 }
 
-double chain_steps(const Region& chain, const DimValues& typical) {
-  const RecomputedAxes axes(chain);
-  Shape scores(chain.iteration_space.begin(),
-               chain.iteration_space.begin() + static_cast<ptrdiff_t>(axes.features));
-  scores.push_back(chain.iteration_space[axes.columns]);
-  const Size each = chain.iteration_space[axes.features] + chain.iteration_space[axes.first_depth] +
-                    chain.iteration_space[axes.first_depth + 1];
-  return elements(scores, typical) * (elements({each}, typical) + term_steps(chain));
+double recomputed_steps(const Region& recomputed, const DimValues& typical) {
+  const RecomputedAxes axes(recomputed);
+  Shape scores(recomputed.iteration_space.begin(),
+               recomputed.iteration_space.begin() + static_cast<ptrdiff_t>(axes.features));
+  scores.push_back(recomputed.iteration_space[axes.columns]);
+  const Size each = recomputed.iteration_space[axes.features] +
+                    recomputed.iteration_space[axes.first_depth] +
+                    recomputed.iteration_space[axes.first_depth + 1];
+  return elements(scores, typical) * (elements({each}, typical) + term_steps(recomputed));
 }
 
 bool ends_a_chain(const Graph& graph, NodeId root, const DimValues& typical) {
   const Node& node = graph[root];
-  const bool reduces = node.op == Op::reduce && node.axis + 1 == std::ssize(node.shape) &&
-                       (node.reduction == Reduction::sum || node.reduction == Reduction::max);
+  const bool reduces = node.op == Op::reduce && node.axis() + 1 == std::ssize(node.shape) &&
+                       (node.reduction() == Reduction::sum || node.reduction() == Reduction::max);
   if ((!reduces && node.op != Op::contract) || !is_float(node.type) || node.shape.size() < 2)
     return false;
   const Shape& matrix = graph[node.operands[0]].shape;
@@ -149,12 +152,12 @@ bool ends_a_chain(const Graph& graph, NodeId root, const DimValues& typical) {
     return View{id, graph[id].type, graph[id].shape, graph[id].shape};
   };
   Region trial{.root = root, .result = unread(root)};
-  return Chain(trial, graph, unread).grow();
+  return RecomputedRegion(trial, graph, unread).grow();
 }
 
 void grow_recomputed_attention(Region& region, const Graph& graph,
                                const std::function<View(NodeId)>& view_of) {
-  Chain(region, graph, view_of).grow();
+  RecomputedRegion(region, graph, view_of).grow();
 }
 
 }  // namespace assay

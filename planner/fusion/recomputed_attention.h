@@ -10,8 +10,9 @@
 
 namespace assay {
 
-/// The last five axes of a chain's iteration space. A row's result sums over the columns, and each
-/// of up to two inner products, whose terms say which in `which`, over a depth of its own.
+/// The last five axes of recomputed attention's iteration space. A row's result sums over the
+/// columns, and each of up to two inner products, whose terms say which in `which`, over a depth of
+/// its own.
 struct RecomputedAxes {
   size_t rows, features, first_depth, columns;
 
@@ -29,10 +30,10 @@ struct InnerProduct {
   size_t along_columns;
 };
 
-std::vector<InnerProduct> inner_products(const Region& chain);
+std::vector<InnerProduct> inner_products(const Region& recomputed);
 
 /// About how many multiply-adds it takes.
-double chain_steps(const Region& chain, const DimValues& typical);
+double recomputed_steps(const Region& recomputed, const DimValues& typical);
 
 /// Whether the node is such a consumer, of scores that are too many to be one tile.
 bool ends_a_chain(const Graph& graph, NodeId root, const DimValues& typical);

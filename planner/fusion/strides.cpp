@@ -39,17 +39,17 @@ std::optional<Shape> reshaped_strides(const View& view, const Shape& shape) {
 
 std::optional<View> mapped_view(View view, const Node& node) {
   const Shape before = view.strides;
-  const auto axis = static_cast<size_t>(node.axis);
   if (node.op == Op::reshape) {
     const auto strides = reshaped_strides(view, node.shape);
     if (!strides) return std::nullopt;
     view.strides = *strides;
   } else if (node.op == Op::slice) {
-    view.offset = view.offset + node.size * before[axis];
-    view.strides[axis] = node.shape[axis] == 1 ? 0 : before[axis] * node.step;
+    view.offset = view.offset + node.slice().start * before[node.axis()];
+    view.strides[node.axis()] =
+        node.shape[node.axis()] == 1 ? 0 : before[node.axis()] * node.slice().step;
   } else {
     for (size_t i = 0; i < before.size(); ++i) {
-      const size_t was = node.op == Op::transpose ? static_cast<size_t>(node.permutation[i]) : i;
+      const size_t was = node.op == Op::transpose ? static_cast<size_t>(node.permutation()[i]) : i;
       view.strides[i] = view.shape[was] == 1 ? 0 : before[was];
     }
   }
@@ -61,7 +61,7 @@ Mapping through(const Node& node, const Shape& operand, const Mapping& given) {
   Mapping mapping = given;
   if (node.op == Op::transpose) {
     for (size_t i = 0; i < mapping.size(); ++i)
-      mapping[static_cast<size_t>(node.permutation[i])] = given[i];
+      mapping[static_cast<size_t>(node.permutation()[i])] = given[i];
   }
   if (node.op == Op::reshape) {
     std::erase(mapping, -1);

@@ -54,19 +54,19 @@ class AffineReader {
   std::optional<Affine> read(const Node& node) {
     Affine made{0, Extents(node.shape.size())};
     if (node.op == Op::iota) {
-      made.steps[static_cast<size_t>(node.axis)] = 1;
+      made.steps[static_cast<size_t>(node.axis())] = 1;
       return made;
     }
-    if (node.op == Op::size && node.size.constant()) return Affine{*node.size.constant()};
+    if (node.op == Op::size && node.size().constant()) return Affine{*node.size().constant()};
     if (node.op == Op::constant) {
-      const char* end = node.text.data() + node.text.size();
-      const auto [stop, problem] = std::from_chars(node.text.data(), end, made.offset);
+      const char* end = node.constant().data() + node.constant().size();
+      const auto [stop, problem] = std::from_chars(node.constant().data(), end, made.offset);
       return stop == end && problem == std::errc() ? std::optional(made) : std::nullopt;
     }
     if (node.op == Op::elementwise && node.operands.size() == 2) {
       const auto a = of(node.operands[0]);
       const auto b = of(node.operands[1]);
-      return a && b ? combined(node.primitive, *a, *b) : std::nullopt;
+      return a && b ? combined(node.primitive(), *a, *b) : std::nullopt;
     }
     if (node.op == Op::cast && node.type == Type::i64) return of(node.operands[0]);
     const auto before = node.is_index_map() ? of(node.operands[0]) : std::nullopt;
@@ -95,7 +95,7 @@ std::optional<Index> regular_index(const Graph& graph, const Node& gather) {
   if (gather.op != Op::gather || graph[gather.operands[1]].shape.size() != 1) return std::nullopt;
   NodeId id = gather.operands[1];
   while (graph[id].op == Op::reshape) id = graph[id].operands[0];
-  const auto limit = graph[gather.operands[0]].shape[static_cast<size_t>(gather.axis)].constant();
+  const auto limit = graph[gather.operands[0]].shape[static_cast<size_t>(gather.axis())].constant();
   const std::optional<Affine> affine = AffineReader(graph).of(id);
   if (!affine || !limit) return std::nullopt;
   Index index{affine->offset};
@@ -170,25 +170,24 @@ bool is_regular_gather(const Graph& graph, NodeId id) {
 
 std::optional<View> window_view(View view, const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  const auto axis = static_cast<size_t>(node.axis);
   if (node.op == Op::reshape) {
     const std::optional<View> plain = view.digits.empty() ? mapped_view(view, node) : std::nullopt;
     return plain ? plain : reshaped(view, node.shape);
   }
-  if ((node.op == Op::slice || node.op == Op::gather) && view.digits.contains(axis))
+  if ((node.op == Op::slice || node.op == Op::gather) && view.digits.contains(node.axis()))
     return std::nullopt;
   if (node.op == Op::gather) {
     Index index = regular_index(graph, node).value();
-    for (RadixDigit& digit : index.digits) digit.stride = digit.stride * view.strides[axis];
-    view.offset = view.offset + view.strides[axis] * index.offset;
+    for (RadixDigit& digit : index.digits) digit.stride = digit.stride * view.strides[node.axis()];
+    view.offset = view.offset + view.strides[node.axis()] * index.offset;
     view.shape = node.shape;
-    set_digits(view, axis, index.digits);
+    set_digits(view, node.axis(), index.digits);
     return view;
   }
   if (node.op == Op::transpose) {
     for (auto& [was, digits] : std::exchange(view.digits, {}))
-      view.digits[std::ranges::find(node.permutation, static_cast<int>(was)) -
-                  node.permutation.begin()] = digits;
+      view.digits[std::ranges::find(node.permutation(), static_cast<int>(was)) -
+                  node.permutation().begin()] = digits;
   }
   return mapped_view(view, node);
 }

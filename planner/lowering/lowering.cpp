@@ -91,7 +91,7 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
 bool needs_wide_lanes(const Term& term) {
   using enum Primitive;
   if (term.op != Op::elementwise || !is_float(term.type)) return false;
-  const Primitive primitive = term.node->primitive;
+  const Primitive primitive = term.node->primitive();
   return primitive == remainder || (primitive >= pow && primitive <= tan);
 }
 
@@ -159,7 +159,7 @@ Lowering::Lowering(const Region& lowered_region, int vector_bytes, bool fuses, i
   Shape result = extents(region.result.shape);
   if (region.pattern == Pattern::concat) {
     // The verifier sees no relation between two parameters, so this one is spelled out.
-    const auto axis = static_cast<size_t>(region.core->axis);
+    const auto axis = static_cast<size_t>(region.core->axis());
     result[axis] = 0;
     for (size_t part = 0; part < region.views.size(); ++part)
       result[axis] = result[axis] + shape_of(part)[axis];
@@ -270,7 +270,7 @@ Value Lowering::read(size_t view, const Site& site) {
 }
 
 Site Lowering::looked_up(const Site& site) {
-  const auto axis = static_cast<size_t>(region.core->axis);
+  const auto axis = static_cast<size_t>(region.core->axis());
   const Site place{indexes_slices() ? Shape{site.indices[axis]} : site.indices};
   return site.moved(axis, bind(read(1, place), shape_of(0)[axis]));
 }
@@ -290,13 +290,13 @@ Value Lowering::leaf(const Term& term, const Site& site) {
   if (term.op == Op::iota || term.op == Op::size) {
     const kernel::Modulus modulus = modulus_of(term.domain);
     const bool moves = term.op == Op::iota && site.lane_axis == term.which;
-    const Value whole =
-        index(modulus ? Type::i64 : type,
-              term.op == Op::iota ? site.indices[term.which] : argument(term.node->size, false),
-              moves ? 1 : 0);
+    const auto size = [&] { return term.node->op == Op::iota ? Size(0) : term.node->size(); };
+    const Value whole = index(
+        modulus ? Type::i64 : type,
+        term.op == Op::iota ? site.indices[term.which] : argument(size(), false), moves ? 1 : 0);
     return modulus ? modulus.residue_of(whole, type) : whole;
   }
-  const std::string& text = term.node->text;
+  const std::string& text = term.node->constant();
   return literal(type, type == Type::f32   ? nearest_value<float>(text)
                        : type == Type::f64 ? nearest_value<double>(text)
                                            : nearest_value<long double>(text));
@@ -308,7 +308,7 @@ Value Lowering::on_residues(const Term& term, const std::vector<Value>& operands
   const Value a = operands.front();
   const Value b = operands.back();
   if (term.op == Op::cast) return modulus.residue_of(a, term.type);
-  switch (term.node->primitive) {
+  switch (term.node->primitive()) {
     case Primitive::add: return modulus.add(a, b);
     case Primitive::sub: return modulus.subtract(a, b);
     case Primitive::neg: return modulus.subtract(a.like(0), a);
@@ -325,7 +325,7 @@ Value Lowering::on_residues(const Term& term, const std::vector<Value>& operands
   int bits = 8 * byte_size(b.type);
   bool may_be_negative = is_signed_integer(b.type);
   if (exponent.op == Op::constant) {
-    const auto known = nearest_value<long double>(exponent.node->text);
+    const auto known = nearest_value<long double>(exponent.node->constant());
     bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(std::abs(known))));
     may_be_negative = known < 0;
   }
@@ -348,7 +348,7 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   const Type type = computed(wanted.type);
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
-                             : primitive_on(wanted.node->primitive, operands, type, site);
+                             : primitive_on(wanted.node->primitive(), operands, type, site);
 }
 
 Value Lowering::reduced(Value result) const {
@@ -368,20 +368,20 @@ int Lowering::reduction(size_t which, kernel::ReductionDomain::Order order, bool
     for (const size_t depth : {axes.first_depth, axes.first_depth + 1}) {
       if (depth != made.axis) made.shape[depth] = 1;
     }
-    if (region.core->causal) made.triangle = {axes.columns, axes.rows};
+    if (region.core->is_causal()) made.triangle = {axes.columns, axes.rows};
   }
   made.exact = region.pattern == Pattern::matmul && region.core->domain.is_exact();
   if (region.has_iteration_space()) {
     for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);
   } else if (region.pattern == Pattern::scatter_add) {
     made.shape = shape_of(2);
-    made.axis = static_cast<size_t>(region.core->axis);
+    made.axis = static_cast<size_t>(region.core->axis());
     reads(2, made.axis);
   } else {
     const size_t token_axis = result_shape().size() - 2;
     made.shape = result_shape();
     made.shape.push_back(shape_of(1)[token_axis]);
-    if (region.core->causal) made.triangle = {token_axis + 2, token_axis};
+    if (region.core->is_causal()) made.triangle = {token_axis + 2, token_axis};
     if (which == score_products) {
       made.shape.push_back(shape_of(1).back());
       reads(1, token_axis + 1);

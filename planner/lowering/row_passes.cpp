@@ -33,7 +33,7 @@ bool RowPasses::ends_in_one_value() const {
 
 bool RowPasses::is_costly(size_t term) const {
   const Term& asked = region_.terms[term];
-  return varies_[term] && asked.op == Op::elementwise && is_transcendental(asked.node->primitive);
+  return varies_[term] && asked.op == Op::elementwise && is_transcendental(asked.node->primitive());
 }
 
 std::vector<size_t> RowPasses::operands_of(const std::vector<size_t>& reductions) const {

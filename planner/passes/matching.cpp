@@ -72,13 +72,16 @@ class Matcher {
     for (Size& extent : wanted.shape) extent = translated(extent);
     for (Size& extent : node.shape) extent = theirs(extent);
     if (wanted.op == Op::input) return wanted.shape == node.shape;
-    wanted.size = translated(wanted.size);
-    node.size = theirs(node.size);
-    for (Node* each : {&wanted, &node}) {
-      if (each->op != Op::size || !each->size.constant()) continue;
-      each->op = Op::constant;
-      each->text = std::exchange(each->size, 0).text();
-    }
+    const auto rewrite = [](Node& each, const auto& in_common_terms) {
+      if (auto* slice = std::get_if<Slice>(&each.attributes))
+        slice->start = in_common_terms(slice->start);
+      if (each.op != Op::size) return;
+      const Size size = in_common_terms(each.size());
+      if (size.constant()) each.op = Op::constant;
+      each.attributes = size.constant() ? Attributes(Constant{size.text()}) : Attributes(size);
+    };
+    rewrite(wanted, [&](const Size& size) { return translated(size); });
+    rewrite(node, [&](const Size& size) { return theirs(size); });
     return wanted.signature() == node.signature();
   }
 
@@ -97,7 +100,7 @@ std::vector<const Input*> float_inputs_behind(const Graph& graph, NodeId root) {
   for (NodeId id = root; id >= 0; --id) {
     const Node& node = graph[id];
     if (!reaches[id] || !is_float(node.type)) continue;
-    if (node.op == Op::input) inputs.push_back(&graph.inputs[static_cast<size_t>(node.axis)]);
+    if (node.op == Op::input) inputs.push_back(&graph.inputs[node.input()]);
     for (const NodeId source : node.sources()) reaches[source] = true;
   }
   return inputs;
@@ -118,8 +121,7 @@ bool declares(const Input& input, double special) {
 /// Where neither promises anything, the values themselves are looked at before each call.
 bool is_within(const Offer& offer, const Input& declared, const Graph& graph, const Node& node) {
   if (!declared.range && !is_float(node.type)) return true;
-  const Input* given =
-      node.op == Op::input ? &graph.inputs[static_cast<size_t>(node.axis)] : nullptr;
+  const Input* given = node.op == Op::input ? &graph.inputs[node.input()] : nullptr;
   if (given == nullptr || !given->range) return !declared.range;
   const auto is_number = [](const std::pair<Limit, Limit>& range) {
     return !range.first.number.empty() && !range.second.number.empty();

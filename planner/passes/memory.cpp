@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "planner/passes/passes.h"
+#include "planner/passes/transfers.h"
+
 namespace assay {
 namespace {
 
@@ -90,6 +93,21 @@ Extents slot_bytes(const Plan& plan, const DimValues& dims) {
     }
   }
   return bytes;
+}
+
+bool protect_inputs(Planning& planning) {
+  std::set<size_t> unsafe = unsafe_in_place(planning.plan);
+  if (unsafe.empty()) return false;
+  planning.protected_inputs.merge(unsafe);
+  ensure(unsafe.empty(), "a copy at the very end is safe");
+  return true;
+}
+
+void allocate_memory(Planning& planning) {
+  Plan& plan = planning.plan;
+  note_aliases(plan);
+  assign_slots(plan, planning.options.typical);
+  if (plan.complete) plan.transfers = plan_transfers(plan);
 }
 
 }  // namespace assay

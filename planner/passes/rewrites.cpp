@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "planner/passes/passes.h"
 #include "support/text.h"
 
 namespace assay {
@@ -27,17 +28,17 @@ bool has_shared_divisor(const Region& region, const Term& term) {
   if (region.terms[term.operands[0]].op == Op::constant) return false;
   const Term& divisor = region.terms[term.operands[1]];
   // A softmax's is at least 1, and a square root has half of the exponents.
-  if (term.node->origin == "softmax") return true;
-  if (divisor.op == Op::elementwise && divisor.node->primitive == sqrt)
+  if (term.node->family == OperatorFamily::softmax) return true;
+  if (divisor.op == Op::elementwise && divisor.node->primitive() == sqrt)
     return divisor.node->literal || region.pattern == Pattern::reduction;
   if (divisor.op != Op::constant) return false;
   // A short number such as 3 has exact quotients, which its reciprocal would spoil.
   constexpr size_t long_spelling = 8;
   int exponent = 0;
-  const double value = std::abs(nearest_value<double>(divisor.node->text));
+  const double value = std::abs(nearest_value<double>(divisor.node->constant()));
   const bool is_power_of_two = std::frexp(value, &exponent) == 0.5;
   return std::isnormal(value) && std::abs(exponent) < 16 &&
-         (is_power_of_two || divisor.node->text.size() >= long_spelling);
+         (is_power_of_two || divisor.node->constant().size() >= long_spelling);
 }
 
 class Rewriter {
@@ -89,12 +90,13 @@ class Rewriter {
   [[nodiscard]] bool matches(const Template& pattern, size_t at, Bindings& bindings) const {
     const Term& term = region_.terms[at];
     const Node& wanted = pattern.node;
-    if (wanted.op == Op::input) return bindings.try_emplace(wanted.axis, at).first->second == at;
+    if (wanted.op == Op::input) return bindings.try_emplace(wanted.input(), at).first->second == at;
     if (term.op != wanted.op || term.operands.size() != pattern.operands.size()) return false;
     if (term.op == Op::constant)
-      return term.node->text == wanted.text || term.node->text == wanted.text + ".0";
+      return term.node->constant() == wanted.constant() ||
+             term.node->constant() == wanted.constant() + ".0";
     // A term that another needs too would be computed twice.
-    if (term.node->primitive != wanted.primitive || uses_[at] > 1) return false;
+    if (term.node->primitive() != wanted.primitive() || uses_[at] > 1) return false;
     for (size_t i = 0; i < term.operands.size(); ++i) {
       if (!matches(pattern.operands[i], term.operands[i], bindings)) return false;
     }
@@ -102,7 +104,7 @@ class Rewriter {
   }
 
   size_t built(const Template& expression, Type type, const Bindings& bindings) {
-    if (expression.node.op == Op::input) return bindings.at(expression.node.axis);
+    if (expression.node.op == Op::input) return bindings.at(expression.node.input());
     Term term{expression.node.op, type, {}, 0, &expression.node};
     for (const Template& operand : expression.operands)
       term.operands.push_back(built(operand, type, bindings));
@@ -169,6 +171,17 @@ const std::vector<Rewrite>& all_rewrites() {
 void apply_rewrites(Region& region, const Contract& contract,
                     const std::vector<Rewrite>& rewrites) {
   if (!region.terms.empty()) Rewriter(region, contract, rewrites).run();
+}
+
+void apply_all_rewrites(Planning& planning) {
+  for (Step& step : planning.plan.steps) {
+    Region& region = step.region;
+    // Attention that is recomputed must come to the very same scores, whose maximum another step
+    // has taken. And the rewrites are proved for the plain types only.
+    if (!step.offered && !planning.options.backends.empty() &&
+        region.pattern != Pattern::recomputed_attention && region.domains.empty())
+      apply_rewrites(region, planning.options.contract, all_rewrites());
+  }
 }
 
 }  // namespace assay

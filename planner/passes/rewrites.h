@@ -16,12 +16,12 @@ struct Template {
   Node node;
   std::vector<Template> operands;
 
-  static Template variable(int number) { return {{.axis = number}}; }
+  static Template variable(int number) { return {{.attributes = InputPosition{number}}}; }
   static Template number(std::string text) {
-    return {{.op = Op::constant, .text = std::move(text)}};
+    return {{.op = Op::constant, .attributes = Constant{std::move(text)}}};
   }
   static Template of(Primitive primitive, std::vector<Template> operands) {
-    return {{.op = Op::elementwise, .primitive = primitive}, std::move(operands)};
+    return {{.op = Op::elementwise, .attributes = primitive}, std::move(operands)};
   }
 };
 

@@ -5,37 +5,22 @@ import inspect
 import os
 import re
 import socket
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
-from . import _command, _core
-from ._arrays import BITS, as_array, bits_of, for_core, is_torch, type_named
+from . import _core
+from ._arrays import for_core
 from ._callables import name_of, takes_torch
 from ._capture import Graph
-from ._programs import Source, Weights, graph_of, is_path, options_of, split_weights
+from ._programs import Source, Weights, graph_of, options_of, split_weights
 from ._results import Result
 from ._tracing import Dims, Inputs, named_inputs
 
 Kernel = str | os.PathLike[str] | Callable[..., Any]
-
-
-def _flags(**chosen: Any) -> list[str]:
-    return [f"--{name}={value}" for name, value in chosen.items() if value not in (None, "")]
-
-
-def _saved(flag: str, arrays: Mapping[str, Any], folder: str) -> list[str]:
-    words = []
-    for number, (name, value) in enumerate(arrays.items()):
-        array, path = as_array(value), Path(folder, f"{flag}{number}.npy")
-        if type_named(array.dtype) in BITS:
-            array = array.float() if is_torch(array) else array.astype(np.float32)
-        np.save(path, bits_of(array))
-        words.append(f"--{flag}={name}={path}")
-    return words
 
 
 def _examples(graph: Source, spec: Graph, inputs: Inputs | None) -> dict[str, Any]:
@@ -61,23 +46,34 @@ def _file_of(kernel: Callable[..., Any], folder: str) -> str:
 
 
 def _with_kernel(
-    words: list[str], kernel: Kernel, arrays: str | None, held: Mapping[str, Any], folder: str
+    work: Callable[[_core.Kernel], tuple[str, str]],
+    kernel: Kernel | None,
+    arrays: str | None,
+    held: Mapping[str, Any],
+    entry: str = "",
+    cflags: str = "",
+    timeout: float = 10,
+    output: str = "",
 ) -> Result:
+    rest = (cflags, timeout, output, sys.executable)
     if not callable(kernel):
-        return _command.run([*words, f"--kernel={os.fspath(kernel)}"])
+        return Result(*work(_core.Kernel(os.fspath(kernel or ""), entry, *rest, -1)))
     from ._host import Host
 
     if arrays not in (None, "numpy", "torch"):
         raise ValueError(f"arrays is 'numpy' or 'torch', and not {arrays!r}")
+    host = Host(kernel, takes_torch(kernel) if arrays is None else arrays == "torch", held)
     ours, theirs = socket.socketpair()
-
-    def serve() -> None:
-        theirs.close()
-        Host(kernel, takes_torch(kernel) if arrays is None else arrays == "torch", held).serve(ours)
-
-    with ours, theirs:
-        named = _flags(kernel=_file_of(kernel, folder), entry=name_of(kernel))
-        return _command.run(words + named, (theirs.fileno(), serve))
+    # The kernel's processes are forks of this thread, so the check takes another.
+    with tempfile.TemporaryDirectory() as folder, theirs, ThreadPoolExecutor(1) as pool, ours:
+        named = _core.Kernel(_file_of(kernel, folder), name_of(kernel), *rest, theirs.fileno())
+        checking = pool.submit(work, named)
+        checking.add_done_callback(lambda _: theirs.shutdown(socket.SHUT_RDWR))
+        try:
+            host.serve(ours)
+        finally:
+            ours.shutdown(socket.SHUT_RDWR)
+        return Result(*checking.result())
 
 
 def check(
@@ -129,19 +125,17 @@ def check(
                 if first.verdict == "fail":
                     return first
         return Result(*_core.check(spec.text, spec.name, for_core(given), path, options))
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["check", _file_of_graph(graph, spec, folder), *_saved("input", given, folder)]
-        words += _saved("example", examples, folder)
-        words += [f"--dim={name}={size}" for name, size in options.dims.items()]
-        words += _flags(weights=path, entry=entry, cflags=cflags, timeout=timeout, output=output)
-        return _with_kernel(words + _flags(**shared), kernel, arrays, spec.weights, folder)
-
-
-def _file_of_graph(source: Source, spec: Graph, folder: str) -> str:
-    if is_path(source):
-        return os.path.join(".", spec.name) if spec.name.startswith("-") else spec.name
-    Path(folder, "spec.assay").write_text(spec.text)
-    return str(Path(folder, "spec.assay"))
+    values, firsts = for_core(given), for_core(examples)
+    return _with_kernel(
+        lambda own: _core.check_kernel(spec.text, spec.name, values, path, options, own, firsts),
+        kernel,
+        arrays,
+        spec.weights,
+        entry or "launch",
+        cflags or "",
+        10 if timeout is None else timeout,
+        os.fspath(output or ""),
+    )
 
 
 def replay(
@@ -151,8 +145,5 @@ def replay(
     arrays: Literal["numpy", "torch"] | None = None,
 ) -> Result:
     """As `assay replay`. `kernel` takes the place of the one that was checked."""
-    words = ["replay", os.path.abspath(counterexample)]
-    if kernel is None:
-        return _command.run(words)
-    with tempfile.TemporaryDirectory() as folder:
-        return _with_kernel(words, kernel, arrays, {}, folder)
+    path = os.path.abspath(counterexample)
+    return _with_kernel(lambda own: _core.replay(path, own), kernel, arrays, {})

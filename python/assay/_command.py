@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import _core
@@ -22,28 +22,19 @@ def _environment() -> dict[str, str]:
     return {"ASSAY_PYTHON": sys.executable, **os.environ}
 
 
-def run(
-    words: Sequence[str],
-    host: tuple[int, Callable[[], None]] | None = None,
-    folder: str | None = None,
-) -> Result:
-    """`host` is a descriptor for the command, and what talks to it until the command ends."""
+def run(words: Sequence[str], folder: str | None = None) -> Result:
     with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "text"), "w+") as text:
         record = Path(scratch, "record.json")
-        environment = _environment() | ({"ASSAY_PYTHON_HOST": str(host[0])} if host else {})
         # Its progress goes where ours would. Its errors come back in the record.
         with subprocess.Popen(
             [program(), *words, f"--json={record}"],
             cwd=folder,
-            env=environment,
+            env=_environment(),
             stdin=subprocess.DEVNULL,
             stdout=text,
             stderr=None if os.isatty(2) else subprocess.DEVNULL,
-            pass_fds=host[:1] if host else (),
         ) as process:
             try:
-                if host:
-                    host[1]()
                 process.wait()
             finally:
                 # It then ends its own children, and removes its temporary folders.

@@ -29,6 +29,23 @@ class Program:
 def check(
     text: str, name: str, given: _Arrays, weights: str, options: Options, /
 ) -> tuple[str, str]: ...
+
+class Kernel:
+    def __init__(
+        self, path: str, entry: str, flags: str, timeout: float, output: str, python: str, host: int
+    ) -> None: ...
+
+def check_kernel(
+    text: str,
+    name: str,
+    arrays: Any,
+    weights: str,
+    options: Options,
+    kernel: Kernel,
+    examples: Any,
+) -> tuple[str, str]: ...
+def replay(counterexample: str, kernel: Kernel) -> tuple[str, str]: ...
+def end_with_parent() -> None: ...
 def html(record: str, /) -> str: ...
 
 class Reader:

@@ -1,6 +1,7 @@
 """Holds a Python kernel, and forks whenever assay wants a fresh process to call it in.
 
-validation/executors/python_host.h is the other end. As a program, it takes a file and a function's name.
+validation/executors/python_host.h is the other end. As a program, it takes a file and a
+function's name.
 """
 
 import contextlib
@@ -58,7 +59,7 @@ class Host:
                     answer = status if status >= 0 else 128 - status
                 control.sendall(_MESSAGE.pack(answer))
         except ConnectionError:
-            return  # The command's record says why it has ended.
+            return  # The check's record says why it has ended.
         finally:
             for child in children:
                 os.killpg(child, signal.SIGKILL)
@@ -80,6 +81,8 @@ class Host:
         status = 1
         try:
             os.setpgid(0, 0)
+            # It holds both ends of its channel, so it would never see the other close.
+            _core.end_with_parent()
             os.dup2(output, 1)
             os.dup2(output, 2)
             sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1)

@@ -60,7 +60,7 @@ def lack_behind(error: BaseException, pretends: bool) -> str | None:
     if isinstance(error, _core.Error) or (
         isinstance(error, AttributeError) and type(error.obj).__module__ == "assay._triton"
     ):
-        return "assay's stand-in for a GPU lacks something"
+        return "assay's emulated GPU lacks something"
     if (
         isinstance(error, MemoryError)
         or (isinstance(error, OSError) and error.errno in _SHORTAGES)

@@ -69,7 +69,7 @@ def _flattened(kinds: Any, values: Any, name: str) -> Iterator[tuple[str, Any, s
 
 class _Properties(dict[str, int]):
     def __missing__(self, name: str) -> int:
-        raise unsupported(f"assay's stand-in for a GPU has no property {name!r}")
+        raise unsupported(f"assay's emulated GPU has no property {name!r}")
 
 
 class _Utilities:

@@ -59,8 +59,8 @@ bool DeviceSession::launch(size_t number, const std::vector<Placed>& buffers,
   gpu::Driver& driver = accelerator_.driver();
   for (size_t position = 0; position < calls_[number].size(); ++position) {
     const KernelCall& call = calls_[number][position];
-    const GeneratedKernel& built = executable_.steps[number].kernels[position];
-    const kernel::Kernel& kernel = **built.proof.kernel;
+    const kernel::Kernel& kernel =
+        **executable_.plan.steps[number].generated[position].proof.kernel;
     if (call.tasks == 0) continue;
     gpu::Launch launch{call.tasks, kernel.thread_count(), kernel.shared_offsets().back()};
     for (size_t i = 0; i < buffers.size(); ++i) {
@@ -77,7 +77,7 @@ bool DeviceSession::launch(size_t number, const std::vector<Placed>& buffers,
     if (flag_bytes > 0) launch.arguments.push_back(fault_flag_.origin);
     traffic_[number][position] = accelerator_.watch([&] {
       driver.upload(fault_flag_.origin, &fault, flag_bytes);
-      driver.launch(built.on_device, launch);
+      driver.launch(executable_.binaries[number][position].on_device, launch);
       driver.download(&fault, fault_flag_.origin, flag_bytes);
     });
     if (fault != 0) return false;

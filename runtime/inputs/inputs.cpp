@@ -62,16 +62,17 @@ void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
 }
 
 bool is_used_beyond_strides(const Graph& graph, int dim) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
-                     [&](const Node& node) {
-                       const auto uses = [&](const Size& size) { return size.mentions(dim); };
-                       return (node.op != Op::size && uses(node.size)) ||
-                              std::any_of(node.shape.begin(), node.shape.end(), uses) ||
-                              std::any_of(node.operands.begin(), node.operands.end(),
-                                          [&](NodeId id) { return uses(graph[id].size); });
-                     }) ||
-         std::any_of(graph.outputs.begin(), graph.outputs.end(),
-                     [&](const Output& output) { return graph[output.node].size.mentions(dim); });
+  const auto mentions = [&](const Size& size) { return size.mentions(dim); };
+  const auto is_its_value = [&](NodeId id) {
+    return graph[id].op == Op::size && mentions(graph[id].size());
+  };
+  const auto uses = [&](const Node& node) {
+    return (node.op == Op::slice && mentions(node.slice().start)) ||
+           std::ranges::any_of(node.shape, mentions) ||
+           std::ranges::any_of(node.operands, is_its_value);
+  };
+  return std::ranges::any_of(graph.nodes, uses) ||
+         std::ranges::any_of(graph.outputs, is_its_value, &Output::node);
 }
 
 }  // namespace

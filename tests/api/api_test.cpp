@@ -1,7 +1,9 @@
 #include <assay/assay.h>
 
+#include <filesystem>
 #include <thread>
 
+#include "support/files.h"
 #include "tests/common/helpers.h"
 
 namespace assay::test {
@@ -49,6 +51,25 @@ TEST(Api, Checks) {
   EXPECT_EQ(report.verdict, "pass");
   EXPECT_THAT(report.json, HasSubstr("\"backend\": \"scalar\""));
   EXPECT_EQ(api::check(linear_layer(), {.backend = "hip", .on = "device"}).verdict, "unsupported");
+}
+
+TEST(Api, ChecksAUsersKernelAndReplaysItsFailure) {
+  const TemporaryDirectory folder;
+  const api::KernelFile kernel{.path = folder.file("twice.c"), .output = folder.file("out")};
+  const auto write_kernel = [&](const std::string& count) {
+    write_file(kernel.path, {"void launch(const float* x, float* y, long N) {\n",
+                             "  for (long i = 0; i < " + count + "; ++i) y[i] = 2 * x[i];\n}\n"});
+  };
+  const api::Graph graph("dim N = 1..100\ninput x: f32[N]\ny = x * 2\noutput y");
+  write_kernel("(N < 37 ? N : 37)");
+  const api::Report report = api::check_kernel(graph, kernel);
+  ASSERT_EQ(report.verdict, "fail");
+  EXPECT_THAT(report.text, HasSubstr("smallest failing case: N=38"));
+
+  const std::string saved = std::filesystem::directory_iterator(kernel.output)->path();
+  EXPECT_EQ(api::replay(saved).verdict, "fail");
+  write_kernel("N");
+  EXPECT_EQ(api::replay(saved).verdict, "pass");
 }
 
 TEST(Api, HandsOutOnlyCheckedProgramsForCheckedSizes) {

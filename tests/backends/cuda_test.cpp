@@ -3,7 +3,8 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/gpu/rules/rules.h"
-#include "validation/cases/arena.h"
+#include "tests/common/tools.h"
+#include "validation/cases/case.h"
 #include "validation/recording/execution.h"
 #include "validation/recording/recording.h"
 
@@ -24,7 +25,7 @@ std::vector<KernelRecord> counted(const std::string& text, const std::string& ta
   load_kernels(executable, Cache());
   Session session(executable, dims, 1);
   const Graph& graph = executable.graph();
-  session.run(session.bind(Arena(graph, {dims}).inputs({}), allocate_outputs(graph, dims)));
+  session.run(session.bind(laid_inputs(graph, {dims}), allocate_outputs(graph, dims)));
   record_execution(record, executable, dims);
   record_traffic(record, *session.device());
   return record.steps.at(0).kernels;
@@ -63,7 +64,7 @@ using CudaProducts = CudaWith<cuda::Target>;
 
 TEST_P(CudaProducts, NeitherSpillNorConflictNorWasteASector) {
   const cuda::Target& target = GetParam();
-  if (!cuda::Toolchain::find(target)->has_target()) GTEST_SKIP() << "this NVRTC is too old";
+  ASSAY_NEEDS(cuda::Toolchain::find(target)->has_target(), "a newer NVRTC");
   for (const std::string type : {"f16", "f32", "bf16", "tf32", "i8", "f64"}) {
     const bool offered = target.capability >= 80 || (type != "bf16" && type != "tf32");
     if (offered && (is_full_run() || target.capability == 80 || type == "f16"))

@@ -3,6 +3,7 @@
 #include "backends/hip/driver.h"
 #include "emulator/cuda/embedded.h"
 #include "tests/common/cuda.h"
+#include "tests/common/tools.h"
 
 namespace assay::test {
 namespace {
@@ -12,16 +13,16 @@ class Hip : public testing::Test {
   void SetUp() override {
     const auto lack =
         hip_accelerator("", "", find_real_gpu("hip"))->backend().capabilities.unavailable;
-    if (lack) GTEST_SKIP() << lack->message;
+    ASSAY_NEEDS(!lack, "a toolchain: " + lack->message);
   }
 };
 
 void expect_no_spills(const std::string& text, const std::string& target, const std::string& rule) {
   Executable executable = planned("allow ftz\n" + text, {.backend = "hip", .target = target});
   EXPECT_THAT(executable.plan.steps.at(0).rule.id, testing::StartsWith(rule)) << text;
-  ASSERT_TRUE(executable.is_proved());
+  ASSERT_TRUE(executable.plan.is_proved());
   load_kernels(executable, Cache());
-  const gpu::CompiledKernel& kernel = executable.steps[0].kernels.at(0).compiled.value();
+  const gpu::CompiledKernel& kernel = executable.binaries.at(0).at(0).compiled.value();
   EXPECT_THAT(kernel.machine_code, HasSubstr("amdgcn-amd-amdhsa--" + target));
   EXPECT_GT(kernel.registers, 16);
   EXPECT_EQ(kernel.shared_bytes,

@@ -2,7 +2,7 @@
 #include "backends/cpu/backend.h"
 #include "support/text.h"
 #include "tests/common/conformance.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 
 namespace assay::test {
 namespace {
@@ -42,7 +42,7 @@ TEST_P(CpuProducts, OfFewRowsAreCutForTheThreadsWithoutChangingABit) {
   for (const int rows : {1, 11}) {
     const Specification product = parse(fmt::format(
         "input a: f32[{}, 131]\ninput b: f32[131, 301]\ny = matmul(a, b)\noutput y", rows));
-    const std::vector<Tensor> inputs = Arena(product.graph, {}).inputs({});
+    const std::vector<Tensor> inputs = laid_inputs(product.graph, {});
     const auto on = [&](int threads) {
       Job job(product, {.backend = "cpu", .target = GetParam(), .threads = threads},
               {{0, inputs[0]}, {1, inputs[1]}}, true);

@@ -26,7 +26,7 @@ int64_t temporary_bytes(const std::string& text, int64_t length) {
       .record.temporary_bytes.value();
 }
 
-TEST(Chains, KeepNoMatrixOfScores) {
+TEST(RecomputedAttention, KeepNoMatrixOfScores) {
   for (const std::string& text :
        {masked, backward, heads + "y = alibi_attention(q, k, v)\noutput y",
         heads + "y = sigmoid_attention(q, k, v)\noutput y"})
@@ -41,7 +41,7 @@ void expect_recomputed_attention_to_pass(const api::Options& options) {
   }
 }
 
-TEST(Chains, PassOnTheCpu) {
+TEST(RecomputedAttention, PassOnTheCpu) {
   expect_recomputed_attention_to_pass(
       {.backend = "cpu", .fallback = false, .dims = {{"T", 203}}, .cases = 15});
 }

@@ -1,7 +1,7 @@
 // `contract reproducible` gives the same bits on every backend, target, thread count and batch
 // size.
 #include "tests/common/conformance.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 
 namespace assay::test {
 namespace {
@@ -28,7 +28,7 @@ Tensor first_rows(const api::Options& options, int64_t rows, const std::vector<T
 
 TEST(Reproducible, GivesTheSameBitsEverywhere) {
   const Specification whole = parse("dim M = 41\n" + layers);
-  const std::vector<Tensor> inputs = Arena(whole.graph, {{41}}).inputs({});
+  const std::vector<Tensor> inputs = laid_inputs(whole.graph, {{41}});
   Tensor expected = first_rows({.backend = "cpu", .threads = 1}, 41, inputs);
   for (const BackendRecord& backend : survey_backends(Cache())) {
     const Capabilities& can = backend.capabilities;
@@ -49,7 +49,7 @@ input x: f32[3, 9001] in -3..3
 input w: f32[9001, 5] in -1..1
 y = matmul(x, w) + sum(x, axis=1, keepdims=true)
 output y)");
-  const std::vector<Tensor> inputs = Arena(specification.graph, {}).inputs({});
+  const std::vector<Tensor> inputs = laid_inputs(specification.graph, {});
   const auto result = [&](const std::string& backend, const std::vector<std::string>& rules) {
     Job job(specification, {.backend = backend}, {{0, inputs[0]}, {1, inputs[1]}}, true,
             {.forced_rules = rules});

@@ -15,6 +15,17 @@ os.environ.setdefault("ASSAY_CACHE_DIR", str(BUILD / "test-cache"))
 os.environ["ASSAY_LIBCUDA"] = os.environ["ASSAY_LIBAMDHIP"] = "none"
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI, a test that is skipped because it "needs" some tool fails."""
+    report = yield
+    if report.skipped and os.environ.get("ASSAY_REQUIRE_TOOLS") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if reason.startswith("needs "):
+            report.outcome, report.longrepr = "failed", reason
+    return report
+
+
 class Assay:
     root = ROOT
     build = BUILD

@@ -1,5 +1,6 @@
 #include "tests/common/conformance.h"
 
+#include "planner/passes/passes.h"
 #include "support/process.h"
 #include "support/text.h"
 #include "tests/common/random_graph.h"
@@ -13,7 +14,13 @@ Executable planned(const std::string& text, CompileOptions options) {
   return plan_and_prove(std::move(specification), options, Cache());
 }
 
-void rebuild(Executable& executable) { prove_kernels(executable, Cache()); }
+void rebuild(Executable& executable) {
+  const PlanOptions options{.backends = executable.backends, .cache = Cache()};
+  Planning planning{executable.graph(), options, std::move(executable.plan)};
+  verify(planning);
+  generate(planning);
+  executable.plan = std::move(planning.plan);
+}
 
 Record checked(Executable& executable, std::optional<int64_t> cases) {
   const Cache cache;

@@ -5,14 +5,13 @@
 #include "backends/cuda/driver.h"
 #include "backends/cuda/toolchain.h"
 #include "tests/common/conformance.h"
+#include "tests/common/tools.h"
 
 namespace assay::test {
 
 class Cuda : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!cuda::Toolchain::find(cuda::target_named(""))) GTEST_SKIP() << "NVRTC is not installed";
-  }
+  void SetUp() override { ASSAY_NEEDS(cuda::Toolchain::find(cuda::target_named("")), "NVRTC"); }
 };
 
 template <class Parameter>

@@ -1,6 +1,7 @@
 // What nvcc makes of right kernels gives right answers, with no findings.
 #include <cmath>
 
+#include "tests/common/tools.h"
 #include "tests/emulator/rig.h"
 
 namespace assay::emulator {
@@ -10,7 +11,7 @@ class Compiled : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     const std::string ptx = compiled(GetParam());
-    if (ptx.empty()) GTEST_SKIP() << "no CUDA toolkit";
+    ASSAY_NEEDS(!ptx.empty(), "nvcc");
     rig = std::make_unique<Rig>(ptx);
   }
 

@@ -9,13 +9,13 @@ cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 set(ASSAY_BUILD ${root}/build CACHE PATH "The release build")
 
 set(parsers
-    domains/*.cpp graph/*.cpp formats/*.cpp formats/models/*.cpp evidence/*.cpp emulator/ptx/*.cpp
+    domains/*.cpp graph/*.cpp formats/*.cpp evidence/*.cpp emulator/ptx/*.cpp
     emulator/decode/*.cpp emulator/cuda/binaries/images.cpp emulator/cuda/journal.cpp emulator/cuda/binaries/link.cpp
     oracle/algebra/ring.cpp runtime/inputs/exact_values.cpp validation/executors/crash_report.cpp
     validation/toolchains/signature.cpp support/error.cpp support/files.cpp support/keys.cpp
     support/text.cpp gate/manifest.cpp validation/counterexample.cpp)
 list(TRANSFORM parsers PREPEND ${root})
-file(GLOB sources CONFIGURE_DEPENDS ${parsers})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${parsers})
 file(GLOB archives CONFIGURE_DEPENDS ${ASSAY_BUILD}/libassay_*.a)
 
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr,function
@@ -27,6 +27,7 @@ target_compile_definitions(assay_fuzzer PRIVATE FMT_SHARED TOML_HEADER_ONLY=0 TO
 target_compile_options(assay_fuzzer PRIVATE ${sanitizers} -O1 -g1 -gdwarf-4 -w)
 target_precompile_headers(assay_fuzzer PRIVATE <algorithm> <filesystem> <functional> <map> <memory>
                           <optional> <set> <string> <variant> <vector> <fmt/format.h>)
-target_link_options(assay_fuzzer PRIVATE ${sanitizers} LINKER:--as-needed)
+# The archives have an object for each folder, which may hold a parser again. The first one counts.
+target_link_options(assay_fuzzer PRIVATE ${sanitizers} LINKER:--as-needed,--allow-multiple-definition)
 target_link_libraries(assay_fuzzer PRIVATE -Wl,--start-group ${archives} -Wl,--end-group crypto csv
-                      fmt gmp :libgomp.so.1 lz4 mpfr rapidcheck sodium spdlog tomlplusplus zstd)
+                      fmt gmp :libgomp.so.1 lz4 mpfr sodium spdlog tomlplusplus zstd)

@@ -124,7 +124,7 @@ void counterexample(std::string_view bytes) {
     write_npy(file_with("x.npy", ""), x);
     return true;
   }();
-  if (prepared) search::load(file_with("case.json", bytes));
+  if (prepared) load_counterexample(file_with("case.json", bytes));
 }
 
 void gate_file(std::string_view bytes) {

@@ -14,8 +14,8 @@ struct Planned {
   explicit Planned(const std::string& text, bool may_fall_back = true,
                    const Backend& backend = cpu::make_backend(cpu::target_named("avx512")))
       : specification(parse(text)),
-        plan(make_plan(specification.graph, specification.contract, {&backend, 1}, may_fall_back,
-                       {})) {}
+        plan(make_plan(specification.graph,
+                       {specification.contract, {&backend, 1}, may_fall_back, {}, {}, Cache()})) {}
 
   [[nodiscard]] std::string rules() const {
     return join(plan.steps, " ", [](const Step& step) { return step.rule.id; });

@@ -4,6 +4,7 @@
 #include "support/files.h"
 #include "support/process.h"
 #include "tests/common/helpers.h"
+#include "tests/common/tools.h"
 
 namespace assay::test {
 namespace {
@@ -15,7 +16,7 @@ constexpr const char* proved = "Theorem claim : 1 + 1 = 2. Proof. reflexivity. Q
 class ProofScript : public testing::Test {
  protected:
   void SetUp() override {
-    if (environment("ASSAY_PROOFS").empty()) GTEST_SKIP() << "ASSAY_PROOFS is not set";
+    ASSAY_NEEDS(!environment("ASSAY_PROOFS").empty(), "the built proofs, in ASSAY_PROOFS");
     fs::copy(fs::path(ASSAY_SOURCE_DIR) / "proofs/build.sh", sources_.path());
     write_file(sources_.file("values.v"), {"Redirect \"values\" Compute tt.\n"});
   }

@@ -10,6 +10,7 @@
 #include "support/files.h"
 #include "support/process.h"
 #include "tests/common/helpers.h"
+#include "tests/common/tools.h"
 
 namespace assay::test {
 namespace {
@@ -156,7 +157,7 @@ void expect_proved_bound(const Line& line, bool multiplied) {
 class ProvedValues : public testing::Test {
  protected:
   void SetUp() override {
-    if (environment("ASSAY_PROOFS").empty()) GTEST_SKIP() << "ASSAY_PROOFS is not set";
+    ASSAY_NEEDS(!environment("ASSAY_PROOFS").empty(), "the built proofs, in ASSAY_PROOFS");
   }
 };
 

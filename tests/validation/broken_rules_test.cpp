@@ -5,6 +5,7 @@
 #include "gate/built_in.h"
 #include "gate/gate.h"
 #include "tests/common/helpers.h"
+#include "tests/common/tools.h"
 
 namespace assay::test {
 namespace {
@@ -180,7 +181,7 @@ TEST_P(BrokenRules, AreRejected) {
     }
   };
   const Record record = gated(scope, broken.rule + "/f32");
-  if (!record.unsupported.empty()) GTEST_SKIP() << record.unsupported[0].message;
+  ASSAY_NEEDS(record.unsupported.empty(), "a toolchain: " + record.unsupported[0].message);
   expect_refuted(record, broken.claim);
 }
 

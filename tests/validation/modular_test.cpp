@@ -1,6 +1,7 @@
 // What guards the kernels for residues must be able to fail: the obligation on their sums,
 // Freivalds' test, and the checker of skip certificates.
 #include "backends/cpu/backend.h"
+#include "backends/cuda/toolchain.h"
 #include "backends/gpu/rules/rules.h"
 #include "kernel/verifier/magnitudes.h"
 #include "oracle/algebra/freivalds.h"
@@ -22,7 +23,7 @@ std::string product_in(const std::string& domain, int size) {
 
 Kernel kernel_for(const std::string& domain, const Backend& backend) {
   const Specification product = parse(product_in(domain, 1024) + "output y");
-  return make_plan(product.graph, product.contract, {&backend, 1}, false, {})
+  return make_plan(product.graph, {product.contract, {&backend, 1}, false, {}, {}, Cache()})
       .steps.at(0)
       .lowered.value()
       .kernel;
@@ -34,7 +35,7 @@ Backend on_cpu(const std::string& target = "avx2") {
 
 Backend on_gpu() {
   static const gpu::Machine machine{"gpu", 32, 48 << 10, true, 100, 1e12, 1e11, 1e11};
-  return gpu::make_backend(machine, "any", {});
+  return gpu::make_backend(machine, "any", {}, cuda::translation_unit);
 }
 
 /// Each innermost loop around terms goes on for longer.
@@ -118,14 +119,14 @@ TEST(ValueOverflow, IsFoundInAProductThatWraps) {
   std::erase_if(backend.rules,
                 [](const Rule& rule) { return rule.declaration.id != "cpu.matmul.packed"; });
   backend.rules.at(0).declaration = with_residues(backend.rules.at(0).declaration);
-  EXPECT_FALSE(kernel::check(kernel_for("mod<65521>", backend), Cache()).kernel);
+  EXPECT_FALSE(kernel::verify(kernel_for("mod<65521>", backend), Cache()).kernel);
 }
 
 TEST(SkippedTerms, MustBeDeclared) {
   Kernel kernel = kernel_for("zp<251,1>", on_cpu());
-  EXPECT_TRUE(kernel::check(kernel, Cache()).kernel);
+  EXPECT_TRUE(kernel::verify(kernel, Cache()).kernel);
   for (ReductionDomain& reduction : kernel.reductions) reduction.skips = false;
-  const std::vector<Obligation> found = kernel::check(kernel, Cache()).obligations;
+  const std::vector<Obligation> found = kernel::verify(kernel, Cache()).obligations;
   EXPECT_EQ(std::ranges::find(found, Claim::terms_taken_once, &Obligation::claim)->status,
             Status::refuted);
 }

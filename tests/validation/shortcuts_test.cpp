@@ -73,7 +73,7 @@ std::string layers(const std::vector<std::string>& activations, int64_t side) {
 TEST(EquivalentSteps, AreStepsOfOneKernelOnOnePieceOfGraph) {
   Executable executable = planned(layers({"relu", "abs", "relu", "abs", "relu"}, 8), {"cpu"});
   EXPECT_EQ(first_equivalent_steps(executable), (std::vector<size_t>{0, 1, 0, 1, 0}));
-  executable.steps[1] = executable.steps[0];
+  executable.plan.steps[1].generated = executable.plan.steps[0].generated;
   EXPECT_EQ(first_equivalent_steps(executable), (std::vector<size_t>{0, 1, 0, 3, 0}));
 }
 

@@ -1,9 +1,10 @@
 #include "validation/cases/case.h"
 
 #include "oracle/encoding.h"
+#include "validation/cases/guarded.h"
 #include "validation/cases/sections.h"
 
-namespace assay::search {
+namespace assay {
 
 uint64_t Port::poison_bits(Poison poison) const {
   const int bits = 8 * byte_size(type);
@@ -14,26 +15,24 @@ uint64_t Port::poison_bits(Poison poison) const {
   return (top >> (64 - bits)) ^ (access == harness::Direction::write ? 0x5a : 0x1c);
 }
 
-Tensor Port::poisoned(Poison poison) const {
-  const MemorySpan held = span();
-  const Tensor row = allocate(type, {held.last - held.first});
-  const uint64_t bits = poison_bits(poison);
-  for (int64_t offset = 0; offset < row.shape[0]; ++offset) row.set_bits(offset, bits);
-  return {type, shape, strides, row.data - held.first * byte_size(type), row.owner};
-}
-
-std::vector<Port> ports_of(const Graph& graph, const DimValues& dims) {
-  std::vector<Port> ports;
+Ports ports_of(const Graph& graph, const DimValues& dims) {
+  Ports ports;
   const auto add = [&](const auto& end, Type type) -> Port& {
     return ports.emplace_back(Port{end.name, type, evaluate(graph[end.node].shape, dims),
                                    evaluate(end.layout.strides, dims), end.layout.alignment});
   };
-  for (const Input& input : graph.inputs) add(input, graph[input.node].type);
+  for (const Input& input : graph.inputs) {
+    Port& port = add(input, graph[input.node].type);
+    port.node = input.node;
+    port.declared = &input;
+    port.stream = ports.size() - 1;
+  }
   for (size_t position = 0; position < graph.outputs.size(); ++position) {
     const Output& output = graph.outputs[position];
     Port& port = output.into ? ports[*output.into] : add(output, output.type);
     port.access = output.into ? harness::Direction::update : harness::Direction::write;
     port.output = position;
+    port.result = output.node;
   }
   return ports;
 }
@@ -48,34 +47,57 @@ int64_t largest_bytes(const Graph& graph, const DimValues& dims) {
   return largest;
 }
 
-std::map<NodeId, InputRole> input_roles(const Graph& graph, const DimValues& dims) {
+std::map<NodeId, InputRole> input_roles(const Graph& graph, const Ports& ports,
+                                        const DimValues& dims) {
   std::set<NodeId> roots;
-  for (const Output& output : graph.outputs) roots.insert(output.node);
-  return roles_of(graph, roots, {}, dims);
+  std::set<NodeId> leaves;
+  for (const Port& port : ports) {
+    if (port.output) roots.insert(port.result);
+    if (port.is_input()) leaves.insert(port.node);
+  }
+  return roles_of(graph, roots, leaves, dims);
 }
 
-std::vector<Tensor> laid_inputs(const Graph& graph, const Call& call) {
-  const std::vector<Port> ports = ports_of(graph, call.dims);
-  std::map<NodeId, InputRole> roles = input_roles(graph, call.dims);
+Allowed allowed_values(const Graph& graph, const Port& port, const DimValues& dims) {
+  return allowed_values(graph, port.type, graph[port.node].domain, port.declared, dims);
+}
+
+std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Case& call,
+                                Guards& guards) {
+  std::map<NodeId, InputRole> roles = input_roles(graph, ports, call.dims);
   std::vector<Tensor> tensors;
-  for (const Input& input : graph.inputs) {
-    const size_t position = tensors.size();
-    const Tensor& tensor = tensors.emplace_back(ports[position].poisoned(call.poison));
-    if (const auto given = call.inputs.find(position); given != call.inputs.end()) {
-      copy_elements(given->second, tensor);
+  for (size_t position = 0; position < ports.size() && ports[position].is_input(); ++position) {
+    const Port& port = ports[position];
+    const auto given = call.inputs.find(position);
+    if (given != call.inputs.end() && call.borrows_inputs) {
+      tensors.push_back(as_declared(graph, position, given->second, call.dims));
+    } else if (given != call.inputs.end()) {
+      copy_elements(given->second, tensors.emplace_back(guards.poisoned(port, call.poison)));
     } else {
-      fill(tensor, allowed_values(graph, input, call.dims), roles[input.node], call.distribution,
-           Random(call.seed).fork(position));
+      fill(tensors.emplace_back(guards.poisoned(port, call.poison)),
+           allowed_values(graph, port, call.dims), roles[port.node], call.distribution,
+           Random(call.seed).fork(port.stream));
     }
   }
-  relate_sections(graph, call.dims, call.distribution, call.seed, call.inputs, tensors);
+  if (!call.step)
+    relate_sections(graph, call.dims, call.distribution, call.seed, call.inputs, tensors);
   return tensors;
 }
 
-Call with_inputs(const Graph& graph, Call call) {
+std::vector<Tensor> laid_inputs(const Graph& graph, const Case& call) {
+  Guards unwatched;
+  return laid_inputs(graph, ports_of(graph, call.dims), call, unwatched);
+}
+
+Case with_inputs(const Graph& graph, const Ports& ports, Case call) {
   if (call.mode != Mode::whole) return call;
-  size_t position = 0;
-  for (const Tensor& laid : laid_inputs(graph, call)) call.inputs[position++] = dense_copy(laid);
+  Guards unwatched;
+  const std::vector<Tensor> laid = laid_inputs(graph, ports, call, unwatched);
+  for (size_t position = 0; position < laid.size(); ++position) {
+    if (!graph[ports[position].node].domain.has_handles())
+      call.inputs[position] = dense_copy(laid[position]);
+  }
+  call.borrows_inputs = false;
   return call;
 }
 
@@ -90,14 +112,13 @@ long double nearest_allowed(const Allowed& allowed, const InputRole& role, Type 
   return oracle::cast_value(std::max(low, std::min(value, high)), type);
 }
 
-std::optional<Call> cropped(const Graph& graph, const Call& call, const DimValues& dims,
-                            bool keeps_the_end) {
-  Call smaller = call;
-  smaller.dims = dims;
-  std::map<NodeId, InputRole> roles = input_roles(graph, dims);
-  for (auto& [position, tensor] : smaller.inputs) {
-    const Input& input = graph.inputs[position];
-    const Extents shape = evaluate(graph[input.node].shape, dims);
+std::optional<Case> cropped(const Graph& graph, const Ports& ports, Case call,
+                            const DimValues& dims, bool keeps_the_end) {
+  call.dims = dims;
+  std::map<NodeId, InputRole> roles = input_roles(graph, ports, dims);
+  for (auto& [position, tensor] : call.inputs) {
+    const Port& port = ports[position];
+    const Extents& shape = port.shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const int64_t cut = tensor.shape[axis] - shape[axis];
       if (cut < 0) return std::nullopt;
@@ -106,16 +127,17 @@ std::optional<Call> cropped(const Graph& graph, const Call& call, const DimValue
     }
     tensor.shape = shape;
     tensor = dense_copy(tensor);
+    if (graph[port.node].domain.has_handles()) continue;
     // A range, or what an index may be, can follow a dim.
-    const Allowed allowed = allowed_values(graph, input, dims);
-    const InputRole& role = roles[input.node];
+    const Allowed allowed = allowed_values(graph, port, dims);
+    const InputRole& role = roles[port.node];
     for (int64_t at = 0; at < tensor.count() && (allowed.declared || role.index_limit); ++at) {
       const auto value = oracle::value_at<long double>(tensor, at);
       if (std::isfinite(value))
         oracle::store_value(tensor, at, nearest_allowed(allowed, role, tensor.type, value));
     }
   }
-  return smaller;
+  return call;
 }
 
-}  // namespace assay::search
+}  // namespace assay

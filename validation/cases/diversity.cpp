@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 int twos_in(int64_t size) { return std::countr_zero(static_cast<uint64_t>(size)); }
@@ -15,11 +15,11 @@ class Novelty {
  public:
   explicit Novelty(const Diversity& offered) : offered_(offered) {}
 
-  void add(const Call& call) {
+  void add(const Case& call) {
     for (const auto& [trait, weight] : traits_of(call)) ++counts_[trait];
   }
 
-  [[nodiscard]] double of(const Call& call) const {
+  [[nodiscard]] double of(const Case& call) const {
     double total = 0;
     for (const auto& [trait, weight] : traits_of(call)) {
       const auto found = counts_.find(trait);
@@ -42,7 +42,7 @@ class Novelty {
   };
   using Trait = std::tuple<Kind, size_t, int64_t>;
 
-  [[nodiscard]] std::vector<std::pair<Trait, double>> traits_of(const Call& call) const {
+  [[nodiscard]] std::vector<std::pair<Trait, double>> traits_of(const Case& call) const {
     const auto is_aligned = [](int64_t offset) { return offset % 16 == 0; };
     std::vector<std::pair<Trait, double>> traits = {
         {{Kind::address, 0, std::ranges::all_of(call.offsets, is_aligned)}, 1},
@@ -82,8 +82,10 @@ Diversity::Diversity(const Graph& graph, const FixedDims& fixed)
   for (size_t dim = 0; dim < fixed.size(); ++dim) {
     if (!fixed[dim] && graph.dims[dim].low != graph.dims[dim].high) free_.push_back(dim);
   }
-  std::map<NodeId, InputRole> roles =
-      input_roles(graph, nearest_dims(graph, fixed, DimValues(fixed.size(), 2)));
+  const DimValues small = nearest_dims(graph, fixed, DimValues(fixed.size(), 2));
+  std::set<NodeId> roots;
+  for (const Output& output : graph.outputs) roots.insert(output.node);
+  std::map<NodeId, InputRole> roles = roles_of(graph, roots, {}, small);
   for (const Input& input : graph.inputs) {
     if (!input.specials.empty()) needed_.insert(Distribution::specials);
     // Small integers meet zero already.
@@ -109,11 +111,11 @@ void Diversity::add_sizes(const DimValues& dims) {
   }
 }
 
-void Diversity::add_distribution(const Call& call) {
+void Diversity::add_distribution(const Case& call) {
   if (is_roomy(call.dims)) distributions_.insert(call.distribution);
 }
 
-void Diversity::add(const Call& call) {
+void Diversity::add(const Case& call) {
   add_sizes(call.dims);
   add_distribution(call);
 }
@@ -139,12 +141,12 @@ std::vector<std::string> Diversity::gaps(const Diversity& offered) const {
   }
   for (const Distribution distribution : distributions_left_out(offered)) {
     if (needs(distribution))
-      found.push_back(fmt::format("inputs of the design '{}'", name_of(distribution)));
+      found.push_back(fmt::format("inputs of the distribution '{}'", name_of(distribution)));
   }
   return found;
 }
 
-size_t Diversity::closed_by(const Call& call, const Diversity& offered) const {
+size_t Diversity::closed_by(const Case& call, const Diversity& offered) const {
   const size_t open = gaps(offered).size();
   if (open == 0) return 0;
   Diversity with_it = *this;
@@ -152,13 +154,13 @@ size_t Diversity::closed_by(const Call& call, const Diversity& offered) const {
   return open - with_it.gaps(offered).size();
 }
 
-std::vector<Call> most_varied(const std::vector<Call>& calls, const Diversity& none,
+std::vector<Case> most_varied(const std::vector<Case>& calls, const Diversity& none,
                               const Sizes& sizes, int64_t count, double work) {
   constexpr int64_t least_calls = 5;
   // The first three look for stale state, which is worth it once there is room for the rest.
   constexpr int64_t room_for_repeats = 8;
   Diversity offered = none;
-  for (const Call& call : calls) offered.add(call);
+  for (const Case& call : calls) offered.add(call);
   Diversity made = none;
   Novelty novelty(offered);
   std::set<size_t> chosen;
@@ -177,8 +179,8 @@ std::vector<Call> most_varied(const std::vector<Call>& calls, const Diversity& n
     std::tuple<bool, size_t, double> best_worth{false, 0, -1};
     for (size_t number = 0; number < calls.size(); ++number) {
       if (chosen.contains(number)) continue;
-      const Call& call = calls[number];
-      // A call has one design but many dims, so with few calls each must bring a needed
+      const Case& call = calls[number];
+      // A call has one distribution but many dims, so with few calls each must bring a needed
       // distribution.
       const std::tuple worth{made.needs(call.distribution) &&
                                  contains(left_out, call.distribution) && made.is_roomy(call.dims),
@@ -187,10 +189,10 @@ std::vector<Call> most_varied(const std::vector<Call>& calls, const Diversity& n
     }
     choose(best);
   }
-  std::vector<Call> kept;
+  std::vector<Case> kept;
   kept.reserve(chosen.size());
   for (const size_t number : chosen) kept.push_back(calls[number]);
   return kept;
 }
 
-}  // namespace assay::search
+}  // namespace assay

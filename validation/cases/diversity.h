@@ -7,7 +7,7 @@
 #include "validation/cases/case.h"
 #include "validation/cases/sizes.h"
 
-namespace assay::search {
+namespace assay {
 
 /// The sizes and distributions of some calls.
 class Diversity {
@@ -15,14 +15,14 @@ class Diversity {
   Diversity(const Graph& graph, const FixedDims& fixed);
 
   void add_sizes(const DimValues& dims);
-  void add_distribution(const Call& call);
-  void add(const Call& call);
+  void add_distribution(const Case& call);
+  void add(const Case& call);
 
   /// What keeps these calls from a pass, given those on offer: a free dim that has not moved or has
   /// left no tile partly empty, and a needed distribution that is missing.
   [[nodiscard]] std::vector<std::string> gaps(const Diversity& offered) const;
   /// How many of those gaps the call would close.
-  [[nodiscard]] size_t closed_by(const Call& call, const Diversity& offered) const;
+  [[nodiscard]] size_t closed_by(const Case& call, const Diversity& offered) const;
   [[nodiscard]] std::vector<Distribution> distributions_left_out(const Diversity& offered) const;
   /// No free dim is so small that a row is one element, where a distribution shows little.
   [[nodiscard]] bool is_roomy(const DimValues& dims) const;
@@ -51,7 +51,7 @@ class Diversity {
 
 /// At most `count` of the calls, in their order. They stay within `work` unless a gap needs more.
 /// The first call is always among them.
-std::vector<Call> most_varied(const std::vector<Call>& calls, const Diversity& none,
+std::vector<Case> most_varied(const std::vector<Case>& calls, const Diversity& none,
                               const Sizes& sizes, int64_t count, double work);
 
-}  // namespace assay::search
+}  // namespace assay

@@ -13,7 +13,7 @@ class Description {
 
   Description(const Executable& executable, size_t number)
       : graph_(executable.graph()), plan_(executable.plan), step_(plan_.steps[number]) {
-    text = executable.steps[number].source_hash() + stored(step_.writes);
+    text = executable.plan.steps[number].source_hash() + stored(step_.writes);
     number_of(step_.region.root);
     for (const Lowered* each : step_.kernels()) text += graph_.text(each->arguments);
     for (const View& view : step_.region.views) {
@@ -37,7 +37,7 @@ class Description {
     if (const auto read = step_.reads.find(id); read != step_.reads.end()) {
       line = stored(read->second) + node.type_name();
     } else {
-      line = fmt::format("{} {} {}", node.signature(), node.origin, node.visible);
+      line = fmt::format("{} {} {}", node.signature(), node.origin, node.is_operator_result());
       for (const NodeId source : node.sources()) line += fmt::format(" {}", number_of(source));
     }
     text += '\n' + line;
@@ -53,7 +53,7 @@ class Description {
 }  // namespace
 
 std::vector<size_t> first_equivalent_steps(const Executable& executable) {
-  std::vector<size_t> firsts(executable.steps.size());
+  std::vector<size_t> firsts(executable.plan.steps.size());
   std::iota(firsts.begin(), firsts.end(), 0);
   std::map<std::string, size_t> seen;
   for (size_t& number : firsts) {

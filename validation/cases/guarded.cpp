@@ -2,13 +2,7 @@
 
 namespace assay {
 
-uint64_t poison_bits(Type type) {
-  constexpr uint64_t pattern = 0xffffa5c3'ffa5'ffa5;
-  return byte_size(type) == 8 ? pattern : pattern & ((uint64_t{1} << (8 * byte_size(type))) - 1);
-}
-
-void poison(const Tensor& tensor) {
-  const uint64_t bits = poison_bits(tensor.type);
+void fill_with_bits(const Tensor& tensor, uint64_t bits) {
   const int64_t count = tensor.count();
   if (tensor.is_dense() && count > 0) {
     // Doubling what is filled makes this a few large copies.
@@ -23,31 +17,40 @@ void poison(const Tensor& tensor) {
   for (int64_t i = 0; i < count; ++i, cursor.advance()) tensor.set_bits(cursor.offset(), bits);
 }
 
-GuardedTensor::GuardedTensor(Type type, const Extents& shape, const Extents& strides,
-                             int64_t alignment) {
-  const int64_t size = byte_size(type);
-  const MemorySpan span = footprint(shape, strides);
+Tensor Guards::poisoned(const Port& port, Poison poison) {
+  constexpr int64_t guard_bytes = 4096;
+  const int64_t size = byte_size(port.type);
+  const MemorySpan span = port.span();
   // The first element sits at an odd multiple of the alignment.
-  const int64_t step = std::max(alignment / size, int64_t{1});
-  const int64_t guard = 4096 / size;
+  const int64_t step = std::max(port.alignment / size, int64_t{1});
+  const int64_t guard = guard_bytes / size;
   const int64_t origin = (guard - span.first + 2 * step - 1) / (2 * step) * (2 * step) + step;
-  whole_ = allocate(type, {origin + span.last + guard});
-  poison(whole_);
-  tensor_ = {type, shape, strides, whole_.data + origin * size, whole_.owner};
+  const Tensor whole = allocate(port.type, {origin + span.last + guard});
+  fill_with_bits(whole, port.poison_bits(poison));
+  guarded_.push_back(
+      {port.name,
+       {port.type, port.shape, port.strides, whole.data + origin * size, whole.owner},
+       whole,
+       port.poison_bits(poison)});
+  return guarded_.back().tensor;
 }
 
-bool GuardedTensor::is_intact() const {
-  const int64_t origin = (tensor_.data - whole_.data) / byte_size(tensor_.type);
-  const auto is_poison = [](const Tensor& row, int64_t first, int64_t last) {
-    while (first < last && row.bits(first) == poison_bits(row.type)) ++first;
+std::optional<std::string> Guards::damaged() const {
+  const auto found = std::ranges::find(guarded_, false, &Guarded::is_intact);
+  return found == guarded_.end() ? std::nullopt : std::optional(found->name);
+}
+
+bool Guards::Guarded::is_intact() const {
+  const int64_t origin = (tensor.data - whole.data) / byte_size(tensor.type);
+  const auto is_poison = [this](const Tensor& row, int64_t first, int64_t last) {
+    while (first < last && row.bits(first) == poison) ++first;
     return first == last;
   };
-  if (tensor_.is_dense()) {
-    return is_poison(whole_, 0, origin) &&
-           is_poison(whole_, origin + tensor_.count(), whole_.shape[0]);
-  }
-  const Tensor copy = dense_copy(whole_);
-  poison({tensor_.type, tensor_.shape, tensor_.strides, copy.data + (tensor_.data - whole_.data)});
+  if (tensor.is_dense())
+    return is_poison(whole, 0, origin) && is_poison(whole, origin + tensor.count(), whole.shape[0]);
+  const Tensor copy = dense_copy(whole);
+  fill_with_bits(
+      {tensor.type, tensor.shape, tensor.strides, copy.data + (tensor.data - whole.data)}, poison);
   return is_poison(copy, 0, copy.shape[0]);
 }
 

@@ -1,28 +1,31 @@
-// A tensor amid poison: before it, after it and in its gaps. It shows a stray write, and an element
-// that was never written. Its address is as badly aligned as its declaration allows.
+// Tensors amid poison: before them, after them and in their gaps. It shows a stray write, and an
+// element that was never written. An address is as badly aligned as its port allows.
 #pragma once
 
-#include "domains/tensor/tensor.h"
+#include "validation/cases/case.h"
 
 namespace assay {
 
-class GuardedTensor {
+class Guards {
  public:
-  /// The elements start as poison too.
-  GuardedTensor(Type type, const Extents& shape, const Extents& strides, int64_t alignment);
-
-  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
-  /// Whether all but the elements is still poison.
-  [[nodiscard]] bool is_intact() const;
+  /// The elements start as poison too. The tensor outlives the guards.
+  Tensor poisoned(const Port& port, Poison poison);
+  /// The name of a tensor around which something was written.
+  [[nodiscard]] std::optional<std::string> damaged() const;
 
  private:
-  Tensor tensor_;
-  Tensor whole_;  ///< Elements, gaps and guards, as one row.
+  struct Guarded {
+    std::string name;
+    Tensor tensor;
+    Tensor whole;  ///< Elements, gaps and guards, as one row.
+    uint64_t poison = 0;
+
+    [[nodiscard]] bool is_intact() const;
+  };
+
+  std::vector<Guarded> guarded_;
 };
 
-/// A NaN in every float type, and an unlikely integer.
-uint64_t poison_bits(Type type);
-
-void poison(const Tensor& tensor);
+void fill_with_bits(const Tensor& tensor, uint64_t bits);
 
 }  // namespace assay

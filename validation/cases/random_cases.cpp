@@ -2,7 +2,7 @@
 
 #include "support/text.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 constexpr int64_t random_cases = 120;
@@ -13,6 +13,27 @@ constexpr int64_t most_sparse_bytes = int64_t{1} << 36;
 constexpr double most_sparse_work = 1e5;
 /// For the dims that a huge case does not need.
 constexpr int64_t small_size = 33;
+/// Beyond any range, so that `Sizes::at` gives the greatest value.
+constexpr int64_t unbounded_size = int64_t{1} << 40;
+/// A quarter past the reach of a signed 32-bit index, and of an unsigned one, in elements. By then
+/// a fifth of the rows have wrapped, so the last blocks are sure to meet one.
+constexpr int64_t past_signed_index = int64_t{5} << 29;
+constexpr int64_t past_unsigned_index = int64_t{5} << 30;
+/// The y and z axes of a CUDA grid have no more blocks.
+constexpr int64_t most_grid_rows = 65535;
+/// No common kernel has a wider tile, so this size is on every fast path.
+constexpr int64_t widest_tile = 128;
+/// What allocators give. A pointer that is aligned to this is aligned for every vector.
+constexpr int64_t full_alignment = 256;
+
+// Shares of the usual budget. Every distribution runs at a small size, at which faults shrink
+// quickly, at a middling one, and at the largest.
+constexpr double small_share = 1.0 / 64;
+constexpr double middling_share = 1.0 / 4;
+/// The whole search may take as long as so many cases of the usual budget.
+constexpr double usual_cases_in_all = 150;
+/// So many random cases come before the large ones, since most faults need no large size.
+constexpr ptrdiff_t early_random_cases = 60;
 
 class Drawer {
  public:
@@ -45,14 +66,17 @@ class Drawer {
 
   /// Sizes on a kernel's fast path are multiples of its tiles, all of them at once.
   DimValues any_sizes() {
-    const int64_t style = draw(0, 5);
+    enum Style : uint8_t { square, tiled, ragged };
+    constexpr std::array styles = {square, tiled, tiled, ragged, ragged, ragged};
+    const Style style = styles[draw(0, styles.size() - 1)];
     const int64_t tile = int64_t{1} << draw(2, 8);
     const int64_t side = draw_up_to(4096);
+    // Three cases in four are small, so that there can be many.
     const double allowed = sizes_.budget().usual / (draw(0, 3) == 0 ? 1 : 16);
     DimValues wanted = sizes_.tops();
     DimValues above_least(wanted.size());
     for (size_t dim = 0; dim < wanted.size(); ++dim) {
-      wanted[dim] = style == 0 ? side : draw_up_to(std::max<int64_t>(wanted[dim], 1));
+      wanted[dim] = style == square ? side : draw_up_to(std::max<int64_t>(wanted[dim], 1));
       above_least[dim] = draw(0, 2) == 0 ? 0 : draw_up_to(64);
     }
     const auto settled = [&] {
@@ -61,7 +85,7 @@ class Drawer {
         // A pitch follows its row.
         if (!graph_.dims[dim].low.constant())
           dims[dim] = range_of(graph_.dims[dim], sizes_.at(dims)).low + above_least[dim];
-        if (style == 1 || style == 2) dims[dim] = (dims[dim] + tile - 1) / tile * tile;
+        if (style == tiled) dims[dim] = (dims[dim] + tile - 1) / tile * tile;
       }
       return sizes_.at(dims);
     };
@@ -72,8 +96,8 @@ class Drawer {
     return sizes_.work(settled()) > sizes_.budget().usual ? sizes_.shrunk(settled()) : settled();
   }
 
-  Call call_at(const DimValues& dims, std::optional<Distribution> distribution = {}) {
-    Call call{dims, static_cast<Distribution>(draw(0, distribution_names.size() - 1)),
+  Case call_at(const DimValues& dims, std::optional<Distribution> distribution = {}) {
+    Case call{dims, static_cast<Distribution>(draw(0, distribution_names.size() - 1)),
               static_cast<uint64_t>(draw(0, INT32_MAX))};
     // Every third has no tolerance, so that no tail goes unseen.
     call.distribution =
@@ -82,10 +106,11 @@ class Drawer {
     const bool aligned = draw(0, 2) == 0;
     for (const Port& port : ports_of(graph_, dims)) {
       const std::array<int64_t, 4> steps = {0, 1, 1, draw(0, 15)};
-      call.offsets.push_back(aligned ? 0 : port.alignment * steps[draw(0, 3)] % 8192);
+      call.offsets.push_back(aligned ? 0 : port.alignment * steps[draw(0, 3)] % most_offset_bytes);
     }
     call.schedule = draw(0, 1) == 0 ? 0 : draw(1, 1 << 20);
     call.at_end = !aligned && draw(0, 1) == 0;
+    // Half of the cases get NaN, which shows in most results.
     call.poison = static_cast<Poison>(std::max<int64_t>(draw(-1, 2), 0));
     return call;
   }
@@ -98,7 +123,7 @@ class Drawer {
     return sizes_.at(dims);
   }
 
-  void add(std::vector<Call>& calls, const DimValues& dims,
+  void add(std::vector<Case>& calls, const DimValues& dims,
            std::optional<Distribution> distribution = {}) {
     if (sizes_.work(dims) <= sizes_.budget().most && sizes_.is_valid(dims))
       calls.push_back(call_at(dims, distribution));
@@ -106,35 +131,36 @@ class Drawer {
 
   /// At the same addresses, so that what a kernel keeps under a pointer goes stale.
   void add_every_distribution(const DimValues& dims) {
-    std::vector<Call>& calls = draws_.usual;
+    std::vector<Case>& calls = draws_.usual;
     const size_t first = calls.size();
     for (size_t distribution = 0; distribution < distribution_names.size(); ++distribution)
       add(calls, dims, static_cast<Distribution>(distribution));
     if (calls.size() == first) return;
     calls[first + 1].offsets = calls[first].offsets;
     calls[first + 1].at_end = calls[first].at_end;
-    calls.insert(calls.begin() + static_cast<ptrdiff_t>(first), Call(calls[first]));
+    calls.insert(calls.begin() + static_cast<ptrdiff_t>(first), Case(calls[first]));
   }
 
   void draw_whole(const DimValues& large) {
-    std::vector<Call>& usual = draws_.usual;
-    add_every_distribution(odd(1.0 / 64));
+    std::vector<Case>& usual = draws_.usual;
+    add_every_distribution(odd(small_share));
     add_least_sizes();
     std::vector<DimValues> edges = sizes_.edge_sizes();
     std::ranges::stable_sort(edges, {}, [&](const DimValues& dims) { return sizes_.work(dims); });
     const auto costly = std::ranges::find_if(
         edges, [&](const DimValues& dims) { return sizes_.work(dims) > sizes_.budget().usual; });
-    std::vector<Call> mixed;
+    std::vector<Case> mixed;
     std::for_each(edges.begin(), costly, [&](const DimValues& dims) { add(mixed, dims); });
     const int64_t wanted = std::max(random_cases, options_.cases.value_or(0));
     for (int64_t count = 0; count < wanted; ++count)
       add(mixed, edges.empty() ? large : any_sizes());
     for (size_t left = mixed.size(); left > 1; --left)
       std::swap(mixed[left - 1], mixed[random_.below(static_cast<int64_t>(left))]);
-    const auto middle = mixed.begin() + std::min<ptrdiff_t>(std::ssize(mixed) / 2, 60);
+    const auto middle =
+        mixed.begin() + std::min<ptrdiff_t>(std::ssize(mixed) / 2, early_random_cases);
     if (!edges.empty()) {
       usual.insert(usual.end(), mixed.begin(), middle);
-      add_every_distribution(odd(1.0 / 4));
+      add_every_distribution(odd(middling_share));
       add_every_distribution(large);
       add_longest_rows();
       add_near_misses();
@@ -143,14 +169,14 @@ class Drawer {
     const int64_t deliberate = std::ssize(usual);
     usual.insert(usual.end(), edges.empty() ? mixed.begin() : middle, mixed.end());
     trim(deliberate, options_.cases.value_or(INT64_MAX),
-         options_.cases ? HUGE_VAL : 150 * usual_budget().usual);
+         options_.cases ? HUGE_VAL : usual_cases_in_all * usual_budget().usual);
     if (!options_.cases) add_costly({costly, edges.end()});
   }
 
   /// Where even the least sizes use up the budget, a dim would otherwise never leave them.
   void add_next_sizes() {
     Diversity drawn(graph_, options_.dims);
-    for (const Call& call : draws_.usual) drawn.add(call);
+    for (const Case& call : draws_.usual) drawn.add(call);
     draws_.offered = drawn;
     const DimValues least = sizes_.at(DimValues(graph_.dims.size(), 1));
     for (const size_t dim : drawn.free_dims()) {
@@ -175,7 +201,7 @@ class Drawer {
     for (size_t dim = 0; dim < graph_.dims.size(); ++dim) {
       if (options_.dims[dim]) named[graph_.dims[dim].name] = *options_.dims[dim];
     }
-    Call& call = draws_.example.emplace(draws_.usual.front());
+    Case& call = draws_.example.emplace(draws_.usual.front());
     call.inputs = options_.examples;
     call.dims = nearest_dims(graph_, dims_from(graph_, call.inputs, named), call.dims);
     check_dims(graph_, call.dims);
@@ -188,7 +214,7 @@ class Drawer {
   /// Each dim at its least while the others are not, and then all of them.
   void add_least_sizes() {
     const size_t count = graph_.dims.size();
-    std::vector<DimValues> seen = {odd(1.0 / 64)};
+    std::vector<DimValues> seen = {odd(small_share)};
     for (size_t dim = 0; dim < count + 2; ++dim) {
       DimValues dims =
           dim < count ? seen.front() : DimValues(count, static_cast<int64_t>(dim - count));
@@ -205,18 +231,18 @@ class Drawer {
   void add_near_misses() {
     DimValues round = sizes_.tops();
     for (int64_t& value : round)
-      value = std::min<int64_t>(std::bit_floor(static_cast<uint64_t>(value)), 128);
+      value = std::min<int64_t>(std::bit_floor(static_cast<uint64_t>(value)), widest_tile);
     round = sizes_.shrunk(round, {}, 0.4);
     const auto add_aligned = [&](const DimValues& dims, std::optional<size_t> but) {
       if (sizes_.work(dims) > sizes_.budget().usual || !sizes_.is_valid(dims)) return;
-      Call& call = draws_.usual.emplace_back(call_at(dims, Distribution::integers));
+      Case& call = draws_.usual.emplace_back(call_at(dims, Distribution::integers));
       call.at_end = false;
       std::ranges::fill(call.offsets, 0);
       if (but) call.offsets[*but] = ports_of(graph_, dims)[*but].alignment;
     };
     add_aligned(round, {});
     for (size_t port = 0; sizes_.is_valid(round) && port < ports_of(graph_, round).size(); ++port) {
-      if (ports_of(graph_, round)[port].alignment < 256) add_aligned(round, port);
+      if (ports_of(graph_, round)[port].alignment < full_alignment) add_aligned(round, port);
     }
     for (size_t dim = 0; dim < round.size(); ++dim) {
       for (int64_t step = 1; step < round[dim]; step *= 2) {
@@ -244,7 +270,7 @@ class Drawer {
 
   /// Random calls go first. If that is not enough, the calls that vary most are kept.
   void trim(int64_t deliberate, int64_t count, double work) {
-    std::vector<Call>& usual = draws_.usual;
+    std::vector<Case>& usual = draws_.usual;
     int64_t kept = 0;
     for (double left = work; kept < std::min(count, std::ssize(usual)) && left > 0; ++kept)
       left -= sizes_.work(usual[kept].dims);
@@ -273,11 +299,12 @@ class Drawer {
       add(draws_.costly, dims,
           draws_.costly.size() % 3 == 2 ? Distribution::typical : Distribution::integers);
     }
-    // A grid is often capped at 65,535 blocks, by a kernel that then forgets to stride.
+    // A grid is often capped at that many blocks, by a kernel that then forgets to stride.
     for (size_t dim = 0; dim < graph_.dims.size() && options_.on_emulator; ++dim) {
       DimValues dims(graph_.dims.size(), 2);
-      dims[dim] = 65537;
-      if (sizes_.at(dims)[dim] > 65535) add(draws_.costly, sizes_.at(dims), Distribution::integers);
+      dims[dim] = most_grid_rows + 2;
+      if (sizes_.at(dims)[dim] > most_grid_rows)
+        add(draws_.costly, sizes_.at(dims), Distribution::integers);
     }
     std::ranges::reverse(draws_.costly);
     add_corners();
@@ -295,7 +322,7 @@ class Drawer {
     for (size_t one = 0; one < count; ++one) {
       for (size_t other = one + 1; other < count && found.size() < most_corners; ++other) {
         DimValues wanted(count, 3);
-        wanted[one] = wanted[other] = int64_t{1} << 40;
+        wanted[one] = wanted[other] = unbounded_size;
         if (is_free(one) && is_free(other)) found.push_back(sizes_.at(wanted));
       }
     }
@@ -316,7 +343,7 @@ class Drawer {
       if (!std::ranges::equal(all, dims, std::greater_equal())) sizes.push_back(dims);
     }
     for (const DimValues& dims : sizes) {
-      const auto is_same = [&](const Call& call) { return call.dims == dims; };
+      const auto is_same = [&](const Case& call) { return call.dims == dims; };
       if (sizes_.work(dims) > sizes_.budget().usual &&
           std::ranges::none_of(draws_.costly, is_same) && sizes_.is_valid(dims))
         draws_.costly.push_back(call_at(dims, Distribution::integers));
@@ -335,7 +362,7 @@ class Drawer {
     };
     for (const size_t dim : raised) {
       int64_t low = small_size;
-      for (int64_t high = int64_t{1} << 40; low < high;) {
+      for (int64_t high = unbounded_size; low < high;) {
         wanted[dim] = low + (high - low) / 2;
         reaches() ? high = wanted[dim] : low = wanted[dim] + 1;
       }
@@ -373,14 +400,13 @@ class Drawer {
       const auto user =
           std::ranges::find_if(by_port, [&](const auto& dims) { return contains(dims, dim); });
       if (user != by_port.end())
-        sizes.push_back(reaching(user - by_port.begin(), {dim}, int64_t{5} << 30));
+        sizes.push_back(reaching(user - by_port.begin(), {dim}, past_unsigned_index));
     }
-    // A quarter past the reach of a signed index, and then of an unsigned one.
-    for (const int64_t span : {int64_t{5} << 29, int64_t{5} << 30}) {
+    for (const int64_t span : {past_signed_index, past_unsigned_index}) {
       for (size_t port = 0; port < by_port.size(); ++port)
         sizes.push_back(reaching(port, by_port[port], span));
     }
-    sizes.push_back(sizes_.at(DimValues(graph_.dims.size(), int64_t{1} << 40)));
+    sizes.push_back(sizes_.at(DimValues(graph_.dims.size(), unbounded_size)));
     if (largest_bytes(graph_, sizes.back()) > most_sparse_bytes)
       std::ranges::copy(corners(), std::back_inserter(sizes));
 
@@ -393,15 +419,15 @@ class Drawer {
           !sizes_.is_valid(dims))
         continue;
       seen.push_back(dims);
-      Call call = call_at(dims, Distribution::typical);
+      Case call = call_at(dims, Distribution::typical);
       call.mode = sparse.work(dims) <= most_sparse_work ? Mode::sparse : Mode::few_blocks;
       if (call.mode == Mode::sparse || options_.on_emulator ||
           largest_bytes(graph_, dims) > INT32_MAX)
         draws_.huge.push_back(call);
     }
-    if (options_.narrow_indices == harness::NarrowIndices::none) return;
+    if (options_.narrow_indices == NarrowIndices::none) return;
     for (size_t port = 0; port < by_port.size(); ++port) {
-      if (options_.narrow_indices == harness::NarrowIndices::any)
+      if (options_.narrow_indices == NarrowIndices::any)
         add_streamed(port, by_port[port], int64_t{1} << 32, sparse);
       add_streamed(port, by_port[port], int64_t{1} << 31, sparse);
     }
@@ -411,6 +437,7 @@ class Drawer {
   /// may still have more bytes than an int can count.
   void add_streamed(size_t port, const std::vector<size_t>& raised, int64_t reach,
                     const Sizes& sparse) {
+    // A little past it, so that whole pages of results lie beyond.
     const int64_t least = reach + reach / 128;
     DimValues dims = reaching(port, raised, least);
     if (largest_bytes(graph_, dims) > most_sparse_bytes) return;
@@ -420,7 +447,7 @@ class Drawer {
       if (first.shape[axis] > 1) row = std::max(row, std::abs(first.strides[axis]));
     }
     dims = reaching(port, raised, least + std::min(2 * row, reach / 2));
-    const auto is_same = [&](const Call& call) { return call.dims == dims; };
+    const auto is_same = [&](const Case& call) { return call.dims == dims; };
     if (first.bytes() <= INT32_MAX || largest_bytes(graph_, dims) > most_sparse_bytes ||
         sparse.work(dims) <= most_sparse_work || !sizes_.is_valid(dims) ||
         std::ranges::any_of(draws_.streamed, is_same))
@@ -442,7 +469,7 @@ Budget usual_budget() {
   return {.usual = 1e6, .most = 1.7e7, .products = 20, .row_weight = 16, .span_weight = 1};
 }
 
-Draws draw_calls(const Graph& graph, const DrawOptions& options) {
+Draws draw_cases(const Graph& graph, const DrawOptions& options) {
   return Drawer(graph, options).run();
 }
 
@@ -467,4 +494,4 @@ std::set<int64_t> numbers_in(std::string_view source) {
   return numbers;
 }
 
-}  // namespace assay::search
+}  // namespace assay

@@ -1,23 +1,23 @@
 // The calls that a check makes: each distribution at several sizes, every edge of every range, and
-// then what RapidCheck draws. They depend on the graph, the kernel's text and the seed, and nothing
+// then random ones. They depend on the graph, the kernel's text and the seed, and nothing
 // else.
 #pragma once
 
 #include "validation/cases/diversity.h"
 
-namespace assay::search {
+namespace assay {
 
 /// The lengths at which a row of 8, 4 or 2 bytes an element fills a block's usual shared memory.
 inline constexpr std::array<int64_t, 3> shared_rows = {6144, 12288, 24576};
 
 struct Draws {
   Diversity offered;            ///< Of all whole calls, before any were left out.
-  std::optional<Call> example;  ///< On the values that the user gave for it.
-  std::vector<Call> usual;
-  std::vector<Call> costly;  ///< From the least work to the most.
-  std::vector<Call> huge;    ///< Too large to run on ordinary memory.
+  std::optional<Case> example;  ///< On the values that the user gave for it.
+  std::vector<Case> usual;
+  std::vector<Case> costly;  ///< From the least work to the most.
+  std::vector<Case> huge;    ///< Too large to run on ordinary memory.
   /// For each port in turn, from the largest size down. One that runs makes the smaller needless.
-  std::vector<Call> streamed;
+  std::vector<Case> streamed;
   bool skips_undefined_sizes = false;
 };
 
@@ -26,12 +26,12 @@ struct DrawOptions {
   uint64_t seed = 0;
   std::optional<int64_t> cases;
   bool on_emulator = false;
-  harness::NarrowIndices narrow_indices = harness::NarrowIndices::none;  ///< Of a host kernel.
+  NarrowIndices narrow_indices = NarrowIndices::none;  ///< Of a host kernel.
   std::set<int64_t> tiles;  ///< Sizes at which the kernel may change its ways.
   GivenInputs examples;
 };
 
-Draws draw_calls(const Graph& graph, const DrawOptions& options);
+Draws draw_cases(const Graph& graph, const DrawOptions& options);
 
 /// The whole numbers that a source spells, which are its tiles and thresholds among others.
 std::set<int64_t> numbers_in(std::string_view source);
@@ -39,4 +39,4 @@ std::set<int64_t> numbers_in(std::string_view source);
 /// What a search of a user's kernel affords.
 Budget usual_budget();
 
-}  // namespace assay::search
+}  // namespace assay

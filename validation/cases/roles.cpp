@@ -13,16 +13,16 @@ constexpr int64_t greatest_exponent = 20;
 std::optional<long double> number_in(const Graph& graph, NodeId id, const DimValues& dims) {
   while (graph[id].is_index_map()) id = graph[id].operands[0];
   const Node& node = graph[id];
-  if (node.op == Op::size) return node.size.evaluate(dims);
-  if (node.op != Op::constant || !std::isfinite(nearest_value<long double>(node.text)))
+  if (node.op == Op::size) return node.size().evaluate(dims);
+  if (node.op != Op::constant || !std::isfinite(nearest_value<long double>(node.constant())))
     return std::nullopt;
-  return nearest_value<long double>(node.text);
+  return nearest_value<long double>(node.constant());
 }
 
 /// Where a primitive jumps, or its domain ends.
 std::set<long double> own_thresholds(const Node& node, size_t operand) {
   const long double width = 8 * byte_size(node.type);
-  switch (node.primitive) {
+  switch (node.primitive()) {
     case Primitive::floor:
     case Primitive::round: return {-1.5, -1, -0.5, 0.5, 1, 1.5, 2.5};
     case Primitive::asin:
@@ -38,41 +38,42 @@ std::set<long double> own_thresholds(const Node& node, size_t operand) {
 /// The role that `node`, which has the role `own`, gives to one of its operands.
 InputRole operand_role(const Graph& graph, const Node& node, size_t operand, const InputRole& own,
                        const DimValues& dims) {
-  const auto axis = static_cast<size_t>(node.axis);
   const size_t rank = graph[node.sources()[operand]].shape.size();
   InputRole role = own;
   switch (node.op) {
-    case Op::argsort: return {axis};
+    case Op::argsort: return {node.axis()};
+    case Op::scan: return {.axis = node.axis(), .thresholds = own.thresholds};
     case Op::reduce:
-    case Op::scan:
-      return {.axis = axis,
+      return {.axis = node.axis(),
               .thresholds = own.thresholds,
-              .multiplied = node.reduction == Reduction::product};
+              .multiplied = node.reduction() == Reduction::product};
     case Op::nonzero: return {.thresholds = {0}};
     case Op::factor:
-      return {.pivots = operand == 0 && (node.factorisation == Factorisation::cholesky ||
-                                         node.factorisation == Factorisation::triangular_solve)};
+      return {.pivots = operand == 0 && (node.factorisation() == Factorisation::cholesky ||
+                                         node.factorisation() == Factorisation::triangular_solve)};
     case Op::algebra:
-      return {.divisor = operand == 1 && node.algebra == Algebra::padic_div,
+      return {.divisor = operand == 1 && node.algebra() == Algebra::padic_div,
               .pivots = operand == 0 &&
-                        (node.algebra == Algebra::solve || node.algebra == Algebra::rank)};
+                        (node.algebra() == Algebra::solve || node.algebra() == Algebra::rank)};
     case Op::contract: {
-      const std::string& weights = graph.underlying(node.operands[0]).origin;
+      const OperatorFamily weights = graph.underlying(node.operands[0]).family;
       return {.axis = rank - 1 - operand,
               .right_operand = operand == 1,
               .factor = true,
-              .averaged = operand == 1 && (weights == "attention" || weights == "softmax")};
+              .averaged = operand == 1 && (weights == OperatorFamily::attention ||
+                                           weights == OperatorFamily::softmax)};
     }
     case Op::gather:
     case Op::scatter:
     case Op::scatter_add:
-      if (operand == 1) return {.index_limit = graph[node.operands[0]].shape[axis].evaluate(dims)};
-      return operand == 2 ? InputRole{axis} : own;
+      if (operand == 1)
+        return {.index_limit = graph[node.operands[0]].shape[node.axis()].evaluate(dims)};
+      return operand == 2 ? InputRole{node.axis()} : own;
     case Op::elementwise: {
       const bool integers = !is_float(node.type);
       role.index_limit.reset();
       const auto is = [&](Primitive primitive, size_t which) {
-        return integers && node.primitive == primitive && operand == which;
+        return integers && node.primitive() == primitive && operand == which;
       };
       role.divisor = is(Primitive::div, 1) || is(Primitive::remainder, 1) || is(Primitive::log2, 0);
       role.radicand = is(Primitive::sqrt, 0) || is(Primitive::pow, 1) || is(Primitive::log2, 0);
@@ -84,15 +85,16 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
       if (is(Primitive::pow, 0) && node.domain.is_exact())
         role.divisor = number_in(graph, node.operands[1], dims).value_or(0) < 0;
       role.thresholds.merge(own_thresholds(node, operand));
-      const bool compares = is_comparison(node.primitive) || node.primitive == Primitive::maximum ||
-                            node.primitive == Primitive::minimum;
+      const bool compares = is_comparison(node.primitive()) ||
+                            node.primitive() == Primitive::maximum ||
+                            node.primitive() == Primitive::minimum;
       if (const auto other =
               compares ? number_in(graph, node.operands[1 - operand], dims) : std::nullopt)
         role.thresholds.insert(*other);
       return role;
     }
     case Op::transpose:
-      if (own.axis) role.axis = node.permutation[*own.axis];
+      if (own.axis) role.axis = node.permutation()[*own.axis];
       return role;
     case Op::reshape:
       // Counted from the back, which is right for the reshapes that broadcasting adds.

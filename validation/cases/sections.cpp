@@ -39,7 +39,9 @@ class Tracer {
   bool follow(NodeId id, int64_t position, std::vector<Element>& found) {
     const Node& node = graph_[id];
     switch (node.op) {
-      case Op::input: found.emplace_back(node.axis, inputs_[node.axis].offset_of(position)); break;
+      case Op::input:
+        found.emplace_back(node.input(), inputs_[node.input()].offset_of(position));
+        break;
       case Op::constant:
       case Op::size: break;
       case Op::call:
@@ -59,24 +61,26 @@ class Tracer {
     const NodeId first = node.operands[0];
     switch (node.op) {
       case Op::slice:
-        index[node.axis] = node.size.evaluate(dims_) + index[node.axis] * node.step;
+        index[node.axis()] =
+            node.slice().start.evaluate(dims_) + index[node.axis()] * node.slice().step;
         break;
       case Op::broadcast:
         for (size_t axis = 0; axis < index.size(); ++axis) index[axis] %= shapes_[first][axis];
         break;
       case Op::transpose: {
         const Extents own = index;
-        for (size_t axis = 0; axis < own.size(); ++axis) index[node.permutation[axis]] = own[axis];
+        for (size_t axis = 0; axis < own.size(); ++axis)
+          index[node.permutation()[axis]] = own[axis];
         break;
       }
       case Op::concat:
         for (const NodeId part : node.operands) {
-          if (index[node.axis] < shapes_[part][node.axis]) return visit(part, index);
-          index[node.axis] -= shapes_[part][node.axis];
+          if (index[node.axis()] < shapes_[part][node.axis()]) return visit(part, index);
+          index[node.axis()] -= shapes_[part][node.axis()];
         }
         return false;
-      case Op::gather: index[node.axis] = looked_up(id, index[node.axis]); break;
-      case Op::reduce: return visit_line(first, index, node.axis);
+      case Op::gather: index[node.axis()] = looked_up(id, index[node.axis()]); break;
+      case Op::reduce: return visit_line(first, index, node.axis());
       case Op::contract:
         return visit_line(first, index, index.size() - 1) &&
                visit_line(node.operands[1], index, index.size() - 2);
@@ -88,8 +92,8 @@ class Tracer {
   /// -1 if the index is not a constant.
   [[nodiscard]] int64_t looked_up(NodeId gather, int64_t position) const {
     if (owners_.contains(gather)) return (*owners_.at(gather))[position];
-    const auto& table = graph_[graph_[gather].operands[1]].table;
-    return table ? table->read<int32_t>(position) : -1;
+    const Node& index = graph_[graph_[gather].operands[1]];
+    return index.op == Op::table ? index.table().read<int32_t>(position) : -1;
   }
 
   bool visit(NodeId id, const Extents& index) {
@@ -209,7 +213,7 @@ void relate_sections(const Graph& graph, const DimValues& dims, Distribution dis
 bool are_given(const Graph& graph, const std::vector<NodeId>& nodes, const GivenInputs& given) {
   for (std::set<NodeId> open(nodes.begin(), nodes.end()); !open.empty();) {
     const Node& node = graph[open.extract(std::prev(open.end())).value()];
-    if (node.op == Op::input && !given.contains(node.axis)) return false;
+    if (node.op == Op::input && !given.contains(node.input())) return false;
     for (const NodeId source : node.sources()) open.insert(source);
   }
   return true;

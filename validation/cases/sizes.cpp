@@ -20,7 +20,7 @@ double exact_work(const Graph& graph, const Node& node, const DimValues& dims) {
   const double step = domain.has_handles() ? 50 * size : 0.1;
   const double count = elements(first.shape, dims);
   if (node.op == Op::contract) return count * elements({node.shape.back()}, dims) * step;
-  if (node.op == Op::algebra && node.algebra <= Algebra::solve) {
+  if (node.op == Op::algebra && node.algebra() <= Algebra::solve) {
     // Fractions grow as they are eliminated.
     const double order = elements({first.shape.back()}, dims);
     return (count + elements(node.shape, dims)) * order * std::max(step, 1.0) *
@@ -38,7 +38,7 @@ double longest_row(const Graph& graph, const DimValues& dims) {
     if (!contains(std::array{Op::reduce, Op::scan, Op::argsort, Op::contract}, node.op)) continue;
     const Shape& operand = graph[node.operands[0]].shape;
     const size_t axis =
-        node.op == Op::contract ? operand.size() - 1 : static_cast<size_t>(node.axis);
+        node.op == Op::contract ? operand.size() - 1 : static_cast<size_t>(node.axis());
     longest = std::max(longest, elements({operand[axis]}, dims));
   }
   return longest;
@@ -70,7 +70,7 @@ double Sizes::work(const DimValues& dims) const {
       // On a GPU, each element of these goes through a whole line.
       if (node.op == Op::argsort || node.op == Op::scatter) {
         const Shape& walked = graph_[node.operands.back()].shape;
-        total += count(node.shape) * count({walked[static_cast<size_t>(node.axis)]}) * 10 /
+        total += count(node.shape) * count({walked[static_cast<size_t>(node.axis())]}) * 10 /
                  budget_.products;
       }
       if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);

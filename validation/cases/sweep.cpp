@@ -20,7 +20,7 @@ constexpr double scalar_slowdown = 30;
 constexpr double wide_slowdown = 10;
 /// How many multiply-adds of a product take as long as one element: in the interval evaluator, and
 /// on the emulator.
-constexpr double filtered_products = 200;
+constexpr double evaluated_products = 200;
 constexpr double emulated_products = 20;
 
 void collect_divisors(const Size& size, std::set<int64_t>& tiles) {
@@ -53,7 +53,7 @@ std::set<int64_t> tiles_of(const Plan& plan) {
 Budget budget_for(const Plan& plan, const SweepOptions& options) {
   const auto is_scalar = [](const Step& step) { return step.is_oracle(); };
   return {usual_work, options.limits_cost ? most_limited_work : most_work,
-          options.emulated ? emulated_products : filtered_products, most_work / longest_row_tried,
+          options.emulated ? emulated_products : evaluated_products, most_work / longest_row_tried,
           std::all_of(plan.steps.begin(), plan.steps.end(), is_scalar) ? scalar_slowdown : 1};
 }
 
@@ -63,7 +63,7 @@ double longest_walk(const Graph& graph, const DimValues& dims) {
   for (const Node& node : graph.nodes) {
     if (node.op != Op::scatter_add) continue;
     const Shape& updates = graph[node.operands.back()].shape;
-    longest = std::max(longest, elements({updates[static_cast<size_t>(node.axis)]}, dims));
+    longest = std::max(longest, elements({updates[static_cast<size_t>(node.axis())]}, dims));
   }
   return longest;
 }
@@ -112,7 +112,7 @@ void drop_unaffordable(const Graph& graph, Sweep& sweep) {
       seconds_left -= elements(graph[input.node].shape, each.dims) / drawn_in_a_second;
     return seconds_left < 0;
   };
-  const auto affordable = [&](const std::vector<Case>& cases) {
+  const auto affordable = [&](const std::vector<SweepCase>& cases) {
     return static_cast<size_t>(std::ranges::find_if(cases, is_unaffordable) - cases.begin());
   };
   sweep.cases.resize(std::max(affordable(sweep.cases), least_cases));
@@ -170,7 +170,7 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const SweepOptions& opti
   size_t at_edges = 0;
   while (sweep.cases.size() < total) {
     const size_t number = sweep.cases.size();
-    Case next{large, Distribution::typical, random.bits()};
+    SweepCase next{{large, Distribution::typical, random.bits()}};
     // The distributions that give the most sensitivity come first, for a check of few cases.
     if (at_large < at_one_size && (number % 2 == 0 || at_edges == edges.size())) {
       next.distribution = static_cast<Distribution>(at_large++ % distributions);
@@ -188,8 +188,10 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const SweepOptions& opti
     sweep.cases.push_back(next);
   }
   for (size_t spare = 0; !count && spare < 2 * distributions; ++spare) {
-    sweep.spares.push_back({large, static_cast<Distribution>(spare % distributions), random.bits(),
-                            sizes.work(large) > sizes.budget().usual, seconds_at(large)});
+    sweep.spares.push_back(
+        {{large, static_cast<Distribution>(spare % distributions), random.bits()},
+         sizes.work(large) > sizes.budget().usual,
+         seconds_at(large)});
   }
   if (options.limits_cost && !count) drop_unaffordable(graph, sweep);
   sweep.skips_undefined_sizes = sizes.skips_undefined();

@@ -1,5 +1,5 @@
-// The cases of a check: every distribution at one large size, then a sweep that puts each dim on
-// both sides of every power of two and of every tile in the kernels.
+// The cases for assay's own kernels: every distribution at one large size, then a sweep that puts
+// each dim on both sides of every power of two and of every tile in the kernels.
 #pragma once
 
 #include <optional>
@@ -7,21 +7,18 @@
 #include <vector>
 
 #include "planner/plan.h"
-#include "validation/cases/distributions.h"
+#include "validation/cases/case.h"
 
 namespace assay {
 
-struct Case {
-  DimValues dims;
-  Distribution distribution = Distribution::typical;
-  uint64_t seed = 0;
+struct SweepCase : Case {
   bool costly = false;  ///< Too large to run a second time, step by step.
   int64_t seconds = 1;  ///< Roughly what comparing every element would take, and at least 1.
 };
 
 struct Sweep {
-  std::vector<Case> cases;
-  std::vector<Case> spares;  ///< For a check that still lacks sensitivity after those.
+  std::vector<SweepCase> cases;
+  std::vector<SweepCase> spares;  ///< For a check that still lacks sensitivity after those.
   bool skips_undefined_sizes = false;
   std::vector<size_t> varying;  ///< The dims that the whole sweep moves.
 };

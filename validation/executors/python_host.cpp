@@ -13,22 +13,18 @@
 #include "support/text.h"
 
 namespace assay::harness {
-namespace {
 
-std::string python_name() { return environment("ASSAY_PYTHON", "python3"); }
-
-}  // namespace
-
-PythonHost::PythonHost(const std::string& path, const std::string& entry, const std::string& loaded)
+PythonHost::PythonHost(const std::string& path, const std::string& entry, const std::string& loaded,
+                       const PythonCaller& caller)
     : loaded_(::open(loaded.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) {
   if (loaded_.get() < 0) fail("{}: cannot write: {}", loaded, std::strerror(errno));
   const std::string log = scratch_.file("log");
   write_file(log, {});
-  if (const std::string inherited = environment("ASSAY_PYTHON_HOST"); !inherited.empty()) {
-    control_.emplace(
-        ::fcntl(static_cast<int>(std::strtol(inherited.c_str(), nullptr, 10)), F_DUPFD_CLOEXEC, 0));
+  const std::string name = environment("ASSAY_PYTHON", caller.interpreter);
+  if (caller.host >= 0) {
+    control_.emplace(::fcntl(caller.host, F_DUPFD_CLOEXEC, 0));
   } else {
-    const auto python = find_program(python_name());
+    const auto python = find_program(name);
     if (!python) throw NoPython("python3 was not found; set ASSAY_PYTHON");
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
@@ -46,10 +42,8 @@ PythonHost::PythonHost(const std::string& path, const std::string& entry, const 
   printed.erase(printed.find_last_not_of("\r\n") + 1);
   const std::string cause = printable(printed.substr(printed.rfind('\n') + 1), 400);
   if (own_ != 0 &&
-      run_process({find_program(python_name()).value(), "-c", "import assay._host"}, 300).status !=
-          0)
-    throw NoPython(
-        fmt::format("{} cannot import assay ({}); set ASSAY_PYTHON", python_name(), cause));
+      run_process({find_program(name).value(), "-c", "import assay._host"}, 300).status != 0)
+    throw NoPython(fmt::format("{} cannot import assay ({}); set ASSAY_PYTHON", name, cause));
   fail("{} does not load: {}", path, cause);
 }
 

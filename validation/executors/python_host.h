@@ -17,11 +17,18 @@ class NoPython : public Error {
   using Error::Error;
 };
 
+/// What a Python program says of itself, if it runs the check.
+struct PythonCaller {
+  std::string interpreter = "python3";  ///< Unless ASSAY_PYTHON names another.
+  int host = -1;                        ///< A socket to its own host, which holds a function.
+};
+
 class PythonHost {
  public:
-  /// Takes the host that started assay, if one did, and else starts one that imports the file.
+  /// Takes the caller's host, if it has one, and else starts one that imports the file.
   /// It lists the modules and the libraries that it loads in the file `loaded`.
-  PythonHost(const std::string& path, const std::string& entry, const std::string& loaded);
+  PythonHost(const std::string& path, const std::string& entry, const std::string& loaded,
+             const PythonCaller& caller);
 
   ~PythonHost();
   PythonHost(const PythonHost&) = delete;

@@ -4,10 +4,11 @@
 
 #include "oracle/encoding.h"
 #include "support/text.h"
+#include "validation/cases/guarded.h"
 #include "validation/executors/tiling.h"
 #include "validation/executors/user_kernel.h"
 
-namespace assay::search {
+namespace assay {
 namespace {
 
 using harness::Completion;
@@ -20,8 +21,10 @@ int64_t pages_of(int64_t bytes) { return (bytes + page_bytes - 1) / page_bytes; 
 
 /// Long enough that the process does not run out of mappings.
 int64_t period_pages(int64_t bytes) {
+  // Linux gives a process 65,530, which several buffers share.
+  constexpr int64_t most_mappings = 8000;
   for (const int64_t prime : {61, 251, 1021}) {
-    if (pages_of(bytes) / prime < 8000)
+    if (pages_of(bytes) / prime < most_mappings)
       return std::min(prime, std::max<int64_t>(pages_of(bytes), 1));
   }
   return 4093;
@@ -38,7 +41,7 @@ Tensor tiled(const Port& port, const harness::BufferMessage& buffer) {
 }
 
 harness::BufferMessage sparse_buffer(const Graph& graph, const Port& port, size_t position,
-                                     const Call& call) {
+                                     const Case& call) {
   harness::BufferMessage buffer = buffer_for(port, position, call);
   const int64_t lead = pages_of(buffer.origin) * page_bytes - buffer.origin;
   buffer.origin += lead;
@@ -47,10 +50,10 @@ harness::BufferMessage sparse_buffer(const Graph& graph, const Port& port, size_
   const Port row{
       port.name, port.type, {period_pages(buffer.bytes) * page_bytes / buffer.element_bytes},
       {1},       1,         port.access};
-  const Tensor pattern = row.poisoned(call.poison);
+  const Tensor pattern = Guards().poisoned(row, call.poison);
   if (position < graph.inputs.size()) {
     const Input& input = graph.inputs[position];
-    InputRole role = input_roles(graph, call.dims)[input.node];
+    InputRole role = input_roles(graph, ports_of(graph, call.dims), call.dims)[input.node];
     role.axis.reset();
     const Allowed allowed = allowed_values(graph, input, call.dims);
     fill(pattern, allowed, role, call.distribution, Random(call.seed).fork(position));
@@ -148,27 +151,28 @@ DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
 
 }  // namespace
 
-Tester::Reach Tester::run_sparse(const Call& call, bool last_block_only, Result& result) {
-  const std::vector<Port> ports = ports_of(graph_, call.dims);
+KernelExecutor::Reach KernelExecutor::run_sparse(const Case& call, bool last_block_only,
+                                                 const Judge& judge, CaseResult& result) {
+  const Ports own = ports_of(graph_, call.dims);
   harness::CallRequest request{.last_block_only = last_block_only};
-  for (size_t position = 0; position < ports.size(); ++position) {
-    request.buffers.push_back(sparse_buffer(graph_, ports[position], position, call));
+  for (size_t position = 0; position < own.size(); ++position) {
+    request.buffers.push_back(sparse_buffer(graph_, own[position], position, call));
     const auto looks_it_up = [&](const Node& node) {
       return node.op == Op::gather && position < graph_.inputs.size() &&
              node.operands[0] == graph_.inputs[position].node;
     };
     if (std::ranges::none_of(graph_.nodes, looks_it_up))
-      request.walked_bytes = std::max(request.walked_bytes, ports[position].bytes());
+      request.walked_bytes = std::max(request.walked_bytes, own[position].bytes());
   }
   const std::optional<harness::Reply> reply = ask(call, call.variants.front(), request, result);
   if (!reply) return {};
   std::vector<Tensor> inputs;
   inputs.reserve(graph_.inputs.size());
   for (size_t position = 0; position < graph_.inputs.size(); ++position)
-    inputs.push_back(tiled(ports[position], request.buffers[position]));
+    inputs.push_back(tiled(own[position], request.buffers[position]));
   Reach reach;
-  for (size_t position = 0; position < ports.size() && !result.failure; ++position) {
-    const Port& port = ports[position];
+  for (size_t position = 0; position < own.size() && !result.failure; ++position) {
+    const Port& port = own[position];
     const int64_t count = element_count(port.shape);
     if (!port.output || count == 0) continue;
     const Tensor got = tiled(port, request.buffers[position]);
@@ -184,8 +188,9 @@ Tester::Reach Tester::run_sparse(const Call& call, bool last_block_only, Result&
     std::vector<oracle::Stretch> some = spread_over(written.stretches);
     if (result.extent == Completion::whole) some.insert(some.begin(), {{count - 1, 1}, {0, 1}});
     StepOutcome tally;
-    result.failure =
-        judge_.values(port, call, inputs, got, tally, call.mode == Mode::sparse ? nullptr : &some);
+    Observation observed = observe_output(graph_, port, call, inputs, got);
+    if (call.mode != Mode::sparse) observed.only = std::move(some);
+    result.failure = judge(observed, call, tally);
     result.compared += tally.elements;
     if (result.failure) result.failure->wrong.clear();
   }
@@ -194,15 +199,19 @@ Tester::Reach Tester::run_sparse(const Call& call, bool last_block_only, Result&
 
 // An index that wraps alike for the inputs and the output gives right values, in the wrong place,
 // and so does a grid that is cut short. That shows only beside the same blocks at a smaller size.
-void Tester::look_for_a_short_reach(const Call& call, const Reach& reach, Result& result) {
+void KernelExecutor::look_for_a_short_reach(const Case& call, const Reach& reach,
+                                            const Judge& judge, CaseResult& result) const {
   constexpr int64_t safe_bytes = 1 << 20;
   // Even a grid that strides reaches half way.
-  if (reach.share > 0.45 || largest_bytes(graph_, call.dims) < 2 * safe_bytes) return;
+  constexpr double nearly_half = 0.45;
+  constexpr double the_end = 0.99;
+  if (reach.share > nearly_half || largest_bytes(graph_, call.dims) < 2 * safe_bytes) return;
   const auto reach_at = [&](const DimValues& dims, bool last_block_only) {
-    Call other = call;
+    Case other = call;
     other.dims = dims;
-    Result found;
-    const Reach reached = Tester(subject_).run_sparse(other, last_block_only, found);
+    CaseResult found;
+    const Reach reached = KernelExecutor(specification_, built_, traits.timeout_seconds)
+                              .run_sparse(other, last_block_only, judge, found);
     return found.extent == Completion::some_blocks && !found.failure ? std::optional(reached)
                                                                      : std::nullopt;
   };
@@ -213,7 +222,7 @@ void Tester::look_for_a_short_reach(const Call& call, const Reach& reach, Result
   for (const int64_t bytes : {safe_bytes / 7, safe_bytes}) {
     smaller = scaled_down(graph_, call.dims, bytes);
     const std::optional<Reach> there = reach_at(smaller, reach.wrote);
-    if (!there || there->share < 0.99) return;
+    if (!there || there->share < the_end) return;
   }
   const std::string& name = graph_.outputs[last->output].name;
   result.failure = {
@@ -230,4 +239,4 @@ void Tester::look_for_a_short_reach(const Call& call, const Reach& reach, Result
       last->output};
 }
 
-}  // namespace assay::search
+}  // namespace assay

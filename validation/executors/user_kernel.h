@@ -1,51 +1,23 @@
-// Makes calls of a user's kernel, in its processes, and judges each.
-// The processes live from one call to the next, so what a kernel keeps between calls is tested too.
+// Runs a user's kernel in processes of its own: host code, the emulator or Python, as its toolchain
+// chose. The processes live from one case to the next.
 #pragma once
 
-#include "formats/language/graph_file.h"
+#include "validation/executors/executor.h"
 #include "validation/executors/process.h"
-#include "validation/judge.h"
 
-namespace assay::search {
+namespace assay {
 
-struct Subject {
-  const Specification& specification;
-  const harness::UserKernel& built;
-  int threads = 1;
-  double timeout_seconds = 10;  ///< For a small call. A large one gets more.
-
-  [[nodiscard]] const Graph& graph() const { return specification.graph; }
-};
-
-struct Result {
-  std::optional<Failure> failure;
-  std::optional<Unsupported> unsupported;
-  std::optional<Error> undefined;  ///< Why the inputs left an operator without a result.
-  harness::Completion extent = harness::Completion::whole;
-  uint64_t instructions = 0;
-  int64_t compared = 0;
-  std::vector<Tensor> outputs;  ///< Of a whole call.
-};
-
-inline bool depends_on_values(Finding::Kind kind) {
-  return kind == Finding::Kind::mismatch || kind == Finding::Kind::nondeterminism;
-}
-
-/// Elements and multiply-adds, a rough measure of a kernel's work.
-double operations(const Graph& graph, const DimValues& dims);
-
-class Tester {
+class KernelExecutor final : public Executor {
  public:
-  explicit Tester(const Subject& subject);
+  KernelExecutor(const Specification& specification, const harness::UserKernel& built,
+                 double timeout_seconds);
 
-  Result run(const Call& call);
-  /// Ends the processes.
-  std::optional<harness::LinesByFile> finish();
-
-  std::vector<StepOutcome> tallies;  ///< For each output.
-  /// For streamed calls. One that is seen to need more is given up.
-  double streaming_seconds;
-  std::set<std::string> notes;  ///< What went unchecked.
+  [[nodiscard]] std::unique_ptr<Executor> fresh(double patience) const override;
+  [[nodiscard]] Ports ports(const Case& call) const override { return ports_of(graph_, call.dims); }
+  CaseResult run(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies) override;
+  std::optional<harness::LinesByFile> finish() override;
+  [[nodiscard]] Origin origin() const override { return built_.source; }
+  [[nodiscard]] std::string source_hash() const override { return built_.source_hash; }
 
  private:
   struct Reach {
@@ -55,19 +27,24 @@ class Tester {
   };
 
   /// Fills in what the reply alone decides. Returns nothing if that ends the call.
-  std::optional<harness::Reply> ask(const Call& call, Variant variant, harness::CallRequest request,
-                                    Result& result);
+  std::optional<harness::Reply> ask(const Case& call, Variant variant, harness::CallRequest request,
+                                    CaseResult& result);
   /// Returns the outputs, whose memory has been judged but not their values.
-  std::vector<Tensor> outputs_of(const Call& call, Variant variant,
-                                 const std::vector<Tensor>& inputs, Result& result);
-  void run_whole(const Call& call, const std::vector<Tensor>& inputs, Result& result);
-  void look_for_nondeterminism(const Call& call, const std::vector<Tensor>& inputs, Result& result);
-  Reach run_sparse(const Call& call, bool last_block_only, Result& result);
-  void look_for_a_short_reach(const Call& call, const Reach& reach, Result& result);
+  std::vector<Tensor> outputs_of(const Case& call, Variant variant,
+                                 const std::vector<Tensor>& inputs, CaseResult& result);
+  void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
+                 std::vector<StepOutcome>& tallies, CaseResult& result);
+  /// In determinism.cpp.
+  void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
+                               const Judge& judge, CaseResult& result);
+  // In sparse.cpp.
+  Reach run_sparse(const Case& call, bool last_block_only, const Judge& judge, CaseResult& result);
+  void look_for_a_short_reach(const Case& call, const Reach& reach, const Judge& judge,
+                              CaseResult& result) const;
 
-  const Subject& subject_;
+  const Specification& specification_;
   const Graph& graph_;
-  Judge judge_;
+  const harness::UserKernel& built_;
   std::map<Variant, std::unique_ptr<harness::KernelProcess>> processes_;
   // A whole call is made once for each configuration that an autotuner could choose.
   int64_t candidate_ = 0;
@@ -76,6 +53,9 @@ class Tester {
 };
 
 /// With no content yet.
-harness::BufferMessage buffer_for(const Port& port, size_t position, const Call& call);
+harness::BufferMessage buffer_for(const Port& port, size_t position, const Case& call);
 
-}  // namespace assay::search
+/// `offset` is in elements, from the kernel's pointer.
+Failure gap_written(const Port& port, int64_t offset);
+
+}  // namespace assay

@@ -5,10 +5,13 @@
 
 namespace assay {
 
-std::optional<EndToEnd> measure_end_to_end(const Executable& executable,
-                                           const oracle::ErrorModel& error_model,
-                                           const DimValues& dims, const std::vector<Tensor>& values,
-                                           int threads) {
+std::optional<EndToEnd> measure_end_to_end(const Executable& executable, const DimValues& dims,
+                                           const std::vector<Tensor>& values, int threads) {
+  const Graph& graph = executable.graph();
+  const auto is_exact = [&](const Output& output) { return graph[output.node].domain.is_exact(); };
+  // Two right factorisations may differ by any amount.
+  if (graph.has(Op::factor) || std::ranges::all_of(graph.outputs, is_exact)) return std::nullopt;
+  const oracle::ErrorModel error_model(graph, executable.specification.contract);
   const Plan& plan = executable.plan;
   const std::vector<size_t> last = last_readers(plan);
   std::vector<Tensor> reference = values;

@@ -7,9 +7,7 @@
 namespace assay {
 
 /// `values` holds the plan's inputs as they were given, and its outputs as they were computed.
-std::optional<EndToEnd> measure_end_to_end(const Executable& executable,
-                                           const oracle::ErrorModel& error_model,
-                                           const DimValues& dims, const std::vector<Tensor>& values,
-                                           int threads);
+std::optional<EndToEnd> measure_end_to_end(const Executable& executable, const DimValues& dims,
+                                           const std::vector<Tensor>& values, int threads);
 
 }  // namespace assay

@@ -7,20 +7,21 @@
 namespace assay {
 namespace {
 
-std::vector<KernelRecord> record_kernels(const Step& step, const CompiledStep& compiled,
+std::vector<KernelRecord> record_kernels(const Step& step, std::span<const KernelBinary> binaries,
                                          const DimValues& dims) {
   const std::vector<KernelCall> calls = calls_of(step, dims);
   std::vector<KernelRecord> records;
-  for (const GeneratedKernel& built : compiled.kernels) {
+  for (const GeneratedKernel& built : step.generated) {
     const kernel::Kernel& kernel = **built.proof.kernel;
     KernelRecord record{built.symbol, digest({built.source}),
                         calls.empty() ? 0 : calls[records.size()].tasks, kernel.thread_count(),
                         kernel.shared_offsets().back()};
-    if (built.compiled) {
-      record.shared_bytes = built.compiled->shared_bytes.value_or(record.shared_bytes);
-      record.registers = built.compiled->registers;
-      record.spill_bytes = built.compiled->spill_bytes;
-      record.stack_bytes = built.compiled->stack_bytes;
+    if (!binaries.empty()) {
+      const gpu::CompiledKernel& compiled = *binaries[records.size()].compiled;
+      record.shared_bytes = compiled.shared_bytes.value_or(record.shared_bytes);
+      record.registers = compiled.registers;
+      record.spill_bytes = compiled.spill_bytes;
+      record.stack_bytes = compiled.stack_bytes;
     }
     records.push_back(record);
   }
@@ -49,7 +50,10 @@ void record_execution(Record& record, const Executable& executable, const DimVal
   for (size_t number = 0; number < plan.steps.size(); ++number) {
     const Step& step = plan.steps[number];
     if (!step.on_device) continue;
-    record.steps[number].kernels = record_kernels(step, executable.steps[number], dims);
+    record.steps[number].kernels = record_kernels(
+        step,
+        executable.binaries.empty() ? std::span<const KernelBinary>() : executable.binaries[number],
+        dims);
     const std::vector<const Lowered*> kernels = step.kernels();
     if (std::any_of(kernels.begin(), kernels.end(),
                     [](const Lowered* each) { return gpu::can_fault(each->kernel); }))
@@ -73,7 +77,7 @@ std::vector<std::string> execution_non_claims(const Executable& executable) {
       return {"not run on a GPU", executable.accelerator->unrun_code()};
     case ExecutionTarget::device:
       return {
-          "races, and stray reads or writes that changed no result: --on emulator looks for them",
+          "races, and out-of-bounds accesses that changed no result: --on emulator looks for them",
           "any other GPU or driver"};
     default: return {};
   }

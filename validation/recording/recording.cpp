@@ -9,6 +9,7 @@
 #include "planner/lowering/lowering.h"
 #include "planner/passes/rewrites.h"
 #include "support/text.h"
+#include "validation/executors/plan.h"
 #include "validation/recording/execution.h"
 
 namespace assay {
@@ -58,7 +59,7 @@ StepRecord record_step(const Executable& executable, size_t number) {
   for (const auto& [rewrite, type] : step.region.rewrites) {
     if (!contains(record.rewrites, rewrite->name)) record.rewrites.push_back(rewrite->name);
   }
-  record.obligations = executable.steps[number].obligations;
+  record.obligations = executable.plan.steps[number].obligations;
   for (const Claim claim : step.rule.obligations) {
     if (std::ranges::count(record.obligations, claim, &Obligation::claim) == 0)
       record.obligations.push_back({claim});
@@ -186,7 +187,7 @@ Record record_plan(const Executable& executable, const Cache& cache) {
     record.toolchain = executable.host_toolchain->version(cache);
   }
   if (std::ranges::any_of(graph.nodes, [](const Node& node) {
-        return node.op == Op::algebra && node.algebra == Algebra::padic_div;
+        return node.op == Op::algebra && node.algebra() == Algebra::padic_div;
       }))
     record.non_claims.emplace_back(
         "any digit of padic_div's quotient past N - v(y), which is its second result");
@@ -201,12 +202,12 @@ Record record_plan(const Executable& executable, const Cache& cache) {
       record.findings.push_back(
           {fault_for(obligation.claim),
            fmt::format("step {} ({}): {}", number, plan.steps[number].rule.id, obligation.detail),
-           executable.steps[number].refuted_at, number});
+           executable.plan.steps[number].refuted_at, number});
     }
   }
   locate_findings(record);
   list_unproved(record);
-  if (plan.complete && executable.is_proved())
+  if (plan.complete && executable.plan.is_proved())
     record_execution(record, executable, executable.typical);
   if (!record.findings.empty()) {
     record.verdict = Verdict::fail;
@@ -215,7 +216,7 @@ Record record_plan(const Executable& executable, const Cache& cache) {
     record.verdict = Verdict::unsupported;
     record.message = fmt::format("{} cannot run on {}", counted(plan.unsupported.size(), "step"),
                                  record.backend);
-  } else if (!executable.is_proved()) {
+  } else if (!executable.plan.is_proved()) {
     for (size_t number = 0; number < plan.steps.size(); ++number)
       require_evidence(record, record.steps[number], number, Status::proved);
     record.verdict = Verdict::inconclusive;
@@ -239,7 +240,7 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
   for (const std::string& claim : execution_non_claims(executable))
     record.non_claims.push_back(claim);
   for (size_t number = 0; number < record.steps.size(); ++number) {
-    record.steps[number].source_hash = executable.steps[number].source_hash();
+    record.steps[number].source_hash = executable.plan.steps[number].source_hash();
     if (outcome.findings.empty() &&
         compares_sections(executable.graph(), executable.plan.steps[number]))
       record_agreement(record, number, outcome.steps[number].agreement);
@@ -337,7 +338,15 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
     }
     require_evidence(record, step, number, Status::tested);
   }
-  if (record.message.empty()) record.message = outcome.shortfall;
+  for (size_t number = record.steps.size(); number-- > 0 && outcome.findings.empty();) {
+    const std::string& doubt = outcome.steps[number].doubt;
+    if (doubt.empty()) continue;
+    record.message = doubt;
+    for (Obligation& obligation : record.steps[number].obligations) {
+      if (obligation.claim == Claim::matches_oracle)
+        std::tie(obligation.status, obligation.detail) = std::tuple(Status::unknown, doubt);
+    }
+  }
   if (outcome.verdict != Verdict::fail) list_untried_sizes(record, graph, outcome, fixed);
   if (unbounded > 0)
     record.non_claims.push_back(fmt::format("{} for which the contract admits any number",
@@ -346,7 +355,8 @@ void record_cases(Record& record, const Graph& graph, const Outcome& outcome,
     record.non_claims.push_back(counted(static_cast<size_t>(outcome.undefined_cases), "run") +
                                 " whose values left an operator without a result");
   }
-  if (outcome.guessed) record.non_claims.emplace_back(undecided_note);
+  if (std::ranges::any_of(outcome.steps, &StepOutcome::guessed))
+    record.non_claims.emplace_back(undecided_note);
 }
 
 }  // namespace assay

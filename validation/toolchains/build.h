@@ -9,6 +9,7 @@
 #include "contracts/unsupported.h"
 #include "evidence/record/record.h"
 #include "support/cache.h"
+#include "validation/cases/variant.h"
 #include "validation/executors/python_host.h"
 #include "validation/toolchains/signature.h"
 
@@ -19,29 +20,13 @@ struct KernelSource {
   std::string entry;
   std::vector<std::string> flags;  ///< For its compiler, a word each.
   std::string target;              ///< Of a GPU's kernel.
+  PythonCaller python;
 };
-
-/// In the order in which a case runs on them: the first gives the best messages.
-enum class Variant : uint8_t {
-  addresses,
-  plain,
-  threads,
-  wrapping,  ///< Its signed integers wrap, where an optimiser may have widened them.
-};
-
-inline constexpr std::array variant_names = {"addresses", "plain", "threads", "wrapping"};
-
-constexpr std::string_view name_of(Variant variant) {
-  return variant_names[static_cast<size_t>(variant)];
-}
 
 struct Binary {
   std::string path;
   std::string sanitizer;  ///< The runtime that it needs preloaded.
 };
-
-/// Which 32-bit integers a host kernel widens to 64 bits, as it must to make an address of one.
-enum class NarrowIndices : uint8_t { none, only_signed, any };
 
 using FileTime = std::chrono::system_clock::time_point;
 

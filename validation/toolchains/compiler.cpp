@@ -9,7 +9,7 @@
 #include "emulator/cuda/exec.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "validation/toolchains/hip.h"
+#include "validation/toolchains/hip_commands.h"
 
 namespace assay::harness {
 namespace {

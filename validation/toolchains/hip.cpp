@@ -1,147 +1,105 @@
-#include "validation/toolchains/hip.h"
-
-#include <filesystem>
-
-#include "emulator/cuda/exec.h"
-#include "support/error.h"
-#include "support/files.h"
-#include "support/process.h"
-#include "support/text.h"
+// HIP: Clang builds it for the emulator, and AMD's own compiler, if it is there, judges the source.
+#include "backends/hip/toolchain.h"
+#include "support/hash.h"
+#include "validation/toolchains/hip_commands.h"
+#include "validation/toolchains/source_builder.h"
+#include "validation/toolchains/toolchain.h"
 
 namespace assay::harness {
 namespace {
 
-using Words = std::vector<std::string>;
-using Outcome = AmdVerdict::Outcome;
-
-constexpr double hipcc_seconds = 1200;
-/// The first whose PTX has _Float16 and __bf16.
-constexpr int oldest_clang = 17;
-constexpr int newest_clang = 40;
-/// That of the emulator's headers.
-constexpr double emulated_release = 6.2;
-
-bool mentions_any(const std::string& text, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(
-      words, [&](const char* word) { return text.find(word) != std::string::npos; });
+bool mentions(const std::string& library, std::string_view symbol) {
+  return map_file(library).bytes.find(symbol) != std::string_view::npos;
 }
 
-bool lacks_a_name(const std::string& error) {
-  return mentions_any(error, {"file not found", "undeclared identifier", "unknown type name",
-                              "no member named", "no template named"});
-}
+class HipBuilder final : public SourceBuilder {
+ public:
+  using SourceBuilder::SourceBuilder;
 
-/// What follows `label`, up to the end of its line.
-std::string text_after(const std::string& text, const std::string& label) {
-  const size_t found = text.find(label);
-  if (found == std::string::npos) return "";
-  const size_t start = found + label.size();
-  return text.substr(start, text.find('\n', start) - start);
-}
+ private:
+  [[nodiscard]] const emulator::AmdTarget& amd() const {
+    return emulator::amd_target(built_.target);
+  }
+
+  void build_variants() override {
+    std::optional<ProcessResult> failure;
+    try {
+      read_sources();
+      add(Variant::plain, {});
+    } catch (const CompileFailure& thrown) {
+      if (is_shortage(thrown.result.output)) fail_with(thrown.result);
+      failure = thrown.result;
+    }
+    const auto [outcome, text] = amd_verdict(!failure);
+    if (outcome == AmdVerdict::Outcome::rejected) fail_with({.output = text});
+    const bool compiled = outcome == AmdVerdict::Outcome::compiled;
+    if (compiled)
+      built_.toolchain = fmt::format("{}, and for the emulator {}", text, built_.toolchain);
+    if (failure) {
+      if (!compiled && !blames_our_headers(failure->output)) fail_with(*failure);
+      built_.unsupported = {"kernel", "hip", Reason::instruction,
+                            "the emulator's HIP headers lack something that the source uses: " +
+                                built_.with_short_paths(first_error(failure->output))};
+      return;
+    }
+    built_.non_claims.push_back(
+        compiled ? fmt::format("AMD's machine code: {} compiled the source for {}, but that code "
+                               "was not run; the source was emulated, in waves of {}",
+                               text, built_.target, amd().wave_size)
+                 : fmt::format("AMD's machine code: the source was not compiled for {}, since {}; "
+                               "it was only emulated, in waves of {}",
+                               built_.target, built_.with_short_paths(text), amd().wave_size));
+    const std::string& library = built_.binaries[Variant::plain].path;
+    if (built_.target == "gfx90a" &&
+        (mentions(library, "mfma.f16") || mentions(library, "mfma.bf16")))
+      built_.non_claims.emplace_back(
+          "subnormals in a 16-bit MFMA: gfx90a flushes them to zero, and the emulator does not");
+  }
+
+  AmdVerdict amd_verdict(bool emulable) {
+    const std::optional<std::string> hipcc = hip::find_hipcc();
+    if (!hipcc) return {.text = "hipcc was not found"};
+    const Commands commands =
+        commands_of({*hipcc, "-###", "--offload-arch=" + built_.target, "-x", "hip", "-c",
+                     "/dev/null", "-fuse-cuid=none", "-o", "/dev/null/object"});
+    const std::string key = "hipcc-" + digest({built_.key, commands.options, commands.programs});
+    // Only then does the key cover every header.
+    if (const auto kept = emulable ? cache_.read(key) : std::nullopt; kept && !kept->empty())
+      return {static_cast<AmdVerdict::Outcome>(kept->front()), kept->substr(1)};
+    AmdVerdict verdict =
+        compile_for_target(*hipcc, amd(), compiler_.unit("amd"), compiler_.flags(), emulable);
+    if (emulable && verdict.outcome == AmdVerdict::Outcome::compiled)
+      keep(key, static_cast<char>(verdict.outcome) + verdict.text);
+    return verdict;
+  }
+
+  [[nodiscard]] Words with_device_code() const override {
+    const std::string ptx = built_.directory->file("device.ptx");
+    ProcessResult result =
+        compiler_.run(compiler_.device_words_for(compiler_.unit("plain")) + Words{"-S", "-o", ptx});
+    if (result.status != 0) throw CompileFailure{std::move(result)};
+    write_file(ptx, {read_file(ptx, SIZE_MAX) + '\0'});
+    return {"-Xclang", "-fcuda-include-gpubinary", "-Xclang", ptx};
+  }
+
+  void blame(const ProcessResult& failure) override { fail_with(failure); }
+};
 
 }  // namespace
 
-std::optional<std::string> find_clang() {
-  const std::string chosen = environment("ASSAY_CLANG");
-  Words names = {chosen};
-  if (chosen.empty()) {
-    names = {environment("ROCM_PATH", "/opt/rocm") + "/llvm/bin/clang++", "clang++"};
-    for (int version = oldest_clang; version <= newest_clang; ++version)
-      names.push_back(fmt::format("clang++-{}", version));
-    std::ranges::reverse(names);
-  }
-  for (const std::string& name : names) {
-    const std::optional<std::string> path = find_program(name);
-    if (!path) continue;
-    const std::string said = run_process({*path, "--print-targets"}, hipcc_seconds).output;
-    const std::string version = run_process({*path, "-dumpversion"}, hipcc_seconds).output;
-    if (mentions_any(said, {"nvptx64"}) &&
-        std::strtol(version.c_str(), nullptr, 10) >= oldest_clang)
-      return path;
-  }
-  return std::nullopt;
+void aim_at_hip(UserKernel& built, const Graph& graph) {
+  const std::string& target = built.source.target;
+  built.signature = signature_text(graph, built.source.entry, Language::hip);
+  built.on_emulator = true;
+  built.backend = "hip";
+  built.target = emulator::amd_target(target.empty() ? emulator::usual_amd_target : target).name;
 }
 
-Words clang_words(const emulator::AmdTarget& target, Side side, const std::string& file) {
-  Words words = {"-std=c++17",
-                 "-O3",
-                 "-nogpuinc",
-                 "-nogpulib",
-                 "-fno-crash-diagnostics",
-                 "-Wno-unused-command-line-argument",
-                 "-isystem",
-                 emulator::shim_directory() + "/include",
-                 "-include",
-                 "hip/assay_language.h",
-                 fmt::format("-DASSAY_HIP_TARGET=\"{}\"", target.name)};
-  const auto add = [&](const Words& more) { words.insert(words.end(), more.begin(), more.end()); };
-  if (side == Side::host) {
-    // AMD's compiler tells the host's half that a wave has 64 lanes, whatever the target.
-    add({"-x", "hip", "--cuda-host-only", "--offload-arch=gfx90a", "-no-hip-rt", "-fPIC",
-         "-D__AMDGCN_WAVEFRONT_SIZE=64", "-D__AMDGCN_WAVEFRONT_SIZE__=64"});
-  } else {
-    // No toolkit is wanted, even if there is one.
-    add({"-x", "cuda", "--cuda-device-only", "--offload-arch=sm_80", "--cuda-feature=+ptx78",
-         "--cuda-path=" + std::filesystem::path(file).parent_path().string(), "-Xclang",
-         "-target-sdk-version=11.8", "-gline-directives-only"});
-    for (const auto& [name, value] : emulator::macros_of(target))
-      words.push_back(fmt::format("-D{}={}", name, value));
-  }
-  add({file, "-x", "none"});
-  return words;
-}
-
-Words without_targets(Words flags) {
-  if (contains(flags, "-mwavefrontsize64") || contains(flags, "-mno-wavefrontsize64"))
-    fail("in HIP the target decides the size of a wave, so give --target and no -mwavefrontsize64");
-  std::erase_if(flags, [](const std::string& flag) {
-    return flag.starts_with("--offload-arch") || flag.starts_with("--amdgpu-target");
-  });
-  return flags;
-}
-
-AmdVerdict compile_for_target(const std::string& hipcc, const emulator::AmdTarget& target,
-                              const std::string& file, const Words& flags, bool emulable) {
-  const auto run = [&](Words words) {
-    words.insert(words.begin(), {hipcc, fmt::format("--offload-arch={}", target.name)});
-    return run_process(words, hipcc_seconds);
-  };
-  const auto compile = [&](const std::string& source, Words words) {
-    words.insert(words.begin(), {"-std=c++17", "--genco", source, "-o", file + ".co"});
-    return run(words);
-  };
-  const std::string version = text_after(run({"--version"}).output, "HIP version: ");
-  const std::string release = "hipcc " + printable(version.substr(0, version.find('-')));
-  const ProcessResult result = compile(file, flags);
-  if (result.status == 0) return {Outcome::compiled, release};
-  if (result.timed_out) return {Outcome::not_tried, release + " took too long"};
-
-  const std::string probe = file + ".probe.hip";
-  write_file(probe, {"#include <hip/hip_runtime.h>\n__global__ void nothing() {}\n"});
-  if (compile(probe, {}).status != 0)
-    return {Outcome::not_tried, release + " compiles nothing for that target"};
-  const std::string error = first_error(result.output);
-  if (emulable && std::strtod(version.c_str(), nullptr) < emulated_release && lacks_a_name(error))
-    return {Outcome::not_tried, fmt::format("{} is too old for this source ({})", release, error)};
-  return {Outcome::rejected, result.output};
-}
-
-std::string first_error(const std::string& output) {
-  const size_t at = output.find("error: ");
-  if (at == std::string::npos) return printable(output, 300);
-  const size_t start = output.rfind('\n', at) + 1;
-  return printable(output.substr(start, output.find('\n', at) - start), 400);
-}
-
-bool blames_our_headers(const std::string& output) {
-  const std::string error = first_error(output);
-  // A function that only the host's <math.h> has.
-  if (mentions_any(error, {"no matching function", "reference to __host__"}))
-    return mentions_any(output, {"mathcalls.h"});
-  return mentions_any(error,
-                      {"__builtin_amdgcn", "in asm", "in backend", "include/hip/amd_detail"}) ||
-         (lacks_a_name(error) &&
-          mentions_any(error, {"'hip", "'roc", "'__", "cooperative_groups"}));
+void build_hip_source(UserKernel& built, const Graph& graph, std::string_view /*bytes*/,
+                      const Cache& cache) {
+  aim_at_hip(built, graph);
+  build_with<HipBuilder>(built, graph, cache,
+                         "Clang 17 or later was not found; install it, or set ASSAY_CLANG");
 }
 
 }  // namespace assay::harness

@@ -7,10 +7,10 @@
 
 #include "backends/cuda/target.h"
 #include "evidence/record/sources.h"
-#include "validation/toolchains/compiler.h"
-#include "validation/toolchains/hip.h"
-#include "validation/toolchains/loaded.h"
 #include "support/text.h"
+#include "validation/toolchains/compiler.h"
+#include "validation/toolchains/hip_commands.h"
+#include "validation/toolchains/loaded.h"
 
 namespace assay::harness {
 namespace {
@@ -68,7 +68,7 @@ Words harmless_flags(const Words& flags, const fs::path& folder, Language langua
 }
 
 /// Files that the loader, or Python, is now told to take before those that the record names.
-void check_search_paths(Verification& result, const Record& record) {
+void check_search_paths(EvidenceAudit& result, const Record& record) {
   for (const SourceRecord& source : record.sources) {
     const fs::path path = source.path;
     std::error_code unseen;
@@ -87,7 +87,7 @@ void check_search_paths(Verification& result, const Record& record) {
   }
 }
 
-void preprocess_again(Verification& result, const Record& record, const BuildRecord& build,
+void preprocess_again(EvidenceAudit& result, const Record& record, const BuildRecord& build,
                       const std::string& kernel) {
   const Language language = language_of(build.kernel);
   const auto program = Compiler::find(language);
@@ -126,7 +126,7 @@ void preprocess_again(Verification& result, const Record& record, const BuildRec
 
 }  // namespace
 
-void check_build(Verification& result, const Record& record, const BuildRecord& build,
+void check_build(EvidenceAudit& result, const Record& record, const BuildRecord& build,
                  const std::string& kernel) {
   for (const std::string& path : build.absent) {
     const fs::path place = fs::path(kernel).parent_path() / path;

@@ -6,7 +6,7 @@
 
 namespace assay::harness {
 
-void check_build(Verification& result, const Record& record, const BuildRecord& build,
+void check_build(EvidenceAudit& result, const Record& record, const BuildRecord& build,
                  const std::string& kernel);
 
 }  // namespace assay::harness

@@ -96,7 +96,23 @@ class ASSAY_API Program {
 /// Checks the graph over its sizes, unless the cache has that evidence. Throws unless it passes.
 ASSAY_API Program compile(const Graph& graph, const Options& options = {});
 
-/// Like `assay check`. Inputs that are not given are designed.
+/// Like `assay check`. Inputs that are not given are generated.
 ASSAY_API Report check(const Graph& graph, const Options& options = {}, const Arrays& inputs = {});
+
+/// A kernel of your own, in a file that `assay check --kernel` takes.
+struct KernelFile {
+  std::string path;
+  std::string entry = "launch";
+  std::vector<std::string> flags;  ///< For its compiler, a word each.
+  double timeout_seconds = 10;
+  std::string output = "assay-out";  ///< Where a counterexample goes.
+};
+
+/// Like `assay check --kernel`. The kernel runs in a process of its own.
+ASSAY_API Report check_kernel(const Graph& graph, const KernelFile& kernel,
+                              const Options& options = {}, const Arrays& inputs = {});
+
+/// Like `assay replay`.
+ASSAY_API Report replay(const std::string& counterexample);
 
 }  // namespace assay::api

@@ -250,7 +250,7 @@ class ModularKernel {
     return schedule_.pairs() ? paired(first, read(k + 1)) : convert(first, schedule_.type());
   }
 
-  /// An operand that lies the other way is read along its own rows, and turned in registers.
+  /// An operand that lies the other way is read along its own rows, and transposed in registers.
   std::vector<Value> transposed(const std::function<Value(const Index&)>& vector) {
     const int square = out_.scratch(schedule_.type(), {lanes_, lanes_});
     out_.loop(lanes_, [&](const Index& at) {

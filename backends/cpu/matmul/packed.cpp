@@ -282,7 +282,7 @@ class PackedKernel {
       });
       return;
     }
-    // A transposed operand is read along its own rows, and turned in registers.
+    // A transposed operand is read along its own rows, and transposed in registers.
     out_.loop(panels_, [&](const Index& panel) {
       out_.loop(tile_.vectors, [&](const Index& vector) {
         out_.loop(ceil_div(steps_, lanes_), [&](const Index& square) {

@@ -17,8 +17,8 @@ inline int64_t even_block(int64_t extent, int64_t most, int64_t step) {
   return rounded_up((extent + blocks - 1) / blocks, step);
 }
 
-/// What schedules and costs need to know of a product, at the typical sizes. If it is `turned`, its
-/// operands have changed places, and so have its rows and its columns.
+/// What schedules and costs need to know of a product, at the typical sizes. If it is `transposed`,
+/// its operands have changed places, and so have its rows and its columns.
 struct Problem {
   int64_t rows = 1, columns = 1, depth = 1;
   double batches;

@@ -63,7 +63,7 @@ class AttentionKernel {
     const Value root =
         out_.apply(kernel::Operation::square_root, zero.type, {out_.index(zero.type, depth_)});
     const Value scale = number(1) / root;
-    const bool causal = out_.region.core->causal;
+    const bool causal = out_.region.core->is_causal();
     const Index seen = causal ? min(key_count_, first_query_ + block_queries_) : key_count_;
     const int64_t run = compensate(ceil_div(seen, block_keys_));
     out_.loop(ceil_div(seen, block_keys_), [&](const Index& block) {
@@ -299,7 +299,7 @@ std::vector<Rule> attention_rules(const Target& target) {
         elements({depth + region.views[values].shape.back() + steps_of_softmax}, typical);
     return memory_seconds(region, typical) + elements(scores, typical) / lanes_of(region, target) *
                                                  steps * seconds_per_vector_step *
-                                                 (region.core->causal ? 0.5 : 1);
+                                                 (region.core->is_causal() ? 0.5 : 1);
   };
   return {{reproducing(declare("cpu.attention.flash", {Pattern::attention})), cost,
            [&target](const Region& region, const DimValues& typical) {

@@ -10,7 +10,7 @@ using kernel::Value;
 
 enum IndexingOperand : size_t { data, indices, updates };
 
-size_t axis_of(const Lowering& out) { return static_cast<size_t>(out.region.core->axis); }
+size_t axis_of(const Lowering& out) { return static_cast<size_t>(out.region.core->axis()); }
 
 /// A task for each index of all axes but the last, which starts at 0.
 Site row_tasks(Lowering& out, std::optional<size_t> skipped = {}) {

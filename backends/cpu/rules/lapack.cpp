@@ -157,7 +157,7 @@ class Routines {
 bool factorise(const Library& library, const Node& node, const std::vector<Tensor>& operands,
                const Tensor& result) {
   using enum Factorisation;
-  const Factorisation kind = node.factorisation;
+  const Factorisation kind = node.factorisation();
   const int64_t batches = element_count(Extents(result.shape.begin(), result.shape.end() - 2));
   Cursor cursor(result.shape, result.strides);
   Routines routines(library);

@@ -1,5 +1,6 @@
-// Chains: a task takes a few vectors of rows, and for each block of columns makes the inner
-// products in scratch memory, turns them into weights, and takes those in. The lanes are rows.
+// Recomputed attention: a task takes a few vectors of rows, and for each block of columns makes the
+// inner products in scratch memory, turns them into weights, and takes those in. The lanes are
+// rows.
 #include "planner/fusion/recomputed_attention.h"
 
 #include <algorithm>
@@ -78,7 +79,7 @@ class RecomputedAttentionKernel {
 
   [[nodiscard]] Index columns_seen() const {
     const Index& all = extent(axes_.columns);
-    return root_.node->causal ? min(all, corner_[axes_.rows] + block_rows_) : all;
+    return root_.node->is_causal() ? min(all, corner_[axes_.rows] + block_rows_) : all;
   }
   [[nodiscard]] Index blocks() const { return ceil_div(columns_seen(), block_columns_); }
   [[nodiscard]] bool may_sum_more_than(int64_t count) const {
@@ -137,7 +138,7 @@ class RecomputedAttentionKernel {
     std::vector<Reducer> states;
     states.reserve(tile_.vectors);
     while (std::ssize(states) < tile_.vectors)
-      states.emplace_back(out_, root_.node->reduction, out_.region.working);
+      states.emplace_back(out_, root_.node->reduction(), out_.region.working);
     if (may_sum_more_than(block_columns_)) std::ranges::for_each(states, &Reducer::compensate);
     for_each_block([&](const Index& first, const Index& count) {
       weigh(first, count, [&](const Index& offset, int64_t vector, Value weight) {
@@ -164,7 +165,7 @@ class RecomputedAttentionKernel {
       carried_ = {out_, totals, blocks(), terms_in_a_product_run / block_columns_};
     for_each_block([&](const Index& first, const Index& count) {
       weigh(first, count, [&](const Index& offset, int64_t vector, Value weight) {
-        if (root_.node->causal) {
+        if (root_.node->is_causal()) {
           const Index ahead = first + offset - rows(vector).indices[axes_.rows];
           weight = select(out_.lanes_below(ahead), zero(), weight);
         }
@@ -218,7 +219,7 @@ class RecomputedAttentionKernel {
 std::vector<Rule> recomputed_attention_rules(const Target& target) {
   const auto cost = [&target](const Region& region, const DimValues& typical) {
     return memory_seconds(region, typical) +
-           chain_steps(region, typical) / lanes_of(region, target) * seconds_per_vector_step;
+           recomputed_steps(region, typical) / lanes_of(region, target) * seconds_per_vector_step;
   };
   return {{declare("cpu.chain", {Pattern::recomputed_attention}), cost,
            [&target](const Region& region, const DimValues&) {

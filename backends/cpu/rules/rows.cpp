@@ -244,14 +244,14 @@ class RowKernel {
     for (size_t i = 0; i < reductions.size(); ++i) {
       domains[i] = reduction(reductions[i]);
       for (int copy = 0; copy < copies; ++copy) {
-        states[i].emplace_back(out_, terms_[reductions[i]].node->reduction,
+        states[i].emplace_back(out_, terms_[reductions[i]].node->reduction(),
                                out_.computed(terms_[roots[i]].type),
                                modulus_of(terms_[roots[i]].domain));
       }
     }
     std::vector<Reducer*> long_sums;
     for (size_t i = 0; i < reductions.size(); ++i) {
-      if (terms_[reductions[i]].node->reduction != Reduction::sum ||
+      if (terms_[reductions[i]].node->reduction() != Reduction::sum ||
           !may_be_long(copies, terms_[roots[i]].type))
         continue;
       for (Reducer& state : states[i]) long_sums.emplace_back(&state)->compensate();

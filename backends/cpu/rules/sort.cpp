@@ -12,7 +12,7 @@ class LineSorter {
   LineSorter(Lowering& out, Site line)
       : out_(out),
         line_(std::move(line)),
-        axis_(static_cast<size_t>(out.region.core->axis)),
+        axis_(static_cast<size_t>(out.region.core->axis())),
         length_(out.result_shape()[axis_]),
         orders_(out.scratch(Type::i64, {2, length_})) {}
 
@@ -88,7 +88,7 @@ std::vector<Rule> sort_rules(const Target& target) {
     Lowering out(region, 0, target.fuses);
     Site line{out.result_shape()};
     for (size_t axis = 0; axis < line.indices.size(); ++axis) {
-      if (axis != static_cast<size_t>(region.core->axis))
+      if (axis != static_cast<size_t>(region.core->axis()))
         line.indices[axis] = out.grid_axis(line.indices[axis]);
     }
     LineSorter(out, line).sort();

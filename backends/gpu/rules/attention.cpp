@@ -105,7 +105,7 @@ class AttentionKernel {
   }
 
  private:
-  [[nodiscard]] bool causal() const { return out_.region.core->causal; }
+  [[nodiscard]] bool causal() const { return out_.region.core->is_causal(); }
   [[nodiscard]] const Index& first_query() const { return corner_[token_axis_]; }
   Value number(long double value) { return out_.literal(out_.region.working, value); }
 
@@ -325,7 +325,7 @@ std::vector<Rule> attention_rules(const Machine& machine,
              const double rate = unit->rate(machine, unit->operand_type(region)) *
                                  static_cast<double>(machine.multiprocessors);
              return launch_seconds + memory_seconds(region, machine, typical) +
-                    (1 + elements(products, typical)) * (region.core->causal ? 1 : 2) / rate;
+                    (1 + elements(products, typical)) * (region.core->is_causal() ? 1 : 2) / rate;
            },
            [&machine, unit](const Region& region, const DimValues& typical) {
              return lower(region, machine, *unit, typical);

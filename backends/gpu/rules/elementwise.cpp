@@ -1,5 +1,5 @@
 // Fused elementwise chains. A thread takes one vector, and its neighbours take the next ones. Where
-// a view runs across the result's rows, a square of it is turned in shared memory.
+// a view runs across the result's rows, a square of it is transposed in shared memory.
 #include "backends/gpu/rules/rules.h"
 
 namespace assay::gpu {

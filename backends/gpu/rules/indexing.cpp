@@ -7,7 +7,7 @@ namespace {
 
 enum IndexingOperand : size_t { data, indices, updates };
 
-size_t axis_of(const Region& region) { return static_cast<size_t>(region.core->axis); }
+size_t axis_of(const Region& region) { return static_cast<size_t>(region.core->axis()); }
 
 void for_each_result_vector(BlockLowering& out, const DimValues& typical, int64_t width,
                             const std::function<void(const Site&)>& body) {

@@ -1,5 +1,6 @@
-// Chains: each wave takes some rows, and walks the columns a tile at a time. The inner products
-// stay in its registers, where they become weights, which multiply a tile of values or are reduced.
+// Recomputed attention: each wave takes some rows, and walks the columns a tile at a time. The
+// inner products stay in its registers, where they become weights, which multiply a tile of values
+// or are reduced.
 #include "planner/fusion/recomputed_attention.h"
 
 #include <cmath>
@@ -53,7 +54,7 @@ class RecomputedAttentionKernel {
         out_.put(sums.buffer, {row, 0}, neutral());
       });
     const Index& all = extent(axes_.columns);
-    const Index seen = root_.node->causal ? min(all, corner_[axes_.rows] + block_rows_) : all;
+    const Index seen = root_.node->is_causal() ? min(all, corner_[axes_.rows] + block_rows_) : all;
     kernel::CarriedSums carried;
     if (compensates_) carried = unit_.carried(out_, sums.buffer, ceil_div(seen, span), span);
     out_.loop(ceil_div(seen, span), [&](const Index& step) {
@@ -86,7 +87,7 @@ class RecomputedAttentionKernel {
   [[nodiscard]] const Index& extent(size_t axis) const { return out_.iteration_space()[axis]; }
   [[nodiscard]] Index first_row() const { return corner_[axes_.rows] + wave_row_; }
   [[nodiscard]] bool takes_maximum() const {
-    return root_.op == Op::reduce && root_.node->reduction == Reduction::max;
+    return root_.op == Op::reduce && root_.node->reduction() == Reduction::max;
   }
   Value neutral() { return out_.literal(out_.region.working, takes_maximum() ? -HUGE_VALL : 0); }
   [[nodiscard]] Value combined(Value a, Value b) const {
@@ -158,7 +159,7 @@ class RecomputedAttentionKernel {
                               .moved(axes_.rows, min(own_row, extent(axes_.rows) - 1))
                               .moved(axes_.columns, min(own_column, last));
       const Value weight = out_.term(root_.operands[0], inside, known);
-      const Index room = (root_.node->causal ? min(last, own_row) : last) - own_column;
+      const Index room = (root_.node->is_causal() ? min(last, own_row) : last) - own_column;
       out_.put(weights.buffer, {row, column},
                select(out_.holds(max(min(room, 0), -1)), weight, neutral()));
     });
@@ -207,7 +208,7 @@ class RecomputedAttentionKernel {
 std::vector<Rule> recomputed_attention_rules(const Machine& machine) {
   const auto cost = [&machine](const Region& region, const DimValues& typical) {
     return launch_seconds + memory_seconds(region, machine, typical) +
-           chain_steps(region, typical) / machine.f32_rate /
+           recomputed_steps(region, typical) / machine.f32_rate /
                static_cast<double>(machine.multiprocessors);
   };
   return {{declare(machine.backend + ".chain", {Pattern::recomputed_attention}), cost,

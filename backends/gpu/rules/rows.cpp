@@ -223,7 +223,7 @@ class RowKernel {
   }
 
   Reducer reducer_for(size_t at) {
-    const Reduction kind = term(at).op == Op::scan ? Reduction::sum : term(at).node->reduction;
+    const Reduction kind = term(at).op == Op::scan ? Reduction::sum : term(at).node->reduction();
     return {out_, kind, out_.computed(term(term(at).operands[0]).type),
             modulus_of(term(at).domain)};
   }

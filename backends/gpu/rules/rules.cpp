@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "backends/gpu/printer.h"
+
 namespace assay::gpu {
 
-Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units) {
+Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units,
+                     std::string (*translation_unit)(const std::string&)) {
   matrix_units.insert(matrix_units.begin(), scalar_unit());
   std::vector<Rule> rules;
   const auto add = [&](const std::vector<Rule>& family) {
@@ -25,7 +28,11 @@ Backend make_backend(const Machine& machine, const std::string& target, ProductU
            .primitives = lowered_primitives(),
            .has_own_memory = true,
            .stores_narrow = true},
-          rules};
+          rules,
+          [translation_unit](const kernel::CheckedKernel& kernel, const std::string& rule) {
+            const PrintedKernel printed = print_kernel(kernel, rule);
+            return std::pair(printed.symbol, translation_unit(printed.text));
+          }};
 }
 
 double memory_seconds(const Region& region, const Machine& machine, const DimValues& typical) {

@@ -10,7 +10,8 @@
 namespace assay::gpu {
 
 /// Its rules keep a reference to the machine.
-Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units);
+Backend make_backend(const Machine& machine, const std::string& target, ProductUnits matrix_units,
+                     std::string (*translation_unit)(const std::string&));
 
 std::vector<Rule> elementwise_rules(const Machine& machine);
 std::vector<Rule> row_rules(const Machine& machine);

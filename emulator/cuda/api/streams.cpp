@@ -215,7 +215,7 @@ void perform(const Work& work, const Turn& turn) {
   }();
   if (context.sticky != ApiStatus::success) return finish(context);
   if (!context.device->settings().check_races) return;
-  const bool signals = std::ranges::any_of(operation.usage.touches, &AllocationUse::signals);
+  const bool signals = std::ranges::any_of(operation.usage.accesses, &AllocationUse::signals);
   context.hazards.add(std::move(operation), turn);
   if (signals) let_host_know(turn.clock);
 }

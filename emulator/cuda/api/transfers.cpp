@@ -79,10 +79,10 @@ void add_touch(StreamOperation& operation, const Box& box, CopyExtent extent, bo
   std::vector<Address> rows;
   for_each_row(extent, [&](size_t y, size_t z) { rows.push_back(box.row(y, z)); });
   std::ranges::sort(rows);
-  AllocationUse& touch = operation.usage.touches.emplace_back();
-  touch = {.allocation = allocation->address, .writes = writes};
+  AllocationUse& use = operation.usage.accesses.emplace_back();
+  use = {.allocation = allocation->address, .writes = writes};
   for (const Address row : rows)
-    touch.bytes.append({row - touch.allocation, row - touch.allocation + extent.width});
+    use.bytes.append({row - use.allocation, row - use.allocation + extent.width});
 }
 
 StreamOperation copy_now(const Box& to, const Box& from, CopyExtent extent) {

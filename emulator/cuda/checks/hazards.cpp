@@ -11,7 +11,7 @@
 namespace assay::emulator::cuda {
 namespace {
 
-/// How far back a touch looks for one that it makes needless, as a loop's do.
+/// How far back an access looks for one that it makes needless, as a loop's do.
 constexpr size_t longest_loop = 16;
 
 /// Whether all that races with `earlier` races with `later` too, which follows it on one line.
@@ -34,20 +34,20 @@ std::unique_ptr<Watch> watch_for(const Allocation& allocation) {
 std::vector<Hazards::Overlap> Hazards::overlaps_of(const Usage& usage, const Clock& clock,
                                                    std::optional<Ahead> ahead) const {
   std::vector<Overlap> found;
-  for (const AllocationUse& touch : usage.touches) {
-    const auto ledger = ledgers_.find(touch.allocation);
+  for (const AllocationUse& use : usage.accesses) {
+    const auto ledger = ledgers_.find(use.allocation);
     if (ledger == ledgers_.end()) continue;
     for (const auto& [line, queue] : ledger->second.lines) {
       const Tick known = clock.contains(line) ? clock.at(line) : 0;
-      const bool starts_early = touch.early && ahead && ahead->line == line;
+      const bool starts_early = use.early && ahead && ahead->line == line;
       for (const Pending& earlier : std::views::reverse(queue)) {
         const Tick tick = earlier.author->tick;
         if (starts_early ? tick < ahead->first : tick <= known) break;
         // Unless it triggers, its blocks have ended first, but their writes may not be visible yet.
-        if (starts_early && !earlier.touch.writes && !earlier.author->triggers) continue;
-        if (!touch.writes && !earlier.touch.writes) continue;
-        if (const auto offset = touch.bytes.first_shared(earlier.touch.bytes))
-          found.push_back({&ledger->second, &earlier, &touch, *offset, starts_early});
+        if (starts_early && !earlier.use.writes && !earlier.author->triggers) continue;
+        if (!use.writes && !earlier.use.writes) continue;
+        if (const auto offset = use.bytes.first_shared(earlier.use.bytes))
+          found.push_back({&ledger->second, &earlier, &use, *offset, starts_early});
       }
     }
   }
@@ -65,31 +65,31 @@ std::optional<Hazards::Ahead> Hazards::ahead_of(const Turn& turn) const {
 }
 
 Fault Hazards::finding_of(std::string_view kind, const Author& later, const Overlap& overlap) {
-  const auto& [author, touch] = *overlap.earlier;
+  const auto& [author, use] = *overlap.earlier;
   const std::optional<InstructionSite>& site = overlap.later->site;
   return {.kind = FaultKind::race,
           .message = fmt::format(
               "{}race {}: {} {} byte {} of {} while {} {} it{}, with no wait between them",
               site ? line_text(*site) + ": " : "", kind, later.name,
               overlap.later->writes ? later.deed : "reads", overlap.offset,
-              overlap.ledger->allocation.name, author->name, touch.writes ? author->deed : "reads",
-              touch.site ? " (" + line_text(*touch.site) + ')' : ""),
-          .site = site.value_or(touch.site.value_or(InstructionSite{})),
-          .other_site = site ? touch.site : std::nullopt};
+              overlap.ledger->allocation.name, author->name, use.writes ? author->deed : "reads",
+              use.site ? " (" + line_text(*use.site) + ')' : ""),
+          .site = site.value_or(use.site.value_or(InstructionSite{})),
+          .other_site = site ? use.site : std::nullopt};
 }
 
 void Hazards::report_first_race(const Author& author, const Usage& usage,
                                 const std::vector<Overlap>& overlaps) {
   std::set<const Author*> awaited;
   for (const Overlap& overlap : overlaps) {
-    const auto& [other, touch] = *overlap.earlier;
-    if (usage.waits && other->releases && touch.atomic && overlap.later->atomic)
+    const auto& [other, use] = *overlap.earlier;
+    if (usage.waits && other->releases && use.atomic && overlap.later->atomic)
       awaited.insert(other.get());
   }
   for (const Overlap& overlap : overlaps) {
-    const auto& [other, touch] = *overlap.earlier;
-    if (touch.atomic && overlap.later->atomic) continue;
-    if (!touch.exact || !overlap.later->exact) {
+    const auto& [other, use] = *overlap.earlier;
+    if (use.atomic && overlap.later->atomic) continue;
+    if (!use.exact || !overlap.later->exact) {
       note(
           "races with what a kernel read before the first stream was made: only the allocations "
           "that it read from are known");
@@ -106,7 +106,7 @@ void Hazards::report_first_race(const Author& author, const Usage& usage,
 }
 
 void Hazards::keep(StreamLine line, Pending pending) {
-  const auto [entry, is_new] = ledgers_.try_emplace(pending.touch.allocation);
+  const auto [entry, is_new] = ledgers_.try_emplace(pending.use.allocation);
   Ledger& ledger = entry->second;
   if (is_new) {
     // A kernel may have freed it.
@@ -115,14 +115,14 @@ void Hazards::keep(StreamLine line, Pending pending) {
     ledger.allocation = *allocation;
     ledger.watch = watch_for(*allocation);
   }
-  if (ledger.watch && !ledger.watch->add(pending.touch))
+  if (ledger.watch && !ledger.watch->add(pending.use))
     note("races of the host's on pages that unfinished work shares with other data");
   std::deque<Pending>& queue = ledger.lines[line];
   const auto recent = queue.end() - static_cast<ptrdiff_t>(std::min(queue.size(), longest_loop));
-  queue.erase(std::remove_if(
-                  recent, queue.end(),
-                  [&](const Pending& earlier) { return stands_for(pending.touch, earlier.touch); }),
-              queue.end());
+  queue.erase(
+      std::remove_if(recent, queue.end(),
+                     [&](const Pending& earlier) { return stands_for(pending.use, earlier.use); }),
+      queue.end());
   queue.push_back(std::move(pending));
 }
 
@@ -138,7 +138,7 @@ void Hazards::add(StreamOperation operation, const Turn& turn) {
   if (operation.is_kernel)
     ahead_[turn.line] = {turn.line, ahead && !usage.waits_before_trigger ? ahead->first : tick,
                          tick};
-  for (AllocationUse& touch : operation.usage.touches) keep(turn.line, {author, std::move(touch)});
+  for (AllocationUse& use : operation.usage.accesses) keep(turn.line, {author, std::move(use)});
 }
 
 void Hazards::retire(const Timeline& timeline) {
@@ -156,7 +156,7 @@ void Hazards::retire(const Timeline& timeline) {
     if (!changed || !ledger.watch) continue;
     ledger.watch->clear();
     for (const auto& [line, queue] : ledger.lines) {
-      for (const Pending& pending : queue) ledger.watch->add(pending.touch);
+      for (const Pending& pending : queue) ledger.watch->add(pending.use);
     }
   }
   std::erase_if(ledgers_, [](const auto& entry) { return entry.second.lines.empty(); });
@@ -171,7 +171,7 @@ Watch* Hazards::watch_over(Address address) {
 std::optional<Fault> Hazards::race_with_host(Address address, bool writes) const {
   const Address start = std::prev(ledgers_.upper_bound(address))->first;
   Usage usage{{{.allocation = start, .writes = writes}}};
-  usage.touches[0].bytes.append({address - start, address - start + 1});
+  usage.accesses[0].bytes.append({address - start, address - start + 1});
   const std::vector<Overlap> overlaps = overlaps_of(usage, {}, std::nullopt);
   if (overlaps.empty()) return std::nullopt;
   return finding_of("with the host", {"the host", "writes"}, overlaps.front());

@@ -17,7 +17,7 @@ struct StreamOperation {
   Usage usage;
   std::string_view deed = "writes";  ///< The word for its writing.
   bool is_kernel = false;
-  bool dependent = false;  ///< Its `early` touches need not come after the kernels ahead of it.
+  bool dependent = false;  ///< Its `early` accesses need not come after the kernels ahead of it.
 };
 
 /// Where a piece of work stands.
@@ -52,7 +52,7 @@ class Hazards {
   };
   struct Pending {
     std::shared_ptr<const Author> author;
-    AllocationUse touch;
+    AllocationUse use;
   };
   struct Ledger {
     Allocation allocation;

@@ -166,12 +166,12 @@ Watch::Watch(Address start, size_t bytes, bool owns_pages)
   take_signals();
 }
 
-bool Watch::add(const AllocationUse& touch) {
+bool Watch::add(const AllocationUse& use) {
   guards_.resize((pages_.end - pages_.begin) / page_bytes());
-  const Guard wanted = touch.writes ? Guard::against_all : Guard::against_writes;
+  const Guard wanted = use.writes ? Guard::against_all : Guard::against_writes;
   bool whole = true;
   ByteRange raised{pages_.end, pages_.begin};
-  for (const ByteRange offsets : touch.bytes.all()) {
+  for (const ByteRange offsets : use.bytes.all()) {
     const ByteRange used{bytes_.begin + offsets.begin, bytes_.begin + offsets.end};
     ByteRange pages{page_above(used.begin),
                     used.end == bytes_.end ? pages_.end : page_below(used.end)};

@@ -18,7 +18,7 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
 
   /// Returns whether all of its bytes could be watched.
-  bool add(const AllocationUse& touch);
+  bool add(const AllocationUse& use);
   void clear();
 
   /// Whether the page of this address is to be protected.

@@ -87,8 +87,8 @@ void decode_set_predicate(Decoder& decoder) {
   }
   const auto element = [&](int index) {
     const int bits = comparison.type.element_bits();
-    return emit_comparison(decoder, comparison, subgraph_of(decoder, in[0], index, bits),
-                           subgraph_of(decoder, in[1], index, bits));
+    return emit_comparison(decoder, comparison, bit_field_of(decoder, in[0], index, bits),
+                           bit_field_of(decoder, in[1], index, bits));
   };
   const Operand first = element(0);
   const Operand second =

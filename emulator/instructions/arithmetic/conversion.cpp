@@ -211,7 +211,7 @@ void decode_conversion(Decoder& decoder) {
   // Of two separate sources, the first goes in the upper half.
   std::vector<Operand> halves;
   for (int index = 0; index < 2; ++index) {
-    const Operand part = from.count == 2 ? subgraph_of(decoder, value, index, from.element_bits())
+    const Operand part = from.count == 2 ? bit_field_of(decoder, value, index, from.element_bits())
                          : index == 0    ? decoder.source(2, from)
                                          : value;
     emit_element(decoder, conversion, halves.emplace_back(decoder.temporary(to.element_bits())),

@@ -163,7 +163,7 @@ void decode_product(Decoder& decoder, PtxType type) {
   } else {
     const Operand all = decoder.temporary(2 * type.bits);
     emit_wide_product(decoder, type, all, in);
-    decoder.move(product, subgraph_of(decoder, all, 1, type.bits));
+    decoder.move(product, bit_field_of(decoder, all, 1, type.bits));
   }
   if (adds) emit_full_sum(decoder, whole, out, product, addend, false);
 }

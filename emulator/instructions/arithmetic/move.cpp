@@ -62,7 +62,7 @@ void decode_move(Decoder& decoder) {
   const int each_whole = static_cast<int>(targets.size() / wholes.size());
   for (int index = 0; index < static_cast<int>(targets.size()); ++index) {
     decoder.move(decoder.result(targets[index], piece, true),
-                 subgraph_of(decoder, wholes[index / each_whole], index % each_whole, piece.bits));
+                 bit_field_of(decoder, wholes[index / each_whole], index % each_whole, piece.bits));
   }
 }
 

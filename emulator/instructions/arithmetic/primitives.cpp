@@ -84,7 +84,7 @@ const Primitives& primitives() {
   return all;
 }
 
-Operand subgraph_of(Decoder& decoder, Operand whole, int index, int bits) {
+Operand bit_field_of(Decoder& decoder, Operand whole, int index, int bits) {
   if (bits == 64) return whole;
   const int position = index * bits;
   const Operand word =
@@ -120,7 +120,7 @@ void for_each_element(Decoder& decoder, PtxType type, Operand out, const std::ve
     std::vector<Operand> pieces;
     pieces.reserve(in.size());
     for (const Operand& whole : in) {
-      pieces.push_back(subgraph_of(decoder, whole, index, whole.bits / type.count));
+      pieces.push_back(bit_field_of(decoder, whole, index, whole.bits / type.count));
     }
     work(results.emplace_back(decoder.temporary(type.element_bits())), pieces);
   }

@@ -23,7 +23,7 @@ struct Primitives {
 const Primitives& primitives();
 
 /// The `index`th piece of `bits` bits. It has anything above them.
-Operand subgraph_of(Decoder& decoder, Operand whole, int index, int bits);
+Operand bit_field_of(Decoder& decoder, Operand whole, int index, int bits);
 
 /// Joins pieces of one size, the first lowest.
 void pack(Decoder& decoder, Operand to, const std::vector<Operand>& pieces);

@@ -125,9 +125,9 @@ void decode_tiles(Decoder& decoder) {
   }
   for (Operand& tile : tiles) {
     if (!transposed) break;
-    const Operand turned = decoder.temporary();
-    decoder.emit(move_transposed, {turned}, {tile}, Flow::aligned);
-    tile = turned;
+    const Operand moved = decoder.temporary();
+    decoder.emit(move_transposed, {moved}, {tile}, Flow::aligned);
+    tile = moved;
   }
   emit_access(decoder, store_tiles, {.bytes = row_bytes}, place, {}, tiles, Flow::aligned);
 }
@@ -202,7 +202,7 @@ void move_run(Decoder& decoder, Walker& walker, std::array<int, 2> corner, PtxTy
   for (int index = 0; index * type.bits < 32 * static_cast<int>(words.size()); ++index) {
     pieces.push_back(type.bits == 64   ? Operand{words[2 * index].low, words[2 * index + 1].low, 64}
                      : type.bits == 32 ? words[index]
-                     : stores          ? subgraph_of(decoder, words[0], index, type.bits)
+                     : stores          ? bit_field_of(decoder, words[0], index, type.bits)
                                        : decoder.temporary(type.bits));
     move(decoder, {}, walker.at(corner[0], corner[1] + index), plain, {pieces.back()});
   }

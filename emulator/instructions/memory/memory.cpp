@@ -239,7 +239,7 @@ void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, Pt
     if (!direct) {
       const int each_word = 32 / type.bits;
       decoder.extend(element,
-                     subgraph_of(decoder, words[index / each_word], index % each_word, type.bits),
+                     bit_field_of(decoder, words[index / each_word], index % each_word, type.bits),
                      type.is_signed());
     } else if (element.wide() && type.bits < 64) {
       decoder.extend(element, element.narrowed(32), type.is_signed());

@@ -56,7 +56,7 @@ void release_to(PhaseBarrier& barrier, Warp& warp, int lane) {
 }
 
 /// Whoever waits for the phase that is open learns that the lane's copy is complete.
-Completion complete_on(PhaseBarrier& barrier, Warp& warp, int lane, uint64_t key) {
+CopyCompletion complete_on(PhaseBarrier& barrier, Warp& warp, int lane, uint64_t key) {
   const Time now = warp.run->tick();
   barrier.arriving.observed |= VectorClock(key, now);
   return {key, now, warp.first_thread + lane};
@@ -65,7 +65,7 @@ Completion complete_on(PhaseBarrier& barrier, Warp& warp, int lane, uint64_t key
 void hand_over_copies(PhaseBarrier& barrier, Warp& warp, int lane) {
   if (warp.run->settings.check_races) {
     const uint64_t key = event_key(ClockEvent::copy, warp.block->serial, warp.first_thread + lane);
-    Completion completion = complete_on(barrier, warp, lane, key);
+    CopyCompletion completion = complete_on(barrier, warp, lane, key);
     for (const PendingCopy& copy : warp.copies) {
       if (!has(copy.lanes, lane)) continue;
       completion.step = actor(warp, lane, *copy.step).step;
@@ -200,7 +200,7 @@ void copy_in_bulk(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     const Span place = locate(warp, step, {in[2], 0, Space::shared, 8}, bit(lane));
     note_read(warp, step, place);
     PhaseBarrier& barrier = barrier_at(warp, step, place, lane);
-    Completion completion = complete_on(
+    CopyCompletion completion = complete_on(
         barrier, warp, lane, event_key(ClockEvent::bulk_copy, warp.block->serial, place.base));
     completion.step = actor(warp, lane, step).step;
     for (uint64_t offset = 0; offset < bytes; offset += piece) {

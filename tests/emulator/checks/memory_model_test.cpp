@@ -75,8 +75,8 @@ Usage usage_of(const std::string& body, bool dependent = true) {
 int64_t first_early_word(const Usage& usage) {
   ByteRanges all;
   all.append({0, 256});
-  const auto early = std::ranges::find_if(usage.touches, &AllocationUse::early);
-  return early == usage.touches.end() ? -1 : *early->bytes.first_shared(all) / 4;
+  const auto early = std::ranges::find_if(usage.accesses, &AllocationUse::early);
+  return early == usage.accesses.end() ? -1 : *early->bytes.first_shared(all) / 4;
 }
 
 TEST(DependentLaunch, ATouchIsEarlyUnlessAWaitIsOrderedBeforeIt) {

@@ -13,7 +13,9 @@ namespace {
 
 #if !defined(ASSAY_CUDA_HEADERS) || CUDA_VERSION / 1000 != 13
 
-TEST(Abi, MatchesTheToolkit) { GTEST_SKIP() << "needs the headers of CUDA 13"; }
+#include "tests/common/tools.h"
+
+TEST(Abi, MatchesTheToolkit) { ASSAY_NEEDS(false, "the headers of CUDA 13"); }
 
 #else
 

@@ -16,6 +16,7 @@
   static_assert(hipDeviceAttribute##name == (number));
 #include "emulator/hip/assay_attributes.inc"
 #endif
+#include "tests/common/tools.h"
 
 namespace assay::emulator {
 namespace {
@@ -83,7 +84,7 @@ TEST(Hip, RunsWhatNvrtcMakesOfThePrelude) {
       sums = __builtin_amdgcn_mfma_f32_16x16x4f32(1, 0.25f, sums, 0, 0, 0);
       values[threadIdx.x] = sums[1] + __shfl_xor(own, warpSize / 2) + __popcll(__ballot(own > 9));
     })");
-  if (ptx.empty()) GTEST_SKIP() << "needs NVRTC";
+  ASSAY_NEEDS(!ptx.empty(), "NVRTC");
   const HipDevice device(target);
   std::array<float, 64> values{};
   std::iota(values.begin(), values.end(), 0.0F);

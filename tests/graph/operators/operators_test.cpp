@@ -56,7 +56,7 @@ TEST(Operators, KeepAttentionWholeWhereFlashKernelsCanTakeIt) {
                             "y = attention(q, k, k, " +
                             options + ")\noutput y")
                             .graph;
-    return graph.underlying(graph.outputs[0].node).text == "attention";
+    return graph.underlying(graph.outputs[0].node).is(Composite::attention);
   };
   for (const char* options : {"causal=true", "scale=0.5", "causal=bottom_right"})
     EXPECT_TRUE(is_whole(options)) << options;
@@ -80,9 +80,10 @@ TEST(Graph, HashTellsAnOperatorFromItsParts) {
   Graph graph = parse("input x: f16[4]\ny = exp(x * 2)\noutput y").graph;
   const std::string hash = graph.hash();
   Node& product = graph.nodes[static_cast<size_t>(graph[graph.outputs[0].node].operands[0])];
-  product.visible = !product.visible;
+  product.rounding = RoundingPoint::none;
   EXPECT_NE(graph.hash(), hash);
-  product.visible = !product.visible;
+  product.rounding = RoundingPoint::operator_result;
+  EXPECT_EQ(graph.hash(), hash);
   product.origin = "attention";
   EXPECT_NE(graph.hash(), hash);
 }

@@ -14,15 +14,16 @@ Kernel tiled_matmul(const std::string& target = "avx512") {
       "dim M = 0..9999\ndim K = 0..9999\ndim N = 0..9999\ninput a: f32[M, K]\ninput b: f32[K, "
       "N]\ny = matmul(a, b)\noutput y");
   const Backend backend = cpu::make_backend(cpu::target_named(target));
-  const Plan plan = make_plan(specification.graph, specification.contract, {&backend, 1}, false,
-                              {4096, 4096, 4096});
+  const Plan plan =
+      make_plan(specification.graph,
+                {specification.contract, {&backend, 1}, false, {4096, 4096, 4096}, {}, Cache()});
   EXPECT_EQ(plan.steps[0].rule.id, "cpu.matmul.packed");
   return plan.steps[0].lowered.value().kernel;
 }
 
 /// The claims that are not proved, as "in_bounds refuted".
 std::string statuses(const Kernel& kernel) {
-  kernel::Verification verdict = check(kernel, Cache());
+  kernel::Verification verdict = verify(kernel, Cache());
   std::erase_if(verdict.obligations, [](const Obligation& each) {
     return each.status == Status::proved || each.detail.starts_with("it rests on");
   });
@@ -33,7 +34,7 @@ std::string statuses(const Kernel& kernel) {
   return text;
 }
 
-TEST(Checker, ProvesTheTiledMatmulForAllSizes) {
+TEST(Verifier, ProvesTheTiledMatmulForAllSizes) {
   for (const cpu::Target& target : cpu::all_targets()) {
     const Kernel kernel = tiled_matmul(target.name);
     EXPECT_EQ(std::count_if(kernel.parameters.begin(), kernel.parameters.end(),
@@ -47,18 +48,19 @@ Kernel interleaved_gelu(int64_t count) {
   const Specification specification =
       parse(fmt::format("input x: f32[{}]\ny = gelu(x)\noutput y", count));
   const Backend backend = cpu::make_backend(cpu::target_named("avx512"));
-  return make_plan(specification.graph, specification.contract, {&backend, 1}, false, {})
+  return make_plan(specification.graph,
+                   {specification.contract, {&backend, 1}, false, {}, {}, Cache()})
       .steps[0]
       .lowered.value()
       .kernel;
 }
 
-TEST(Checker, ProvesInterleavedStoresAtFixedSizes) {
+TEST(Verifier, ProvesInterleavedStoresAtFixedSizes) {
   for (const int64_t count : {393216, 1000003, 2359296, 5 << 20})
     EXPECT_EQ(statuses(interleaved_gelu(count)), "") << count;
 }
 
-TEST(Checker, RefutesInterleavedStoresThatOverlap) {
+TEST(Verifier, RefutesInterleavedStoresThatOverlap) {
   Kernel kernel = interleaved_gelu(393216);
   int stores = 0;
   change_each<Store>(kernel.body, [&](Store& store) {
@@ -67,36 +69,36 @@ TEST(Checker, RefutesInterleavedStoresThatOverlap) {
   EXPECT_THAT(statuses(kernel), HasSubstr("written_once refuted"));
 }
 
-TEST(Checker, RefutesATailThatIsStoredAtFullWidth) {
+TEST(Verifier, RefutesATailThatIsStoredAtFullWidth) {
   Kernel kernel = tiled_matmul();
   change_each<Store>(kernel.body, [&](Store& store) { store.access.count = kernel.lanes; });
   EXPECT_EQ(statuses(kernel), "in_bounds refuted");
-  const std::map<int, int64_t> sizes = check(kernel, Cache()).counterexamples.at(Claim::in_bounds);
+  const std::map<int, int64_t> sizes = verify(kernel, Cache()).counterexamples.at(Claim::in_bounds);
   Extents symbols(static_cast<size_t>(kernel.symbol_count));
   for (const auto& [symbol, value] : sizes) symbols[static_cast<size_t>(symbol)] = value;
   EXPECT_NE(kernel.buffers[2].shape[1].evaluate(symbols) % kernel.lanes, 0);
 }
 
-TEST(Checker, RefutesAGridThatRoundsDown) {
+TEST(Verifier, RefutesAGridThatRoundsDown) {
   Kernel kernel = tiled_matmul();
   kernel.grid[0].extent = kernel.grid[0].extent - 1;
   EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
-TEST(Checker, RefutesAnEpilogueAfterEveryBlockOfTerms) {
+TEST(Verifier, RefutesAnEpilogueAfterEveryBlockOfTerms) {
   Kernel kernel = tiled_matmul();
   change_each<Branch>(kernel.body, [](Branch& branch) { branch.slack = 0; });
   EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
-TEST(Checker, RefutesAKernelThatWritesNothingWhenKIsZero) {
+TEST(Verifier, RefutesAKernelThatWritesNothingWhenKIsZero) {
   Kernel kernel = tiled_matmul();
   const Index depth = kernel.buffers[0].shape.back();
   kernel.body = {{Branch{depth - 1, kernel.body}}};
   EXPECT_THAT(statuses(kernel), testing::StartsWith("written_once refuted"));
 }
 
-TEST(Checker, RefutesEachLoopThatRunsOnceTooOften) {
+TEST(Verifier, RefutesEachLoopThatRunsOnceTooOften) {
   Kernel original = tiled_matmul();
   std::vector<int> loops;
   change_each<Loop>(original.body, [&](Loop& loop) { loops.push_back(loop.symbol); });
@@ -114,7 +116,7 @@ TEST(Checker, RefutesEachLoopThatRunsOnceTooOften) {
   }
 }
 
-TEST(Checker, TrustsNoIndexThatComesFromData) {
+TEST(Verifier, TrustsNoIndexThatComesFromData) {
   for (const int slack : {0, 1}) {
     Builder builder(4, 4, false);
     const Index extent = builder.parameter(true);
@@ -127,7 +129,7 @@ TEST(Checker, TrustsNoIndexThatComesFromData) {
   }
 }
 
-TEST(Checker, RefutesAnIndexThatOverflowsOnlyAtLargeSizes) {
+TEST(Verifier, RefutesAnIndexThatOverflowsOnlyAtLargeSizes) {
   for (const int64_t factor : {int64_t{1} << 10, int64_t{1} << 20}) {
     Builder builder(1, 8, false);
     const Index extent = builder.parameter(true);
@@ -138,7 +140,7 @@ TEST(Checker, RefutesAnIndexThatOverflowsOnlyAtLargeSizes) {
   }
 }
 
-TEST(Checker, RefutesAnUpdateInPlaceThatReadsANeighbour) {
+TEST(Verifier, RefutesAnUpdateInPlaceThatReadsANeighbour) {
   for (const int distance : {0, 1}) {
     Builder builder(1, 4, false);
     const Index extent = builder.parameter(true);
@@ -153,7 +155,7 @@ TEST(Checker, RefutesAnUpdateInPlaceThatReadsANeighbour) {
 }
 
 /// Each thread writes its element and reads its neighbour's, round after round.
-TEST(Checker, NeedsABarrierOnEachSideOfAnExchangeInALoop) {
+TEST(Verifier, NeedsABarrierOnEachSideOfAnExchangeInALoop) {
   for (int barriers = 0; barriers < 4; ++barriers) {
     Builder builder(1, 4, false);
     const Index rounds = builder.parameter(true);
@@ -169,7 +171,7 @@ TEST(Checker, NeedsABarrierOnEachSideOfAnExchangeInALoop) {
   }
 }
 
-TEST(Checker, KeepsAProofOnlyForTheVeryKernel) {
+TEST(Verifier, KeepsAProofOnlyForTheVeryKernel) {
   Kernel kernel = tiled_matmul();
   const std::string before = digest_of(kernel);
   EXPECT_EQ(digest_of(tiled_matmul()), before);
@@ -177,13 +179,13 @@ TEST(Checker, KeepsAProofOnlyForTheVeryKernel) {
   EXPECT_NE(digest_of(kernel), before);
 }
 
-TEST(Checker, ClaimsNothingWithoutAnAnswer) {
+TEST(Verifier, ClaimsNothingWithoutAnAnswer) {
   const Kernel kernel = tiled_matmul();
   ::setenv("ASSAY_Z3", "no-such-solver", 1);
   EXPECT_THAT(statuses(kernel), HasSubstr("in_bounds not_run, written_once not_run"));
   ::setenv("ASSAY_Z3", "true", 1);
   EXPECT_THAT(statuses(kernel), HasSubstr("in_bounds unknown, written_once unknown"));
-  EXPECT_FALSE(check(kernel, Cache()).kernel);
+  EXPECT_FALSE(verify(kernel, Cache()).kernel);
   ::unsetenv("ASSAY_Z3");
 }
 

@@ -4,7 +4,7 @@
 #include "oracle/encoding.h"
 #include "support/text.h"
 #include "tests/common/helpers.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 
 namespace assay::test {
 namespace {
@@ -26,7 +26,7 @@ class Factors {
     const Graph& graph = specification_.graph;
     const auto root = std::ranges::find(graph.nodes, Op::factor, &Node::op);
     subgraph_ = {&graph, {6, 4}, static_cast<NodeId>(root - graph.nodes.begin()), root->type};
-    for (const Tensor& input : Arena(graph, {subgraph_.dims}).inputs({}))
+    for (const Tensor& input : laid_inputs(graph, {subgraph_.dims}))
       subgraph_.leaves[graph.inputs[subgraph_.leaves.size()].node] = input;
     packed_ = allocate(root->type, evaluate(root->shape, subgraph_.dims));
     oracle::compute(subgraph_, error_model_, packed_, {});

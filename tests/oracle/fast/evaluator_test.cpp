@@ -5,7 +5,7 @@
 #include "oracle/encoding.h"
 #include "tests/common/helpers.h"
 #include "tests/common/random_graph.h"
-#include "validation/cases/arena.h"
+#include "validation/cases/case.h"
 
 namespace assay::test {
 namespace {
@@ -24,7 +24,7 @@ struct Sample {
     const DimValues dims =
         nearest_dims(graph, FixedDims(graph.dims.size()), DimValues(graph.dims.size()));
     GivenInputs given;
-    for (const Tensor& tensor : Arena(graph, {dims, distribution, seed}).inputs({}))
+    for (const Tensor& tensor : laid_inputs(graph, {dims, distribution, seed}))
       given[given.size()] = tensor;
     subgraph = whole_subgraph(graph, given);
     result = allocate(subgraph.type, evaluate(graph[subgraph.root].shape, dims));
@@ -100,7 +100,7 @@ TEST(IntervalEvaluator, GivesTheSameResultInChunksOnSeveralThreads) {
       "input a: f32[3, 150, 40]\ninput b: f32[40, 130]\nh = softmax(matmul(a, b), axis=1)\n"
       "y = cumsum(reshape(transpose(h), shape=[390, 150]), axis=0)\noutput y: f16");
   const Graph& graph = specification.graph;
-  const std::vector<Tensor> inputs = Arena(graph, {}).inputs({});
+  const std::vector<Tensor> inputs = laid_inputs(graph, {});
   const oracle::Subgraph subgraph = whole_subgraph(graph, {{0, inputs[0]}, {1, inputs[1]}});
   const oracle::ErrorModel error_model(graph, specification.contract);
   const Tensor filtered = allocate(Type::f16, {390, 150});

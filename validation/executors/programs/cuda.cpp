@@ -1,4 +1,4 @@
-// Calls a CUDA or HIP kernel's launcher, with this process's emulator behind the stand-in
+// Calls a CUDA or HIP kernel's launcher, with this process's emulator behind the shim
 // libraries. Its own arguments are their directory and the target, such as sm_80 or gfx90a.
 #include <fmt/core.h>
 

@@ -13,11 +13,12 @@
 namespace assay::harness {
 namespace {
 
-template <class Result = void, class... Arguments>
-Result call_if_present(const char* name, Arguments... arguments) {
+template <class CaseResult = void, class... Arguments>
+CaseResult call_if_present(const char* name, Arguments... arguments) {
   void* function = ::dlsym(RTLD_DEFAULT, name);
-  return function == nullptr ? Result()
-                             : reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+  return function == nullptr
+             ? CaseResult()
+             : reinterpret_cast<CaseResult (*)(Arguments...)>(function)(arguments...);
 }
 
 /// A call that is too large to run may still return early, or stray, within this much of its ends.

@@ -1,0 +1,240 @@
+#include "kernel/verifier/well_formed.h"
+
+#include <algorithm>
+#include <set>
+
+#include "support/text.h"
+
+namespace assay::kernel {
+namespace {
+
+struct IllFormed {
+  std::string_view rule;
+};
+
+void require(bool holds, std::string_view rule) {
+  if (!holds) throw IllFormed{rule};
+}
+
+class FormChecker {
+ public:
+  explicit FormChecker(const Kernel& kernel)
+      : kernel_(kernel), values_(kernel.value_types.size(), State::undefined) {}
+
+  void run() {
+    require(kernel_.lanes > 0 && kernel_.wave > 0, "vectors and waves are not empty");
+    for (const Parameter& each : kernel_.parameters) declare(each.symbol);
+    for (const Buffer& each : kernel_.buffers) check(each);
+    for (const ReductionDomain& each : kernel_.reductions) {
+      require(each.axis < each.shape.size(), "a reduction has its axis");
+      check(each.shape);
+    }
+    for (const GridAxis& axis : kernel_.grid) check(axis.extent);
+    for (const GridAxis& axis : kernel_.grid) declare(axis.symbol);
+    for (const GridAxis& axis : kernel_.threads) {
+      require(axis.extent.constant() > 0, "a task has a fixed number of threads");
+      declare(axis.symbol);
+    }
+    walk(kernel_.body);
+  }
+
+ private:
+  enum class State : uint8_t { undefined, constant, variable, out_of_scope };
+
+  void declare(int symbol) {
+    require(symbol >= 0 && symbol < kernel_.symbol_count && symbols_.insert(symbol).second,
+            "a symbol is declared once within its scope");
+  }
+
+  void check(const Index& index, bool linear = true) const {
+    for (const Size::Term& term : index.terms()) {
+      require(!linear || term.factors.size() <= 1, "an index is linear");
+      for (const Size::Atom& atom : term.factors) {
+        if (atom.kind == Size::Atom::Kind::symbol)
+          require(symbols_.contains(atom.symbol), "a symbol is used within its scope");
+        if (atom.kind == Size::Atom::Kind::quotient && linear)
+          require(atom.operands[1].constant() > 0, "an index is divided by a positive constant");
+        for (const Size& operand : atom.operands) check(operand, linear);
+      }
+    }
+  }
+
+  void check(const Shape& indices) const {
+    for (const Index& index : indices) check(index);
+  }
+
+  [[nodiscard]] const Buffer& buffer(int number) const {
+    require(number >= 0 && number < std::ssize(kernel_.buffers), "a buffer exists");
+    return kernel_.buffers[static_cast<size_t>(number)];
+  }
+
+  void check(const Buffer& each) const {
+    require(each.shape.size() == each.strides.size(), "a buffer has a stride for each axis");
+    check(each.shape);
+    for (const Index& stride : each.strides) check(stride, false);
+    require(each.role != Buffer::Role::shared || element_count(each.shape).constant(),
+            "shared memory has a fixed size");
+    require(!each.alias || (buffer(*each.alias).shape.size() == each.shape.size() &&
+                            !buffer(*each.alias).alias),
+            "an alias has the axes of its buffer, which is no alias itself");
+  }
+
+  const Buffer& check(const Access& access) const {  // NOLINT(modernize-use-nodiscard)
+    const Buffer& memory = buffer(access.buffer);
+    require(access.indices.size() == memory.shape.size(), "an access has an index for each axis");
+    require(!access.lane_axis || *access.lane_axis < memory.shape.size(), "a lane axis exists");
+    require(access.width.value_or(1) > 0, "a vector is not empty");
+    check(access.indices);
+    check(access.count);
+    return memory;
+  }
+
+  void check(const std::optional<Terms>& terms) const {
+    if (!terms) return;
+    require(terms->reduction >= 0 && terms->reduction < std::ssize(kernel_.reductions),
+            "a reduction exists");
+    const size_t rank = kernel_.reductions[static_cast<size_t>(terms->reduction)].shape.size();
+    require(terms->first.size() == rank && terms->counts.size() == rank,
+            "terms have an index for each axis");
+    check(terms->first);
+    check(terms->counts);
+  }
+
+  [[nodiscard]] State state_of(int value) const {
+    require(value >= 0 && value < std::ssize(values_), "a value has a type");
+    return values_[static_cast<size_t>(value)];
+  }
+
+  [[nodiscard]] Type type_of(int value) const {
+    require(state_of(value) == State::constant || state_of(value) == State::variable,
+            "a value is defined before it is used, and in scope");
+    return kernel_.value_types[static_cast<size_t>(value)];
+  }
+
+  /// The queries know where a branch's slack lets threads in, but nothing of its condition.
+  void check_collective() const {
+    require(!is_conditional_, "the data does not decide whether threads meet");
+  }
+
+  void visit(const Define& define) {
+    using enum Operation;
+    const Operation operation = define.operation;
+    require(state_of(define.value) == State::undefined, "a value is defined once");
+    require(define.operands.size() == operand_count(operation),
+            "an operation has as many operands as it takes");
+    std::set<Type> types;
+    for (const int operand : define.operands) types.insert(type_of(operand));
+    const Type result = kernel_.value_types[static_cast<size_t>(define.value)];
+    if (operation >= variable && operation <= lesser_of && operation != scale)
+      require(types == std::set{result}, "arithmetic keeps its type");
+    if (operation >= equal && operation <= less_equal)
+      require(types.size() == 1 && result == Type::boolean, "a comparison is of one type");
+    if (operation == load) check(define.access);
+    if (operation == index || operation == from_thread) check(define.index, operation != index);
+    if (operation == from_partner || operation == from_thread) check_collective();
+    values_[static_cast<size_t>(define.value)] =
+        operation == variable ? State::variable : State::constant;
+  }
+
+  void visit(const Assign& assign) const {
+    require(type_of(assign.variable) == type_of(assign.value) &&
+                state_of(assign.variable) == State::variable,
+            "only a variable is assigned to, and it keeps its type");
+    check(assign.terms);
+  }
+
+  void visit(const Store& store) const {
+    require(check(store.access).type == type_of(store.value), "a store has its buffer's type");
+    check(store.terms);
+  }
+
+  void visit(const AtomicAdd& addition) const {
+    const Buffer& memory = check(addition.access);
+    require(memory.role == Buffer::Role::totals && memory.type == type_of(addition.value),
+            "an atomic addition is to totals of its type");
+    check(addition.terms);
+  }
+
+  void visit(const Copy& copy) const {
+    const Buffer& to = check(copy.to);
+    require(byte_size(check(copy.from).type) == byte_size(to.type),
+            "a copy keeps the size of its elements");
+    require(!copy.asynchronous || to.role == Buffer::Role::shared,
+            "an asynchronous copy goes to shared memory");
+  }
+
+  void visit(const LoadFragments& load) const {
+    check_collective();
+    check(load.row);
+    check(load.words);
+  }
+
+  void visit(const MultiplyFragments& product) const {
+    check_collective();
+    check(product.left);
+    check(product.right);
+    for (const Access& sum : product.sums) check(sum);
+    for (const Terms& terms : product.terms) check(terms);
+  }
+
+  void visit(const Synchronise& synchronise) const {
+    check_collective();
+    require(synchronise.pending >= 0, "an await leaves no fewer than no groups");
+  }
+
+  void visit(const Prefetch& hint) const { check(hint.access); }
+
+  void visit(const Trap& trap) const {
+    require(type_of(trap.condition) == Type::boolean, "a condition is a bool");
+  }
+
+  void visit(const Bind& bind) {
+    require(is_integer(type_of(bind.value)), "a symbol is bound to an integer");
+    check(bind.limit);
+    declare(bind.symbol);
+  }
+
+  void visit(const Loop& loop) {
+    check(loop.extent);
+    declare(loop.symbol);
+    walk(loop.body);
+    symbols_.erase(loop.symbol);
+  }
+
+  void visit(const Branch& branch) {
+    check(branch.slack);
+    require(!branch.condition || type_of(*branch.condition) == Type::boolean,
+            "a condition is a bool");
+    const bool outside = std::exchange(is_conditional_, is_conditional_ || branch.condition);
+    walk(branch.body);
+    is_conditional_ = outside;
+  }
+
+  void walk(const Block& block) {
+    for (const Statement& statement : block)
+      std::visit([this](const auto& what) { visit(what); }, statement.what);
+    for (const Statement& statement : block) {
+      if (const auto* bind = std::get_if<Bind>(&statement.what)) symbols_.erase(bind->symbol);
+      if (const auto* define = std::get_if<Define>(&statement.what))
+        values_[static_cast<size_t>(define->value)] = State::out_of_scope;
+    }
+  }
+
+  const Kernel& kernel_;
+  std::set<int> symbols_;
+  std::vector<State> values_;
+  bool is_conditional_ = false;
+};
+
+}  // namespace
+
+std::optional<std::string> ill_formedness(const Kernel& kernel) {
+  try {
+    FormChecker(kernel).run();
+    return std::nullopt;
+  } catch (const IllFormed& fault) {
+    return fmt::format("the IR breaks the rule that {}", fault.rule);
+  }
+}
+
+}  // namespace assay::kernel

@@ -1,0 +1,231 @@
+#include "validation/toolchains/source_builder.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "evidence/record/sources.h"
+#include "support/hash.h"
+#include "support/text.h"
+#include "validation/toolchains/loaded.h"
+
+namespace assay::harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t most_message_bytes = 8000;
+
+/// The inputs that a linker's --dependency-file names, each again as a target on a line of its own.
+std::set<std::string> linker_inputs(const std::string& listing) {
+  std::set<std::string> files;
+  std::ifstream lines(listing);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.ends_with(':')) continue;
+    line.pop_back();
+    std::error_code unseen;
+    // LLVM's escapes spaces, and GNU's does not.
+    if (!fs::exists(line, unseen)) std::erase(line, '\\');
+    if (fs::is_regular_file(line, unseen) && !is_runtime_library(line))
+      files.insert(whole_path(line));
+  }
+  return files;
+}
+
+/// With each path from the kernel's folder, so that they serve in any copy of the checkout.
+Words portable_flags(const KernelSource& source) {
+  Words flags = source.flags;
+  const Words searching = {"-I", "-L", "-isystem", "-iquote", "-idirafter"};
+  for (size_t at = 0; at < flags.size(); ++at) {
+    std::string& flag = flags[at];
+    const auto prefix = std::ranges::find_if(
+        searching, [&](const std::string& each) { return flag.starts_with(each) && flag != each; });
+    std::error_code unseen;
+    if (prefix != searching.end()) {
+      flag = *prefix + path_from_kernel(flag.substr(prefix->size()), source.path);
+    } else if ((at > 0 && contains(searching, flags[at - 1])) ||
+               fs::is_regular_file(flag, unseen)) {
+      flag = path_from_kernel(flag, source.path);
+    }
+  }
+  return flags;
+}
+
+}  // namespace
+
+SourceBuilder::SourceBuilder(const Graph& graph, UserKernel& built, std::string compiler,
+                             const Cache& cache)
+    : graph_(graph),
+      built_(built),
+      cache_(cache),
+      compiler_(std::move(compiler), built.language, built.source, built.target, *built.directory) {
+}
+
+bool SourceBuilder::run() {
+  built_.files[compiler_.source()] = built_.source.path;
+  built_.sources = {source_of("kernel", built_.source.path)};
+  built_.toolchain = compiler_.release();
+  built_.has_machine_code = compiler_.makes_machine_code();
+  try {
+    build_variants();
+    if (built_.unsupported) return true;
+    if (!is_settled()) return false;
+  } catch (const CompileFailure& failure) {
+    blame(failure.result);
+    return true;
+  }
+  for (const auto& [key, content] : fresh_) cache_.write(key, content);
+  record_build();
+  return true;
+}
+
+void SourceBuilder::blame(const ProcessResult& failure) {
+  if (failure.timed_out || is_shortage(failure.output)) fail_with(failure);
+  const ProcessResult trial = compiler_.build_nothing();
+  if (trial.status == 0) fail_with(failure);
+  built_.unsupported = {
+      "kernel", built_.backend, Reason::no_toolchain,
+      "the compiler cannot build even an empty source: " + first_error(trial.output)};
+}
+
+void SourceBuilder::fail_with(const ProcessResult& result) const {
+  std::string output = built_.with_short_paths(result.output);
+  if (is_shortage(output))
+    fail("{} cannot be built on this machine:\n{}", built_.source.path,
+         output.substr(0, most_message_bytes));
+  // Our own file, which includes theirs, is of no interest.
+  for (size_t at = 0; (at = output.find(built_.directory->path())) != std::string::npos;) {
+    const size_t start = output.rfind('\n', at) + 1;
+    output.erase(start, std::min(output.find('\n', at), output.size() - 1) + 1 - start);
+  }
+  // ptxas names a temporary file before each of its messages.
+  for (size_t at = 0; (at = output.find(".ptx, line ")) != std::string::npos;) {
+    const size_t start = output.rfind('\n', at) + 1;
+    output.replace(start, std::min(output.find(';', at), output.size() - 1) + 1 - start, "ptxas");
+  }
+  const bool is_ptxas = output.find("ptxas") != std::string::npos;
+  fail("{} {}{}:\n{}", built_.source.path,
+       result.timed_out ? "took too long to compile" : "does not compile",
+       is_ptxas && built_.on_emulator ? " for " + built_.target : "",
+       output.substr(0, most_message_bytes));
+}
+
+void SourceBuilder::read_sources() {
+  constexpr size_t most_header_bytes = 1 << 20;
+  text_ = compiler_.preprocess("unit");
+  size_t bytes = 0;
+  for (const std::string& file : text_.own_files) {
+    const auto [entry, fresh] = built_.files.emplace(file, fs::proximate(file));
+    if (!fresh) continue;
+    SourceRecord& header = built_.sources.emplace_back(source_of("header", entry->second));
+    bytes += header.text.size();
+    if (bytes > most_header_bytes) header.text.clear();
+  }
+  built_.record = {built_.source.path,   built_.target,
+                   compiler_.platform(), compiler_.commands().options,
+                   text_.portable_hash,  portable_flags(built_.source)};
+  built_.key =
+      digest({text_.hash, hashes_of_sources(), built_.record.platform, built_.record.options,
+              compiler_.commands().programs, join(compiler_.words_for("", {}), "\n"),
+              built_.signature, signature_check(graph_, built_.source.entry, built_.language)});
+}
+
+std::string SourceBuilder::hashes_of_sources() const {
+  return join(built_.sources, "", [](const SourceRecord& each) { return each.hash; });
+}
+
+void SourceBuilder::keep(const std::string& key, std::string_view content) {
+  const std::scoped_lock lock(mutex_);
+  fresh_[key] = content;
+}
+
+bool SourceBuilder::is_settled() const {
+  const auto has_changed = [&](const std::set<std::string>& files) {
+    return std::ranges::any_of(
+        files, [&](const std::string& file) { return has_changed_since(file, built_.began); });
+  };
+  if (has_changed(text_.own_files) || has_changed(text_.system_files) || has_changed(linked_) ||
+      !std::ranges::all_of(built_.sources, is_current))
+    return false;
+  // A file that is new may have come before one of those.
+  return !has_compiled_ || compiler_.preprocess("unit").hash == text_.hash;
+}
+
+void SourceBuilder::record_build() {
+  built_.source_hash = digest({hashes_of_sources(), text_.portable_hash, built_.record.options});
+  if (!may_cache())
+    built_.key = digest({built_.key, file_hash(built_.binaries[Variant::plain].path)});
+  for (const fs::path library : linked_) {
+    for (const std::string& flag : built_.source.flags) {
+      if (!flag.starts_with("-L")) continue;
+      const fs::path rival = flag.substr(2) / library.filename();
+      if (std::error_code unseen; fs::exists(rival, unseen)) break;
+      built_.record.absent.push_back(path_from_kernel(rival, built_.source.path));
+    }
+  }
+}
+
+void SourceBuilder::link(const std::string& name, const Words& flags, bool checks) {
+  const std::string check =
+      checks ? signature_check(graph_, built_.source.entry, built_.language) : "";
+  has_compiled_ = true;
+  const ProcessResult first =
+      compiler_.run(compiler_.words_for(compiler_.unit(name, check), flags));
+  if (first.status == 0) return;
+  ProcessResult alone = checks && !is_shortage(first.output)
+                            ? compiler_.run(compiler_.words_for(compiler_.unit(name), flags))
+                            : first;
+  if (alone.status != 0) throw CompileFailure{std::move(alone)};
+  if (first.output.find(signature_marker) != std::string::npos) {
+    fail("{}: {} does not match the graph file, which asks for\n  {};", built_.source.path,
+         built_.source.entry, built_.signature);
+  }
+  built_.non_claims.emplace_back("that the entry's parameters match the graph file");
+  unchecked_ = true;
+}
+
+void SourceBuilder::link_plain(const Words& flags) {
+  const std::string listing = built_.directory->file("linked");
+  const std::string flag = "--dependency-file=" + listing;
+  link("plain", flags + Words{"-Xlinker", for_linker(flag)}, true);
+  if (!fs::exists(listing)) fail("{}: its linker did not list its inputs", built_.source.path);
+  linked_ = linker_inputs(listing);
+  const std::string workspace = whole_path(built_.directory->path());
+  std::erase_if(linked_, [&](const std::string& file) { return file.starts_with(workspace); });
+  for (const std::string& file : linked_)
+    built_.sources.push_back(source_of("library", short_path(file)));
+}
+
+std::string SourceBuilder::add(Variant variant, const Words& extra) {
+  const std::string name(name_of(variant));
+  const std::string library = built_.directory->file(name + ".so");
+  const Words flags = extra + compiler_.library_words();
+  // A sanitizer defines macros of its own.
+  const bool is_sanitized = variant == Variant::addresses || variant == Variant::threads;
+  const std::string key =
+      "user-" + digest({built_.key, join(flags, "\n"),
+                        is_sanitized ? compiler_.preprocess(name, extra).hash : ""});
+  // What the compiler writes beside the library is kept with it.
+  const std::string_view notes_ending = contains(extra, "--coverage")          ? ".gcno"
+                                        : contains(extra, "-fdump-rtl-expand") ? ".expand"
+                                                                               : "";
+  const auto kept = may_cache() ? cache_.read(key) : std::nullopt;
+  auto notes = kept && !notes_ending.empty() ? cache_.read(key + "-notes") : std::string();
+  if (kept && notes) {
+    write_file(library, {*kept});
+  } else {
+    const Words words = flags + with_device_code() + Words{"-o", library};
+    variant == Variant::plain ? link_plain(words) : link(name, words, false);
+    notes = "";
+    for (const auto& entry : fs::directory_iterator(built_.directory->path())) {
+      const std::string file = entry.path().filename();
+      if (!notes_ending.empty() && file.starts_with(name) && file.ends_with(notes_ending))
+        *notes += map_file(entry.path()).bytes;
+    }
+    if (may_cache() && !notes_ending.empty()) keep(key + "-notes", *notes);
+    if (may_cache() && !unchecked_) keep(key, map_file(library).bytes);
+  }
+  built_.binaries[variant].path = library;
+  return *notes;
+}
+
+}  // namespace assay::harness
