@@ -1,6 +1,6 @@
 """Measures products of residues beside FLINT and FFLAS-FFPACK, and prints Markdown.
 
-docs/performance.md gives the method. The one argument is the program built from fgemm.cc.
+docs/reference/performance.md gives the method. The one argument is the program built from fgemm.cc.
 """
 
 import argparse

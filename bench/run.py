@@ -1,4 +1,4 @@
-"""Measures assay beside its rivals, and prints Markdown. docs/performance.md gives the method."""
+"""Measures assay beside its rivals, and prints Markdown. See docs/reference/performance.md."""
 
 import argparse
 import json

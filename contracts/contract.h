@@ -1,5 +1,5 @@
 // What a graph promises about its floats: the contract, and the permissions that loosen it.
-// docs/contracts.md says what each admits; oracle/ derives the bounds.
+// docs/reference/contracts.md says what each admits; oracle/ derives the bounds.
 #pragma once
 
 #include <array>

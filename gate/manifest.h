@@ -1,5 +1,5 @@
 // Reads assay.toml: a user's lowerings, and the policy that they are held to.
-// docs/gate.md describes it. Its paths start at its own folder.
+// docs/reference/gate.md describes it. Its paths start at its own folder.
 #pragma once
 
 #include "gate/policy.h"

@@ -18,7 +18,7 @@ struct Precision {
   double floor = 0;    ///< The absolute error of an underflow.
   double largest = 0;  ///< Anything larger may overflow.
   /// The contract admits a sum in any order. A compensated one is held to this many additions in a
-  /// row, as docs/contracts.md derives.
+  /// row, as docs/reference/contracts.md derives.
   double longest_chain = HUGE_VAL;
 
   /// How many of a sum's n additions may round any one of its terms.

@@ -35,7 +35,7 @@ struct Guarded<api, function> {
 
 struct EntryPoint {
   /// Symbols that share `function`, with spaces between. A caller may pass more arguments than
-  /// it takes: that is how hints are ignored. docs/host-api.md lists them.
+  /// it takes: that is how hints are ignored. docs/reference/host-api.md lists them.
   std::string_view symbols;
   void* function;
 };

@@ -10,7 +10,7 @@ namespace assay::emulator {
 struct Harmless {
   std::string_view opcodes;    ///< With spaces between them.
   std::string_view modifiers;  ///< The same.
-  std::string_view reason;     ///< As docs/emulator.md gives it.
+  std::string_view reason;     ///< As docs/reference/emulator.md gives it.
 };
 
 std::span<const Harmless> harmless_modifiers();

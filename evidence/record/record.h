@@ -1,5 +1,5 @@
 // The evidence record: what was asked, what ran, what held, and what is not claimed.
-// Every command makes one. docs/evidence.md describes its JSON.
+// Every command makes one. docs/reference/evidence.md describes its JSON.
 #pragma once
 
 #include <array>
@@ -41,7 +41,7 @@ constexpr std::string_view name_of(ExecutionTarget execution_target) {
 
 /// A file that the evidence is about. evidence/record/sources.h makes these.
 struct SourceRecord {
-  std::string role;  ///< docs/evidence.md lists them.
+  std::string role;  ///< docs/reference/evidence.md lists them.
   std::string path;  ///< As the user gave it.
   std::string hash;
   std::string text;           ///< Only of a small source.
@@ -184,7 +184,7 @@ struct RandomisedCheck {
 };
 
 /// Which tiles of a p-adic product one run skipped: those whose two least valuations add up to the
-/// precision. docs/modular.md describes the fields.
+/// precision. docs/internals/modular.md describes the fields.
 struct SkipCertificate {
   uint64_t prime = 0;
   int64_t precision = 0;

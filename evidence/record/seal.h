@@ -1,5 +1,6 @@
 // Seals a record's JSON with the hash of its canonical form, signs that, and checks both.
-// docs/evidence.md defines the form. `Record::seal` has the answer for a record that was read.
+// docs/reference/evidence.md defines the form. `Record::seal` has the answer for a record that was
+// read.
 #pragma once
 
 #include "evidence/record/record.h"

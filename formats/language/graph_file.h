@@ -1,4 +1,4 @@
-// Reads a graph file (.assay). docs/graph-language.md describes the language.
+// Reads a graph file (.assay). docs/reference/graph-language.md describes the language.
 // Errors show the line, with a caret.
 #pragma once
 

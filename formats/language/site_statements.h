@@ -1,5 +1,5 @@
 // The statements of a graph file that declare sites, opens and covers.
-// docs/sheaves.md describes them.
+// docs/reference/sheaves.md describes them.
 #pragma once
 
 #include <functional>

@@ -1,5 +1,5 @@
 // Reads any graph: a graph file, an ONNX model or StableHLO text, by the file's extension.
-// docs/models.md says what is imported.
+// docs/reference/models.md says what is imported.
 #pragma once
 
 #include "contracts/unsupported.h"

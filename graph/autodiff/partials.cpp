@@ -61,7 +61,7 @@ Symbolic scaled(Symbolic y, size_t side, Symbolic change) {
     case tanh: return change * (one - y * y);
     case erf: return change * (two / apply(sqrt, y.number("pi"))) * apply(exp, -(a * a));
     case where: return side == 1 ? select(a, change, zero) : select(a, zero, change);
-    default: throw Bug("a primitive with a slope has no rule for it");
+    default: throw Bug("a primitive with a derivative has no rule for it");
   }
 }
 

@@ -185,7 +185,7 @@ std::vector<Operator> elementwise_operators() {
       mirrored("gt", lt, "a > b."),
       mirrored("ge", le, "a >= b."),
       unary(neg, "−x."),
-      unary(abs, "The magnitude. Its slope is 0 at 0."),
+      unary(abs, "The magnitude. Its derivative is 0 at 0."),
       unary(square, "x²."),
       unary(sqrt, "√x. On integers it rounds down."),
       unary(exp, "eˣ."),
@@ -200,15 +200,16 @@ std::vector<Operator> elementwise_operators() {
       {"cast", "x, to", cast,
        "To a float: nearest, ties to even, rounded once. Float to integer: truncates and "
        "saturates, "
-       "and NaN gives 0. Integer to integer: wraps. To bool: x != 0. Between floats its slope is "
+       "and NaN gives 0. Integer to integer: wraps. To bool: x != 0. Between floats its derivative "
+       "is "
        "1."},
       {"cast_like", "x, like", cast_like, "`cast` to another tensor's type."},
       {"promote", "x, like", promote_like,
        "x, with the type that arithmetic with `like` would give it, but real. Nothing is rounded."},
       {"relu", "x", [](const OperatorCall& call) { return relu(operand(call)).id; },
-       "maximum(x, 0), with slope 0 at 0."},
+       "maximum(x, 0), with derivative 0 at 0."},
       {"leaky_relu", "x, negative_slope=0.01", leaky_relu,
-       "x if x > 0, else negative_slope·x, which is also the slope at 0."},
+       "x if x > 0, else negative_slope·x, which is also the rule for the derivative at 0."},
       {"gelu", "x, approximate=none", gelu,
        "½x(1 + erf(x/√2)); with `approximate=tanh`, ½x(1 + tanh(√(2/π)(x + 0.044715x³)))."},
       activation("sigmoid", sigmoid, "σ(x) = 1/(1 + e⁻ˣ)."),

@@ -21,7 +21,7 @@ struct Operator {
   std::string name;
   std::string parameters;  ///< As Call reads them.
   std::function<Results(const OperatorCall&)> define;
-  std::string summary;  ///< Its entry in docs/operators.md.
+  std::string summary;  ///< Its entry in docs/reference/operators.md.
 };
 
 const std::vector<Operator>& all_operators();

@@ -1,4 +1,4 @@
-// Holds a factorisation's results against the conditions that docs/contracts.md states.
+// Holds a factorisation's results against the conditions that docs/reference/contracts.md states.
 #include <set>
 
 #include "oracle/encoding.h"

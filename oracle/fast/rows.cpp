@@ -1,4 +1,4 @@
-// docs/contracts.md derives the bounds in this file.
+// docs/reference/contracts.md derives the bounds in this file.
 #include "oracle/fast/rows.h"
 
 #include <numeric>

@@ -1,4 +1,4 @@
-"""Compile tensor graphs into checked kernels, and check kernels of your own. See docs/python.md."""
+"""Compile graphs into checked kernels, and check your own. See docs/reference/python.md."""
 
 from . import ops, testing
 from ._capture import Graph, Tensor, jvp, vjp

@@ -1,4 +1,4 @@
-"""Every operator of docs/operators.md, for functions that are traced: `ops.softmax(x, axis=0)`.
+"""Every operator of the graph language, for functions that are traced: `ops.softmax(x, axis=0)`.
 
 A call gives its first result. With `results=N` it gives a tuple of the first N.
 """

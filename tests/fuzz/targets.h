@@ -1,5 +1,5 @@
-// A function for each parser, which hands it any bytes. docs/fuzzing.md says how to fuzz them.
-// It returns or throws an Error. A crash, a hang or any other exception is a fault.
+// A function for each parser, which hands it any bytes. docs/internals/fuzzing.md says how to fuzz
+// them. It returns or throws an Error. A crash, a hang or any other exception is a fault.
 #pragma once
 
 #include <map>

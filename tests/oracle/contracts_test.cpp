@@ -1,5 +1,5 @@
-// Each algorithm that docs/contracts.md admits, on the input that is worst for it; and beside
-// each, a result that the same bound rejects.
+// Each algorithm that docs/reference/contracts.md admits, on the input that is worst for it; and
+// beside each, a result that the same bound rejects.
 #include <numbers>
 #include <numeric>
 

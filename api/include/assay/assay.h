@@ -1,5 +1,5 @@
 // assay's public C++ API: build a graph, compile it, run it, and check it.
-// Everything here keeps working in later releases. See docs/api.md.
+// Everything here keeps working in later releases. See docs/reference/cpp-api.md.
 #pragma once
 
 #include <cstdint>

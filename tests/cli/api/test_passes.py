@@ -13,7 +13,7 @@ def test_each_pass_adds_its_part(assay):
     assert parts[::2] == PASSES
     printed = dict(zip(parts[::2], parts[1::2], strict=True))
     assert "softmax" in printed["parse"]
-    for word, first in {"cpu.rows": "select", "store": "lower", "proved": "verify"}.items():
+    for word, first in {"cpu.rows": "select", "load b0": "lower", "proved": "verify"}.items():
         assert next(name for name in PASSES if word in printed[name]) == first
     assert done.stdout == assay(*plan).stdout
 

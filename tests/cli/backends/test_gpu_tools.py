@@ -49,8 +49,8 @@ def test_saved_results_stand_in_for_the_gpu(assay):
     compare(assay, "--self-test", *only, "--save", "saved")
     assert "1 agree" in compare(assay, *only, "--load", "saved").stdout
     (results,) = (path for path in (assay.folder / "saved").iterdir() if path.name != "device")
-    results.write_bytes(b"\1" + results.read_bytes()[1:])
-    assert "1 of 4096 results differ" in compare(assay, *only, "--load", "saved", status=1).stdout
+    results.write_bytes(bytes(results.stat().st_size))
+    assert compare(assay, *only, "--load", "saved", status=1).stdout.startswith("FAIL fma.rn.f32")
 
 
 def test_a_modelled_form_may_differ_within_its_error(assay):

@@ -261,8 +261,8 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 </script>"""  # noqa: E501
 
 
-@FULL
 @pytest.mark.skipif(BROWSER is None, reason="needs chromium")
+@FULL
 def test_the_pages_in_a_browser(assay):
     if assay.build.name == "sanitize":
         pytest.skip("the release build makes the same pages")

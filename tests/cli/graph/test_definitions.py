@@ -46,7 +46,7 @@ def test_operators_pass_their_check(assay, family, backend):
 
 
 def test_every_operator_is_held_against_numpy_or_flint(assay):
-    exact = (assay.root / "tests" / "cli" / "test_exact.py").read_text()
+    exact = (assay.root / "tests/cli/graph/test_exact.py").read_text()
     called = set(re.findall(r"(\w+)\(", " ".join([*EXPECTED, *re.findall(r'"(.*?)"', exact)])))
     assert set(assay.record("backends")["operators"]) - called == set()
 

@@ -500,7 +500,7 @@ def test_what_no_kernel_holds_falls_back_and_says_so(assay, domain, reason):
     assert f"cannot hold {domain}" in assay("check", graph, "--kernel", "k.c", status=2).stderr
 
 
-def test_a_vast_kernel_on_residues_is_judged_in_part(assay):
+def test_a_huge_kernel_on_residues_is_judged_in_part(assay):
     graph = assay.graph(
         "dim LD = 8..2000000000\ninput x: mod<97>[4, 8] strides [LD, 1]\ny = x * x\noutput y"
     )

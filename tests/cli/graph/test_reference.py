@@ -1,4 +1,4 @@
-"""Generates docs/operators.md, and keeps it current. ASSAY_WRITE_DOCS=1 rewrites the page."""
+"""Keeps docs/reference/operators.md current. ASSAY_WRITE_DOCS=1 rewrites the page."""
 
 import os
 import re
@@ -42,7 +42,7 @@ def reference(assay):
         libraries.setdefault(library, []).append([f"`{call}`", summary])
     text = HEAD
     for library, rows in sorted(libraries.items()):
-        title = f"[`{library}`](../library/{library}.assay)" if library else "Built in"
+        title = f"[`{library}`](../../library/{library}.assay)" if library else "Built in"
         text += f"\n## {title}\n\n" + table(["operator", "meaning"], rows)
     return text
 
@@ -78,7 +78,7 @@ def support(assay):
 
 
 def test_the_reference_is_current(assay):
-    page = assay.root / "docs" / "operators.md"
+    page = assay.root / "docs/reference/operators.md"
     if WRITES:
         page.write_text(reference(assay) + support(assay))
     assert page.read_text().split(SUPPORT)[0] == reference(assay)
@@ -86,4 +86,4 @@ def test_the_reference_is_current(assay):
 
 @pytest.mark.skipif(os.environ.get("ASSAY_FULL") != "1", reason="./dev test --full")
 def test_the_support_matrix_is_current(assay):
-    assert (assay.root / "docs" / "operators.md").read_text().endswith(support(assay))
+    assert (assay.root / "docs/reference/operators.md").read_text().endswith(support(assay))

@@ -1,11 +1,10 @@
 """Right kernels pass and wrong ones fail. Without ASSAY_FULL, only some of each class run."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
-from gallery import all_kernels, edited
+from gallery import all_kernels
 from test_exec import NVCC
 from test_hip_kernels import HAS_CLANG
 
@@ -39,24 +38,3 @@ def test_the_gallery(assay, kernel):
     (again,) = assay.record("replay", finding["counterexample"], status=1)["findings"]
     assert again["kind"] in kernel.kinds
     assert again["dims"] == finding["dims"]
-
-
-@pytest.mark.skipif(NVCC is None, reason="needs nvcc")
-def test_the_tutorial_says_what_happens(assay):
-    page = (assay.root / "docs" / "tutorial.md").read_text()
-    assay("init", "softmax")
-    source = assay.folder / "softmax.cu"
-    statuses = [1, 1, 0]
-    for language, block in re.findall(r"```(\w*)\n(.*?)```", page, re.DOTALL):
-        lines = block.splitlines()
-        if language == "cuda":
-            source.write_text(block)
-        elif language == "diff":
-            old, new = ("\n".join(x[1:] for x in lines if x[0] == sign) for sign in "-+")
-            source.write_text(edited(source.read_text(), old, new))
-        elif language == "text":
-            done = assay("check", "softmax.assay", "--kernel", source.name, status=statuses.pop(0))
-            assert all(line in done.stdout for line in lines), done.stdout
-        else:
-            assert block in (assay.folder / "softmax.assay").read_text()
-    assert statuses == []

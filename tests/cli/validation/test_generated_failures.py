@@ -17,9 +17,13 @@ output y
 
 @pytest.fixture
 def faulty(assay):
-    """Fast math simplifies away the sum that rounds the argument of `exp`."""
+    """It takes -inf for 0, so a row's maximum is never negative."""
     compiler = assay.folder / "faulty-g++"
-    compiler.write_text('#!/bin/sh\nexec g++ "$@" -fassociative-math -fno-signed-zeros\n')
+    compiler.write_text(
+        "#!/bin/sh\n"
+        'for word; do case $word in *.cpp) sed -i s/0xff800000/0/ "$word" ;; esac; done\n'
+        'exec g++ "$@"\n'
+    )
     compiler.chmod(0o755)
     return {"ASSAY_CXX": str(compiler)}
 

@@ -271,7 +271,8 @@ def test_a_damaged_counterexample_is_an_error(assay):
     for damaged, saying in [
         (text[:50], "parse error"),
         ("[" * 1000, "nested"),
-        (json.dumps(case | {"format": 2}), "format 1"),
+        (json.dumps(case | {"format": 3}), "formats 1 and 2"),
+        (json.dumps(case | {"format": 2}), "'plan' not found"),
         (json.dumps(case | {"calls": []}), "no calls"),
         (json.dumps(case | {"calls": [call | {"dims": {"M": 2, "N": 1}}]}), "shape [2, 1]"),
         (json.dumps(case | {"calls": [call | {"offsets": [3]}]}), "multiple of 256"),

@@ -25,7 +25,8 @@ TEST(Modifiers, OnlyTheListedOnesAreLeftAlone) {
 }
 
 TEST(Modifiers, TheManualListsEachHarmlessOneWithItsReason) {
-  const std::string manual = read_file(ASSAY_KERNELS_DIR "/../../../docs/emulator.md", 1 << 20);
+  const std::string manual =
+      read_file(ASSAY_KERNELS_DIR "/../../../docs/reference/emulator.md", 1 << 20);
   for (const auto& [opcodes, modifiers, reason] : harmless_modifiers()) {
     EXPECT_THAT(manual, HasSubstr(fmt::format("| `{}` | `{}` | {} |", opcodes, modifiers, reason)));
   }

@@ -1,4 +1,4 @@
-// The table in docs/accuracy.md, held against the sweep that prints it.
+// The table in docs/reference/accuracy.md, held against the sweep that prints it.
 #include "tests/common/accuracy.h"
 
 #include <iostream>
@@ -47,7 +47,7 @@ class Accuracy : public testing::TestWithParam<Measured> {};
 TEST_P(Accuracy, IsWhatTheTableSays) {
   if (!contains(runnable_targets(), accuracy_targets[0])) GTEST_SKIP() << "no FMA here";
   const Measured& function = GetParam();
-  const std::string table = read_file(ASSAY_SOURCE_DIR "/docs/accuracy.md", 1 << 20);
+  const std::string table = read_file(ASSAY_SOURCE_DIR "/docs/reference/accuracy.md", 1 << 20);
   const size_t start = std::min(table.find(row_start(function)), table.size());
   const std::string stated = table.substr(start, table.find('\n', start) - start);
 

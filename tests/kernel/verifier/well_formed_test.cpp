@@ -14,8 +14,8 @@ using namespace kernel;
 Kernel doubling() {
   Builder out(1, 4, false);
   const Index count = out.parameter(true);
-  const int x = out.add_buffer({Buffer::Role::input, Type::f32, {count}, {1}});
-  const int y = out.add_buffer({Buffer::Role::output, Type::f32, {count}, {1}});
+  const int x = out.add_buffer({Buffer::Role::input, Type::f32, {count}, {1}, 4});
+  const int y = out.add_buffer({Buffer::Role::output, Type::f32, {count}, {1}, 4});
   out.loop(count, [&](const Index& at) {
     const Value element = out.load({x, {at}});
     out.store({y, {at}}, element + element);
