@@ -75,7 +75,7 @@ CompileOptions plan_from(const Graph& graph, const Json& json) {
   options.backend = json.at("backend");
   options.target = json.at("target");
   options.may_fall_back = json.at("fallback");
-  options.dims = fix_dims(graph, {}, json.at("dims"));
+  options.dims = fix_dims(graph, json.at("dims"), {});
   if (const int threads = json.at("threads"); threads > 0) options.threads = threads;
   options.only_rule = json.at("only_rule");
   options.preferences.forced = json.at("rules");
