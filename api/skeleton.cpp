@@ -4,9 +4,9 @@
 #include <map>
 
 #include "formats/language/graph_file.h"
-#include "validation/toolchains/signature.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "validation/toolchains/signature.h"
 
 namespace assay {
 namespace {

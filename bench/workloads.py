@@ -1,7 +1,7 @@
 """The operators that are measured, as assay and each rival spell them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +51,7 @@ class Workload:
 
 def operator(
     group: str,
-    inputs: dict[str, tuple[str, Shape]],
+    inputs: Mapping[str, tuple[str, Shape]],
     result: str,
     spellings: Sequence[str | None],
     products: int = 0,

@@ -3,9 +3,9 @@
 #include <cstdio>
 
 #include "evidence/record/sources.h"
+#include "gate/gate.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "gate/gate.h"
 
 namespace assay::gate {
 namespace {

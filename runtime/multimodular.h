@@ -6,8 +6,8 @@
 #include <functional>
 #include <vector>
 
-#include "domains/tensor/tensor.h"
 #include "domains/algebra/value_table.h"
+#include "domains/tensor/tensor.h"
 
 namespace assay {
 

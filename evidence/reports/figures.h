@@ -2,8 +2,8 @@
 // Each is empty if the record holds nothing for it.
 #pragma once
 
-#include "evidence/reports/markup.h"
 #include "evidence/record/record.h"
+#include "evidence/reports/markup.h"
 
 namespace assay {
 

@@ -2,8 +2,8 @@
 // A section with nothing to show is empty.
 #pragma once
 
-#include "evidence/reports/markup.h"
 #include "evidence/record/record.h"
+#include "evidence/reports/markup.h"
 
 namespace assay::html {
 

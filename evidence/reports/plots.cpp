@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "evidence/record/wrong_map.h"
 #include "evidence/reports/figures.h"
 #include "evidence/reports/summary.h"
-#include "evidence/record/wrong_map.h"
 
 namespace assay {
 namespace {

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <protozero/pbf_reader.hpp>
 
-#include "formats/tensors/mapped.h"
 #include "formats/models/translation.h"
+#include "formats/tensors/mapped.h"
 #include "support/text.h"
 
 namespace assay::models {

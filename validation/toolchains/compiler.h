@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "validation/toolchains/build.h"
 #include "support/process.h"
+#include "validation/toolchains/build.h"
 
 namespace assay::harness {
 

@@ -3,11 +3,11 @@
 
 #include <numeric>
 
+#include "gate/built_in.h"
+#include "gate/examples.h"
 #include "runtime/obstructions.h"
 #include "support/text.h"
 #include "tests/common/helpers.h"
-#include "gate/built_in.h"
-#include "gate/examples.h"
 
 namespace assay::test {
 namespace {
