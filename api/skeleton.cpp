@@ -85,7 +85,7 @@ std::vector<std::string> write_skeleton(const std::string& name, const std::stri
       fail("{} exists already; move it, or give another --output", path);
   }
   const std::string text = fmt::format(
-      "# Declare all that the kernel may assume: it is checked on anything else.\n{}\noutput y\n",
+      "# assay may call the kernel on any input that these lines allow.\n{}\noutput y\n",
       found->second);
   if (!directory.empty()) make_directories(directory);
   write_file(paths[0], {text});

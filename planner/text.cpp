@@ -34,7 +34,7 @@ std::string step_text(const Graph& graph, const Plan& plan, const Step& step) {
   std::string text;
   for (const Obligation& each : step.obligations)
     text += fmt::format("  {}: {}\n", name_of(each.claim), name_of(each.status));
-  const std::string source =
+  std::string source =
       join(step.generated, "", [](const GeneratedKernel& each) { return each.source; });
   if (!source.empty()) return source;
   for (const Lowered* each : step.kernels()) text += kernel::to_text(each->kernel);

@@ -9,24 +9,41 @@
 namespace assay {
 namespace {
 
+/// Nothing that goes wrong here may lose the failure that is already known.
+std::optional<Counterexample> try_to_shrink(const Engine& engine) {
+  const Failure& failure = *engine.last.failure;
+  // A kernel that is wrong may also crash this process, at a size that has not been tried.
+  if (!engine.subject.executor.traits.is_isolated)
+    log_warning(fmt::format("at {}: {}; looking for a smaller case",
+                            dims_text(engine.subject.graph(), engine.history.back().dims),
+                            failure.message));
+  try {
+    return shrink(engine.subject, engine.history, failure);
+  } catch (const Error& error) {
+    log_warning(fmt::format("the failure was not shrunk: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
 Finding diagnose(const Engine& engine) {
   const Subject& subject = engine.subject;
   const Graph& graph = subject.graph();
   const Case& first = engine.history.back();
   const Failure& failure = *engine.last.failure;
   const bool shrinks = subject.options.shrinks && !failure.is_final;
-  std::optional<Counterexample> found =
-      shrinks ? shrink(subject, engine.history, failure) : std::nullopt;
+  std::optional<Counterexample> found = shrinks ? try_to_shrink(engine) : std::nullopt;
   const bool recurs = found.has_value();
   if (!recurs) {
     found = {{first}, engine.last};
     found->calls[0].variants = {failure.variant};
   }
-  Finding finding = explain(subject, *found, shrinks);
+  Finding finding = explain(subject, *found, shrinks && recurs);
   if (auto map = wrong_map_of(graph, first, failure)) finding.wrong_map = map;
   if (shrinks && !recurs)
     finding.details.emplace_back(
         "it did not fail again in a fresh process, so it may depend on timing");
+  if (first.borrows_inputs && !subject.options.inputs.empty() && !first.step)
+    finding.details.emplace_back("it was first seen on the given inputs");
   const std::string pattern = pattern_in(failure);
   if (!pattern.empty() && first.dims != found->calls.back().dims)
     finding.details.push_back(

@@ -146,7 +146,8 @@ Finding explain(const Subject& subject, const Counterexample& found, bool experi
   if (call.step) finding.details.emplace_back("the step fails alone, on these operands");
   if (found.calls.size() > 1) finding.details.push_back(history_text(graph, found.calls));
   add_circumstances(finding, subject, found);
-  if (experiments) add_memory_causes(finding, subject, found);
+  if (experiments && subject.executor.traits.is_isolated)
+    add_memory_causes(finding, subject, found);
   return finding;
 }
 

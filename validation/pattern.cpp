@@ -70,7 +70,7 @@ std::string pattern_of(const Extents& shape, const std::vector<int64_t>& wrong) 
     inner_ranges += slice.is_inner_range ? 1 : 0;
   }
   const bool full = static_cast<double>(wrong.size()) >= least_share * static_cast<double>(covered);
-  const std::string where = parts.empty() ? (full ? "nearly all" : "scattered")
+  const std::string where = parts.empty() ? (full ? "nearly all" : "scattered places")
                                           : (!full              ? "some of "
                                              : inner_ranges > 1 ? "one tile, "
                                                                 : "") +

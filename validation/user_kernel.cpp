@@ -146,6 +146,7 @@ void record_steps(Record& record, const Graph& graph, const UserKernel& built,
     if (!outcome.findings.empty()) {
       constexpr std::array kinds = {Finding::Kind::out_of_bounds, Finding::Kind::misaligned,
                                     Finding::Kind::race};
+      step.obligations[2].detail.clear();
       for (size_t i = 0; i < kinds.size(); ++i)
         step.obligations[i].status =
             outcome.findings[0].kind == kinds[i] ? Status::refuted : Status::not_run;
@@ -232,7 +233,10 @@ void record_replay(Record& record, const Subject& subject, const Counterexample&
     record.message =
         "the saved case is too large to run whole, and the part that ran shows nothing";
   } else {
-    record.message = "the saved case does not fail";
+    const Origin origin = subject.executor.origin();
+    const auto* source = std::get_if<harness::KernelSource>(&origin);
+    record.message =
+        "the saved case does not fail" + (source != nullptr ? " in " + source->path : "");
   }
   record.non_claims.emplace_back("any case but the saved one");
 }

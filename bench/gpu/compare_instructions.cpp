@@ -170,7 +170,7 @@ Device live_device(const Gpu& gpu, const std::string& save) {
 
 Device saved_device(const std::string& folder) {
   const std::string line = read_file(folder + "/device", most_saved_bytes);
-  return {"the saved results of " + line.substr(line.find(' ') + 1), std::atoi(line.c_str()),
+  return {"the saved results of " + line.substr(line.find(' ') + 1), std::stoi(line),
           [folder](const Form& form, const std::string& ptx, const Values& operands) {
             const std::string path = results_file(folder, ptx, operands);
             const std::string bytes = read_file(path, most_saved_bytes);

@@ -48,6 +48,7 @@ HipDevice::HipDevice(const AmdTarget& target) {
   device_of(context_).settings() = settings_for(target);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has built the table of entries.
 HipDevice::~HipDevice() { call("cuCtxDestroy_v2", context_); }
 
 void* HipDevice::entry(std::string_view symbol) const {

@@ -30,7 +30,7 @@ std::string covered_text(const Record& record) {
                           100 * *step.bound_used);
   }
   if (elements > 0) {
-    text += fmt::format("{}% of the elements had no tolerance at all{}\n",
+    text += fmt::format("{}% of the elements had to match exactly{}\n",
                         100 * kernel.without_tolerance / elements,
                         record.verdict == Verdict::pass
                             ? "; the bounds would reject zeros, a dropped term and a shifted index"

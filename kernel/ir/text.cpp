@@ -30,6 +30,7 @@ std::string text_of(const std::optional<Terms>& terms) {
 
 std::string text_of(const Define& define) {
   std::vector<std::string> parts;
+  parts.reserve(define.operands.size());
   for (const int operand : define.operands) parts.push_back(value_name(operand));
   if (define.operation == Operation::load) parts.push_back(text_of(define.access));
   if (define.operation == Operation::index || define.operation == Operation::from_thread)

@@ -189,6 +189,9 @@ class Races {
   /// which is not trusted: a bad one can only fail to order them.
   [[nodiscard]] Formula sees_after(const StatementSite& await, const Moment& first,
                                    const Moment& second) const {
+    // A loaded index is the data's to choose, and may not be guessed.
+    if (std::ranges::count(await.scopes, Binder::Kind::data, &Binder::kind) > 0)
+      return truth(false);
     const Moment waited{await.path, Instance(kernel_, 'c')};
     const int64_t commits = await.as<Synchronise>()->pending + 1;
     Formula formula =

@@ -117,7 +117,7 @@ def _main(path: str, entry: str) -> None:
     spec.loader.exec_module(module)
     kernel: Any = getattr(module, entry, None)
     if not callable(kernel):
-        sys.exit(f"it has no function '{entry}'; --entry names another")
+        sys.exit(f"it has no function '{entry}'; name another with --entry, or `entry`")
     Host(kernel, takes_torch(kernel), {}, imports).serve(socket.socket(fileno=3))
 
 

@@ -21,6 +21,12 @@ def is_path(source: Source) -> bool:
 
 def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None) -> Graph:
     """A model's has no text, and its name is its path."""
+    ranges = [name for name, size in (dims or {}).items() if isinstance(size, tuple)]
+    if ranges and not callable(source):
+        raise _core.Error(
+            f"dims: only a function takes a range; give {ranges[0]!r} one size, "
+            "or change its range in the graph's text"
+        )
     if isinstance(source, Graph):
         return source
     if callable(source):

@@ -18,6 +18,8 @@ struct ExecutorTraits {
   size_t steps = 0;  ///< That it has a tally for.
   /// Its speed is measured in instructions, and some 30 million take a second.
   bool is_emulated = false;
+  /// The kernel runs in a process of its own, on memory that the case alone decides.
+  bool is_isolated = false;
   bool keeps_state = false;      ///< A case may leave something behind for the next.
   bool runs_huge_cases = false;  ///< On sparse memory.
   NarrowIndices narrow_indices = NarrowIndices::none;

@@ -87,6 +87,7 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
   ExecutorTraits traits{
       .steps = graph.outputs.size(),
       .is_emulated = built.on_emulator,
+      .is_isolated = true,
       .keeps_state = true,
       .runs_huge_cases = !built.python,
       .narrow_indices = built.on_emulator ? NarrowIndices::none : built.narrow_indices,

@@ -33,7 +33,7 @@ void settle_python_target(UserKernel& built, bool launches) {
   built.on_emulator = launches;
   built.backend = launches ? "cuda" : "cpu";
   built.target = launches ? cuda::target_named(target.empty() ? "sm_80" : target).name() : "";
-  built.non_claims = {"what it reads as it runs, other than modules and libraries",
+  built.non_claims = {"the data files and environment variables that it reads as it runs",
                       "sizes that are too large to run whole, and so 32-bit overflow"};
   if (!launches)
     built.non_claims.emplace_back("out-of-bounds accesses and races that changed no result");

@@ -92,11 +92,18 @@ void SourceBuilder::fail_with(const ProcessResult& result) const {
   if (is_shortage(output))
     fail("{} cannot be built on this machine:\n{}", built_.source.path,
          output.substr(0, most_message_bytes));
-  // Our own file, which includes theirs, is of no interest.
+  // Our own file, which includes theirs, is of no interest, unless theirs ends in mid-statement.
+  std::string in_ours;
   for (size_t at = 0; (at = output.find(built_.directory->path())) != std::string::npos;) {
     const size_t start = output.rfind('\n', at) + 1;
-    output.erase(start, std::min(output.find('\n', at), output.size() - 1) + 1 - start);
+    const size_t length = std::min(output.find('\n', at), output.size() - 1) + 1 - start;
+    if (const size_t error = output.find("error", at); in_ours.empty() && error < start + length)
+      in_ours = output.substr(error, start + length - error);
+    output.erase(start, length);
   }
+  if (!in_ours.empty() && output.find("error") == std::string::npos)
+    output = fmt::format("{}: at its end, where a brace or a semicolon may be missing: {}",
+                         built_.source.path, in_ours);
   // ptxas names a temporary file before each of its messages.
   for (size_t at = 0; (at = output.find(".ptx, line ")) != std::string::npos;) {
     const size_t start = output.rfind('\n', at) + 1;

@@ -209,3 +209,10 @@ def test_the_server_answers_with_its_evidence():
                 ask("/run", {"x": [1]})
         finally:
             server.kill()
+
+
+def test_a_range_of_sizes_is_refused_where_it_would_be_ignored():
+    graph = "dim N = 1..8\ninput x: f32[N]\ny = x + 1\noutput y\n"
+    for use in (assay.compile, assay.check):
+        with pytest.raises(assay.Error, match="only a function takes a range"):
+            use(graph, dims={"N": (1, 100)})

@@ -95,3 +95,10 @@ def test_a_block_must_fit_its_registers(project, flags, kinds):
     words = ["check", "s.assay", "--kernel", "k.cu", f"--cflags={flags}", *FEW]
     record = project.assay.record(*words, status=len(kinds))
     assert [each["kind"] for each in record["findings"]] == kinds
+
+
+@pytest.mark.parametrize("ending", ["", "} stray"])
+def test_a_source_that_ends_too_early_gets_a_cause(assay, ending):
+    graph = assay.graph("input x: f32[1]\ny = x + 1\noutput y\n")
+    (assay.folder / "k.c").write_text("void launch(const float* x, float* y) { *y = *x;" + ending)
+    assert "error" in assay("check", graph, "--kernel", "k.c", status=2).stderr.partition("\n")[2]

@@ -75,7 +75,7 @@ def test_a_failure_is_shrunk_explained_saved_and_replayed(assay):
         ("row >= 32", "rows from 32 on"),
         ("row / 8 == 1 && column / 16 == 2", "one tile, rows 8 to 15 and columns 32 to 47"),
         ("column % 4 == 1", "columns 1, 5, ... 69"),
-        ("(row * 7 + column * 3) % 11 == 0", "scattered"),
+        ("(row * 7 + column * 3) % 11 == 0", "scattered places"),
     ],
 )
 def test_the_wrong_elements_have_a_pattern(assay, condition, pattern):

@@ -60,6 +60,26 @@ TEST(Verifier, ProvesInterleavedStoresAtFixedSizes) {
     EXPECT_EQ(statuses(interleaved_gelu(count)), "") << count;
 }
 
+/// Copies an element to shared memory asynchronously, waits, and reads it.
+Kernel awaited_copy(bool data_decides) {
+  Builder out(1, 4, false);
+  out.thread_axis(1);
+  const int x = out.add_buffer({Buffer::Role::input, Type::i32, {1}, {1}, 4});
+  const int y = out.add_buffer({Buffer::Role::output, Type::i32, {1}, {1}, 4});
+  const int tile = out.add_buffer({Buffer::Role::shared, Type::i32, {1}, {1}, 4});
+  const Index slack = data_decides ? out.bind(out.load({x, {0}}), 2) - 1 : Index(0);
+  out.add({Copy{{x, {0}, 0, 1, 1}, {tile, {0}, 0, 1, 1}, true}});
+  out.add({Synchronise{Synchronise::Kind::commit}});
+  out.when(slack, [&] { out.add({Synchronise{Synchronise::Kind::await}}); });
+  out.store({y, {0}}, out.load({tile, {0}}));
+  return out.finish();
+}
+
+TEST(Verifier, RefutesACopyWhoseWaitDependsOnALoadedIndex) {
+  EXPECT_EQ(statuses(awaited_copy(false)), "");
+  EXPECT_EQ(statuses(awaited_copy(true)), "race_free refuted");
+}
+
 TEST(Verifier, RefutesInterleavedStoresThatOverlap) {
   Kernel kernel = interleaved_gelu(393216);
   int stores = 0;
