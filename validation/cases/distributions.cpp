@@ -129,7 +129,7 @@ class FloatGenerator {
     const double share = random_.unit();
     return low * (1 - share) + high * share;
   }
-  double typical() { return between(within(base_ - 2), within(base_ + 2)); }
+  [[gnu::always_inline]] double typical() { return between(within(base_ - 2), within(base_ + 2)); }
 
   /// One of the few multiples of `grid_` nearest to zero. Long sums get smaller terms.
   double small_whole(size_t terms) {
@@ -240,22 +240,41 @@ class FloatGenerator {
 
 void fill_floats(const Tensor& tensor, const Allowed& allowed, const InputRole& role,
                  Distribution distribution, Random random) {
+  // Neighbouring columns are stored together, or each element would miss the cache.
+  constexpr size_t most_lines = 16;
+  constexpr int64_t longest_held_line = 1 << 16;
   FloatGenerator generator(tensor.type, allowed, role, distribution, random);
-  std::vector<double> line;
+  std::array<std::vector<double>, most_lines> lines;
+  size_t held = 0;
+  int64_t first = 0;
+  int64_t step = 0;
+  const auto store_held = [&] {
+    const size_t count = std::exchange(held, 0);
+    const size_t length = count == 0 ? 0 : lines[0].size();
+    for (size_t along = 0; along < length; ++along) {
+      int64_t at = first + static_cast<int64_t>(along) * step;
+      for (size_t line = 0; line < count; ++line, ++at) {
+        if (tensor.type == Type::f32) {
+          tensor.write(at, static_cast<float>(lines[line][along]));
+        } else {
+          oracle::store_value(tensor, at, oracle::cast_value(lines[line][along], tensor.type));
+        }
+      }
+    }
+  };
   for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
+    if (held == most_lines || start != first + static_cast<int64_t>(held) ||
+        length > longest_held_line)
+      store_held();
+    if (held == 0) first = start;
+    step = stride;
+    std::vector<double>& line = lines[held++];
     line.resize(static_cast<size_t>(length));
     generator.draw(line);
     for (double& value : line) value = generator.within(value);
     generator.add_specials(line);
-    for (const double value : line) {
-      if (tensor.type == Type::f32) {
-        tensor.write(start, static_cast<float>(value));
-      } else {
-        oracle::store_value(tensor, start, oracle::cast_value(value, tensor.type));
-      }
-      start += stride;
-    }
   });
+  store_held();
 }
 
 void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole& role,

@@ -161,8 +161,10 @@ class PlanExecutor final : public Executor {
                      const Leaves& received) {
     const Case& call = current.call;
     const Step& step = plan_.steps[number];
-    const Port port = port_for(step.writes, call.dims, harness::Direction::write);
     const bool is_new = plan_.values[step.writes].home != Stored::Home::input;
+    // A result that overwrites an input has that input's poison in its gaps.
+    const Port port = port_for(step.writes, call.dims,
+                               is_new ? harness::Direction::write : harness::Direction::update);
     if (is_new) fill_with_bits(values[step.writes], port.poison_bits(call.poison));
     // What a GPU made is looked at in a copy, so that the plan's own transfers are checked too.
     Tensor result =

@@ -94,3 +94,9 @@ def test_emitted_source_builds_and_runs(cuda):
     flags = ["-std=c++17", "-arch=sm_80", "-cudart=shared", "-Werror=all-warnings"]
     subprocess.run([NVCC, *flags, "main.cu", "-o", "main"], cwd=cuda.folder, check=True)
     assert cuda("exec", "--", "./main").stdout == "5000 25000 70000\n"
+
+
+@pytest.mark.parametrize("value", ["softmax(x)", "transpose(x)"], ids=["in place", "copied"])
+def test_a_strided_input_may_be_overwritten(cuda, value):
+    graph = f"dim N = 1..40\ninput x: f32[N, N] strides [N + 3, 1]\ny = {value}\noutput y into x\n"
+    cuda("check", cuda.graph(graph), "--backend=cuda", "--no-fallback")
