@@ -48,7 +48,7 @@ Reply race_in(const UserKernel& built, const std::string& output, size_t start) 
                               other.empty() ? "" : " (" + other + ')'))};
 }
 
-Reply stray_access_in(const UserKernel& built, const std::string& output, size_t start) {
+Reply bad_access_in(const UserKernel& built, const std::string& output, size_t start) {
   const std::string line = line_from(output, start);
   const std::string what = line.substr(0, std::min(line.find(" on "), line.find(':')));
   const std::string access = line_from(output, output.find('\n', start) + 1);
@@ -108,7 +108,7 @@ Reply fault_in(const UserKernel& built, const std::string& output, int status) {
     const size_t found = output.find(marker);
     return found == std::string::npos ? std::nullopt : std::optional(found + marker.size());
   };
-  const auto stray = after("ERROR: AddressSanitizer: ");
+  const auto bad_access = after("ERROR: AddressSanitizer: ");
   if (const auto told = after(fault_marker)) {
     const std::string line = line_from(output, *told);
     const std::string kind = line.substr(0, line.find(' '));
@@ -118,10 +118,10 @@ Reply fault_in(const UserKernel& built, const std::string& output, int status) {
                                                             0, *told - std::strlen(fault_marker)))
                                     : "";
     return {.fault_kind = kind,
-            .fault = at(own_line(built, output, stray.value_or(*told)),
+            .fault = at(own_line(built, output, bad_access.value_or(*told)),
                         printable(line.substr(line.find(' ') + 1), 1000) + printed)};
   }
-  if (stray) return stray_access_in(built, output, *stray);
+  if (bad_access) return bad_access_in(built, output, *bad_access);
   if (const auto race = after("WARNING: ThreadSanitizer: ")) return race_in(built, output, *race);
   return {.fault_kind = "crash",
           .fault = (status > 128
