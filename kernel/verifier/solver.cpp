@@ -16,9 +16,11 @@ std::optional<std::string> find_solver() { return find_program(environment("ASSA
 std::string marker(size_t query) { return fmt::format("query {};", query); }
 
 /// On integers each of Z3's methods gets lost in a few easy questions, and seldom in the same ones.
+/// The second takes the pairs of accesses in a race's question one by one.
 std::string_view command_for(std::string_view logic) {
   if (logic != "QF_LIA") return "(check-sat)";
   return "(check-sat-using (or-else (try-for qflia 1500) "
+         "(try-for (then simplify (repeat (or-else split-clause skip) 3) solve-eqs smt) 5000) "
          "(try-for (using-params smt :arith.solver 2) 3000) "
          "(try-for (then simplify purify-arith simplify smt) 3000) qflia))";
 }
