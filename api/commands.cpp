@@ -25,6 +25,7 @@
 #include "support/log.h"
 #include "support/text.h"
 #include "validation/recording/recording.h"
+#include "validation/toolchains/task.h"
 #include "validation/user_kernel.h"
 
 namespace assay {
@@ -61,7 +62,10 @@ struct Loaded {
   GivenInputs given;
 };
 
-Loaded load_graph(const Request& request) {
+Loaded load_graph(const Request& request, harness::KernelSource* solution = nullptr) {
+  const bool is_task = harness::is_task(request.graph);
+  if (is_task && solution == nullptr)
+    fail("{0} is a task, which needs a solution: assay check {0} --kernel FILE", request.graph);
   // A model's shapes may follow from its inputs, so the files that say their own come first.
   Known known{.dims = options_of(request).dims};
   std::vector<std::pair<std::string, std::string>> files;
@@ -70,7 +74,7 @@ Loaded load_graph(const Request& request) {
     if (!is_plain_file(path))
       known.tensors[name] = has_extension(path, {".pb"}) ? read_tensor_proto(path) : read_npy(path);
   }
-  Loaded made{read_graph(request.graph, known)};
+  Loaded made{is_task ? harness::read_task(request.graph, known.dims, *solution) : read_graph(request.graph, known)};
   const Graph& graph = made.specification.graph;
   for (const auto& [name, path] : files) {
     if (!is_plain_file(path)) give_input(made.given, graph, name, known.tensors[name], path);
@@ -216,17 +220,19 @@ KernelOptions kernel_options(const Request& request) {
   for (const std::string& text : request.compiler_flags)
     std::ranges::move(harness::split_words(text), std::back_inserter(flags));
   kernel.timeout_seconds = request.timeout_seconds.value_or(kernel.timeout_seconds);
+  kernel.source.waivers = request.waivers;
   kernel.output_directory = request.output_directory;
   return kernel;
 }
 
 Record kernel_command(const Request& request) {
-  const api::Options options = options_of(request);
+  api::Options options = options_of(request);
   KernelOptions kernel = kernel_options(request);
   if (request.command == "replay")
     return replay(request.subject, kernel, {.threads = threads_of(options)});
   if (kernel.source.entry.empty()) kernel.source.entry = "launch";
-  const auto [specification, given] = load_graph(request);
+  const auto [specification, given] = load_graph(request, &kernel.source);
+  if (harness::is_task(request.graph)) options.dims.clear();
   for (const std::string& pair : request.examples) {
     const auto [name, path] = split_pair(pair, "--example NAME=FILE");
     give_input(kernel.examples, specification.graph, name, read_npy(path), path);
@@ -329,9 +335,9 @@ int init(const Request& request) {
 
 int exec(const Request& request) {
   const ProgramRecord record =
-      run_on_emulator(request.program, request.options, request.json_path == "-");
+      run_on_emulator(request.program, request.options, request.waivers, request.json_path == "-");
   const int status = deliver(request, record.verdict, to_text(record), to_json(record));
-  return record.verdict == Verdict::error ? record.exit_status : status;
+  return record.verdict == Verdict::error || record.verdict == Verdict::inconclusive ? record.exit_status : status;
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ struct Request {
   std::vector<std::string> include_directories;
   std::vector<std::string> defines;
   std::vector<std::string> compiler_flags;  ///< Each may hold several words.
+  std::vector<std::string> waivers;
   std::optional<double> timeout_seconds;
   std::string subject;  ///< The counterexample of replay, the operator of init, or a gate's file.
   std::string language = "cu";

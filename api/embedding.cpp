@@ -1,5 +1,6 @@
 #include "api/embedding.h"
 
+#include "emulator/cuda/entries.h"
 #include "evidence/record/sources.h"
 #include "evidence/reports/report.h"
 
@@ -101,6 +102,8 @@ api::Report replay_saved(const std::string& counterexample, const KernelOptions&
   record.command = "replay";
   return report_of(record);
 }
+
+void* cuda_entry(const char* symbol) { return emulator::cuda::resolve(symbol); }
 
 std::string html_of(const std::string& json) {
   return to_report(parse_record(json, "the record"), ReportFormat::html);

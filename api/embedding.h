@@ -6,7 +6,7 @@
 
 #include "api/job.h"
 #include "formats/models/models.h"
-#include "validation/executors/mirror.h"
+#include "validation/executors/cuda_server.h"
 #include "validation/user_kernel.h"
 
 namespace assay {
@@ -48,6 +48,9 @@ api::Report check_supplied_kernel(const Supplied& supplied, const api::Options& 
                                   KernelOptions kernel, const Tensors& examples,
                                   const std::function<void()>& between_cases);
 api::Report replay_saved(const std::string& counterexample, const KernelOptions& kernel);
+
+/// The function to run for a call to CUDA, in a process whose CudaServer is this library's.
+void* cuda_entry(const char* symbol);
 
 /// Of an evidence record.
 std::string html_of(const std::string& json);

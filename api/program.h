@@ -10,6 +10,6 @@ namespace assay {
 /// The verdict is `error` if the program failed of itself, with no finding. With `quiet`, its
 /// standard output goes to standard error.
 ProgramRecord run_on_emulator(const std::vector<std::string>& command, const api::Options& options,
-                              bool quiet);
+                              const std::vector<std::string>& waivers, bool quiet);
 
 }  // namespace assay

@@ -5,6 +5,9 @@
 
 namespace {
 
+constexpr const char* waiver_help =
+    "Go on past one finding, as in 'race at scan.cu:31: the reason'; may be repeated";
+
 void add_report_option(CLI::App& command, assay::Request& request) {
   command
       .add_option("--report", request.reports,
@@ -28,7 +31,7 @@ void add_json_option(CLI::App& command, assay::Request& request) {
 }
 
 void add_graph_options(CLI::App& command, assay::Request& request) {
-  command.add_option("graph", request.graph, "A .assay, .onnx or StableHLO .mlir file")
+  command.add_option("graph", request.graph, "A .assay, .onnx or StableHLO .mlir file, or a task's .py")
       ->required()
       ->type_name("FILE");
   command
@@ -118,6 +121,7 @@ void add_kernel_options(CLI::App& command, assay::Request& request, bool needs_k
   add("--cflags", request.compiler_flags, "FLAGS", "More flags for its compiler");
   add("--timeout", request.timeout_seconds, "SECONDS",
       "After which a small call is a hang (default 10)");
+  add("--waive", request.waivers, "TEXT", waiver_help);
   if (!needs_kernel) return;
   kernel->excludes("--rule", "--tune", "--lowerings", "--print-after");
   command
@@ -184,7 +188,7 @@ void add_init_command(CLI::App& app, assay::Request& request) {
 
 void add_exec_command(CLI::App& app, assay::Request& request) {
   CLI::App& command =
-      *app.add_subcommand("exec", "Run a CUDA program on the emulator, with its checks on");
+      *app.add_subcommand("exec", "Run a CUDA or Python program, or a build, on the emulator, with its checks on");
   assay::api::Options& options = request.options;
   command.add_option("program", request.program, "After --: the program and its arguments")
       ->required()
@@ -197,6 +201,9 @@ void add_exec_command(CLI::App& app, assay::Request& request) {
       .add_option("--seed", options.seed, "Other than 0, shuffles the order of blocks and warps")
       ->type_name("N")
       ->check(CLI::NonNegativeNumber.description(""));
+  command.add_option("--waive", request.waivers, waiver_help)
+      ->type_name("TEXT")
+      ->allow_extra_args(false);
   add_json_option(command, request);
 }
 

@@ -4,43 +4,10 @@
 #include <cstring>
 #include <set>
 
+#include "emulator/device_state.h"
 #include "emulator/machine/launch.h"
-#include "emulator/machine/memory.h"
 
 namespace assay::emulator {
-
-struct Device::State {
-  DeviceSettings settings;
-  Memory memory;
-  std::map<const Program*, std::unique_ptr<Program>> programs;
-
-  [[nodiscard]] Program& loaded(const Program* program) const {
-    const auto found = programs.find(program);
-    if (found == programs.end()) fail("this module is not loaded");
-    return *found->second;
-  }
-
-  void free_variables(const Program& program) {
-    for (const auto& [place, address] : program.addresses) memory.free(*memory.near(address));
-  }
-
-  uint64_t transfers_left_undone = 0;
-
-  bool leaves_undone(Address address, size_t bytes) {
-    if (bytes <= settings.largest_transfer) return false;
-    memory.holding(address, bytes, false);
-    ++transfers_left_undone;
-    return true;
-  }
-
-  /// Makes bytes defined, and returns them for the host to write.
-  std::byte* overwrite(Address to, size_t bytes) {
-    MemoryRegion& region = memory.holding(to, bytes);
-    if (bytes == region.size) region.define_all();
-    region.set_states(to - region.address, bytes, defined);
-    return region.data + (to - region.address);
-  }
-};
 
 std::vector<std::byte> pack_parameters(const PtxKernel& kernel, const void* const* values) {
   std::vector<std::byte> packed(kernel.parameter_bytes);
@@ -62,6 +29,7 @@ DeviceSettings& Device::settings() { return state_->settings; }
 Limits Device::limits() const { return limits_of(state_->settings); }
 
 Address Device::allocate(size_t bytes, AllocationOptions options) {
+  state_->memory.capacity = limits().memory_bytes;
   return state_->memory.allocate(bytes, std::move(options), MemoryKind::device).address;
 }
 
@@ -123,6 +91,9 @@ void Device::fill(Address to, std::span<const std::byte> pattern, size_t bytes) 
   if (bytes == 0 || state_->leaves_undone(to, bytes)) return;
   if (pattern.empty()) fail("a pattern to fill with cannot be empty");
   std::byte* const data = state_->overwrite(to, bytes);
+  MemoryRegion& region = state_->memory.holding(to, bytes);
+  const bool clears = std::ranges::count(pattern, std::byte{0}) == std::ssize(pattern);
+  if (clears && bytes == region.size && region.storage.drop_pages()) return;
   std::memcpy(data, pattern.data(), std::min(pattern.size(), bytes));
   for (size_t done = pattern.size(); done < bytes; done *= 2) {
     std::memcpy(data + done, data, std::min(done, bytes - done));
@@ -133,38 +104,13 @@ void Device::copy(Address to, Address from, size_t bytes) {
   if (bytes == 0 || (state_->leaves_undone(to, bytes) && state_->leaves_undone(from, bytes)))
     return;
   const MemoryRegion& source = state_->memory.holding(from, bytes);
-  const std::string origin = source.undefined_origin;
   std::vector<Definedness> states;
-  if (source.states.get() != nullptr) states = definedness(from, bytes);
+  if (!is_defined(from, bytes)) states = definedness(from, bytes);
   std::memmove(state_->overwrite(to, bytes), source.data + (from - source.address), bytes);
-
-  MemoryRegion& target = state_->memory.holding(to, bytes);
-  for (size_t byte = 0; byte < states.size(); ++byte) {
-    if (states[byte] == Definedness::defined) continue;
-    target.set_states(to - target.address + byte, 1, static_cast<uint8_t>(states[byte]));
-    if (target.undefined_origin.empty()) target.undefined_origin = origin;
-  }
+  set_definedness(to, states, from);
 }
 
 uint64_t Device::transfers_left_undone() const { return state_->transfers_left_undone; }
-
-std::vector<Definedness> Device::definedness(Address address, size_t bytes) const {
-  if (bytes == 0) return {};
-  const MemoryRegion& region = state_->memory.holding(address, bytes);
-  std::vector<Definedness> states(bytes, Definedness::defined);
-  if (region.states.get() == nullptr || !state_->settings.check_initialization) return states;
-  const uint8_t* const stored = region.states.get() + (address - region.address);
-  std::transform(stored, stored + bytes, states.begin(), [fresh = region.fresh](uint8_t state) {
-    return static_cast<Definedness>(state ^ fresh);
-  });
-  return states;
-}
-
-void Device::poison(Address address, size_t bytes) {
-  if (bytes == 0) return;
-  MemoryRegion& region = state_->memory.holding(address, bytes);
-  region.set_states(address - region.address, bytes, 0);
-}
 
 void Device::set_read_only(Address address, bool read_only) {
   state_->memory.holding(address, 0).read_only = read_only;
@@ -233,17 +179,18 @@ std::optional<Allocation> Device::variable(Module module, std::string_view name)
   return find(address_of(program, *found->second));
 }
 
-std::vector<SourceLine> Device::lines_never_run(Module module) const {
-  const Program& program = state_->loaded(module.program);
+std::vector<SourceLine> Device::lines_never_run(const std::vector<Module>& modules) const {
   std::set<SourceLine> ran;
   std::set<SourceLine> idle;
-  for (const auto& [function, decoded] : program.kernels) {
-    for (const Detail& detail : decoded->code.details) {
-      if (!detail.starts_statement) continue;
-      InstructionSite site = site_of(program, decoded->code, detail);
-      if (detail.ever_ran) ran.insert(site.inlined_at.begin(), site.inlined_at.end());
-      if (detail.location < 0 || !site.inlined_at.empty()) {
-        (detail.ever_ran ? ran : idle).insert(std::move(site.source));
+  for (const Module module : modules) {
+    const Program& program = state_->loaded(module.program);
+    for (const auto& [function, decoded] : program.kernels) {
+      for (const Detail& detail : decoded->code.details) {
+        if (!detail.starts_statement) continue;
+        InstructionSite site = site_of(program, decoded->code, detail);
+        if (detail.ever_ran) ran.insert(site.inlined_at.begin(), site.inlined_at.end());
+        if (detail.location < 0 || !site.inlined_at.empty())
+          (detail.ever_ran ? ran : idle).insert(std::move(site.source));
       }
     }
   }

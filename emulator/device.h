@@ -12,13 +12,15 @@
 #include <string_view>
 #include <vector>
 
-#include "emulator/report.h"
+#include "emulator/waivers.h"
 
 namespace assay::emulator {
 
 using Address = uint64_t;
 
 struct AmdTarget;
+
+inline constexpr size_t usual_memory_bytes = size_t{16} << 30;
 
 struct DeviceSettings {
   int compute_capability = 80;     ///< Decides the limits, and which modules load.
@@ -34,11 +36,11 @@ struct DeviceSettings {
   uint64_t loop_budget = uint64_t{1} << 28;
   /// A larger fill, or copy on the device, is held to its bounds and then left undone.
   size_t largest_transfer = SIZE_MAX;
-  /// Whether one store's lanes, in any warps, may put different values at one shared address.
-  bool lanes_may_compete = false;
   /// A thread's stack, where recursion or alloca keeps the driver from working out its size.
   size_t stack_bytes = 1 << 10;
   size_t heap_bytes = 8 << 20;  ///< For all that kernels have from malloc at one time.
+  size_t memory_bytes = usual_memory_bytes;
+  std::vector<Waiver> waivers;
 };
 
 struct Limits {
@@ -55,7 +57,7 @@ struct Limits {
   uint32_t threads_per_multiprocessor = 0;
   uint32_t blocks_per_multiprocessor = 0;
   uint32_t registers_per_multiprocessor = 64 << 10;
-  size_t memory_bytes = size_t{16} << 30;
+  size_t memory_bytes = usual_memory_bytes;
 };
 
 Limits limits_of(int compute_capability);
@@ -94,6 +96,15 @@ enum class Definedness : uint8_t {
   stored_undefined,    ///< Undefined bytes were moved here, as a struct's padding is.
   computed_undefined,  ///< The result of arithmetic on an undefined value.
   defined,
+};
+
+/// All that an allocation held.
+struct Snapshot {
+  Address allocation = 0;
+  uint64_t fingerprint = 0;
+  std::vector<std::byte> data;
+  std::vector<Definedness> states;  ///< None if all are defined.
+  std::string undefined_origin;
 };
 
 struct KernelParameter {
@@ -152,6 +163,9 @@ struct GridLaunch {
   /// A programmatic dependent launch: it may start before the kernel ahead of it has finished.
   /// Its report marks the accesses that are `early`.
   bool dependent = false;
+  /// If the grid would take more warp instructions, only a sample of its blocks runs. That needs
+  /// the tracing of writes. 0 for no limit.
+  uint64_t instruction_budget = 0;
 };
 
 /// Parameter bytes from one pointer for each parameter, as cuLaunchKernel takes them.
@@ -190,6 +204,20 @@ class Device {
   [[nodiscard]] uint64_t transfers_left_undone() const;
   /// One for each byte. Host memory counts as defined again when the next launch starts.
   [[nodiscard]] std::vector<Definedness> definedness(Address address, size_t bytes) const;
+  [[nodiscard]] bool is_defined(Address address, size_t bytes);
+  /// Messages about those that are undefined name the store that left such bytes at `source`.
+  void set_definedness(Address address, std::span<const Definedness> states,
+                       std::optional<Address> source = std::nullopt);
+  void define(Address address, size_t bytes);
+  /// The bytes themselves, for work that the host does in the device's place.
+  std::byte* data(Address address, size_t bytes, bool writes);
+  /// The pieces of 4,096 bytes that have a defined byte, by their numbers.
+  [[nodiscard]] std::vector<size_t> pages_written(Address allocation) const;
+  /// A hash of an allocation's bytes and their definedness. It is kept until they change.
+  uint64_t fingerprint(Address allocation);
+  [[nodiscard]] bool has_fingerprint(Address allocation) const;
+  Snapshot save(Address allocation);
+  void restore(const Snapshot& snapshot);
   /// Makes bytes uninitialised again, and keeps their values.
   void poison(Address address, size_t bytes);
   /// While it is set, a kernel's store into the allocation at `address` is a finding.
@@ -204,8 +232,8 @@ class Device {
   /// By the symbol of a kernel or a function. It also holds for kernels already asked for.
   void set_resources(Module module, std::string_view symbol, Resources resources);
   [[nodiscard]] std::optional<Allocation> variable(Module module, std::string_view name) const;
-  /// Source lines of the kernels asked for so far, of which no instruction has run.
-  [[nodiscard]] std::vector<SourceLine> lines_never_run(Module module) const;
+  /// Source lines of the kernels asked for so far, of which no instruction has run in any of them.
+  [[nodiscard]] std::vector<SourceLine> lines_never_run(const std::vector<Module>& modules) const;
 
   /// How many blocks of this shape one multiprocessor holds.
   [[nodiscard]] uint32_t resident_blocks(const PtxKernel& kernel, uint32_t threads,

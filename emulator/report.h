@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -144,6 +145,9 @@ struct LaunchReport {
   Usage usage;  ///< Of global memory, as far as the launch was traced.
   /// The allocations in host memory into which the kernel stored an undefined value.
   std::vector<uint64_t> undefined_host_allocations;
+  std::vector<uint64_t> allocations_used;
+  std::set<std::string> waived;  ///< A note for each waiver that applied.
+  bool left_blocks_out = false;  ///< To keep to its budget.
 
   [[nodiscard]] bool clean() const { return ending == Ending::completed && findings.empty(); }
 };

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "emulator/waivers.h"
 #include "formats/language/lexer.h"
 #include "support/keys.h"
 #include "support/text.h"
@@ -124,19 +125,48 @@ void read_policy(const Source& source, const Table& table, Policy& policy) {
   });
 }
 
-ManifestEntry read_entry(const Source& source, const toml::node& node, const Policy& policy) {
+/// An entry for each solution*.py beside a task.py, anywhere under the folder.
+std::vector<ManifestEntry> pairs_under(const Table& table, const ManifestEntry& shared) {
+  const std::string folder = table.path(table.text("folder"));
+  const toml::node& place = *table.find("folder");
+  for (const char* key : {"spec", "kernel", "evidence"}) {
+    if (table.find(key) != nullptr) table.refuse(place, fmt::format("a folder takes no '{}'", key));
+  }
+  std::set<fs::path> solutions;
+  std::error_code problem;
+  for (fs::recursive_directory_iterator at(folder, problem), end; at != end; at.increment(problem)) {
+    if (at->path().filename() == "assay-out") at.disable_recursion_pending();
+    if (at->path().filename().string().starts_with("solution") && at->path().extension() == ".py")
+      solutions.insert(at->path());
+  }
+  if (problem) table.refuse(place, fmt::format("{}: {}", printable(folder, 200), problem.message()));
+  if (solutions.empty()) table.refuse(place, printable(folder, 200) + " holds no solution*.py");
+  std::vector<ManifestEntry> entries;
+  for (const fs::path& solution : solutions) {
+    ManifestEntry& entry = entries.emplace_back(shared);
+    entry.id += '/' + printable(solution.lexically_relative(folder).replace_extension().string(), 200);
+    entry.spec = (solution.parent_path() / "task.py").lexically_normal();
+    entry.kernel.source.path = solution.lexically_normal();
+    if (!fs::is_regular_file(entry.spec, problem))
+      table.refuse(place, fmt::format("there is no file {}", printable(entry.spec, 200)));
+  }
+  return entries;
+}
+
+std::vector<ManifestEntry> read_entries(const Source& source, const toml::node& node, const Policy& policy) {
   const Table table(
       source, node, "a lowering",
       {"id", "spec", "kernel", "entry", "include", "define", "cflags", "target", "dims", "seed",
-       "cases", "timeout", "evidence", "require", "executed_on", "signed_by"});
+       "cases", "timeout", "evidence", "require", "executed_on", "signed_by", "folder", "waive"});
+  const bool is_folder = table.find("folder") != nullptr;
   ManifestEntry entry{.id = table.text("id", true),
-                      .spec = table.existing_file("spec"),
+                      .spec = is_folder ? "" : table.existing_file("spec"),
                       .policy = policy,
                       .line = place_of(node.source()).line};
   if (entry.id != printable(entry.id, 200))
     table.refuse(*table.find("id"), "an id has at most 200 bytes, and no control characters");
   harness::KernelSource& kernel = entry.kernel.source;
-  kernel = {table.existing_file("kernel"), table.text("entry"), {}, table.text("target")};
+  kernel = {is_folder ? "" : table.existing_file("kernel"), table.text("entry"), {}, table.text("target")};
   if (kernel.entry.empty()) kernel.entry = "launch";
   for (const std::string& directory : table.texts("include"))
     kernel.flags.push_back("-I" + table.path(directory));
@@ -145,6 +175,8 @@ ManifestEntry read_entry(const Source& source, const toml::node& node, const Pol
     for (const std::string& text : table.texts("cflags"))
       std::ranges::move(harness::split_words(text), std::back_inserter(kernel.flags));
   });
+  kernel.waivers = table.texts("waive");
+  table.with("waive", [&](const toml::node&) { emulator::parse_waivers(kernel.waivers); });
   table.with("dims", [&](const toml::node& given) {
     const Table dims(source, given, "dims", {});
     for (const auto& [name, value] : dims.all())
@@ -156,7 +188,7 @@ ManifestEntry read_entry(const Source& source, const toml::node& node, const Pol
     entry.kernel.timeout_seconds = static_cast<double>(*seconds);
   entry.evidence = table.path(table.text("evidence"));
   read_policy(source, table, entry.policy);
-  return entry;
+  return is_folder ? pairs_under(table, entry) : std::vector{entry};
 }
 
 toml::table parsed(const Source& source) {
@@ -193,10 +225,11 @@ Manifest read_manifest(const std::string& path, const Policy& policy) {
                "expected at least one [[lowering]], with an id, a spec and a kernel");
   std::map<std::string, int> lines;
   for (const toml::node& node : *lowerings->as_array()) {
-    const ManifestEntry& entry =
-        manifest.entries.emplace_back(read_entry(source, node, manifest.policy));
-    if (const auto [first, fresh] = lines.emplace(entry.id, entry.line); !fresh)
-      top.refuse(node, fmt::format("line {} has the id '{}' already", first->second, entry.id));
+    for (const ManifestEntry& entry : read_entries(source, node, manifest.policy)) {
+      if (const auto [first, fresh] = lines.emplace(entry.id, entry.line); !fresh)
+        top.refuse(node, fmt::format("line {} has the id '{}' already", first->second, entry.id));
+      manifest.entries.push_back(entry);
+    }
   }
   return manifest;
 }

@@ -9,6 +9,7 @@
 #include "support/text.h"
 #include "validation/recording/recording.h"
 #include "validation/toolchains/loaded.h"
+#include "validation/toolchains/task.h"
 
 namespace assay::gate {
 namespace {
@@ -45,6 +46,7 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
       lines.push_back(fmt::format("without allow {}", name_of(each)));
   }
   if (specification.contract.reproducible) lines.emplace_back("reproducible");
+  if (entry.kernel.source.waivers.empty()) lines.emplace_back("with nothing waived");
   for (std::string& line : lines) line.insert(0, entry.id + ": ");
   return lines;
 }
@@ -120,7 +122,7 @@ struct Decider {
     const harness::KernelSource& source = entry.kernel.source;
     return digest(
         {specification.graph.hash(), specification.graph.source.text, entry.spec, built->key,
-         source.entry, built->target, built->toolchain, join(built->non_claims),
+         source.entry, join(source.waivers, "\n"), built->target, built->toolchain, join(built->non_claims),
          files(loaded.sources), files(loaded.installed), join(loaded.build.absent),
          join(options.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); }),
          fmt::format("{} {} {}", options.seed, options.cases.value_or(0),
@@ -143,21 +145,44 @@ struct Decider {
   }
 };
 
+/// Tracing a task takes seconds, so that is left to whichever shard decides it.
+Task task_for_solution(const std::shared_ptr<Decider>& decider) {
+  const ManifestEntry& entry = decider->entry;
+  const auto decide = [decider](Decision& decision) {
+    Decider own = *decider;
+    try {
+      own.specification = harness::read_task(own.entry.spec, own.entry.dims, own.entry.kernel.source);
+    } catch (const UnsupportedModel& refusal) {
+      return take(decision, {.verdict = Verdict::unsupported, .message = refusal.what()});
+    }
+    give_own_weights(own.options.inputs, own.specification);
+    own.decide(decision);
+    add_sources(decision.subject, {source_of("model", own.entry.spec)});
+  };
+  Task task{.item = {entry.id, "lowering"},
+            .run = decide,
+            .policy = entry.policy,
+            .subject = digest({map_file(entry.spec).bytes, map_file(entry.kernel.source.path).bytes})};
+  task.item.supports = {entry.id + ": passes"};
+  return task;
+}
+
 }  // namespace
 
 Task task_for(const ManifestEntry& entry, const UserOptions& options,
               const std::shared_ptr<harness::UserKernel>& built) {
   const auto decider = std::make_shared<Decider>();
   decider->entry = entry;
-  decider->specification = read_graph(entry.spec);
   decider->reuses = options.reuses;
   decider->built = built;
-  const Graph& graph = decider->specification.graph;
   decider->entry.kernel.output_directory = options.output_directory;
-  decider->options = {.dims = fix_dims(graph, entry.dims, {}),
-                      .seed = entry.seed.value_or(options.check.seed),
+  decider->options = {.seed = entry.seed.value_or(options.check.seed),
                       .cases = entry.cases ? entry.cases : options.check.cases,
                       .threads = options.check.threads};
+  if (harness::is_task(entry.spec)) return task_for_solution(decider);
+  decider->specification = read_graph(entry.spec);
+  const Graph& graph = decider->specification.graph;
+  decider->options.dims = fix_dims(graph, entry.dims, {});
   Task task{.item = {entry.id, "lowering"},
             .run = [decider](Decision& decision) { decider->decide(decision); },
             .policy = entry.policy,

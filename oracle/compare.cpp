@@ -210,13 +210,27 @@ class Judge {
   }
 
   Comparison run_on(const std::vector<Stretch>& stretches, double work_left) {
-    for (const Stretch& stretch : stretches) {
-      const Box box = box_of(stretch, got_.shape);
-      const double work = work_of(evaluator_.vertices(), box);
-      if (work > std::min(work_left, most_work_at_once)) continue;
+    const bool is_sample = sensitivity_ != nullptr;
+    for (Stretch stretch : stretches) {
+      const auto cost = [&] { return work_of(evaluator_.vertices(), box_of(stretch, got_.shape)); };
+      // A shorter one is worth having only if it is much cheaper.
+      double work = cost();
+      while (is_sample && work > most_work_at_once && stretch.length > 2) {
+        const int64_t length = std::exchange(stretch.length, (stretch.length + 1) / 2);
+        if (cost() > 0.75 * work) {
+          stretch.length = length;
+          break;
+        }
+        work = cost();
+      }
+      if (is_sample && work_left <= 0 && total_.compared > 2) break;
+      if (!is_sample && work > std::min(work_left, most_work_at_once)) continue;
       work_left -= work;
       const Rounding upward(FE_UPWARD);
-      compare_box(box, evaluator_.evaluate(box));
+      const Box box = box_of(stretch, got_.shape);
+      const EstimateBlock<Real> block = evaluator_.evaluate(box);
+      compare_box(box, block);
+      if (is_sample) try_wrong_results(box, block);
     }
     return settle();
   }
@@ -454,10 +468,10 @@ Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, cons
 }
 
 Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        const std::vector<Stretch>& stretches, double most_work) {
+                        const std::vector<Stretch>& stretches, double most_work, Sensitivity* sensitivity) {
   if (involves_domains(subgraph)) return compare_some_residues(subgraph, got, stretches, most_work);
   return in_sufficient_real(error_model, [&]<class Real>(Real) {
-    return Judge<Real>(subgraph, error_model, got, {.lists_wrong = true}, nullptr)
+    return Judge<Real>(subgraph, error_model, got, {.lists_wrong = true}, sensitivity)
         .run_on(stretches, most_work);
   });
 }

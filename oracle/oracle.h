@@ -87,8 +87,9 @@ struct Stretch {
 };
 
 /// Compares only these, and reads no more of the tensors than they depend on. It passes over those
-/// that would take it past `most_work`, in elements evaluated.
+/// that would take it past `most_work`, in elements evaluated. With `sensitivity` they are a
+/// sample that must say something: it shortens them instead, and always compares one element.
 Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        const std::vector<Stretch>& stretches, double most_work);
+                        const std::vector<Stretch>& stretches, double most_work, Sensitivity* sensitivity = nullptr);
 
 }  // namespace assay::oracle

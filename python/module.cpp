@@ -206,12 +206,14 @@ void add_programs(nb::module_& module) {
     const api::Report report = check_supplied(supplied, options);
     return Reported(report.text, report.json);
   });
+  nb::class_<harness::PythonCaller>(module, "Caller")
+      .def(nb::init<std::string, std::string, std::string>());
   nb::class_<KernelOptions>(module, "Kernel")
       .def("__init__", [](KernelOptions* self, const std::string& path, const std::string& entry,
                           const std::string& flags, double timeout, const std::string& output,
-                          const std::string& python, int host) {
+                          const harness::PythonCaller& python, const std::vector<std::string>& waivers) {
         const harness::KernelSource source{
-            path, entry, harness::split_words(flags), "", {python, host}};
+            path, entry, harness::split_words(flags), "", python, waivers};
         new (self)
             KernelOptions{.source = source, .timeout_seconds = timeout, .output_directory = output};
       });
@@ -245,6 +247,11 @@ void add_programs(nb::module_& module) {
              for (const Size& size : node.shape) shape.push_back(size.constant());
              return std::tuple(node.type_name(), shape, node.literal);
            })
+      .def("declaration",
+           [](const GraphReader& self, const std::string& name) {
+             const Node& node = self.graph()[self.node_named(name)];
+             return node.type_name() + self.graph().text(node.shape);
+           })
       .def("shape_at", [](const GraphReader& self, const std::string& name, const nb::list& dims,
                           nb::handle minimum, nb::handle maximum) {
         const SizesAt sizes{dims, minimum, maximum};
@@ -262,11 +269,6 @@ std::string bytes_in(nb::handle object) {
 
 nb::bytes as_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-/// Of a tensor's storage, as PyTorch gives its address.
-std::span<char> memory_at(uintptr_t address, size_t bytes) {
-  return {std::bit_cast<char*>(address), bytes};
-}
-
 void add_harness(nb::module_& module) {
   using namespace harness;
   nb::class_<BufferMessage>(module, "Buffer")
@@ -278,65 +280,52 @@ void add_harness(nb::module_& module) {
       .def_ro("origin", &BufferMessage::origin)
       .def_ro("offset", &BufferMessage::offset)
       .def_ro("output", &BufferMessage::output)
+      .def_ro("size", &BufferMessage::bytes)
+      .def_ro("is_held", &BufferMessage::is_held)
       .def_prop_ro("is_input",
                    [](const BufferMessage& self) { return self.access != Direction::write; })
       .def_prop_ro("content", [](const BufferMessage& self) { return as_bytes(self.content); });
   nb::class_<CallRequest>(module, "Request")
       .def_ro("finish", &CallRequest::finish)
       .def_ro("buffers", &CallRequest::buffers)
-      .def_ro("schedule", &CallRequest::schedule)
       .def_ro("sparse", &CallRequest::sparse)
-      .def_ro("loop_budget", &CallRequest::loop_budget)
       .def_ro("candidate", &CallRequest::candidate);
   nb::class_<Reply>(module, "Reply")
       .def(nb::init<>())
       .def_rw("fault_kind", &Reply::fault_kind)
       .def_rw("fault", &Reply::fault)
       .def_rw("unsupported", &Reply::unsupported)
-      .def_rw("notes", &Reply::notes)
-      .def_rw("instructions", &Reply::instructions)
       .def_rw("candidates", &Reply::candidates)
       .def_rw("candidate", &Reply::candidate)
       .def("abandon", [](Reply& self) { self.extent = Completion::abandoned; })
-      .def("add_buffer",
-           [](Reply& self, nb::handle content, nb::handle states, const std::string& origin) {
-             self.buffers.push_back({{{0, bytes_in(content)}}, bytes_in(states), origin});
-           });
+      .def("take_ending",
+           [](Reply& self, const Reply& other) {
+             std::tie(self.fault_kind, self.fault, self.unsupported) =
+                 std::tie(other.fault_kind, other.fault, other.unsupported);
+             self.extent = std::max(self.extent, other.extent);
+           })
+      .def("add_buffer", [](Reply& self, nb::handle content) {
+        self.buffers.push_back({{{0, bytes_in(content)}}});
+      });
   module.def("next_request", next_request);
   module.def("send_reply", send_reply);
-  nb::class_<Mirror>(module, "Mirror")
-      .def(nb::init<int>())
-      .def("start_call", &Mirror::start_call)
-      .def("most_shared_bytes", &Mirror::most_shared_bytes)
-      .def("declare",
-           [](Mirror& self, uintptr_t address, size_t bytes, const std::string& name,
-              bool is_readable, bool is_writable) {
-             self.declare(memory_at(address, bytes), name,
-                          !is_writable  ? Direction::read
-                          : is_readable ? Direction::update
-                                        : Direction::write);
-           })
-      .def("address_of",
-           [](Mirror& self, uintptr_t address, size_t bytes, const std::string& name) {
-             return self.address_of(memory_at(address, bytes), name);
-           })
-      .def("launch",
-           [](Mirror& self, const std::string& ptx, const std::string& name,
-              std::tuple<uint32_t, uint32_t, uint32_t> grid, uint32_t threads, size_t shared_bytes,
-              const nb::list& parameters) {
-             std::vector<std::string> words;
-             for (const nb::handle each : parameters) words.push_back(bytes_in(each));
-             return self.launch(ptx, name, std::make_from_tuple<emulator::Dim3>(grid), threads,
-                                shared_bytes, words);
-           })
-      .def("definedness", [](Mirror& self, uintptr_t address, size_t bytes) {
-        const Contents contents = self.contents_of(memory_at(address, bytes));
-        return nb::make_tuple(as_bytes(contents.definedness), contents.origin);
-      });
+  nb::class_<CudaServer>(module, "Server")
+      .def(nb::init<const std::string&, const std::string&>())
+      .def("reply_to", &CudaServer::reply_to)
+      .def("begin", &CudaServer::begin)
+      .def("adopt", &CudaServer::adopt)
+      .def("end", &CudaServer::end)
+      .def("reply", &CudaServer::reply, nb::rv_policy::reference_internal)
+      .def_static("idle_lines", &CudaServer::idle_lines);
 }
 
 }  // namespace
 }  // namespace assay
+
+/// The shim libraries find this only where a kernel's host has made the module global.
+extern "C" [[gnu::visibility("default")]] void* assay_cuda_resolve(const char* symbol) {
+  return assay::cuda_entry(symbol);
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {

@@ -10,7 +10,7 @@ target_link_libraries(assay_host_harness PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(assay_host_harness PRIVATE -fno-sanitize=all)
 target_link_options(assay_host_harness PRIVATE -fno-sanitize=all)
 
-add_executable(assay_cuda_harness ${folder}/cuda.cpp)
+add_executable(assay_cuda_harness ${folder}/cuda.cpp validation/executors/cuda_server.cpp)
 target_link_libraries(assay_cuda_harness PRIVATE assay_emulator_cuda)
 
 set_target_properties(

@@ -9,8 +9,9 @@
 namespace assay {
 namespace {
 
-/// Nothing that goes wrong here may lose the failure that is already known.
-std::optional<Counterexample> try_to_shrink(const Engine& engine) {
+/// Nothing that goes wrong here may lose the failure that is already known. `is_fleeting` is set if
+/// it did not come again.
+std::optional<Counterexample> try_to_shrink(const Engine& engine, bool& is_fleeting) {
   const Failure& failure = *engine.last.failure;
   // A kernel that is wrong may also crash this process, at a size that has not been tried.
   if (!engine.subject.executor.traits.is_isolated)
@@ -18,7 +19,9 @@ std::optional<Counterexample> try_to_shrink(const Engine& engine) {
                             dims_text(engine.subject.graph(), engine.history.back().dims),
                             failure.message));
   try {
-    return shrink(engine.subject, engine.history, failure);
+    std::optional<Counterexample> found = shrink(engine.subject, engine.history, failure);
+    is_fleeting = !found;
+    return found;
   } catch (const Error& error) {
     log_warning(fmt::format("the failure was not shrunk: {}", error.what()));
     return std::nullopt;
@@ -31,17 +34,18 @@ Finding diagnose(const Engine& engine) {
   const Case& first = engine.history.back();
   const Failure& failure = *engine.last.failure;
   const bool shrinks = subject.options.shrinks && !failure.is_final;
-  std::optional<Counterexample> found = shrinks ? try_to_shrink(engine) : std::nullopt;
+  bool is_fleeting = false;
+  std::optional<Counterexample> found = shrinks ? try_to_shrink(engine, is_fleeting) : std::nullopt;
   const bool recurs = found.has_value();
   if (!recurs) {
     found = {{first}, engine.last};
     found->calls[0].variants = {failure.variant};
   }
-  Finding finding = explain(subject, *found, shrinks && recurs);
+  Finding finding = explain(subject, *found, recurs);
   if (auto map = wrong_map_of(graph, first, failure)) finding.wrong_map = map;
-  if (shrinks && !recurs)
-    finding.details.emplace_back(
-        "it did not fail again in a fresh process, so it may depend on timing");
+  if (is_fleeting)
+    finding.details.push_back(fmt::format("it did not fail again{}, so it may depend on timing",
+                                          subject.executor.traits.is_isolated ? " in a fresh process" : ""));
   if (first.borrows_inputs && !subject.options.inputs.empty() && !first.step)
     finding.details.emplace_back("it was first seen on the given inputs");
   const std::string pattern = pattern_in(failure);
@@ -69,6 +73,19 @@ Verdict verdict_on(const Outcome& outcome, bool needs_sensitivity) {
 
 }  // namespace
 
+bool Subject::is_constant(size_t input) const {
+  if (!executor.traits.is_isolated || !options.inputs.contains(input)) return false;
+  const std::string& name = graph().inputs[input].name;
+  return is_traced_weight(name) || specification.weights.contains(name);
+}
+
+Case Subject::with_constants(Case call) const {
+  for (const auto& [position, tensor] : options.inputs) {
+    if (is_constant(position)) call.inputs[position] = tensor;
+  }
+  return call;
+}
+
 Engine::Engine(const Subject& checked)
     : subject(checked),
       executor_(checked.executor.fresh(1)),
@@ -77,7 +94,8 @@ Engine::Engine(const Subject& checked)
   outcome.steps.resize(executor_->traits.steps);
 }
 
-const CaseResult& Engine::run(const Case& call) {
+const CaseResult& Engine::run(const Case& wanted) {
+  const Case call = subject.with_constants(wanted);
   if (subject.options.between_cases) subject.options.between_cases();
   last = {};
   try {
@@ -87,6 +105,7 @@ const CaseResult& Engine::run(const Case& call) {
     if (!first_undefined) first_undefined = error;
   }
   outcome.undefined_cases += last.undefined_steps + (last.undefined ? 1 : 0);
+  outcome.instructions += last.instructions;
   outcome.notes.insert(last.notes.begin(), last.notes.end());
   if (!executor_->traits.keeps_state) history.clear();
   const bool was_given_up =

@@ -42,6 +42,9 @@ struct Subject {
   const CheckOptions& options;
 
   [[nodiscard]] const Graph& graph() const { return specification.graph; }
+  /// Whether an input has its given value in every case, since the kernel holds that or relies on it.
+  [[nodiscard]] bool is_constant(size_t input) const;
+  [[nodiscard]] Case with_constants(Case call) const;
 };
 
 /// Runs a series of cases on one executor, so what a kernel keeps between calls is tested too.
@@ -50,7 +53,7 @@ class Engine {
   explicit Engine(const Subject& checked);
 
   /// A case that leaves an operator without a result is counted, and kept out of the history.
-  const CaseResult& run(const Case& call);
+  const CaseResult& run(const Case& wanted);
   /// Whether a case has failed, or could not be run.
   [[nodiscard]] bool is_over() const {
     return last.failure || last.unsupported || !outcome.findings.empty();

@@ -18,7 +18,8 @@ using Json = nlohmann::ordered_json;
 constexpr int format_of_kernels = 1;
 constexpr int format_of_plans = 2;
 constexpr size_t most_bytes = 16 << 20;
-constexpr std::array mode_names = {"whole", "sparse", "few_blocks", "streamed"};
+constexpr std::array mode_names = {"whole", "sparse", "few_blocks", "streamed", "sampled"};
+constexpr const char* task_copy = "saved-task.py";
 constexpr std::array poison_names = {"nan", "high", "low"};
 
 /// The last call's files lie at the top, where they are easiest to load.
@@ -46,6 +47,7 @@ Json call_json(const Graph& graph, const Case& call) {
                {"poison", poison_names[static_cast<size_t>(call.poison)]},
                {"design", name_of(call.distribution)},
                {"seed", call.seed}};
+  if (call.mode == Mode::sampled) json["instruction_budget"] = call.instruction_budget;
   if (call.step) json["step"] = *call.step;
   return json;
 }
@@ -94,6 +96,7 @@ Case call_from(const Graph& graph, const Json& json, const fs::path& folder) {
             .variants = {chosen<Variant>(json, "variant", variant_names)}};
   for (const Dim& dim : graph.dims) call.dims.push_back(json.at("dims").at(dim.name));
   check_dims(graph, call.dims);
+  if (call.mode == Mode::sampled) call.instruction_budget = json.at("instruction_budget");
   if (json.contains("step")) {
     call.step = json.at("step");
     for (size_t position = 0; position < graph.nodes.size(); ++position) {
@@ -109,11 +112,12 @@ Case call_from(const Graph& graph, const Json& json, const fs::path& folder) {
       fail("the offset of {} must be a multiple of {}, up to {}", ports[port].name,
            ports[port].alignment, most_offset_bytes);
   }
-  for (size_t position = 0; position < graph.inputs.size() && call.mode == Mode::whole;
-       ++position) {
+  for (size_t position = 0; position < graph.inputs.size(); ++position) {
     if (graph[ports[position].node].domain.has_handles()) continue;
     const std::string& name = graph.inputs[position].name;
     const std::string file = folder / (name + ".npy");
+    // A partial case draws all but the constants from its seed.
+    if (call.mode != Mode::whole && !fs::exists(file)) continue;
     give_input(call.inputs, graph, name, read_npy(file), file);
     if (call.inputs[position].shape != ports[position].shape)
       fail("{} must have the shape {}", file, extents_text(ports[position].shape));
@@ -173,6 +177,9 @@ std::string save_counterexample(const Subject& subject, const Counterexample& fo
                  {"entry", source->entry},
                  {"flags", with_whole_paths(source->flags)},
                  {"target", source->target}});
+    if (!source->waivers.empty()) json["waivers"] = source->waivers;
+    if (!source->task.empty())
+      json["task"] = {{"file", fs::absolute(source->task).string()}, {"dims", source->task_dims}};
   } else {
     json["plan"] = plan_json(graph, std::get<CompileOptions>(origin));
   }
@@ -208,6 +215,8 @@ std::string save_counterexample(const Subject& subject, const Counterexample& fo
   save_outputs(subject, found, directory);
   write_file(directory / "graph.assay", {graph.source.text});
   if (source != nullptr) write_file(directory / file.filename(), {map_file(file).bytes});
+  if (source != nullptr && !source->task.empty())
+    write_file(directory / task_copy, {map_file(source->task).bytes});
   // Last, so that a directory which has it is whole.
   write_file(directory / "case.json", {text});
   return directory;
@@ -238,6 +247,12 @@ SavedCounterexample load_counterexample(const std::string& path) {
       source.entry = json.at("entry");
       source.flags = json.at("flags");
       source.target = json.at("target");
+      source.waivers = json.value("waivers", std::vector<std::string>());
+      if (json.contains("task")) {
+        source.task = json["task"].at("file");
+        source.task_dims = json["task"].at("dims");
+        if (!fs::exists(source.task)) source.task = directory / task_copy;
+      }
       saved.uses_the_copy = !fs::exists(source.path);
       source.path = saved.uses_the_copy ? directory / fs::path(source.path).filename()
                                         : fs::proximate(source.path);

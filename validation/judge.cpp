@@ -14,6 +14,7 @@ using Author = Observation::Author;
 
 /// For the parts of an output that a partial call wrote.
 constexpr double most_partial_work = 1e7;
+constexpr double most_sampled_work = 5e7;
 
 bool is_nan_at(const Tensor& tensor, int64_t offset) {
   return is_float(tensor.type) && std::isnan(oracle::value_at<double>(tensor, offset));
@@ -117,8 +118,10 @@ std::optional<Failure> Judge::compare(const Observation& observed, const Case& c
   oracle::CompareOptions options{
       .threads = threads_, .lists_wrong = true, .one_in = call.one_in, .turn = call.turn};
   oracle::Comparison found =
-      only ? oracle::compare_some(expected, model, got, *only, most_partial_work)
-           : oracle::compare(expected, model, got, options, &tally.sensitivity);
+      !only ? oracle::compare(expected, model, got, options, &tally.sensitivity)
+      : call.mode == Mode::sampled
+          ? oracle::compare_some(expected, model, got, *only, most_sampled_work, &tally.sensitivity)
+          : oracle::compare_some(expected, model, got, *only, most_partial_work);
   // A sample that shows a fault is followed by all the elements, for its extent.
   if (found.first_wrong && std::exchange(options.one_in, 1) > 1)
     found = oracle::compare(expected, model, got, options, &tally.sensitivity);

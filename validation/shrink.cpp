@@ -54,7 +54,7 @@ class Shrinker {
     const auto [entry, fresh] = tried_.try_emplace(key_of(calls), false);
     if (!fresh) return entry->second;
     Counterexample run = run_afresh(subject_, calls);
-    spent_ += work_of_an_attempt;
+    spent_ += work_of_an_attempt + static_cast<double>(run.result.instructions);
     for (const Case& call : run.calls)
       spent_ += call.mode == Mode::whole ? cost_of(call.dims) : 3 * work_of_an_attempt;
     const std::optional<Failure>& failure = run.result.failure;
@@ -258,7 +258,7 @@ class Shrinker {
   }
 
   bool simplify(Case& call, size_t position, int64_t part, int64_t parts, int level) {
-    if (!call.inputs.contains(position)) return false;
+    if (!call.inputs.contains(position) || subject_.is_constant(position)) return false;
     const Ports ports = subject_.executor.ports(call);
     const Port& port = ports[position];
     if (graph_[port.node].domain.has_handles()) return false;
@@ -317,6 +317,7 @@ class Shrinker {
 
 Counterexample run_afresh(const Subject& subject, std::vector<Case> calls) {
   Engine engine(subject);
+  for (Case& call : calls) call = subject.with_constants(call);
   size_t count = 0;
   while (count < calls.size() && !engine.is_over() && !engine.last.undefined)
     engine.run(calls[count++]);
@@ -327,7 +328,7 @@ Counterexample run_afresh(const Subject& subject, std::vector<Case> calls) {
 std::optional<Counterexample> shrink(const Subject& subject, const std::vector<Case>& history,
                                      const Failure& failure) {
   // It had a fresh process already, and another attempt would take as long again.
-  if (history.back().mode == Mode::streamed)
+  if (history.back().mode == Mode::streamed || history.back().mode == Mode::sampled)
     return Counterexample{{history.back()}, {.failure = failure}};
   // Only the process that failed matters, and only the calls that it made.
   Cases calls;

@@ -57,20 +57,25 @@ std::vector<std::string> operators_behind(const Graph& graph, NodeId root) {
   return region.operators;
 }
 
+void record_place(Record& record, const UserKernel& built) {
+  record.backend = built.backend;
+  record.target = built.target;
+}
+
 Record record_build(const Specification& specification, const UserKernel& built,
                     const KernelOptions& kernel, int threads) {
   Record record = record_graph(specification);
-  record.backend = built.backend;
+  record_place(record, built);
   if (kernel.backend != "auto" && kernel.backend != record.backend)
     fail("{} is a kernel for {}, not for --backend {}", built.source.path, record.backend,
          printable(kernel.backend));
   if (!contains(std::array{"", "device", "emulator"}, kernel.on) ||
       (!kernel.on.empty() && record.backend == "cpu"))
     fail("--on is device or emulator, and only for a GPU's kernel");
-  record.target = built.target;
   record.toolchain = built.toolchain;
   record.threads = threads;
   record.kernel = {built.source.path, built.source.entry, built.source.flags, built.source_hash};
+  record.kernel->waivers = built.source.waivers;
   if (built.unsupported) record.unsupported.push_back(*built.unsupported);
   if (kernel.on == "device")
     record.unsupported.push_back({"kernel", record.backend, Reason::no_device,
@@ -83,10 +88,27 @@ void vet(const KernelOptions& kernel) {
     fail("--timeout must be from 0.1 to 86400 seconds");
 }
 
+/// Only a call shows what a Python function is. One that is not plainly for a GPU may need the
+/// host's tensors, as one that hands them to NumPy does.
 void look_for_launches(UserKernel& built, const Specification& specification, const Case& call) {
-  const KernelExecutor executor(specification, built, KernelOptions().timeout_seconds);
-  const bool launches = run_afresh({specification, executor, {}}, {call}).result.instructions > 0;
-  harness::settle_python_target(built, launches);
+  if (!built.source.task.empty()) return;
+  const auto try_once = [&] {
+    const KernelExecutor executor(specification, built, KernelOptions().timeout_seconds);
+    return run_afresh({specification, executor, {}}, {call}).result;
+  };
+  const auto gets_nowhere = [](const CaseResult& result) {
+    return result.unsupported || (result.failure && result.failure->kind == Finding::Kind::crash);
+  };
+  // Without tensors on the device, a launch is rare, and shows in the search.
+  if (!built.takes_cuda_tensors) return harness::settle_python_target(built, built.python->names_a_gpu());
+  const CaseResult first = try_once();
+  const bool is_for_a_gpu = built.python->names_a_gpu();
+  if (first.instructions <= 1 && gets_nowhere(first) && !is_for_a_gpu) {
+    built.takes_cuda_tensors = false;
+    built.takes_cuda_tensors = gets_nowhere(try_once());
+    return harness::settle_python_target(built, false);
+  }
+  harness::settle_python_target(built, first.instructions > 0 || (is_for_a_gpu && gets_nowhere(first)));
 }
 
 bool is_unsupported(Record& record, const UserKernel& built) {
@@ -114,8 +136,10 @@ void record_execution_target(Record& record, const UserKernel& built) {
 /// Tested only if a detector watched, or if nothing that was loaded can start a thread.
 Obligation race_freedom(const UserKernel& built, const Outcome& outcome,
                         const harness::Loaded& loaded) {
+  const auto is_of_a_race = [](const std::string& waiver) { return waiver.starts_with("race"); };
   if (built.on_emulator || outcome.cases_by_variant.contains(Variant::threads))
-    return {Claim::race_free, Status::tested};
+    return {Claim::race_free, Status::tested,
+            std::ranges::any_of(built.source.waivers, is_of_a_race) ? "but for what is waived" : ""};
   if (built.python || built.language == harness::Language::library)
     return {Claim::race_free, Status::not_run};
   if (loaded.starter_of_threads.empty())
@@ -146,10 +170,10 @@ void record_steps(Record& record, const Graph& graph, const UserKernel& built,
     if (!outcome.findings.empty()) {
       constexpr std::array kinds = {Finding::Kind::out_of_bounds, Finding::Kind::misaligned,
                                     Finding::Kind::race};
-      step.obligations[2].detail.clear();
       for (size_t i = 0; i < kinds.size(); ++i)
-        step.obligations[i].status =
-            outcome.findings[0].kind == kinds[i] ? Status::refuted : Status::not_run;
+        step.obligations[i] = {step.obligations[i].claim, outcome.findings[0].kind == kinds[i]
+                                                              ? Status::refuted
+                                                              : Status::not_run};
     }
   }
 }
@@ -178,6 +202,20 @@ void record_coverage(Record& record, const Graph& graph, const UserKernel& built
   const bool said = built.language == harness::Language::library && !built.on_emulator;
   if (!outcome.idle_lines && outcome.findings.empty() && !said)
     record.non_claims.emplace_back("which lines ran");
+}
+
+/// A function may launch only at some sizes. A solution that never does has left all to PyTorch.
+void settle_after_search(Record& record, UserKernel& built, Outcome& outcome) {
+  const bool launches = outcome.instructions > 0;
+  if (built.source.task.empty()) {
+    if (launches || outcome.findings.empty()) harness::settle_python_target(built, launches);
+    return record_place(record, built);
+  }
+  if (launches) return;
+  const std::string cause = built.source.path + " launches no kernel of its own";
+  if (!outcome.findings.empty()) return outcome.findings[0].details.push_back(cause);
+  outcome.verdict = Verdict::inconclusive;
+  for (StepOutcome& step : outcome.steps) step.doubt = cause;
 }
 
 /// Says which permission would admit the kernel, if a whole search under it finds nothing.
@@ -288,10 +326,12 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
 Record check_kernel(const Specification& specification, UserKernel& built,
                     const KernelOptions& kernel, const CheckOptions& options) {
   const Graph& graph = specification.graph;
-  if (built.python && built.on_emulator) {
-    Case first = draw_cases(graph, {options.dims, options.seed, 1, true}).usual.at(0);
-    first.inputs = options.inputs;
-    look_for_launches(built, specification, first);
+  if (built.python && built.source.task.empty()) {
+    Draws draws = draw_cases(graph, {options.dims, options.seed, 1, true});
+    if (!draws.usual.empty()) {
+      draws.usual[0].inputs = options.inputs;
+      look_for_launches(built, specification, draws.usual[0]);
+    }
   }
   Record record = record_build(specification, built, kernel, options.threads);
   record.seed = options.seed;
@@ -306,6 +346,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   const Subject subject{specification, executor, checking};
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   draws.examples = kernel.examples;
+  draws.samples_early = !built.source.task.empty();
   if (built.language != harness::Language::library)
     draws.tiles = numbers_in(map_file(built.source.path).bytes);
   draws.narrow_indices = executor.traits.narrow_indices;
@@ -317,6 +358,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   if (is_unsupported(record, built)) return record;
   if (!outcome.findings.empty() && outcome.findings[0].kind == Finding::Kind::mismatch)
     add_permission(outcome.findings[0], engine, search);
+  if (built.python) settle_after_search(record, built, outcome);
   const harness::Loaded loaded = record_sources(record, built);
   record_steps(record, graph, built, outcome, loaded);
   record_execution_target(record, built);
@@ -340,9 +382,10 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   source.python = given.python;
   if (!given.entry.empty()) source.entry = given.entry;
   if (!given.target.empty()) source.target = given.target;
+  source.waivers.insert(source.waivers.end(), given.waivers.begin(), given.waivers.end());
   source.flags.insert(source.flags.end(), given.flags.begin(), given.flags.end());
   UserKernel built = harness::build(saved.specification.graph, source, Cache());
-  if (built.python && built.on_emulator)
+  if (built.python && saved.calls.back().mode == Mode::whole)
     look_for_launches(built, saved.specification, saved.calls.back());
   Record record = record_build(saved.specification, built, kernel, options.threads);
   record_saved_files(record);

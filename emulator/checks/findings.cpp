@@ -69,6 +69,20 @@ Actor actor(const Warp& warp, const Path& path) {
           &blamed(warp.run->code, step, path.call.get()), step.detail->opcode};
 }
 
+bool is_waived(GridRun& run, FaultKind kind, const Actor& first,
+               const std::optional<Actor>& second) {
+  if (run.settings.waivers.empty()) return false;
+  const DecodedInstruction& other = *second.value_or(first).step;
+  const auto [entry, is_new] =
+      run.waived_at.try_emplace({kind, run.code.index(*first.step), run.code.index(other)}, false);
+  if (!is_new) return entry->second;
+  const Waiver* waiver =
+      waiver_for(run.settings.waivers,
+                 {.kind = kind, .site = site_of(run, *first.step), .other_site = site_of(run, other)});
+  if (waiver != nullptr) run.report.waived.insert(waiver_note(*waiver));
+  return entry->second = waiver != nullptr;
+}
+
 void report(GridRun& run, FaultKind kind, const Actor& first, const std::optional<Actor>& second,
             const std::function<std::string()>& sentence) {
   std::vector<Fault>& findings = run.report.findings;
@@ -115,7 +129,7 @@ void stop_as_unsupported(Warp& warp, const DecodedInstruction& step, Mask /*lane
   stop_lacking(*warp.run, step, step.detail->lacking);
 }
 
-void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
+bool report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
                  const Span& span, Epoch earlier, bool earlier_writes, Conflict why) {
   GridRun& run = *warp.run;
   if (why == Conflict::bare_barrier && run.partial_wait != nullptr) {
@@ -125,6 +139,9 @@ void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writ
   const Actor first = actor(warp, lane, step);
   const Actor second{run.block_at(earlier.time()), earlier.thread(),
                      &run.code.steps[earlier.step()]};
+  if (is_waived(run, FaultKind::race, first, second)) return false;
+  if (!writes) run.unused_loads.suspect(run.code, step);
+  if (!earlier_writes) run.unused_loads.suspect(run.code, *second.step);
   report(run, FaultKind::race, first, second, [&] {
     return fmt::format(
         "race on {} memory: {} {} {} while {} {} it ({}){}", name(span.region->space),
@@ -133,6 +150,7 @@ void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writ
         thread_text(run, second, second.block != first.block), earlier_writes ? "writes" : "reads",
         other_line_text(run, *second.step, *first.step), explanation(why));
   });
+  return true;
 }
 
 std::string thread_text(const GridRun& run, const Actor& who, bool with_block) {
@@ -150,6 +168,17 @@ std::string other_line_text(const GridRun& run, const DecodedInstruction& step,
   return site.source.file == site_of(run, from).source.file
              ? fmt::format("line {}", site.source.line)
              : line_text(site);
+}
+
+std::string origin_text(const GridRun& run, uint32_t origin, const DecodedInstruction& from) {
+  if (origin == 0) return "comes from a variable that was never set";
+  const DecodedInstruction& step = run.code.steps[origin - 1];
+  const std::string line = other_line_text(run, step, from);
+  return step.detail->opcode.starts_with("shfl")
+             ? fmt::format("was shuffled at {} from a lane that took no part: it had exited, was "
+                           "never started, or was not in the mask",
+                           line)
+             : "was read at " + line;
 }
 
 std::string element_text(const GridRun& run, const MemoryRegion& region, int64_t offset,

@@ -21,6 +21,10 @@ Actor actor(const Warp& warp, int lane, const DecodedInstruction& step);
 /// The first lane of a path that is set aside.
 Actor actor(const Warp& warp, const Path& path);
 
+/// Whether the user has waived such a finding, which is then noted.
+bool is_waived(GridRun& run, FaultKind kind, const Actor& first,
+               const std::optional<Actor>& second = std::nullopt);
+
 void report(GridRun& run, FaultKind kind, const Actor& first, const std::optional<Actor>& second,
             const std::function<std::string()>& sentence);
 
@@ -31,7 +35,8 @@ void report(GridRun& run, FaultKind kind, const Actor& first, const std::optiona
 [[noreturn]] void stop_lacking(GridRun& run, const DecodedInstruction& step,
                                const std::string& what);
 
-void report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
+/// Returns false if it is waived.
+bool report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
                  const Span& span, Epoch earlier, bool earlier_writes, Conflict why);
 
 /// "thread 32", or "thread (0, 1) of block 3" where the launch has such shapes.
@@ -40,6 +45,10 @@ std::string thread_text(const GridRun& run, const Actor& who, bool with_block = 
 /// "line 27", or "reduce.h:27" when that is not the file of `from`.
 std::string other_line_text(const GridRun& run, const DecodedInstruction& step,
                             const DecodedInstruction& from);
+
+/// Where an undefined value came from, given one more than the step that made it: "was read at
+/// line 27".
+std::string origin_text(const GridRun& run, uint32_t origin, const DecodedInstruction& from);
 
 /// "partial[3]", counting in elements of the access's type.
 std::string element_text(const GridRun& run, const MemoryRegion& region, int64_t offset,

@@ -204,7 +204,7 @@ std::optional<Conflict> History::conflict(const Access& access, int lane, Epoch 
   if (!is_read && has(access.unchanged, lane) && earlier.strength() == Strength::weak) {
     return std::nullopt;
   }
-  if (shared_ && run_.settings.lanes_may_compete && access.writes &&
+  if (shared_ && run_.code.lanes_may_compete && access.writes &&
       earlier.step() == epoch_of(warp, access.step).step()) {
     return std::nullopt;
   }
@@ -241,9 +241,9 @@ void History::check(Access& access, int lane, Epoch set, bool of_reads) const {
     // A replaced write is checked as a read is, since its value gives it no excuse.
     const auto* detail = run_.code.steps[earlier.step()].detail;
     const bool wrote = !of_reads || (detail && detail->memory.bytes > 0 && !detail->memory.loads);
-    report_race(access.warp, access.step, lane, access.writes, access.span, earlier, wrote, *why);
-    access.raced = true;
-    return;
+    access.raced = report_race(access.warp, access.step, lane, access.writes, access.span, earlier,
+                               wrote, *why);
+    if (access.raced) return;
   }
 }
 
@@ -332,8 +332,7 @@ void History::write(Warp& warp, const DecodedInstruction& step, const Span& span
         const Epoch other = cell.writes.is_access_set()
                                 ? access_sets_[cell.writes.access_set()].epochs.back()
                                 : cell.writes;
-        report_race(warp, step, lane, true, span, other, true, Conflict::unordered);
-        access.raced = true;
+        access.raced = report_race(warp, step, lane, true, span, other, true, Conflict::unordered);
       }
       clear(cell.replaced);
       std::swap(cell.replaced, empty(cell.reads) ? cell.writes : cell.reads);

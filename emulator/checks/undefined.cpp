@@ -141,13 +141,11 @@ void report_undefined(Warp& warp, const DecodedInstruction& step, const Operand&
   lanes = undefined_lanes(warp, operand, lanes);
   if (lanes == 0 || !run.settings.check_initialization) return;
   const Actor who = actor(warp, first_lane(lanes), step);
+  if (is_waived(run, FaultKind::uninitialized_read, who)) return;
   report(run, FaultKind::uninitialized_read, who, std::nullopt, [&] {
     const uint32_t origin = shadow_of(warp, operand, first_lane(lanes)).origin;
-    return fmt::format(
-        "an uninitialised value decides {} in {} ({})", use, thread_text(run, who),
-        origin == 0
-            ? "it comes from a variable that was never set"
-            : "it was read at " + other_line_text(run, run.code.steps[origin - 1], *who.step));
+    return fmt::format("an uninitialised value decides {} in {} (it {})", use,
+                       thread_text(run, who), origin_text(run, origin, *who.step));
   });
 }
 

@@ -5,6 +5,17 @@ set(shim_directory lib/assay/emulator)
 assay_library(emulator_cuda FOLDERS emulator/cuda EXCEPT /emulator/cuda/shims/ USES emulator
               LINKS PkgConfig::COMPRESSION nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(assay_emulator_cuda PRIVATE ASSAY_SHIM_DIRECTORY="${shim_directory}")
+target_compile_options(assay_emulator_cuda PRIVATE -fopenmp-simd)
+
+# What makes PyTorch and the like run on the device, in any Python.
+file(GLOB_RECURSE device_modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     python/sitecustomize.py python/assay_device/*.py)
+foreach(module IN LISTS device_modules)
+  cmake_path(GET module PARENT_PATH folder)
+  configure_file(${module} ${shim_directory}/${module} COPYONLY)
+  install(FILES ${module} DESTINATION ${shim_directory}/${folder})
+  set_property(GLOBAL APPEND PROPERTY assay_sources ${PROJECT_SOURCE_DIR}/${module})
+endforeach()
 
 # HIP's headers lie beside the libraries. The two that NVRTC can read are also held as text.
 file(GLOB hip_headers CONFIGURE_DEPENDS emulator/hip/*)
@@ -39,7 +50,7 @@ function(assay_shim name version symbols symbol_version)
   string(REGEX REPLACE "([A-Za-z0-9_]+)[ ;]*" "\"export_function \\1\\\\n\"\n" exports "${names}")
   file(CONFIGURE OUTPUT ${generated}/exported_symbols.inc CONTENT "@exports@" @ONLY)
   file(CONFIGURE OUTPUT ${generated}/symbols.map
-       CONTENT "${symbol_version} { global: cu*; __cuda*; hip*; __hip*; local: *; };")
+       CONTENT "${symbol_version} { global: assay[A-Z]*; cu*; __cuda*; hip*; __hip*; local: *; };")
 
   add_library(${target} SHARED emulator/cuda/shims/forward.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
@@ -52,6 +63,8 @@ function(assay_shim name version symbols symbol_version)
 endfunction()
 
 assay_shim(cuda 1 driver_symbols.txt "")
+target_sources(assay_cuda_1 PRIVATE emulator/cuda/shims/python_path.cpp)
+assay_shim(assay_blas 1 blas_symbols.txt "")
 assay_shim(assay_hip 1 hip_symbols.txt "")
 assay_shim(cudart 13 runtime_symbols.txt libcudart.so.13)
 assay_shim(cudart 12 runtime_symbols.txt libcudart.so.12)

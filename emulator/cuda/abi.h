@@ -55,6 +55,7 @@ enum class ApiStatus : int {
   capture_implicit = 906,
   captured_event = 907,
   capture_wrong_thread = 908,
+  graph_update_failed = 910,
   unknown = 999,
 };
 
@@ -250,6 +251,49 @@ struct PitchedPointer {
   size_t pitch;
   size_t width;
   size_t height;
+};
+
+/// cudaGraphNodeType.
+enum class NodeKind : int {
+  kernel = 0,
+  copy = 1,
+  fill = 2,
+  host = 3,
+  child = 4,
+  empty = 5,
+  allocation = 10,
+  free = 11,
+};
+
+/// cudaKernelNodeParams, and the start of the driver's.
+struct KernelNodeParameters {
+  const void* function;
+  Dim3 grid;
+  Dim3 block;
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra;
+};
+
+struct FillNodeParameters {
+  Address to;
+  size_t pitch;
+  unsigned value;
+  unsigned element_bytes;
+  size_t width;
+  size_t height;
+};
+
+struct HostNodeParameters {
+  void (*function)(void*);
+  void* data;
+};
+
+struct InstantiateParameters {
+  uint64_t flags;
+  Stream* upload_stream;
+  void* node_at_fault;
+  int result;
 };
 
 struct DriverCopy2d {

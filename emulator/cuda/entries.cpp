@@ -27,14 +27,39 @@ ApiStatus attempt(Precondition api, const std::function<void()>& work) {
   }
 }
 
-void pass_on_activity() {
+/// Adds the framework's own line to each message.
+void tell_listener(Hosting::Listener listener, Activity& activity) {
+  const auto tell = [&](bool is_finding, std::string& message) {
+    std::array<char, 1024> place{};
+    without_the_lock([&] { listener(is_finding, message.c_str(), place.data(), place.size()); });
+    message += place.data();
+  };
+  for (Fault& finding : activity.findings) tell(true, finding.message);
+  for (UnsupportedFeature& lack : activity.unsupported) tell(false, lack.message);
+}
+
+/// `may_call_back` is false in a signal's handler.
+void pass_on_activity(bool may_call_back) {
   DriverState& state = driver();
   if (!state.hosting) return;
+  const Hosting& hosting = *state.hosting;
   const bool waited = std::exchange(state.waited, false);
+  std::vector<Activity> all;
+  bool has_faulted = false;
   state.contexts.for_each([&](Context& context) {
-    state.hosting->observe(std::exchange(context.activity, {}), false);
+    all.push_back(std::exchange(context.activity, {}));
+    has_faulted |= context.deferred != ApiStatus::success;
   });
-  state.hosting->observe(std::exchange(state.activity, {}), waited);
+  all.push_back(std::exchange(state.activity, {}));
+  for (Activity& activity : all) {
+    if (state.is_spoiled) activity.findings.clear();
+    state.is_spoiled |= !activity.unsupported.empty();
+  }
+  state.is_spoiled |= has_faulted;
+  for (Activity& activity : all) {
+    if (hosting.listener != nullptr && may_call_back) tell_listener(hosting.listener, activity);
+    hosting.observe(std::move(activity), waited && &activity == &all.back());
+  }
 }
 
 /// The newest form of `name` that a program written for `version` expects.
@@ -87,7 +112,7 @@ void look_up_newest(const char* name, void** function, uint64_t flags, int* outc
 void get_export_table() {
   lack(
       "NVIDIA's own CUDA runtime is linked into the program, or into a library that it uses (as in "
-      "cuBLAS), and cannot run on the emulator; build with `nvcc -cudart shared`");
+      "cuDNN), and cannot run on the emulator; build with `nvcc -cudart shared`");
 }
 
 std::vector<EntryPoint> lookup_entries() {
@@ -111,9 +136,9 @@ const Table& table() {
   static const Table* const entries = [] {
     auto* all = new Table;
     for (const auto list :
-         {allocation_entries, capture_entries, context_entries, device_entries, event_entries,
+         {allocation_entries, blas_entries, light_blas_entries, framework_entries, capture_entries, context_entries, device_entries, event_entries,
           graph_entries, hip_entries, kernel_entries, launch_entries, lookup_entries,
-          module_entries, registration_entries, status_entries, stream_entries, transfer_entries}) {
+          module_entries, pool_entries, registration_entries, status_entries, stream_entries, transfer_entries}) {
       for (auto [symbols, function] : list()) {
         while (!symbols.empty()) {
           const size_t length = std::min(symbols.find(' '), symbols.size());
@@ -136,7 +161,7 @@ const Table& table() {
 ApiStatus run_call(Precondition api, const std::function<void()>& work) noexcept {
   const std::lock_guard lock(driver().mutex);
   const ApiStatus status = attempt(api, work);
-  pass_on_activity();
+  pass_on_activity(api != Precondition::in_handler);
   const bool is_runtime = api == Precondition::runtime || api == Precondition::runtime_passive;
   if (is_runtime && status != ApiStatus::success && status != ApiStatus::not_ready)
     last_error() = status;

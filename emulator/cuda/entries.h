@@ -12,6 +12,7 @@ namespace assay::emulator::cuda {
 /// What must hold before a call's work starts.
 enum class Precondition {
   any_time,         ///< The few driver calls that work before cuInit.
+  in_handler,       ///< Of a signal.
   driver,           ///< cuInit has been called.
   runtime,          ///< A context is made current, and a failure is kept as the last error.
   runtime_passive,  ///< The same, but no context is made.
@@ -59,15 +60,19 @@ EntryPoint runtime_call(std::string_view symbols) {
 inline void take_hint() { current(); }
 
 std::vector<EntryPoint> allocation_entries();
+std::vector<EntryPoint> blas_entries();
 std::vector<EntryPoint> capture_entries();
 std::vector<EntryPoint> context_entries();
 std::vector<EntryPoint> device_entries();
 std::vector<EntryPoint> event_entries();
+std::vector<EntryPoint> framework_entries();
 std::vector<EntryPoint> graph_entries();
 std::vector<EntryPoint> hip_entries();
 std::vector<EntryPoint> kernel_entries();
 std::vector<EntryPoint> launch_entries();
+std::vector<EntryPoint> light_blas_entries();
 std::vector<EntryPoint> module_entries();
+std::vector<EntryPoint> pool_entries();
 std::vector<EntryPoint> registration_entries();
 std::vector<EntryPoint> status_entries();
 std::vector<EntryPoint> stream_entries();

@@ -49,31 +49,8 @@ fs::path file_holding(const void* address) {
   return fs::canonical(found && *map->l_name != '\0' ? map->l_name : "/proc/self/exe", unknown);
 }
 
-/// Preloading wins over a program's RPATH. The search path serves dlopen("libcuda.so").
-void put_shims_in_place(Environment& environment, const TemporaryDirectory& scratch) {
-  constexpr const char* separators = " :;";
-  std::string directory = shim_directory();
-  if (directory.find_first_of(separators) != std::string::npos) {
-    fs::create_directory_symlink(directory, scratch.file("libraries"));
-    directory = fs::absolute(scratch.file("libraries"));
-  }
-  if (directory.find_first_of(separators) != std::string::npos) {
-    fail("{}: the loader cannot use a path with a space or a colon; set TMPDIR", directory);
-  }
-  for (const char* library : {"libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
-    environment.put_first("LD_PRELOAD", fmt::format("{}/{}", directory, library));
-  }
-  environment.put_first("LD_LIBRARY_PATH", directory);
-  // A program built with AddressSanitizer would otherwise refuse any preloaded library.
-  environment.put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
-#ifdef __SANITIZE_ADDRESS__
-  // Our libraries are instrumented, and the program's own leaks are not our concern.
-  environment.put_first("LD_PRELOAD", file_holding(::dlsym(RTLD_DEFAULT, "__asan_init")));
-  environment.put_first("ASAN_OPTIONS", "detect_leaks=0:handle_segv=0");
-#endif
-}
-
 std::atomic<pid_t> running_program;
+std::atomic<bool> was_interrupted;
 
 /// Passes on the signals that would end us. A terminal sends its own to the program too.
 class SignalRelay {
@@ -83,6 +60,7 @@ class SignalRelay {
     relay.sa_flags = SA_SIGINFO;
     relay.sa_sigaction = [](int number, siginfo_t* info, void*) {
       const pid_t program = running_program;
+      was_interrupted = true;
       if (program != 0 && info->si_code != SI_KERNEL) ::kill(program, number);
     };
     for (auto& [number, before] : before_) {
@@ -137,9 +115,40 @@ std::string shim_directory() {
        ASSAY_SHIM_DIRECTORY);
 }
 
+void put_shims_in_place(Environment& environment, const TemporaryDirectory& scratch) {
+  constexpr const char* separators = " :;";
+  std::string directory = shim_directory();
+  if (directory.find_first_of(separators) != std::string::npos) {
+    fs::create_directory_symlink(directory, scratch.file("libraries"));
+    directory = fs::absolute(scratch.file("libraries"));
+  }
+  if (directory.find_first_of(separators) != std::string::npos) {
+    fail("{}: the loader cannot use a path with a space or a colon; set TMPDIR", directory);
+  }
+  // Preloading wins over a program's RPATH. The search path serves dlopen("libcuda.so").
+  for (const char* library : {"libassay_blas.so.1", "libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
+    environment.put_first("LD_PRELOAD", fmt::format("{}/{}", directory, library));
+  }
+  environment.put_first("LD_LIBRARY_PATH", directory);
+  // NVIDIA's Python packages have no libcudart.so for a linker to find.
+  environment.put_first("LIBRARY_PATH", directory);
+  // These come last on nvcc's command line, and so win.
+  const std::string needed = "-cudart=shared -lineinfo";
+  if (const std::string given = assay::environment("NVCC_APPEND_FLAGS"); !given.ends_with(needed))
+    environment.set("NVCC_APPEND_FLAGS", given.empty() ? needed : given + ' ' + needed);
+  // A program built with AddressSanitizer would otherwise refuse any preloaded library.
+  environment.put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
+#ifdef __SANITIZE_ADDRESS__
+  // Our libraries are instrumented, and the program's own leaks are not our concern.
+  environment.put_first("LD_PRELOAD", file_holding(::dlsym(RTLD_DEFAULT, "__asan_init")));
+  environment.put_first("ASAN_OPTIONS", "detect_leaks=0:handle_segv=0");
+#endif
+}
+
 ExecResult exec(const std::vector<std::string>& command, const ExecOptions& options) {
   if (command.empty()) fail("no program to run");
   const int capability = options.target.empty() ? 0 : capability_of(options.target);
+  parse_waivers(options.waivers);
   const TemporaryDirectory scratch;
   const std::string journal = fs::absolute(scratch.file("journal"));
   write_file(journal, {});
@@ -149,9 +158,11 @@ ExecResult exec(const std::vector<std::string>& command, const ExecOptions& opti
   environment.set(cuda::journal_variable, journal);
   environment.set(cuda::capability_variable, std::to_string(capability));
   environment.set(cuda::seed_variable, std::to_string(options.seed));
+  environment.set(cuda::waivers_variable, join(options.waivers, "\n"));
   const int status = run_to_end(command, environment, options.output_to_error);
 
   ExecResult result = cuda::read_journal(journal);
+  result.was_interrupted = was_interrupted.exchange(false);
   if (WIFSIGNALED(status)) result.signal = WTERMSIG(status);
   result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   if (result.target.empty()) {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "emulator/report.h"
+#include "support/files.h"
+#include "support/process.h"
 
 namespace assay::emulator {
 
@@ -17,11 +19,13 @@ struct ExecOptions {
   uint64_t seed = 0;  ///< As in Settings.
   /// Sends the program's standard output to standard error, which leaves ours free for a report.
   bool output_to_error = false;
+  std::vector<std::string> waivers;
 };
 
 struct ExecResult {
   int status = 0;               ///< The exit status, or 128 plus the fatal signal.
   std::optional<int> signal;    ///< The fatal signal.
+  bool was_interrupted = false;
   std::string target;           ///< The architecture that was emulated.
   uint64_t kernels = 0;         ///< Launches that ran.
   std::vector<Fault> findings;  ///< Repeats at one site are counted, not listed.
@@ -32,6 +36,10 @@ struct ExecResult {
 /// `command[0]` is a path, or a name on PATH. Throws Error if the program cannot be started.
 /// While it runs, an interrupt ends the program and not us, so that its findings are still told.
 ExecResult exec(const std::vector<std::string>& command, const ExecOptions& options = {});
+
+/// For a process that is to see the emulated device, and all that it starts. `scratch` must outlive
+/// them.
+void put_shims_in_place(Environment& environment, const TemporaryDirectory& scratch);
 
 /// Where libcuda.so.1 and libcudart.so.13 stand in. Throws Error if they are not installed.
 std::string shim_directory();

@@ -13,6 +13,7 @@ namespace assay::emulator::cuda {
 inline constexpr const char* journal_variable = "ASSAY_EXEC_JOURNAL";
 inline constexpr const char* capability_variable = "ASSAY_EXEC_CAPABILITY";
 inline constexpr const char* seed_variable = "ASSAY_EXEC_SEED";
+inline constexpr const char* waivers_variable = "ASSAY_EXEC_WAIVERS";
 
 /// To a file that exists already. Returns false if it could not be written.
 bool append_to_journal(const std::string& path, const Activity& activity, int compute_capability);

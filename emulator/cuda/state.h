@@ -16,6 +16,7 @@
 #include "emulator/cuda/abi.h"
 #include "emulator/cuda/activity.h"
 #include "emulator/cuda/checks/hazards.h"
+#include "emulator/cuda/repeats.h"
 #include "emulator/device.h"
 
 namespace assay::emulator::cuda {
@@ -104,11 +105,16 @@ enum class Allocator { device, managed, pinned, registered };
 /// The flag of cudaHostRegister that keeps the device from writing.
 inline constexpr unsigned registered_read_only = 8;
 
+struct Pool;
+
 /// An allocation that the program made.
 struct ApiAllocation {
   Allocator allocator = Allocator::device;
   unsigned flags = 0;
   std::shared_ptr<void> host_pages;
+  Pool* pool = nullptr;
+  std::weak_ptr<void> graphs;  ///< Lives as long as a graph that makes it at each launch.
+  bool is_freed = false;       ///< It is kept only for those graphs.
 };
 
 struct Context {
@@ -116,6 +122,7 @@ struct Context {
   unsigned flags = 0;
   ApiStatus sticky =
       ApiStatus::success;  ///< After a kernel's fault, every call fails until a reset.
+  ApiStatus deferred = ApiStatus::success;  ///< Under a framework, only the next wait fails.
   std::map<Address, ApiAllocation> buffers;
   uint64_t allocations_made = 0;
   std::map<DeviceLimit, size_t> limits;  ///< Those that are not among the device's settings.
@@ -127,6 +134,7 @@ struct Context {
   Clock all_work;
   Clock blocking_work;  ///< All that the legacy default stream waits for.
   Hazards hazards;
+  Repeats repeats;
   Activity activity;
 };
 
@@ -143,7 +151,9 @@ struct Symbol {
 /// Device code that belongs to no context. It is loaded into each that uses it.
 struct CodeLibrary {
   std::string name;
-  std::vector<std::string> images;  ///< Several are linked together.
+  std::vector<std::string_view> images;  ///< Several are linked together.
+  std::shared_ptr<std::vector<std::string>> copies;  ///< Unless they lie in a loaded program.
+  std::string ptx;                                   ///< Of its one cubin, if that is known.
   std::map<const Context*, LoadedModule*> modules;
   std::map<std::string, Symbol*> kernels;
   std::map<void**, std::string> managed_pointers;  ///< The host's pointers to managed variables.
@@ -167,18 +177,30 @@ struct ModuleKernel {
 
 struct Work {
   std::function<StreamOperation()> run;
-  bool on_host = false;  ///< It is a function of the program's.
+  NodeKind kind = NodeKind::empty;
 };
 
 struct GraphNode {
   Work work;
-  StreamLine line = 0;
-  std::vector<size_t> after;  ///< Earlier nodes.
+  std::vector<size_t> after;
+  std::optional<size_t> start;  ///< Of a child graph: the node that all of its own come after.
+  bool is_inner = false;        ///< It belongs to a child graph.
 };
 
-/// Work captured from streams, in an order that respects all of its dependencies.
-struct CapturedGraph {
+struct WorkGraph;
+
+struct NodeHandle {
+  WorkGraph* graph = nullptr;
+  size_t number = 0;
+};
+
+struct WorkGraph {
   std::vector<GraphNode> nodes;
+  std::map<size_t, NodeHandle*> handles;
+  // The rest is for an executable graph.
+  const WorkGraph* original = nullptr;
+  std::vector<size_t> order;
+  std::vector<StreamLine> lines;  ///< By node.
   Clock last_launch;
 };
 
@@ -189,7 +211,7 @@ struct Capture {
   std::thread::id thread;
   uint64_t id = 0;
   bool invalidated = false;
-  CapturedGraph graph;
+  WorkGraph graph;  ///< Each node comes after earlier ones only.
 };
 
 /// What a stream's next work would come after, or what an event stands for.
@@ -221,6 +243,8 @@ struct Event {
 struct Pool {
   bool on_host = false;
   std::map<int, uint64_t> attributes;
+  uint64_t bytes = 0;
+  uint64_t most_bytes = 0;
 };
 
 /// How the libraries behave under a whole program, as opposed to assay's own host code.
@@ -232,6 +256,11 @@ struct Hosting {
   /// If there is one, it sees each launch before it runs.
   std::function<void(GridLaunch&)> adjust;
   bool target_is_fixed = false;  ///< If not, it rises to what the program's PTX needs.
+  bool skips_repeats = false;
+  /// A framework's. It hears of each finding or lack, and writes which of its lines is running.
+  /// With one, a fault leaves the context usable: frameworks abort if they cannot free memory.
+  using Listener = void (*)(bool is_finding, const char* message, char* place, size_t room);
+  Listener listener = nullptr;
 };
 
 struct DriverState {
@@ -241,6 +270,8 @@ struct DriverState {
   std::optional<Hosting> hosting;
   Activity activity;  ///< Of calls made with no context.
   bool waited = false;
+  /// Work has been left undone, so later faults may be no more than its consequences.
+  bool is_spoiled = false;
 
   Handles<Context> contexts;
   Context* primary = nullptr;
@@ -258,7 +289,8 @@ struct DriverState {
   Handles<Event> events;
   Handles<Capture> captures;
   uint64_t captures_made = 0;
-  Handles<CapturedGraph> graphs;
+  Handles<WorkGraph> graphs;
+  Handles<NodeHandle> nodes;
   Handles<Pool> pools;
   Pool* default_pool = nullptr;
   Pool* current_pool = nullptr;
@@ -303,6 +335,15 @@ Activity& current_activity();
 [[noreturn]] void lack(std::string message, ApiStatus status = ApiStatus::not_supported);
 
 void note(std::string text);
+
+/// Records a race or an uninitialised value that the host's checks saw. False if it is waived.
+bool record(Fault finding);
+
+/// For work whose result depends only on `key` and on the memory that it uses.
+LaunchReport unless_repeated(const std::string& key, const std::function<LaunchReport()>& work);
+
+/// For a function that may wait for another thread which is calling us.
+void without_the_lock(const std::function<void()>& function);
 
 inline void check_ordinal(int device) { require(device == 0, ApiStatus::invalid_device); }
 

@@ -209,6 +209,8 @@ struct Code {
   bool orders_threads = false;  ///< It has a way to order only some of a block's warps.
   bool waits = false;           ///< It has a loop that ends on what an atomic or a flag holds.
   bool counts = false;          ///< It has an atomic that may draw a ticket.
+  /// One store's lanes, in any warps, may put different values at one shared address.
+  bool lanes_may_compete = false;
 
   [[nodiscard]] uint32_t index(const DecodedInstruction& step) const {
     return &step - steps.data();

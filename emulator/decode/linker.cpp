@@ -101,6 +101,10 @@ std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& func
   if (linker.dynamic_row != zero_row) {
     code.constants.emplace_back(linker.dynamic_row, 1U << shared_spacing | code.shared[0].offset);
   }
+  // Triton's kernels are known by these two. Its reductions end with every lane storing its own
+  // rounding of the total at one address.
+  code.lanes_may_compete =
+      function.required_block && program.syntax.variable_named.contains("global_smem");
   mark_library_steps(program, code);
   rank_steps(code);
   classify_loads(code);

@@ -187,8 +187,11 @@ bool all_states_are(const Span& span, uint8_t wanted) {
 
 History* history_of(Warp& warp, MemoryRegion& region) {
   GridRun& run = *warp.run;
-  if (region.history == nullptr && region.space == Space::global && run.settings.check_races &&
-      !region.read_only && (!region.constant || run.launch.tracing == Tracing::all)) {
+  if (region.is_in_use || region.space != Space::global) return region.history;
+  region.is_in_use = true;
+  run.regions_in_use.push_back(&region);
+  if (run.settings.check_races && !region.read_only &&
+      (!region.constant || run.launch.tracing == Tracing::all)) {
     run.histories.emplace_back(&region, std::make_unique<History>(run, region));
     region.history = run.histories.back().second.get();
   }
@@ -213,6 +216,21 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
     }
   }
   return locate_lane_by_lane(warp, step, request, lanes);
+}
+
+Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                   Mask lanes) {
+  Mask strays = 0;
+  for (const int lane : each(lanes)) {
+    const uint64_t address = warp.get(request.base, lane) + request.offset;
+    const Target target = target_of(warp, request.space, address);
+    if (target.region != nullptr && target.region->live && !target.holds(0, request.bytes))
+      strays |= bit(lane);
+  }
+  return strays != 0 &&
+                 is_waived(*warp.run, FaultKind::out_of_bounds, actor(warp, first_lane(strays), step))
+             ? strays
+             : 0;
 }
 
 void count_request(const DecodedInstruction& step, const Span& span, bool is_first) {
@@ -256,7 +274,9 @@ bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span) {
 }
 
 void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
-  const MemoryRegion& region = *span.region;
+  MemoryRegion& region = *span.region;
+  region.fingerprint.reset();
+  if (region.space == Space::global && warp.run->settings.check_races) warp.run->undo.save(span);
   check_copies_in_flight(warp, step, span, true);
   if (!warp.block->copied_words.empty()) check_completions(warp, step, span, true);
   if (!region.read_only && !region.constant) return;
@@ -277,7 +297,7 @@ void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Ma
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(warp, *span.region)) {
     const bool compete =
-        warp.run->settings.lanes_may_compete && span.region->space == Space::shared;
+        warp.run->code.lanes_may_compete && span.region->space == Space::shared;
     history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
                    unchanged);
   }
@@ -328,11 +348,8 @@ void store_shadow(Warp& warp, const DecodedInstruction& step, MemoryRegion& regi
   }
   if (region.space != Space::global || !region.undefined_origin.empty()) return;
   region.undefined_origin = line_text(site_of(run.program, run.code, *step.detail));
-  if (shadow.origin != 0) {
-    region.undefined_origin +=
-        fmt::format(": the value was read at {}",
-                    other_line_text(run, run.code.steps[shadow.origin - 1], step));
-  }
+  if (shadow.origin != 0)
+    region.undefined_origin += ": the value " + origin_text(run, shadow.origin, step);
   if (region.kind == MemoryKind::host) {
     run.report.undefined_host_allocations.push_back(region.address);
   }

@@ -27,6 +27,10 @@ inline MemoryRequest request_of(const DecodedInstruction& step, bool writes) {
 /// The first of `lanes`, with the others that are in its region. Stops the launch at a fault.
 Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request, Mask lanes);
 
+/// The lanes that stray from a live allocation, if that is waived here.
+Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                   Mask lanes);
+
 void count_request(const DecodedInstruction& step, const Span& span, bool is_first);
 
 template <class Visit>

@@ -5,6 +5,7 @@
 #include "emulator/checks/findings.h"
 #include "emulator/checks/ordering.h"
 #include "emulator/checks/progress.h"
+#include "emulator/machine/sampling.h"
 #include "support/random.h"
 
 namespace assay::emulator {
@@ -81,7 +82,9 @@ class Scheduler {
         random_(run.settings.seed),
         total_(run.launch.only_blocks.empty() ? run.launch.grid.count()
                                               : run.launch.only_blocks.size()),
-        capacity_(capacity) {}
+        capacity_(capacity) {
+    if (BlockSample::applies_to(run)) sample_.emplace(run);
+  }
 
   void run_all() {
     // New blocks start only when those that were waiting have each had a turn since one ended.
@@ -102,6 +105,10 @@ class Scheduler {
         spare_.push_back(std::move(current_));
         loops_at_last_end_ = run_.loops;
         owed_turns = waiting_.size();
+        if (sample_ && run_.started.size() < total_ && sample_->is_enough()) {
+          total_ = run_.started.size();
+          run_.report.left_blocks_out = true;
+        }
       } else {
         waiting_.push_back(std::move(current_));
         if (!can_start()) check_for_standstill();
@@ -116,6 +123,7 @@ class Scheduler {
 
   /// A seed shuffles blocks only among neighbours, as kernels may rely on earlier ones starting.
   Dim3 next_index() {
+    if (sample_) return index_in(run_.launch.grid, sample_->next());
     const uint64_t first = run_.started.size();
     if (upcoming_.empty()) {
       const uint64_t count =
@@ -220,6 +228,7 @@ class Scheduler {
   Random random_;
   uint64_t total_;
   uint64_t capacity_;
+  std::optional<BlockSample> sample_;
   std::vector<uint64_t> upcoming_;
   std::unique_ptr<ThreadBlock> current_;
   std::deque<std::unique_ptr<ThreadBlock>> waiting_;

@@ -4,9 +4,12 @@
 
 #include "emulator/amd.h"
 #include "emulator/checks/findings.h"
+#include "emulator/machine/sampling.h"
 
 namespace assay::emulator {
 namespace {
+
+constexpr int most_rounds_of_following = 4;
 
 /// The host program may have changed the rounding mode, or may flush subnormals.
 class DefaultFloatEnvironment {
@@ -139,9 +142,49 @@ void gather_usage(GridRun& run) {
 /// Undoes what a launch leaves in the code and in memory, however it ends.
 void tidy(GridRun& run) {
   gather_counters(run);
-  for (const auto& [region, history] : run.histories) region->history = nullptr;
+  for (MemoryRegion* region : run.regions_in_use) {
+    region->history = nullptr;
+    region->is_in_use = false;
+    run.report.allocations_used.push_back(region->address);
+  }
   if (run.grid_workspace != 0) run.memory.free(*run.memory.near(run.grid_workspace));
 }
+
+LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
+                      const DeviceSettings& settings, uint64_t capacity, UnusedLoads& unused_loads,
+                      UndoLog& undo) {
+  const PtxKernel& kernel = decoded.kernel;
+  Memory& memory = *kernel.program->memory;
+  GridRun run{*kernel.program, decoded.code, kernel, launch, settings, memory, unused_loads, undo, settings.warp_width};
+  run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
+  run.parameters.provide(kernel.parameter_bytes);
+  run.parameters.define_all();
+  std::copy_n(launch.parameters.begin(), kernel.parameter_bytes, run.parameters.data);
+  for (auto& [address, region] : memory.host_regions()) region.define_all();
+  if (launch.cooperative) {
+    MemoryRegion& workspace = memory.allocate(8, {"the grid's barrier"}, MemoryKind::device);
+    workspace.define_all();
+    run.grid_workspace = workspace.address;
+  }
+
+  size_stack(run);
+
+  const DefaultFloatEnvironment environment;
+  try {
+    if (kernel.function->needs_clusters) stop_lacking(run, run.code.steps[0], "clusters of blocks");
+    run_grid(run, capacity);
+  } catch (const Stop& stop) {
+    run.report.ending = stop.ending;
+  } catch (...) {
+    tidy(run);
+    throw;
+  }
+  if (launch.tracing != Tracing::nothing) gather_usage(run);
+  if (run.report.left_blocks_out) forget_what_was_left_out(run);
+  tidy(run);
+  return std::move(run.report);
+}
+
 
 }  // namespace
 
@@ -189,7 +232,11 @@ Limits limits_of(int compute_capability) {
 }
 
 Limits limits_of(const DeviceSettings& settings) {
-  if (settings.amd == nullptr) return limits_of(settings.compute_capability);
+  if (settings.amd == nullptr) {
+    Limits limits = limits_of(settings.compute_capability);
+    limits.memory_bytes = settings.memory_bytes;
+    return limits;
+  }
   constexpr size_t local_data_share = 64 << 10;
   // A dispatch counts each axis in threads, in 32 bits.
   return {.block = {1024, 1024, 1024},
@@ -236,34 +283,22 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
                                        launch.grid.count(), capacity));
   }
 
-  Memory& memory = *kernel.program->memory;
-  GridRun run{*kernel.program, decoded.code, kernel, launch, settings, memory, settings.warp_width};
-  run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
-  run.parameters.provide(kernel.parameter_bytes);
-  run.parameters.define_all();
-  std::copy_n(launch.parameters.begin(), kernel.parameter_bytes, run.parameters.data);
-  for (auto& [address, region] : memory.host_regions()) region.define_all();
-  if (launch.cooperative) {
-    MemoryRegion& workspace = memory.allocate(8, {"the grid's barrier"}, MemoryKind::device);
-    workspace.define_all();
-    run.grid_workspace = workspace.address;
+  UnusedLoads unused_loads;
+  UndoLog undo;
+  const auto run = [&] { return run_once(decoded, launch, settings, capacity, unused_loads, undo); };
+  LaunchReport report = run();
+  // A race may hide another, of a load that has not been followed yet. The heap cannot be undone.
+  for (int round = 0; round < most_rounds_of_following && unused_loads.has_new_suspects() &&
+                      !report.used_heap && report.ending != Ending::hung;
+       ++round) {
+    undo.roll_back();
+    unused_loads.start_following();
+    run();
+    undo.roll_back();
+    unused_loads.stop_following();
+    report = run();
   }
-
-  size_stack(run);
-
-  const DefaultFloatEnvironment environment;
-  try {
-    if (kernel.function->needs_clusters) stop_lacking(run, run.code.steps[0], "clusters of blocks");
-    run_grid(run, capacity);
-  } catch (const Stop& stop) {
-    run.report.ending = stop.ending;
-  } catch (...) {
-    tidy(run);
-    throw;
-  }
-  if (launch.tracing != Tracing::nothing) gather_usage(run);
-  tidy(run);
-  return std::move(run.report);
+  return report;
 }
 
 }  // namespace assay::emulator

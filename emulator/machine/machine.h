@@ -5,7 +5,9 @@
 #include <map>
 
 #include "emulator/checks/races.h"
+#include "emulator/checks/unused_loads.h"
 #include "emulator/decode/program.h"
+#include "emulator/machine/undo.h"
 
 namespace assay::emulator {
 
@@ -203,6 +205,8 @@ struct GridRun {
   const GridLaunch& launch;
   const DeviceSettings& settings;
   Memory& memory;
+  UnusedLoads& unused_loads;
+  UndoLog& undo;
   int width = 0;
   Address grid_workspace = 0;
   std::vector<uint32_t> gpu_frame_bytes;  ///< For each routine.
@@ -214,6 +218,7 @@ struct GridRun {
   MemoryRegion parameters;
   Patterns patterns;
   std::vector<std::pair<MemoryRegion*, std::unique_ptr<History>>> histories;
+  std::vector<MemoryRegion*> regions_in_use;
   std::unordered_map<Address, Message> messages;
 
   /// Advances at every synchronisation, and whenever another block gets its turn.
@@ -229,6 +234,7 @@ struct GridRun {
 
   /// Which finding, if any, stands for a kind of fault at a pair of steps.
   std::map<std::tuple<FaultKind, uint32_t, uint32_t>, size_t> findings_at;
+  std::map<std::tuple<FaultKind, uint32_t, uint32_t>, bool> waived_at;
 
   Time tick();
   [[nodiscard]] uint32_t block_at(Time time) const {

@@ -33,6 +33,11 @@ Zeroed::Zeroed(size_t bytes) {
   memory_ = {static_cast<uint8_t*>(memory), Release{bytes}};
 }
 
+bool Zeroed::drop_pages() {
+  const size_t bytes = memory_.get_deleter().bytes;
+  return bytes >= mapped_from && madvise(get(), bytes, MADV_DONTNEED) == 0;
+}
+
 void Zeroed::Release::operator()(uint8_t* memory) const {
   if (bytes < mapped_from) {
     std::free(memory);
@@ -75,7 +80,7 @@ void MemoryRegion::touch(size_t offset, size_t bytes) {
 
 MemoryRegion& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKind kind,
                                bool for_host) {
-  const size_t room = options.fill ? largest_sparse : Limits().memory_bytes - allocated_;
+  const size_t room = options.fill ? largest_sparse : capacity - std::min(capacity, allocated_);
   if (bytes > room) fail("out of device memory: {} bytes asked for, {} left", bytes, room);
   if (device_.size() == slot_count) fail("out of device addresses");
   if (for_host) {
@@ -103,7 +108,7 @@ MemoryRegion& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKi
 }
 
 MemoryRegion* Memory::allocate_in_heap(size_t bytes, size_t heap_bytes) {
-  if (bytes > Limits().memory_bytes - allocated_ ||
+  if (bytes > capacity - std::min(capacity, allocated_) ||
       heap_used_ + round_up(bytes, heap_alignment) > heap_bytes) {
     return nullptr;
   }

@@ -17,6 +17,8 @@ class Zeroed {
   explicit Zeroed(size_t bytes);
 
   [[nodiscard]] uint8_t* get() const { return memory_.get(); }
+  /// Makes it all zeros again, if that takes no writing.
+  bool drop_pages();
 
  private:
   struct Release {
@@ -53,7 +55,11 @@ struct MemoryRegion {
   std::function<void(size_t, std::span<std::byte>)> fill;
   std::vector<bool> filled;
 
-  History* history = nullptr;  ///< Of the launch that is running.
+  std::optional<uint64_t> fingerprint;
+
+  // Of the launch that is running.
+  History* history = nullptr;
+  bool is_in_use = false;
 
   /// Gives it `bytes` bytes of its own, none of them written.
   void provide(size_t bytes);
@@ -68,6 +74,10 @@ struct MemoryRegion {
 
 class Memory {
  public:
+  static constexpr size_t page_bytes = 4096;
+
+  size_t capacity = Limits().memory_bytes;
+
   /// With `for_host`, its address is one that the host can use too.
   MemoryRegion& allocate(size_t bytes, AllocationOptions options, MemoryKind kind,
                          bool for_host = false);

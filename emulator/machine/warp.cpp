@@ -81,9 +81,12 @@ class Turn {
     const DecodedInstruction* const steps = code_.steps.data();
     const Mask present = path.lanes;
     Warp& warp = warp_;
+    const bool follows_loads = warp.run->unused_loads.is_following();
     for (const DecodedInstruction* step = steps + path.at;;) {
       ++step->executions;
       const Mask lanes = step->guard == zero_row ? present : passing_lanes(warp, *step, present);
+      if (follows_loads) [[unlikely]]
+        warp.run->unused_loads.follow(warp, *step, present, lanes);
       if (step->flow == Flow::plain) [[likely]] {
         if (lanes != 0) step->run(warp, *step, lanes);
       } else if (lanes != 0) {

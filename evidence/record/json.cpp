@@ -201,6 +201,7 @@ Json user_kernel_json(const UserKernelRecord& kernel) {
       {"elements_without_tolerance", kernel.without_tolerance},
       {"partial_cases", list(kernel.partial_cases, partial)},
       {"lines_never_run", kernel.lines_never_run ? Json(*kernel.lines_never_run) : Json()}};
+  if (!kernel.waivers.empty()) json["waivers"] = kernel.waivers;
   if (const auto& search = kernel.search) {
     json["search"] = {{"fixed_dims", object(search->fixed_dims)},
                       {"given_inputs", search->given_inputs},
@@ -333,7 +334,9 @@ std::string to_json(const ProgramRecord& record) {
                       {"target", record.target},
                       {"executed_on", name_of(ExecutionTarget::emulator)},
                       {"exit_status", record.exit_status},
+                      {"interrupted", record.was_interrupted},
                       {"kernels", record.kernels},
+                      {"waivers", record.waivers},
                       {"findings", list(record.findings, fault)},
                       {"unsupported", list(record.unsupported, unsupported_json)},
                       {"non_claims", record.non_claims},

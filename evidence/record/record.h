@@ -262,6 +262,7 @@ struct UserKernelRecord {
   std::vector<PartialCase> partial_cases;
   std::optional<std::map<std::string, std::set<int64_t>>> lines_never_run;
   std::optional<SearchRecord> search;
+  std::vector<std::string> waivers;
 };
 
 /// The whole graph's error on one case, against f64 arithmetic. A measurement, not a bound.
@@ -395,6 +396,8 @@ struct ProgramRecord {
   std::vector<Fault> findings;
   std::vector<Unsupported> unsupported;
   std::vector<std::string> non_claims;
+  std::vector<std::string> waivers;
+  bool was_interrupted = false;
 };
 
 std::string to_json(const ProgramRecord& record);

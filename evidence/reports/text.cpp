@@ -176,10 +176,10 @@ std::string to_text(const ProgramRecord& record) {
     text += fmt::format("unsupported: {}\n", each.message);
   for (const std::string& claim : record.non_claims)
     text += fmt::format("not claimed: {}\n", claim);
-  return text + fmt::format("{}: {} on the emulator ({}), {}; the program's status was {}\n",
+  return text + fmt::format("{}: {} on the emulator ({}), {}{}; the program's status was {}\n",
                             name_of(record.verdict), counted(record.kernels, "kernel"),
-                            record.target, counted(record.findings.size(), "finding"),
-                            record.exit_status);
+                            record.target, counted(record.findings.size(), "finding"), record.was_interrupted ? " before it was interrupted" : "",
+ record.exit_status);
 }
 
 std::string to_text(const std::vector<BackendRecord>& backends,

@@ -60,6 +60,11 @@ def as_array(value: Any, number_type: str | None = None) -> Any:
     return typed
 
 
+def on_host(value: Any) -> Any:
+    """As `as_array`, but a GPU's tensor is copied."""
+    return as_array(value.cpu() if is_torch(value) else value)
+
+
 def for_core(
     values: Mapping[str, Any], number_types: Mapping[str, str] | None = None
 ) -> dict[str, tuple[Any, str]]:

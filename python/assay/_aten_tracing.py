@@ -1,6 +1,7 @@
 """Traces a function with PyTorch, and shows that one graph holds at every size of its dims."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import sympy
@@ -28,6 +29,28 @@ def _squeezed_extents(module: Any) -> Iterator[Any]:
             named = node.args[1] if node.args[1:] else range(len(shape))
             axes = [named] if isinstance(named, int) else named
             yield from (shape[axis] for axis in axes if shape)
+
+
+def _return_overwrites(module: Any) -> None:
+    """A functionalised graph ends in a copy into each input that was changed. Without those, it
+    returns its results, and the new values by the inputs' positions.
+    """
+    inputs = module.graph.find_nodes(op="placeholder")
+    left = {}
+    for copy in module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        if copy.args[0] not in inputs:
+            raise Error("it changes a tensor that is none of its inputs")
+        left[inputs.index(copy.args[0])] = copy.args[1]
+        copy.replace_all_uses_with(copy.args[1])
+        module.graph.erase_node(copy)
+    (end,) = module.graph.find_nodes(op="output")
+    end.args = ((end.args[0], left),)
+
+
+def _with_host_parameters(function: Callable[..., Any]) -> Callable[..., Any]:
+    is_module = isinstance(function, torch.nn.Module)
+    on_gpu = is_module and any(each.is_cuda for each in function.state_dict().values())  # type: ignore[attr-defined]
+    return deepcopy(function).cpu() if on_gpu else function  # type: ignore[attr-defined]
 
 
 def _is_same(first: Graph, second: Graph) -> bool:
@@ -69,7 +92,7 @@ class _Tracer:
             return make_fx(body, decompositions(), "symbolic", _allow_non_fake_inputs=True)(*fakes)
 
         capture, tensors = self._declare({})
-        with torch.no_grad(), tracing_config.patch(backed_size_oblivious=True):
+        with torch.enable_grad(), tracing_config.patch(backed_size_oblivious=True):
             with FakeTensorMode(shape_env=sizes, allow_non_fake_inputs=True):
                 fakes = [
                     torch.empty(
@@ -83,14 +106,16 @@ class _Tracer:
             expanded = as_graph(lambda *given: self._function(*given))
             module = as_graph(torch.func.functionalize(lambda *given: expanded(*given)))
         self._refuse_squeezing(module, sizes)
+        _return_overwrites(module)
         module.graph.eliminate_dead_code()
         return module
 
     def _graph(self, module: Any, fixed: Mapping[str, int]) -> Graph:
         capture, tensors = self._declare(fixed)
         with capture.active():
-            results = module.graph.process_outputs(interpreted(module, tensors))
-            return capture.finish(results, self._name)
+            results, left = interpreted(module, tensors)
+            overwritten = {tensors[at].name: value for at, value in left.items()}
+            return capture.finish(module.graph.process_outputs(results), self._name, (), overwritten)
 
     def _graph_if_any(self, module: Any, fixed: Mapping[str, int]) -> Graph | None:
         try:
@@ -145,4 +170,4 @@ class _Tracer:
 def traced(
     function: Callable[..., Any], name: str, declare: Declare, dims: Mapping[str, range]
 ) -> Graph:
-    return _Tracer(function, name, declare, dims).graph()
+    return _Tracer(_with_host_parameters(function), name, declare, dims).graph()

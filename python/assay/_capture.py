@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from ._arrays import as_array, type_named
+from ._arrays import on_host, type_named
 from ._core import Error, Reader
 
 _RESERVED = {"inf", "nan", "pi", "true", "false", "none"}
@@ -26,6 +27,9 @@ class Graph:
     # What a function called an output, where an input has that name already.
     aliases: dict[str, str] = field(default_factory=dict, repr=False)
 
+    def input_names(self) -> list[str]:
+        return re.findall(r"^input (\w+):", self.text, re.MULTILINE)
+
 
 class NoValueError(Error, TypeError):
     """Python asked for the value of a tensor, or of a size that varies."""
@@ -38,6 +42,8 @@ class Capture:
         self._names = set(_RESERVED)
         self._constants: dict[int, tuple[Any, Tensor]] = {}
         self._graph = Graph("")
+        # The inputs whose gradients are outputs too.
+        self.differentiated: list[Tensor] = []
         for line in header:
             self.add(line)
             self._names.update(line.split()[1:2] if line.startswith("dim ") else ())
@@ -75,7 +81,7 @@ class Capture:
 
     def constant(self, value: Any) -> Tensor:
         if id(value) not in self._constants:
-            array = as_array(value)
+            array = on_host(value)
             tensor = self.input(f"_weight{len(self._constants)}", declaration_of(array))
             self._graph.weights[tensor.name] = array
             self._constants[id(value)] = value, tensor
@@ -112,19 +118,51 @@ class Capture:
             return f"[{', '.join(map(self.spelled, value))}]"
         return self.constant(value).name
 
-    def finish(self, results: Any, name: str, layouts: Sequence[str] = ()) -> Graph:
-        """The results are a tensor, `y`; a sequence, `y0`, `y1` and so on; or a mapping."""
+    def _gradients(self, results: Mapping[str, Any]) -> dict[str, Tensor]:
+        pulled = [
+            vjp(y, self.input(f"d{key}", self._reader.declaration(y.name)), self.differentiated)
+            for key, y in results.items()
+            if isinstance(y, Tensor) and y.is_float
+        ]
+        return {
+            f"d{x.name}": sum(parts[1:], parts[0])
+            for x, *parts in zip(self.differentiated, *pulled, strict=True)
+            if parts
+        }
+
+    def finish(
+        self,
+        results: Any,
+        name: str,
+        layouts: Sequence[str] = (),
+        overwritten: Mapping[str, Tensor] | None = None,
+    ) -> Graph:
+        """The results are a tensor, `y`; a sequence, `y0`, `y1` and so on; or a mapping.
+
+        `overwritten` has what the function left in some of its inputs, by their names.
+        """
+        if results is None and overwritten:
+            results = {}
         if isinstance(results, list | tuple):
             results = {f"y{number}": each for number, each in enumerate(results)}
         elif not isinstance(results, Mapping):
             results = {"y": results}
+        if self.differentiated:
+            if overwritten:
+                raise Error(f"{name} overwrites an input, which then has no gradient")
+            results = {**results, **self._gradients(results)}
+        homes = {}
+        for home, left in (overwritten or {}).items():
+            free = (key for key, each in results.items() if each is left and key not in homes)
+            key = next(free, f"new_{home}")
+            results, homes[key] = {**results, key: left}, f" into {home}"
         for number, (wanted, value) in enumerate(results.items()):
             if not isinstance(value, Tensor):
                 raise TypeError(f"{name} returned {type(value).__name__}, and not a graph's tensor")
             own = self._fresh(wanted)
             self._graph.aliases[own] = wanted
             self.add(f"{own} = {self.spelled(value)}")
-            self.add(f"output {own}{layouts[number] if layouts else ''}")
+            self.add(f"output {own}{layouts[number] if layouts else homes.get(wanted, '')}")
         self._graph.text, self._graph.name = "\n".join([*self._lines, ""]), name
         return self._graph
 
@@ -163,6 +201,10 @@ class Tensor:
         self.capture = capture
         self.name = name
         self.type, self._extents, self._is_number = capture.describe(name)
+
+    @property
+    def is_float(self) -> bool:
+        return self.type.startswith(("f", "bf"))
 
     @property
     def ndim(self) -> int:

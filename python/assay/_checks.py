@@ -3,18 +3,16 @@
 import contextlib
 import inspect
 import os
-import re
-import socket
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from . import _core
-from ._arrays import for_core
-from ._callables import name_of, takes_torch
+from ._arrays import for_core, is_torch, on_host
+from ._callables import name_of, subject_of
 from ._capture import Graph
 from ._programs import Source, Weights, graph_of, options_of, split_weights
 from ._results import Result
@@ -27,9 +25,8 @@ def _examples(graph: Source, spec: Graph, inputs: Inputs | None) -> dict[str, An
     """Those of a function's inputs that are values, by their names in its graph."""
     if inputs is None or not callable(graph):
         return {}
-    names = re.findall(r"^input (\w+):", spec.text, re.MULTILINE)
-    pairs = zip(names, named_inputs(graph, inputs).values(), strict=False)
-    return {name: value for name, value in pairs if not isinstance(value, str)}
+    pairs = zip(spec.input_names(), named_inputs(graph, inputs).values(), strict=False)
+    return {name: on_host(value) for name, value in pairs if not isinstance(value, str)}
 
 
 def _file_of(kernel: Callable[..., Any], folder: str) -> str:
@@ -45,35 +42,57 @@ def _file_of(kernel: Callable[..., Any], folder: str) -> str:
     return str(Path(folder, f"{name_of(kernel)}.py"))
 
 
+def _with_backward(kernel: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """It takes `count` inputs and then the cotangents, and gives the results and the gradients."""
+
+    def with_backward(*given: Any) -> list[Any]:
+        import torch
+
+        inputs = [each.detach().requires_grad_(each.is_floating_point()) for each in given[:count]]
+        returned = kernel(*inputs)
+        if isinstance(returned, Mapping):
+            returned = list(returned.values())
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        # A backward pass may work in the place of its cotangents, or of the results that it saved.
+        kept = [each.detach().clone() for each in results]
+        cotangents = [each.clone() for each in given[count:]]
+        floats = [each for each in results if each.is_floating_point()]
+        wanted = [each for each in inputs if each.requires_grad]
+        return [*kept, *torch.autograd.grad(floats, wanted, cotangents, materialize_grads=True)]
+
+    with_backward.__name__ = name_of(kernel)
+    return with_backward
+
+
 def _with_kernel(
     work: Callable[[_core.Kernel], tuple[str, str]],
     kernel: Kernel | None,
     arrays: str | None,
-    held: Mapping[str, Any],
+    waive: Sequence[str],
+    backward_inputs: int = 0,
     entry: str = "",
-    cflags: str = "",
-    timeout: float = 10,
-    output: str = "",
+    rest: tuple[str, float, str] = ("", 10, ""),
 ) -> Result:
-    rest = (cflags, timeout, output, sys.executable)
+    """`rest` has the compiler's flags, the time limit and the folder for a counterexample."""
+    waivers = [waive] if isinstance(waive, str) else list(waive)
     if not callable(kernel):
-        return Result(*work(_core.Kernel(os.fspath(kernel or ""), entry, *rest, -1)))
-    from ._host import Host
+        if backward_inputs:
+            raise TypeError("`backward` needs a kernel that is a Python function")
+        caller = _core.Caller(sys.executable, "", "")
+        return Result(*work(_core.Kernel(os.fspath(kernel or ""), entry, *rest, caller, waivers)))
+    from ._transport import send
 
     if arrays not in (None, "numpy", "torch"):
         raise ValueError(f"arrays is 'numpy' or 'torch', and not {arrays!r}")
-    host = Host(kernel, takes_torch(kernel) if arrays is None else arrays == "torch", held)
-    ours, theirs = socket.socketpair()
-    # The kernel's processes are forks of this thread, so the check takes another.
-    with tempfile.TemporaryDirectory() as folder, theirs, ThreadPoolExecutor(1) as pool, ours:
-        named = _core.Kernel(_file_of(kernel, folder), name_of(kernel), *rest, theirs.fileno())
-        checking = pool.submit(work, named)
-        checking.add_done_callback(lambda _: theirs.shutdown(socket.SHUT_RDWR))
-        try:
-            host.serve(ours)
-        finally:
-            ours.shutdown(socket.SHUT_RDWR)
-        return Result(*checking.result())
+    subject = subject_of(kernel, "torch" if backward_inputs else arrays)
+    if backward_inputs:
+        subject = replace(subject, kernel=_with_backward(kernel, backward_inputs))
+    with tempfile.TemporaryDirectory() as folder:
+        pickled = os.path.join(folder, "kernel.pickle")
+        send(subject, pickled)
+        caller = _core.Caller(sys.executable, str(Path(__file__).parents[1]), pickled)
+        path = _file_of(kernel, folder)
+        return Result(*work(_core.Kernel(path, name_of(kernel), *rest, caller, waivers)))
 
 
 def check(
@@ -94,18 +113,21 @@ def check(
     timeout: float | None = None,
     output: str | os.PathLike[str] | None = None,
     arrays: Literal["numpy", "torch"] | None = None,
+    allow: Sequence[str] = (),
+    backward: bool = False,
+    waive: Sequence[str] = (),
 ) -> Result:
     """As `assay check`. A verdict other than `pass` is returned, and bad input raises Error.
 
     For a function, `inputs` says the types and shapes, and any examples among them are the first
     case. For any other graph it gives values.
     """
-    spec = graph_of(graph, inputs, dims)
+    spec = graph_of(graph, inputs, dims, allow, backward)
     given, path = split_weights(spec, weights)
     if inputs is not None and not callable(graph):
         if isinstance(inputs, Sequence):
             raise TypeError("a graph's inputs are given by name")
-        given = {**given, **inputs}
+        given = {**given} | {name: on_host(each) if is_torch(each) else each for name, each in inputs.items()}
     shared = {
         "backend": backend,
         "target": target,
@@ -130,12 +152,18 @@ def check(
         lambda own: _core.check_kernel(spec.text, spec.name, values, path, options, own, firsts),
         kernel,
         arrays,
-        spec.weights,
+        waive,
+        len(inputs or ()) if backward else 0,
         entry or "launch",
-        cflags or "",
-        10 if timeout is None else timeout,
-        os.fspath(output or ""),
+        (cflags or "", 10 if timeout is None else timeout, os.fspath(output or "")),
     )
+
+
+def _forward_inputs(counterexample: str) -> int:
+    """Of a traced graph: they are declared before anything is computed."""
+    folder = Path(counterexample.removesuffix("case.json"))
+    start = (folder / "graph.assay").read_text().partition("\n_")[0]
+    return sum(not name.startswith("_weight") for name in Graph(start).input_names())
 
 
 def replay(
@@ -143,7 +171,10 @@ def replay(
     kernel: Kernel | None = None,
     *,
     arrays: Literal["numpy", "torch"] | None = None,
+    backward: bool = False,
+    waive: Sequence[str] = (),
 ) -> Result:
     """As `assay replay`. `kernel` takes the place of the one that was checked."""
     path = os.path.abspath(counterexample)
-    return _with_kernel(lambda own: _core.replay(path, own), kernel, arrays, {})
+    count = _forward_inputs(path) if backward else 0
+    return _with_kernel(lambda own: _core.replay(path, own), kernel, arrays, waive, count)

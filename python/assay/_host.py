@@ -1,10 +1,11 @@
-"""Holds a Python kernel, and forks whenever assay wants a fresh process to call it in.
+"""A fresh process that holds a Python kernel, and forks whenever assay wants another to call it in.
 
-validation/executors/python_host.h is the other end. As a program, it takes a file and a
-function's name.
+validation/executors/python_host.h is the other end, and validation/toolchains/python.cpp gives the
+arguments. The process sees the emulated GPU, whose driver is the one in this package's module.
 """
 
 import contextlib
+import ctypes
 import importlib.util
 import os
 import signal
@@ -12,47 +13,48 @@ import socket
 import struct
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from . import _core
-from ._callables import takes_torch
+from ._callables import Subject, subject_of
 from ._calls import Caller
 from ._imports import Imports
+from ._lacks import exit_with, has_device_code
 
 _MESSAGE = struct.Struct("q")
 
 
+def _has_cuda_tensors(subject: Subject) -> bool:
+    if not subject.takes_torch:
+        return False
+    import torch
+
+    return bool(torch.version.cuda is not None and torch.cuda.is_available())
+
+
 class Host:
-    def __init__(
-        self,
-        kernel: Callable[..., Any],
-        as_torch: bool,
-        held: Mapping[str, Any],
-        imports: Imports | None = None,
-    ) -> None:
-        """`held` has the inputs that the kernel holds itself, and so is not given."""
-        self._kernel, self._as_torch, self._held = kernel, as_torch, held
-        self._imports = imports or Imports()
+    def __init__(self, subject: Subject, server: _core.Server, imports: Imports) -> None:
+        self._subject, self._server, self._imports = subject, server, imports
+        self._has_cuda_tensors = _has_cuda_tensors(subject)
+        if self._has_cuda_tensors:
+            from . import _device_calls
+
+            _device_calls.warm_up()
 
     def serve(self, control: socket.socket) -> None:
-        if self._as_torch:
-            import torch  # noqa: F401  Once here, and not in each child.
-        if "triton" in sys.modules:
-            from . import _triton
-
-            _triton.warm_up()
+        names_a_gpu = self._subject.names_a_gpu or has_device_code()
         children = set()
         try:
-            control.sendall(_MESSAGE.pack("triton" in sys.modules))
+            control.sendall(_MESSAGE.pack(self._has_cuda_tensors + 2 * names_a_gpu))
             while True:
                 message, descriptors, _, _ = socket.recv_fds(control, _MESSAGE.size, 3)
                 if not message:
                     return
                 (number,) = _MESSAGE.unpack(message)
                 if descriptors:
-                    children.add(answer := self._fork(descriptors, -number))
+                    children.add(answer := self._fork(descriptors, bool(number)))
                 else:
                     children.discard(number)
                     status = os.waitstatus_to_exitcode(os.waitpid(number, 0)[1])
@@ -65,19 +67,26 @@ class Host:
                 os.killpg(child, signal.SIGKILL)
                 os.waitpid(child, 0)
 
-    def _fork(self, descriptors: list[int], capability: int) -> int:
+    def _fork(self, descriptors: list[int], on_device: bool) -> int:
         output, channel, log = descriptors
         self._imports.report(log)
         child = os.fork()
         if child == 0:
-            self._be_the_child(output, channel, log, capability)
+            self._be_the_child(output, channel, log, on_device)
         with contextlib.suppress(OSError):
             os.setpgid(child, child)
         for descriptor in descriptors:
             os.close(descriptor)
         return child
 
-    def _be_the_child(self, output: int, channel: int, log: int, capability: int) -> NoReturn:
+    def _caller(self, on_device: bool) -> Caller:
+        if not on_device:
+            return Caller(self._subject, self._server)
+        from ._device_calls import DeviceCaller
+
+        return DeviceCaller(self._subject, self._server)
+
+    def _be_the_child(self, output: int, channel: int, log: int, on_device: bool) -> NoReturn:
         status = 1
         try:
             os.setpgid(0, 0)
@@ -88,17 +97,14 @@ class Host:
             sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1)
             for fatal in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGABRT):
                 signal.signal(fatal, signal.SIG_DFL)
-            if "torch" in sys.modules:
-                # OpenMP's threads do not survive a fork.
-                sys.modules["torch"].set_num_threads(1)
-            self._imports.watch()
-            caller = Caller(self._kernel, self._as_torch, self._held, capability)
+            caller = self._caller(on_device)
+            self._server.reply_to(channel)
             _core.send_reply(_core.Reply(), channel)
             while not (request := _core.next_request(channel)).finish:
                 reply = caller.answer(request)
                 self._imports.report(log)
                 _core.send_reply(reply, channel)
-            _core.send_reply(_core.Reply(), channel)
+            _core.send_reply(self._server.idle_lines(), channel)
             status = 0
         except BaseException:
             traceback.print_exc()
@@ -106,19 +112,45 @@ class Host:
             os._exit(status)
 
 
-def _main(path: str, entry: str) -> None:
+def _from_file(path: str, entry: str) -> Any:
     sys.path.insert(0, str(Path(path).resolve().parent))
-    imports = Imports()
-    imports.before_the_kernel()
     spec = importlib.util.spec_from_file_location("assay_kernel", Path(path).absolute())
     if spec is None or spec.loader is None:
-        sys.exit("Python cannot import it")
+        raise _core.Error("Python cannot import it")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    kernel: Any = getattr(module, entry, None)
-    if not callable(kernel):
-        sys.exit(f"it has no function '{entry}'; name another with --entry, or `entry`")
-    Host(kernel, takes_torch(kernel), {}, imports).serve(socket.socket(fileno=3))
+    if not callable(kernel := getattr(module, entry, None)):
+        raise _core.Error(f"it has no function '{entry}'; name another with --entry, or `entry`")
+    return kernel
+
+
+def _load(pickled: str, path: str, entry: str, task: str, dims: Sequence[str]) -> Subject:
+    if pickled:
+        from ._transport import receive
+
+        return receive(pickled)
+    if not task:
+        return subject_of(_from_file(path, entry))
+    from . import _task
+
+    with _task.own_build_folder(path):
+        solution = _task.solution_of(_task.Task(task, _task.dims_in(dims)), _from_file(path, entry))
+    return Subject(solution, takes_torch=True, names_a_gpu=True)
+
+
+def _main(shims: str, target: str, pickled: str, path: str, entry: str, task: str, *dims: str) -> None:
+    control = socket.socket(fileno=3)
+    control.set_inheritable(False)
+    ctypes.CDLL(_core.__file__, ctypes.RTLD_GLOBAL)
+    server = _core.Server(shims, target)
+    imports = Imports()
+    imports.before_the_kernel()
+    try:
+        host = Host(_load(pickled, path, entry, task, dims), server, imports)
+    except Exception as error:
+        exit_with(error)
+    host.serve(control)
+    os._exit(0)
 
 
 if __name__ == "__main__":

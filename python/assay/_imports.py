@@ -11,7 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_ASSAY = (os.path.join(os.path.dirname(os.path.abspath(__file__)), ""),)
+# This package, and what the emulator's libraries put on the path.
+_ASSAY = tuple(
+    os.path.join(os.path.dirname(os.path.abspath(path)), "")
+    for path in (__file__, os.path.dirname(getattr(sys.modules.get("assay_device"), "__file__", "")))
+    if path
+)
 _PACKAGES = tuple(
     os.path.join(spelling, "")
     for folder in [*site.getsitepackages(), site.getusersitepackages()]
@@ -28,13 +33,13 @@ _SYSTEM_LIBRARIES = (
 )
 
 
-def _is_users(path: str) -> bool:
+def is_users(path: str) -> bool:
     return not os.path.join(path, "").startswith(_ASSAY + _PACKAGES + _STANDARD)
 
 
 def _is_users_bytecode(path: object) -> bool:
     is_bytecode = isinstance(path, str) and path.endswith(".pyc") and "__pycache__" in path
-    return is_bytecode and _is_users(str(path))
+    return is_bytecode and is_users(str(path))
 
 
 def _mapped_code() -> set[str]:
@@ -110,7 +115,7 @@ class Imports:
                 yield f"runtime {path}"
             elif file in libraries and path.startswith(_SYSTEM_LIBRARIES):
                 yield f"package {path}"
-            elif _is_users(path):
+            elif is_users(path):
                 yield f"{'library' if file in libraries else 'module'} {path}"
         for name in self._sought | {name for name in modules if "." not in name}:
             package, _, last = name.rpartition(".")
@@ -133,5 +138,5 @@ def _tried(folders: list[str], name: str) -> Iterator[str]:
         for ending in (os.path.join(name, "__init__.py"), name + ".py"):
             if os.path.exists(os.path.join(folder, ending)):
                 return
-            if _is_users(folder) and os.path.isdir(folder):
+            if is_users(folder) and os.path.isdir(folder):
                 yield os.path.join(folder, ending)

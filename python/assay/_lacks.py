@@ -10,12 +10,13 @@ import sys
 import traceback
 from pathlib import Path
 from types import FrameType
+from typing import NoReturn
 
 from . import _core
 
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _SHORTAGE = re.compile(
-    r"can(no|')t allocate memory|bad_alloc|no space left on device|disk quota exceeded"
+    r"can(no|')t allocate memory|bad_alloc|out of memory|no space left on device|disk quota exceeded"
     r"|can't start new thread|resource temporarily unavailable",
     re.IGNORECASE,
 )
@@ -24,6 +25,7 @@ _GPU = re.compile(
     r"|the 'CPU' backend",
     re.IGNORECASE,
 )
+_TOOLS = re.compile(r"CUDA_HOME environment|Ninja is required|Failed to find C compiler")
 _DEVICE_CODE = {b".nv_fatbin", b".hip_fatbin"}
 # A mapping of a file's code, as Linux lists it.
 _CODE = r" r-xp [^/\n]*(/.*)\n"
@@ -33,7 +35,7 @@ def is_ours(path: str) -> bool:
     return Path(path).parent == Path(__file__).parent
 
 
-def _asks_for_a_gpu(frame: FrameType, number: int, pretends: bool) -> bool:
+def _asks_for_a_gpu(frame: FrameType, number: int) -> bool:
     """Whether that line is an `assert`, or a `raise` under an `if`, about a tensor's device."""
     before, line = (linecache.getline(frame.f_code.co_filename, at) for at in (number - 1, number))
     if line.lstrip().startswith("raise") and before.lstrip().startswith(("if ", "elif ")):
@@ -43,40 +45,53 @@ def _asks_for_a_gpu(frame: FrameType, number: int, pretends: bool) -> bool:
     scope = {**frame.f_globals, **frame.f_locals}
     values = [scope.get(name) for name in re.findall(r"\w+", line)]
     devices = [str(each) for each in values if type(each).__name__ in ("str", "device")]
-    # Where `is_cuda` is true, some other part of the condition has failed.
-    line = line.partition("#")[0].replace("is_cuda", "" if pretends else "is_cuda")
-    return bool(_GPU.search(line)) or any(each.startswith("cuda") for each in devices)
+    return bool(_GPU.search(line.partition("#")[0])) or any(each.startswith("cuda") for each in devices)
 
 
-def lack_behind(error: BaseException, pretends: bool) -> str | None:
-    """What was missing, if the exception is no fault of the kernel's.
-
-    `pretends` says that its tensors claimed to be a GPU's.
-    """
+def lack_behind(error: BaseException, has_a_gpu: bool) -> str | None:
+    """What was missing, if the exception is no fault of the kernel's."""
     frames = list(traceback.walk_tb(error.__traceback__))
     packages = [str(frame.f_globals.get("__name__")) for frame, _ in frames]
     # Triton's compile errors quote the kernel's source.
     words = "" if type(error).__module__.startswith("triton.compiler") else str(error)
-    if isinstance(error, _core.Error) or (
-        isinstance(error, AttributeError) and type(error.obj).__module__ == "assay._triton"
-    ):
-        return "assay's emulated GPU lacks something"
+    if isinstance(error, _core.Error):
+        return "assay lacks something"
     if (
         isinstance(error, MemoryError)
         or (isinstance(error, OSError) and error.errno in _SHORTAGES)
         or _SHORTAGE.search(words)
     ):
         return "this machine is short of memory, disk space or processes"
-    if (
+    if _TOOLS.search(words):
+        return "it needs a tool that this machine lacks"
+    if not has_a_gpu and (
         _GPU.search(words)
         or any(f"{each}.".startswith("torch.cuda.") for each in packages)
-        or _asks_for_a_gpu(*frames[-1], pretends)
+        or _asks_for_a_gpu(*frames[-1])
     ):
-        return "it needs a real GPU's driver, and from Python assay emulates only Triton's launches"
+        return "it needs a GPU's tensors, and only PyTorch's CUDA build has those"
     if isinstance(error, ImportError):
         return "it needs a module that this Python lacks"
     cause = error.__cause__
-    return lack_behind(cause, pretends) if cause and cause.__traceback__ else None
+    return lack_behind(cause, has_a_gpu) if cause and cause.__traceback__ else None
+
+
+def described(error: BaseException, doer: str) -> str:
+    """On one line, with the last of the user's own."""
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [each for each in stack if not is_ours(each.filename) and each.filename[0] != "<"]
+    own = [frame for frame in frames if "-packages" not in frame.filename] or frames
+    place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
+    return f"{place}{doer} raised " + " ".join(f"{type(error).__name__}: {error}".split())[-600:]
+
+
+def exit_with(error: Exception, is_a_lack: bool = False) -> NoReturn:
+    """For an error in loading a file. validation/executors/python_process.cpp reads the last line."""
+    traceback.print_exception(error)
+    is_plain = isinstance(error, _core.Error)
+    print(" ".join(str(error).split()) if is_plain else described(error, "it"), file=sys.stderr)
+    sys.stderr.flush()
+    os._exit(3 if is_a_lack or _TOOLS.search(str(error)) else 1)
 
 
 def _section_names(path: str) -> list[bytes]:
@@ -91,7 +106,7 @@ def _section_names(path: str) -> list[bytes]:
 
 @functools.cache
 def _holds_device_code(path: str) -> bool:
-    # PyTorch's own libraries hold the host's operators too, and raise an error for a GPU's.
+    # PyTorch's own libraries say nothing of the kernel.
     if "torch" in sys.modules:
         home = os.path.dirname(os.path.realpath(sys.modules["torch"].__path__[0]))
         if path.startswith((f"{home}/torch/", f"{home}/nvidia/")):
@@ -102,18 +117,7 @@ def _holds_device_code(path: str) -> bool:
         return False  # It has been deleted, or is no library.
 
 
-def gpu_library_that_ran() -> str | None:
-    """A library with GPU code of its own, such as an extension, that this process has entered.
-
-    Its launches go to the real runtime, where they fail without a word. A fork starts with no page
-    of a library's code mapped, so a resident page shows that it ran here, and not in the parent.
-    """
-    # Counting pages is slow, so that is left until there is such a library.
+def has_device_code() -> bool:
+    """Whether this process has loaded a library with GPU code of its own, such as an extension."""
     mapped = re.findall(_CODE, os.fsdecode(Path("/proc/self/maps").read_bytes()))
-    if not any(map(_holds_device_code, mapped)):
-        return None
-    usage = os.fsdecode(Path("/proc/self/smaps").read_bytes())
-    for path, kilobytes in re.findall(_CODE + r"(?:.*\n)*?Rss: *(\d+)", usage):
-        if int(kilobytes) > 0 and _holds_device_code(path):
-            return str(path)
-    return None
+    return any(map(_holds_device_code, mapped))

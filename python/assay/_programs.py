@@ -1,7 +1,7 @@
 """Checked programs, and what they are compiled from."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _core
@@ -19,7 +19,7 @@ def is_path(source: Source) -> bool:
     return isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source)
 
 
-def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None) -> Graph:
+def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None, allow: Sequence[str] = (), backward: bool = False) -> Graph:
     """A model's has no text, and its name is its path."""
     ranges = [name for name, size in (dims or {}).items() if isinstance(size, tuple)]
     if ranges and not callable(source):
@@ -27,12 +27,14 @@ def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None) -> Graph:
             f"dims: only a function takes a range; give {ranges[0]!r} one size, "
             "or change its range in the graph's text"
         )
+    if (allow or backward) and not callable(source):
+        raise _core.Error("only a function takes `allow` or `backward`; a graph says those itself")
     if isinstance(source, Graph):
         return source
     if callable(source):
         if inputs is None:
             raise TypeError("a function needs `inputs`: an example or a declaration for each")
-        return trace(source, inputs, dims=dims)
+        return trace(source, inputs, dims=dims, allow=allow, backward=backward)
     path = os.fspath(source)
     if not is_path(source):
         return Graph(path)

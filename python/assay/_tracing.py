@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._arrays import as_array, is_torch
+from ._arrays import is_torch, on_host
 from ._callables import name_of, packages_behind
 from ._capture import Capture, Graph, Tensor, declaration_of
 from ._core import Error
@@ -41,13 +41,15 @@ def _dim_line(name: str, size: int | tuple[int, ...]) -> str:
 
 
 def _declared(
-    inputs: Mapping[str, Any], dims: Dims, rest: Sequence[str] = ()
+    inputs: Mapping[str, Any], dims: Dims, rest: Sequence[str], backward: bool
 ) -> tuple[Capture, list[Tensor]]:
     capture = Capture([*(_dim_line(*each) for each in dims.items()), *rest])
-    return capture, [
-        capture.input(name, each if isinstance(each, str) else declaration_of(as_array(each)))
+    tensors = [
+        capture.input(name, each if isinstance(each, str) else declaration_of(on_host(each)))
         for name, each in inputs.items()
     ]
+    capture.differentiated = [each for each in tensors if backward and each.is_float]
+    return capture, tensors
 
 
 def _sizes_of(dim: int | tuple[int, ...]) -> range:
@@ -69,6 +71,23 @@ def _is_beyond_our_tensors(error: Exception) -> bool:
     return not isinstance(error, Error)
 
 
+def traced_by_pytorch(
+    function: Callable[..., Any],
+    named: Mapping[str, Any],
+    dims: Dims,
+    contract: Sequence[str] = (),
+    backward: bool = False,
+) -> Graph:
+    from ._aten_tracing import traced
+
+    def declare(fixed: Mapping[str, int]) -> tuple[Capture, list[Tensor]]:
+        return _declared(named, {**dims, **fixed}, contract, backward)
+
+    declare({})  # Mistakes in the dims are reported in the words of a graph file.
+    sizes = {key: _sizes_of(dim) for key, dim in dims.items()}
+    return traced(function, name_of(function), declare, sizes)
+
+
 def trace(
     function: Callable[..., Any],
     inputs: Inputs,
@@ -76,8 +95,13 @@ def trace(
     dims: Dims | None = None,
     allow: Sequence[str] = (),
     reproducible: bool = False,
+    backward: bool = False,
 ) -> Graph:
-    """Each input is an example, or a declaration such as "f32[M, N] in -1..1"."""
+    """Each input is an example, or a declaration such as "f32[M, N] in -1..1".
+
+    With `backward` the graph also takes a cotangent for each float result, and gives the gradient
+    of each float input.
+    """
     named, dims, name = named_inputs(function, inputs), dims or {}, name_of(function)
     contract = [f"allow {each}" for each in ([allow] if isinstance(allow, str) else allow)]
     contract += ["contract reproducible"] * reproducible
@@ -86,7 +110,7 @@ def trace(
         {"torch"} if any(map(is_torch, named.values())) or _takes_tensors(function) else set()
     )
     if "assay" in packages or "torch" not in packages:
-        capture, tensors = _declared(named, dims, contract)
+        capture, tensors = _declared(named, dims, contract, backward)
         try:
             with capture.active():
                 return capture.finish(function(*tensors), name)
@@ -97,11 +121,4 @@ def trace(
                 or not importlib.util.find_spec("torch")
             ):
                 raise
-
-    from ._aten_tracing import traced
-
-    def declare(fixed: Mapping[str, int]) -> tuple[Capture, list[Tensor]]:
-        return _declared(named, {**dims, **fixed}, contract)
-
-    declare({})  # Mistakes in the dims are reported in the words of a graph file.
-    return traced(function, name, declare, {key: _sizes_of(dim) for key, dim in dims.items()})
+    return traced_by_pytorch(function, named, dims, contract, backward)

@@ -19,6 +19,9 @@ enum class Mode : uint8_t {
                ///< as much as keeps to the ends of its buffers.
   streamed,    ///< On the host, all of it, with only the part of each buffer that is in use in
                ///< memory.
+  /// On inputs that repeat a pattern, as many blocks as a budget allows, with every check. A sample
+  /// of the elements that they finish is judged.
+  sampled,
 };
 
 /// What fills outputs and gaps. A maximum would pass over a NaN, and a zero weight over a number.
@@ -48,6 +51,7 @@ struct Case {
   int64_t turn = 0;
   double streaming_seconds =
       0;  ///< A streamed case that needs more is given up. 0 for the default.
+  uint64_t instruction_budget = 0;  ///< Of a sampled case.
 };
 
 struct Port {
@@ -71,6 +75,9 @@ struct Port {
 };
 
 using Ports = std::vector<Port>;
+
+/// Tracing gives such a name to each array that a Python function holds itself.
+inline bool is_traced_weight(std::string_view input) { return input.starts_with("_weight"); }
 
 /// The inputs come first.
 Ports ports_of(const Graph& graph, const DimValues& dims);

@@ -47,6 +47,12 @@ class Drawer {
 
   Draws run() {
     const DimValues large = sizes_.largest_valid();
+    const double most = options_.samples_early ? usual_budget().most : most_whole_work;
+    if (options_.on_emulator && draws_.offered.free_dims().empty() && sizes_.work(large) > most &&
+        largest_bytes(graph_, large) <= most_sparse_bytes) {
+      draw_sampled(large);
+      return draws_;
+    }
     if (sizes_.work(large) <= most_whole_work) draw_whole(large);
     if (!options_.cases || draws_.usual.empty()) draw_huge();
     if (!options_.examples.empty() && !draws_.usual.empty()) add_example();
@@ -171,6 +177,18 @@ class Drawer {
     trim(deliberate, options_.cases.value_or(INT64_MAX),
          options_.cases ? HUGE_VAL : usual_cases_in_all * usual_budget().usual);
     if (!options_.cases) add_costly({costly, edges.end()});
+  }
+
+  /// One for each distribution that a pass needs, each with another choice of blocks.
+  void draw_sampled(const DimValues& dims) {
+    for (size_t number = 0; number < distribution_names.size(); ++number) {
+      const auto distribution = static_cast<Distribution>(number);
+      if (!draws_.offered.needs(distribution)) continue;
+      Case& call = draws_.sampled.emplace_back(call_at(dims, distribution));
+      call.mode = Mode::sampled;
+      call.schedule = number;
+      draws_.offered.add(call);
+    }
   }
 
   /// Where even the least sizes use up the budget, a dim would otherwise never leave them.

@@ -18,6 +18,7 @@ struct Draws {
   std::vector<Case> huge;    ///< Too large to run on ordinary memory.
   /// For each port in turn, from the largest size down. One that runs makes the smaller needless.
   std::vector<Case> streamed;
+  std::vector<Case> sampled;  ///< In place of all those, at fixed sizes that are too large for them.
   bool skips_undefined_sizes = false;
 };
 
@@ -29,6 +30,8 @@ struct DrawOptions {
   NarrowIndices narrow_indices = NarrowIndices::none;  ///< Of a host kernel.
   std::set<int64_t> tiles;  ///< Sizes at which the kernel may change its ways.
   GivenInputs examples;
+  /// A task's sizes are meant for a GPU, so they are sampled sooner than a graph file's.
+  bool samples_early = false;
 };
 
 Draws draw_cases(const Graph& graph, const DrawOptions& options);

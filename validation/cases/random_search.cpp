@@ -22,6 +22,9 @@ constexpr int most_abandoned = 3;
 constexpr double all_slow_instructions = 5 * all_costly_instructions;
 /// Of what is left for the costly cases, so that one does not starve the rest.
 constexpr double share_for_one_costly = 0.6;
+constexpr uint64_t least_sampled_budget = 40'000'000;
+constexpr uint64_t sampled_budget_growth = 8;
+constexpr uint64_t most_sampled_budget = 3'000'000'000;
 /// About so many small cases run under ThreadSanitizer.
 constexpr double cheap_cases_under_threads = 40;
 
@@ -89,10 +92,10 @@ class RandomSearch {
   void run() {
     Draws draws = draw_cases(graph_, options_);
     offered_ = draws.offered;
-    if (!traits_.runs_huge_cases) draws.huge = draws.streamed = {};
+    if (!traits_.runs_huge_cases) draws.huge = draws.streamed = draws.sampled = {};
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
-                                      std::ssize(draws.huge) + std::ssize(draws.streamed));
+                                      std::ssize(draws.huge) + std::ssize(draws.streamed) + std::ssize(draws.sampled));
     const auto each = [&](const std::vector<Case>& calls, void (RandomSearch::*way)(Case)) {
       for (const Case& call : calls) {
         if (!engine_.is_over()) (this->*way)(call);
@@ -106,6 +109,8 @@ class RandomSearch {
     each(draws.costly, &RandomSearch::make_costly);
     each(draws.huge, &RandomSearch::make_huge);
     each(draws.streamed, &RandomSearch::make_streamed);
+    each(draws.sampled, &RandomSearch::make_sampled);
+    is_sampled_ = !draws.sampled.empty();
     if (outcome_.cases == 0 && engine_.first_undefined) throw Error(*engine_.first_undefined);
     note_doubts();
     if (!engine_.is_over()) engine_.finish();
@@ -115,20 +120,49 @@ class RandomSearch {
   void note_doubts() {
     const std::vector<std::string> gaps = made_.gaps(offered_);
     const std::string about_all =
-        outcome_.cases == 0
+        outcome_.cases == 0 && is_sampled_
+            ? "it is too large to run whole, and a sample of its blocks finishes no element; "
+              "try smaller sizes"
+        : outcome_.cases == 0
             ? "even the least sizes are too large to run whole; let the dims reach smaller ones"
         : gaps.empty() ? ""
         : options_.cases
             ? fmt::format("too few cases: none had {}; raise --cases", join(gaps, ", or "))
             : fmt::format("no case that could be run and judged had {}", join(gaps, ", or "));
     for (size_t output = 0; output < graph_.outputs.size(); ++output)
-      outcome_.steps[output].doubt = about_all.empty() ? trivial_.doubt_about(output) : about_all;
+      outcome_.steps[output].doubt = !about_all.empty() ? about_all
+      : is_sampled_ ? doubt_about_sample(output) : trivial_.doubt_about(output);
     const std::vector<Distribution> left_out = made_.distributions_left_out(offered_);
     if (left_out.empty() || engine_.last.failure) return;
     outcome_.notes.insert("inputs of the distributions that there were too few cases for: " +
                           join(left_out, ", ", [](Distribution distribution) {
                             return std::string(name_of(distribution));
                           }));
+  }
+
+  [[nodiscard]] std::string doubt_about_sample(size_t output) const {
+    if (outcome_.steps[output].sensitivity.zeros == oracle::MutantStatus::killed) return "";
+    return fmt::format("a kernel that filled {} with 0 would pass on the sample too",
+                       graph_.outputs[output].name);
+  }
+
+  /// A later kernel may need more of an earlier one's results than a sample gives, so the budget
+  /// grows until some element is finished.
+  void make_sampled(Case call) {
+    for (; sampled_budget_ <= most_sampled_budget; sampled_budget_ *= sampled_budget_growth) {
+      call.instruction_budget = sampled_budget_;
+      const CaseResult& result = engine_.run(call);
+      if (result.undefined) return made_.add_distribution(call);
+      if (result.compared == 0 && !engine_.is_over()) continue;
+      made_.add(call);
+      outcome_.count_case(graph_, call);
+      outcome_.partial.push_back(
+          {named_dims(graph_, call.dims), extent_text(call, result), result.compared});
+      outcome_.notes.insert(result.extent == Completion::whole
+                                ? "the values of all elements: a sample of them was judged"
+                                : "all blocks and elements: a sample of them ran, and was judged");
+      return;
+    }
   }
 
   /// Halves some extent, and the largest last, since that is what the case is for. It keeps a size
@@ -277,6 +311,12 @@ class RandomSearch {
   }
 
   [[nodiscard]] std::string extent_text(const Case& call, const CaseResult& result) const {
+    if (call.mode == Mode::sampled) {
+      return result.extent == Completion::whole
+                 ? "every block ran, on inputs that repeat, and a sample of the elements was judged"
+                 : "a sample of the blocks ran, on inputs that repeat, and a sample of the "
+                   "elements that they finished was judged";
+    }
     if (call.mode == Mode::streamed) {
       if (result.extent == Completion::abandoned)
         return "a part of it ran, streamed through a window of memory, to see whether it went out "
@@ -325,6 +365,8 @@ class RandomSearch {
   std::set<DimValues> under_threads_;
   std::vector<DimValues> streamed_;  ///< To their ends.
   int abandoned_ = 0;
+  uint64_t sampled_budget_ = least_sampled_budget;
+  bool is_sampled_ = false;
 };
 
 }  // namespace

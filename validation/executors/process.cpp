@@ -15,6 +15,7 @@
 #include "support/process.h"
 #include "support/text.h"
 #include "validation/executors/crash_report.h"
+#include "validation/toolchains/loaded.h"
 
 namespace assay::harness {
 namespace {
@@ -113,6 +114,13 @@ std::optional<Reply> whole_reply(std::string_view bytes) {
   return reply;
 }
 
+/// Of those that a Python kernel's device code comes from.
+bool is_users_source(const std::string& file) {
+  std::error_code unseen;
+  return fs::is_regular_file(file, unseen) && file.find("-packages/") == std::string::npos &&
+         file.find("/include/") == std::string::npos;
+}
+
 std::string last_line(std::string_view output) {
   output = output.substr(0, output.find_last_not_of("\r\n ") + 1);
   return output.empty() ? "it did not answer"
@@ -137,7 +145,7 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
   printed_.emplace(pipe[0]);
   if (built.python) {
     child_ = built.python->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
-                                built.on_emulator ? std::stoi(built.target.substr(3)) : 80);
+                                built.takes_cuda_tensors);
   } else {
     const FixedAddresses fixed;
     child_ = spawn(command, environment_for(built, variant, scratch_), Descriptor(pipe[1]).get(),
@@ -235,6 +243,9 @@ Reply KernelProcess::exchange(std::string_view request, double timeout_seconds) 
   }
   const int status = stop();
   log_debug(output_);
+  if (const size_t missing = output_.find("undefined symbol: ");
+      status == 127 && missing != std::string::npos)
+    fail("{} does not load: {}", built_.source.path, last_line(output_.substr(missing)));
   if (talk.fd < 0) return cause_of_death(built_, output_, status);
   return {
       .fault_kind = "timeout",
@@ -248,13 +259,16 @@ Reply KernelProcess::call(CallRequest request, double timeout_seconds) {
 std::optional<LinesByFile> KernelProcess::finish() {
   if (!is_alive()) return std::nullopt;
   const Reply reply = call({.finish = true}, loading_seconds);
-  if (built_.python) return std::nullopt;
   if (built_.on_emulator) {
     if (!reply.fault_kind.empty() || built_.files.empty()) return std::nullopt;
     LinesByFile lines;
     for (const auto& [file, number] : reply.idle_lines) {
       const auto own = built_.files.find(fs::absolute(file).lexically_normal());
-      if (own != built_.files.end()) lines[own->second].insert(number);
+      if (own != built_.files.end()) {
+        lines[own->second].insert(number);
+      } else if (built_.python && is_users_source(file)) {
+        lines[short_path(file)].insert(number);
+      }
     }
     return lines;
   }

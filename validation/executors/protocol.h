@@ -20,6 +20,7 @@ namespace assay::harness {
 inline constexpr int channel = 3;
 inline constexpr int64_t page_bytes = 4096;
 inline constexpr size_t most_arguments = 128;
+inline constexpr size_t most_floats_by_value = 8;
 /// Starts the line of standard error on which a dying process gives a finding's kind and message.
 inline constexpr const char* fault_marker = "assay-fault: ";
 /// In place of that kind, where the machine or assay lacks something.
@@ -41,6 +42,9 @@ inline constexpr std::string_view wrapped_openmp =
 
 enum class Direction : uint8_t { read, write, update };
 
+/// How a launcher takes a tensor. A scalar may go by value.
+enum class Passing : char { pointer = 'p', integer = 'i', floating = 'f' };
+
 /// A tensor's memory, from its first element to its last.
 struct BufferMessage {
   std::string name;
@@ -59,10 +63,12 @@ struct BufferMessage {
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
   int64_t output = -1;  ///< The one that it holds after the call.
+  bool is_held = false;  ///< The kernel has it already, as a module has its weights.
+  Passing passing = Passing::pointer;
 
   auto fields() {
     return std::tie(name, access, element_bytes, bytes, origin, alignment, offset, poison, content,
-                    wanted_pages, type, shape, strides, output);
+                    wanted_pages, type, shape, strides, output, is_held, passing);
   }
 };
 
@@ -81,27 +87,31 @@ struct CallRequest {
   /// it is seen to need more.
   double streaming_seconds = 0;
   int64_t candidate = 0;  ///< Which of an autotuner's configurations to take.
+  /// If there is one, a sparse call runs a sample of each grid that would take it past so many.
+  uint64_t instruction_budget = 0;
+  bool returns_outputs = false;  ///< The kernel makes them, as a Python function does.
+  std::vector<std::string> waivers;
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
-                    walked_bytes, loop_budget, streaming_seconds, candidate);
+                    walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget, returns_outputs, waivers);
   }
 };
 
 struct Chunk {
   int64_t offset = 0;
   std::string bytes;
+  std::string definedness;  ///< An emulator::Definedness for each byte, if that is known.
 
-  auto fields() { return std::tie(offset, bytes); }
+  auto fields() { return std::tie(offset, bytes, definedness); }
 };
 
 /// What a call left in a buffer that it may write.
 struct Contents {
   std::vector<Chunk> pieces;
-  std::string definedness;  ///< From the emulator: an emulator::Definedness for each byte.
   std::string origin;       ///< Of an undefined value in it.
 
-  auto fields() { return std::tie(pieces, definedness, origin); }
+  auto fields() { return std::tie(pieces, origin); }
 };
 
 /// How much of a call ran, and so what may be concluded from it.

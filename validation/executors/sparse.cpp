@@ -2,6 +2,7 @@
 // repeats a pattern whose length is a prime number of pages, so a wrapped index reads other values.
 #include <numeric>
 
+#include "emulator/device.h"
 #include "oracle/encoding.h"
 #include "support/text.h"
 #include "validation/cases/guarded.h"
@@ -11,6 +12,7 @@
 namespace assay {
 namespace {
 
+using emulator::Definedness;
 using harness::Completion;
 using harness::page_bytes;
 
@@ -51,7 +53,8 @@ harness::BufferMessage sparse_buffer(const Graph& graph, const Port& port, size_
       port.name, port.type, {period_pages(buffer.bytes) * page_bytes / buffer.element_bytes},
       {1},       1,         port.access};
   const Tensor pattern = Guards().poisoned(row, call.poison);
-  if (position < graph.inputs.size()) {
+  const auto given = call.inputs.find(position);
+  if (position < graph.inputs.size() && given == call.inputs.end()) {
     const Input& input = graph.inputs[position];
     InputRole role = input_roles(graph, ports_of(graph, call.dims), call.dims)[input.node];
     role.axis.reset();
@@ -64,6 +67,11 @@ harness::BufferMessage sparse_buffer(const Graph& graph, const Port& port, size_
           nearest_allowed(allowed, role, port.type, *role.index_limit - 1 - at / 2 % 7));
   }
   buffer.content = pattern.bytes();
+  if (given != call.inputs.end()) {
+    buffer.content.assign(std::max<int64_t>(pages_of(buffer.bytes), 1) * page_bytes, '\0');
+    copy_elements(given->second, {port.type, port.shape, port.strides,
+                                  reinterpret_cast<std::byte*>(&buffer.content[buffer.origin])});
+  }
   const int64_t count = port.output ? element_count(port.shape) : 0;
   std::set<int64_t> pages;
   const int64_t step = call.mode == Mode::sparse ? 1 : std::max<int64_t>(count - 1, 1);
@@ -93,6 +101,8 @@ struct Written {
   std::vector<oracle::Stretch> stretches;
   int64_t furthest = -1;  ///< In elements, from the start of the span.
   std::optional<int64_t> gap;
+  std::optional<int64_t> unwritten;  ///< The first such element, where that is known.
+  std::optional<int64_t> undefined;
 };
 
 /// Puts the pieces into `got`, and lists what they change.
@@ -107,15 +117,25 @@ Written take(const Port& port, const harness::BufferMessage& buffer,
   const int64_t first = port.span().first;
   const int64_t row = port.shape.empty() ? 1 : port.shape.back();
   Written written;
-  for (const auto& [start, bytes] : contents.pieces) {
+  for (const auto& [start, bytes, definedness] : contents.pieces) {
     char* const to = reinterpret_cast<char*>(got.data) + start - buffer.origin;
     for (int64_t at = 0; at < std::ssize(bytes) && start + at < buffer.bytes; at += size) {
-      if (std::memcmp(to + at, &bytes[at], size) == 0) continue;
-      std::memcpy(to + at, &bytes[at], size);
+      const bool is_changed = std::memcmp(to + at, &bytes[at], size) != 0;
+      if (definedness.empty() && !is_changed) continue;
+      const auto state = static_cast<Definedness>(
+          definedness.empty() ? static_cast<char>(Definedness::defined)
+                              : std::ranges::min(std::string_view(definedness).substr(at, size)));
       const int64_t offset = (start + at - buffer.origin) / size;
       const auto position =
           offset < first ? std::nullopt : position_at(port, by_stride, dense, offset - first);
-      if (!position) return {.gap = offset};
+      if (!position && state == Definedness::defined && is_changed) return {.gap = offset};
+      if (!position) continue;
+      if (state != Definedness::defined) {
+        auto& known = state == Definedness::never_written ? written.unwritten : written.undefined;
+        if (!known) known = position;
+        continue;
+      }
+      std::memcpy(to + at, &bytes[at], size);
       written.furthest = std::max(written.furthest, offset - first);
       auto& all = written.stretches;
       const bool follows = !all.empty() && all.back().position + all.back().length == *position &&
@@ -135,6 +155,17 @@ std::vector<oracle::Stretch> spread_over(const std::vector<oracle::Stretch>& all
   return some;
 }
 
+/// All of them, the last first, in an order of which any beginning is spread over the rest.
+std::vector<oracle::Stretch> interleaved(const std::vector<oracle::Stretch>& all) {
+  std::vector<oracle::Stretch> ordered;
+  if (all.size() > 1) ordered.push_back(all.back());
+  if (!all.empty()) ordered.push_back(all.front());
+  for (size_t step = std::bit_floor(all.size()); step > 0; step /= 2) {
+    for (size_t at = step; at + 1 < all.size(); at += 2 * step) ordered.push_back(all[at]);
+  }
+  return ordered;
+}
+
 /// Sizes of the same shape at which nothing can overflow.
 DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
   const FixedDims none(dims.size());
@@ -152,7 +183,7 @@ DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
 }  // namespace
 
 KernelExecutor::Reach KernelExecutor::run_sparse(const Case& call, bool last_block_only,
-                                                 const Judge& judge, CaseResult& result) {
+                                                 const Judge& judge, std::vector<StepOutcome>& tallies, CaseResult& result) {
   const Ports own = ports_of(graph_, call.dims);
   harness::CallRequest request{.last_block_only = last_block_only};
   for (size_t position = 0; position < own.size(); ++position) {
@@ -185,13 +216,22 @@ KernelExecutor::Reach KernelExecutor::run_sparse(const Case& call, bool last_blo
                          static_cast<double>(port.bytes());
     if (share > reach.share) reach = {true, share, *port.output};
     if (result.extent == Completion::faults_only) continue;
-    std::vector<oracle::Stretch> some = spread_over(written.stretches);
+    std::vector<oracle::Stretch> some =
+        (call.mode == Mode::sampled ? interleaved : spread_over)(written.stretches);
     if (result.extent == Completion::whole) some.insert(some.begin(), {{count - 1, 1}, {0, 1}});
-    StepOutcome tally;
+    StepOutcome& tally = tallies[*port.output];
+    const int64_t before = tally.elements;
     Observation observed = observe_output(graph_, port, call, inputs, got);
     if (call.mode != Mode::sparse) observed.only = std::move(some);
-    result.failure = judge(observed, call, tally);
-    result.compared += tally.elements;
+    if (result.extent == Completion::whole && written.unwritten) {
+      result.failure = failure_in(observed, Finding::Kind::unwritten_output, {*written.unwritten},
+                                  " was not written");
+    } else if (result.extent == Completion::whole && written.undefined) {
+      result.failure = uninitialised_in(observed, {*written.undefined}, reply->buffers[position]);
+    } else {
+      result.failure = judge(observed, call, tally);
+    }
+    result.compared += tally.elements - before;
     if (result.failure) result.failure->wrong.clear();
   }
   return reach;
@@ -210,8 +250,9 @@ void KernelExecutor::look_for_a_short_reach(const Case& call, const Reach& reach
     Case other = call;
     other.dims = dims;
     CaseResult found;
+    std::vector<StepOutcome> uncounted(graph_.outputs.size());
     const Reach reached = KernelExecutor(specification_, built_, traits.timeout_seconds)
-                              .run_sparse(other, last_block_only, judge, found);
+                              .run_sparse(other, last_block_only, judge, uncounted, found);
     return found.extent == Completion::some_blocks && !found.failure ? std::optional(reached)
                                                                      : std::nullopt;
   };

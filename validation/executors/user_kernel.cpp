@@ -15,8 +15,11 @@ constexpr double partial_patience = 0.2;  // Only its start runs.
 /// Each further limit pays for so many operations.
 constexpr double emulated_work_in_a_limit = 2e6;
 constexpr double host_work_in_a_limit = 2e7;
-/// Triton compiles within the call.
+/// Triton compiles within the call. A partial one may be given up.
 constexpr double compile_seconds = 120;
+constexpr double partial_compile_seconds = 20;
+/// A tenth of the emulator's usual speed.
+constexpr double least_instructions_in_a_second = 3e6;
 // The emulator's own limit counts a thread's backward branches, and so is the same everywhere.
 constexpr double rounds_in_a_second = 4e5;
 constexpr double rounds_for_an_operation = 16;
@@ -39,6 +42,7 @@ char* span_of(const Tensor& tensor) {
 /// the observed tensor was made from.
 std::optional<Failure> memory_fault(const Observation& observed, const Port& port, const Case& call,
                                     const harness::Contents& contents) {
+  const std::string& definedness = contents.pieces.at(0).definedness;
   using emulator::Definedness;
   const Tensor& got = observed.got;
   const MemorySpan span = port.span();
@@ -46,12 +50,12 @@ std::optional<Failure> memory_fault(const Observation& observed, const Port& por
   const uint64_t poison = port.poison_bits(call.poison);
   const bool fresh = port.access == harness::Direction::write && !call.clears_outputs;
   const auto states = [&](int64_t offset) {
-    return std::string_view(contents.definedness).substr((offset - span.first) * size, size);
+    return std::string_view(definedness).substr((offset - span.first) * size, size);
   };
   const auto is_all = [&](int64_t offset, Definedness state) {
     return states(offset).find_first_not_of(static_cast<char>(state)) == std::string_view::npos;
   };
-  const bool tracked = !contents.definedness.empty();
+  const bool tracked = !definedness.empty();
   // No right result has these bits.
   const bool telltale =
       port.type == Type::boolean || (is_float(port.type) && call.poison == Poison::nan);
@@ -77,9 +81,7 @@ std::optional<Failure> memory_fault(const Observation& observed, const Port& por
   if (!unwritten.empty())
     return failure_in(observed, Kind::unwritten_output, std::move(unwritten), " was not written");
   if (undefined.empty()) return std::nullopt;
-  return failure_in(observed, Kind::uninitialized_read, std::move(undefined),
-                    " depends on an uninitialised value" +
-                        (contents.origin.empty() ? "" : ", stored at " + contents.origin));
+  return uninitialised_in(observed, std::move(undefined), contents);
 }
 
 ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
@@ -89,7 +91,7 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
       .is_emulated = built.on_emulator,
       .is_isolated = true,
       .keeps_state = true,
-      .runs_huge_cases = !built.python,
+      .runs_huge_cases = !built.python || (built.on_emulator && built.takes_cuda_tensors),
       .narrow_indices = built.on_emulator ? NarrowIndices::none : built.narrow_indices,
       .timeout_seconds = timeout_seconds};
   for (const auto& [variant, binary] : built.binaries) traits.variants.insert(variant);
@@ -97,6 +99,13 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
 }
 
 }  // namespace
+
+Failure uninitialised_in(const Observation& observed, std::vector<int64_t> positions,
+                         const harness::Contents& contents) {
+  return failure_in(observed, Kind::uninitialized_read, std::move(positions),
+                    " depends on an uninitialised value" +
+                        (contents.origin.empty() ? "" : ", stored at " + contents.origin));
+}
 
 Failure gap_written(const Port& port, int64_t offset) {
   return {Kind::out_of_bounds,
@@ -146,6 +155,16 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   request.few_blocks = call.mode == Mode::few_blocks;
   const bool streams = call.mode == Mode::streamed;
   const bool partial = request.few_blocks || streams;
+  const bool sampled = call.mode == Mode::sampled;
+  request.instruction_budget = sampled ? call.instruction_budget : 0;
+  request.returns_outputs = built_.python != nullptr;
+  request.waivers = built_.source.waivers;
+  for (size_t at = 0; at < request.buffers.size(); ++at) {
+    harness::BufferMessage& buffer = request.buffers[at];
+    if (at < built_.passing.size()) buffer.passing = static_cast<harness::Passing>(built_.passing[at]);
+    buffer.is_held = built_.python && is_traced_weight(buffer.name);
+    if (buffer.is_held) buffer.content.clear();
+  }
   if (streams)
     request.streaming_seconds = call.streaming_seconds > 0
                                     ? call.streaming_seconds
@@ -160,15 +179,23 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
                           : streams          ? streamed_patience
                           : partial          ? partial_patience
                                              : 1 + work / host_work_in_a_limit;
-  const bool may_compile = built_.python && built_.on_emulator;
+  const bool may_compile = built_.takes_cuda_tensors || (built_.python && built_.on_emulator);
+  const double seconds =
+      (sampled ? traits.timeout_seconds * emulated_patience +
+                     static_cast<double>(call.instruction_budget) / least_instructions_in_a_second
+               : traits.timeout_seconds * patience) +
+      (!may_compile ? 0 : partial ? partial_compile_seconds : compile_seconds);
   harness::Reply reply = process->call(
-      std::move(request), traits.timeout_seconds * patience + (may_compile ? compile_seconds : 0));
+      std::move(request), seconds);
   candidates_ = reply.candidates;
   candidate_text_ = reply.candidate;
   result.notes.insert(reply.notes.begin(), reply.notes.end());
   const bool cut_short =
       reply.fault_kind == "timeout" || reply.fault_kind == "crash" || !reply.unsupported.empty();
-  result.extent = partial && cut_short ? Completion::abandoned : reply.extent;
+  // A block may take any time, and what follows a sample may trip over its undefined values.
+  const bool is_excused =
+      partial || (sampled && (reply.extent != Completion::whole || reply.fault_kind == "timeout"));
+  result.extent = is_excused && cut_short ? Completion::abandoned : reply.extent;
   result.instructions = reply.instructions;
   if (result.extent == Completion::abandoned) return std::nullopt;
   if (!reply.fault_kind.empty()) {
@@ -250,13 +277,32 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
   }
 }
 
+CaseResult KernelExecutor::run_sampled(const Case& call, const Judge& judge,
+                                       std::vector<StepOutcome>& tallies) {
+  CaseResult result;
+  uint64_t instructions = 0;
+  for (candidate_ = 0, candidates_ = 1; candidate_ < candidates_; ++candidate_) {
+    // The last call may have left undefined what the kernel keeps.
+    processes_.clear();
+    run_sparse(call, false, judge, tallies, result);
+    result.instructions = instructions += result.instructions;
+    if (result.failure || result.unsupported || result.extent == Completion::abandoned) break;
+  }
+  processes_.clear();
+  if (result.failure && !candidate_text_.empty())
+    result.failure->message += ", with the autotuner's " + printable(candidate_text_, 300);
+  return result;
+}
+
 CaseResult KernelExecutor::run(const Case& call, const Judge& judge,
                                std::vector<StepOutcome>& tallies) {
   CaseResult result;
   if (call.mode != Mode::whole) {
     // What a kernel keeps from a partial call is no good to another, nor the reverse.
+    if (call.mode == Mode::sampled) return run_sampled(call, judge, tallies);
+    std::vector<StepOutcome> uncounted(tallies.size());
     const Reach reach = KernelExecutor(specification_, built_, traits.timeout_seconds)
-                            .run_sparse(call, false, judge, result);
+                            .run_sparse(call, false, judge, uncounted, result);
     if (!result.failure && result.extent == Completion::some_blocks)
       look_for_a_short_reach(call, reach, judge, result);
     result.notes.clear();

@@ -34,11 +34,12 @@ class KernelExecutor final : public Executor {
                                  const std::vector<Tensor>& inputs, CaseResult& result);
   void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                  std::vector<StepOutcome>& tallies, CaseResult& result);
+  CaseResult run_sampled(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies);
   /// In determinism.cpp.
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
                                const Judge& judge, CaseResult& result);
   // In sparse.cpp.
-  Reach run_sparse(const Case& call, bool last_block_only, const Judge& judge, CaseResult& result);
+  Reach run_sparse(const Case& call, bool last_block_only, const Judge& judge, std::vector<StepOutcome>& tallies, CaseResult& result);
   void look_for_a_short_reach(const Case& call, const Reach& reach, const Judge& judge,
                               CaseResult& result) const;
 
@@ -54,6 +55,9 @@ class KernelExecutor final : public Executor {
 
 /// With no content yet.
 harness::BufferMessage buffer_for(const Port& port, size_t position, const Case& call);
+
+Failure uninitialised_in(const Observation& observed, std::vector<int64_t> positions,
+                         const harness::Contents& contents);
 
 /// `offset` is in elements, from the kernel's pointer.
 Failure gap_written(const Port& port, int64_t offset);

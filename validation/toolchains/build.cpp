@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "emulator/waivers.h"
 #include "evidence/record/sources.h"
 #include "support/text.h"
 #include "validation/executors/protocol.h"
@@ -71,6 +72,7 @@ UserKernel build(const Graph& graph, const KernelSource& source, const Cache& ca
   };
   std::ranges::for_each(graph.inputs, check_port);
   std::ranges::for_each(graph.outputs, check_port);
+  emulator::parse_waivers(source.waivers);
   const FileTime began = FileTime::clock::now();
   const MappedFile file = map_file(source.path);
   UserKernel built{source, language_of(source.path)};
@@ -79,6 +81,8 @@ UserKernel build(const Graph& graph, const KernelSource& source, const Cache& ca
   built.record.kernel = source.path;
   built.directory = std::make_shared<TemporaryDirectory>();
   toolchain_for(built.language)(built, graph, file.bytes, cache);
+  if (!source.waivers.empty() && !built.on_emulator && !built.python)
+    fail("{} runs on the host, and only a finding of the emulator's can be waived", source.path);
   return built;
 }
 

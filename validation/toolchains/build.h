@@ -21,6 +21,9 @@ struct KernelSource {
   std::vector<std::string> flags;  ///< For its compiler, a word each.
   std::string target;              ///< Of a GPU's kernel.
   PythonCaller python;
+  std::vector<std::string> waivers;
+  std::string task;                    ///< If it is a solution: the file that says how to make it,
+  std::vector<std::string> task_dims;  ///< and NAME=N for each of that file's integers that is set.
 };
 
 struct Binary {
@@ -66,6 +69,8 @@ struct UserKernel {
   std::optional<Unsupported> unsupported;
   std::shared_ptr<TemporaryDirectory> directory;
   std::shared_ptr<PythonHost> python;  ///< If that is its language.
+  bool takes_cuda_tensors = false;
+  std::string passing;  ///< A Passing for each parameter, unless all tensors go by pointer.
 
   /// With the paths of its files as the user would write them.
   [[nodiscard]] std::string with_short_paths(std::string text) const;

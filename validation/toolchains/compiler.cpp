@@ -362,6 +362,16 @@ Preprocessed Compiler::preprocess(const std::string& name, const Words& extra) c
   return made;
 }
 
+ProcessResult Compiler::link_nothing(const Words& extra) const {
+  // nvcc hands such a file straight to the host's compiler.
+  const std::string file =
+      directory_.file(language_ == Language::cuda ? "empty.cpp" : "empty" + extension());
+  write_file(file, {"int nothing;\n"});
+  Words given = flags_;
+  std::erase_if(given, is_source_file);
+  return run(words_for(file, library_words() + extra + Words{"-o", file + ".so"}, given));
+}
+
 ProcessResult Compiler::build_nothing() const {
   const std::string file = directory_.file("nothing" + extension());
   write_file(file, {"int nothing;\n"});

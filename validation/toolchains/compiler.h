@@ -69,6 +69,8 @@ class Compiler {
 
   /// Of a source with nothing in it, and none of the user's flags.
   [[nodiscard]] ProcessResult build_nothing() const;
+  /// The same with the user's flags, but for their other sources.
+  [[nodiscard]] ProcessResult link_nothing(const Words& extra) const;
 
  private:
   [[nodiscard]] Words words_for(const std::string& file, const Words& extra,

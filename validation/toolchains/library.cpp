@@ -33,8 +33,7 @@ void take_library(UserKernel& built, const Graph& graph, std::string_view bytes,
   built.non_claims.insert(
       built.non_claims.end(),
       {"out-of-bounds reads that reach no guard page and change no result, and any such access to "
-       "the "
-       "library's own memory: only a source can run under AddressSanitizer",
+       "the library's own memory: only a source can run under AddressSanitizer",
        "races that changed no result: only a source can run under the race detector",
        "which lines ran"});
 }

@@ -12,13 +12,14 @@ struct Pointer {
   std::string name;
   Type type;
   bool written;
+  bool is_scalar = false;
 };
 
 std::vector<Pointer> pointers_of(const Graph& graph) {
   std::vector<Pointer> pointers;
   pointers.reserve(graph.inputs.size() + graph.outputs.size());
   for (const Input& input : graph.inputs)
-    pointers.push_back({input.name, graph[input.node].type, graph.is_overwritten(pointers.size())});
+    pointers.push_back({input.name, graph[input.node].type, graph.is_overwritten(pointers.size()), graph[input.node].shape.empty()});
   for (const Output& output : graph.outputs) {
     if (!output.into) pointers.push_back({output.name, output.type, true});
   }
@@ -78,6 +79,25 @@ struct assay_pointer {
            assay_element<typename std::remove_cv<assay_to>::type>::assay_is(assay_kind, assay_bytes);
   }
 };
+template <char assay_kind, unsigned assay_bytes, bool assay_written>
+struct assay_scalar {
+  template <class assay_t>
+  static constexpr bool assay_fits() {
+    return assay_pointer<assay_kind, assay_bytes, false>::template assay_fits<assay_t>() ||
+           (sizeof(assay_t) == assay_bytes &&
+            (assay_kind == 'h' || assay_kind == 'b' ? std::is_class<assay_t>::value
+                                                    : std::is_arithmetic<assay_t>::value) &&
+            assay_element<assay_t>::assay_is(assay_kind, assay_bytes));
+  }
+};
+struct assay_letters {
+  char assay_marker[16], assay_each[129];
+};
+template <class assay_result, class... assay_gs>
+constexpr assay_letters assay_letters_of(assay_result (*)(assay_gs...)) {
+  return {"assay's passing",
+          {(std::is_pointer<assay_gs>::value ? 'p' : std::is_floating_point<assay_gs>::value ? 'f' : 'i')...}};
+}
 struct assay_dim {
   template <class assay_t>
   static constexpr bool assay_fits() {
@@ -99,26 +119,35 @@ assay_match<assay_wanted, assay_result(assay_gs...)> assay_test(assay_result (*)
 
 std::string cpp_check(const Graph& graph, const std::string& entry) {
   std::vector<std::string> wanted;
-  for (const auto& [name, type, written] : pointers_of(graph)) {
+  std::string letters;
+  for (const auto& [name, type, written, is_scalar] : pointers_of(graph)) {
+    const bool may_go_by_value = is_scalar && !written;
+    if (may_go_by_value) {
+      letters = fmt::format(
+          "extern \"C\" {{ extern const assay_signature::assay_letters {0};\n"
+          "__attribute__((visibility(\"default\"))) const assay_signature::assay_letters {0} = "
+          "assay_signature::assay_letters_of(&{1}); }}\n",
+          passing_symbol, entry);
+    }
     const char kind = type == Type::f16                       ? 'h'
                       : type == Type::bf16                    ? 'b'
                       : type == Type::boolean || is_fp8(type) ? 'y'
                                                               : name_of(type).front();
-    wanted.push_back(fmt::format("assay_signature::assay_pointer<'{}', {}, {}>", kind,
+    wanted.push_back(fmt::format("assay_signature::assay_{}<'{}', {}, {}>", may_go_by_value ? "scalar" : "pointer", kind,
                                  byte_size(type), written));
   }
   wanted.insert(wanted.end(), graph.dims.size(), "assay_signature::assay_dim");
   // The marker is split, so that it shows only in the assertion's message and not in a quoted line.
   return fmt::format(
       "{}static_assert(decltype(assay_signature::assay_test<void({})>(&{}))::value, \"{}\" "
-      "\"{}\");\n",
-      traits, join(wanted), entry, signature_marker.substr(0, 5), signature_marker.substr(5));
+      "\"{}\");\n{}",
+      traits, join(wanted), entry, signature_marker.substr(0, 5), signature_marker.substr(5), letters);
 }
 
 /// C has no way to take a type apart, so this makes a call in which every conversion is an error.
 std::string c_check(const Graph& graph, const std::string& entry) {
   std::vector<std::string> arguments;
-  for (const auto& [name, type, written] : pointers_of(graph)) {
+  for (const auto& [name, type, written, is_scalar] : pointers_of(graph)) {
     // These have several spellings that C holds to be different types.
     const bool plain = type == Type::f32 || type == Type::f64 || byte_size(type) == 4;
     const std::string element = type == Type::i32   ? "int"
@@ -181,6 +210,15 @@ std::string parameter_list(const Graph& graph, Language language) {
 std::string signature_text(const Graph& graph, const std::string& entry, Language language) {
   return fmt::format("{}void {}({})", language == Language::c ? "" : "extern \"C\" ", entry,
                      parameter_list(graph, language));
+}
+
+std::string passing_in(std::string_view library) {
+  using namespace std::string_view_literals;
+  constexpr std::string_view marker = "assay's passing\0"sv;
+  const size_t at = library.find(marker);
+  if (at == std::string_view::npos) return "";
+  library.remove_prefix(at + marker.size());
+  return std::string(library.substr(0, library.find('\0')));
 }
 
 std::string signature_check(const Graph& graph, const std::string& entry, Language language) {

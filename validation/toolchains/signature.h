@@ -24,6 +24,11 @@ std::string signature_text(const Graph& graph, const std::string& entry, Languag
 /// To follow the user's source. It compiles only if the entry has the signature.
 std::string signature_check(const Graph& graph, const std::string& entry, Language language);
 
+/// If a scalar may go by value, that check defines this, with a letter for how each parameter goes.
+inline constexpr std::string_view passing_symbol = "assay_passing";
+/// Those letters, from the bytes of the library. Empty if it has none.
+std::string passing_in(std::string_view library);
+
 /// In the compiler's output, it shows that the entry was found and is wrong.
 inline constexpr std::string_view signature_marker = "assay_wrong_signature";
 

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "evidence/record/sources.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "validation/executors/protocol.h"
 #include "validation/toolchains/loaded.h"
 
 namespace assay::harness {
@@ -29,6 +31,11 @@ std::set<std::string> linker_inputs(const std::string& listing) {
       files.insert(whole_path(line));
   }
   return files;
+}
+
+/// Of the list of what this very library was linked with.
+std::string linked_key(const std::string& key, std::string_view library) {
+  return "linked-" + digest({key, library});
 }
 
 /// With each path from the kernel's folder, so that they serve in any copy of the checkout.
@@ -159,6 +166,10 @@ bool SourceBuilder::is_settled() const {
 
 void SourceBuilder::record_build() {
   built_.source_hash = digest({hashes_of_sources(), text_.portable_hash, built_.record.options});
+  built_.passing = passing_in(map_file(built_.binaries[Variant::plain].path).bytes);
+  if (std::ranges::count(built_.passing, 'f') > static_cast<ptrdiff_t>(most_floats_by_value))
+    fail("{}: at most {} floats may go by value", built_.source.path, most_floats_by_value);
+  built_.key = digest({built_.key, linked_hashes_});
   if (!may_cache())
     built_.key = digest({built_.key, file_hash(built_.binaries[Variant::plain].path)});
   for (const fs::path library : linked_) {
@@ -171,7 +182,21 @@ void SourceBuilder::record_build() {
   }
 }
 
-void SourceBuilder::link(const std::string& name, const Words& flags, bool checks) {
+Words SourceBuilder::linker_words(const Words& flags) const {
+  Words words;
+  for (const std::string& flag : flags) words = words + Words{"-Xlinker", for_linker(flag)};
+  return words;
+}
+
+void SourceBuilder::link(const std::string& name, const Words& given, bool checks) {
+  // Only what the entry reaches is kept, so the rest may need libraries that are not here. Its name
+  // in C++ stays too, for the message about extern "C".
+  const std::string exports = built_.directory->file(name + ".exports");
+  write_file(exports, {fmt::format("{{ global: {0}; _Z{1}{0}*; {2}; local: *; }};\n",
+                                   built_.source.entry, built_.source.entry.size(), passing_symbol)});
+  const std::string to_host = built_.language == Language::cuda ? "-Xcompiler=" : "";
+  const Words flags = given + Words{to_host + "-ffunction-sections", to_host + "-fdata-sections"} +
+                      linker_words({"--gc-sections", "-zlazy", "--version-script=" + exports});
   const std::string check =
       checks ? signature_check(graph_, built_.source.entry, built_.language) : "";
   has_compiled_ = true;
@@ -190,16 +215,45 @@ void SourceBuilder::link(const std::string& name, const Words& flags, bool check
   unchecked_ = true;
 }
 
+std::set<std::string> SourceBuilder::inputs_listed_in(const std::string& listing) const {
+  std::set<std::string> files = linker_inputs(listing);
+  const std::string workspace = whole_path(built_.directory->path());
+  std::erase_if(files, [&](const std::string& file) { return file.starts_with(workspace); });
+  return files;
+}
+
+void SourceBuilder::note_linked(std::set<std::string> files) {
+  linked_ = std::move(files);
+  linked_hashes_.clear();
+  std::erase_if(built_.sources, [](const SourceRecord& each) { return each.role == "library"; });
+  for (const std::string& file : linked_) {
+    const SourceRecord& source = built_.sources.emplace_back(source_of("library", short_path(file)));
+    linked_hashes_ += fmt::format("{} {}\n", source.hash, file);
+  }
+}
+
 void SourceBuilder::link_plain(const Words& flags) {
   const std::string listing = built_.directory->file("linked");
-  const std::string flag = "--dependency-file=" + listing;
-  link("plain", flags + Words{"-Xlinker", for_linker(flag)}, true);
+  link("plain", flags + linker_words({"--dependency-file=" + listing}), true);
   if (!fs::exists(listing)) fail("{}: its linker did not list its inputs", built_.source.path);
-  linked_ = linker_inputs(listing);
-  const std::string workspace = whole_path(built_.directory->path());
-  std::erase_if(linked_, [&](const std::string& file) { return file.starts_with(workspace); });
-  for (const std::string& file : linked_)
-    built_.sources.push_back(source_of("library", short_path(file)));
+  note_linked(inputs_listed_in(listing));
+}
+
+bool SourceBuilder::links_as_before(const std::string& hashes) {
+  if (hashes.empty()) return true;
+  std::set<std::string> before;
+  std::istringstream lines(hashes);
+  for (std::string line; std::getline(lines, line);) {
+    std::error_code unseen;
+    if (!fs::is_regular_file(*before.insert(line.substr(digest_length + 1)).first, unseen)) return false;
+  }
+  // Only the linker knows where it would find each library now, and an empty source is quick to link.
+  const std::string listing = built_.directory->file("linked-again");
+  if (compiler_.link_nothing(linker_words({"--dependency-file=" + listing})).status != 0 ||
+      !std::ranges::includes(before, inputs_listed_in(listing)))
+    return false;
+  note_linked(std::move(before));
+  return linked_hashes_ == hashes;
 }
 
 std::string SourceBuilder::add(Variant variant, const Words& extra) {
@@ -209,7 +263,7 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
   // A sanitizer defines macros of its own.
   const bool is_sanitized = variant == Variant::addresses || variant == Variant::threads;
   const std::string key =
-      "user-" + digest({built_.key, join(flags, "\n"),
+      "user-" + digest({built_.key, linked_hashes_, join(flags, "\n"),
                         is_sanitized ? compiler_.preprocess(name, extra).hash : ""});
   // What the compiler writes beside the library is kept with it.
   const std::string_view notes_ending = contains(extra, "--coverage")          ? ".gcno"
@@ -217,7 +271,11 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
                                                                                : "";
   const auto kept = may_cache() ? cache_.read(key) : std::nullopt;
   auto notes = kept && !notes_ending.empty() ? cache_.read(key + "-notes") : std::string();
-  if (kept && notes) {
+  const auto links_alike = [&] {
+    const auto hashes = variant == Variant::plain ? cache_.read(linked_key(key, *kept)) : std::string();
+    return hashes && links_as_before(*hashes);
+  };
+  if (kept && notes && links_alike()) {
     write_file(library, {*kept});
   } else {
     const Words words = flags + with_device_code() + Words{"-o", library};
@@ -229,6 +287,7 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
         *notes += map_file(entry.path()).bytes;
     }
     if (may_cache() && !notes_ending.empty()) keep(key + "-notes", *notes);
+    if (may_cache() && variant == Variant::plain) keep(linked_key(key, map_file(library).bytes), linked_hashes_);
     if (may_cache() && !unchecked_) keep(key, map_file(library).bytes);
   }
   built_.binaries[variant].path = library;

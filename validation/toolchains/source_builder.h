@@ -41,17 +41,23 @@ class SourceBuilder {
 
  private:
   [[nodiscard]] std::string hashes_of_sources() const;
-  /// The key has nothing of what the linker or the assembler reads, so such a build is not kept.
-  [[nodiscard]] bool may_cache() const { return linked_.empty() && !text_.embeds_files; }
+  /// The key has nothing of what the assembler reads, so such a build is not kept.
+  [[nodiscard]] bool may_cache() const { return !text_.embeds_files; }
   /// Whether all that was built and hashed is of one state of the files.
   [[nodiscard]] bool is_settled() const;
   void record_build();
   /// Compiles with the check of the signature. That cannot see an entry in a namespace.
-  void link(const std::string& name, const Words& flags, bool checks);
+  void link(const std::string& name, const Words& given, bool checks);
   void link_plain(const Words& flags);
+  [[nodiscard]] Words linker_words(const Words& flags) const;
+  [[nodiscard]] std::set<std::string> inputs_listed_in(const std::string& listing) const;
+  void note_linked(std::set<std::string> files);
+  /// Whether the linker would take the same files as for a build that was kept, all unchanged.
+  bool links_as_before(const std::string& hashes);
 
   Preprocessed text_;
   std::set<std::string> linked_;  ///< But for the runtime's libraries.
+  std::string linked_hashes_;     ///< A line for each: its hash and its path.
   std::mutex mutex_;
   std::map<std::string, std::string>
       fresh_;  ///< For the cache, once the build is known to be good.

@@ -1,4 +1,4 @@
-// Device, pitched, pooled, managed, pinned and registered memory, and questions about pointers.
+// Device, pitched, managed, pinned and registered memory, and questions about pointers.
 // Freeing what was not allocated is a finding, as well as an error code.
 #include "emulator/cuda/api/allocation.h"
 
@@ -20,19 +20,6 @@ std::string next_name(std::string_view kind) {
   return fmt::format("{} {}", kind, ++current().allocations_made);
 }
 
-Address allocate_device(size_t bytes) {
-  Context& context = current();
-  Device& device = *context.device;
-  const size_t memory = device.limits().memory_bytes;
-  if (bytes > memory - std::min(memory, device.allocated_bytes())) {
-    note(out_of_memory_note);
-    throw ApiFailure{ApiStatus::out_of_memory};
-  }
-  const Address address = device.allocate(bytes, {.name = next_name("allocation")});
-  context.buffers[address] = {};
-  return address;
-}
-
 /// With a gap after it, so that a kernel that overruns it does not land in the next.
 Address allocate_host(size_t bytes, Allocator allocator, unsigned flags) {
   constexpr size_t gap = size_t{1} << 20;
@@ -50,14 +37,10 @@ Address allocate_host(size_t bytes, Allocator allocator, unsigned flags) {
   return address;
 }
 
-void allocate_now(Address* address, size_t bytes) {
-  current();
-  at(address) = bytes == 0 ? 0 : allocate_device(bytes);
-}
-
 void allocate(Address* address, size_t bytes) {
   if (bytes > 0) check_safe_beside_captures("an allocation");
-  allocate_now(address, bytes);
+  current();
+  at(address) = bytes == 0 ? 0 : allocate_device(bytes);
 }
 
 void driver_allocate(Address* address, size_t bytes) {
@@ -106,26 +89,6 @@ void allocate_pinned(Address* address, size_t bytes) {
   allocate_pinned_with_flags(address, bytes, 0);
 }
 
-void release(Address address) {
-  Context& context = current();
-  context.hazards.forget(address);
-  context.device->free(address);
-  context.buffers.erase(address);
-}
-
-void check_free(Address address, bool pinned) {
-  const auto found = current().buffers.find(address);
-  if (found == current().buffers.end()) {
-    reject(FaultKind::out_of_bounds,
-           fmt::format("invalid free: {:#x} was already freed, or starts no allocation", address));
-  }
-  const Allocator allocator = found->second.allocator;
-  if (allocator == Allocator::registered || (allocator == Allocator::pinned) != pinned) {
-    reject(FaultKind::out_of_bounds, fmt::format("invalid free: {:#x} is not {} memory", address,
-                                                 pinned ? "pinned" : "device or managed"));
-  }
-}
-
 template <bool pinned>
 void free_memory(Address address) {
   current();
@@ -133,37 +96,6 @@ void free_memory(Address address) {
   if (address == 0) return;
   synchronize();
   check_free(address, pinned);
-  release(address);
-}
-
-/// To other streams, making an allocation and freeing it are like writing all of it.
-void claim(Address address, Stream* stream, const char* name, std::string_view deed) {
-  AllocationUse all{.allocation = address, .writes = true};
-  all.bytes.append({0, current().device->find(address).value_or(Allocation{}).bytes});
-  submit(stream, {[&] { return StreamOperation{name, {{all}}, deed}; }});
-}
-
-void check_not_captured(Stream* stream) {
-  if (stream_to_use(stream).position.capture != nullptr)
-    lack("allocation within a graph is not emulated");
-}
-
-void allocate_in_stream(Address* address, size_t bytes, Stream* stream) {
-  check_not_captured(stream);
-  allocate_now(address, bytes);
-  claim(*address, stream, "an allocation", "makes");
-}
-
-void allocate_from_pool(Address* address, size_t bytes, Pool* pool, Stream* stream) {
-  if (driver().pools.get(pool).on_host) lack("pools of host memory are not emulated");
-  allocate_in_stream(address, bytes, stream);
-}
-
-void free_in_stream(Address address, Stream* stream) {
-  check_not_captured(stream);
-  if (address == 0) return;
-  check_free(address, false);
-  claim(address, stream, "a free", "takes away");
   release(address);
 }
 
@@ -280,55 +212,47 @@ void advise(Address address, size_t bytes) {
           bytes <= allocation.bytes - (address - allocation.address));
 }
 
-void get_default_pool(Pool** pool, int device) {
-  check_ordinal(device);
-  Pool*& usual = driver().default_pool;
-  if (usual == nullptr) usual = driver().pools.make();
-  at(pool) = usual;
+}  // namespace
+
+Address allocate_device(size_t bytes) {
+  Context& context = current();
+  Device& device = *context.device;
+  const size_t memory = device.limits().memory_bytes;
+  if (bytes > memory - std::min(memory, device.allocated_bytes())) {
+    note(out_of_memory_note);
+    throw ApiFailure{ApiStatus::out_of_memory};
+  }
+  const Address address = device.allocate(bytes, {.name = next_name("allocation")});
+  context.buffers[address] = {};
+  return address;
 }
 
-void get_pool(Pool** pool, int device) {
-  get_default_pool(pool, device);
-  if (Pool* chosen = driver().pools.find(driver().current_pool)) *pool = chosen;
+void release(Address address) {
+  Context& context = current();
+  if (ApiAllocation& buffer = context.buffers[address]; !buffer.graphs.expired()) {
+    buffer.is_freed = true;
+    return;
+  }
+  context.hazards.forget(address);
+  context.repeats.forget(address);
+  if (Pool* pool = driver().pools.find(context.buffers[address].pool))
+    pool->bytes -= context.device->find(address).value_or(Allocation{}).bytes;
+  context.device->free(address);
+  context.buffers.erase(address);
 }
 
-void set_pool(int device, Pool* pool) {
-  check_ordinal(device);
-  driver().current_pool = &driver().pools.get(pool);
-}
-
-void create_pool(Pool** pool, const PoolProperties* properties) {
-  at(pool) = driver().pools.make(at(properties).location != PoolProperties::on_device);
-}
-
-void destroy_pool(Pool* pool) {
-  require(pool != driver().default_pool);
-  driver().pools.erase(pool);
-}
-
-void check_pool(Pool* pool) { driver().pools.get(pool); }
-
-// A pool never reuses memory, so that a use after a free is seen. Its settings are only kept.
-constexpr int release_threshold = 4;
-
-void set_pool_attribute(Pool* pool, int attribute, const void* value) {
-  check_safe_beside_captures("a change to a memory pool");
-  driver().pools.get(pool).attributes[attribute] = attribute < release_threshold
-                                                       ? at(static_cast<const unsigned*>(value))
-                                                       : at(static_cast<const uint64_t*>(value));
-}
-
-void get_pool_attribute(Pool* pool, int attribute, void* value) {
-  auto& attributes = driver().pools.get(pool).attributes;
-  if (attribute > release_threshold) lack("a memory pool's statistics are not emulated");
-  if (attribute == release_threshold) {
-    at(static_cast<uint64_t*>(value)) = attributes[attribute];
-  } else {
-    at(static_cast<unsigned*>(value)) = attributes.try_emplace(attribute, 1).first->second;
+void check_free(Address address, bool pinned) {
+  const auto found = current().buffers.find(address);
+  if (found == current().buffers.end() || found->second.is_freed) {
+    reject(FaultKind::out_of_bounds,
+           fmt::format("invalid free: {:#x} was already freed, or starts no allocation", address));
+  }
+  const Allocator allocator = found->second.allocator;
+  if (allocator == Allocator::registered || (allocator == Allocator::pinned) != pinned) {
+    reject(FaultKind::out_of_bounds, fmt::format("invalid free: {:#x} is not {} memory", address,
+                                                 pinned ? "pinned" : "device or managed"));
   }
 }
-
-}  // namespace
 
 std::optional<Allocator> allocator_at(Address address) {
   const std::optional<Pointee> pointee = pointee_of(address);
@@ -344,9 +268,6 @@ std::vector<EntryPoint> allocation_entries() {
       driver_call<allocate_managed>("cuMemAllocManaged"),
       driver_call<allocate_pinned>("cuMemAllocHost_v2"),
       driver_call<allocate_pinned_with_flags>("cuMemHostAlloc"),
-      driver_call<allocate_in_stream>("cuMemAllocAsync"),
-      driver_call<allocate_from_pool>("cuMemAllocFromPoolAsync"),
-      driver_call<free_in_stream>("cuMemFreeAsync"),
       driver_call<register_host>("cuMemHostRegister cuMemHostRegister_v2"),
       driver_call<unregister_host>("cuMemHostUnregister"),
       driver_call<get_device_pointer>("cuMemHostGetDevicePointer_v2"),
@@ -355,14 +276,6 @@ std::vector<EntryPoint> allocation_entries() {
       driver_call<get_pointer_attribute>("cuPointerGetAttribute"),
       driver_call<get_pointer_attributes>("cuPointerGetAttributes"),
       driver_call<advise>("cuMemAdvise cuMemAdvise_v2 cuMemPrefetchAsync cuMemPrefetchAsync_v2"),
-      driver_call<get_default_pool>("cuDeviceGetDefaultMemPool"),
-      driver_call<get_pool>("cuDeviceGetMemPool"),
-      driver_call<set_pool>("cuDeviceSetMemPool"),
-      driver_call<create_pool>("cuMemPoolCreate"),
-      driver_call<destroy_pool>("cuMemPoolDestroy"),
-      driver_call<check_pool>("cuMemPoolTrimTo cuMemPoolSetAccess"),
-      driver_call<set_pool_attribute>("cuMemPoolSetAttribute"),
-      driver_call<get_pool_attribute>("cuMemPoolGetAttribute"),
 
       runtime_call<allocate>("cudaMalloc"),
       runtime_call<allocate_3d>("cudaMalloc3D"),
@@ -370,11 +283,8 @@ std::vector<EntryPoint> allocation_entries() {
       runtime_call<allocate_managed>("cudaMallocManaged"),
       runtime_call<allocate_pinned>("cudaMallocHost"),
       runtime_call<allocate_pinned_with_flags>("cudaHostAlloc"),
-      runtime_call<allocate_in_stream>("cudaMallocAsync"),
-      runtime_call<allocate_from_pool>("cudaMallocFromPoolAsync"),
       runtime_call<free_memory<false>>("cudaFree"),
       runtime_call<free_memory<true>>("cudaFreeHost"),
-      runtime_call<free_in_stream>("cudaFreeAsync"),
       runtime_call<register_host>("cudaHostRegister"),
       runtime_call<unregister_host>("cudaHostUnregister"),
       runtime_call<get_device_pointer>("cudaHostGetDevicePointer"),
@@ -382,14 +292,6 @@ std::vector<EntryPoint> allocation_entries() {
       runtime_call<describe_pointer>("cudaPointerGetAttributes"),
       runtime_call<advise>(
           "cudaMemAdvise cudaMemAdvise_v2 cudaMemPrefetchAsync cudaMemPrefetchAsync_v2"),
-      runtime_call<get_default_pool>("cudaDeviceGetDefaultMemPool"),
-      runtime_call<get_pool>("cudaDeviceGetMemPool"),
-      runtime_call<set_pool>("cudaDeviceSetMemPool"),
-      runtime_call<create_pool>("cudaMemPoolCreate"),
-      runtime_call<destroy_pool>("cudaMemPoolDestroy"),
-      runtime_call<check_pool>("cudaMemPoolTrimTo cudaMemPoolSetAccess"),
-      runtime_call<set_pool_attribute>("cudaMemPoolSetAttribute"),
-      runtime_call<get_pool_attribute>("cudaMemPoolGetAttribute"),
   };
 }
 

@@ -76,7 +76,7 @@ bool is_joined(const Capture& capture) {
   return true;
 }
 
-void end(Stream* handle, CapturedGraph** result) {
+void end(Stream* handle, WorkGraph** result) {
   const Stream& stream = stream_from(handle);
   at(result) = nullptr;
   require(stream.position.capture != nullptr, ApiStatus::illegal_state);
@@ -115,7 +115,7 @@ void get_status_and_id(Stream* handle, CaptureStatus* status, uint64_t* id) {
   if (*status == CaptureStatus::active) offer(id, stream_from(handle).position.capture->id);
 }
 
-void get_details(Stream* handle, CaptureStatus* status, uint64_t* id, CapturedGraph** graph,
+void get_details(Stream* handle, CaptureStatus* status, uint64_t* id, WorkGraph** graph,
                  const void** nodes, size_t* count) {
   get_status_and_id(handle, status, id);
   if (*status == CaptureStatus::active &&
@@ -124,7 +124,7 @@ void get_details(Stream* handle, CaptureStatus* status, uint64_t* id, CapturedGr
 }
 
 void get_details_with_edges(Stream* handle, CaptureStatus* status, uint64_t* id,
-                            CapturedGraph** graph, const void** nodes, const void** edges,
+                            WorkGraph** graph, const void** nodes, const void** edges,
                             size_t* count) {
   require(edges == nullptr || nodes != nullptr);
   get_details(handle, status, id, graph, nodes, count);

@@ -183,6 +183,11 @@ void set_device(int device) {
   use_primary();
 }
 
+/// The driver keeps no log, so there is never anything to call it with.
+void register_logger(void* /*callback*/, void* /*data*/, void** handle) { offer(handle, &driver()); }
+
+void unregister_logger() {}
+
 void reset_device() { reset_primary(0); }
 
 }  // namespace
@@ -245,9 +250,34 @@ void note(std::string text) {
   if (!contains(notes, text)) notes.push_back(std::move(text));
 }
 
+bool record(Fault finding) {
+  if (const Waiver* waiver = waiver_for(current_settings().waivers, finding)) {
+    note(waiver_note(*waiver));
+    return false;
+  }
+  current_activity().findings.push_back(std::move(finding));
+  return true;
+}
+
+LaunchReport unless_repeated(const std::string& key, const std::function<LaunchReport()>& work) {
+  Context& context = current();
+  const bool skips = driver().hosting.has_value() && driver().hosting->skips_repeats;
+  return skips ? context.repeats.run(*context.device, key, work) : work();
+}
+
+void without_the_lock(const std::function<void()>& function) {
+  driver().mutex.unlock();
+  function();
+  driver().mutex.lock();
+}
+
 std::vector<EntryPoint> context_entries() {
   return {
       driver_call<initialize, Precondition::any_time>("cuInit"),
+      driver_call<register_logger, Precondition::any_time>(
+          "cuLogsRegisterCallback cudaLogsRegisterCallback"),
+      driver_call<unregister_logger, Precondition::any_time>(
+          "cuLogsUnregisterCallback cudaLogsUnregisterCallback"),
       driver_call<create_context>("cuCtxCreate_v2"),
       driver_call<create_v3>("cuCtxCreate_v3"),
       driver_call<create_v4>("cuCtxCreate_v4"),

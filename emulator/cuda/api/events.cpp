@@ -46,7 +46,7 @@ void record_with_flags(Event* handle, Stream* in, unsigned flags) {
   event.seconds = std::chrono::duration<double>(now).count();
 }
 
-void record(Event* event, Stream* stream) { record_with_flags(event, stream, 0); }
+void record_event(Event* event, Stream* stream) { record_with_flags(event, stream, 0); }
 
 /// Waiting for a captured event brings a stream into the capture.
 void follow_into_capture(Stream& stream, const StreamPosition& awaited) {
@@ -129,7 +129,7 @@ std::vector<EntryPoint> event_entries() {
   return {
       driver_call<create_event_with_flags>("cuEventCreate"),
       driver_call<destroy_event>("cuEventDestroy cuEventDestroy_v2"),
-      driver_call<record>("cuEventRecord"),
+      driver_call<record_event>("cuEventRecord"),
       driver_call<record_with_flags>("cuEventRecordWithFlags"),
       driver_call<make_stream_wait>("cuStreamWaitEvent"),
       driver_call<wait_for_event>("cuEventSynchronize"),
@@ -139,7 +139,7 @@ std::vector<EntryPoint> event_entries() {
       runtime_call<create_event>("cudaEventCreate"),
       runtime_call<create_event_with_flags>("cudaEventCreateWithFlags"),
       runtime_call<destroy_event>("cudaEventDestroy"),
-      runtime_call<record>("cudaEventRecord"),
+      runtime_call<record_event>("cudaEventRecord"),
       runtime_call<record_with_flags>("cudaEventRecordWithFlags"),
       runtime_call<make_stream_wait>("cudaStreamWaitEvent"),
       runtime_call<wait_for_event>("cudaEventSynchronize"),

@@ -9,8 +9,8 @@
 #include "emulator/cuda/api/kernels.h"
 #include "emulator/cuda/api/modules.h"
 #include "emulator/cuda/api/streams.h"
+#include "emulator/cuda/api/work.h"
 #include "emulator/cuda/checks/outputs.h"
-#include "emulator/cuda/entries.h"
 #include "emulator/decode/program.h"
 
 namespace assay::emulator::cuda {
@@ -63,6 +63,15 @@ ApiStatus refusal_of(Precondition api, const ModuleKernel& loaded, const GridLau
                                           : ApiStatus::invalid_value;
 }
 
+std::string key_of(const PtxKernel& kernel, const GridLaunch& launch) {
+  const auto& [grid, block] = std::tie(launch.grid, launch.block);
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} ", static_cast<const void*>(&kernel), grid.x, grid.y,
+                     grid.z, block.x, block.y, block.z, launch.dynamic_shared_bytes,
+                     launch.dynamic_shared_limit.value_or(SIZE_MAX), launch.cooperative,
+                     launch.dependent, static_cast<int>(launch.tracing))
+      .append(reinterpret_cast<const char*>(launch.parameters.data()), launch.parameters.size());
+}
+
 StreamOperation run(Precondition api, const ModuleKernel* handle, GridLaunch launch) {
   Context& context = current();
   if (const auto& hosting = driver().hosting; hosting && hosting->adjust) hosting->adjust(launch);
@@ -72,17 +81,23 @@ StreamOperation run(Precondition api, const ModuleKernel* handle, GridLaunch lau
   launch.tracing = may_overlap        ? Tracing::all
                    : driver().hosting ? Tracing::writes
                                       : Tracing::nothing;
-  LaunchReport report = context.device->launch(*loaded.kernel, launch);
+  LaunchReport report = unless_repeated(key_of(*loaded.kernel, launch), [&] {
+    return context.device->launch(*loaded.kernel, launch);
+  });
+  for (const std::string& waived : report.waived) note(waived);
   Activity& activity = context.activity;
   std::ranges::move(report.findings, std::back_inserter(activity.findings));
   if (report.unsupported) activity.unsupported.push_back(std::move(*report.unsupported));
   if (report.ending == Ending::refused) throw ApiFailure{refusal_of(api, loaded, launch)};
-  activity.kernels.push_back({loaded.kernel->name, std::move(report.counters)});
+  activity.kernels.push_back({loaded.kernel->name, std::move(report.counters), report.left_blocks_out});
   activity.output += report.output;
   context.has_printed |= !report.output.empty();
   context.has_used_heap |= report.used_heap;
-  context.sticky = fault_of(report.ending);
-  if (report.ending != Ending::completed) return {};
+  if (report.ending != Ending::completed) {
+    const bool defers = driver().hosting.has_value() && driver().hosting->listener != nullptr;
+    (defers ? context.deferred : context.sticky) = fault_of(report.ending);
+    return {};
+  }
   for (const Address allocation : report.undefined_host_allocations) check_host_output(allocation);
   return {.name = plain_name(loaded.kernel->name),
           .usage = std::move(report.usage),
@@ -113,8 +128,8 @@ std::vector<std::byte> parameters_of(const PtxKernel& kernel, const LaunchReques
 }
 
 /// Programs often ignore a launch's code, so a launch that never happened is a finding.
-template <class DecodedInstruction>
-decltype(auto) or_reject(std::string_view problem, DecodedInstruction step) {
+template <class Step>
+decltype(auto) or_reject(std::string_view problem, Step step) {
   const size_t lacking = current_activity().unsupported.size();
   try {
     return step();
@@ -124,7 +139,7 @@ decltype(auto) or_reject(std::string_view problem, DecodedInstruction step) {
   }
 }
 
-void start(LaunchRequest request) {
+Work work_for(LaunchRequest request) {
   if (current_or_null() == nullptr) {
     reject(FaultKind::invalid_launch, "invalid launch: this thread has no current context",
            ApiStatus::invalid_context);
@@ -137,13 +152,20 @@ void start(LaunchRequest request) {
     require(found.module->context == &context, ApiStatus::invalid_handle);
     return &found;
   });
-  or_reject("the stream was destroyed, or never made", [&] { stream_from(request.stream); });
   request.launch.parameters = or_reject("the kernel's arguments are missing or cut short",
                                         [&] { return parameters_of(*loaded->kernel, request); });
   request.launch.dynamic_shared_limit = loaded->dynamic_shared_limit;
-  submit(request.stream, {[api = request.api, loaded, launch = std::move(request.launch)] {
-           return run(api, loaded, launch);
-         }});
+  return {[api = request.api, loaded, launch = std::move(request.launch)] {
+            return run(api, loaded, launch);
+          },
+          NodeKind::kernel};
+}
+
+void start(LaunchRequest request) {
+  Stream* const stream = request.stream;
+  Work work = work_for(std::move(request));
+  or_reject("the stream was destroyed, or never made", [&] { stream_from(stream); });
+  submit(stream, std::move(work));
 }
 
 template <bool cooperative>
@@ -258,6 +280,11 @@ void pop_configuration(Dim3* grid, Dim3* block, size_t* shared_bytes, Stream** s
 }
 
 }  // namespace
+
+Work kernel_work(Precondition api, const KernelNodeParameters& parameters) {
+  const auto& [function, grid, block, shared_bytes, arguments, extra] = parameters;
+  return work_for({api, function, {grid, block, shared_bytes}, nullptr, arguments, extra});
+}
 
 std::vector<EntryPoint> launch_entries() {
   return {

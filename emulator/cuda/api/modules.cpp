@@ -26,7 +26,7 @@ auto refusing(ApiStatus status, Action action) {
   }
 }
 
-std::vector<Architecture> architectures_of(const std::string& image) {
+std::vector<Architecture> architectures_of(std::string_view image) {
   return refusing(ApiStatus::invalid_image, [&] { return ptx_architectures(image); });
 }
 
@@ -36,15 +36,22 @@ struct Choice {
 };
 
 /// The newest PTX that the device can run, as the driver's own compiler would choose.
-Choice choose_ptx(const std::string& name, const std::string& image) {
+Choice choose_ptx(const std::string& name, std::string_view image) {
+  const int capability = current_settings().compute_capability;
   const std::vector<Architecture> offered = architectures_of(image);
+  const auto runs = [&](const Architecture& target) { return target.runs_on(capability); };
+  if (std::ranges::none_of(offered, runs)) {
+    const std::optional<std::string> kept = refusing(ApiStatus::invalid_image, [&] {
+      const std::optional<std::string> cubin = machine_code_for(image, capability);
+      return cubin && cubin != image ? ptx_in(*cubin) : std::nullopt;
+    });
+    if (kept) return choose_ptx(name, *kept);
+  }
   if (offered.empty()) {
-    lack(fmt::format("{} holds machine code but no PTX; build it with `-arch=sm_80` or "
-                     "`-gencode arch=compute_80,code=compute_80`",
+    lack(fmt::format("{} holds machine code but no PTX; build it with `-lineinfo` or `-arch=sm_80`",
                      name),
          ApiStatus::no_binary);
   }
-  const int capability = current_settings().compute_capability;
   const auto best = std::ranges::max_element(offered, {}, [&](const Architecture& architecture) {
     return std::tuple(architecture.runs_on(capability), architecture.number, architecture.reach);
   });
@@ -69,8 +76,8 @@ LoadedModule& load(const CodeLibrary& library) {
   meet_needs_of(library);
   std::vector<std::string> texts;
   int architecture = 0;
-  for (const std::string& image : library.images) {
-    Choice choice = choose_ptx(library.name, image);
+  for (const std::string_view image : library.images) {
+    Choice choice = choose_ptx(library.name, library.ptx.empty() ? image : library.ptx);
     architecture = std::max(architecture, choice.architecture);
     texts.push_back(std::move(choice.ptx));
   }
@@ -91,6 +98,7 @@ void unload(LoadedModule* handle) {
   for (const auto& entry : module.kernels) driver().kernels.erase(entry.second);
   if (module.library != nullptr) module.library->modules.erase(module.context);
   finish(*module.context);
+  module.context->repeats = {};
   module.context->device->unload(module.module);
   driver().modules.erase(handle);
   driver().waited = true;
@@ -106,16 +114,22 @@ ModuleKernel& kernel_of(LoadedModule& module, const std::string& name) {
   return *(module.kernels[name] = driver().kernels.make(&module, kernel));
 }
 
+/// The program need not keep the images.
+CodeLibrary with_copies(std::string name, const std::vector<std::string_view>& images) {
+  const auto copies = std::make_shared<std::vector<std::string>>(images.begin(), images.end());
+  return {std::move(name), {copies->begin(), copies->end()}, copies,
+          std::exchange(ptx_of_next_cubin(), {})};
+}
+
 CodeLibrary from_memory(const void* image) {
   require(image != nullptr);
-  return {"module", images_at(image)};
+  return with_copies("module", images_at(image));
 }
 
 CodeLibrary from_file(const char* path) {
   const std::filesystem::path file = &at(path);
   try {
-    std::string image = read_file(file, size_t{1} << 30);
-    return {file.stem(), {std::move(image)}};
+    return with_copies(file.stem(), {read_file(file, size_t{1} << 30)});
   } catch (const Error&) {
     throw ApiFailure{ApiStatus::file_not_found};
   }
@@ -223,13 +237,22 @@ void get_library_global(Address* address, size_t* bytes, CodeLibrary* library, c
 
 }  // namespace
 
+std::string& ptx_of_next_cubin() {
+  thread_local std::string ptx;
+  return ptx;
+}
+
 void meet_needs_of(const CodeLibrary& library) {
   if (!driver().hosting || driver().hosting->target_is_fixed) return;
   int& capability = current_settings().compute_capability;
-  for (const std::string& image : library.images) {
+  for (const std::string_view image : library.images) {
     const std::vector<Architecture> offered = architectures_of(image);
     const auto runs = [&](const Architecture& target) { return target.runs_on(capability); };
     if (offered.empty() || std::ranges::any_of(offered, runs)) continue;
+    // PyTorch's libraries, and others, carry PTX only for GPUs that are newer than all they know.
+    if (!image.starts_with("\177ELF") &&
+        refusing(ApiStatus::invalid_image, [&] { return machine_code_for(image, capability); }))
+      continue;
     capability = std::max(capability, std::ranges::min(offered, {}, &Architecture::number).number);
   }
   driver().settings.compute_capability = capability;

@@ -8,14 +8,14 @@
 namespace assay::emulator::cuda {
 namespace {
 
-struct IndexCodegen {
+struct ErrorSpelling {
   int code;
   const char* driver_name;  ///< Null for a code that only the runtime has.
   const char* runtime_name;
   const char* description;
 };
 
-constexpr auto spellings = std::to_array<IndexCodegen>({
+constexpr auto spellings = std::to_array<ErrorSpelling>({
     {0, "CUDA_SUCCESS", "cudaSuccess", "no error"},
     {1, "CUDA_ERROR_INVALID_VALUE", "cudaErrorInvalidValue", "invalid argument"},
     {2, "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "out of memory"},
@@ -83,25 +83,28 @@ constexpr auto spellings = std::to_array<IndexCodegen>({
      "operation not permitted on an event last recorded in a capturing stream"},
     {908, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", "cudaErrorStreamCaptureWrongThread",
      "attempt to terminate a thread-local capture sequence from another thread"},
+    {910, "CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE", "cudaErrorGraphExecUpdateFailure",
+     "the graph update was not performed because it included changes which violated constraints "
+     "specific to instantiated graph update"},
     {999, "CUDA_ERROR_UNKNOWN", "cudaErrorUnknown", "unknown error"},
 });
 
-const IndexCodegen* spelling_of(int code) {
-  const auto* found = std::ranges::find(spellings, code, &IndexCodegen::code);
+const ErrorSpelling* spelling_of(int code) {
+  const auto* found = std::ranges::find(spellings, code, &ErrorSpelling::code);
   return found == spellings.end() ? nullptr : found;
 }
 
-template <const char* IndexCodegen::*part>
+template <const char* ErrorSpelling::*part>
 ApiStatus driver_text(int code, const char** text) {
-  const IndexCodegen* spelling = spelling_of(code);
+  const ErrorSpelling* spelling = spelling_of(code);
   const bool known = spelling != nullptr && spelling->driver_name != nullptr;
   offer(text, known ? spelling->*part : nullptr);
   return known && text != nullptr ? ApiStatus::success : ApiStatus::invalid_value;
 }
 
-template <const char* IndexCodegen::*part>
+template <const char* ErrorSpelling::*part>
 const char* runtime_text(int code) {
-  const IndexCodegen* spelling = spelling_of(code);
+  const ErrorSpelling* spelling = spelling_of(code);
   return spelling != nullptr ? spelling->*part : "unrecognized error code";
 }
 
@@ -113,10 +116,10 @@ ApiStatus take_last_error() { return std::exchange(last_error(), ApiStatus::succ
 
 std::vector<EntryPoint> status_entries() {
   return {
-      unguarded("cuGetErrorName", driver_text<&IndexCodegen::driver_name>),
-      unguarded("cuGetErrorString", driver_text<&IndexCodegen::description>),
-      unguarded("cudaGetErrorName", runtime_text<&IndexCodegen::runtime_name>),
-      unguarded("cudaGetErrorString", runtime_text<&IndexCodegen::description>),
+      unguarded("cuGetErrorName", driver_text<&ErrorSpelling::driver_name>),
+      unguarded("cuGetErrorString", driver_text<&ErrorSpelling::description>),
+      unguarded("cudaGetErrorName", runtime_text<&ErrorSpelling::runtime_name>),
+      unguarded("cudaGetErrorString", runtime_text<&ErrorSpelling::description>),
       unguarded("cudaPeekAtLastError", peek_at_last_error),
       unguarded("cudaGetLastError", take_last_error),
   };

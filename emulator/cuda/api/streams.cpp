@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "emulator/cuda/api/captures.h"
-#include "emulator/cuda/entries.h"
+#include "emulator/cuda/api/work.h"
 #include "support/text.h"
 
 namespace assay::emulator::cuda {
@@ -116,33 +116,30 @@ void set_stream_attribute(Stream* stream, LaunchAttribute::Id id, const void* va
                    id));
 }
 
-/// The function may wait for another thread that is calling us.
-Work unlocked(std::function<void()> function) {
-  return {.run =
-              [function = std::move(function)] {
-                driver().mutex.unlock();
-                in_callback = true;
-                function();
-                in_callback = false;
-                driver().mutex.lock();
-                return StreamOperation{};
-              },
-          .on_host = true};
-}
-
 void launch_host_function(Stream* stream, void (*function)(void*), void* data) {
   require(function != nullptr);
-  submit(stream, unlocked([=] { function(data); }));
+  submit(stream, host_work([=] { function(data); }));
 }
 
 void add_callback(Stream* stream, void (*callback)(Stream*, ApiStatus, void*), void* data,
                   unsigned flags) {
   require(callback != nullptr && flags == 0);
   check_not_capturing(stream_to_use(stream), "a callback that takes a status");
-  submit(stream, unlocked([=] { callback(stream, ApiStatus::success, data); }));
+  submit(stream, host_work([=] { callback(stream, ApiStatus::success, data); }));
 }
 
 }  // namespace
+
+Work host_work(std::function<void()> function) {
+  return {.run =
+              [function = std::move(function)] {
+                in_callback = true;
+                without_the_lock(function);
+                in_callback = false;
+                return StreamOperation{};
+              },
+          .kind = NodeKind::host};
+}
 
 bool& means_own_stream() {
   thread_local bool means = false;
@@ -201,7 +198,7 @@ Turn take_turn(Stream& stream) {
 }
 
 void perform(const Work& work, const Turn& turn) {
-  if (work.on_host) {
+  if (work.kind == NodeKind::host) {
     Clock before = turn.clock;
     --before[turn.line];
     let_host_know(before);
@@ -225,7 +222,7 @@ void submit(Stream* handle, Work work) {
   if (stream.position.capture == nullptr) return perform(work, take_turn(stream));
   std::vector<GraphNode>& nodes = stream.position.capture->graph.nodes;
   std::vector<size_t> after = std::exchange(stream.position.nodes, {nodes.size()});
-  nodes.push_back({std::move(work), stream.line, std::move(after)});
+  nodes.push_back({std::move(work), std::move(after)});
 }
 
 void finish(const Context& context) { finish(context.all_work); }
@@ -233,7 +230,8 @@ void finish(const Context& context) { finish(context.all_work); }
 void wait_for(const Clock& clock) {
   finish(clock);
   driver().waited = true;
-  current();
+  const ApiStatus fault = std::exchange(current().deferred, ApiStatus::success);
+  require(fault == ApiStatus::success, fault);
 }
 
 void synchronize() { wait_for(current().all_work); }

@@ -10,8 +10,8 @@
 #include "emulator/cuda/api/captures.h"
 #include "emulator/cuda/api/modules.h"
 #include "emulator/cuda/api/streams.h"
+#include "emulator/cuda/api/work.h"
 #include "emulator/cuda/checks/outputs.h"
-#include "emulator/cuda/entries.h"
 
 namespace assay::emulator::cuda {
 namespace {
@@ -145,15 +145,15 @@ HostWaits waits_for_copy(std::optional<Allocator> to, std::optional<Allocator> f
 }
 
 Transfer copy_box(Box to, Box from, CopyExtent extent) {
-  if (is_empty(extent)) return {{[] { return StreamOperation{}; }}, HostWaits::never};
+  if (is_empty(extent)) return {{[] { return StreamOperation{}; }, NodeKind::copy}, HostWaits::never};
   // Not in the initialiser: GCC 12 destroys `work` twice if a later part of that throws.
   const HostWaits waits = waits_for_copy(allocator_at(to.start), allocator_at(from.start));
-  return {{[=] { return copy_now(to, from, extent); }}, waits};
+  return {{[=] { return copy_now(to, from, extent); }, NodeKind::copy}, waits};
 }
 
 Transfer fill_box(Box box, CopyExtent extent, const std::vector<std::byte>& pattern) {
   const bool on_device = allocator_at(box.start).value_or(Allocator::device) == Allocator::device;
-  return {{[=] { return is_empty(extent) ? StreamOperation{} : fill_now(box, extent, pattern); }},
+  return {{[=] { return is_empty(extent) ? StreamOperation{} : fill_now(box, extent, pattern); }, NodeKind::fill},
           on_device ? HostWaits::never : HostWaits::unless_asynchronous};
 }
 
@@ -300,6 +300,22 @@ void add(std::vector<EntryPoint>& entries, std::string_view plain, std::string_v
 }
 
 }  // namespace
+
+Work copy_work(Address to, Address from, size_t bytes, CopyKind kind) {
+  return copy(to, from, bytes, kind).work;
+}
+
+Work copy_work(const RuntimeCopy3d& description) { return copy_3d(&description).work; }
+
+Work copy_work(const DriverCopy3d& description) { return driver_copy_3d(&description).work; }
+
+Work fill_work(const FillNodeParameters& parameters) {
+  const auto& [to, pitch, value, element_bytes, width, height] = parameters;
+  if (element_bytes == 1) return fill_2d<uint8_t>(to, pitch, value, width, height).work;
+  if (element_bytes == 2) return fill_2d<uint16_t>(to, pitch, value, width, height).work;
+  require(element_bytes == 4);
+  return fill_2d<uint32_t>(to, pitch, value, width, height).work;
+}
 
 std::vector<EntryPoint> transfer_entries() {
   using enum CopyKind;

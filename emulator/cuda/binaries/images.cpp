@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "emulator/cuda/binaries/cubin.h"
 #include "support/error.h"
 
 namespace assay::emulator::cuda {
@@ -144,20 +145,20 @@ bool Architecture::runs_on(int compute_capability) const {
   return number == compute_capability;
 }
 
-std::vector<std::string> images_at(const void* address) {
-  if (starts_with(address, elf_magic)) return {std::string(elf_magic)};
+std::vector<std::string_view> images_at(const void* address) {
+  if (starts_with(address, elf_magic)) return {cubin_at(address)};
   const auto* bytes = static_cast<const char*>(address);
   if (starts_with(address, fat_magic)) {
     FatHeader header{};
     std::memcpy(&header, address, sizeof header);
-    return {std::string(bytes, header.header_bytes + header.body_bytes)};
+    return {std::string_view(bytes, header.header_bytes + header.body_bytes)};
   }
-  if (!starts_with(address, wrapper_magic)) return {std::string(bytes)};
+  if (!starts_with(address, wrapper_magic)) return {bytes};
 
   const auto& wrapper = *static_cast<const Wrapper*>(address);
   if (wrapper.version != 2 || *wrapper.linked_images == nullptr) return images_at(wrapper.image);
   // The linked image holds only machine code, but its parts still hold their PTX.
-  std::vector<std::string> parts;
+  std::vector<std::string_view> parts;
   for (const void* const* part = wrapper.linked_images; *part != nullptr; ++part) {
     parts.push_back(images_at(*part).front());
   }
@@ -165,7 +166,10 @@ std::vector<std::string> images_at(const void* address) {
 }
 
 std::vector<Architecture> ptx_architectures(std::string_view image) {
-  if (image.starts_with(elf_magic)) return {};
+  if (image.starts_with(elf_magic)) {
+    const std::optional<std::string> ptx = ptx_in(image);
+    return ptx ? std::vector{target_of(*ptx)} : std::vector<Architecture>();
+  }
   if (!image.starts_with(fat_magic)) return {target_of(image)};
   std::vector<Architecture> architectures;
   for (const auto& [header, payload] : entries_of(image, EntryHeader::ptx)) {
@@ -178,6 +182,7 @@ std::vector<Architecture> ptx_architectures(std::string_view image) {
 }
 
 std::string ptx_text(std::string_view image, size_t index) {
+  if (image.starts_with(elf_magic)) return ptx_in(image).value_or("");
   std::string text = image.starts_with(fat_magic)
                          ? expanded(entries_of(image, EntryHeader::ptx).at(index))
                          : std::string(image);
@@ -186,6 +191,7 @@ std::string ptx_text(std::string_view image, size_t index) {
 }
 
 std::optional<std::string> machine_code_for(std::string_view image, int compute_capability) {
+  if (image.starts_with(elf_magic)) return std::string(image);
   if (!image.starts_with(fat_magic)) return std::nullopt;
   std::optional<FatEntry> best;
   for (const FatEntry& entry : entries_of(image, EntryHeader::cubin)) {

@@ -21,7 +21,7 @@ struct Architecture {
 
 /// The bytes of the images at `address`, whose lengths only their own headers tell. There are
 /// several where nvcc linked device code from several files.
-std::vector<std::string> images_at(const void* address);
+std::vector<std::string_view> images_at(const void* address);
 
 /// Those for which `image` holds PTX, in its order. Throws Error if it is malformed.
 std::vector<Architecture> ptx_architectures(std::string_view image);

@@ -91,16 +91,16 @@ void Hazards::report_first_race(const Author& author, const Usage& usage,
     if (use.atomic && overlap.later->atomic) continue;
     if (!use.exact || !overlap.later->exact) {
       note(
-          "races with what a kernel read before the first stream was made: only the allocations "
-          "that it read from are known");
+          "races with what a kernel read before the first stream was made, or with a strided "
+          "tensor of an operator: which of the bytes they used is not known");
     } else if (overlap.is_ahead && !other->triggers && usage.waits_before_trigger) {
       // CUB's merge sort reads its partitions so, and CUDA's documents disagree on whether it may.
       note("what a dependent launch uses before its wait, behind a kernel that never triggers");
     } else if (awaited.contains(other.get())) {
       note("races between kernels in two streams, of which one may wait for the other's flag");
     } else {
-      return current_activity().findings.push_back(finding_of(
-          overlap.is_ahead ? "in a dependent launch" : "between streams", author, overlap));
+      const char* kind = overlap.is_ahead ? "in a dependent launch" : "between streams";
+      if (record(finding_of(kind, author, overlap))) return;
     }
   }
 }

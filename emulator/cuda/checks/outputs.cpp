@@ -122,7 +122,7 @@ void OutputCheck::report(std::string_view route) const {
   const size_t stored = total_.bytes - total_.never_written;
   const bool whole_program = driver().hosting.has_value();
   if (whole_program && stored == 0) {
-    note("bytes that nothing had written were copied to the host; whether it used them is unknown");
+    note(unwritten_bytes_note);
     return;
   }
   size_t first = total_.first;
@@ -138,7 +138,7 @@ void OutputCheck::report(std::string_view route) const {
       stored > 0 ? counted(stored, "byte") + " that a kernel stored from undefined values"
                  : counted(total_.bytes, "byte") + " that nothing wrote";
   const auto [place, remark] = split_origin(total_.origin);
-  current_activity().findings.push_back(
+  record(
       {.kind = FaultKind::uninitialized_read,
        .message = fmt::format(
            "{}{}uninitialised value reaches an output: {} holds {}, the first at offset {} of {}{}",

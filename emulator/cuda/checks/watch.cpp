@@ -132,7 +132,7 @@ void on_signal(int number, siginfo_t* info, void* machine) {
                                    explain_fault(reinterpret_cast<Address>(info->si_addr), machine);
   };
   // The signal comes from this thread's own access, so it interrupts nothing that a call needs.
-  at_work ? handle() : static_cast<void>(run_call(Precondition::any_time, std::cref(handle)));
+  at_work ? handle() : static_cast<void>(run_call(Precondition::in_handler, std::cref(handle)));
   errno = error;
   if (ours) return;
   if (displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {

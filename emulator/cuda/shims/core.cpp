@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <set>
+#include <sstream>
 
 #include "emulator/cuda/entries.h"
 #include "emulator/cuda/journal.h"
@@ -21,9 +22,6 @@ class Reporter {
     // As on a GPU, what a kernel printed appears when the host next waits or launches.
     if (waited || !activity.kernels.empty()) print_output();
     output_ += activity.output;
-    // Once work has been left undone, later faults may be no more than its consequences.
-    if (incomplete_) activity.findings.clear();
-    incomplete_ |= !activity.unsupported.empty();
     std::erase_if(activity.notes,
                   [&](const std::string& note) { return !told_.insert(note).second; });
     const bool eventful = !activity.kernels.empty() || !activity.findings.empty() ||
@@ -62,7 +60,6 @@ class Reporter {
   std::string journal_ = environment(journal_variable);
   std::string output_;
   std::set<std::string> told_;
-  bool incomplete_ = false;
 };
 
 uint64_t number_in(const char* variable) {
@@ -81,6 +78,9 @@ bool start_hosting() {
   const auto capability = static_cast<int>(number_in(capability_variable));
   if (capability != 0) state.settings.compute_capability = capability;
   state.settings.seed = number_in(seed_variable);
+  std::istringstream waivers(environment(waivers_variable));
+  for (std::string line; std::getline(waivers, line);)
+    state.settings.waivers.push_back(parse_waiver(line));
   state.hosting = {.observe =
                        [reporter = Reporter()](Activity activity, bool waited) mutable {
                          reporter.observe(std::move(activity), waited);
@@ -89,7 +89,8 @@ bool start_hosting() {
                        [library = open_shim_driver()](const std::string& symbol) {
                          return library != nullptr ? ::dlsym(library, symbol.c_str()) : nullptr;
                        },
-                   .target_is_fixed = capability != 0};
+                   .target_is_fixed = capability != 0,
+.skips_repeats = true};
   return true;
 }
 

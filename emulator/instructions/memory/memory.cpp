@@ -72,10 +72,10 @@ ASSAY_CLONED void gather(const Span& span, const Rows& rows, int width) {
   }
 }
 
-void load_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
+void load_span(Warp& warp, const DecodedInstruction& step, const Span& span, bool may_race) {
   const Detail& detail = *step.detail;
   const Mask lanes = span.lanes();
-  const bool all_defined = note_read(warp, step, span);
+  const bool all_defined = may_race ? note_read(warp, step, span) : emulator::all_defined(span);
   alignas(32) std::array<std::array<uint32_t, widest_warp>, most_words> spare;
   Rows rows;
   for (size_t word = 0; word < detail.out.size(); ++word) {
@@ -99,8 +99,20 @@ void load_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
 }
 
 void load(Warp& warp, const DecodedInstruction& step, Mask lanes) {
-  for_each_span(warp, step, request_of(step, false), lanes,
-                [&](const Span& span) { load_span(warp, step, span); });
+  const MemoryRequest request = request_of(step, false);
+  const GridRun& run = *warp.run;
+  const Mask strays = run.settings.waivers.empty() ? 0 : waived_strays(warp, step, request, lanes);
+  const Mask unused = run.unused_loads.among(warp, step, lanes & ~strays);
+  for_each_span(warp, step, request, lanes & ~strays & ~unused,
+                [&](const Span& span) { load_span(warp, step, span, true); });
+  if ((strays | unused) == 0) [[likely]]
+    return;
+  for_each_span(warp, step, request, unused,
+                [&](const Span& span) { load_span(warp, step, span, false); });
+  for (const Operand& word : step.detail->out) {
+    for (const int lane : each(strays))
+      set_shadow(warp, word, lane, {~uint64_t{0}, true, run.code.index(step) + 1});
+  }
 }
 
 /// Stores one row, and returns the lanes that changed memory.

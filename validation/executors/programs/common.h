@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <bit>
 #include <csignal>
 #include <cstdio>
 #include <system_error>
@@ -21,16 +22,35 @@ inline constexpr const char* no_memory = "the kernel's process ran out of memory
 /// While it is false, an exception is the harness's own.
 inline bool is_in_kernel = false;
 
-/// Every parameter is a pointer or a 64-bit integer, and a callee ignores those that it lacks.
-inline void call_entry(void* entry, std::vector<uint64_t> words, const std::vector<int64_t>& dims) {
-  words.insert(words.end(), dims.begin(), dims.end());
+/// Integers and pointers go in one series of registers, and floats in another. A callee ignores those
+/// that it lacks.
+inline void call_entry(void* entry, const std::vector<uint64_t>& pointers,
+                       const CallRequest& request) {
+  std::vector<uint64_t> words;
+  std::vector<double> floats;
+  for (size_t at = 0; at < pointers.size(); ++at) {
+    const BufferMessage& buffer = request.buffers[at];
+    if (buffer.passing == Passing::pointer) {
+      words.push_back(pointers[at]);
+      continue;
+    }
+    uint64_t bits = 0;
+    buffer.content.copy(reinterpret_cast<char*>(&bits), buffer.element_bytes);
+    const int64_t spare = 64 - 8 * buffer.element_bytes;
+    if (buffer.type.starts_with('i')) bits = static_cast<int64_t>(bits << spare) >> spare;
+    buffer.passing == Passing::floating ? floats.push_back(std::bit_cast<double>(bits))
+                                        : words.push_back(bits);
+  }
+  words.insert(words.end(), request.dims.begin(), request.dims.end());
   words.resize(most_arguments);
+  floats.resize(most_floats_by_value);
   is_in_kernel = true;
   errno = 0;
-  [&]<size_t... position>(std::index_sequence<position...>) {
-    reinterpret_cast<void (*)(decltype(position)...)>(entry)(words[position]...);
+  [&]<size_t... word, size_t... real>(std::index_sequence<word...>, std::index_sequence<real...>) {
+    using Entry = void(decltype(word)..., decltype(static_cast<double>(real))...);
+    reinterpret_cast<Entry*>(entry)(words[word]..., floats[real]...);
   }
-  (std::make_index_sequence<most_arguments>());
+  (std::make_index_sequence<most_arguments>(), std::make_index_sequence<most_floats_by_value>());
   is_in_kernel = false;
 }
 
@@ -80,7 +100,8 @@ inline void* load_entry(char** words) {
   send_reply({});
   if (next_request().finish) ::_exit(0);
   is_in_kernel = true;
-  void* library = ::dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
+  // A function that is never called need not exist.
+  void* library = ::dlopen(words[1], RTLD_LAZY | RTLD_GLOBAL);
   is_in_kernel = false;
   void* entry = library != nullptr ? ::dlsym(library, words[2]) : nullptr;
   send_reply(

@@ -197,7 +197,7 @@ void call_streaming(void* entry, const std::vector<uint64_t>& pointers,
                     const CallRequest& request) {
   {
     const std::jthread pacer(keep_pace, request.streaming_seconds);
-    call_entry(entry, pointers, request.dims);
+    call_entry(entry, pointers, request);
   }
   if (errno == ENOMEM) Mapping::abandon();
   for (const Placed& at : placed) {
@@ -289,7 +289,7 @@ Reply serve(void* entry, const CallRequest& request) {
   const rlimit own{most_own_bytes, most_own_bytes};
   if (request.few_blocks || streams) ::setrlimit(RLIMIT_DATA, &own);
   if (streams) on_fatal_signals(on_signal, false);
-  streams ? call_streaming(entry, pointers, request) : call_entry(entry, pointers, request.dims);
+  streams ? call_streaming(entry, pointers, request) : call_entry(entry, pointers, request);
   if (request.few_blocks && errno == ENOMEM) Mapping::abandon();
   Reply reply{.extent = some_window_is_stale() ? Completion::faults_only : Completion::whole};
   reply.buffers.reserve(placed.size());
