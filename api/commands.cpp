@@ -10,6 +10,7 @@
 #include "api/program.h"
 #include "api/skeleton.h"
 #include "api/standalone.h"
+#include "api/tools.h"
 #include "evidence/record/sources.h"
 #include "formats/language/library.h"
 #include "formats/tensors/nested_lists.h"
@@ -314,8 +315,9 @@ int list_backends(const Request& request) {
   const std::vector<BackendRecord> backends = survey_backends(Cache());
   std::vector<std::string> operators;
   for (const OperatorEntry& each : operator_reference()) operators.push_back(each.name);
-  return deliver(request, Verdict::pass, to_text(backends, operators),
-                 to_json(backends, operators));
+  const std::vector<ToolRecord> tools = survey_tools(backends);
+  return deliver(request, Verdict::pass, to_text(backends, tools, operators),
+                 to_json(backends, tools, operators));
 }
 
 int list_operators(const Request& request) {

@@ -8,6 +8,7 @@
 #include "backends/cuda/driver.h"
 #include "backends/gpu/printer.h"
 #include "support/hash.h"
+#include "support/installation.h"
 #include "support/log.h"
 #include "support/process.h"
 #include "support/text.h"
@@ -32,8 +33,7 @@ std::vector<fs::path> library_directories() {
   if (const auto nvcc = find_program("nvcc"))
     directories.push_back(fs::canonical(*nvcc, ignored).parent_path() / "../lib64");
   directories.emplace_back("/usr/local/cuda/lib64");
-  directories.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path() /
-                        "../nvrtc/nvidia/cu13/lib");
+  for (const std::string& toolkit : packaged_toolkits()) directories.emplace_back(toolkit + "/lib");
   return directories;
 }
 

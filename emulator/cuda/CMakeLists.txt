@@ -72,6 +72,11 @@ assay_shim(cudart 12 runtime_symbols.txt libcudart.so.12)
 set_target_properties(assay_cudart_12 PROPERTIES SUFFIX .so.12)
 set_property(TARGET assay_cudart_12 PROPERTY SOVERSION)
 
+# A linker takes a text file for a script. This one turns the static runtime into the shared one.
+set(static_runtime ${shim_directory}/linker/libcudart_static.a)
+file(CONFIGURE OUTPUT ${static_runtime} CONTENT "INPUT(-lcudart)\n")
+install(FILES ${PROJECT_BINARY_DIR}/${static_runtime} DESTINATION ${shim_directory}/linker)
+
 set_target_properties(${shims} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                               ${PROJECT_BINARY_DIR}/${shim_directory})
 install(TARGETS ${shims} LIBRARY DESTINATION ${shim_directory})

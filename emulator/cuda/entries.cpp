@@ -108,8 +108,11 @@ void look_up_newest(const char* name, void** function, uint64_t flags, int* outc
   look_up(name, function, api_version, flags, outcome);
 }
 
-/// NVIDIA's own runtime talks to its driver through undocumented tables.
-void get_export_table() {
+/// NVIDIA's libraries talk to its driver through undocumented tables. Its compilers do without.
+void get_export_table(const void** /*table*/, const char* uuid) {
+  constexpr std::string_view runtimes =
+      "\x6b\xd5\xfb\x6c\x5b\xf4\xe7\x4a\x89\x87\xd9\x39\x12\xfd\x9d\xf9";
+  require(std::string_view(&at(uuid), runtimes.size()) == runtimes, ApiStatus::not_found);
   lack(
       "NVIDIA's own CUDA runtime is linked into the program, or into a library that it uses (as in "
       "cuDNN), and cannot run on the emulator; build with `nvcc -cudart shared`");

@@ -1,7 +1,6 @@
 #include "emulator/cuda/exec.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@
 #include "emulator/device.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/installation.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -39,14 +39,20 @@ int capability_of(const std::string& target) {
   fail("cannot emulate '{}'; the targets are {}", printable(target), join(names));
 }
 
-/// The program or shared library that holds `address`.
-fs::path file_holding(const void* address) {
-  Dl_info info{};
-  link_map* map = nullptr;
-  const bool found =
-      ::dladdr1(address, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) != 0;
-  std::error_code unknown;
-  return fs::canonical(found && *map->l_name != '\0' ? map->l_name : "/proc/self/exe", unknown);
+/// For builds, if it is not on the path. PyTorch goes by CUDA_HOME.
+void offer_nvcc(Environment& environment) {
+  const std::optional<std::string> nvcc = find_nvcc();
+  if (!nvcc || find_program("nvcc")) return;
+  const fs::path programs = fs::absolute(*nvcc).parent_path();
+  environment.put_first("PATH", programs);
+  environment.put_first("LIBRARY_PATH", programs.parent_path() / "lib");
+  if (assay::environment("CUDA_HOME").empty()) environment.set("CUDA_HOME", programs.parent_path());
+}
+
+void add_flags(Environment& environment, const char* variable, const std::string& flags) {
+  const std::string given = assay::environment(variable);
+  if (!given.ends_with(flags))
+    environment.set(variable, given.empty() ? flags : given + ' ' + flags);
 }
 
 std::atomic<pid_t> running_program;
@@ -130,12 +136,13 @@ void put_shims_in_place(Environment& environment, const TemporaryDirectory& scra
     environment.put_first("LD_PRELOAD", fmt::format("{}/{}", directory, library));
   }
   environment.put_first("LD_LIBRARY_PATH", directory);
+  offer_nvcc(environment);
   // NVIDIA's Python packages have no libcudart.so for a linker to find.
   environment.put_first("LIBRARY_PATH", directory);
   // These come last on nvcc's command line, and so win.
-  const std::string needed = "-cudart=shared -lineinfo";
-  if (const std::string given = assay::environment("NVCC_APPEND_FLAGS"); !given.ends_with(needed))
-    environment.set("NVCC_APPEND_FLAGS", given.empty() ? needed : given + ' ' + needed);
+  add_flags(environment, "NVCC_APPEND_FLAGS", "-cudart=shared -lineinfo");
+  // CMake links without nvcc.
+  add_flags(environment, "LDFLAGS", fmt::format("-L{}/linker", directory));
   // A program built with AddressSanitizer would otherwise refuse any preloaded library.
   environment.put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
 #ifdef __SANITIZE_ADDRESS__

@@ -413,9 +413,16 @@ struct BackendRecord {
   bool is_default = false;  ///< Its backend takes this target if none is named.
 };
 
+struct ToolRecord {
+  std::string name;
+  std::string needed_for;
+  std::string found;   ///< Its path or its version. Empty if it is missing.
+  std::string remedy;  ///< How to get it.
+};
+
 std::string to_json(const std::vector<BackendRecord>& backends,
-                    const std::vector<std::string>& operators);
+                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators);
 std::string to_text(const std::vector<BackendRecord>& backends,
-                    const std::vector<std::string>& operators);
+                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators);
 
 }  // namespace assay

@@ -40,7 +40,7 @@ std::string covered_text(const Record& record) {
     text += fmt::format("{} ran under {}\n", counted(static_cast<size_t>(cases), "case"), name);
   for (const PartialCase& each : kernel.partial_cases) {
     text += fmt::format(
-        "partial, at {}: {}{}\n", dims_text(each.dims), each.extent,
+        "partial{}: {}{}\n", each.dims.empty() ? "" : ", at " + dims_text(each.dims), each.extent,
         each.elements_checked > 0
             ? "; " + counted(static_cast<size_t>(each.elements_checked), "element") + " compared"
             : "");

@@ -183,7 +183,10 @@ std::string to_text(const ProgramRecord& record) {
 }
 
 std::string to_text(const std::vector<BackendRecord>& backends,
-                    const std::vector<std::string>& operators) {
+                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators) {
+  Rows needs = {{"tool", "needed for", "here"}};
+  for (const ToolRecord& tool : tools)
+    needs.push_back({tool.name, tool.needed_for, tool.found.empty() ? "missing: " + tool.remedy : tool.found});
   Rows found = {{"backend", "target", "status"}};
   Rows rules = {{"rule", "covers", "types", "layouts"}};
   std::map<std::string, std::vector<std::string>> primitives;
@@ -219,7 +222,7 @@ std::string to_text(const std::vector<BackendRecord>& backends,
     for (const PrimitiveSupport& support : can.primitives)
       primitives[can.backend + ", " + types_text(support.types)].push_back(support.primitive);
   }
-  std::string text = table_text(found) + '\n' + table_text(rules) + "\nprimitives\n";
+  std::string text = table_text(found) + '\n' + table_text(needs) + '\n' + table_text(rules) + "\nprimitives\n";
   for (const auto& [where, names] : primitives)
     text += fmt::format("  {}: {}\n", where, join(names, " "));
   return text + fmt::format("\noperators\n  {}\n", join(operators, " "));

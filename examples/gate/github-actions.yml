@@ -1,5 +1,5 @@
-# Copy to .github/workflows/assay.yml. The variable ASSAY_REPOSITORY names where you keep assay's
-# source, as owner/name, and ASSAY_COMMIT the commit of it to use.
+# Copy to .github/workflows/assay.yml. Put where you keep assay's source, and a commit of it, in
+# place of OWNER/assay@COMMIT.
 name: assay
 on:
   pull_request:
@@ -11,29 +11,27 @@ permissions:
 jobs:
   gate:
     runs-on: ubuntu-latest
-    # For nvcc. The kernels run on assay's emulator, so the runner needs no GPU.
-    container: nvidia/cuda:13.0.0-devel-ubuntu24.04
+    # The kernels run on assay's emulator, so the runner needs no GPU.
     env:
       ASSAY_CACHE_DIR: .assay-cache
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
         with:
-          repository: ${{ vars.ASSAY_REPOSITORY }}
-          ref: ${{ vars.ASSAY_COMMIT }}
-          path: .assay
+          python-version: "3.12"
       - uses: actions/cache@v4
         with:
           path: .assay-cache
           key: assay-${{ github.sha }}
           restore-keys: assay-
-      - run: .assay/dev build
-      - name: Gate
-        run: |
-          baseline=
-          if [ -f gate-baseline.json ]; then baseline=--baseline=gate-baseline.json; fi
-          .assay/build/bin/assay gate assay.toml $baseline --json gate.json \
-            --report gate.html --report gate.md --report gate.sarif
+      - uses: OWNER/assay@COMMIT
+        with:
+          extras: cuda
+          run: |
+            baseline=
+            if [ -f gate-baseline.json ]; then baseline=--baseline=gate-baseline.json; fi
+            assay gate assay.toml $baseline --json gate.json \
+              --report gate.html --report gate.md --report gate.sarif
       - if: always() && hashFiles('gate.md') != ''
         run: cat gate.md >> "$GITHUB_STEP_SUMMARY"
       - if: always() && hashFiles('gate.sarif') != ''

@@ -2,6 +2,7 @@
 
 #include "support/error.h"
 #include "support/hash.h"
+#include "support/installation.h"
 #include "support/log.h"
 #include "support/process.h"
 #include "support/text.h"
@@ -10,8 +11,6 @@ namespace assay::kernel {
 namespace {
 
 constexpr double solver_seconds = 60;
-
-std::optional<std::string> find_solver() { return find_program(environment("ASSAY_Z3", "z3")); }
 
 std::string marker(size_t query) { return fmt::format("query {};", query); }
 
@@ -89,13 +88,13 @@ std::string Answer::excuse() const {
 }
 
 std::string solver_identity() {
-  const auto solver = find_solver();
+  const auto solver = find_z3();
   return solver ? program_fingerprint(*solver) : "";
 }
 
 std::vector<Answer> solve(const Questions& questions, const Cache& cache) {
   std::vector<Answer> answers(questions.formulas.size());
-  const auto solver = find_solver();
+  const auto solver = find_z3();
   if (!solver) return answers;
   const std::string script = script_for(questions);
   const std::string key = "proof-" + digest({script, program_fingerprint(*solver)});

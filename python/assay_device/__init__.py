@@ -14,7 +14,8 @@ from types import ModuleType
 # After each of these is imported, `install` of that module of ours is called with it.
 _INSTALLERS = {
     "torch": "pytorch.setup",
-    "triton.compiler.compiler": "compilers",
+    "triton.compiler.compiler": "triton",
+    "numba.cuda.dispatcher": "numba",
     "_pytest.config": "pytest_plugin",
 }
 
@@ -33,7 +34,8 @@ class _Watcher:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]  # type: ignore[arg-type]
         specs = (each.find_spec(name, path) for each in later if hasattr(each, "find_spec"))  # type: ignore[arg-type]
         spec = next(filter(None, specs), None)
-        if spec is None or spec.loader is None:
+        # A finder that redirects comes back here.
+        if spec is None or spec.loader is None or "exec_module" in vars(spec.loader):
             return spec
         execute = spec.loader.exec_module
 

@@ -262,7 +262,7 @@ TEST_P(Faults, LockstepMakesTheOldWarpSumRight) {
 TEST_P(Faults, LinesThatNeverRanAreListed) {
   const auto idle_lines = [&] {
     std::vector<int> lines;
-    for (const SourceLine& line : rig->device.lines_never_run(rig->module)) {
+    for (const SourceLine& line : rig->device.lines_never_run({rig->module})) {
       if (line.file.ends_with("faults.cu")) lines.push_back(line.line);
     }
     return lines;

@@ -8,6 +8,7 @@
 
 #include "emulator/cuda/exec.h"
 #include "support/hash.h"
+#include "support/installation.h"
 #include "support/text.h"
 #include "validation/toolchains/hip_commands.h"
 
@@ -193,10 +194,9 @@ Commands commands_of(const Words& dry_run) {
 
 std::optional<std::string> Compiler::find(Language language) {
   if (language == Language::hip) return find_clang();
-  Words names = {"g++", "c++", "clang++"};
-  if (language == Language::cuda)
-    names = {"nvcc", environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"};
-  const std::string chosen = environment(language == Language::cuda ? "ASSAY_NVCC" : "ASSAY_CXX");
+  if (language == Language::cuda) return find_nvcc();
+  const Words names = {"g++", "c++", "clang++"};
+  const std::string chosen = environment("ASSAY_CXX");
   for (const std::string& name : chosen.empty() ? names : Words{chosen}) {
     if (auto path = find_program(name)) return path;
   }

@@ -36,7 +36,7 @@ void build_cuda_source(UserKernel& built, const Graph& graph, std::string_view /
                        const Cache& cache) {
   aim_at_cuda(built, graph);
   build_with<CudaBuilder>(built, graph, cache,
-                          "nvcc was not found; install the CUDA toolkit, or set ASSAY_NVCC");
+                          "nvcc was not found; `assay backends` says how to get it, or set ASSAY_NVCC");
 }
 
 }  // namespace assay::harness

@@ -11,7 +11,7 @@
 namespace assay::emulator::cuda {
 namespace {
 
-std::string file_holding(const void* address) {
+std::string name_of_file_holding(const void* address) {
   Dl_info found{};
   const bool known = ::dladdr(address, &found) != 0 && found.dli_fname != nullptr;
   return known ? std::filesystem::path(found.dli_fname).filename() : "module";
@@ -20,7 +20,7 @@ std::string file_holding(const void* address) {
 CodeLibrary* register_fat_binary(const void* wrapper) {
   CodeLibrary* library = nullptr;
   // The loader's lock is not to be taken under ours, which constructors take under it.
-  const std::string name = file_holding(wrapper);
+  const std::string name = name_of_file_holding(wrapper);
   run_call(Precondition::any_time, [&] {
     library = driver().libraries.make(name, images_at(wrapper));
     meet_needs_of(*library);

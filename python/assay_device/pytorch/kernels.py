@@ -6,8 +6,9 @@ Most are PyTorch's own for the CPU. All take their arguments by name.
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -19,11 +20,18 @@ _HOST_KEYS = (
     "CompositeExplicitAutogradNonFunctional",
     "CompositeImplicitAutograd",
 )
-# A GPU sums these in f32, and the host's narrow kernels for them are slow.
-_PRODUCTS = {
-    *("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_addmm_activation"),
-    *("convolution", "_convolution", "convolution_backward"),
-}
+# A GPU sums these in f32. The host's narrow kernels for them are slow, or sum in the narrow type.
+_SUMMING = re.compile(
+    r"(add|addb|b|baddb)?mm|(add)?mv|v?dot|_addmm_activation|.*(convolution|avg_pool|upsample|_loss"
+    r"|_norm|embedding_dense|grid_sampler|col2im).*"
+)
+# A GPU gives the statistics of these in f32.
+_NORMS = re.compile(r"_?(native|fused)_(layer|batch|rms)_norm(_legit)?|_batch_norm_with_update")
+
+
+def refuse(cause: str) -> NoReturn:
+    driver.lack(cause)
+    raise NotImplementedError(f"assay: {cause}")
 
 
 def _is_narrow(value: Any) -> bool:
@@ -32,24 +40,33 @@ def _is_narrow(value: Any) -> bool:
 
 def _widened(operator: Any, /, **values: Any) -> Any:
     """In f32, with the results rounded once."""
-    narrow = [each for each in values.values() if _is_narrow(each)]
+    narrow = [each.dtype for each in values.values() if _is_narrow(each)]
+    if not narrow or values.get("dtype") is not None:
+        return operator(**values)
     wide = {name: each.float() if _is_narrow(each) else each for name, each in values.items()}
     result = operator(**wide)
     for each in operator._schema.arguments:
-        if each.is_write and _is_narrow(values.get(each.name)):
+        if (each.is_write or each.name.startswith("running_")) and _is_narrow(values.get(each.name)):
             values[each.name].resize_(wide[each.name].shape).copy_(wide[each.name])
 
-    def rounded(value: Any) -> Any:
-        is_wide = bool(narrow) and getattr(value, "dtype", None) == torch.float32
-        return value.to(narrow[0].dtype) if is_wide else value
+    def rounded(value: Any, dtype: Any) -> Any:
+        return value.to(dtype) if getattr(value, "dtype", None) == torch.float32 else value
 
-    return tuple(map(rounded, result)) if isinstance(result, tuple) else rounded(result)
+    if not isinstance(result, tuple):
+        return rounded(result, narrow[0])
+    # The others are statistics, or the gradients of the weights.
+    later = getattr(values.get("weight"), "dtype", narrow[0])
+    if _NORMS.fullmatch(operator.overloadpacket.__name__):
+        later = torch.float32
+    return rounded(result[0], narrow[0]), *(rounded(each, later) for each in result[1:])
 
 
 def _in_any_type(operator: Any, /, **values: Any) -> Any:
     try:
         return operator(**values)
     except (NotImplementedError, RuntimeError) as error:
+        if "MKL FFT doesn't support" in str(error):
+            refuse(f"PyTorch's {operator} has no kernel for the host in this type")
         if "not implemented for" not in str(error) or not any(map(_is_narrow, values.values())):
             raise
     return _widened(operator, **values)
@@ -60,7 +77,8 @@ def _softmax(operator: Any, /, self: Any, dim: int, half_to_float: bool) -> Any:
 
 
 def _softmax_backward(operator: Any, /, input_dtype: Any, **values: Any) -> Any:
-    return operator(**values, input_dtype=values["grad_output"].dtype).to(input_dtype)
+    wide = values["grad_output"].dtype
+    return operator(**values | {"output": values["output"].to(wide)}, input_dtype=wide).to(input_dtype)
 
 
 def _product_in(operator: Any, /, out_dtype: Any, **values: Any) -> Any:
@@ -120,8 +138,7 @@ def _decomposed(operator: Any, /, **values: Any) -> Any:
     from torch._decomp import decomposition_table
 
     if operator not in decomposition_table:
-        driver.lack(f"PyTorch's {operator} has no kernel for the host")
-        raise NotImplementedError(f"assay cannot run {operator}")
+        refuse(f"PyTorch's {operator} has no kernel for the host")
     schema = operator._schema.arguments
     keywords = {each.name: values.pop(each.name) for each in schema if each.kwarg_only and each.name in values}
     return decomposition_table[operator](*values.values(), **keywords)
@@ -133,6 +150,8 @@ _OWN: dict[str, Callable[..., Any]] = {
     "_softmax_backward_data": _softmax_backward,
     "_log_softmax_backward_data": _softmax_backward,
     **{f"{name}.dtype": _product_in for name in ("mm", "bmm", "addmm", "baddbmm")},
+    "_use_cudnn_ctc_loss": lambda _, **__: False,
+    "_use_cudnn_ctc_loss.Tensor": lambda _, **__: False,
     "_thnn_fused_lstm_cell": _lstm_cell,
     "_thnn_fused_lstm_cell_backward_impl": _lstm_cell_backward,
     "_thnn_fused_gru_cell": _gru_cell,
@@ -146,6 +165,6 @@ def host_kernel(operator: Any) -> Callable[..., Any]:
     if way is _in_any_type:
         if not any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for key in _HOST_KEYS):
             way = _decomposed
-        elif operator.overloadpacket.__name__ in _PRODUCTS:
+        elif _SUMMING.fullmatch(operator.overloadpacket.__name__):
             way = _widened
     return functools.partial(way, operator)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .. import driver
+from .kernels import refuse
 
 # As emulator::Definedness numbers them.
 COMPUTED_UNDEFINED = 2
@@ -20,6 +21,8 @@ class Resident:
     """It does not keep the memory alive, since a graph must not."""
 
     def __init__(self, tensor: Any, writes: bool = False) -> None:
+        if tensor.layout != torch.strided:
+            refuse("PyTorch's sparse tensors are not emulated")
         self.address, self.writes = tensor.data_ptr(), writes
         self.shape, self._strides, self.dtype = tensor.shape, tensor.stride(), tensor.dtype
         self._is_conjugate, self._is_negative = tensor.is_conj(), tensor.is_neg()

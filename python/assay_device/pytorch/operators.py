@@ -39,6 +39,8 @@ class _Operator:
         self.unread = self.outs | ({"self"} if packet in _OVERWRITING else set())
         self.written = {each.name for each in schema.arguments if each.is_write}
         self.written |= _STATISTICS if packet == "native_batch_norm" else set()
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(packet)
+        self.tensors = {each.name for each in schema.arguments if str(each.type) == "Tensor" and not takes_numbers}
         self.moves = name in _MOVING
         self.draws = torch.Tag.nondeterministic_seeded in self.overload.tags
         self.waits = not _WAITING.isdisjoint(self.overload.tags) and packet != "index"
@@ -209,4 +211,10 @@ def run_on_host(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     operator = _operator(name)
     driver.note("PyTorch's own kernels: its operators ran on the host")
     with _plainly():
-        return _dispatch(operator, dict(zip(operator.parameters, args, strict=False), **kwargs))
+        given = dict(zip(operator.parameters, args, strict=False), **kwargs)
+        # The dispatcher unwraps a number that C++ had wrapped in a tensor.
+        for key in operator.tensors & given.keys():
+            if isinstance(given[key], int | float | complex):
+                like = _found(list(given.values()), torch.Tensor)[0]
+                given[key] = torch.tensor(given[key], dtype=torch.result_type(like, given[key]), device=HOST)
+        return _dispatch(operator, given)

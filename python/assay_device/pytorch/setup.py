@@ -42,8 +42,9 @@ def _kernel_for(name: str) -> Callable[..., Any]:
 
 def _copying(native: Any) -> Callable[..., Any]:
     def copy(keys: Any, to: Any, source: Any, non_blocking: bool = False) -> Any:
-        is_plain = to.layout == source.layout == torch.strided and not source._is_zerotensor()
-        if to.is_cuda and source.is_cuda and is_plain:
+        if not isinstance(source, torch.Tensor):
+            return to.fill_(source)
+        if to.is_cuda and source.is_cuda and not source._is_zerotensor():
             return run_on_host("copy_", (to, source), {})
         return native.call_boxed(keys, to, source, non_blocking)
 

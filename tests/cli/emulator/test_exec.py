@@ -217,6 +217,42 @@ def test_what_is_lacking_is_unsupported(assay):
     assert_unsupported(assay, built("small.cu", runtime="static"), saying="-cudart shared")
 
 
+def test_machine_code_with_line_tables_holds_its_ptx(assay):
+    program = built("wrong.cu", "-gencode=arch=compute_80,code=sm_80", "-lineinfo")
+    assert "wrong.cu:" in assert_wrong(assay, program, "overrun", "out_of_bounds").stderr
+
+
+OVERRUN = """__global__ void k(int* p) { p[threadIdx.x] = 1; }
+int main() { int* p; cudaMalloc(&p, 16); k<<<1, 5>>>(p); cudaDeviceSynchronize(); }
+"""
+CMAKE = """cmake_minimum_required(VERSION 3.24)
+project(p CUDA)
+add_executable(p p.cu)
+set_target_properties(p PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES native)
+"""
+
+
+@pytest.mark.parametrize(
+    "build", ["nvcc p.cu -cudart static -o p", "cmake -G Ninja . && ninja"], ids=["nvcc", "cmake"]
+)
+def test_a_build_gets_the_flags_that_it_needs(assay, build):
+    built("small.cu")
+    (assay.folder / "p.cu").write_text(OVERRUN)
+    (assay.folder / "CMakeLists.txt").write_text(CMAKE)
+    record = execute(assay, "sh", "-c", f"{build} && ./p", status=1).record
+    assert "p.cu:1" in record["findings"][0]["message"] and not record["unsupported"]
+
+
+def test_a_waiver(assay):
+    lines = (PROGRAMS / "wrong.cu").read_text().splitlines()
+    line = 1 + next(at for at, each in enumerate(lines) if each.endswith("// global_race"))
+    waiver = f"race at wrong.cu:{line}: any will do"
+    record = assert_right(assay, built("wrong.cu"), "global_race", ["--waive", waiver]).record
+    assert record["waivers"] == [waiver] and any("any will do" in each for each in record["non_claims"])
+    execute(assay, built("wrong.cu"), "shared_race", flags=["--waive", waiver], status=1)
+    assert "reason" in assay("exec", "--waive", "race at a.cu:1", "--", "true", status=2).stderr.lower()
+
+
 def test_the_target_picks_the_ptx(assay):
     program = built("small.cu", *ptx_for(86, "90a"), "-gencode=arch=compute_86,code=sm_86")
     for flags, device, compiled in [

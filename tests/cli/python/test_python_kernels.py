@@ -1,17 +1,16 @@
 """Python kernels: their examples are run, and they are blamed only for their own faults."""
 
 import ctypes
-import subprocess
 from pathlib import Path
 
 import assay
 import assay.testing
 import numpy as np
 import pytest
+import torch
+import triton
+import triton.language as tl
 from assay import ops
-
-# What nvcc makes, as it seems without a driver: device code, and a launcher that does nothing.
-EXTENSION = '__attribute__((section(".nv_fatbin"), used)) int code = 1; void launch(void) {}'
 
 
 @pytest.fixture(autouse=True)
@@ -69,39 +68,121 @@ def test_a_lack_is_unsupported(kernel):
     assert result.verdict == "unsupported" and kernel.__name__ in str(result)
 
 
-def test_only_a_kernel_that_enters_an_extension_is_unsupported():
-    Path("extension.c").write_text(EXTENSION)
-    subprocess.run(["gcc", "-shared", "-fPIC", "extension.c", "-o", "extension.so"], check=True)
-    extension = ctypes.CDLL("./extension.so")
-
-    def launches(x):
-        extension.launch()
-        return np.zeros_like(x)
-
-    result = check(launches)
-    assert result.verdict == "unsupported" and "extension.so" in str(result)
-    assert check(np.zeros_like).verdict == "fail"
-    assert check(lambda x: np.maximum(x, 0))
+def test_a_function_of_a_c_library():
+    fmaxf = ctypes.CDLL("libm.so.6").fmaxf
+    fmaxf.argtypes, fmaxf.restype = [ctypes.c_float] * 2, ctypes.c_float
+    assert check(lambda x: np.float32([each if np.isnan(each) else fmaxf(each, 0) for each in x]))
 
 
-def test_a_kernel_that_asks_for_a_real_gpu():
-    import torch
+def test_a_kernel_has_a_gpu_in_a_process_of_its_own():
+    gpu, calls = torch.device("cuda", 0), []
 
-    gpu = torch.device("cuda")
-
-    def queries(x):
-        return x.relu() * bool(torch.cuda.get_device_properties(0))
-
-    def asserts(x):
-        assert x.device == gpu
-
-    def refuses(x):
-        if not x.is_cuda:
-            raise ValueError("wrong place")
+    def asks(x):
+        calls.append(x)
+        assert x.device == gpu and torch.cuda.get_device_properties(0).total_memory
+        return x.relu()
 
     def is_picky(x):
         assert x.shape[0] % 3 == 0
 
-    for kernel in (queries, asserts, refuses):
-        assert check(kernel, "torch").verdict == "unsupported", kernel
+    assert check(asks, "torch") and not calls and not torch.cuda.is_available()
     assert check(is_picky, "torch").verdict == "fail"
+
+
+def test_references_as_people_write_them():
+    def gradient(x: torch.Tensor, dy):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(x * x, x, dy)[0]
+
+    def in_place(x: torch.Tensor, y):
+        return x.mul_(2).mul_(y)
+
+    for reference in (gradient, in_place):
+        for factor, verdict in ((2, "pass"), (3, "fail")):
+
+            def kernel(x: torch.Tensor, y, factor=factor):
+                return factor * x * y
+
+            assert assay.check(reference, kernel, inputs=["f32[8]"] * 2, cases=4).verdict == verdict
+
+
+def squaring(factor):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(context, dy):
+            return factor * context.saved_tensors[0] * dy
+
+    return Square.apply
+
+
+def test_a_backward_pass():
+    def square(x: torch.Tensor):
+        return x * x
+
+    options = {"inputs": ["f32[N]"], "cases": 6, "arrays": "torch"}
+    assert assay.check(square, squaring(1), **options)
+    assert assay.check(square, squaring(2), backward=True, **options)
+    (found,) = assay.check(square, squaring(1), backward=True, **options).findings
+    for factor, verdict in ((1, "fail"), (2, "pass")):
+        again = assay.replay(found.counterexample, squaring(factor), backward=True, arrays="torch")
+        assert again.verdict == verdict
+
+
+@triton.jit
+def negating(x, y, N: tl.constexpr, BLOCK: tl.constexpr, WIDE: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64) if WIDE else tl.program_id(0)
+    at, inside = row * N + tl.arange(0, BLOCK), tl.arange(0, BLOCK) < N
+    if tl.num_programs(1) == 7:
+        tl.store(y, 1)
+    tl.store(y + at, -tl.load(x + at, inside), inside)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_large_cases_and_lines_that_never_ran(wide):
+    def kernel(x: torch.Tensor):
+        y = torch.empty_like(x)
+        negating[(len(x),)](x, y, 14336, 16384, wide, num_warps=16)
+        return y
+
+    options = {"inputs": ["f32[M, 14336]"], "dims": {"M": (1, 262144)}, "cases": 8}
+    result = assay.check(lambda x: ops.neg(x), kernel, **options)
+    assert result.verdict == ("pass" if wide else "fail")
+    line = Path(__file__).read_text().splitlines().index("        tl.store(y, 1)") + 1
+    assert not wide or any("never ran" in each and str(line) in each for each in result.non_claims)
+
+
+@triton.jit
+def marking(x, y, flag):
+    tl.store(flag, tl.program_id(0))
+    tl.store(y + tl.program_id(0), tl.load(x + tl.program_id(0)))
+
+
+def test_a_waiver_is_recorded_and_the_check_goes_on():
+    def kernel(x: torch.Tensor):
+        y = torch.empty_like(x)
+        marking[(8,)](x, y, x.new_empty(1, dtype=torch.int32))
+        return y
+
+    def verdict(reference, *waive):
+        return assay.check(reference, kernel, inputs=["i32[8]"], cases=3, waive=waive)
+
+    line = Path(__file__).read_text().splitlines().index("    tl.store(flag, tl.program_id(0))") + 1
+    waiver = f"race at test_python_kernels.py:{line}: any block will do"
+    assert verdict(lambda x: x + 0).findings[0].kind == "race"
+    waived = verdict(lambda x: x + 0, waiver)
+    assert waived and any("any block will do" in each for each in waived.non_claims)
+    assert verdict(lambda x: x * 0, waiver).findings[0].kind == "mismatch"
+
+
+def test_compiled_functions_and_custom_operators():
+    @torch.library.custom_op("assay_tests::relu", mutates_args=())
+    def custom(x: torch.Tensor) -> torch.Tensor:
+        return x.relu()
+
+    assert check(custom, "torch")
+    assert check(torch.compile(lambda x: x.relu()), "torch").record["executed_on"] == "emulator"

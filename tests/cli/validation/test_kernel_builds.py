@@ -102,3 +102,37 @@ def test_a_source_that_ends_too_early_gets_a_cause(assay, ending):
     graph = assay.graph("input x: f32[1]\ny = x + 1\noutput y\n")
     (assay.folder / "k.c").write_text("void launch(const float* x, float* y) { *y = *x;" + ending)
     assert "error" in assay("check", graph, "--kernel", "k.c", status=2).stderr.partition("\n")[2]
+
+
+SCALED = "dim N = 1..64\ninput x: f32[N]\ninput by: f32[]\ninput shift: i32[]\n"
+SCALED += "y = x * by + cast(shift, f32)\noutput y\n"
+
+
+@pytest.mark.parametrize("file", ["k.cpp", pytest.param("k.cu", marks=NEEDS_NVCC)])
+def test_scalars_by_value_and_host_code_that_does_not_link(project, file):
+    project.write("s.assay", SCALED)
+    for sign, status in (("+", 0), ("-", 1)):
+        work = f"for (int i = 0; i < N; ++i) y[i] = x[i] * by {sign} (float)shift;"
+        declared = "(const float* x, float by, int32_t shift, float* y, int64_t N)"
+        text = "#include <cstdint>\nvoid absent();\nvoid benchmark() { absent(); }\n"
+        if file == "k.cu":
+            text += f"__global__ void k{declared} {{ {work} }}\n"
+            work = "k<<<1, 1>>>(x, by, shift, y, N);"
+        project.write(file, f'{text}extern "C" void launch{declared} {{ {work} }}\n')
+        project.assay("check", "s.assay", "--kernel", file, *FEW, status=status)
+
+
+def test_a_build_with_a_library_is_kept_until_that_changes(project):
+    project.scale("libscale.so", 2)
+    project.write("k.c", "float scale(void);\n#define SCALE scale()\n" + BODY)
+    compiler = project.script("cxx", 'echo "$@" >> calls; exec g++ "$@"')
+    words = ["check", "s.assay", "--kernel", "k.c", *FEW]
+    words.append(f"--cflags=-L. -lscale -Wl,-rpath,{project.folder}")
+    compilations = []
+    for _ in range(2):
+        project.assay(*words, ASSAY_CXX=compiler)
+        calls = (project.folder / "calls").read_text().splitlines()
+        compilations.append(sum("-shared" in each for each in calls))
+    assert compilations[0] == compilations[1] > 0
+    project.scale("libscale.so", 3)
+    project.assay(*words, status=1, ASSAY_CXX=compiler)

@@ -44,16 +44,53 @@ TEST(Races, EveryReaderCountsAndNotOnlyTheLast) {
   EXPECT_EQ(with_barrier_of(96), "race");
 }
 
-TEST(Races, OnlyOneStoresLanesMayCompete) {
+TEST(Races, OnlyOneStoresLanesMayCompeteAndOnlyInTriton) {
   const auto competing = [](const std::string& body) {
-    const DeviceSettings settings{.compute_capability = 90, .lanes_may_compete = true};
-    return verdict(run_body(shared + body, {128, 1, Words(1024), 1024, settings}).report);
+    std::string text = module_with(shared + body + keep, ".extern .shared .b8 global_smem[];");
+    text.insert(text.find(") {") + 1, " .reqntid 128");
+    return verdict(Rig(text, {.compute_capability = 90}).run("k", {{1}, {128}}, {0, 0}));
   };
   const std::string first = "st.shared.u32 [s], %t;";
   EXPECT_EQ(judged(first, 128), "race");
   EXPECT_EQ(competing(first), "clean");
   EXPECT_EQ(competing(first + "add.u32 %r1, %t, 200; st.shared.u32 [s], %r1;"), "race");
   EXPECT_EQ(competing(first + "ld.shared.u32 %r0, [s];"), "race");
+}
+
+TEST(Races, ALoadRacesOnlyIfItsThreadUsesTheValue) {
+  // Both warps load one word, which the first thread then overwrites.
+  const auto with = [](const std::string& use) {
+    return judged(R"(setp.eq.u32 %p1, %t, 0; setp.eq.u32 %p2, %t, 40;
+        ld.u32 %r1, [%out]; add.u32 %r2, %r1, 1; @%p1 st.u32 [%out], %r2;)" + use, 64);
+  };
+  EXPECT_EQ(with(""), "clean");
+  EXPECT_EQ(with("mov.u32 %r2, 3; @%p2 st.u32 [%mine], %r2;"), "clean");
+  EXPECT_EQ(with("@%p2 st.u32 [%mine], %r2;"), "race");
+  EXPECT_EQ(with("@%p1 mov.u32 %r2, 3; @%p2 st.u32 [%mine], %r2;"), "race");
+  EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 st.u32 [%mine], 1;"), "race");
+  EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 bra end; st.u32 [%mine+512], 1; end:"), "race");
+  EXPECT_EQ(with("mad.wide.u32 %d1, %r2, 0, %mine; @%p2 st.u32 [%d1], 1;"), "race");
+  EXPECT_EQ(with("shfl.sync.idx.b32 %r3, %r2, 0, 31, -1; @%p2 st.u32 [%mine], %r3;"), "race");
+}
+
+TEST(Races, AWaiverIsForOneKindAtOneLine) {
+  const auto with = [](const std::string& waiver, const std::string& more = "") {
+    return run_body(".loc 1 7 1\nst.u32 [%out], %t;\n.loc 1 8 1\n" + more,
+                    {.settings{.waivers{parse_waiver(waiver)}},
+                     .declarations = ".file 1 \"src/scan.cu\"\n"})
+        .report;
+  };
+  const LaunchReport waived = with("race at scan.cu:7: any will do");
+  EXPECT_THAT(waived, IsClean());
+  EXPECT_THAT(waived.waived, testing::Contains(testing::HasSubstr("any will do")));
+  EXPECT_THAT(with("race at scan.cu:8: any will do"), Finds("race"));
+  EXPECT_THAT(with("race at can.cu:7: any will do"), Finds("race"));
+  EXPECT_THAT(with("out_of_bounds at scan.cu:7: any will do"), Finds("race"));
+  EXPECT_THAT(with("race at scan.cu:7: any will do", "st.u32 [%out+4], %t;"), Finds("race"));
+  for (const char* bad : {"race at scan.cu:7", "race at scan.cu:7: ", "race at scan.cu: why",
+                          "deadlock at scan.cu:7: why", "scan.cu:7: why"}) {
+    EXPECT_THROW(parse_waiver(bad), Error) << bad;
+  }
 }
 
 TEST(Races, NeighbouringBytesDoNotRace) {

@@ -47,7 +47,7 @@ TEST(Images, OnlyPtxIsOffered) {
               testing::ElementsAre(testing::Field(&Architecture::number, 75),
                                    testing::Field(&Architecture::number, 90)));
   EXPECT_EQ(ptx_text(image, 1), "new");
-  EXPECT_THAT(ptx_architectures(images_at("\177ELF").at(0)), testing::IsEmpty());
+  EXPECT_THROW(ptx_architectures("\177ELF"), Error);
 }
 
 TEST(Images, ASuffixNarrowsWhereCodeRuns) {
