@@ -9,6 +9,33 @@ uint64_t thread_key(const Warp& warp, int lane) {
   return uint64_t{warp.block->serial} << 32 | (warp.first_thread + lane);
 }
 
+bool only_computes(const DecodedInstruction& step) {
+  return step.flow == Flow::plain && step.detail->scalar != nullptr;
+}
+
+template <class Visit>
+void each_result(const DecodedInstruction& step, Visit visit) {
+  for (const Operand& result : step.detail->out) {
+    if (result.low > sink_row) visit(result.low);
+    if (result.wide() && result.high > sink_row) visit(result.high);
+  }
+}
+
+/// Where the paths from a branch meet again, if they do nothing but arithmetic until then, as the
+/// special cases of a logarithm do. Otherwise 0.
+uint32_t end_of_pure_choice(const Code& code, uint32_t branch) {
+  uint32_t end = branch + 1;
+  for (uint32_t at = branch; at < end; ++at) {
+    const DecodedInstruction& step = code.steps[at];
+    if (step.flow == Flow::branch && step.detail->targets[0] > at) {
+      end = std::max(end, step.detail->targets[0]);
+    } else if (!only_computes(step)) {
+      return 0;
+    }
+  }
+  return end;
+}
+
 }  // namespace
 
 void UnusedLoads::suspect(const Code& code, const DecodedInstruction& step) {
@@ -21,6 +48,7 @@ void UnusedLoads::start_following() {
   bits_.merge(pending_);
   pending_.clear();
   rows_.clear();
+  choices_.clear();
   used_.clear();
   is_following_ = true;
 }
@@ -44,9 +72,15 @@ void UnusedLoads::follow(const Warp& warp, const DecodedInstruction& step, Mask 
   const auto at = [&](RegisterRow row, int lane) -> Sources& {
     return rows[size_t{row} * warp.width + lane];
   };
-  const bool computes = step.flow == Flow::plain && detail.scalar != nullptr;
+  const Code& code = warp.run->code;
+  const uint32_t here = code.index(step);
+  const bool computes = only_computes(step);
+  // Such a guard decides only what some registers hold, whether or not they are then written.
+  const uint32_t guarded_end = computes || step.flow == Flow::branch ? end_of_pure_choice(code, here) : 0;
+  std::vector<Choice>& choices = choices_[&warp];
+  choices.resize(warp.width);
   const bool shuffles = step.flow == Flow::members && lanes == warp.live &&
-                        detail.opcode.starts_with("shfl");
+                        (detail.opcode.starts_with("shfl") || detail.opcode.starts_with("redux") || detail.opcode.starts_with("vote"));
   // Arguments and results travel by a way of their own.
   const bool hands_over = step.flow == Flow::call || (step.flow == Flow::leave && warp.call);
   Sources shared;
@@ -56,9 +90,19 @@ void UnusedLoads::follow(const Warp& warp, const DecodedInstruction& step, Mask 
   }
   const uint64_t loaded = detail.memory.loads ? bit_of(warp, step) : 0;
   for (const int lane : each(present)) {
-    use(warp, lane, at(step.guard, lane));
+    Choice& choice = choices[lane];
+    if (here >= choice.end) choice = {};
+    const Sources guard = at(step.guard, lane);
+    if (guarded_end == 0) {
+      use(warp, lane, guard);
+    } else if (guard.own != 0 || guard.shuffled != 0) {
+      choice.sources |= guard;
+      choice.end = std::max(choice.end, guarded_end);
+      for (uint32_t inside = here; inside < guarded_end; ++inside)
+        each_result(code.steps[inside], [&](RegisterRow row) { at(row, lane) |= guard; });
+    }
     if (!has(lanes, lane)) continue;
-    Sources in;
+    Sources in = computes ? choice.sources : Sources{};
     for (size_t index = shuffles ? 1 : 0; index < detail.in.size(); ++index) {
       in |= at(detail.in[index].low, lane);
       in |= at(detail.in[index].high, lane);
@@ -66,10 +110,7 @@ void UnusedLoads::follow(const Warp& warp, const DecodedInstruction& step, Mask 
     for (RegisterRow row = 0; hands_over && row < warp.run->code.rows; ++row) in |= at(row, lane);
     if (!computes) use(warp, lane, in);
     const Sources out = computes ? in : Sources{loaded, shared.shuffled};
-    for (const Operand& result : detail.out) {
-      if (result.low > sink_row) at(result.low, lane) = out;
-      if (result.wide() && result.high > sink_row) at(result.high, lane) = out;
-    }
+    each_result(step, [&](RegisterRow row) { at(row, lane) = out; });
   }
 }
 

@@ -39,6 +39,12 @@ class UnusedLoads {
     Sources& operator|=(Sources other) { return *this = {own | other.own, shuffled | other.shuffled}; }
   };
 
+  /// Until the step `end`, what a lane computes depends on the guards that brought it there.
+  struct Choice {
+    Sources sources;
+    uint32_t end = 0;
+  };
+
   [[nodiscard]] Mask unused_among(const Warp& warp, const DecodedInstruction& step,
                                   Mask lanes) const;
   [[nodiscard]] uint64_t bit_of(const Warp& warp, const DecodedInstruction& step) const;
@@ -48,6 +54,7 @@ class UnusedLoads {
   std::map<uint32_t, uint64_t> pending_;
   bool is_following_ = false;
   std::unordered_map<const Warp*, std::vector<Sources>> rows_;
+  std::unordered_map<const Warp*, std::vector<Choice>> choices_;
   std::unordered_map<uint64_t, uint64_t> used_;  ///< By block and thread.
 };
 

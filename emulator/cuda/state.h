@@ -211,7 +211,8 @@ struct Capture {
   std::thread::id thread;
   uint64_t id = 0;
   bool invalidated = false;
-  WorkGraph graph;  ///< Each node comes after earlier ones only.
+  std::vector<NodeHandle*> last_told;  ///< What a query's answer points to.
+  WorkGraph* graph = nullptr;  ///< Each node comes after earlier ones only.
 };
 
 /// What a stream's next work would come after, or what an event stands for.

@@ -13,7 +13,7 @@ import socket
 import struct
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -112,12 +112,13 @@ class Host:
             os._exit(status)
 
 
-def _from_file(path: str, entry: str) -> Any:
+def _from_file(path: str, entry: str, names: Mapping[str, Any]) -> Any:
     sys.path.insert(0, str(Path(path).resolve().parent))
     spec = importlib.util.spec_from_file_location("assay_kernel", Path(path).absolute())
     if spec is None or spec.loader is None:
         raise _core.Error("Python cannot import it")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    vars(module).update(names)
     spec.loader.exec_module(module)
     if not callable(kernel := getattr(module, entry, None)):
         raise _core.Error(f"it has no function '{entry}'; name another with --entry, or `entry`")
@@ -130,11 +131,12 @@ def _load(pickled: str, path: str, entry: str, task: str, dims: Sequence[str]) -
 
         return receive(pickled)
     if not task:
-        return subject_of(_from_file(path, entry))
+        return subject_of(_from_file(path, entry, {}))
     from . import _task
 
     with _task.own_build_folder(path):
-        solution = _task.solution_of(_task.Task(task, _task.dims_in(dims)), _from_file(path, entry))
+        given = _task.Task(task, _task.dims_in(dims))
+        solution = _task.solution_of(given, _from_file(path, entry, given.names()))
     return Subject(solution, takes_torch=True, names_a_gpu=True)
 
 

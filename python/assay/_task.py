@@ -82,6 +82,10 @@ class Task:
         if unknown := dims.keys() - self.sizes().keys():
             raise Error(f"it sets no integer '{min(unknown)}'; it has {', '.join(self.sizes())}")
 
+    def names(self) -> dict[str, Any]:
+        """KernelBench runs a solution in its task's scope, so it may use these."""
+        return {name: each for name, each in self._scope.items() if not name.startswith("__")}
+
     def sizes(self) -> dict[str, int]:
         return {name: value for name, value in self._scope.items() if type(value) is int}
 
@@ -111,6 +115,28 @@ class Task:
 def _filled(outlines: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:
     given = iter(tensors)
     return [next(given) if isinstance(each, torch.Tensor) else each for each in outlines]
+
+
+def _first_call_of(model: Any, outlines: Sequence[Any]) -> Callable[..., Any]:
+    """A function of the tensors. A module may keep state, and each call starts from the same."""
+    scopes = [scope for each in model.modules() for scope in (vars(each), each._buffers)]
+    kept = [
+        (scope, name, each)
+        for scope in scopes
+        for name, each in scope.items()
+        if isinstance(each, torch.Tensor)
+    ]
+
+    def call(*given: Any) -> Any:
+        if kept and (driver := sys.modules.get("assay_device.driver")):
+            driver.note("later calls of a module with state: each started as it was built")
+        with torch.no_grad():
+            for scope, name, each in kept:
+                scope[name] = each.clone()
+            return model(*_filled(outlines, given))
+
+    call.__name__ = type(model).__name__
+    return call
 
 
 def _range_of(example: Any) -> str:
@@ -162,13 +188,8 @@ def _describe(task: Task, folder: Path) -> None:
         # PyTorch's allocator gives no less.
         declared[name] += " align 256"
 
-    def reference(*given: Any) -> Any:
-        with torch.no_grad():
-            return model(*_filled(outlines, given))
-
-    reference.__name__ = "Model"
     try:
-        graph = traced_by_pytorch(reference, declared, {})
+        graph = traced_by_pytorch(_first_call_of(model, outlines), declared, {})
     except Exception as error:
         exit_with(error, is_a_lack=True)
     renamed = dict(zip(declared, graph.input_names(), strict=False))
@@ -194,14 +215,7 @@ def solution_of(task: Task, model_new: Callable[..., Any]) -> Callable[..., Any]
     with torch.no_grad():
         for ours, theirs in _pairs(dict(model.named_parameters()), dict(reference.named_parameters())):
             ours.copy_(theirs)
-    model = model.cuda()
-
-    def solution(*given: Any) -> Any:
-        with torch.no_grad():
-            return model(*_filled(outlines, given))
-
-    solution.__name__ = model_new.__name__
-    return solution
+    return _first_call_of(model.cuda(), outlines)
 
 
 @contextlib.contextmanager

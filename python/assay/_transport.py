@@ -11,6 +11,7 @@ import importlib
 import importlib.util
 import inspect
 import linecache
+import marshal
 import pickle
 import sys
 import threading
@@ -18,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.machinery import ExtensionFileLoader, PathFinder
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import cloudpickle
@@ -119,6 +120,27 @@ def _operator_parts(operator: Any) -> tuple[Any, ...]:
     return operator._qualname, operator._schema, operator._init_fn, kernels, rest
 
 
+def _is_compiled(function: Any) -> bool:
+    """A wrapper of such a function has its attributes too."""
+    marks = vars(function)
+    return marks.get("_torchdynamo_wrapper_id") == id(function) and "get_compiler_config" in marks
+
+
+def _compiled(function: Any, backend: Any, options: dict[str, Any]) -> Any:
+    import torch
+
+    return torch.compile(function, backend=backend, **options)
+
+
+def _compiled_parts(compiled: Any) -> tuple[Any, ...]:
+    context = inspect.getclosurevars(compiled).nonlocals["self"]
+    backend = context.callback
+    while hasattr(backend, "_torchdynamo_orig_backend"):
+        backend = backend._torchdynamo_orig_backend
+    options = {"fullgraph": context.fullgraph, "dynamic": context._dynamic}
+    return compiled._torchdynamo_orig_callable, backend, options
+
+
 def _is_a(value: Any, name: str) -> bool:
     return any(each.__name__ == name for each in type(value).__mro__)
 
@@ -135,6 +157,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type):
             is_named = "<locals>" not in value.__qualname__ and value.__module__ in self._importable
             return NotImplemented if is_named else super().reducer_override(value)
+        if isinstance(value, CodeType):
+            # cloudpickle would drop its file's name.
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, FunctionType) and _is_compiled(value):
+            return _compiled, _compiled_parts(value)
         if isinstance(value, FunctionType):
             return super().reducer_override(value)
         if is_torch(value):

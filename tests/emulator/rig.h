@@ -90,7 +90,11 @@ struct Scenario {
   size_t out_words = 0;  ///< One for each thread unless it is set.
   DeviceSettings settings{.compute_capability = 100};
   std::string declarations;
+  bool keeps = true;  ///< Whether `keep` comes after the body.
 };
+
+/// A load races only if its value is used. This uses %r0.
+inline const std::string keep = "\n{ .local .b32 kept; st.local.u32 [kept], %r0; }";
 
 /// Runs a body for module_with. Its output starts as zeros.
 Outcome run_body(const std::string& body, const Scenario& scenario = {});

@@ -12,16 +12,13 @@ inline const std::string shared = R"(.shared .align 16 .b32 s[1024];
     mov.u32 %r60, s; mad.lo.u32 %r61, %t, 4, %r60;
 )";
 
-/// A load races only if its value is used, as %r0 is here.
-inline const std::string keep = ".local .b32 kept; st.local.u32 [kept], %r0;";
-
 /// The verdict, which must be the same under every schedule.
 inline std::string judged(const std::string& body, uint32_t threads = 32, uint32_t blocks = 1) {
   std::set<std::string> verdicts;
   for (uint64_t seed = 0; seed < 6; ++seed) {
     const DeviceSettings settings{.compute_capability = 90, .seed = seed};
     verdicts.insert(
-        verdict(run_body(shared + body + keep, {threads, blocks, Words(1024), 1024, settings}).report));
+        verdict(run_body(shared + body, {threads, blocks, Words(1024), 1024, settings}).report));
   }
   return verdicts.size() == 1 ? *verdicts.begin() : "it depends on the schedule";
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/cuda/api/graphs.h"
 #include "emulator/cuda/api/streams.h"
 #include "emulator/cuda/entries.h"
 
@@ -60,13 +61,14 @@ void begin(Stream* handle, CaptureMode mode) {
     reject_capture("the legacy default stream cannot be captured", ApiStatus::capture_unsupported);
   stream.position.capture =
       driver().captures.make(&stream, mode, std::this_thread::get_id(), ++driver().captures_made);
+  stream.position.capture->graph = driver().graphs.make();
 }
 
 void begin_globally(Stream* handle) { begin(handle, CaptureMode::global); }
 
 /// Whether the stream in which it began has come after every node.
 bool is_joined(const Capture& capture) {
-  const std::vector<GraphNode>& nodes = capture.graph.nodes;
+  const std::vector<GraphNode>& nodes = capture.graph->nodes;
   std::vector<bool> awaited(nodes.size());
   for (const size_t last : capture.origin->position.nodes) awaited[last] = true;
   for (size_t number = nodes.size(); number-- > 0;) {
@@ -90,7 +92,7 @@ void end(Stream* handle, WorkGraph** result) {
     spoil(capture, "another thread ends it than began it", ApiStatus::capture_wrong_thread);
   const bool invalidated = capture.invalidated;
   const bool joined = is_joined(capture);
-  if (joined && !invalidated) *result = driver().graphs.make(std::move(capture.graph));
+  if (joined && !invalidated) *result = std::exchange(capture.graph, nullptr);
   abandon_capture(stream);
   require(!invalidated, ApiStatus::capture_invalidated);
   if (!joined) {
@@ -118,15 +120,21 @@ void get_status_and_id(Stream* handle, CaptureStatus* status, uint64_t* id) {
 void get_details(Stream* handle, CaptureStatus* status, uint64_t* id, WorkGraph** graph,
                  const void** nodes, size_t* count) {
   get_status_and_id(handle, status, id);
-  if (*status == CaptureStatus::active &&
-      (graph != nullptr || nodes != nullptr || count != nullptr))
-    lack("the nodes of a graph that is being captured are not emulated");
+  if (*status != CaptureStatus::active) return;
+  const StreamPosition& position = stream_from(handle).position;
+  Capture& capture = *position.capture;
+  capture.last_told.clear();
+  for (const size_t node : position.nodes) capture.last_told.push_back(handle_of(*capture.graph, node));
+  offer(graph, capture.graph);
+  offer(nodes, static_cast<const void*>(capture.last_told.data()));
+  offer(count, position.nodes.size());
 }
 
 void get_details_with_edges(Stream* handle, CaptureStatus* status, uint64_t* id,
                             WorkGraph** graph, const void** nodes, const void** edges,
                             size_t* count) {
   require(edges == nullptr || nodes != nullptr);
+  offer(edges, static_cast<const void*>(nullptr));
   get_details(handle, status, id, graph, nodes, count);
 }
 
@@ -188,6 +196,7 @@ void abandon_capture(const Stream& origin) {
   };
   driver().streams.for_each(release);
   driver().events.for_each(release);
+  if (capture->graph != nullptr) destroy_graph(capture->graph);
   driver().captures.erase(capture);
 }
 

@@ -1,5 +1,7 @@
 // Graphs, whether captured or built node by node, and their launches. Nodes run one after another,
 // but only their dependencies order them for the check of races.
+#include "emulator/cuda/api/graphs.h"
+
 #include <algorithm>
 #include <span>
 
@@ -14,12 +16,6 @@ using Nodes = std::span<NodeHandle* const>;
 
 Work no_work() {
   return {.run = [] { return StreamOperation{}; }};
-}
-
-NodeHandle* handle_of(WorkGraph& graph, size_t number) {
-  NodeHandle*& handle = graph.handles[number];
-  if (handle == nullptr) handle = driver().nodes.make(&graph, number);
-  return handle;
 }
 
 size_t number_in(const WorkGraph& graph, const NodeHandle* handle) {
@@ -250,11 +246,6 @@ void launch(WorkGraph* executable, Stream* handle) {
 
 void check_graph(WorkGraph* graph) { driver().graphs.get(graph); }
 
-void destroy_graph(WorkGraph* graph) {
-  for (const auto& [number, node] : driver().graphs.get(graph).handles) driver().nodes.erase(node);
-  driver().graphs.erase(graph);
-}
-
 void destroy_executable(WorkGraph* graph) {
   check_safe_beside_captures("the destruction of an executable graph");
   destroy_graph(graph);
@@ -275,6 +266,17 @@ void add_kind(std::vector<EntryPoint>& entries, std::string_view add, std::strin
 }
 
 }  // namespace
+
+NodeHandle* handle_of(WorkGraph& graph, size_t number) {
+  NodeHandle*& handle = graph.handles[number];
+  if (handle == nullptr) handle = driver().nodes.make(&graph, number);
+  return handle;
+}
+
+void destroy_graph(WorkGraph* graph) {
+  for (const auto& [number, node] : driver().graphs.get(graph).handles) driver().nodes.erase(node);
+  driver().graphs.erase(graph);
+}
 
 std::vector<EntryPoint> graph_entries() {
   std::vector<EntryPoint> all = {

@@ -220,7 +220,7 @@ void perform(const Work& work, const Turn& turn) {
 void submit(Stream* handle, Work work) {
   Stream& stream = stream_to_use(handle);
   if (stream.position.capture == nullptr) return perform(work, take_turn(stream));
-  std::vector<GraphNode>& nodes = stream.position.capture->graph.nodes;
+  std::vector<GraphNode>& nodes = stream.position.capture->graph->nodes;
   std::vector<size_t> after = std::exchange(stream.position.nodes, {nodes.size()});
   nodes.push_back({std::move(work), std::move(after)});
 }

@@ -73,12 +73,13 @@ def _in_any_type(operator: Any, /, **values: Any) -> Any:
 
 
 def _softmax(operator: Any, /, self: Any, dim: int, half_to_float: bool) -> Any:
-    return operator(self.float() if half_to_float else self, dim, False)
+    result = operator(self.float() if _is_narrow(self) else self, dim, False)
+    return result if half_to_float else result.to(self.dtype)
 
 
 def _softmax_backward(operator: Any, /, input_dtype: Any, **values: Any) -> Any:
-    wide = values["grad_output"].dtype
-    return operator(**values | {"output": values["output"].to(wide)}, input_dtype=wide).to(input_dtype)
+    wide = {name: each.float() if _is_narrow(each) else each for name, each in values.items()}
+    return operator(**wide, input_dtype=wide["grad_output"].dtype).to(input_dtype)
 
 
 def _product_in(operator: Any, /, out_dtype: Any, **values: Any) -> Any:

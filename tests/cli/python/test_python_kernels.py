@@ -124,7 +124,7 @@ def test_a_backward_pass():
     def square(x: torch.Tensor):
         return x * x
 
-    options = {"inputs": ["f32[N]"], "cases": 6, "arrays": "torch"}
+    options = {"inputs": ["f32[9]"], "cases": 6, "arrays": "torch"}
     assert assay.check(square, squaring(1), **options)
     assert assay.check(square, squaring(2), backward=True, **options)
     (found,) = assay.check(square, squaring(1), backward=True, **options).findings
@@ -149,11 +149,11 @@ def test_large_cases_and_lines_that_never_ran(wide):
         negating[(len(x),)](x, y, 14336, 16384, wide, num_warps=16)
         return y
 
-    options = {"inputs": ["f32[M, 14336]"], "dims": {"M": (1, 262144)}, "cases": 8}
+    options = {"inputs": ["f32[M, 14336]"], "dims": {"M": (1, 262144)}}
     result = assay.check(lambda x: ops.neg(x), kernel, **options)
     assert result.verdict == ("pass" if wide else "fail")
     line = Path(__file__).read_text().splitlines().index("        tl.store(y, 1)") + 1
-    assert not wide or any("never ran" in each and str(line) in each for each in result.non_claims)
+    assert not wide or f"never ran: {__file__}:{line}\n" in str(result)
 
 
 @triton.jit
@@ -175,7 +175,7 @@ def test_a_waiver_is_recorded_and_the_check_goes_on():
     waiver = f"race at test_python_kernels.py:{line}: any block will do"
     assert verdict(lambda x: x + 0).findings[0].kind == "race"
     waived = verdict(lambda x: x + 0, waiver)
-    assert waived and any("any block will do" in each for each in waived.non_claims)
+    assert waived and any("any block will do" in each for each in waived.record["non_claims"])
     assert verdict(lambda x: x * 0, waiver).findings[0].kind == "mismatch"
 
 

@@ -67,6 +67,13 @@ def test_sizes_too_large_to_run_are_sampled(check):
     assert check(wrong, *large, status=1)["findings"][0]["kind"] == "mismatch"
 
 
+def test_a_solution_may_keep_state_and_use_the_tasks_names(assay, check):
+    keeping = "        self.total = torch.zeros(rows, 1)\n    def forward(self, x):\n"
+    keeping += "        x = x + self.total.to(x.device)\n        self.total += 1\n"
+    record = check(solution().replace("    def forward(self, x):\n", keeping))
+    assert any("with state" in each for each in record["non_claims"])
+
+
 def test_a_solution_without_a_kernel_is_no_pass(check):
     record = check(IDLE, status=None)
     assert record["verdict"] == "inconclusive" and "no kernel of its own" in str(record)
@@ -78,10 +85,9 @@ def test_a_gate_takes_a_folder_of_them(assay, monkeypatch):
     folder.mkdir(parents=True)
     for name, text in {"task": TASK, "solution": solution(), "solution_2": solution("total")}.items():
         (folder / f"{name}.py").write_text(text)
-    (assay.folder / "gate.toml").write_text('[[check]]\nfolder = "tasks"\ncases = 3\n')
-    lines = assay("gate", "gate.toml", status=1).stdout.splitlines()
-    assert any("pass" in each and "relu/solution" in each and "_2" not in each for each in lines)
-    assert any("fail" in each and "relu/solution_2" in each for each in lines)
+    (assay.folder / "gate.toml").write_text('[[lowering]]\nid = "kb"\nfolder = "tasks"\ncases = 3\n')
+    told = assay("gate", "gate.toml", status=1).stdout
+    assert "1 of 2 items failed: kb/relu/solution_2; 1 of 2 items passed" in told
 
 
 def test_what_is_no_task(assay, monkeypatch):

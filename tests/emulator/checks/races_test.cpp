@@ -69,8 +69,21 @@ TEST(Races, ALoadRacesOnlyIfItsThreadUsesTheValue) {
   EXPECT_EQ(with("@%p1 mov.u32 %r2, 3; @%p2 st.u32 [%mine], %r2;"), "race");
   EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 st.u32 [%mine], 1;"), "race");
   EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 bra end; st.u32 [%mine+512], 1; end:"), "race");
+  for (const std::string choice :
+       {"@%p3 mov.u32 %r3, 1;", "@!%p3 mov.u32 %r3, 1;", "@%p3 bra end; mov.u32 %r3, 1; end:",
+        "@!%p3 bra end; mov.u32 %r3, 1; end:",
+        "@%p3 bra other; mov.u32 %r3, 1; bra end; other: mov.u32 %r3, 2; end:"}) {
+    const std::string start = "mov.u32 %r3, 0; setp.eq.u32 %p3, %r2, 99;" + choice;
+    EXPECT_EQ(with(start + "mov.u32 %r4, 1; @%p2 st.u32 [%mine], %r4;"), "clean") << choice;
+    EXPECT_EQ(with(start + "@%p2 st.u32 [%mine], %r3;"), "race") << choice;
+  }
   EXPECT_EQ(with("mad.wide.u32 %d1, %r2, 0, %mine; @%p2 st.u32 [%d1], 1;"), "race");
-  EXPECT_EQ(with("shfl.sync.idx.b32 %r3, %r2, 0, 31, -1; @%p2 st.u32 [%mine], %r3;"), "race");
+  for (const std::string across :
+       {"shfl.sync.idx.b32 %r3, %r2, 0, 31, -1;", "redux.sync.min.u32 %r3, %r2, -1;",
+        "setp.eq.u32 %p3, %r2, 99; vote.sync.ballot.b32 %r3, %p3, -1;"}) {
+    EXPECT_EQ(with(across), "clean") << across;
+    EXPECT_EQ(with(across + "@%p2 st.u32 [%mine], %r3;"), "race") << across;
+  }
 }
 
 TEST(Races, AWaiverIsForOneKindAtOneLine) {
@@ -225,7 +238,7 @@ TEST(Races, AgreeWithAComparisonOfEveryPair) {
           count, stride);
       body += writes ? fmt::format("@%p1 st.u{} [%d2+{}], {};\n", 8 * bytes, start,
                                    0x0101010101010101 * line)
-                     : fmt::format("@%p1 ld.u{} %d3, [%d2+{}];\n", 8 * bytes, start);
+                     : fmt::format("@%p1 ld.u{} %d3, [%d2+{}]; cvt.u32.u64 %r2, %d3; @%p1 xor.b32 %r0, %r0, %r2;\n", 8 * bytes, start);
       for (uint32_t index = 0; index < count; ++index) {
         const uint32_t first = start + index * stride;
         accesses.push_back({lowest + index, first, first + bytes, writes, block_epoch, warp_epoch});
