@@ -75,7 +75,8 @@ Loaded load_graph(const Request& request, harness::KernelSource* solution = null
     if (!is_plain_file(path))
       known.tensors[name] = has_extension(path, {".pb"}) ? read_tensor_proto(path) : read_npy(path);
   }
-  Loaded made{is_task ? harness::read_task(request.graph, known.dims, *solution) : read_graph(request.graph, known)};
+  Loaded made{is_task ? harness::read_task(request.graph, known.dims, *solution)
+                      : read_graph(request.graph, known)};
   const Graph& graph = made.specification.graph;
   for (const auto& [name, path] : files) {
     if (!is_plain_file(path)) give_input(made.given, graph, name, known.tensors[name], path);
@@ -339,7 +340,9 @@ int exec(const Request& request) {
   const ProgramRecord record =
       run_on_emulator(request.program, request.options, request.waivers, request.json_path == "-");
   const int status = deliver(request, record.verdict, to_text(record), to_json(record));
-  return record.verdict == Verdict::error || record.verdict == Verdict::inconclusive ? record.exit_status : status;
+  return record.verdict == Verdict::error || record.verdict == Verdict::inconclusive
+             ? record.exit_status
+             : status;
 }
 
 }  // namespace

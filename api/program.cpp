@@ -12,7 +12,9 @@ ProgramRecord run_on_emulator(const std::vector<std::string>& command, const api
   ProgramRecord record{.target = result.target,
                        .exit_status = result.status,
                        .kernels = result.kernels,
-                       .non_claims = {"not run on a GPU"}, .waivers = waivers, .was_interrupted = result.was_interrupted};
+                       .non_claims = {"not run on a GPU"},
+                       .waivers = waivers,
+                       .was_interrupted = result.was_interrupted};
   for (const emulator::Fault& each : result.findings)
     record.findings.push_back({kind_of(each.kind), each.message, each.kernel, each.occurrences});
   for (const emulator::UnsupportedFeature& each : result.unsupported)
@@ -20,11 +22,11 @@ ProgramRecord run_on_emulator(const std::vector<std::string>& command, const api
         {each.instruction, "cuda",
          each.instruction.empty() ? Reason::no_kernel : Reason::instruction, each.message});
   record.non_claims.insert(record.non_claims.end(), result.notes.begin(), result.notes.end());
-  record.verdict = !record.findings.empty()      ? Verdict::fail
-                   : !record.unsupported.empty() ? Verdict::unsupported
+  record.verdict = !record.findings.empty()                       ? Verdict::fail
+                   : !record.unsupported.empty()                  ? Verdict::unsupported
                    : result.was_interrupted && result.status != 0 ? Verdict::inconclusive
-                   : result.status != 0          ? Verdict::error
-                                                 : Verdict::pass;
+                   : result.status != 0                           ? Verdict::error
+                                                                  : Verdict::pass;
   return record;
 }
 

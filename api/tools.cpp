@@ -12,7 +12,8 @@ std::string python_package(const std::string& name) {
   const auto python = find_program(environment("ASSAY_PYTHON", "python3"));
   if (!python) return "";
   const ProcessResult result = run_process(
-      {*python, "-c", "import sys, importlib.metadata as m; print(m.version(sys.argv[1]), end='')", name},
+      {*python, "-c", "import sys, importlib.metadata as m; print(m.version(sys.argv[1]), end='')",
+       name},
       60);
   return result.status == 0 ? printable(result.output) : "";
 }

@@ -31,7 +31,9 @@ void add_json_option(CLI::App& command, assay::Request& request) {
 }
 
 void add_graph_options(CLI::App& command, assay::Request& request) {
-  command.add_option("graph", request.graph, "A .assay, .onnx or StableHLO .mlir file, or a task's .py")
+  command
+      .add_option("graph", request.graph,
+                  "A .assay, .onnx or StableHLO .mlir file, or a task's .py")
       ->required()
       ->type_name("FILE");
   command
@@ -187,8 +189,8 @@ void add_init_command(CLI::App& app, assay::Request& request) {
 }
 
 void add_exec_command(CLI::App& app, assay::Request& request) {
-  CLI::App& command =
-      *app.add_subcommand("exec", "Run a CUDA or Python program, or a build, on the emulator, with its checks on");
+  CLI::App& command = *app.add_subcommand(
+      "exec", "Run a CUDA or Python program, or a build, on the emulator, with its checks on");
   assay::api::Options& options = request.options;
   command.add_option("program", request.program, "After --: the program and its arguments")
       ->required()

@@ -53,8 +53,9 @@ void Device::set_definedness(Address address, std::span<const Definedness> state
   if (states.empty()) return;
   MemoryRegion& region = state_->memory.holding(address, states.size(), false);
   region.set_states(address - region.address, states.size(), 0);
-  std::ranges::transform(states, region.states.get() + (address - region.address),
-                         [&](Definedness state) { return static_cast<uint8_t>(state) ^ region.fresh; });
+  std::ranges::transform(
+      states, region.states.get() + (address - region.address),
+      [&](Definedness state) { return static_cast<uint8_t>(state) ^ region.fresh; });
   region.fingerprint.reset();
   if (source && region.undefined_origin.empty())
     region.undefined_origin = state_->memory.holding(*source, 0).undefined_origin;
@@ -102,14 +103,17 @@ uint64_t Device::fingerprint(Address allocation) {
   if (!has_fingerprint(allocation)) {
     region.fingerprint = hash_of(region.data, region.size);
     if (!is_defined(allocation, region.size))
-      *region.fingerprint += (2 * hash_of(region.states.get(), region.size) + 1) * (region.fresh + 3);
+      *region.fingerprint +=
+          (2 * hash_of(region.states.get(), region.size) + 1) * (region.fresh + 3);
   }
   return region.fingerprint.value_or(0);
 }
 
 Snapshot Device::save(Address allocation) {
   const MemoryRegion& region = state_->memory.holding(allocation, 0);
-  return {allocation, fingerprint(allocation), {region.data, region.data + region.size},
+  return {allocation,
+          fingerprint(allocation),
+          {region.data, region.data + region.size},
           is_defined(allocation, region.size) ? std::vector<Definedness>()
                                               : definedness(allocation, region.size),
           region.undefined_origin};

@@ -22,7 +22,8 @@ bool is_at(const InstructionSite& site, const SourceLine& place) {
 
 Waiver parse_waiver(const std::string& text) {
   const auto refuse = [&](std::string_view cause) {
-    fail("the waiver '{}' {}; write it as 'race at scan.cu:31: the reason'", printable(text), cause);
+    fail("the waiver '{}' {}; write it as 'race at scan.cu:31: the reason'", printable(text),
+         cause);
   };
   constexpr std::string_view at = " at ";
   const size_t start = text.find(at);

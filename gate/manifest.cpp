@@ -134,17 +134,20 @@ std::vector<ManifestEntry> pairs_under(const Table& table, const ManifestEntry& 
   }
   std::set<fs::path> solutions;
   std::error_code problem;
-  for (fs::recursive_directory_iterator at(folder, problem), end; at != end; at.increment(problem)) {
+  for (fs::recursive_directory_iterator at(folder, problem), end; at != end;
+       at.increment(problem)) {
     if (at->path().filename() == "assay-out") at.disable_recursion_pending();
     if (at->path().filename().string().starts_with("solution") && at->path().extension() == ".py")
       solutions.insert(at->path());
   }
-  if (problem) table.refuse(place, fmt::format("{}: {}", printable(folder, 200), problem.message()));
+  if (problem)
+    table.refuse(place, fmt::format("{}: {}", printable(folder, 200), problem.message()));
   if (solutions.empty()) table.refuse(place, printable(folder, 200) + " holds no solution*.py");
   std::vector<ManifestEntry> entries;
   for (const fs::path& solution : solutions) {
     ManifestEntry& entry = entries.emplace_back(shared);
-    entry.id += '/' + printable(solution.lexically_relative(folder).replace_extension().string(), 200);
+    entry.id +=
+        '/' + printable(solution.lexically_relative(folder).replace_extension().string(), 200);
     entry.spec = (solution.parent_path() / "task.py").lexically_normal();
     entry.kernel.source.path = solution.lexically_normal();
     if (!fs::is_regular_file(entry.spec, problem))
@@ -153,7 +156,8 @@ std::vector<ManifestEntry> pairs_under(const Table& table, const ManifestEntry& 
   return entries;
 }
 
-std::vector<ManifestEntry> read_entries(const Source& source, const toml::node& node, const Policy& policy) {
+std::vector<ManifestEntry> read_entries(const Source& source, const toml::node& node,
+                                        const Policy& policy) {
   const Table table(
       source, node, "a lowering",
       {"id", "spec", "kernel", "entry", "include", "define", "cflags", "target", "dims", "seed",
@@ -166,7 +170,10 @@ std::vector<ManifestEntry> read_entries(const Source& source, const toml::node& 
   if (entry.id != printable(entry.id, 200))
     table.refuse(*table.find("id"), "an id has at most 200 bytes, and no control characters");
   harness::KernelSource& kernel = entry.kernel.source;
-  kernel = {is_folder ? "" : table.existing_file("kernel"), table.text("entry"), {}, table.text("target")};
+  kernel = {is_folder ? "" : table.existing_file("kernel"),
+            table.text("entry"),
+            {},
+            table.text("target")};
   if (kernel.entry.empty()) kernel.entry = "launch";
   for (const std::string& directory : table.texts("include"))
     kernel.flags.push_back("-I" + table.path(directory));

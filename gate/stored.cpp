@@ -62,7 +62,9 @@ std::string flaw_in(const Record& record, const ManifestEntry& entry,
       without_paths(record.kernel->flags) != without_paths(source.flags) ||
       (!source.target.empty() && source.target != record.target))
     return "is stale: it was made with another entry, target or flags";
-  const auto is_granted = [&](const std::string& waiver) { return contains(source.waivers, waiver); };
+  const auto is_granted = [&](const std::string& waiver) {
+    return contains(source.waivers, waiver);
+  };
   if (!std::ranges::all_of(record.kernel->waivers, is_granted))
     return "is too weak: it waives a finding that the gate's file does not";
   if (std::ranges::count(record.sources, "kernel", &SourceRecord::role) == 0)

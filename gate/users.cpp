@@ -122,8 +122,9 @@ struct Decider {
     const harness::KernelSource& source = entry.kernel.source;
     return digest(
         {specification.graph.hash(), specification.graph.source.text, entry.spec, built->key,
-         source.entry, join(source.waivers, "\n"), built->target, built->toolchain, join(built->non_claims),
-         files(loaded.sources), files(loaded.installed), join(loaded.build.absent),
+         source.entry, join(source.waivers, "\n"), built->target, built->toolchain,
+         join(built->non_claims), files(loaded.sources), files(loaded.installed),
+         join(loaded.build.absent),
          join(options.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); }),
          fmt::format("{} {} {}", options.seed, options.cases.value_or(0),
                      entry.kernel.timeout_seconds)});
@@ -151,7 +152,8 @@ Task task_for_solution(const std::shared_ptr<Decider>& decider) {
   const auto decide = [decider](Decision& decision) {
     Decider own = *decider;
     try {
-      own.specification = harness::read_task(own.entry.spec, own.entry.dims, own.entry.kernel.source);
+      own.specification =
+          harness::read_task(own.entry.spec, own.entry.dims, own.entry.kernel.source);
     } catch (const UnsupportedModel& refusal) {
       return take(decision, {.verdict = Verdict::unsupported, .message = refusal.what()});
     }
@@ -159,10 +161,11 @@ Task task_for_solution(const std::shared_ptr<Decider>& decider) {
     own.decide(decision);
     add_sources(decision.subject, {source_of("model", own.entry.spec)});
   };
-  Task task{.item = {entry.id, "lowering"},
-            .run = decide,
-            .policy = entry.policy,
-            .subject = digest({map_file(entry.spec).bytes, map_file(entry.kernel.source.path).bytes})};
+  Task task{
+      .item = {entry.id, "lowering"},
+      .run = decide,
+      .policy = entry.policy,
+      .subject = digest({map_file(entry.spec).bytes, map_file(entry.kernel.source.path).bytes})};
   task.item.supports = {entry.id + ": passes"};
   return task;
 }

@@ -468,7 +468,8 @@ Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, cons
 }
 
 Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        const std::vector<Stretch>& stretches, double most_work, Sensitivity* sensitivity) {
+                        const std::vector<Stretch>& stretches, double most_work,
+                        Sensitivity* sensitivity) {
   if (involves_domains(subgraph)) return compare_some_residues(subgraph, got, stretches, most_work);
   return in_sufficient_real(error_model, [&]<class Real>(Real) {
     return Judge<Real>(subgraph, error_model, got, {.lists_wrong = true}, sensitivity)

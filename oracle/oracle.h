@@ -90,6 +90,7 @@ struct Stretch {
 /// that would take it past `most_work`, in elements evaluated. With `sensitivity` they are a
 /// sample that must say something: it shortens them instead, and always compares one element.
 Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        const std::vector<Stretch>& stretches, double most_work, Sensitivity* sensitivity = nullptr);
+                        const std::vector<Stretch>& stretches, double most_work,
+                        Sensitivity* sensitivity = nullptr);
 
 }  // namespace assay::oracle

@@ -211,9 +211,10 @@ void add_programs(nb::module_& module) {
   nb::class_<KernelOptions>(module, "Kernel")
       .def("__init__", [](KernelOptions* self, const std::string& path, const std::string& entry,
                           const std::string& flags, double timeout, const std::string& output,
-                          const harness::PythonCaller& python, const std::vector<std::string>& waivers) {
-        const harness::KernelSource source{
-            path, entry, harness::split_words(flags), "", python, waivers};
+                          const harness::PythonCaller& python,
+                          const std::vector<std::string>& waivers) {
+        const harness::KernelSource source{path, entry,  harness::split_words(flags),
+                                           "",   python, waivers};
         new (self)
             KernelOptions{.source = source, .timeout_seconds = timeout, .output_directory = output};
       });

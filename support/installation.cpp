@@ -58,7 +58,8 @@ std::optional<std::string> find_z3() {
 }
 
 std::optional<std::string> find_nvcc() {
-  std::vector<std::string> names = {"nvcc", environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"};
+  std::vector<std::string> names = {"nvcc",
+                                    environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"};
   for (const std::string& toolkit : packaged_toolkits()) names.push_back(toolkit + "/bin/nvcc");
   return first_program("ASSAY_NVCC", names);
 }

@@ -44,8 +44,9 @@ Finding diagnose(const Engine& engine) {
   Finding finding = explain(subject, *found, recurs);
   if (auto map = wrong_map_of(graph, first, failure)) finding.wrong_map = map;
   if (is_fleeting)
-    finding.details.push_back(fmt::format("it did not fail again{}, so it may depend on timing",
-                                          subject.executor.traits.is_isolated ? " in a fresh process" : ""));
+    finding.details.push_back(
+        fmt::format("it did not fail again{}, so it may depend on timing",
+                    subject.executor.traits.is_isolated ? " in a fresh process" : ""));
   if (first.borrows_inputs && !subject.options.inputs.empty() && !first.step)
     finding.details.emplace_back("it was first seen on the given inputs");
   const std::string pattern = pattern_in(failure);

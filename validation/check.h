@@ -42,7 +42,8 @@ struct Subject {
   const CheckOptions& options;
 
   [[nodiscard]] const Graph& graph() const { return specification.graph; }
-  /// Whether an input has its given value in every case, since the kernel holds that or relies on it.
+  /// Whether an input has its given value in every case, since the kernel holds that or relies on
+  /// it.
   [[nodiscard]] bool is_constant(size_t input) const;
   [[nodiscard]] Case with_constants(Case call) const;
 };

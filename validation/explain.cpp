@@ -56,8 +56,9 @@ void add_circumstances(Finding& finding, const Subject& subject, const Counterex
   std::vector<std::string>& details = finding.details;
   if (call.mode != Mode::whole) {
     details.emplace_back(call.mode == Mode::sparse ? "on sparse memory"
-    : call.mode == Mode::sampled ? "a sampled case, on inputs that repeat a pattern"
-                                                   : "a partial case, on sparse memory");
+                         : call.mode == Mode::sampled
+                             ? "a sampled case, on inputs that repeat a pattern"
+                             : "a partial case, on sparse memory");
     for (const Port& port : ports) {
       const int64_t span = port.span().last - port.span().first;
       if (span > INT32_MAX)

@@ -39,7 +39,7 @@ struct Outcome {
   std::vector<Finding> findings;
   std::vector<StepOutcome> steps;
   int64_t cases = 0;
-  uint64_t instructions = 0;  ///< That the emulator ran.
+  uint64_t instructions = 0;    ///< That the emulator ran.
   int64_t undefined_cases = 0;  ///< Skipped, since an operator had no result.
   bool skipped_undefined_sizes = false;
   DimValues dims;  ///< Of the first case.

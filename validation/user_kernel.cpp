@@ -100,7 +100,8 @@ void look_for_launches(UserKernel& built, const Specification& specification, co
     return result.unsupported || (result.failure && result.failure->kind == Finding::Kind::crash);
   };
   // Without tensors on the device, a launch is rare, and shows in the search.
-  if (!built.takes_cuda_tensors) return harness::settle_python_target(built, built.python->names_a_gpu());
+  if (!built.takes_cuda_tensors)
+    return harness::settle_python_target(built, built.python->names_a_gpu());
   const CaseResult first = try_once();
   const bool is_for_a_gpu = built.python->names_a_gpu();
   if (first.instructions <= 1 && gets_nowhere(first) && !is_for_a_gpu) {
@@ -108,7 +109,8 @@ void look_for_launches(UserKernel& built, const Specification& specification, co
     built.takes_cuda_tensors = gets_nowhere(try_once());
     return harness::settle_python_target(built, false);
   }
-  harness::settle_python_target(built, first.instructions > 0 || (is_for_a_gpu && gets_nowhere(first)));
+  harness::settle_python_target(built,
+                                first.instructions > 0 || (is_for_a_gpu && gets_nowhere(first)));
 }
 
 bool is_unsupported(Record& record, const UserKernel& built) {
@@ -138,8 +140,9 @@ Obligation race_freedom(const UserKernel& built, const Outcome& outcome,
                         const harness::Loaded& loaded) {
   const auto is_of_a_race = [](const std::string& waiver) { return waiver.starts_with("race"); };
   if (built.on_emulator || outcome.cases_by_variant.contains(Variant::threads))
-    return {Claim::race_free, Status::tested,
-            std::ranges::any_of(built.source.waivers, is_of_a_race) ? "but for what is waived" : ""};
+    return {
+        Claim::race_free, Status::tested,
+        std::ranges::any_of(built.source.waivers, is_of_a_race) ? "but for what is waived" : ""};
   if (built.python || built.language == harness::Language::library)
     return {Claim::race_free, Status::not_run};
   if (loaded.starter_of_threads.empty())

@@ -76,9 +76,9 @@ bool is_waived(GridRun& run, FaultKind kind, const Actor& first,
   const auto [entry, is_new] =
       run.waived_at.try_emplace({kind, run.code.index(*first.step), run.code.index(other)}, false);
   if (!is_new) return entry->second;
-  const Waiver* waiver =
-      waiver_for(run.settings.waivers,
-                 {.kind = kind, .site = site_of(run, *first.step), .other_site = site_of(run, other)});
+  const Waiver* waiver = waiver_for(
+      run.settings.waivers,
+      {.kind = kind, .site = site_of(run, *first.step), .other_site = site_of(run, other)});
   if (waiver != nullptr) run.report.waived.insert(waiver_note(*waiver));
   return entry->second = waiver != nullptr;
 }
@@ -175,9 +175,10 @@ std::string origin_text(const GridRun& run, uint32_t origin, const DecodedInstru
   const DecodedInstruction& step = run.code.steps[origin - 1];
   const std::string line = other_line_text(run, step, from);
   return step.detail->opcode.starts_with("shfl")
-             ? fmt::format("was shuffled at {} from a lane that took no part: it had exited, was "
-                           "never started, or was not in the mask",
-                           line)
+             ? fmt::format(
+                   "was shuffled at {} from a lane that took no part: it had exited, was "
+                   "never started, or was not in the mask",
+                   line)
              : "was read at " + line;
 }
 

@@ -76,11 +76,13 @@ void UnusedLoads::follow(const Warp& warp, const DecodedInstruction& step, Mask 
   const uint32_t here = code.index(step);
   const bool computes = only_computes(step);
   // Such a guard decides only what some registers hold, whether or not they are then written.
-  const uint32_t guarded_end = computes || step.flow == Flow::branch ? end_of_pure_choice(code, here) : 0;
+  const uint32_t guarded_end =
+      computes || step.flow == Flow::branch ? end_of_pure_choice(code, here) : 0;
   std::vector<Choice>& choices = choices_[&warp];
   choices.resize(warp.width);
   const bool shuffles = step.flow == Flow::members && lanes == warp.live &&
-                        (detail.opcode.starts_with("shfl") || detail.opcode.starts_with("redux") || detail.opcode.starts_with("vote"));
+                        (detail.opcode.starts_with("shfl") || detail.opcode.starts_with("redux") ||
+                         detail.opcode.starts_with("vote"));
   // Arguments and results travel by a way of their own.
   const bool hands_over = step.flow == Flow::call || (step.flow == Flow::leave && warp.call);
   Sources shared;

@@ -36,7 +36,9 @@ class UnusedLoads {
     uint64_t own = 0;
     uint64_t shuffled = 0;  ///< Any lane of the warp may have loaded these.
 
-    Sources& operator|=(Sources other) { return *this = {own | other.own, shuffled | other.shuffled}; }
+    Sources& operator|=(Sources other) {
+      return *this = {own | other.own, shuffled | other.shuffled};
+    }
   };
 
   /// Until the step `end`, what a lane computes depends on the guards that brought it there.

@@ -132,7 +132,8 @@ void put_shims_in_place(Environment& environment, const TemporaryDirectory& scra
     fail("{}: the loader cannot use a path with a space or a colon; set TMPDIR", directory);
   }
   // Preloading wins over a program's RPATH. The search path serves dlopen("libcuda.so").
-  for (const char* library : {"libassay_blas.so.1", "libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
+  for (const char* library :
+       {"libassay_blas.so.1", "libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
     environment.put_first("LD_PRELOAD", fmt::format("{}/{}", directory, library));
   }
   environment.put_first("LD_LIBRARY_PATH", directory);

@@ -23,8 +23,8 @@ struct ExecOptions {
 };
 
 struct ExecResult {
-  int status = 0;               ///< The exit status, or 128 plus the fatal signal.
-  std::optional<int> signal;    ///< The fatal signal.
+  int status = 0;             ///< The exit status, or 128 plus the fatal signal.
+  std::optional<int> signal;  ///< The fatal signal.
   bool was_interrupted = false;
   std::string target;           ///< The architecture that was emulated.
   uint64_t kernels = 0;         ///< Launches that ran.

@@ -151,7 +151,7 @@ struct Symbol {
 /// Device code that belongs to no context. It is loaded into each that uses it.
 struct CodeLibrary {
   std::string name;
-  std::vector<std::string_view> images;  ///< Several are linked together.
+  std::vector<std::string_view> images;              ///< Several are linked together.
   std::shared_ptr<std::vector<std::string>> copies;  ///< Unless they lie in a loaded program.
   std::string ptx;                                   ///< Of its one cubin, if that is known.
   std::map<const Context*, LoadedModule*> modules;
@@ -212,7 +212,7 @@ struct Capture {
   uint64_t id = 0;
   bool invalidated = false;
   std::vector<NodeHandle*> last_told;  ///< What a query's answer points to.
-  WorkGraph* graph = nullptr;  ///< Each node comes after earlier ones only.
+  WorkGraph* graph = nullptr;          ///< Each node comes after earlier ones only.
 };
 
 /// What a stream's next work would come after, or what an event stands for.

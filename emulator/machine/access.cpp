@@ -227,8 +227,8 @@ Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryReque
     if (target.region != nullptr && target.region->live && !target.holds(0, request.bytes))
       strays |= bit(lane);
   }
-  return strays != 0 &&
-                 is_waived(*warp.run, FaultKind::out_of_bounds, actor(warp, first_lane(strays), step))
+  return strays != 0 && is_waived(*warp.run, FaultKind::out_of_bounds,
+                                  actor(warp, first_lane(strays), step))
              ? strays
              : 0;
 }
@@ -296,8 +296,7 @@ void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
 void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged) {
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(warp, *span.region)) {
-    const bool compete =
-        warp.run->code.lanes_may_compete && span.region->space == Space::shared;
+    const bool compete = warp.run->code.lanes_may_compete && span.region->space == Space::shared;
     history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
                    unchanged);
   }

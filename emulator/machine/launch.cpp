@@ -155,7 +155,9 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
                       UndoLog& undo) {
   const PtxKernel& kernel = decoded.kernel;
   Memory& memory = *kernel.program->memory;
-  GridRun run{*kernel.program, decoded.code, kernel, launch, settings, memory, unused_loads, undo, settings.warp_width};
+  GridRun run{*kernel.program, decoded.code, kernel,
+              launch,          settings,     memory,
+              unused_loads,    undo,         settings.warp_width};
   run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
   run.parameters.provide(kernel.parameter_bytes);
   run.parameters.define_all();
@@ -184,7 +186,6 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
   tidy(run);
   return std::move(run.report);
 }
-
 
 }  // namespace
 
@@ -285,7 +286,9 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
 
   UnusedLoads unused_loads;
   UndoLog undo;
-  const auto run = [&] { return run_once(decoded, launch, settings, capacity, unused_loads, undo); };
+  const auto run = [&] {
+    return run_once(decoded, launch, settings, capacity, unused_loads, undo);
+  };
   LaunchReport report = run();
   // A race may hide another, of a load that has not been followed yet. The heap cannot be undone.
   for (int round = 0; round < most_rounds_of_following && unused_loads.has_new_suspects() &&

@@ -14,7 +14,8 @@ void UndoLog::save_page(MemoryRegion& region, size_t number) {
   page.data.assign(region.data + offset, region.data + offset + bytes);
   if (region.states.get() == nullptr) return page.states.assign(1, defined ^ region.fresh);
   const uint8_t* const states = region.states.get() + offset;
-  page.states.assign(states, states + (std::memcmp(states, states + 1, bytes - 1) == 0 ? 1 : bytes));
+  page.states.assign(states,
+                     states + (std::memcmp(states, states + 1, bytes - 1) == 0 ? 1 : bytes));
 }
 
 void UndoLog::save(const Span& span) {
@@ -22,7 +23,8 @@ void UndoLog::save(const Span& span) {
   if (recent_.first != &region) {
     const auto [entry, is_new] = regions_.try_emplace(&region);
     if (is_new)
-      entry->second = {std::vector<bool>(region.size / page_bytes + 1), {}, region.undefined_origin};
+      entry->second = {
+          std::vector<bool>(region.size / page_bytes + 1), {}, region.undefined_origin};
     recent_ = {&region, &entry->second};
   }
   const AddressPattern& pattern = *span.pattern;

@@ -345,9 +345,13 @@ std::string to_json(const ProgramRecord& record) {
 }
 
 std::string to_json(const std::vector<BackendRecord>& backends,
-                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators) {
+                    const std::vector<ToolRecord>& tools,
+                    const std::vector<std::string>& operators) {
   const auto tool_json = [](const ToolRecord& tool) {
-    return Json{{"name", tool.name}, {"needed_for", tool.needed_for}, {"found", or_null(tool.found)}, {"remedy", tool.remedy}};
+    return Json{{"name", tool.name},
+                {"needed_for", tool.needed_for},
+                {"found", or_null(tool.found)},
+                {"remedy", tool.remedy}};
   };
   const auto rule_json = [](const RuleDeclaration& rule) {
     return Json{{"id", rule.id},
@@ -386,7 +390,8 @@ std::string to_json(const std::vector<BackendRecord>& backends,
                       {"verdict", name_of(Verdict::pass)},
                       {"command", "backends"},
                       {"backends", list(backends, backend_json)},
-                      {"tools", list(tools, tool_json)}, {"operators", operators},
+                      {"tools", list(tools, tool_json)},
+                      {"operators", operators},
                       {"support", list(backends, declared)},
                       {"assay", this_build()},
                       {"plan_hash", nullptr}});

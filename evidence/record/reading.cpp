@@ -270,7 +270,8 @@ UserKernelRecord read_user_kernel(const Field& field) {
           field["elements_without_tolerance"].count(),
           field["partial_cases"].list(partial),
           field["lines_never_run"].maybe(idle),
-          field["search"].maybe(search), field["waivers"].texts()};
+          field["search"].maybe(search),
+          field["waivers"].texts()};
 }
 
 SourceRecord read_source(const Field& field) {

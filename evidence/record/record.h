@@ -421,8 +421,10 @@ struct ToolRecord {
 };
 
 std::string to_json(const std::vector<BackendRecord>& backends,
-                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators);
+                    const std::vector<ToolRecord>& tools,
+                    const std::vector<std::string>& operators);
 std::string to_text(const std::vector<BackendRecord>& backends,
-                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators);
+                    const std::vector<ToolRecord>& tools,
+                    const std::vector<std::string>& operators);
 
 }  // namespace assay

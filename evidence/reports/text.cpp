@@ -178,15 +178,18 @@ std::string to_text(const ProgramRecord& record) {
     text += fmt::format("not claimed: {}\n", claim);
   return text + fmt::format("{}: {} on the emulator ({}), {}{}; the program's status was {}\n",
                             name_of(record.verdict), counted(record.kernels, "kernel"),
-                            record.target, counted(record.findings.size(), "finding"), record.was_interrupted ? " before it was interrupted" : "",
- record.exit_status);
+                            record.target, counted(record.findings.size(), "finding"),
+                            record.was_interrupted ? " before it was interrupted" : "",
+                            record.exit_status);
 }
 
 std::string to_text(const std::vector<BackendRecord>& backends,
-                    const std::vector<ToolRecord>& tools, const std::vector<std::string>& operators) {
+                    const std::vector<ToolRecord>& tools,
+                    const std::vector<std::string>& operators) {
   Rows needs = {{"tool", "needed for", "here"}};
   for (const ToolRecord& tool : tools)
-    needs.push_back({tool.name, tool.needed_for, tool.found.empty() ? "missing: " + tool.remedy : tool.found});
+    needs.push_back(
+        {tool.name, tool.needed_for, tool.found.empty() ? "missing: " + tool.remedy : tool.found});
   Rows found = {{"backend", "target", "status"}};
   Rows rules = {{"rule", "covers", "types", "layouts"}};
   std::map<std::string, std::vector<std::string>> primitives;
@@ -222,7 +225,8 @@ std::string to_text(const std::vector<BackendRecord>& backends,
     for (const PrimitiveSupport& support : can.primitives)
       primitives[can.backend + ", " + types_text(support.types)].push_back(support.primitive);
   }
-  std::string text = table_text(found) + '\n' + table_text(needs) + '\n' + table_text(rules) + "\nprimitives\n";
+  std::string text =
+      table_text(found) + '\n' + table_text(needs) + '\n' + table_text(rules) + "\nprimitives\n";
   for (const auto& [where, names] : primitives)
     text += fmt::format("  {}: {}\n", where, join(names, " "));
   return text + fmt::format("\noperators\n  {}\n", join(operators, " "));

@@ -115,7 +115,9 @@ class _Tracer:
         with capture.active():
             results, left = interpreted(module, tensors)
             overwritten = {tensors[at].name: value for at, value in left.items()}
-            return capture.finish(module.graph.process_outputs(results), self._name, (), overwritten)
+            return capture.finish(
+                module.graph.process_outputs(results), self._name, (), overwritten
+            )
 
     def _graph_if_any(self, module: Any, fixed: Mapping[str, int]) -> Graph | None:
         try:

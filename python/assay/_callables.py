@@ -85,7 +85,9 @@ def packages_behind(function: Callable[..., Any], through_modules: bool = False)
 def names_behind(function: Callable[..., Any]) -> set[str]:
     """The attributes and the strings in its code, and in that of its helpers."""
     codes = _own_code(_behind(function, True))
-    named = (name for code in codes for name in _names_in(code, "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST"))
+    named = (
+        name for code in codes for name in _names_in(code, "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST")
+    )
     return {name for name in named if isinstance(name, str)}
 
 
@@ -111,5 +113,9 @@ class Subject:
 
 
 def subject_of(kernel: Callable[..., Any], arrays: str | None = None) -> Subject:
-    names_a_gpu = "triton" in packages_behind(kernel, True) or not _GPU_NAMES.isdisjoint(names_behind(kernel))
-    return Subject(kernel, _takes_torch(kernel) if arrays is None else arrays == "torch", names_a_gpu)
+    names_a_gpu = "triton" in packages_behind(kernel, True) or not _GPU_NAMES.isdisjoint(
+        names_behind(kernel)
+    )
+    return Subject(
+        kernel, _takes_torch(kernel) if arrays is None else arrays == "torch", names_a_gpu
+    )

@@ -127,7 +127,9 @@ def check(
     if inputs is not None and not callable(graph):
         if isinstance(inputs, Sequence):
             raise TypeError("a graph's inputs are given by name")
-        given = {**given} | {name: on_host(each) if is_torch(each) else each for name, each in inputs.items()}
+        given = {**given} | {
+            name: on_host(each) if is_torch(each) else each for name, each in inputs.items()
+        }
     shared = {
         "backend": backend,
         "target": target,

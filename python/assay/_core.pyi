@@ -35,7 +35,14 @@ class Caller:
 
 class Kernel:
     def __init__(
-        self, path: str, entry: str, flags: str, timeout: float, output: str, python: Caller, waivers: list[str]
+        self,
+        path: str,
+        entry: str,
+        flags: str,
+        timeout: float,
+        output: str,
+        python: Caller,
+        waivers: list[str],
     ) -> None: ...
 
 def check_kernel(

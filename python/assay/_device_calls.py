@@ -41,7 +41,10 @@ class _Candidates:
             chosen = ", ".join(f"{key}={value}" for key, value in config.kwargs.items())
             self._choices[f"{chosen}, num_warps={config.num_warps}".lstrip(", ")] = len(configs)
             reply = self._server.reply()
-            reply.candidates, reply.candidate = max(self._choices.values()), "; ".join(self._choices)
+            reply.candidates, reply.candidate = (
+                max(self._choices.values()),
+                "; ".join(self._choices),
+            )
             if config.pre_hook is not None:
                 config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
             try:
@@ -101,7 +104,11 @@ class DeviceCaller(Caller):
         if not is_torch(result):
             result = from_bits(bits_of(result).copy(), port.buffer.type, True)
         result = result.detach().resolve_conj().resolve_neg()
-        if result.is_cuda and result.data_ptr() == home.data_ptr() and result.stride() == home.stride():
+        if (
+            result.is_cuda
+            and result.data_ptr() == home.data_ptr()
+            and result.stride() == home.stride()
+        ):
             return
         if result.is_cuda and home.is_contiguous() and not port.buffer.is_input and result.numel():
             result = result.contiguous()

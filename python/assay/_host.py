@@ -140,7 +140,9 @@ def _load(pickled: str, path: str, entry: str, task: str, dims: Sequence[str]) -
     return Subject(solution, takes_torch=True, names_a_gpu=True)
 
 
-def _main(shims: str, target: str, pickled: str, path: str, entry: str, task: str, *dims: str) -> None:
+def _main(
+    shims: str, target: str, pickled: str, path: str, entry: str, task: str, *dims: str
+) -> None:
     control = socket.socket(fileno=3)
     control.set_inheritable(False)
     ctypes.CDLL(_core.__file__, ctypes.RTLD_GLOBAL)

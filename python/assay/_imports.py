@@ -14,7 +14,10 @@ from typing import Any
 # This package, and what the emulator's libraries put on the path.
 _ASSAY = tuple(
     os.path.join(os.path.dirname(os.path.abspath(path)), "")
-    for path in (__file__, os.path.dirname(getattr(sys.modules.get("assay_device"), "__file__", "")))
+    for path in (
+        __file__,
+        os.path.dirname(getattr(sys.modules.get("assay_device"), "__file__", "")),
+    )
     if path
 )
 _PACKAGES = tuple(

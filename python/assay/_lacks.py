@@ -45,7 +45,9 @@ def _asks_for_a_gpu(frame: FrameType, number: int) -> bool:
     scope = {**frame.f_globals, **frame.f_locals}
     values = [scope.get(name) for name in re.findall(r"\w+", line)]
     devices = [str(each) for each in values if type(each).__name__ in ("str", "device")]
-    return bool(_GPU.search(line.partition("#")[0])) or any(each.startswith("cuda") for each in devices)
+    return bool(_GPU.search(line.partition("#")[0])) or any(
+        each.startswith("cuda") for each in devices
+    )
 
 
 def lack_behind(error: BaseException, has_a_gpu: bool) -> str | None:

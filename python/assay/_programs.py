@@ -19,7 +19,13 @@ def is_path(source: Source) -> bool:
     return isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source)
 
 
-def graph_of(source: Source, inputs: Inputs | None, dims: Dims | None, allow: Sequence[str] = (), backward: bool = False) -> Graph:
+def graph_of(
+    source: Source,
+    inputs: Inputs | None,
+    dims: Dims | None,
+    allow: Sequence[str] = (),
+    backward: bool = False,
+) -> Graph:
     """A model's has no text, and its name is its path."""
     ranges = [name for name, size in (dims or {}).items() if isinstance(size, tuple)]
     if ranges and not callable(source):

@@ -213,7 +213,9 @@ def solution_of(task: Task, model_new: Callable[..., Any]) -> Callable[..., Any]
     """A function of the task's tensors, with the parameters that its `Model` has."""
     reference, model, outlines = task.built(), task.built(model_new), task.outlines()
     with torch.no_grad():
-        for ours, theirs in _pairs(dict(model.named_parameters()), dict(reference.named_parameters())):
+        for ours, theirs in _pairs(
+            dict(model.named_parameters()), dict(reference.named_parameters())
+        ):
             ours.copy_(theirs)
     return _first_call_of(model.cuda(), outlines)
 

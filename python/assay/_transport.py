@@ -96,7 +96,11 @@ def _jit_parts(jitted: Any) -> tuple[Any, ...]:
     options = {name: getattr(jitted, "_repr" if name == "repr" else name) for name in names}
     # Its annotations may name them, though its code does not.
     scope = jitted.fn.__globals__.items()
-    modules = {name: each for name, each in scope if "triton" in _file_of(each) and not is_users(_file_of(each))}
+    modules = {
+        name: each
+        for name, each in scope
+        if "triton" in _file_of(each) and not is_users(_file_of(each))
+    }
     return type(jitted), jitted.fn, jitted.starting_line_number, jitted.raw_src, modules, options
 
 
@@ -115,8 +119,14 @@ def _custom_operator(name: str, schema: str, function: Any, kernels: Any, rest: 
 
 
 def _operator_parts(operator: Any) -> tuple[Any, ...]:
-    kernels = {device: each.__closure__ and inspect.getclosurevars(each).nonlocals.get("fn", each) for device, each in operator._backend_fns.items() if device}
-    rest = {name: vars(operator)[name] for name in ("_abstract_fn", "_backward_fn", "_setup_context_fn")}
+    kernels = {
+        device: each.__closure__ and inspect.getclosurevars(each).nonlocals.get("fn", each)
+        for device, each in operator._backend_fns.items()
+        if device
+    }
+    rest = {
+        name: vars(operator)[name] for name in ("_abstract_fn", "_backward_fn", "_setup_context_fn")
+    }
     return operator._qualname, operator._schema, operator._init_fn, kernels, rest
 
 
@@ -191,7 +201,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             named = {name: each for name, each in vars(value).items() if name[0] != "_"}
             return type(value), (value._name,), named, None, None, _keep_attributes
         if _is_a(value, "CFuncPtr") and isinstance((value._objects or {}).get("0"), ctypes.CDLL):
-            return _symbol, (value._objects["0"]._name, value.__name__, value.argtypes, value.restype)
+            return _symbol, (
+                value._objects["0"]._name,
+                value.__name__,
+                value.argtypes,
+                value.restype,
+            )
         if isinstance(value, BuiltinFunctionType) and (home := _extension_of(value)):
             return getattr, (home, value.__name__)
         if type(value) in self.dispatch_table or type(value) in copyreg.dispatch_table:
@@ -220,13 +235,19 @@ def _extension_of(function: Any) -> ModuleType | None:
     """The user's own that defines it. One that `load_inline` built may be in no `sys.modules`."""
     known = sys.modules.get(function.__module__ or "builtins")
     candidates = gc.get_objects() if known is None else [known]
-    homes = (each for each in candidates if _file_of(each).endswith(".so") and is_users(_file_of(each)))
+    homes = (
+        each for each in candidates if _file_of(each).endswith(".so") and is_users(_file_of(each))
+    )
     return next((each for each in homes if vars(each).get(function.__name__) is function), None)
 
 
 def _users_modules() -> Iterator[ModuleType]:
     for name, module in sys.modules.copy().items():
-        if _file_of(module).endswith(".py") and is_users(_file_of(module)) and module.__name__ == name:
+        if (
+            _file_of(module).endswith(".py")
+            and is_users(_file_of(module))
+            and module.__name__ == name
+        ):
             yield module
 
 
@@ -267,7 +288,11 @@ def send(subject: Subject, path: str) -> None:
     importable = {each.__name__: each for each in modules if _is_importable(each)}
     # Whatever the program has set in a module since it was imported.
     settings = {
-        name: {key: each for key, each in vars(module).items() if isinstance(each, _PLAIN) and key[:2] != "__"}
+        name: {
+            key: each
+            for key, each in vars(module).items()
+            if isinstance(each, _PLAIN) and key[:2] != "__"
+        }
         for name, module in importable.items()
     }
     torch = sys.modules.get("torch")

@@ -42,7 +42,9 @@ def _users_line(frame: FrameType | None) -> str:
         path = frame.f_code.co_filename
         package = str(frame.f_globals.get("__package__"))
         is_generated = "torchinductor_" in path
-        if not (path.startswith(_FOREIGN) or "-packages" in path or package == "assay" or is_generated):
+        if not (
+            path.startswith(_FOREIGN) or "-packages" in path or package == "assay" or is_generated
+        ):
             near = os.path.relpath(path)
             return f"{path if near.startswith('..') else near}:{frame.f_lineno}"
         frame = frame.f_back

@@ -58,7 +58,8 @@ LaunchReport Rig::run(const std::string& name, GridLaunch launch,
 }
 
 Outcome run_body(const std::string& body, const Scenario& scenario) {
-  Rig rig(module_with(scenario.keeps ? body + keep : body, scenario.declarations), scenario.settings);
+  Rig rig(module_with(scenario.keeps ? body + keep : body, scenario.declarations),
+          scenario.settings);
   Outcome outcome{.out = Words(scenario.out_words != 0 ? scenario.out_words : scenario.threads)};
   const Address out = rig.upload(outcome.out, "out");
   outcome.report =

@@ -18,7 +18,8 @@ struct Draws {
   std::vector<Case> huge;    ///< Too large to run on ordinary memory.
   /// For each port in turn, from the largest size down. One that runs makes the smaller needless.
   std::vector<Case> streamed;
-  std::vector<Case> sampled;  ///< In place of all those, at fixed sizes that are too large for them.
+  std::vector<Case>
+      sampled;  ///< In place of all those, at fixed sizes that are too large for them.
   bool skips_undefined_sizes = false;
 };
 

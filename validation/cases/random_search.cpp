@@ -95,7 +95,8 @@ class RandomSearch {
     if (!traits_.runs_huge_cases) draws.huge = draws.streamed = draws.sampled = {};
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
-                                      std::ssize(draws.huge) + std::ssize(draws.streamed) + std::ssize(draws.sampled));
+                                      std::ssize(draws.huge) + std::ssize(draws.streamed) +
+                                      std::ssize(draws.sampled));
     const auto each = [&](const std::vector<Case>& calls, void (RandomSearch::*way)(Case)) {
       for (const Case& call : calls) {
         if (!engine_.is_over()) (this->*way)(call);
@@ -131,7 +132,8 @@ class RandomSearch {
             : fmt::format("no case that could be run and judged had {}", join(gaps, ", or "));
     for (size_t output = 0; output < graph_.outputs.size(); ++output)
       outcome_.steps[output].doubt = !about_all.empty() ? about_all
-      : is_sampled_ ? doubt_about_sample(output) : trivial_.doubt_about(output);
+                                     : is_sampled_      ? doubt_about_sample(output)
+                                                        : trivial_.doubt_about(output);
     const std::vector<Distribution> left_out = made_.distributions_left_out(offered_);
     if (left_out.empty() || engine_.last.failure) return;
     outcome_.notes.insert("inputs of the distributions that there were too few cases for: " +

@@ -56,7 +56,8 @@ std::set<int64_t> some_of(const std::vector<size_t>& pages) {
   std::set<int64_t> some;
   const size_t count = std::min(pages.size(), most_pages_sent);
   for (size_t at = 0; at < count; ++at)
-    some.insert(static_cast<int64_t>(pages[at * (pages.size() - 1) / std::max<size_t>(count - 1, 1)]));
+    some.insert(
+        static_cast<int64_t>(pages[at * (pages.size() - 1) / std::max<size_t>(count - 1, 1)]));
   return some;
 }
 
@@ -150,12 +151,14 @@ void CudaServer::observe(const emulator::Activity& activity) {
         note == emulator::out_of_memory_note ||
         (reply_.extent != Completion::whole && note == emulator::unwritten_bytes_note);
     may_be_stale_ |= sparse && is_doubt;
-    if (may_be_stale_ && reply_.extent != Completion::whole) reply_.extent = Completion::faults_only;
+    if (may_be_stale_ && reply_.extent != Completion::whole)
+      reply_.extent = Completion::faults_only;
     if (!is_doubt && told_.insert(note).second) reply_.notes.push_back(note);
   }
   for (const emulator::KernelRun& run : activity.kernels) count(run);
   // It may read what the blocks that were left out would have written.
-  if (activity.host_operations > 0 && sparse && !is_sampled() && reply_.extent != Completion::whole) {
+  if (activity.host_operations > 0 && sparse && !is_sampled() &&
+      reply_.extent != Completion::whole) {
     reply_.extent = Completion::faults_only;
     may_be_stale_ = true;
   }
@@ -292,7 +295,8 @@ Contents CudaServer::pages_of(const Held& held, const BufferMessage& buffer) con
   };
   // After a whole run, one page that is not all defined is enough to show it.
   for (int64_t page = 0;
-       is_sampled() && reply_.extent == Completion::whole && page * page_bytes < buffer.bytes; ++page) {
+       is_sampled() && reply_.extent == Completion::whole && page * page_bytes < buffer.bytes;
+       ++page) {
     if (device.is_defined(start + page * page_bytes, length_of(page))) continue;
     sent.insert(page);
     break;
@@ -302,7 +306,8 @@ Contents CudaServer::pages_of(const Held& held, const BufferMessage& buffer) con
     const int64_t offset = page * page_bytes;
     if (offset >= buffer.bytes) break;
     Chunk& chunk = contents.pieces.emplace_back(offset, std::string(length_of(page), '\0'));
-    const std::string origin = device.read(chunk.bytes.data(), start + offset, length_of(page)).origin;
+    const std::string origin =
+        device.read(chunk.bytes.data(), start + offset, length_of(page)).origin;
     if (contents.origin.empty()) contents.origin = origin;
     if (is_tracked) chunk.definedness = states_at(start + offset, length_of(page));
   }

@@ -62,7 +62,7 @@ struct BufferMessage {
   std::string type;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
-  int64_t output = -1;  ///< The one that it holds after the call.
+  int64_t output = -1;   ///< The one that it holds after the call.
   bool is_held = false;  ///< The kernel has it already, as a module has its weights.
   Passing passing = Passing::pointer;
 
@@ -94,7 +94,8 @@ struct CallRequest {
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
-                    walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget, returns_outputs, waivers);
+                    walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget,
+                    returns_outputs, waivers);
   }
 };
 
@@ -109,7 +110,7 @@ struct Chunk {
 /// What a call left in a buffer that it may write.
 struct Contents {
   std::vector<Chunk> pieces;
-  std::string origin;       ///< Of an undefined value in it.
+  std::string origin;  ///< Of an undefined value in it.
 
   auto fields() { return std::tie(pieces, origin); }
 };

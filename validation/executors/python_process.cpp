@@ -50,8 +50,10 @@ void PythonProcess::wait(const std::string& file) {
   printed.erase(printed.find_last_not_of("\r\n") + 1);
   const std::string cause = printable(printed.substr(printed.rfind('\n') + 1), 1000);
   if (status == lacking) throw NoPython(cause);
-  if (cause.find("No module named") != std::string::npos && cause.find("assay") != std::string::npos)
-    throw NoPython(fmt::format("{} cannot import assay ({}); set ASSAY_PYTHON", interpreter_, cause));
+  if (cause.find("No module named") != std::string::npos &&
+      cause.find("assay") != std::string::npos)
+    throw NoPython(
+        fmt::format("{} cannot import assay ({}); set ASSAY_PYTHON", interpreter_, cause));
   fail("{} does not load: {}", file,
        status > 128 ? fmt::format("its process died of a signal: {}", ::strsignal(status - 128))
                     : cause);

@@ -183,7 +183,9 @@ DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
 }  // namespace
 
 KernelExecutor::Reach KernelExecutor::run_sparse(const Case& call, bool last_block_only,
-                                                 const Judge& judge, std::vector<StepOutcome>& tallies, CaseResult& result) {
+                                                 const Judge& judge,
+                                                 std::vector<StepOutcome>& tallies,
+                                                 CaseResult& result) {
   const Ports own = ports_of(graph_, call.dims);
   harness::CallRequest request{.last_block_only = last_block_only};
   for (size_t position = 0; position < own.size(); ++position) {

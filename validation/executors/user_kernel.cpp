@@ -161,7 +161,8 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   request.waivers = built_.source.waivers;
   for (size_t at = 0; at < request.buffers.size(); ++at) {
     harness::BufferMessage& buffer = request.buffers[at];
-    if (at < built_.passing.size()) buffer.passing = static_cast<harness::Passing>(built_.passing[at]);
+    if (at < built_.passing.size())
+      buffer.passing = static_cast<harness::Passing>(built_.passing[at]);
     buffer.is_held = built_.python && is_traced_weight(buffer.name);
     if (buffer.is_held) buffer.content.clear();
   }
@@ -184,9 +185,10 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
       (sampled ? traits.timeout_seconds * emulated_patience +
                      static_cast<double>(call.instruction_budget) / least_instructions_in_a_second
                : traits.timeout_seconds * patience) +
-      (!may_compile ? 0 : partial ? partial_compile_seconds : compile_seconds);
-  harness::Reply reply = process->call(
-      std::move(request), seconds);
+      (!may_compile ? 0
+       : partial    ? partial_compile_seconds
+                    : compile_seconds);
+  harness::Reply reply = process->call(std::move(request), seconds);
   candidates_ = reply.candidates;
   candidate_text_ = reply.candidate;
   result.notes.insert(reply.notes.begin(), reply.notes.end());

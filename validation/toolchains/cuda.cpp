@@ -35,8 +35,9 @@ void aim_at_cuda(UserKernel& built, const Graph& graph) {
 void build_cuda_source(UserKernel& built, const Graph& graph, std::string_view /*bytes*/,
                        const Cache& cache) {
   aim_at_cuda(built, graph);
-  build_with<CudaBuilder>(built, graph, cache,
-                          "nvcc was not found; `assay backends` says how to get it, or set ASSAY_NVCC");
+  build_with<CudaBuilder>(
+      built, graph, cache,
+      "nvcc was not found; `assay backends` says how to get it, or set ASSAY_NVCC");
 }
 
 }  // namespace assay::harness

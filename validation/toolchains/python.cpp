@@ -25,8 +25,12 @@ void take_python(UserKernel& built, const Graph& /*graph*/, std::string_view byt
   built.files[std::filesystem::absolute(built.source.path).lexically_normal()] = built.source.path;
   built.toolchain = "Python";
   const KernelSource& source = built.source;
-  std::vector<std::string> words = {emulator::shim_directory(), target_of(source),
-                                    source.python.function, source.path, source.entry, source.task};
+  std::vector<std::string> words = {emulator::shim_directory(),
+                                    target_of(source),
+                                    source.python.function,
+                                    source.path,
+                                    source.entry,
+                                    source.task};
   words.insert(words.end(), source.task_dims.begin(), source.task_dims.end());
   try {
     built.python = std::make_shared<PythonHost>(source.path, words,
@@ -45,7 +49,8 @@ void settle_python_target(UserKernel& built, bool launches) {
   built.backend = launches ? "cuda" : "cpu";
   built.target = launches ? target_of(built.source) : "";
   built.non_claims = {"the data files and environment variables that it reads as it runs"};
-  if (!launches) built.non_claims.emplace_back("out-of-bounds accesses and races that changed no result");
+  if (!launches)
+    built.non_claims.emplace_back("out-of-bounds accesses and races that changed no result");
   if (!launches || !built.takes_cuda_tensors)
     built.non_claims.emplace_back("sizes that are too large to run whole, and so 32-bit overflow");
 }

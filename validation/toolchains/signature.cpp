@@ -19,7 +19,8 @@ std::vector<Pointer> pointers_of(const Graph& graph) {
   std::vector<Pointer> pointers;
   pointers.reserve(graph.inputs.size() + graph.outputs.size());
   for (const Input& input : graph.inputs)
-    pointers.push_back({input.name, graph[input.node].type, graph.is_overwritten(pointers.size()), graph[input.node].shape.empty()});
+    pointers.push_back({input.name, graph[input.node].type, graph.is_overwritten(pointers.size()),
+                        graph[input.node].shape.empty()});
   for (const Output& output : graph.outputs) {
     if (!output.into) pointers.push_back({output.name, output.type, true});
   }
@@ -133,15 +134,17 @@ std::string cpp_check(const Graph& graph, const std::string& entry) {
                       : type == Type::bf16                    ? 'b'
                       : type == Type::boolean || is_fp8(type) ? 'y'
                                                               : name_of(type).front();
-    wanted.push_back(fmt::format("assay_signature::assay_{}<'{}', {}, {}>", may_go_by_value ? "scalar" : "pointer", kind,
-                                 byte_size(type), written));
+    wanted.push_back(fmt::format("assay_signature::assay_{}<'{}', {}, {}>",
+                                 may_go_by_value ? "scalar" : "pointer", kind, byte_size(type),
+                                 written));
   }
   wanted.insert(wanted.end(), graph.dims.size(), "assay_signature::assay_dim");
   // The marker is split, so that it shows only in the assertion's message and not in a quoted line.
   return fmt::format(
       "{}static_assert(decltype(assay_signature::assay_test<void({})>(&{}))::value, \"{}\" "
       "\"{}\");\n{}",
-      traits, join(wanted), entry, signature_marker.substr(0, 5), signature_marker.substr(5), letters);
+      traits, join(wanted), entry, signature_marker.substr(0, 5), signature_marker.substr(5),
+      letters);
 }
 
 /// C has no way to take a type apart, so this makes a call in which every conversion is an error.

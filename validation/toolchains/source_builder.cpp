@@ -192,8 +192,9 @@ void SourceBuilder::link(const std::string& name, const Words& given, bool check
   // Only what the entry reaches is kept, so the rest may need libraries that are not here. Its name
   // in C++ stays too, for the message about extern "C".
   const std::string exports = built_.directory->file(name + ".exports");
-  write_file(exports, {fmt::format("{{ global: {0}; _Z{1}{0}*; {2}; local: *; }};\n",
-                                   built_.source.entry, built_.source.entry.size(), passing_symbol)});
+  write_file(exports,
+             {fmt::format("{{ global: {0}; _Z{1}{0}*; {2}; local: *; }};\n", built_.source.entry,
+                          built_.source.entry.size(), passing_symbol)});
   const std::string to_host = built_.language == Language::cuda ? "-Xcompiler=" : "";
   const Words flags = given + Words{to_host + "-ffunction-sections", to_host + "-fdata-sections"} +
                       linker_words({"--gc-sections", "-zlazy", "--version-script=" + exports});
@@ -227,7 +228,8 @@ void SourceBuilder::note_linked(std::set<std::string> files) {
   linked_hashes_.clear();
   std::erase_if(built_.sources, [](const SourceRecord& each) { return each.role == "library"; });
   for (const std::string& file : linked_) {
-    const SourceRecord& source = built_.sources.emplace_back(source_of("library", short_path(file)));
+    const SourceRecord& source =
+        built_.sources.emplace_back(source_of("library", short_path(file)));
     linked_hashes_ += fmt::format("{} {}\n", source.hash, file);
   }
 }
@@ -245,9 +247,11 @@ bool SourceBuilder::links_as_before(const std::string& hashes) {
   std::istringstream lines(hashes);
   for (std::string line; std::getline(lines, line);) {
     std::error_code unseen;
-    if (!fs::is_regular_file(*before.insert(line.substr(digest_length + 1)).first, unseen)) return false;
+    if (!fs::is_regular_file(*before.insert(line.substr(digest_length + 1)).first, unseen))
+      return false;
   }
-  // Only the linker knows where it would find each library now, and an empty source is quick to link.
+  // Only the linker knows where it would find each library now, and an empty source is quick to
+  // link.
   const std::string listing = built_.directory->file("linked-again");
   if (compiler_.link_nothing(linker_words({"--dependency-file=" + listing})).status != 0 ||
       !std::ranges::includes(before, inputs_listed_in(listing)))
@@ -272,7 +276,8 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
   const auto kept = may_cache() ? cache_.read(key) : std::nullopt;
   auto notes = kept && !notes_ending.empty() ? cache_.read(key + "-notes") : std::string();
   const auto links_alike = [&] {
-    const auto hashes = variant == Variant::plain ? cache_.read(linked_key(key, *kept)) : std::string();
+    const auto hashes =
+        variant == Variant::plain ? cache_.read(linked_key(key, *kept)) : std::string();
     return hashes && links_as_before(*hashes);
   };
   if (kept && notes && links_alike()) {
@@ -287,7 +292,8 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
         *notes += map_file(entry.path()).bytes;
     }
     if (may_cache() && !notes_ending.empty()) keep(key + "-notes", *notes);
-    if (may_cache() && variant == Variant::plain) keep(linked_key(key, map_file(library).bytes), linked_hashes_);
+    if (may_cache() && variant == Variant::plain)
+      keep(linked_key(key, map_file(library).bytes), linked_hashes_);
     if (may_cache() && !unchecked_) keep(key, map_file(library).bytes);
   }
   built_.binaries[variant].path = library;

@@ -12,10 +12,12 @@ Specification read_task(const std::string& path, const std::map<std::string, int
                         KernelSource& solution) {
   map_file(path);
   if (!is_task(solution.path))
-    fail("{} is a task, so its kernel is a .py file with ModelNew, and not {}", path, solution.path);
+    fail("{} is a task, so its kernel is a .py file with ModelNew, and not {}", path,
+         solution.path);
   solution.task = path;
   if (solution.entry.empty() || solution.entry == "launch") solution.entry = "ModelNew";
-  for (const auto& [name, size] : dims) solution.task_dims.push_back(fmt::format("{}={}", name, size));
+  for (const auto& [name, size] : dims)
+    solution.task_dims.push_back(fmt::format("{}={}", name, size));
   const TemporaryDirectory scratch;
   std::vector<std::string> words = {scratch.path(), path};
   words.insert(words.end(), solution.task_dims.begin(), solution.task_dims.end());

@@ -124,15 +124,15 @@ void get_details(Stream* handle, CaptureStatus* status, uint64_t* id, WorkGraph*
   const StreamPosition& position = stream_from(handle).position;
   Capture& capture = *position.capture;
   capture.last_told.clear();
-  for (const size_t node : position.nodes) capture.last_told.push_back(handle_of(*capture.graph, node));
+  for (const size_t node : position.nodes)
+    capture.last_told.push_back(handle_of(*capture.graph, node));
   offer(graph, capture.graph);
   offer(nodes, static_cast<const void*>(capture.last_told.data()));
   offer(count, position.nodes.size());
 }
 
-void get_details_with_edges(Stream* handle, CaptureStatus* status, uint64_t* id,
-                            WorkGraph** graph, const void** nodes, const void** edges,
-                            size_t* count) {
+void get_details_with_edges(Stream* handle, CaptureStatus* status, uint64_t* id, WorkGraph** graph,
+                            const void** nodes, const void** edges, size_t* count) {
   require(edges == nullptr || nodes != nullptr);
   offer(edges, static_cast<const void*>(nullptr));
   get_details(handle, status, id, graph, nodes, count);

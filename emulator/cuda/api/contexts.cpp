@@ -184,7 +184,9 @@ void set_device(int device) {
 }
 
 /// The driver keeps no log, so there is never anything to call it with.
-void register_logger(void* /*callback*/, void* /*data*/, void** handle) { offer(handle, &driver()); }
+void register_logger(void* /*callback*/, void* /*data*/, void** handle) {
+  offer(handle, &driver());
+}
 
 void unregister_logger() {}
 

@@ -65,7 +65,8 @@ void submit_operator(const char* name, const HostAccess* accesses, size_t count,
                      void (*replay)()) {
   StreamOperation operation{&at(name)};
   for (const auto& [start, bytes, writes, exact] : std::span(accesses, count)) {
-    const Address allocation = device_holding(start, bytes).find(start).value_or(Allocation{}).address;
+    const Address allocation =
+        device_holding(start, bytes).find(start).value_or(Allocation{}).address;
     AllocationUse& use = operation.usage.accesses.emplace_back();
     use = {.allocation = allocation, .writes = writes, .exact = exact};
     use.bytes.append({start - allocation, start - allocation + bytes});
@@ -81,7 +82,9 @@ void submit_operator(const char* name, const HostAccess* accesses, size_t count,
 
 void add_note(const char* text) { note(&at(text)); }
 
-void add_lack(const char* text) { current_activity().unsupported.push_back({.message = &at(text)}); }
+void add_lack(const char* text) {
+  current_activity().unsupported.push_back({.message = &at(text)});
+}
 
 void offer_ptx(const char* text) { ptx_of_next_cubin() = &at(text); }
 

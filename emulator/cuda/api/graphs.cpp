@@ -184,8 +184,8 @@ std::vector<size_t> order_of(const std::vector<GraphNode>& nodes) {
   return order;
 }
 
-/// An executable graph has lines of its own: a node goes on along that of a node before it, if it is
-/// the first to. No flag matters, since a graph's allocations are never given to another.
+/// An executable graph has lines of its own: a node goes on along that of a node before it, if it
+/// is the first to. No flag matters, since a graph's allocations are never given to another.
 void instantiate(WorkGraph** executable, WorkGraph* graph) {
   WorkGraph made{driver().graphs.get(graph).nodes};
   made.original = graph;

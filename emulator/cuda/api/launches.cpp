@@ -65,8 +65,8 @@ ApiStatus refusal_of(Precondition api, const ModuleKernel& loaded, const GridLau
 
 std::string key_of(const PtxKernel& kernel, const GridLaunch& launch) {
   const auto& [grid, block] = std::tie(launch.grid, launch.block);
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} ", static_cast<const void*>(&kernel), grid.x, grid.y,
-                     grid.z, block.x, block.y, block.z, launch.dynamic_shared_bytes,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} ", static_cast<const void*>(&kernel),
+                     grid.x, grid.y, grid.z, block.x, block.y, block.z, launch.dynamic_shared_bytes,
                      launch.dynamic_shared_limit.value_or(SIZE_MAX), launch.cooperative,
                      launch.dependent, static_cast<int>(launch.tracing))
       .append(reinterpret_cast<const char*>(launch.parameters.data()), launch.parameters.size());
@@ -89,7 +89,8 @@ StreamOperation run(Precondition api, const ModuleKernel* handle, GridLaunch lau
   std::ranges::move(report.findings, std::back_inserter(activity.findings));
   if (report.unsupported) activity.unsupported.push_back(std::move(*report.unsupported));
   if (report.ending == Ending::refused) throw ApiFailure{refusal_of(api, loaded, launch)};
-  activity.kernels.push_back({loaded.kernel->name, std::move(report.counters), report.left_blocks_out});
+  activity.kernels.push_back(
+      {loaded.kernel->name, std::move(report.counters), report.left_blocks_out});
   activity.output += report.output;
   context.has_printed |= !report.output.empty();
   context.has_used_heap |= report.used_heap;

@@ -117,7 +117,9 @@ ModuleKernel& kernel_of(LoadedModule& module, const std::string& name) {
 /// The program need not keep the images.
 CodeLibrary with_copies(std::string name, const std::vector<std::string_view>& images) {
   const auto copies = std::make_shared<std::vector<std::string>>(images.begin(), images.end());
-  return {std::move(name), {copies->begin(), copies->end()}, copies,
+  return {std::move(name),
+          {copies->begin(), copies->end()},
+          copies,
           std::exchange(ptx_of_next_cubin(), {})};
 }
 

@@ -23,8 +23,8 @@ Allocation variable_of(const LoadedModule& module, const std::string& name);
 /// From the host's shadow of a __device__, __constant__ or __managed__ variable.
 Allocation symbol_from(const void* shadow);
 
-/// A compiler that has the PTX of the cubin which this thread loads next may leave it here. A cubin's
-/// own copy has less exact lines.
+/// A compiler that has the PTX of the cubin which this thread loads next may leave it here. A
+/// cubin's own copy has less exact lines.
 std::string& ptx_of_next_cubin();
 
 /// Raises the emulated architecture to what the library needs, unless the user chose one.

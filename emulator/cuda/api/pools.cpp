@@ -74,7 +74,8 @@ StreamOperation claim(Address address, const char* name, std::string_view deed) 
 
 StreamOperation making(Address address) {
   // On a GPU a framework's allocator hands out memory that it holds already, to any stream.
-  const bool is_pooled_by_framework = driver().hosting.has_value() && driver().hosting->listener != nullptr;
+  const bool is_pooled_by_framework =
+      driver().hosting.has_value() && driver().hosting->listener != nullptr;
   return is_pooled_by_framework ? StreamOperation{} : claim(address, "an allocation", "makes");
 }
 

@@ -145,7 +145,8 @@ HostWaits waits_for_copy(std::optional<Allocator> to, std::optional<Allocator> f
 }
 
 Transfer copy_box(Box to, Box from, CopyExtent extent) {
-  if (is_empty(extent)) return {{[] { return StreamOperation{}; }, NodeKind::copy}, HostWaits::never};
+  if (is_empty(extent))
+    return {{[] { return StreamOperation{}; }, NodeKind::copy}, HostWaits::never};
   // Not in the initialiser: GCC 12 destroys `work` twice if a later part of that throws.
   const HostWaits waits = waits_for_copy(allocator_at(to.start), allocator_at(from.start));
   return {{[=] { return copy_now(to, from, extent); }, NodeKind::copy}, waits};
@@ -153,7 +154,8 @@ Transfer copy_box(Box to, Box from, CopyExtent extent) {
 
 Transfer fill_box(Box box, CopyExtent extent, const std::vector<std::byte>& pattern) {
   const bool on_device = allocator_at(box.start).value_or(Allocator::device) == Allocator::device;
-  return {{[=] { return is_empty(extent) ? StreamOperation{} : fill_now(box, extent, pattern); }, NodeKind::fill},
+  return {{[=] { return is_empty(extent) ? StreamOperation{} : fill_now(box, extent, pattern); },
+           NodeKind::fill},
           on_device ? HostWaits::never : HostWaits::unless_asynchronous};
 }
 

@@ -80,7 +80,7 @@ std::string_view cubin_at(const void* address) {
   const auto* bytes = static_cast<const char*>(address);
   const auto header = read<Elf64_Ehdr>({bytes, sizeof(Elf64_Ehdr)}, 0);
   const uint64_t end = std::max(header.e_shoff + uint64_t{header.e_shnum} * sizeof(Elf64_Shdr),
-                          header.e_phoff + uint64_t{header.e_phnum} * sizeof(Elf64_Phdr));
+                                header.e_phoff + uint64_t{header.e_phnum} * sizeof(Elf64_Phdr));
   return {bytes, end};
 }
 

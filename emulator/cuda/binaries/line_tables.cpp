@@ -70,7 +70,8 @@ class LineProgram {
     for (int shift = 0; shift < 56; shift += 7) {
       const uint64_t byte = fixed(1);
       value |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return is_signed && byte >= 0x40 ? value | ~uint64_t{0} << (shift + 7) : value;
+      if (byte < 0x80)
+        return is_signed && byte >= 0x40 ? value | ~uint64_t{0} << (shift + 7) : value;
     }
     fail("the cubin's line table has a number that is too long");
   }

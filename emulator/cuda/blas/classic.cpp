@@ -106,7 +106,8 @@ void submit_products(std::string_view call, const BlasHandle& handle, const Blas
                      const std::array<DeviceMatrix, 3>& matrices, const BlasScalar& beta,
                      const Batch& batch = {}) {
   require(batch.count >= 0);
-  std::string key = fmt::format("{}{}{} {}", alpha.key(), beta.key(), batch.count, batch.has_tables);
+  std::string key =
+      fmt::format("{}{}{} {}", alpha.key(), beta.key(), batch.count, batch.has_tables);
   for (size_t at = 0; at < 3; ++at) key += matrices[at].key() + std::to_string(batch.strides[at]);
   submit_blas(call, handle.stream, key, [=](BlasMemory& memory) {
     for (int item = 0; item < batch.count; ++item) {
@@ -127,11 +128,11 @@ void gemm_of_any(BlasHandle* given, int a_operation, int b_operation, int m, int
                  int compute_type, const Batch& batch) {
   const BlasHandle& handle = blas_handles().get(given);
   const DataType scale = scale_type_of(compute_type, c_type);
-  submit_products("cuBLAS's gemm", handle, handle.scalar(alpha, scale),
-                  {operand_of(a_operation, a, a_type, m, k, a_pitch),
-                   operand_of(b_operation, b, b_type, k, n, b_pitch),
-                   operand_of(0, c, c_type, m, n, c_pitch)},
-                  handle.scalar(beta, scale), batch);
+  submit_products(
+      "cuBLAS's gemm", handle, handle.scalar(alpha, scale),
+      {operand_of(a_operation, a, a_type, m, k, a_pitch),
+       operand_of(b_operation, b, b_type, k, n, b_pitch), operand_of(0, c, c_type, m, n, c_pitch)},
+      handle.scalar(beta, scale), batch);
 }
 
 void gemm_ex(BlasHandle* handle, int a_operation, int b_operation, int m, int n, int k,

@@ -63,7 +63,9 @@ struct Descriptor {
   }
 
   [[nodiscard]] std::string key() const {
-    return join(values, " ", [](auto entry) { return fmt::format("{}={}", entry.first, entry.second); }) + ';';
+    return join(values, " ",
+                [](auto entry) { return fmt::format("{}={}", entry.first, entry.second); }) +
+           ';';
   }
 };
 
@@ -123,7 +125,8 @@ void find_algorithm(void* /*handle*/, void* /*matmul*/, void* /*a*/, void* /*b*/
 }
 
 void check_all_are_known(const Descriptor& matmul, const std::array<Descriptor, 4>& layouts) {
-  constexpr std::array known = {0, 1, 2, 3, 4, 7, 8, 10, 11, 12, 13, 15, 17, 18, 19, 20, 22, 25, 26};
+  constexpr std::array known = {0,  1,  2,  3,  4,  7,  8,  10, 11, 12,
+                                13, 15, 17, 18, 19, 20, 22, 25, 26};
   for (const auto& [attribute, value] : matmul.values) {
     if (value != 0 && !contains(known, attribute))
       lack(fmt::format("attribute {} of cuBLASLt's matmul is not emulated", attribute));
@@ -190,7 +193,8 @@ struct LightMatmul {
     const bool is_fp8 = d.type == DataType::e4m3 || d.type == DataType::e5m2;
     const DataType usual_type = is_fp8 ? DataType::bf16 : d.type;
     const auto biases = [&](int64_t count) {
-      return DeviceMatrix::vector(matmul.get<Address>(bias), matmul.type(bias_type, usual_type), count, 1)
+      return DeviceMatrix::vector(matmul.get<Address>(bias), matmul.type(bias_type, usual_type),
+                                  count, 1)
           .moved(item * matmul.get(bias_stride));
     };
     const auto kept = [&] {
@@ -203,7 +207,8 @@ struct LightMatmul {
         memory.load(alpha) * scale(memory, a_scale) * scale(memory, b_scale), matrix(0, item),
         matrix(1, item), memory.load(beta) * scale(memory, c_scale), matrix(2, item));
     const Elements added = (parts & with_bias) != 0 ? memory.load(biases(d.rows)) : Elements();
-    for (size_t at = 0; at < values.size() && !added.empty(); ++at) values[at] += added[at % d.rows];
+    for (size_t at = 0; at < values.size() && !added.empty(); ++at)
+      values[at] += added[at % d.rows];
     if ((parts & with_gelu) != 0 && (parts & with_auxiliary) != 0) memory.store(kept(), values);
     const Elements inputs = (parts & with_gelu_gradient) != 0 ? memory.load(kept()) : Elements();
     for (size_t at = 0; at < values.size(); ++at) {
@@ -243,7 +248,8 @@ void light_matmul(void* /*handle*/, Descriptor* description, Address alpha, Addr
   require(shape(0).second == shape(1).first && shape(2) == shape(3) &&
           shape(3) == std::pair(shape(0).first, shape(1).second));
   std::string key = matmul.key() + first.key() + second.key();
-  for (size_t which = 0; which < 4; ++which) key += layouts[which].key() + work.matrix(which, 0).key();
+  for (size_t which = 0; which < 4; ++which)
+    key += layouts[which].key() + work.matrix(which, 0).key();
   submit_blas("cuBLASLt's matmul", stream, key, [work](BlasMemory& memory) {
     for (int64_t item = 0; item < work.layouts[3].get(LayoutAttribute::batch_count); ++item)
       work.run(memory, item);

@@ -191,7 +191,8 @@ BlasMemory::Span BlasMemory::reach(const DeviceMatrix& matrix, bool writes) {
   const int64_t pitch = std::abs(lying.column_stride);
   if (pitch == lying.rows) ranges.push_back({offset, offset + static_cast<uint64_t>(bytes)});
   for (int64_t column = 0; column < lying.columns && pitch != lying.rows; ++column)
-    ranges.push_back({offset + column * pitch * size, offset + (column * pitch + lying.rows) * size});
+    ranges.push_back(
+        {offset + column * pitch * size, offset + (column * pitch + lying.rows) * size});
   operations_ += matrix.rows * matrix.columns * 8;
   return {first, static_cast<size_t>(bytes)};
 }
@@ -286,7 +287,8 @@ void submit_blas(std::string_view call, Stream* stream, std::string key,
       return memory.finish();
     };
     ++current_activity().host_operations;
-    LaunchReport report = key.empty() ? compute() : unless_repeated(std::string(call) + key, compute);
+    LaunchReport report =
+        key.empty() ? compute() : unless_repeated(std::string(call) + key, compute);
     return StreamOperation{std::string(call), std::move(report.usage)};
   };
   submit(stream, {.run = run, .kind = NodeKind::kernel});

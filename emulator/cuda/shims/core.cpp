@@ -90,7 +90,7 @@ bool start_hosting() {
                          return library != nullptr ? ::dlsym(library, symbol.c_str()) : nullptr;
                        },
                    .target_is_fixed = capability != 0,
-.skips_repeats = true};
+                   .skips_repeats = true};
   return true;
 }
 

@@ -46,7 +46,9 @@ def _widened(operator: Any, /, **values: Any) -> Any:
     wide = {name: each.float() if _is_narrow(each) else each for name, each in values.items()}
     result = operator(**wide)
     for each in operator._schema.arguments:
-        if (each.is_write or each.name.startswith("running_")) and _is_narrow(values.get(each.name)):
+        if (each.is_write or each.name.startswith("running_")) and _is_narrow(
+            values.get(each.name)
+        ):
             values[each.name].resize_(wide[each.name].shape).copy_(wide[each.name])
 
     def rounded(value: Any, dtype: Any) -> Any:
@@ -92,7 +94,13 @@ def _biased(gates: Any, bias: Any) -> Any:
 
 
 def _lstm_cell(
-    _: Any, /, input_gates: Any, hidden_gates: Any, cx: Any, input_bias: Any = None, hidden_bias: Any = None
+    _: Any,
+    /,
+    input_gates: Any,
+    hidden_gates: Any,
+    cx: Any,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
 ) -> Any:
     sums = _biased(input_gates, input_bias) + _biased(hidden_gates, hidden_bias)
     enter, forget, cell, leave = sums.chunk(4, 1)
@@ -118,7 +126,13 @@ def _lstm_cell_backward(
 
 
 def _gru_cell(
-    _: Any, /, input_gates: Any, hidden_gates: Any, hx: Any, input_bias: Any = None, hidden_bias: Any = None
+    _: Any,
+    /,
+    input_gates: Any,
+    hidden_gates: Any,
+    hx: Any,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
 ) -> Any:
     given = _biased(input_gates, input_bias).chunk(3, 1)
     hidden = _biased(hidden_gates, hidden_bias).chunk(3, 1)
@@ -141,7 +155,11 @@ def _decomposed(operator: Any, /, **values: Any) -> Any:
     if operator not in decomposition_table:
         refuse(f"PyTorch's {operator} has no kernel for the host")
     schema = operator._schema.arguments
-    keywords = {each.name: values.pop(each.name) for each in schema if each.kwarg_only and each.name in values}
+    keywords = {
+        each.name: values.pop(each.name)
+        for each in schema
+        if each.kwarg_only and each.name in values
+    }
     return decomposition_table[operator](*values.values(), **keywords)
 
 

@@ -40,7 +40,11 @@ class _Operator:
         self.written = {each.name for each in schema.arguments if each.is_write}
         self.written |= _STATISTICS if packet == "native_batch_norm" else set()
         takes_numbers = torch._C._should_allow_numbers_as_tensors(packet)
-        self.tensors = {each.name for each in schema.arguments if str(each.type) == "Tensor" and not takes_numbers}
+        self.tensors = {
+            each.name
+            for each in schema.arguments
+            if str(each.type) == "Tensor" and not takes_numbers
+        }
         self.moves = name in _MOVING
         self.draws = torch.Tag.nondeterministic_seeded in self.overload.tags
         self.waits = not _WAITING.isdisjoint(self.overload.tags) and packet != "index"
@@ -123,7 +127,9 @@ class _Call:
                 stack.callback(torch.set_rng_state, torch.get_rng_state())
                 torch.default_generator.manual_seed(seed)
             result = operator.kernel(**values)
-        written = _found([values[name] for name in values if name in operator.written], torch.Tensor)
+        written = _found(
+            [values[name] for name in values if name in operator.written], torch.Tensor
+        )
         is_own = any(each.alias_info is not None for each in operator.overload._schema.returns)
         return result, written + ([] if is_own else _found(result, torch.Tensor))
 
@@ -142,7 +148,9 @@ class _Call:
 
     def _probe(self, doubts: Mapping[Resident, Any], round_: int, seed: int) -> list[Any]:
         try:
-            return self._run(lambda each: undefined.probed(each.view(), doubts.get(each), round_), seed)[1]
+            return self._run(
+                lambda each: undefined.probed(each.view(), doubts.get(each), round_), seed
+            )[1]
         except (RuntimeError, IndexError):
             return []
 
@@ -216,5 +224,7 @@ def run_on_host(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         for key in operator.tensors & given.keys():
             if isinstance(given[key], int | float | complex):
                 like = _found(list(given.values()), torch.Tensor)[0]
-                given[key] = torch.tensor(given[key], dtype=torch.result_type(like, given[key]), device=HOST)
+                given[key] = torch.tensor(
+                    given[key], dtype=torch.result_type(like, given[key]), device=HOST
+                )
         return _dispatch(operator, given)

@@ -248,9 +248,14 @@ def test_a_waiver(assay):
     line = 1 + next(at for at, each in enumerate(lines) if each.endswith("// global_race"))
     waiver = f"race at wrong.cu:{line}: any will do"
     record = assert_right(assay, built("wrong.cu"), "global_race", ["--waive", waiver]).record
-    assert record["waivers"] == [waiver] and any("any will do" in each for each in record["non_claims"])
+    assert record["waivers"] == [waiver] and any(
+        "any will do" in each for each in record["non_claims"]
+    )
     execute(assay, built("wrong.cu"), "shared_race", flags=["--waive", waiver], status=1)
-    assert "reason" in assay("exec", "--waive", "race at a.cu:1", "--", "true", status=2).stderr.lower()
+    assert (
+        "reason"
+        in assay("exec", "--waive", "race at a.cu:1", "--", "true", status=2).stderr.lower()
+    )
 
 
 def test_the_target_picks_the_ptx(assay):

@@ -71,7 +71,8 @@ void light_product() {
 
 void product_past_its_matrix() {
   const float* a = upload(Floats(4));
-  cublasSgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, a, 3, a, 2, &zero, uninitialized<float>(4), 2);
+  cublasSgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, a, 3, a, 2, &zero,
+              uninitialized<float>(4), 2);
 }
 
 void product_of_unwritten_data() {

@@ -83,9 +83,15 @@ def test_a_gate_takes_a_folder_of_them(assay, monkeypatch):
     monkeypatch.setenv("ASSAY_PYTHON", sys.executable)
     folder = assay.folder / "tasks" / "relu"
     folder.mkdir(parents=True)
-    for name, text in {"task": TASK, "solution": solution(), "solution_2": solution("total")}.items():
+    for name, text in {
+        "task": TASK,
+        "solution": solution(),
+        "solution_2": solution("total"),
+    }.items():
         (folder / f"{name}.py").write_text(text)
-    (assay.folder / "gate.toml").write_text('[[lowering]]\nid = "kb"\nfolder = "tasks"\ncases = 3\n')
+    (assay.folder / "gate.toml").write_text(
+        '[[lowering]]\nid = "kb"\nfolder = "tasks"\ncases = 3\n'
+    )
     told = assay("gate", "gate.toml", status=1).stdout
     assert "1 of 2 items failed: kb/relu/solution_2; 1 of 2 items passed" in told
 

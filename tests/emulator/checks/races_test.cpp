@@ -61,7 +61,9 @@ TEST(Races, ALoadRacesOnlyIfItsThreadUsesTheValue) {
   // Both warps load one word, which the first thread then overwrites.
   const auto with = [](const std::string& use) {
     return judged(R"(setp.eq.u32 %p1, %t, 0; setp.eq.u32 %p2, %t, 40;
-        ld.u32 %r1, [%out]; add.u32 %r2, %r1, 1; @%p1 st.u32 [%out], %r2;)" + use, 64);
+        ld.u32 %r1, [%out]; add.u32 %r2, %r1, 1; @%p1 st.u32 [%out], %r2;)" +
+                      use,
+                  64);
   };
   EXPECT_EQ(with(""), "clean");
   EXPECT_EQ(with("mov.u32 %r2, 3; @%p2 st.u32 [%mine], %r2;"), "clean");
@@ -70,8 +72,8 @@ TEST(Races, ALoadRacesOnlyIfItsThreadUsesTheValue) {
   EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 st.u32 [%mine], 1;"), "race");
   EXPECT_EQ(with("setp.eq.u32 %p3, %r2, 99; @%p3 bra end; st.u32 [%mine+512], 1; end:"), "race");
   for (const std::string choice :
-       {"@%p3 mov.u32 %r3, 1;", "@!%p3 mov.u32 %r3, 1;", "@%p3 bra end; mov.u32 %r3, 1; end:",
-        "@!%p3 bra end; mov.u32 %r3, 1; end:",
+       {"@%p3 mov.u32 %r3, 1;", "@!%p3 mov.u32 %r3, 1;",
+        "@%p3 bra end; mov.u32 %r3, 1; end:", "@!%p3 bra end; mov.u32 %r3, 1; end:",
         "@%p3 bra other; mov.u32 %r3, 1; bra end; other: mov.u32 %r3, 2; end:"}) {
     const std::string start = "mov.u32 %r3, 0; setp.eq.u32 %p3, %r2, 99;" + choice;
     EXPECT_EQ(with(start + "mov.u32 %r4, 1; @%p2 st.u32 [%mine], %r4;"), "clean") << choice;
@@ -238,7 +240,10 @@ TEST(Races, AgreeWithAComparisonOfEveryPair) {
           count, stride);
       body += writes ? fmt::format("@%p1 st.u{} [%d2+{}], {};\n", 8 * bytes, start,
                                    0x0101010101010101 * line)
-                     : fmt::format("@%p1 ld.u{} %d3, [%d2+{}]; cvt.u32.u64 %r2, %d3; @%p1 xor.b32 %r0, %r0, %r2;\n", 8 * bytes, start);
+                     : fmt::format(
+                           "@%p1 ld.u{} %d3, [%d2+{}]; cvt.u32.u64 %r2, %d3; @%p1 xor.b32 %r0, "
+                           "%r0, %r2;\n",
+                           8 * bytes, start);
       for (uint32_t index = 0; index < count; ++index) {
         const uint32_t first = start + index * stride;
         accesses.push_back({lowest + index, first, first + bytes, writes, block_epoch, warp_epoch});

@@ -191,7 +191,8 @@ TEST(StandIns, ExportAllThatIsImplemented) {
   void* runtime_library = open("/libcudart.so.13");
   void* hip_library = open("/libassay_hip.so.1");
   void* blas_library = open("/libassay_blas.so.1");
-  ASSERT_TRUE(driver_library != nullptr && blas_library != nullptr && runtime_library != nullptr && hip_library != nullptr);
+  ASSERT_TRUE(driver_library != nullptr && blas_library != nullptr && runtime_library != nullptr &&
+              hip_library != nullptr);
   for (const std::string_view symbol : implemented_symbols()) {
     void* library = driver_entry(symbol) != nullptr ? driver_library : runtime_library;
     if (symbol.starts_with("hip") || symbol.starts_with("__hip")) library = hip_library;

@@ -151,7 +151,8 @@ TEST(UndefinedValues, DoNotSurviveFromAnEarlierBlock) {
 MemoryCounters counted(const std::string& access, int stride) {
   const LaunchReport report = run_body(fmt::format(R"(.shared .align 128 .b8 s[8192];
       mov.u32 %r20, s; mad.lo.u32 %r20, %t, {0}, %r20; mad.wide.u32 %d1, %t, {0}, %in; {1};)",
-                                                   stride, access), {.keeps = false})
+                                                   stride, access),
+                                       {.keeps = false})
                                   .report;
   EXPECT_THAT(report, IsClean());
   EXPECT_EQ(report.counters.instructions.size(), 1);

@@ -22,8 +22,8 @@ inline constexpr const char* no_memory = "the kernel's process ran out of memory
 /// While it is false, an exception is the harness's own.
 inline bool is_in_kernel = false;
 
-/// Integers and pointers go in one series of registers, and floats in another. A callee ignores those
-/// that it lacks.
+/// Integers and pointers go in one series of registers, and floats in another. A callee ignores
+/// those that it lacks.
 inline void call_entry(void* entry, const std::vector<uint64_t>& pointers,
                        const CallRequest& request) {
   std::vector<uint64_t> words;
