@@ -56,8 +56,16 @@ void pass_on_activity(bool may_call_back) {
     state.is_spoiled |= !activity.unsupported.empty();
   }
   state.is_spoiled |= has_faulted;
+  if (hosting.listener != nullptr && may_call_back) {
+    Activity earlier{.findings = std::exchange(state.untold, {})};
+    tell_listener(hosting.listener, earlier);
+  }
   for (Activity& activity : all) {
-    if (hosting.listener != nullptr && may_call_back) tell_listener(hosting.listener, activity);
+    if (hosting.listener != nullptr && may_call_back) {
+      tell_listener(hosting.listener, activity);
+    } else if (hosting.listener != nullptr) {
+      state.untold.insert(state.untold.end(), activity.findings.begin(), activity.findings.end());
+    }
     hosting.observe(std::move(activity), waited && &activity == &all.back());
   }
 }

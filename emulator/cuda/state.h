@@ -273,6 +273,7 @@ struct DriverState {
   bool waited = false;
   /// Work has been left undone, so later faults may be no more than its consequences.
   bool is_spoiled = false;
+  std::vector<Fault> untold;  ///< Found in a signal's handler, where no listener may be called.
 
   Handles<Context> contexts;
   Context* primary = nullptr;

@@ -214,6 +214,7 @@ struct GridRun {
   const DecodedInstruction* partial_wait =
       nullptr;  ///< An s_waitcnt that ran with a count above zero.
 
+  std::map<Address, uint64_t> most_written_by_a_block;  ///< Bytes, in a sampled launch.
   LaunchReport report;
   MemoryRegion parameters;
   Patterns patterns;

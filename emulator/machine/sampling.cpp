@@ -28,6 +28,19 @@ void keep_only(MemoryRegion& region, const ByteRanges& kept) {
   }
 }
 
+/// Whether the grid seems meant to fill the allocation, but too short to, as after `n / BLOCK`.
+/// The part that it leaves would look like that of a block which was left out.
+bool may_fall_short(GridRun& run, const AllocationUse& use) {
+  const uint64_t size = run.memory.near(use.allocation)->size;
+  const auto reach = static_cast<double>(run.most_written_by_a_block[use.allocation]) *
+                     static_cast<double>(run.launch.grid.count());
+  const bool has_the_end = std::ranges::any_of(use.bytes.all(), [&](const auto& range) {
+    const auto& [begin, end] = range;
+    return end == size;
+  });
+  return !has_the_end && reach < static_cast<double>(size) && 2 * reach > static_cast<double>(size);
+}
+
 }  // namespace
 
 bool BlockSample::applies_to(const GridRun& run) {
@@ -47,7 +60,21 @@ uint64_t BlockSample::next() {
   return cursor_++ % total;
 }
 
+void BlockSample::measure_last_block() {
+  std::vector<AllocationUse> uses;
+  for (const auto& [region, history] : run_.histories)
+    history->footprint().list(run_, *region, uses);
+  for (const AllocationUse& use : uses) {
+    if (!use.writes || use.atomic) continue;
+    uint64_t total = 0;
+    for (const auto& [begin, end] : use.bytes.all()) total += end - begin;
+    uint64_t& most = run_.most_written_by_a_block[use.allocation];
+    most = std::max(most, total - std::exchange(written_[use.allocation], total));
+  }
+}
+
 bool BlockSample::is_enough() {
+  if (!runs_all_) measure_last_block();
   if (runs_all_.value_or(false) || taken_.size() < trial_blocks) return false;
   const uint64_t spent = instructions_so_far(run_);
   const uint64_t budget = run_.launch.instruction_budget;
@@ -68,7 +95,7 @@ void forget_what_was_left_out(GridRun& run) {
   for (const bool atomic : {false, true}) {
     for (const AllocationUse& use : run.report.usage.accesses) {
       if (use.writes && use.atomic == atomic)
-        final_bytes[use.allocation] = atomic ? ByteRanges{} : use.bytes;
+        final_bytes[use.allocation] = atomic || may_fall_short(run, use) ? ByteRanges{} : use.bytes;
     }
   }
   for (const auto& [address, kept] : final_bytes) {

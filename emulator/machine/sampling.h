@@ -13,7 +13,7 @@ namespace assay::emulator {
 /// Chooses the blocks of a launch that has a budget.
 class BlockSample {
  public:
-  explicit BlockSample(const GridRun& run) : run_(run), random_(run.settings.seed) {}
+  explicit BlockSample(GridRun& run) : run_(run), random_(run.settings.seed) {}
 
   /// Whether the launch has a budget, and blocks that can run without each other.
   static bool applies_to(const GridRun& run);
@@ -24,11 +24,14 @@ class BlockSample {
   bool is_enough();
 
  private:
-  const GridRun& run_;
+  void measure_last_block();
+
+  GridRun& run_;
   Random random_;
   std::set<uint64_t> taken_;
   uint64_t cursor_ = 0;
-  std::optional<bool> runs_all_;  ///< The first few blocks decide it.
+  std::map<Address, uint64_t> written_;  ///< Bytes, by the blocks that have been measured.
+  std::optional<bool> runs_all_;         ///< The first few blocks decide it.
 };
 
 /// After a launch that left blocks out. It needs the launch's usage.

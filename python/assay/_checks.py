@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import os
 import sys
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -53,6 +54,8 @@ def _with_backward(kernel: Callable[..., Any], count: int) -> Callable[..., Any]
         if isinstance(returned, Mapping):
             returned = list(returned.values())
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if driver := sys.modules.get("assay_device.driver"):
+            driver.note("the gradients of parameters that are not inputs, or strided cotangents")
         # A backward pass may work in the place of its cotangents, or of the results that it saved.
         kept = [each.detach().clone() for each in results]
         cotangents = [each.clone() for each in given[count:]]

@@ -14,6 +14,8 @@ from ._calls import Caller, Port, abandoned, unsupported
 def warm_up() -> None:
     """What each child would otherwise do again."""
     torch.zeros(1, device="cuda").add_(1).item()
+    # Each child says for itself what it does not claim.
+    sys.modules["assay_device.driver"].note.cache_clear()
     if triton := sys.modules.get("triton"):
         triton.runtime.cache.triton_key()
         triton.runtime.driver.active.get_current_target()
@@ -26,12 +28,28 @@ class _Candidates:
         self._server = server
         self._number = 0
         self._choices: dict[str, int] = {}
+        self._times = False
 
-    def start_call(self, number: int) -> None:
-        self._number, self._choices = number, {}
+    def start_call(self, number: int, is_whole: bool) -> None:
+        self._number, self._choices, self._times = number, {}, is_whole
         if triton := sys.modules.get("triton"):
             tuners = triton.runtime.autotuner.Autotuner
             tuners.run = lambda tuner, *args, **kwargs: self._run(triton, tuner, args, kwargs)
+
+    @staticmethod
+    def _launch(tuner: Any, config: Any, args: Any, kwargs: Any, is_timed: bool) -> Any:
+        """A tuner's timing launches come first, and only its hooks undo what those did."""
+        named = {**tuner.nargs, **kwargs, **config.all_kwargs()}
+        if is_timed:
+            if config.pre_hook is not None:
+                config.pre_hook(named)
+            tuner.pre_hook(named)
+            tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+            tuner.post_hook(named, exception=None)
+            tuner.pre_hook(named, reset_only=True)
+        if config.pre_hook is not None:
+            config.pre_hook(named)
+        return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
 
     def _run(self, triton: Any, tuner: Any, args: Any, kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -45,10 +63,8 @@ class _Candidates:
                 max(self._choices.values()),
                 "; ".join(self._choices),
             )
-            if config.pre_hook is not None:
-                config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
             try:
-                return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+                return self._launch(tuner, config, args, kwargs, self._times and len(configs) > 1)
             except (
                 triton.runtime.errors.OutOfResources,
                 triton.runtime.errors.PTXASError,
@@ -85,9 +101,11 @@ class DeviceCaller(Caller):
         # They were made where there was no GPU to put them on.
         for tensor in subject.tensors:
             tensor.data = tensor.data.cuda()
+            # This one may have been meant for the host.
+            tensor.numpy = lambda tensor=tensor, **options: tensor.cpu().numpy(**options)
 
     def _begin(self, request: _core.Request) -> list[Port]:
-        self._candidates.start_call(request.candidate)
+        self._candidates.start_call(request.candidate, not request.sparse)
         self._is_sparse, self._adopted = request.sparse, []
         places = enumerate(zip(request.buffers, self._server.begin(request, True), strict=True))
         return [_DevicePort(buffer, number, address) for number, (buffer, address) in places]

@@ -56,7 +56,11 @@ class _Draws(TorchDispatchMode):  # type: ignore[misc]
         result, name = operator(*args, **(kwargs or {})), operator.overloadpacket.__name__
         operands = [each for each in tree_leaves(args) if isinstance(each, torch.Tensor)]
         keeps = name.rstrip("_") in _SHAPING and all(id(each) in self.drawn for each in operands)
-        if name in _DRAWING or (keeps and len(operands) == 1):
+        keeps = keeps and len(operands) == 1
+        # Whole numbers in a float type, such as a mask, are no range of floats.
+        if name in _DRAWING or (
+            keeps and result.is_floating_point() == operands[0].is_floating_point()
+        ):
             self.drawn[id(result)] = result
         elif operator._schema.is_mutable or operator.is_view:
             for each in operands[:1]:
@@ -128,8 +132,11 @@ def _first_call_of(model: Any, outlines: Sequence[Any]) -> Callable[..., Any]:
     ]
 
     def call(*given: Any) -> Any:
-        if kept and (driver := sys.modules.get("assay_device.driver")):
+        driver = sys.modules.get("assay_device.driver")
+        if driver and kept:
             driver.note("later calls of a module with state: each started as it was built")
+        if driver and next(model.parameters(), None) is not None:
+            driver.note("other values of the parameters than those that the task starts with")
         with torch.no_grad():
             for scope, name, each in kept:
                 scope[name] = each.clone()
@@ -179,8 +186,10 @@ def _describe(task: Task, folder: Path) -> None:
             continue
         name = names[number] if len(names) >= len(outlines) else f"x{number}"
         declared[name] = declaration_of(outline)
-        if id(example) in draws.drawn or example.shape != outline.shape:
+        if id(example) in draws.drawn:
             declared[name] += _range_of(example)
+        elif example.shape != outline.shape:
+            exit_with(Error(f"'{name}' has a structure, and is too large to keep"), is_a_lack=True)
         else:
             constants[name] = example
         if not outline.is_contiguous():
@@ -209,6 +218,12 @@ def _pairs(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[tuple[Any, 
             yield tensor, theirs[alike[0]]
 
 
+def _has_the_values(ours: Any, theirs: Any) -> bool:
+    """In any order: a solution may have drawn the same weight, and then transposed it."""
+    sums = [each.cpu().sum(dtype=torch.float64).item() for each in (ours, theirs)]
+    return sums[0] != 0 and math.isclose(*sums, rel_tol=1e-12)
+
+
 def solution_of(task: Task, model_new: Callable[..., Any]) -> Callable[..., Any]:
     """A function of the task's tensors, with the parameters that its `Model` has."""
     reference, model, outlines = task.built(), task.built(model_new), task.outlines()
@@ -216,7 +231,8 @@ def solution_of(task: Task, model_new: Callable[..., Any]) -> Callable[..., Any]
         for ours, theirs in _pairs(
             dict(model.named_parameters()), dict(reference.named_parameters())
         ):
-            ours.copy_(theirs)
+            if not _has_the_values(ours, theirs):
+                ours.copy_(theirs)
     return _first_call_of(model.cuda(), outlines)
 
 

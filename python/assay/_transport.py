@@ -10,14 +10,17 @@ import gc
 import importlib
 import importlib.util
 import inspect
+import io
+import itertools
 import linecache
 import marshal
 import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from enum import Enum
 from importlib.machinery import ExtensionFileLoader, PathFinder
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
@@ -30,7 +33,6 @@ from ._core import Error
 from ._imports import is_users
 
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
-_PLAIN = bool | int | float | str | None
 
 
 class _LeftBehind:
@@ -159,6 +161,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: Any, importable: dict[str, ModuleType]) -> None:
         super().__init__(file)
         self.tensors: list[Any] = []
+        self.imported: set[str] = set()  # Of the user's modules, those that the receiver will.
+        self.leaves_behind = False
         self._importable = importable
 
     def reducer_override(self, value: Any) -> Any:
@@ -166,6 +170,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduced_module(value)
         if isinstance(value, type):
             is_named = "<locals>" not in value.__qualname__ and value.__module__ in self._importable
+            self.imported |= {value.__module__} if is_named else set()
             return NotImplemented if is_named else super().reducer_override(value)
         if isinstance(value, CodeType):
             # cloudpickle would drop its file's name.
@@ -182,6 +187,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _reduced_module(self, module: ModuleType) -> Any:
         path = _file_of(module)
         if self._importable.get(module.__name__) is module:
+            self.imported.add(module.__name__)
             return importlib.import_module, (module.__name__,)
         if path.endswith(".so") and is_users(path):
             return _extension, (module.__name__, path)
@@ -214,6 +220,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         try:
             return value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         except Exception:
+            self.leaves_behind = True
             return _LeftBehind, (type(value).__name__,)
 
 
@@ -283,18 +290,43 @@ def _load_library(path: str) -> None:
     torch.ops.load_library(path)
 
 
+def _is_as_written(value: Any, module: ModuleType, name: str) -> bool:
+    """Whether importing the module would give it again under that name."""
+    function = (
+        getattr(value, "__func__", value)
+        if isinstance(value, staticmethod | classmethod)
+        else value
+    )
+    if isinstance(function, FunctionType):
+        return function.__code__.co_filename == module.__file__ and function.__name__ == name
+    return isinstance(value, property) or (isinstance(value, type) and value.__name__ == name)
+
+
+def _can_go(value: Any, importable: dict[str, ModuleType]) -> bool:
+    trial = _Pickler(io.BytesIO(), importable)
+    with suppress(Exception):
+        trial.dump(value)
+        return not trial.leaves_behind
+    return False
+
+
+def _attributes(module: ModuleType, importable: dict[str, ModuleType]) -> Iterator[tuple[Any, ...]]:
+    """What the program may have changed in a module or its classes, since it was imported."""
+    classes = [
+        each
+        for each in vars(module).values()
+        if isinstance(each, type) and not issubclass(each, Enum)
+    ]
+    for owner in [module, *(each for each in classes if each.__module__ == module.__name__)]:
+        for name, value in list(vars(owner).items()):
+            is_own = name.isidentifier() and not name.startswith("__")
+            if is_own and not _is_as_written(value, module, name) and _can_go(value, importable):
+                yield owner, name, value
+
+
 def send(subject: Subject, path: str) -> None:
     modules = list(_users_modules())
     importable = {each.__name__: each for each in modules if _is_importable(each)}
-    # Whatever the program has set in a module since it was imported.
-    settings = {
-        name: {
-            key: each
-            for key, each in vars(module).items()
-            if isinstance(each, _PLAIN) and key[:2] != "__"
-        }
-        for name, module in importable.items()
-    }
     torch = sys.modules.get("torch")
     with ExitStack() as stack, open(path, "wb") as file:
         for module in modules:
@@ -307,8 +339,13 @@ def send(subject: Subject, path: str) -> None:
             pickler.dump((_registrations(subject.kernel, importable), subject))
         except (pickle.PicklingError, RecursionError, TypeError) as error:
             raise Error(f"the kernel cannot go to a process of its own: {error}") from None
+        sent: set[str] = set()
+        while left := pickler.imported - sent:
+            sent |= left
+            pickler.dump([list(_attributes(importable[name], importable)) for name in sorted(left)])
+        pickler.dump([])
         has_no_gpu = torch is not None and not torch.cuda.is_available()
-        pickler.dump((pickler.tensors.copy() if has_no_gpu else [], settings))
+        pickler.dump(pickler.tensors.copy() if has_no_gpu else [])
 
 
 def receive(path: str) -> Subject:
@@ -318,7 +355,7 @@ def receive(path: str) -> Subject:
             importlib.import_module("torch")  # Extensions need its libraries.
         unpickler = pickle.Unpickler(file)
         subject: Subject = unpickler.load()[1]
-        tensors, settings = unpickler.load()
-    for name in settings.keys() & sys.modules.keys():
-        vars(sys.modules[name]).update(settings[name])
-    return replace(subject, tensors=tensors)
+        while modules := unpickler.load():
+            for owner, name, value in itertools.chain(*modules):
+                setattr(owner, name, value)
+        return replace(subject, tensors=unpickler.load())

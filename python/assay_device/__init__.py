@@ -14,6 +14,7 @@ from types import ModuleType
 # After each of these is imported, `install` of that module of ours is called with it.
 _INSTALLERS = {
     "torch": "pytorch.setup",
+    "torch._inductor.config": "pytorch.inductor",
     "triton.compiler.compiler": "triton",
     "numba.cuda.dispatcher": "numba",
     "_pytest.config": "pytest_plugin",

@@ -77,6 +77,11 @@ def forgive() -> None:
     lacks.clear()
 
 
+def catch_up() -> None:
+    """The host's own races are told at the next call, whichever that is."""
+    _call("cuDriverGetVersion", byref(ctypes.c_int()))
+
+
 def data_at(address: int, size: int, writes: bool) -> int:
     """Where the host finds those bytes."""
     found = c_void_p()

@@ -29,6 +29,7 @@ def pytest_runtest_logstart() -> None:
 @_hook(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
     report = (yield).get_result()
+    driver.catch_up()
     if driver.findings:
         if report.failed:
             report.sections.append(("what the test then raised", report.longreprtext))

@@ -16,4 +16,7 @@ def _offer(_module: Any, _function: Any, _name: str, files: dict[str, str], _has
 
 def install(compiler: Any) -> None:
     driver.attach()
+    hashed = compiler.ASTSource.hash
+    # A cached kernel would otherwise name the first file that had the same text.
+    compiler.ASTSource.hash = lambda source: hashed(source) + source.fn.fn.__code__.co_filename
     compiler.knobs.runtime.kernel_load_start_hook.add(_offer)

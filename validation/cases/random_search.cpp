@@ -122,7 +122,8 @@ class RandomSearch {
     const std::vector<std::string> gaps = made_.gaps(offered_);
     const std::string about_all =
         outcome_.cases == 0 && is_sampled_
-            ? "it is too large to run whole, and a sample of its blocks finishes no element; "
+            ? "it is too large to run whole, and a sample of its blocks finishes no element, or "
+              "its grid seems too short; "
               "try smaller sizes"
         : outcome_.cases == 0
             ? "even the least sizes are too large to run whole; let the dims reach smaller ones"
@@ -160,6 +161,7 @@ class RandomSearch {
       outcome_.count_case(graph_, call);
       outcome_.partial.push_back(
           {named_dims(graph_, call.dims), extent_text(call, result), result.compared});
+      outcome_.notes.insert("a later call at the same addresses");
       outcome_.notes.insert(result.extent == Completion::whole
                                 ? "the values of all elements: a sample of them was judged"
                                 : "all blocks and elements: a sample of them ran, and was judged");

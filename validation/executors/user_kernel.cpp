@@ -290,6 +290,18 @@ CaseResult KernelExecutor::run_sampled(const Case& call, const Judge& judge,
     result.instructions = instructions += result.instructions;
     if (result.failure || result.unsupported || result.extent == Completion::abandoned) break;
   }
+  if (!result.failure && result.compared > 0 && call.distribution == Distribution::typical) {
+    // A result that was kept from the first call shows in a second. Only wrong values count there.
+    Case second = call;
+    ++second.seed;
+    CaseResult later;
+    std::vector<StepOutcome> uncounted(tallies.size());
+    run_sparse(second, false, judge, uncounted, later);
+    if (later.failure && later.failure->kind == Kind::mismatch) {
+      result.failure = std::move(later.failure);
+      result.failure->message += ", in a second call on other values";
+    }
+  }
   processes_.clear();
   if (result.failure && !candidate_text_.empty())
     result.failure->message += ", with the autotuner's " + printable(candidate_text_, 300);

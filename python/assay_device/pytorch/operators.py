@@ -162,15 +162,22 @@ class _Call:
         doubts = {each: states for each in read if (states := each.states()) is not None}
         is_probed = bool(doubts) and not operator.moves
         probes = [self._probe(doubts, each, seed) for each in undefined.rounds() if is_probed]
-        result, tensors = self._run(Resident.view, seed)
         in_place = self.residents(lambda name: name in operator.written - operator.outs)
+        starts = {
+            each: [
+                undefined.probed(each.view(), doubts[each], round_) for round_ in undefined.rounds()
+            ]
+            for each in in_place
+            if is_probed and each in doubts
+        }
+        result, tensors = self._run(Resident.view, seed)
         for number, (home, tensor) in enumerate(zip(place(tensors), tensors, strict=True)):
             if home not in in_place:
                 home.view().copy_(tensor)
             states = self._moved_states(doubts) if doubts and operator.moves else None
             if is_probed:
                 others = [each[number] if each else None for each in probes]
-                states = undefined.states_of(tensor, others, doubts.get(home))
+                states = undefined.states_of(tensor, others, doubts.get(home), starts.get(home, ()))
             home.set_states(states, next(iter(doubts)).address if doubts else 0)
         return result
 

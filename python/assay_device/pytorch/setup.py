@@ -72,6 +72,15 @@ def _register() -> None:
         library.impl("scaled_dot_product_attention", _hidden_from_dynamo(_attention), key)
 
 
+def _host_only(start: Callable[..., Any]) -> Callable[..., Any]:
+    """NVIDIA's profiling library crashes on any other driver than its own."""
+
+    def without_the_device(config: Any, activities: Any, *rest: Any, **options: Any) -> Any:
+        return start(config, {torch.profiler.ProfilerActivity.CPU}, *rest, **options)
+
+    return without_the_device
+
+
 def install(_: Any) -> None:
     if torch.version.cuda is None:
         return
@@ -82,6 +91,8 @@ def install(_: Any) -> None:
             _register()
     except (AttributeError, TypeError) as error:
         driver.lack(f"PyTorch {torch.__version__} cannot be given the device: {error}")
+    for name in ("_prepare_profiler", "_enable_profiler"):
+        setattr(torch.autograd.profiler, name, _host_only(getattr(torch.autograd.profiler, name)))
     torch._C._set_cudnn_enabled(False)
     # The machine's real GPUs are out of reach, and the emulated one survives a fork.
     torch.cuda._device_count_nvml = lambda: -1

@@ -37,8 +37,10 @@ def _differs(one: Any, other: Any) -> Any:
     return (one != other) & ((one == one) | (other == other))
 
 
-def states_of(result: Any, others: Sequence[Any], before: Any) -> Any:
-    """`others` are the same result from each probe. What was undefined `before` keeps its kind."""
+def states_of(result: Any, others: Sequence[Any], before: Any, starts: Sequence[Any]) -> Any:
+    """`others` are the same result from each probe. If it is made in place, `before` has its
+    states and `starts` what each probe began with. An element that was left alone keeps its kind.
+    """
     changed = torch.zeros_like(result, dtype=torch.bool)
     for other in others:
         changed |= _differs(result, other)
@@ -46,5 +48,7 @@ def states_of(result: Any, others: Sequence[Any], before: Any) -> Any:
         return None
     states = torch.full_like(result, COMPUTED_UNDEFINED, dtype=torch.uint8)
     if before is not None:
+        for other, start in zip(others, starts, strict=True):
+            before = before.masked_fill(_differs(start, other), COMPUTED_UNDEFINED)
         states = torch.minimum(states, before)
     return states.masked_fill_(~changed, DEFINED)

@@ -1,6 +1,7 @@
 """The Python package, installed away from the checkout. Each way builds all of assay again."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -16,6 +17,10 @@ assert assay.check("g.assay", lambda x: x / 3) and not assay.check("g.assay", la
 assert assay.check("g.assay", backend="cuda").verdict in ("pass", "unsupported")
 assert importlib.metadata.entry_points(group="torch_dynamo_backends", name="assay")
 """
+KERNEL = """#include <cstdint>
+__global__ void k(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] / 3; }
+extern "C" void launch(const float* x, float* y, int64_t N) { k<<<1, N>>>(x, y); }
+"""
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -27,9 +32,18 @@ def test_an_installed_package_runs_the_main_job(assay, way):
 
     run(sys.executable, "-m", "venv", "venv")
     if way == "wheel":
-        run("venv/bin/pip", "wheel", "--quiet", "--no-deps", assay.root)
-    wheels = assay.folder.glob("assay_kernels-*.whl")
-    run("venv/bin/pip", "install", "--quiet", next(wheels, f"git+{assay.root.as_uri()}"))
+        run(assay.root / "dev", "wheel")
+        (wheel,) = (assay.root / "dist").glob("assay_kernels-*manylinux*.whl")
+        run("venv/bin/pip", "install", "--quiet", f"{wheel}[cuda]")
+        # A compiler, and neither Z3 nor a toolkit.
+        (assay.folder / "bin").mkdir()
+        for name in ("g++", "gcc", "as", "ld", "gcov"):
+            (assay.folder / "bin" / name).symlink_to(shutil.which(name))
+        environment |= {"PATH": str(assay.folder / "bin"), "CUDA_HOME": str(assay.folder)}
+        (assay.folder / "k.cu").write_text(KERNEL)
+        run("venv/bin/assay", "check", assay.graph(GRAPH), "--kernel", "k.cu")
+    else:
+        run("venv/bin/pip", "install", "--quiet", f"git+{assay.root.as_uri()}")
     (assay.folder / "k.py").write_text("def launch(x):\n    return x / 3\n")
     run("venv/bin/assay", "check", assay.graph(GRAPH), "--kernel", "k.py")
     run("venv/bin/python", "-c", JOB)

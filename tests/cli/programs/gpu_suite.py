@@ -92,6 +92,27 @@ def test_an_unwritten_element_through_operators():
     (doubled(torch.ones(100, device="cuda"), 99).relu() + 1).sum().item()  # here
 
 
+def test_a_sum_that_starts_from_nothing():
+    """uninitiali"""
+    torch.empty(4, device="cuda").add_(1).cpu()  # here
+
+
+def test_a_buffer_that_is_filled_in_part():
+    part = torch.tensor([True, False], device="cuda")
+    assert torch.empty(2, device="cuda").masked_fill_(part, 3).cpu()[0] == 3
+
+
+def test_a_copy_that_is_not_waited_for():
+    """race"""
+    torch.ones(4096, device="cuda").to("cpu", non_blocking=True).sum()
+
+
+def test_the_profiler():
+    with torch.profiler.profile() as profile:
+        doubled(torch.ones(100, device="cuda"))
+    assert profile.events()
+
+
 def test_an_unwritten_element_that_is_dropped():
     y = doubled(torch.ones(100, device="cuda"), 99)
     assert torch.where(torch.arange(100, device="cuda") < 99, y, 0).sum() == 198
@@ -133,12 +154,14 @@ def test_an_autotuner():
     assert y.sum() == 600
 
 
-def test_inductor():
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_inductor(mode):
     def function(x):
         return torch.softmax(x.relu() * 2, -1)
 
     x = torch.randn(5, 300, device="cuda")
-    assert_close(torch.compile(function)(x), function(x))
+    for _ in range(3):
+        assert_close(torch.compile(function, mode=mode)(x.add_(1)), function(x))
 
 
 def test_a_sparse_tensor():

@@ -52,7 +52,7 @@ def test_a_suite_that_was_written_for_a_gpu(assay):
             continue
         assert wanted[name] in told, done.stdout
         assert case[0].tag == ("skipped" if wanted[name] == "unsupported" else "failure")
-        if case[0].tag == "failure":
+        if case[0].tag == "failure" and "with the host" not in told:
             places = re.findall(r"test_suite.py:(\d+)", told)
             assert any(lines[int(each) - 1].endswith("# here") for each in places), told
             assert "called from test_suite.py:" in told

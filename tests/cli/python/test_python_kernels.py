@@ -179,6 +179,43 @@ def test_a_waiver_is_recorded_and_the_check_goes_on():
     assert verdict(lambda x: x * 0, waiver).findings[0].kind == "mismatch"
 
 
+def test_a_module_goes_as_the_program_has_left_it(monkeypatch):
+    text = "options = {'floor': 0}\nclass Settings:\n    factor = 1\ndef last(x):\n    return x\n"
+    text += "def relu(x):\n    return last(x.clip(options['floor'])) * Settings.factor\n"
+    Path("changing.py").write_text(text)
+    monkeypatch.syspath_prepend(".")
+    import changing
+
+    assert check(lambda x: changing.relu(x))
+    for change in (
+        lambda patch: patch.setitem(changing.options, "floor", 1),
+        lambda patch: patch.setattr(changing.Settings, "factor", 2),
+        lambda patch: patch.setattr(changing, "last", lambda x: -x),
+    ):
+        with monkeypatch.context() as patch:
+            change(patch)
+            assert check(lambda x: changing.relu(x)).findings[0].kind == "mismatch"
+
+
+@triton.jit
+def adding(x, y, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.atomic_add(y + at, tl.load(x + at, at < 8), at < 8)
+
+
+@pytest.mark.parametrize(("reset", "verdict"), [(["y"], "pass"), (None, "fail")])
+def test_an_autotuners_timing_launches_count(reset, verdict):
+    choices = [triton.Config({"BLOCK": size}) for size in (8, 16)]
+    tuned = triton.autotune(choices, [], reset_to_zero=reset)(adding)
+
+    def kernel(x: torch.Tensor):
+        y = torch.zeros_like(x)
+        tuned[(1,)](x, y)
+        return y
+
+    assert assay.check(lambda x: x + 0, kernel, inputs=["i32[8]"], cases=4).verdict == verdict
+
+
 def test_compiled_functions_and_custom_operators():
     @torch.library.custom_op("assay_tests::relu", mutates_args=())
     def custom(x: torch.Tensor) -> torch.Tensor:

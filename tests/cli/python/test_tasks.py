@@ -67,6 +67,14 @@ def test_sizes_too_large_to_run_are_sampled(check):
     assert check(wrong, *large, status=1)["findings"][0]["kind"] == "mismatch"
 
 
+def test_a_sample_hides_no_short_grid_and_no_stale_result(check):
+    large = ("--dim", f"rows={1 << 17}")
+    short = solution().replace("(len(x),)", "(len(x) - 1,)")
+    assert check(short, *large, status=1)["findings"][0]["kind"] == "unwritten_output"
+    stale = solution().replace("return y", "return vars(self).setdefault('first', y)")
+    assert "second call" in check(stale, *large, status=1)["findings"][0]["message"]
+
+
 def test_a_solution_may_keep_state_and_use_the_tasks_names(assay, check):
     keeping = "        self.total = torch.zeros(rows, 1)\n    def forward(self, x):\n"
     keeping += "        x = x + self.total.to(x.device)\n        self.total += 1\n"
