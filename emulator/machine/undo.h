@@ -30,7 +30,7 @@ class UndoLog {
   void save_page(MemoryRegion& region, size_t number);
 
   std::map<MemoryRegion*, Saved> regions_;
-  std::pair<MemoryRegion*, Saved*> recent_{};
+  std::pair<MemoryRegion*, Saved*> recent_;
 };
 
 }  // namespace assay::emulator

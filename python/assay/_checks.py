@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import os
 import sys
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""One call of a Python kernel on CUDA tensors, which lie in the buffers that the server has placed."""
+"""One call of a Python kernel on CUDA tensors, in the buffers that the server has placed."""
 
 import sys
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from . import _core
-from ._arrays import DTYPES, from_bits, bits_of, is_torch
+from ._arrays import DTYPES, bits_of, from_bits, is_torch
 from ._callables import Subject
 from ._calls import Caller, Port, abandoned, unsupported
 
@@ -22,7 +22,7 @@ def warm_up() -> None:
 
 
 class _Candidates:
-    """An autotuner may choose any of its configurations, so each call takes the one it is told to."""
+    """An autotuner may choose any of its configurations, so each call is told which."""
 
     def __init__(self, server: _core.Server) -> None:
         self._server = server

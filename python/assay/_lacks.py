@@ -16,7 +16,8 @@ from . import _core
 
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _SHORTAGE = re.compile(
-    r"can(no|')t allocate memory|bad_alloc|out of memory|no space left on device|disk quota exceeded"
+    r"can(no|')t allocate memory|bad_alloc|out of memory|no space left on device"
+    r"|disk quota exceeded"
     r"|can't start new thread|resource temporarily unavailable",
     re.IGNORECASE,
 )
@@ -88,7 +89,7 @@ def described(error: BaseException, doer: str) -> str:
 
 
 def exit_with(error: Exception, is_a_lack: bool = False) -> NoReturn:
-    """For an error in loading a file. validation/executors/python_process.cpp reads the last line."""
+    """For a file that does not load. python_process.cpp reads the last line."""
     traceback.print_exception(error)
     is_plain = isinstance(error, _core.Error)
     print(" ".join(str(error).split()) if is_plain else described(error, "it"), file=sys.stderr)

@@ -66,7 +66,10 @@ def _is_importable(module: ModuleType) -> bool:
         return False
     if getattr(spec, "_initializing", False) or sys.modules.get(module.__name__) is not module:
         return False
-    finders = [PathFinder, *(each for each in sys.meta_path if "editable" in repr(each).lower())]
+    finders: list[Any] = [
+        PathFinder,
+        *(each for each in sys.meta_path if "editable" in repr(each).lower()),
+    ]
     found = (each.find_spec(top.__name__, None) for each in finders)
     return any(each is not None and (each.origin or "") == _file_of(top) for each in found)
 
@@ -195,9 +198,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduced_object(self, value: Any) -> Any:
         if _is_a(value, "JITCallable"):
-            home = sys.modules.get(value.__module__)
-            if not is_users(_file_of(home) or ".") and getattr(home, value.__name__, None) is value:
-                return getattr, (home, value.__name__)
+            home: Any = sys.modules.get(value.__module__)
+            name = vars(value).get("__name__", "")
+            if not is_users(_file_of(home) or ".") and getattr(home, name, None) is value:
+                return getattr, (home, name)
             return _jitted, _jit_parts(value)
         if _is_a(value, "CustomOpDef"):
             return _custom_operator, _operator_parts(value)

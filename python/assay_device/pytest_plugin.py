@@ -1,4 +1,4 @@
-"""A finding fails the test that caused it, whatever the test asserts, and the next starts afresh."""
+"""A finding fails the test that caused it, whatever it asserts, and the next starts afresh."""
 
 from __future__ import annotations
 

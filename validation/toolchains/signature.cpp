@@ -92,12 +92,15 @@ struct assay_scalar {
   }
 };
 struct assay_letters {
+  template <class... assay_ts>
+  constexpr assay_letters(int, assay_ts... assay_given)
+      : assay_marker{"assay's passing"}, assay_each{assay_given...} {}
   char assay_marker[16], assay_each[129];
 };
 template <class assay_result, class... assay_gs>
 constexpr assay_letters assay_letters_of(assay_result (*)(assay_gs...)) {
-  return {"assay's passing",
-          {(std::is_pointer<assay_gs>::value ? 'p' : std::is_floating_point<assay_gs>::value ? 'f' : 'i')...}};
+  return assay_letters(
+      0, (std::is_pointer<assay_gs>::value ? 'p' : std::is_floating_point<assay_gs>::value ? 'f' : 'i')...);
 }
 struct assay_dim {
   template <class assay_t>

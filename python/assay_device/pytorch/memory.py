@@ -1,4 +1,4 @@
-"""A CUDA tensor's memory as the host sees it: its values in place, and which of them are defined."""
+"""A CUDA tensor's memory as the host sees it: its values in place, and which are defined."""
 
 from __future__ import annotations
 
