@@ -66,7 +66,8 @@ void pass_on_activity(bool may_call_back) {
     } else if (hosting.listener != nullptr) {
       state.untold.insert(state.untold.end(), activity.findings.begin(), activity.findings.end());
     }
-    hosting.observe(std::move(activity), waited && &activity == &all.back());
+    const bool is_last = &activity == &all.back();
+    hosting.observe(std::move(activity), waited && is_last);
   }
 }
 

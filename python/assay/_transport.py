@@ -15,6 +15,7 @@ import itertools
 import linecache
 import marshal
 import pickle
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -194,6 +195,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return importlib.import_module, (module.__name__,)
         if path.endswith(".so") and is_users(path):
             return _extension, (module.__name__, path)
+        if type(module) is not ModuleType:
+            return pkgutil.resolve_name, (module.__name__,)  # Such as `torch.ops`.
         return NotImplemented
 
     def _reduced_object(self, value: Any) -> Any:

@@ -50,6 +50,8 @@ void PythonProcess::wait(const std::string& file) {
   printed.erase(printed.find_last_not_of("\r\n") + 1);
   const std::string cause = printable(printed.substr(printed.rfind('\n') + 1), 1000);
   if (status == lacking) throw NoPython(cause);
+  if (cause.empty() && status <= 128)
+    throw NoPython(fmt::format("{} ends without running anything; set ASSAY_PYTHON", interpreter_));
   if (cause.find("No module named") != std::string::npos &&
       cause.find("assay") != std::string::npos)
     throw NoPython(

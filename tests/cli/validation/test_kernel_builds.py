@@ -132,7 +132,7 @@ def test_a_build_with_a_library_is_kept_until_that_changes(project):
     for _ in range(2):
         project.assay(*words, ASSAY_CXX=compiler)
         calls = (project.folder / "calls").read_text().splitlines()
-        compilations.append(sum("-shared" in each for each in calls))
+        compilations.append(sum("/plain.so" in each for each in calls))
     assert compilations[0] == compilations[1] > 0
     project.scale("libscale.so", 3)
     project.assay(*words, status=1, ASSAY_CXX=compiler)
