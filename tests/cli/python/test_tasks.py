@@ -38,10 +38,14 @@ def solution(value="tl.maximum(total, 0)", columns="x.shape[1]"):
     return SOLUTION.format(value=value, columns=columns)
 
 
-@pytest.fixture
-def check(assay, monkeypatch):
+@pytest.fixture(autouse=True)
+def in_this_python(assay, monkeypatch):
     monkeypatch.setenv("ASSAY_PYTHON", sys.executable)
+    monkeypatch.setenv("PYTHONPATH", str(assay.build / "python"))
 
+
+@pytest.fixture
+def check(assay):
     def check(text, *flags, status=0):
         (assay.folder / "task.py").write_text(TASK)
         (assay.folder / "solution.py").write_text(text)
@@ -87,8 +91,7 @@ def test_a_solution_without_a_kernel_is_no_pass(check):
     assert record["verdict"] == "inconclusive" and "no kernel of its own" in str(record)
 
 
-def test_a_gate_takes_a_folder_of_them(assay, monkeypatch):
-    monkeypatch.setenv("ASSAY_PYTHON", sys.executable)
+def test_a_gate_takes_a_folder_of_them(assay):
     folder = assay.folder / "tasks" / "relu"
     folder.mkdir(parents=True)
     for name, text in {
@@ -104,8 +107,7 @@ def test_a_gate_takes_a_folder_of_them(assay, monkeypatch):
     assert "1 of 2 items failed: kb/relu/solution_2; 1 of 2 items passed" in told
 
 
-def test_what_is_no_task(assay, monkeypatch):
-    monkeypatch.setenv("ASSAY_PYTHON", sys.executable)
+def test_what_is_no_task(assay):
     (assay.folder / "task.py").write_text(TASK.replace("get_inputs", "inputs"))
     (assay.folder / "solution.py").write_text(IDLE)
     assert "get_inputs" in assay("check", "task.py", "--kernel", "solution.py", status=2).stderr
