@@ -28,7 +28,7 @@ std::vector<ToolRecord> survey_tools(const std::vector<BackendRecord>& backends)
     if (backend.capabilities.backend == "cuda" && !backend.capabilities.unavailable)
       nvrtc = backend.toolchain;
   }
-  const std::string extra = "pip install 'assay-kernels[cuda]', or in a checkout ./dev ";
+  const std::string extra = "install the wheel with its extra [cuda], or in a checkout ./dev ";
   return {{"C++ compiler", "cpu kernels, and nvcc", Compiler::find(Language::cpp).value_or(""),
            "install g++"},
           {"z3", "all generated kernels", find_z3().value_or(""), "pip install z3-solver"},
