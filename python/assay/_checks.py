@@ -14,6 +14,7 @@ from . import _core
 from ._arrays import for_core, is_torch, on_host
 from ._callables import name_of, subject_of
 from ._capture import Graph
+from ._lacks import do_not_claim
 from ._programs import Source, Weights, graph_of, options_of, split_weights
 from ._results import Result
 from ._tracing import Dims, Inputs, named_inputs
@@ -53,8 +54,7 @@ def _with_backward(kernel: Callable[..., Any], count: int) -> Callable[..., Any]
         if isinstance(returned, Mapping):
             returned = list(returned.values())
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if driver := sys.modules.get("assay_device.driver"):
-            driver.note("the gradients of parameters that are not inputs, or strided cotangents")
+        do_not_claim("the gradients of parameters that are not inputs, or strided cotangents")
         # A backward pass may work in the place of its cotangents, or of the results that it saved.
         kept = [each.detach().clone() for each in results]
         cotangents = [each.clone() for each in given[count:]]

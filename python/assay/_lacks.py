@@ -88,6 +88,12 @@ def described(error: BaseException, doer: str) -> str:
     return f"{place}{doer} raised " + " ".join(f"{type(error).__name__}: {error}".split())[-600:]
 
 
+def do_not_claim(text: str) -> None:
+    """Adds a non-claim to the record, from a kernel's process that has the emulated device."""
+    if driver := sys.modules.get("assay_device.driver"):
+        driver.note(text)
+
+
 def exit_with(error: Exception, is_a_lack: bool = False) -> NoReturn:
     """For a file that does not load. python_process.cpp reads the last line."""
     traceback.print_exception(error)

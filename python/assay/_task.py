@@ -28,7 +28,7 @@ from torch.utils._pytree import tree_leaves
 from ._arrays import bits_of, type_named
 from ._capture import declaration_of
 from ._core import Error
-from ._lacks import exit_with
+from ._lacks import do_not_claim, exit_with
 from ._tracing import traced_by_pytorch
 
 _SEED = 42
@@ -132,11 +132,10 @@ def _first_call_of(model: Any, outlines: Sequence[Any]) -> Callable[..., Any]:
     ]
 
     def call(*given: Any) -> Any:
-        driver = sys.modules.get("assay_device.driver")
-        if driver and kept:
-            driver.note("later calls of a module with state: each started as it was built")
-        if driver and next(model.parameters(), None) is not None:
-            driver.note("other values of the parameters than those that the task starts with")
+        if kept:
+            do_not_claim("later calls of a module with state: each started as it was built")
+        if next(model.parameters(), None) is not None:
+            do_not_claim("other values of the parameters than those that the task starts with")
         with torch.no_grad():
             for scope, name, each in kept:
                 scope[name] = each.clone()

@@ -299,11 +299,7 @@ def _load_library(path: str) -> None:
 
 def _is_as_written(value: Any, module: ModuleType, name: str) -> bool:
     """Whether importing the module would give it again under that name."""
-    function = (
-        getattr(value, "__func__", value)
-        if isinstance(value, staticmethod | classmethod)
-        else value
-    )
+    function = value.__func__ if isinstance(value, staticmethod | classmethod) else value
     if isinstance(function, FunctionType):
         return function.__code__.co_filename == module.__file__ and function.__name__ == name
     return isinstance(value, property) or (isinstance(value, type) and value.__name__ == name)
