@@ -31,6 +31,7 @@ enum class Pattern : uint8_t {
   sort,
   nonzero,
   factor,
+  recurrence,
 };
 
 inline constexpr std::array all_patterns = {Pattern::elementwise,
@@ -45,12 +46,12 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::scatter,
                                             Pattern::sort,
                                             Pattern::nonzero,
-                                            Pattern::factor};
+                                            Pattern::factor, Pattern::recurrence};
 
 constexpr std::string_view name_of(Pattern pattern) {
   constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul", "chain",
                                 "attention",   "gather",    "scatter_add", "concat", "scatter",
-                                "sort",        "nonzero",   "factor"};
+                                "sort",        "nonzero",   "factor", "recurrence"};
   return names[static_cast<size_t>(pattern)];
 }
 

@@ -50,6 +50,7 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
       return {"input a: #[2, K, K]\ny = cholesky(a)",
               "input a: #[K, K]\ninput b: #[2, K, M]\ny = solve(a, b)",
               "input a: #[K, K]\ninput b: #[K, M]\ny = triangular_solve(a, b)"};
+    case Pattern::recurrence: return {x + "y = cummax(x, axis=1)"};
     case Pattern::concat: return {x + "input w: #[2, M, K] @\ny = concat(x, w, axis=2)"};
   }
   return {};
@@ -131,10 +132,11 @@ std::vector<std::string> residue_arithmetic_examples(const Domain& domain) {
 std::string primitives_example(const Capabilities& declared, Type type) {
   std::string text =
       filled("input a: #[4, 37] @\ninput b: #[4, 37] @\ninput p: bool[37]\ninput f: f32[]\n", type);
+  text += filled("input g: #[4, 36] @\n", type);
   // Where an integer may not be negative, it is one that the other primitives do not share.
   text += filled("input n: #[4, 37] @\n", type);
   const std::map<Primitive, std::string> unusual = {{Primitive::promote, "a * f"},
-                                                    {Primitive::where, "where(p, a, b)"},
+                                                    {Primitive::where, "where(p, a, b)"}, {Primitive::bitcast, fmt::format("bitcast(g, to={})", is_float(type) ? "u8" : bit_size(type) > 8 ? "f16" : "f8e5m2")},
                                                     {Primitive::sqrt, "sqrt(n)"},
                                                     {Primitive::log2, "log2(n)"},
                                                     {Primitive::pow, "pow(a, n)"}};

@@ -93,7 +93,7 @@ void hold_against(const std::string& baseline, Record& record, const std::vector
   GateRecord& gate = *record.gate;
   std::set<std::string> elsewhere;
   for (const Task& task : tasks) elsewhere.insert(task.item.id);
-  std::map<std::string, Support> supported;
+  std::multimap<std::string, Support> supported;
   for (const GateItem& item : gate.items) {
     elsewhere.erase(item.id);
     for (const std::string& line : item.supports) {
@@ -108,8 +108,9 @@ void hold_against(const std::string& baseline, Record& record, const std::vector
     if (item.verdict != Verdict::pass || elsewhere.contains(item.id)) continue;
     std::vector<std::string> lost;
     for (const std::string& line : item.supports) {
-      const auto now = supported.find(Support(line).subject);
-      if (now == supported.end() || !now->second.covers(Support(line))) lost.push_back(line);
+      const Support before(line);
+      const auto [first, last] = supported.equal_range(before.subject);
+      if (std::none_of(first, last, [&](const auto& now) { return now.second.covers(before); })) lost.push_back(line);
     }
     if (!lost.empty() && lost.size() == item.supports.size()) lost = {item.id};
     for (const std::string& line : lost) {

@@ -24,19 +24,27 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
   const FixedDims fixed = fix_dims(graph, entry.dims, {});
   const DimValues least = nearest_dims(graph, fixed, DimValues(fixed.size(), 0));
   const DimValues greatest = nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX));
-  for (size_t dim = 0; dim < fixed.size(); ++dim)
-    lines.push_back(fmt::format("{} in {}..{} step {}", graph.dims[dim].name, least[dim],
-                                greatest[dim], graph.dims[dim].step));
+  for (size_t position = 0; position < fixed.size(); ++position) {
+    const Dim& dim = graph.dims[position];
+    const auto add = [&](int64_t low, int64_t high) { lines.push_back(fmt::format("{} in {}..{} step {}", dim.name, low, high, dim.step)); };
+    if (dim.values.empty() || fixed[position]) {
+      add(least[position], greatest[position]);
+    } else {
+      for (const int64_t value : dim.values) add(value, value);
+    }
+  }
   for (const Input& input : graph.inputs) {
     const long double low = input.range ? input.range->first.value(greatest) : -HUGE_VALL;
     const long double high = input.range ? input.range->second.value(greatest) : HUGE_VALL;
-    lines.push_back(fmt::format("{} as {} in {}..{}", input.name, graph[input.node].type_name(),
+    lines.push_back(fmt::format("{} as {}{} in {}..{}", input.name, graph[input.node].type_name(), join(input.promises.words(), "", [](const std::string& word) { return ' ' + word; }),
                                 static_cast<double>(low), static_cast<double>(high)));
     lines.push_back(fmt::format("{} at alignments in {}..inf", input.name, input.layout.alignment));
     for (const double special : input.specials)
       lines.push_back(fmt::format("{} with {}", input.name, special));
     if (input.layout.strides != row_major_strides(graph[input.node].shape))
       lines.push_back(input.name + " with strides");
+    if (input.layout.is_free) lines.push_back(input.name + " with any strides");
+    if (input.garbage) lines.push_back(input.name + " with garbage");
   }
   for (const Output& output : graph.outputs)
     lines.push_back(

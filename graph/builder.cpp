@@ -103,6 +103,7 @@ void GraphBuilder::add_output(Output output) {
   if (is_complex(output.type) || any_complex({output.node})) output = interleaved(output);
   if (any_exact({output.node})) output = exact_output(output);
   const Shape shape = graph[output.node].shape;
+  if (graph[output.node].is_in_a_body) fail("'{}' has a value only inside a scan", output.name);
   if (graph[output.node].op == Op::nonzero &&
       (output.type != Type::i64 || output.into || !output.layout.strides.empty()))
     fail("the result of nonzero is a dense i64 tensor of its own");
@@ -152,7 +153,9 @@ NodeId GraphBuilder::add(Node node) {
     if (graph[id].op == Op::nonzero)
       fail("the size of nonzero's result depends on the data, so it can only be an output");
     if (graph[id].op == Op::complex) fail("is not defined for {}", name_of(graph[id].type));
+    node.is_in_a_body = node.is_in_a_body || graph[id].is_in_a_body;
   }
+  node.is_in_a_body = node.is_in_a_body || node.op == Op::placeholder;
   const std::string key =
       fmt::format("{} {} {}", node.signature(), node.op == Op::call ? node.call().body : -1,
                   join(node.operands, ",", [](NodeId id) { return std::to_string(id); }));
@@ -191,11 +194,18 @@ NodeId GraphBuilder::iota(const Shape& shape, int axis) {
 }
 
 NodeId GraphBuilder::table(const std::vector<int32_t>& indices) {
-  Node node{.op = Op::table, .type = Type::i32, .shape = {std::ssize(indices)}};
-  const auto held = std::make_shared<Tensor>(allocate(node.type, {std::ssize(indices)}));
-  std::memcpy(held->data, indices.data(), held->bytes().size());
-  node.attributes = IndexTable{held, content_hash(held->bytes())};
-  return add(node);
+  const Tensor held = allocate(Type::i32, {std::ssize(indices)});
+  std::memcpy(held.data, indices.data(), held.bytes().size());
+  return table(held);
+}
+
+NodeId GraphBuilder::table(const Tensor& values) {
+  return add({.op = Op::table, .type = values.type, .shape = {values.count()},
+              .attributes = IndexTable{std::make_shared<Tensor>(values), content_hash(values.bytes())}});
+}
+
+NodeId GraphBuilder::computable(NodeId value) {
+  return is_nibble(graph[value].type) ? cast(value, Type::i8) : value;
 }
 
 NodeId GraphBuilder::integer_literal(NodeId literal, Type type) {
@@ -266,6 +276,7 @@ Shape GraphBuilder::broadcast_shape(const Shape& left, const Shape& right) const
 NodeId GraphBuilder::apply(Primitive primitive, std::vector<NodeId> operands) {
   if (any_exact(operands)) return exact_apply(primitive, operands);
   if (any_complex(operands)) return complex_apply(primitive, operands);
+  for (NodeId& id : operands) id = primitive == Primitive::where ? id : computable(id);
   if ((primitive == Primitive::floor || primitive == Primitive::round) &&
       is_integer(graph[operands[0]].type))
     return operands[0];
@@ -334,10 +345,20 @@ NodeId GraphBuilder::cast(NodeId value, Type type) {
   return add(node);
 }
 
+NodeId GraphBuilder::reinterpret(NodeId value, Type type) {
+  // What only moves elements rounds none, and keeps the sign of a zero.
+  const Node& source = graph.underlying(value);
+  const bool is_stored = source.is_given() || source.op == Op::cast;
+  Node node = derived(Op::elementwise, is_stored ? value : cast(value, graph[value].type));
+  node.type = type;
+  node.attributes = Primitive::bitcast;
+  return add(node);
+}
+
 NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
   if (any_complex({value}) && reduction == Reduction::sum)
     return by_parts({value}, [&](const auto& part) { return reduce(reduction, part[0], axis); });
-  Node node = derived(Op::reduce, value);
+  Node node = derived(Op::reduce, computable(value));
   node.attributes = Reduce{reduction, axis};
   node.shape[static_cast<size_t>(axis)] = 1;
   if (reduction != Reduction::sum && reduction != Reduction::product) check_ordered(value);
@@ -351,7 +372,7 @@ NodeId GraphBuilder::reduce(Reduction reduction, NodeId value, int axis) {
 NodeId GraphBuilder::scan(NodeId value, int axis) {
   if (any_complex({value}))
     return by_parts({value}, [&](const auto& part) { return scan(part[0], axis); });
-  Node node = derived(Op::scan, value);
+  Node node = derived(Op::scan, computable(value));
   node.attributes = Axis{axis};
   return add(node);
 }
@@ -359,7 +380,7 @@ NodeId GraphBuilder::scan(NodeId value, int axis) {
 NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
   if (any_complex({left, right}))
     return complex_product(left, right, [&](NodeId a, NodeId b) { return contract(a, b, causal); });
-  Node node{.op = Op::contract, .operands = {left, right}, .attributes = Contraction{causal}};
+  Node node{.op = Op::contract, .operands = {computable(left), computable(right)}, .attributes = Contraction{causal}};
   node.type = unify(node.operands);
   node.domain = graph[node.operands[0]].domain;
   if (node.type == Type::boolean) fail("needs numbers, but got bool; cast them first");
@@ -491,6 +512,7 @@ Shape GraphBuilder::indexed_shape(NodeId value, NodeId index, int axis) const {
 NodeId GraphBuilder::gather(NodeId value, NodeId index, int axis) {
   if (any_complex({value}))
     return by_parts({value}, [&](const auto& part) { return gather(part[0], index, axis); });
+  index = computable(index);
   Node node = derived(Op::gather, value);
   node.operands.push_back(index);
   node.attributes = Axis{axis};
@@ -508,7 +530,8 @@ NodeId GraphBuilder::scattered(Op op, NodeId value, NodeId index, NodeId source,
     fail("the source must have shape {}, but has {}", graph.text(expected),
          graph.text(graph[source].shape));
   }
-  std::vector<NodeId> both = {value, source};
+  std::vector<NodeId> both = {op == Op::scatter ? value : computable(value), source};
+  index = computable(index);
   const Type type = unify(both);
   if (type == Type::boolean && op == Op::scatter_add)
     fail("needs numbers, but got bool; cast them first");
@@ -535,7 +558,7 @@ NodeId GraphBuilder::argsort(NodeId value, int axis, bool descending) {
     return apply(Primitive::sub, {number(extent(value, axis) - 1), backwards});
   }
   check_ordered(value);
-  Node node = derived(Op::argsort, value);
+  Node node = derived(Op::argsort, computable(value));
   node.domain = {};
   node.type = Type::i64;
   node.attributes = Axis{axis};

@@ -13,6 +13,7 @@
 namespace assay {
 
 struct Derivative;
+struct Loop;
 struct Sheaves;
 
 class GraphBuilder {
@@ -54,6 +55,8 @@ class GraphBuilder {
   NodeId number(const Size& size);
   NodeId iota(const Shape& shape, int axis);
   NodeId table(const std::vector<int32_t>& indices);
+  /// Of a dense vector.
+  NodeId table(const Tensor& values);
 
   /// Broadcasts and promotes the operands.
   NodeId apply(Primitive primitive, std::vector<NodeId> operands);
@@ -61,6 +64,8 @@ class GraphBuilder {
   NodeId cast(NodeId value, Domain domain);
   /// To the other value's type or domain.
   NodeId cast_like(NodeId value, NodeId like);
+  /// Between a float and the unsigned integer of its size. A computed float is rounded first.
+  NodeId reinterpret(NodeId value, Type type);
   NodeId reduce(Reduction reduction, NodeId value, int axis);
   NodeId scan(NodeId value, int axis);
   /// Broadcasts the leading axes.
@@ -80,6 +85,11 @@ class GraphBuilder {
   NodeId nonzero(NodeId value);
   /// The packed node. The two solvers broadcast their leading axes.
   NodeId factor(Factorisation factorisation, std::vector<NodeId> operands);
+
+  // In recurrence.cpp.
+  NodeId placeholder(Type type, const Shape& shape, NodeId source = -1);
+  /// A value of the loop's body at every step, or else the state with that placeholder at the end.
+  NodeId recurrence(const Loop& loop, NodeId result, bool is_stacked);
 
   /// The caller has checked the operands, and broadcast them. A plain `domain` gives an i64.
   NodeId algebra(Algebra algebra, std::vector<NodeId> operands, Domain domain, Shape shape);
@@ -107,6 +117,8 @@ class GraphBuilder {
   [[nodiscard]] Node derived(Op op, NodeId value) const;
   /// Brings the operands to one type, and returns it.
   Type unify(std::vector<NodeId>& operands);
+  /// As an i8, if it has only 4 bits.
+  NodeId computable(NodeId value);
   NodeId integer_literal(NodeId literal, Type type);
   /// The shape of what the index names.
   [[nodiscard]] Shape indexed_shape(NodeId value, NodeId index, int axis) const;
@@ -135,6 +147,7 @@ class GraphBuilder {
   Output exact_output(Output output);
 
   std::unordered_map<std::string, NodeId> known_;
+  int placeholders_ = 0;
 };
 
 }  // namespace assay

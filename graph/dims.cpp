@@ -129,10 +129,9 @@ void check_in_range(const Graph& graph, size_t position, const DimValues& values
   const Dim& dim = graph.dims[position];
   const DimRange range = at_place(graph.source, dim.place, [&] { return range_of(dim, values); });
   if (range.holds(values[position])) return;
-  const std::string steps = dim.step == 1 ? "" : fmt::format(" step {}", dim.step);
   throw Error(graph.source, dim.place,
-              fmt::format("{}={} is outside its range {}..{}{}", dim.name, values[position],
-                          dim.low.evaluate(values), dim.high.evaluate(values), steps));
+              fmt::format("{}={} is outside its range {}", dim.name, values[position],
+ range_text({dim.low.evaluate(values), dim.high.evaluate(values), dim.step, dim.values})));
 }
 
 }  // namespace
@@ -160,12 +159,18 @@ bool is_always_negative(const Graph& graph, const Size& size) {
 }
 
 int64_t DimRange::nearest(int64_t wanted) const {
+  if (!values.empty()) return *std::prev(std::ranges::upper_bound(values, std::max(low, wanted)));
   return low + (std::max(low, std::min(wanted, high)) - low) / step * step;
+}
+
+std::string range_text(const DimRange& range) {
+  if (!range.values.empty()) return extents_text(range.values);
+  return fmt::format("{}..{}{}", range.low, range.high, range.step == 1 ? "" : fmt::format(" step {}", range.step));
 }
 
 DimRange range_of(const Dim& dim, const DimValues& earlier) {
   DimRange range{dim.low.evaluate(earlier), std::min(dim.high.evaluate(earlier), greatest_dim),
-                 dim.step};
+                 dim.step, dim.values};
   if (range.low < 0) range.low = (range.low % dim.step + dim.step) % dim.step;
   if (range.high >= range.low) range.high = range.nearest(range.high);
   return range;

@@ -26,13 +26,15 @@ struct DimRange {
   int64_t low = 0;
   int64_t high = 0;  ///< The last value, or less than `low` if there is none.
   int64_t step = 1;
+  std::vector<int64_t> values;  ///< If there are any, only these.
 
-  [[nodiscard]] bool holds(int64_t value) const {
-    return value >= low && value <= high && (value - low) % step == 0;
-  }
+  [[nodiscard]] bool holds(int64_t value) const { return low <= high && nearest(value) == value; }
   /// The greatest value that is at most `wanted`, or else the least.
   [[nodiscard]] int64_t nearest(int64_t wanted) const;
 };
+
+/// As "1..300", "8..512 step 8" or "[64, 80]".
+std::string range_text(const DimRange& range);
 
 DimRange range_of(const Dim& dim, const DimValues& earlier);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/recurrence.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -10,13 +11,32 @@ namespace assay {
 namespace {
 
 std::string layout_text(const Layout& layout) {
-  return fmt::format("{} align {}", unnamed_text(layout.strides), layout.alignment);
+  return fmt::format("{} align {}{}", unnamed_text(layout.strides), layout.alignment, layout.is_free ? " any" : "");
+}
+
+std::vector<bool> with_sources(const Graph& graph, std::vector<bool> marked) {
+  for (auto id = static_cast<NodeId>(marked.size()); id-- > 0;) {
+    if (!marked[id]) continue;
+    for (const NodeId source : graph[id].sources()) marked[source] = true;
+  }
+  return marked;
 }
 
 }  // namespace
 
 long double Limit::value(const std::vector<int64_t>& dims) const {
   return number.empty() ? size.evaluate(dims) : nearest_value<long double>(number);
+}
+
+std::vector<std::string> Promises::words() const {
+  std::vector<std::string> found;
+  if (distinct != Distinct::no) found.emplace_back("distinct");
+  if (distinct == Distinct::everywhere) found.emplace_back("everywhere");
+  if (sorted) found.emplace_back("sorted");
+  if (offsets) found.emplace_back("offsets");
+  if (symmetric) found.emplace_back("symmetric");
+  if (dominant) found.emplace_back("dominant");
+  return found;
 }
 
 Type Graph::working_type() const {
@@ -30,7 +50,7 @@ Type Graph::narrowest_input_type() const {
   Type narrowest = working_type();
   for (const Input& input : inputs) {
     const Type type = (*this)[input.node].type;
-    if (is_float(type) && !is_fp8(type) &&
+    if (is_float(type) && !is_minifloat(type) &&
         format_of(type).precision < format_of(narrowest).precision)
       narrowest = type;
   }
@@ -51,6 +71,18 @@ bool Graph::involves_domain(NodeId id) const {
   return is_exact(id) || std::ranges::any_of((*this)[id].operands, is_exact);
 }
 
+std::vector<bool> Graph::behind(NodeId root) const {
+  std::vector<bool> needed(nodes.size());
+  needed[root] = true;
+  return with_sources(*this, needed);
+}
+
+std::vector<bool> Graph::behind_outputs() const {
+  std::vector<bool> needed(nodes.size());
+  for (const Output& output : outputs) needed[output.node] = true;
+  return with_sources(*this, needed);
+}
+
 bool Graph::is_overwritten(size_t input) const {
   return std::any_of(outputs.begin(), outputs.end(),
                      [&](const Output& output) { return output.into == input; });
@@ -67,10 +99,15 @@ std::string Graph::hash() const {
                              node.is_operator_result() && !node.literal ? "visible" : "",
                              join(node.operands, "", hash_of),
                              node.op == Op::call ? hash_of(node.call().body) : ""}));
+    if (node.op != Op::recurrence) continue;
+    std::string body = hash_of(node.recurrence().result);
+    for (const Loop::State& state : node.recurrence().states) body += hash_of(state.next);
+    hashes.back() = digest({hashes.back(), body});
   }
   std::string ends(name_of(working_type()));
   for (const Dim& dim : dims) {
     ends += fmt::format("\ndim {}..{} step {}", dim.low.text(), dim.high.text(), dim.step);
+    for (const int64_t value : dim.values) ends += fmt::format(" {}", value);
   }
   for (const Input& input : inputs) {
     ends += fmt::format("\ninput {} {} {}", hash_of(input.node), layout_text(input.layout),
@@ -81,6 +118,8 @@ std::string Graph::hash() const {
                           high.size.text());
     }
     for (const double special : input.specials) ends += fmt::format(" with {}", special);
+    for (const std::string& word : input.promises.words()) ends += ' ' + word;
+    if (input.garbage) ends += " garbage " + hash_of(*input.garbage);
   }
   for (const Output& output : outputs) {
     ends += fmt::format("\noutput {} {} {} into {} {}", hash_of(output.node), name_of(output.type),

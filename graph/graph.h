@@ -23,11 +23,13 @@ struct Dim {
   Size high;
   int64_t step = 1;
   Place place;
+  std::vector<int64_t> values;  ///< Rising. If there are any, it takes only these of its range.
 };
 
 struct Layout {
   Shape strides;
   int64_t alignment = 256;
+  bool is_free = false;  ///< A user's kernel must take any other strides too.
 };
 
 /// An end of an input's range: a number as it was written, or else a size.
@@ -38,16 +40,34 @@ struct Limit {
   [[nodiscard]] long double value(const std::vector<int64_t>& dims) const;
 };
 
+/// What holds between the elements of an input. Its special values and its garbage are exempt.
+struct Promises {
+  enum class Distinct : uint8_t { no, in_rows, everywhere };
+
+  Distinct distinct = Distinct::no;
+  bool sorted = false;     ///< Its rows never fall.
+  bool offsets = false;    ///< They are sorted, and run from one end of its range to the other.
+  bool symmetric = false;  ///< In its last two axes.
+  /// Each element of the diagonal exceeds the sum of the other magnitudes in its row or its column.
+  bool dominant = false;
+
+  bool operator==(const Promises&) const = default;
+  /// As the clauses of a graph file.
+  [[nodiscard]] std::vector<std::string> words() const;
+};
+
 struct Input {
   std::string name;
   NodeId node = -1;
   Layout layout;
   std::optional<std::pair<Limit, Limit>> range;
-  std::vector<double> specials;  ///< Infinities and NaN that it may also hold.
+  std::vector<double> specials;  ///< Infinities, NaN or sentinels that it may also hold.
   std::string weight_name;       ///< Its tensor in a weights file, if it names one.
   Place place;
   bool complex = false;  ///< Its node and its layout have one more axis, of the two parts.
   std::string alias;     ///< What its model calls it.
+  Promises promises;
+  std::optional<NodeId> garbage;  ///< Bools of its shape: the elements that may hold anything.
 };
 
 struct Output {
@@ -68,6 +88,18 @@ struct Requirement {
   Place place;
 };
 
+/// Integers whose bits a `bitcast` reads as floats, as it does the scale inside a block of bytes.
+struct Field {
+  NodeId integers = -1;
+  Type type = Type::f16;
+};
+
+/// A dropout's mask that the graph leaves to the kernel.
+struct FreeMask {
+  NodeId node = -1;
+  double kept_share = 1;
+};
+
 struct Graph {
   Source source;
   std::vector<Dim> dims;  ///< Dim i is symbol i of every Size.
@@ -76,6 +108,8 @@ struct Graph {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Requirement> requirements;
+  std::vector<Field> fields;
+  std::vector<FreeMask> masks;
   /// What the handles in this graph's tensors stand for. Null if no domain of it has handles.
   std::shared_ptr<ValueTable> values;
 
@@ -91,6 +125,9 @@ struct Graph {
   [[nodiscard]] bool has(Op op) const;
   /// Whether the node or one of its operands is in an exact domain.
   [[nodiscard]] bool involves_domain(NodeId id) const;
+  /// For each node, whether it is `root` or that is computed from it.
+  [[nodiscard]] std::vector<bool> behind(NodeId root) const;
+  [[nodiscard]] std::vector<bool> behind_outputs() const;
   /// Whether some output goes `into` this input.
   [[nodiscard]] bool is_overwritten(size_t input) const;
   /// Depends on structure and on the positions of dims, inputs and outputs; never on names.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numbers>
 
+#include "graph/recurrence.h"
 #include "support/text.h"
 
 namespace assay {
@@ -16,8 +17,8 @@ constexpr std::array primitive_names = {
     "exp2",    "expm1",   "log",         "log2",       "log1p",       "pow",        "sin",
     "cos",     "tan",     "asin",        "acos",       "atan2",       "sinh",       "cosh",
     "tanh",    "erf",     "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right",
-    "eq",      "ne",      "lt",          "le",         "where",       "promote"};
-static_assert(primitive_names.size() == static_cast<size_t>(Primitive::promote) + 1);
+    "eq",      "ne",      "lt",          "le",         "where",       "promote", "bitcast"};
+static_assert(primitive_names.size() == static_cast<size_t>(Primitive::bitcast) + 1);
 
 }  // namespace
 
@@ -26,8 +27,8 @@ std::string_view name_of(Op op) {
                                 "cast",        "reduce",    "scan",    "contract", "transpose",
                                 "reshape",     "broadcast", "slice",   "concat",   "gather",
                                 "scatter_add", "call",      "scatter", "argsort",  "nonzero",
-                                "factor",      "table",     "complex", "algebra"};
-  static_assert(names.size() == static_cast<size_t>(Op::algebra) + 1);
+                                "factor",      "table",     "complex", "algebra", "placeholder", "recurrence"};
+  static_assert(names.size() == static_cast<size_t>(Op::recurrence) + 1);
   return names[static_cast<size_t>(op)];
 }
 
@@ -81,6 +82,7 @@ bool accepts(Primitive primitive, Type type) {
     case shift_left:
     case shift_right: return is_integer(type);
     case promote: return !is_float(type);
+    case bitcast: return type != Type::boolean;
     default: return is_float(type) ? !is_bitwise(primitive) : !is_transcendental(primitive);
   }
 }
@@ -124,6 +126,7 @@ bool Node::is_causal() const {
 }
 
 const Size* Node::size_attribute() const {
+  if (op == Op::recurrence) return &recurrence().steps;
   return op == Op::slice ? &slice().start : std::get_if<Size>(&attributes);
 }
 
@@ -152,7 +155,14 @@ std::string Node::signature() const {
             },
             [&](Factorisation own) { text = name_of(own); },
             [&](const IndexTable& own) { text = own.hash; },
-            [&](Algebra own) { text = name_of(own); }},
+            [&](Algebra own) { text = name_of(own); },
+[&](Placeholder own) { along.axis = own.number; },
+[&](const std::shared_ptr<const Recurrence>& own) {
+  along.start = own->steps;
+  text = fmt::format("{} {}", own->result, own->is_stacked);
+  for (const Loop::State& state : own->states) text += fmt::format(" {}>{}", state.placeholder, state.next);
+  for (const Loop::Sequence& sequence : own->sequences) text += fmt::format(" {}", sequence.placeholder);
+}},
       attributes);
   return fmt::format("{} {} [{}] {} {} {} [{}] {} {} '{}' {} {}", static_cast<int>(op), type_name(),
                      unnamed_text(shape), name_of(own_primitive),

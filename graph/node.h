@@ -16,6 +16,7 @@ namespace assay {
 
 using NodeId = int;
 
+struct Recurrence;
 struct Tensor;
 
 /// Each comment names the attributes that such a node has, in brackets.
@@ -45,11 +46,13 @@ enum class Op : uint8_t {
   /// number of elements. It can only be an output, which leaves assay without those last rows.
   nonzero,
   factor,  ///< [Factorisation] Its results, packed in one matrix.
-  table,   ///< [IndexTable]
+  table,   ///< [IndexTable] Constants, along one axis.
   /// (real part, imaginary part). The builder expands whatever is done to it, so no output
   /// depends on this node, and no other node has a complex type.
   complex,
   algebra,  ///< [Algebra] What only the exact domains have.
+  placeholder,  ///< [Placeholder] In a scan's body, a state or one step of a sequence.
+  recurrence,  ///< [Recurrence] The operands are what its loop reads from outside.
 };
 
 enum class Primitive : uint8_t {
@@ -94,6 +97,9 @@ enum class Primitive : uint8_t {
   le,
   where,
   promote,  ///< An integer or a bool as the real number that it is.
+  /// A float's pattern as an unsigned integer of its size, or the reverse. A NaN has any NaN's
+  /// pattern, and a zero that is computed has either sign.
+  bitcast,
 };
 
 enum class Reduction : uint8_t { sum, max, min, argmax, product };
@@ -194,9 +200,14 @@ struct IndexTable {
   std::string hash;
 };
 
+struct Placeholder {
+  int number = 0;      ///< Keeps it apart from all others.
+  NodeId source = -1;  ///< The initial state or the sequence that it was declared with, if any.
+};
+
 using Attributes = std::variant<std::monostate, InputPosition, Constant, Size, Axis, Primitive,
                                 Reduce, Contraction, Permutation, Slice, CompositeCall,
-                                Factorisation, IndexTable, Algebra>;
+                                Factorisation, IndexTable, Algebra, Placeholder, std::shared_ptr<const Recurrence>>;
 
 /// Keeps a node from being merged with an equal one. It changes no value.
 struct Tag {
@@ -204,6 +215,7 @@ struct Tag {
     plain,
     tie,        ///< A `where` in a derivative, between subgradients that are equally right.
     condition,  ///< A matrix that is singular if a condition fails. `text` says which.
+    mask,  ///< Bools that a kernel draws for itself. The node's own value keeps everything.
   };
 
   std::string text;
@@ -227,6 +239,7 @@ struct Node {
   /// If it is exact, `type` only stores the values, and arithmetic is the domain's.
   Domain domain;
   Tag tag;
+  bool is_in_a_body = false;  ///< It depends on a placeholder, so it has a value at each step.
 
   // The rest says where the node came from. It changes no value, but error bounds depend on the
   // first three, so the graph's hash covers those.
@@ -253,6 +266,7 @@ struct Node {
   [[nodiscard]] const std::string& constant() const { return get<Constant>().text; }
   [[nodiscard]] const Size& size() const { return get<Size>(); }
   [[nodiscard]] const Tensor& table() const { return *get<IndexTable>().indices; }
+  [[nodiscard]] const Recurrence& recurrence() const { return *get<std::shared_ptr<const Recurrence>>(); }
   [[nodiscard]] int input() const { return get<InputPosition>().position; }
   /// Of any kind that has one.
   [[nodiscard]] int axis() const;
@@ -260,7 +274,7 @@ struct Node {
   // These may be asked of any node.
   [[nodiscard]] bool is(Composite composite) const;
   [[nodiscard]] bool is_causal() const;
-  /// The size that it stands for, or a slice's start. Null for other kinds.
+  /// The size that it stands for, a slice's start, or a recurrence's steps. Null for other kinds.
   [[nodiscard]] const Size* size_attribute() const;
   [[nodiscard]] bool is_operator_result() const {
     return rounding == RoundingPoint::operator_result;

@@ -1,5 +1,6 @@
 #include "graph/text.h"
 
+#include "graph/recurrence.h"
 #include "graph/rounding.h"
 #include "support/text.h"
 
@@ -52,6 +53,12 @@ std::string operation_text(const Graph& graph, const Node& node) {
                                  node_name(own.body));
             },
             [&](const IndexTable&) { return named(node.op); },
+[&](Placeholder) { return named(node.op); },
+[&](const std::shared_ptr<const Recurrence>& own) {
+  return fmt::format("recurrence {} {} states=[{}] slices=[{}]", own->is_stacked ? "each" : "last", node_name(own->result),
+     join(own->states, ", ", [](const Loop::State& state) { return node_name(state.placeholder) + " -> " + node_name(state.next); }),
+     join(own->sequences, ", ", [](const Loop::Sequence& each) { return node_name(each.placeholder); }));
+},
             [&](Primitive own) { return named(own); },
             [&](Factorisation own) { return named(own); }, [&](Algebra own) { return named(own); }},
       node.attributes);
@@ -64,6 +71,9 @@ std::string to_text(const Graph& graph) {
   for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
     for (const NodeId source : graph[id].sources())
       is_needed[source] = is_needed[source] || is_needed[id];
+    if (!is_needed[id] || graph[id].op != Op::recurrence) continue;
+    is_needed[graph[id].recurrence().result] = true;
+    for (const Loop::State& state : graph[id].recurrence().states) is_needed[state.next] = true;
   }
   std::string text;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {

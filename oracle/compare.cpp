@@ -9,6 +9,7 @@
 #include "oracle/fast/gathers.h"
 #include "oracle/fast/sweep.h"
 #include "oracle/oracle.h"
+#include "oracle/recurrences.h"
 #include "oracle/reference/exact.h"
 
 namespace assay::oracle {
@@ -325,7 +326,7 @@ class Judge {
   }
 
   [[nodiscard]] Bound<Real> bound_at(const EstimateBlock<Real>& block, int64_t offset) const {
-    if (block.leaf == nullptr && keeps_value(from_, subgraph_.type))
+    if (block.values && keeps_value(from_, subgraph_.type))
       return {block.values[offset], subgraph_.type, error_model_};
     return {leaving(block[offset], from_, subgraph_.type, error_model_), subgraph_.type,
             error_model_};
@@ -461,7 +462,7 @@ Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, cons
     return compare(with_domains_computed(subgraph, settings.threads), error_model, got, whole,
                    sensitivity);
   }
-  const Subgraph prepared = with_fixed_gathers_done(subgraph, error_model);
+  const Subgraph prepared = with_fixed_gathers_done(with_recurrences_computed(subgraph, error_model, true), error_model);
   return in_sufficient_real(error_model, [&]<class Real>(Real) {
     return Judge<Real>(prepared, error_model, got, settings, sensitivity).run();
   });
@@ -471,8 +472,16 @@ Comparison compare_some(const Subgraph& subgraph, const ErrorModel& error_model,
                         const std::vector<Stretch>& stretches, double most_work,
                         Sensitivity* sensitivity) {
   if (involves_domains(subgraph)) return compare_some_residues(subgraph, got, stretches, most_work);
+  // A scan is computed whole.
+  double work = 0;
+  for (const Vertex& vertex : vertices_of(subgraph)) {
+    if (vertex.leaf == nullptr && vertex.node->op == Op::recurrence)
+      work += recurrence_work(*subgraph.graph, *vertex.node, subgraph.dims);
+  }
+  if (work > most_work) return {};
+  const Subgraph prepared = with_recurrences_computed(subgraph, error_model, true);
   return in_sufficient_real(error_model, [&]<class Real>(Real) {
-    return Judge<Real>(subgraph, error_model, got, {.lists_wrong = true}, sensitivity)
+    return Judge<Real>(prepared, error_model, got, {.lists_wrong = true}, sensitivity)
         .run_on(stretches, most_work);
   });
 }

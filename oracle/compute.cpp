@@ -1,11 +1,13 @@
 // The oracle's own results: correctly rounded, or approximate for measurements.
 #include <atomic>
+#include <set>
 
 #include "oracle/algebra/domains.h"
 #include "oracle/factorisations/factors.h"
 #include "oracle/fast/gathers.h"
 #include "oracle/fast/sweep.h"
 #include "oracle/oracle.h"
+#include "oracle/recurrences.h"
 #include "oracle/reference/exact.h"
 #include "support/log.h"
 
@@ -43,12 +45,29 @@ void filter_open(const Subgraph& subgraph, const ErrorModel& error_model, const 
   });
 }
 
+/// The oracle's own factors stand for whichever a kernel might choose.
+Subgraph with_factors_found(Subgraph subgraph, const ErrorModel& error_model) {
+  const Graph& graph = *subgraph.graph;
+  if (!graph.has(Op::factor)) return subgraph;
+  std::set<NodeId> open = {subgraph.root};
+  while (!open.empty()) {
+    const NodeId id = open.extract(std::prev(open.end())).value();
+    if (subgraph.leaves.contains(id)) continue;
+    if (graph[id].op == Op::factor) {
+      subgraph.leaves[id] = approximate({&graph, subgraph.dims, id, Type::f64, subgraph.leaves}, error_model, 1);
+    } else {
+      std::ranges::copy(graph[id].sources(), std::inserter(open, open.end()));
+    }
+  }
+  return subgraph;
+}
+
 }  // namespace
 
 bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
              const CompareOptions& settings) {
   if (is_factorisation(subgraph)) {
-    factorise(subgraph, error_model, result, false);
+    factorise(subgraph, error_model, result, Wariness::none);
     return false;
   }
   if (involves_domains(subgraph))
@@ -58,6 +77,8 @@ bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tens
     copy_elements(subgraph.leaves.at(subgraph.root), result);
     return false;
   }
+  const Subgraph scanned = with_recurrences_computed(subgraph, error_model, false);
+  if (scanned.leaves.size() > subgraph.leaves.size()) return compute(scanned, error_model, result, settings);
   std::vector<uint8_t> open(static_cast<size_t>(result.count()), 1);
   if (settings.evaluator) {
     const bool was_double = in_sufficient_real(error_model, [&]<class Real>(Real) {
@@ -103,10 +124,10 @@ Tensor approximate(const Subgraph& subgraph, const ErrorModel& error_model, int 
   Tensor result = allocate(is_float(subgraph.type) ? Type::f64 : subgraph.type,
                            evaluate(root.shape, subgraph.dims));
   if (is_factorisation(subgraph)) {
-    factorise(subgraph, error_model, result, true);
+    factorise(subgraph, error_model, result, Wariness::f64);
     return result;
   }
-  const Subgraph prepared = with_fixed_gathers_done(subgraph, error_model);
+  const Subgraph prepared = with_fixed_gathers_done(with_recurrences_computed(with_factors_found(subgraph, error_model), error_model, false), error_model);
   in_sufficient_real(error_model, [&]<class Real>(Real) {
     IntervalEvaluator<Real> evaluator(prepared, error_model);
     sweep(Chunks(evaluator.vertices()), threads, [&](const Box& box) {

@@ -10,8 +10,9 @@ namespace {
 /// For the formats that C++ has no type for.
 uint64_t narrow_bits(double value, Type type) {
   const FloatFormat format = format_of(type);
+  if (format.is_scale) return std::isnan(value) ? 0xff : std::ilogb(value) - format.min_exponent;
   const int fraction_bits = format.precision - 1;
-  const uint64_t sign_bit = uint64_t{1} << (8 * byte_size(type) - 1);
+  const uint64_t sign_bit = uint64_t{1} << (bit_size(type) - 1);
   const uint64_t sign = std::signbit(value) ? sign_bit : 0;
   const uint64_t infinite = sign_bit - (uint64_t{1} << fraction_bits);
   if (std::isnan(value))
@@ -29,7 +30,7 @@ uint64_t narrow_bits(double value, Type type) {
 
 WideInt wrapped(WideInt value, Type type) {
   if (type == Type::boolean) return value != 0 ? 1 : 0;
-  const WideInt low_bits = value & ((WideInt{1} << (8 * byte_size(type))) - 1);
+  const WideInt low_bits = value & ((WideInt{1} << bit_size(type)) - 1);
   return low_bits > greatest_value(type) ? low_bits + 2 * least_value(type) : low_bits;
 }
 
@@ -40,16 +41,34 @@ void store_value(const Tensor& tensor, int64_t offset, long double value) {
     case Type::f16:
     case Type::f8e4m3:
     case Type::f8e5m2:
+    case Type::f8e8m0:
+    case Type::f6e2m3:
+    case Type::f6e3m2:
+    case Type::f4e2m1:
       return tensor.set_bits(offset, narrow_bits(static_cast<double>(value), tensor.type));
     case Type::bf16:
       return tensor.set_bits(offset, std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16);
+    case Type::i4: return tensor.set_bits(offset, static_cast<uint64_t>(static_cast<WideInt>(value) & 15));
     default: return tensor.set_bits(offset, static_cast<uint64_t>(static_cast<WideInt>(value)));
   }
 }
 
 double greatest_finite(FloatFormat format) {
-  return std::ldexp(2 - std::ldexp(format.saturates ? 2.0 : 1.0, 1 - format.precision),
+  // In f8e4m3, NaN takes the place of what would be the greatest number.
+  const bool lacks_the_last = format.saturates && format.has_nan && !format.is_scale;
+  return std::ldexp(2 - std::ldexp(lacks_the_last ? 2.0 : 1.0, 1 - format.precision),
                     format.max_exponent);
+}
+
+uint64_t pattern_of(long double value, Type type) {
+  uint64_t bits = 0;
+  const Tensor cell{.type = type, .data = reinterpret_cast<std::byte*>(&bits)};
+  store_value(cell, 0, value);
+  return cell.bits(0);
+}
+
+long double value_of_pattern(uint64_t bits, Type type) {
+  return value_at<long double>({.type = type, .data = reinterpret_cast<std::byte*>(&bits)}, 0);
 }
 
 std::string value_text(long double value, Type type) {

@@ -8,7 +8,7 @@
 #include <limits>
 #include <string>
 
-#include "domains/tensor/fp8.h"
+#include "domains/tensor/minifloat.h"
 #include "domains/tensor/tensor.h"
 
 namespace assay::oracle {
@@ -36,7 +36,13 @@ template <class Real>
     case Type::f16: return half_value(tensor.read<uint16_t>(offset));
     case Type::bf16: return std::bit_cast<float>(uint32_t{tensor.read<uint16_t>(offset)} << 16);
     case Type::f8e4m3:
-    case Type::f8e5m2: return fp8_value(tensor.read<uint8_t>(offset), tensor.type);
+    case Type::f8e5m2:
+    case Type::f8e8m0:
+    case Type::f6e2m3:
+    case Type::f6e3m2:
+    case Type::f4e2m1: return minifloat_value(tensor.read<uint8_t>(offset), tensor.type);
+    case Type::i4:
+    case Type::u4: return nibble_value(tensor.read<uint8_t>(offset), tensor.type);
     case Type::i8: return tensor.read<int8_t>(offset);
     case Type::i16: return tensor.read<int16_t>(offset);
     case Type::i32: return tensor.read<int32_t>(offset);
@@ -49,8 +55,12 @@ template <class Real>
 /// if the format has one.
 template <class Real>
 Real rounded(Real value, FloatFormat format) {
-  if (format.saturates && std::abs(value) > greatest_finite(format))
-    return std::copysign(static_cast<Real>(greatest_finite(format)), value);
+  if (format.saturates) {
+    const auto greatest = static_cast<Real>(greatest_finite(format));
+    if (std::isnan(value) && !format.has_nan) return greatest;
+    if (format.is_scale) value = std::max(value, std::ldexp(Real{1}, format.min_exponent));
+    if (std::abs(value) > greatest) return std::copysign(greatest, value);
+  }
   if (value == 0 || !std::isfinite(value)) return value;
   const int spacing = std::max(std::ilogb(value), format.min_exponent) - (format.precision - 1);
   const Real steps = std::scalbn(std::abs(value), -spacing);
@@ -77,6 +87,10 @@ WideInt wrapped(WideInt value, Type type);
 
 /// `value` must be one that the tensor's type holds.
 void store_value(const Tensor& tensor, int64_t offset, long double value);
+
+/// A float's pattern, which must be one that the type holds, and the reverse.
+uint64_t pattern_of(long double value, Type type);
+long double value_of_pattern(uint64_t bits, Type type);
 
 /// The shortest text that tells this element from its neighbours.
 std::string value_text(long double value, Type type);

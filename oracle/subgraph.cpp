@@ -43,14 +43,14 @@ std::vector<Vertex> vertices_of(const Subgraph& subgraph) {
     if (const auto leaf = subgraph.leaves.find(id); leaf != subgraph.leaves.end()) {
       ensure(leaf->second.shape == vertex.shape, "a leaf has its node's shape");
       vertex.leaf = &leaf->second;
+      if (subgraph.radii.contains(id)) vertex.radii = &subgraph.radii.at(id);
     } else if (node.op == Op::table) {
       vertex.leaf = &node.table();
     } else {
       ensure(node.op != Op::input, "every input of a subgraph is given");
       if (node.op == Op::factor) {
         throw Error(graph.source, node.place,
-                    fmt::format("{}: a factorisation is judged by its residual, so it can only be "
-                                "checked as a step of one of assay's own plans",
+                    fmt::format("{}: a factorisation is judged by its residual, so its results must be outputs",
                                 node.origin));
       }
       if (const Size* size = node.size_attribute()) vertex.size = size->evaluate(subgraph.dims);

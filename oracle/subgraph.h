@@ -18,6 +18,9 @@ struct Subgraph {
   NodeId root = -1;
   Type type = Type::f32;  ///< The root's value is cast to this.
   std::map<NodeId, Tensor> leaves;
+  /// For leaves that a kernel computes: how far it may be from each element, as f64 in the same
+  /// layout.
+  std::map<NodeId, Tensor> radii;
 };
 
 /// A node of a subgraph, at the subgraph's sizes.
@@ -29,6 +32,7 @@ struct Vertex {
   /// its definition lies inside the subgraph.
   std::vector<size_t> operands;
   const Tensor* leaf = nullptr;
+  const Tensor* radii = nullptr;
   int64_t size = 0;  ///< The value of the node's size attribute, if it has one.
 
   [[nodiscard]] size_t axis() const { return static_cast<size_t>(node->axis()); }

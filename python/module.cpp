@@ -29,8 +29,8 @@ using Reported = std::pair<std::string, std::string>;
 nb::dlpack::dtype dtype_of(Type type) {
   const Code code = is_complex(type)                                         ? Code::Complex
                     : type == Type::boolean                                  ? Code::Bool
-                    : is_signed_integer(type)                                ? Code::Int
-                    : is_integer(type) || type == Type::bf16 || is_fp8(type) ? Code::UInt
+                    : is_signed_integer(type) && !is_nibble(type)                                ? Code::Int
+                    : is_integer(type) || type == Type::bf16 || is_minifloat(type) ? Code::UInt
                                                                              : Code::Float;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_size(type)), 1};
 }

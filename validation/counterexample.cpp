@@ -47,6 +47,7 @@ Json call_json(const Graph& graph, const Case& call) {
                {"poison", poison_names[static_cast<size_t>(call.poison)]},
                {"design", name_of(call.distribution)},
                {"seed", call.seed}};
+  if (call.views != 0) json["views"] = call.views;
   if (call.mode == Mode::sampled) json["instruction_budget"] = call.instruction_budget;
   if (call.step) json["step"] = *call.step;
   return json;
@@ -96,6 +97,7 @@ Case call_from(const Graph& graph, const Json& json, const fs::path& folder) {
             .variants = {chosen<Variant>(json, "variant", variant_names)}};
   for (const Dim& dim : graph.dims) call.dims.push_back(json.at("dims").at(dim.name));
   check_dims(graph, call.dims);
+  call.views = json.value("views", uint64_t{0});
   if (call.mode == Mode::sampled) call.instruction_budget = json.at("instruction_budget");
   if (json.contains("step")) {
     call.step = json.at("step");
@@ -147,7 +149,7 @@ void save_outputs(const Subject& subject, const Counterexample& found, const fs:
     if (port.output)
       save(graph.outputs[*port.output].name,
            observe_output(graph, port, call, inputs,
-                          outputs.empty() ? Tensor{} : outputs[*port.output]));
+                          outputs.empty() ? Tensor{} : outputs[*port.output], found.result.choices));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "evidence/record/wrong_map.h"
 #include "oracle/encoding.h"
 #include "support/text.h"
+#include "validation/choices/choices.h"
 #include "validation/pattern.h"
 
 namespace assay {
@@ -72,6 +73,10 @@ void add_circumstances(Finding& finding, const Subject& subject, const Counterex
       details.push_back(fmt::format("{} is {} past a multiple of 256, as `align {}` allows",
                                     ports[port].name, counted(call.offsets[port] % 256, "byte"),
                                     ports[port].alignment));
+  }
+  for (const Port& port : call.views != 0 ? ports : Ports{}) {
+    if (port.declared != nullptr && port.declared->layout.is_free && port.strides != dense_strides(port.shape))
+      details.push_back(fmt::format("{} has the strides {}, as `strides any` allows", port.name, extents_text(port.strides)));
   }
   if (finding.kind != Kind::mismatch && finding.kind != Kind::nondeterminism) return;
   for (const auto& [position, tensor] : call.inputs) {
@@ -158,6 +163,8 @@ std::vector<std::vector<Permission>> permissions_for(const Subject& subject, con
   if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch || result.outputs.empty())
     return {};
   const Graph& graph = subject.graph();
+  // No permission bears on a residual, or on a mask.
+  if (leaves_choices(graph) && !result.failure->element) return {};
   const Contract& contract = subject.specification.contract;
   const std::vector<Tensor> inputs = laid_inputs(graph, call);
   std::vector<std::vector<Permission>> found;
@@ -174,7 +181,7 @@ std::vector<std::vector<Permission>> permissions_for(const Subject& subject, con
       StepOutcome tally;
       const auto admits = [&](const Port& port) {
         return !port.output ||
-               !judge(observe_output(graph, port, call, inputs, result.outputs[*port.output]), call,
+               !judge(observe_output(graph, port, call, inputs, result.outputs[*port.output], result.choices), call,
                       tally);
       };
       if (std::ranges::all_of(ports_of(graph, call.dims), admits)) found.push_back(added);

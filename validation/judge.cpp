@@ -56,11 +56,11 @@ std::string Observation::element_name(int64_t position) const {
 }
 
 Observation observe_output(const Graph& graph, const Port& port, const Case& call,
-                           const std::vector<Tensor>& inputs, const Tensor& got) {
+                           const std::vector<Tensor>& inputs, const Tensor& got, const std::map<NodeId, Tensor>& choices) {
   Observation made;
   made.step = *port.output;
   made.name = graph.outputs[made.step].name;
-  made.expected = {&graph, call.dims, port.result, port.type};
+  made.expected = {&graph, call.dims, port.result, port.type, choices};
   for (size_t position = 0; position < inputs.size(); ++position)
     made.expected.leaves[graph.inputs[position].node] = inputs[position];
   made.got = got;

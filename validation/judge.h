@@ -27,9 +27,9 @@ struct Observation {
   [[nodiscard]] std::string element_name(int64_t position) const;
 };
 
-/// An output of the whole graph.
+/// An output of the whole graph. `choices` has the values that the kernel was free to choose.
 Observation observe_output(const Graph& graph, const Port& port, const Case& call,
-                           const std::vector<Tensor>& inputs, const Tensor& got);
+                           const std::vector<Tensor>& inputs, const Tensor& got, const std::map<NodeId, Tensor>& choices = {});
 
 struct Failure {
   Finding::Kind kind = Finding::Kind::mismatch;
@@ -62,6 +62,7 @@ class Judge {
                                     StepOutcome& tally) const;
   /// To about 53 bits, for explaining and not for verdicts. It throws likewise.
   [[nodiscard]] Tensor approximate(const oracle::Subgraph& subgraph) const;
+  [[nodiscard]] const oracle::ErrorModel& model() const { return model_; }
   [[nodiscard]] int threads() const { return threads_; }
 
  private:

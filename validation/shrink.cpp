@@ -5,6 +5,7 @@
 #include "oracle/encoding.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "validation/cases/conforming.h"
 #include "validation/cases/random_cases.h"
 
 namespace assay {
@@ -98,7 +99,7 @@ class Shrinker {
   static std::string key_of(const Cases& calls) {
     std::string text;
     for (const Case& call : calls) {
-      text += fmt::format("{} {} {} {} {} {} {} {}", call.step.has_value(), extents_text(call.dims),
+      text += fmt::format("{} {} {} {} {} {} {} {} {}", call.views, call.step.has_value(), extents_text(call.dims),
                           extents_text(call.offsets), call.schedule, call.at_end,
                           static_cast<int>(call.poison), static_cast<int>(call.mode),
                           call.inputs.empty() ? call.seed : 0);
@@ -160,7 +161,11 @@ class Shrinker {
     if (values == Values::redrawn) {
       call.dims = dims;
       call.inputs.clear();
-      call = with_inputs(graph_, subject_.executor.ports(call), call);
+      try {
+        call = with_inputs(graph_, subject_.executor.ports(call), call);
+      } catch (const DomainError&) {
+        return false;
+      }
     } else if (auto smaller =
                    cropped(graph_, ports_at(call, dims), call, dims, values == Values::last)) {
       call = *smaller;
@@ -168,6 +173,20 @@ class Shrinker {
       return false;
     }
     spent_ += cost_of(dims) / 8;
+    return keeps_promises(call);
+  }
+
+  /// Mends what an edit has broken, if it can.
+  bool keeps_promises(Case& call) const {
+    std::set<size_t> constants;
+    for (size_t position = 0; position < graph_.inputs.size(); ++position) {
+      if (subject_.is_constant(position)) constants.insert(position);
+    }
+    try {
+      conform(graph_, call, constants);
+    } catch (const DomainError&) {
+      return false;
+    }
     return true;
   }
 
@@ -239,6 +258,7 @@ class Shrinker {
     };
     add([](Case& call) { call.at_end = false; });
     add([](Case& call) { call.schedule = 0; });
+    add([](Case& call) { call.views = 0; });
     add([](Case& call) { call.poison = Poison::nan; });
     for (size_t port = 0; port < calls.back().offsets.size(); ++port)
       add([port](Case& call) { call.offsets.at(port) = 0; });
@@ -277,7 +297,7 @@ class Shrinker {
         oracle::store_value(tensor, at, simpler);
     }
     spent_ += static_cast<double>(tensor.count());
-    return true;
+    return keeps_promises(call);
   }
 
   std::vector<Edit> simpler_values(const Cases& given) {

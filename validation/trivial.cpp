@@ -7,14 +7,8 @@ namespace assay {
 namespace {
 
 bool reads_an_input(const Graph& graph, NodeId root) {
-  std::vector<bool> needed(graph.nodes.size());
-  needed[root] = true;
-  for (NodeId id = root; id >= 0; --id) {
-    if (!needed[id]) continue;
-    if (graph[id].op == Op::input) return true;
-    for (const NodeId operand : graph[id].operands) needed[operand] = true;
-  }
-  return false;
+  const std::vector<bool> needed = graph.behind(root);
+  return std::ranges::any_of(graph.inputs, [&](const Input& input) { return needed[input.node]; });
 }
 
 /// One element, seen at every index.
@@ -50,7 +44,7 @@ std::optional<long double> TrivialKernels::first_number(const Observation& obser
   return std::nullopt;
 }
 
-void TrivialKernels::try_on(const Case& call, const std::vector<Tensor>& outputs) {
+void TrivialKernels::try_on(const Case& call, const CaseResult& seen) {
   const auto stands = [](const Standing& each) {
     return each.empty || each.constant || each.unchanged;
   };
@@ -60,13 +54,13 @@ void TrivialKernels::try_on(const Case& call, const std::vector<Tensor>& outputs
     if (!port.output || element_count(port.shape) == 0) continue;
     const auto passes = [&](const Tensor& result) {
       StepOutcome uncounted;
-      return !judge_(observe_output(graph_, port, call, inputs, result), call, uncounted);
+      return !judge_(observe_output(graph_, port, call, inputs, result, seen.choices), call, uncounted);
     };
     Standing& standing = standing_[*port.output];
     standing.empty = false;
     if (standing.constant && !standing.value)
       standing.value =
-          first_number(observe_output(graph_, port, call, inputs, outputs[*port.output]));
+          first_number(observe_output(graph_, port, call, inputs, seen.outputs[*port.output], seen.choices));
     if (standing.constant && standing.value)
       standing.constant = passes(filled_with(port, *standing.value));
     if (standing.unchanged) standing.unchanged = passes(inputs[*graph_.outputs[*port.output].into]);

@@ -11,7 +11,7 @@ class TrivialKernels {
   explicit TrivialKernels(const Subject& subject);
 
   /// `outputs` are the kernel's own, which passed.
-  void try_on(const Case& call, const std::vector<Tensor>& outputs);
+  void try_on(const Case& call, const CaseResult& seen);
   /// Why the calls so far cannot support a pass for this output; empty if they can.
   [[nodiscard]] std::string doubt_about(size_t output) const;
 

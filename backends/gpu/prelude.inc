@@ -14,6 +14,12 @@ using f16 = u16;
 using bf16 = u16;
 using f8e4m3 = u8;
 using f8e5m2 = u8;
+using f8e8m0 = u8;
+using f6e2m3 = u8;
+using f6e3m2 = u8;
+using f4e2m1 = u8;
+using i4 = u8;
+using u4 = u8;
 
 #define ASSAY_INLINE static __host__ __device__ __forceinline__
 #define ASSAY_DEVICE static __device__ __forceinline__

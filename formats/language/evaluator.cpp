@@ -1,5 +1,6 @@
 #include "formats/language/evaluator.h"
 
+#include "domains/tensor/tensor.h"
 #include "graph/operators/operators.h"
 #include "support/text.h"
 
@@ -52,6 +53,22 @@ std::optional<Size> size_from(const GraphBuilder& builder, const std::string& na
   return name == "minimum" ? builder.least(left, right) : builder.greatest(left, right);
 }
 
+int64_t terms_in(const Argument& argument) {
+  int64_t count = 1;
+  for (const Argument& item : argument.items) count += terms_in(item);
+  return count;
+}
+
+size_t depth_of(const Argument& argument) {
+  size_t depth = 0;
+  for (const Argument& item : argument.items) depth = std::max(depth, 1 + depth_of(item));
+  return depth;
+}
+
+Argument list_of(std::vector<Argument> items) {
+  return {.kind = Argument::Kind::list, .items = std::move(items)};
+}
+
 std::string line_in(const Definition& definition, Place place) {
   const Source source{definition.file,
                       std::string(static_cast<size_t>(place.line - 1), '\n') + definition.text};
@@ -87,7 +104,6 @@ auto Evaluator::blaming(const Token& token, Action action) const {
 }
 
 void Evaluator::check_is_value(const Token& where, const Argument& argument) const {
-  if (argument.kind == Argument::Kind::list) fail_at(where, "a list is no tensor or number");
   if (argument.kind == Argument::Kind::open)
     fail_at(where, fmt::format("'{}' is an open or a cover, not a tensor", argument.word));
   if (argument.kind == Argument::Kind::word)
@@ -97,7 +113,8 @@ void Evaluator::check_is_value(const Token& where, const Argument& argument) con
 Argument Evaluator::value(const Syntax& expression, const Scope& scope) {
   Argument first = evaluate(expression, scope).front();
   check_is_value(expression.token, first);
-  return first;
+  if (first.kind != Argument::Kind::list) return first;
+  return Argument::of(blaming(expression.token, [&] { return tensor_of_list(builder_, first); }));
 }
 
 std::vector<Argument> Evaluator::results(const std::vector<Syntax>& expressions,
@@ -124,7 +141,7 @@ Evaluator::Values Evaluator::evaluate(const Syntax& expression, const Scope& sco
                         deepest_expansion));
   }
   Values values = by_kind(expression, scope);
-  if (!frames_.empty()) expansion_ += 1 + std::ssize(values.front().items);
+  if (!frames_.empty()) expansion_ += terms_in(values.front());
   if (expansion_ > most_expanded_terms) {
     fail_at(expression.token,
             fmt::format("the defs expand to more than the limit of {} terms", most_expanded_terms));
@@ -149,8 +166,9 @@ Evaluator::Values Evaluator::by_kind(const Syntax& expression, const Scope& scop
     }
     case Kind::list: {
       Argument list{.kind = Argument::Kind::list, .items = each(operands, scope)};
-      if (std::ranges::count(list.items, Argument::Kind::list, &Argument::kind) != 0)
-        fail_at(token, "a list cannot hold a list");
+      if (depth_of(list) > most_axes || terms_in(list) > most_expanded_terms) {
+        fail_at(token, fmt::format("a list may be {} deep, and hold {} entries", most_axes, most_expanded_terms));
+      }
       return {list};
     }
     case Kind::negation: return {negated(token, value(operands[0], scope))};
@@ -168,6 +186,7 @@ Evaluator::Values Evaluator::by_kind(const Syntax& expression, const Scope& scop
       fail_at(token, fmt::format("'{}' has {}, numbered from 0", operands[0].token.text,
                                  counted(all.size(), "result")));
     }
+    case Kind::scan: return scanned(expression, each(operands, scope));
     case Kind::call: break;
   }
   if (expression.callee) return expanded(expression, each(operands, scope));
@@ -211,6 +230,41 @@ Evaluator::Values Evaluator::expanded(const Syntax& call, const Values& argument
   Values values = results(definition.body, scope);
   frames_.pop_back();
   return values;
+}
+
+/// Named arguments that `scan` lacks go on to the step.
+Evaluator::Values Evaluator::scanned(const Syntax& call, const Values& arguments) {
+  const Token& where = call.token;
+  Values own;
+  Values direction;
+  Values passed_on;
+  for (const Argument& argument : arguments) {
+    const bool is_own = contains(std::array{"", "init", "xs", "axis", "reverse"}, argument.keyword);
+    (is_own ? own : passed_on).push_back(argument);
+  }
+  auto given = blaming(where, [&] { return matched({{"init"}, {"xs"}, {"axis", true}, {"reverse", true}}, own); });
+  for (const std::string name : {"axis", "reverse"}) {
+    if (given.contains(name)) direction.emplace_back(given.at(name)).keyword = name;
+  }
+  const auto directed = [&](Values first) {
+    first.insert(first.end(), direction.begin(), direction.end());
+    return first;
+  };
+  const auto entries = [&](const std::string& name) {
+    given.at(name).keyword.clear();
+    return given.at(name).kind == Argument::Kind::list ? given.at(name).items : Values{given.at(name)};
+  };
+  Values states = entries("init");
+  Values slices = entries("xs");
+  for (Argument& state : states) state = applied(where, "scan_state", {state}).front();
+  for (Argument& slice : slices) slice = applied(where, "scan_slice", directed({slice})).front();
+  passed_on.insert(passed_on.begin(), slices.begin(), slices.end());
+  passed_on.insert(passed_on.begin(), states.begin(), states.end());
+  const Values made = expanded(call, passed_on);
+  const auto outputs = made.begin() + std::min(std::ssize(states), std::ssize(made));
+  Values ends = {list_of(states), list_of(slices), list_of({made.begin(), outputs})};
+  if (outputs != made.end()) ends.push_back(list_of({outputs, made.end()}));
+  return applied(where, "scan_results", directed(ends));
 }
 
 Evaluator::Values Evaluator::applied(const Token& where, const std::string& name,

@@ -12,7 +12,8 @@ class Evaluator {
 
   /// A tensor or a number.
   Argument value(const Syntax& expression, const Scope& scope);
-  /// All the results of a lone call; of several expressions, the first of each.
+  /// All the results of a lone call; of several expressions, the first of each. A list stays one,
+  /// until it is used as a tensor.
   std::vector<Argument> results(const std::vector<Syntax>& expressions, const Scope& scope);
 
  private:
@@ -29,6 +30,7 @@ class Evaluator {
   Values each(const std::vector<Syntax>& expressions, const Scope& scope);
   Values chosen(const Syntax& call, const Scope& scope);
   Values expanded(const Syntax& call, const Values& arguments);
+  Values scanned(const Syntax& call, const Values& arguments);
   Values applied(const Token& where, const std::string& name, const Values& arguments);
   Argument negated(const Token& sign, const Argument& operand);
   Argument arithmetic(const Token& symbol, const Argument& left, const Argument& right);

@@ -133,6 +133,7 @@ Syntax ExpressionParser::primary() {
     return inner;
   }
   if (tokens_.peek().kind == Token::Kind::number) return {Kind::number, tokens_.take()};
+  if (tokens_.at("[")) return list();
   const Token name = tokens_.expect(Token::Kind::name, "a name or a number");
   if (tokens_.accept("(")) {
     Syntax called = call(name);
@@ -152,14 +153,14 @@ Syntax ExpressionParser::primary() {
   return {Kind::number, name};
 }
 
+Syntax ExpressionParser::list() {
+  Syntax read{Kind::list, tokens_.take()};
+  tokens_.each_item("]", [&] { read.operands.push_back(nested([&] { return argument(false); })); });
+  return read;
+}
+
 Syntax ExpressionParser::argument(bool may_be_word) {
   const Token first = tokens_.peek();
-  if (tokens_.accept("[")) {
-    Syntax list{Kind::list, first};
-    tokens_.each_item("]",
-                      [&] { list.operands.push_back(nested([&] { return argument(false); })); });
-    return list;
-  }
   const bool alone = first.kind == Token::Kind::name && (tokens_.at(",", 1) || tokens_.at(")", 1));
   const bool is_keyword = first.text == "true" || first.text == "false" || first.text == "none" ||
                           type_named(first.text);
@@ -196,6 +197,12 @@ std::shared_ptr<const Definition> ExpressionParser::callee(const Token& name) {
 
 Syntax ExpressionParser::call(const Token& name) {
   Syntax read{.kind = Kind::call, .token = name, .callee = callee(name)};
+  if (name.text == "scan" && !read.callee) {
+    const Token step = tokens_.expect(Token::Kind::name, "the name of a def, for the step");
+    read = {.kind = Kind::scan, .token = name, .callee = callee(step)};
+    if (!read.callee) tokens_.fail_at(step, fmt::format("the step must be a def, and '{}' is built in", step.text));
+    tokens_.expect(",");
+  }
   if (read.callee) defining_.height = std::max(defining_.height, read.callee->height + 1);
   if (defining_.height > most_defs_deep && !defining_.name.text.empty()) {
     tokens_.fail_at(name,

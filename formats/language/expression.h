@@ -27,6 +27,7 @@ struct Syntax {
     negation,
     chain,   ///< Operands that are combined from the left: a - b + c.
     result,  ///< One result of a call: f(x)[1]. The token is its number.
+    scan,  ///< Its callee is the step, and its operands the other arguments.
   };
 
   Kind kind = Kind::number;
@@ -81,6 +82,7 @@ class ExpressionParser {
   Syntax primary();
   Syntax call(const Token& name);
   Syntax argument(bool may_be_word);
+  Syntax list();
   std::shared_ptr<const Definition> callee(const Token& name);
   [[nodiscard]] bool is_parameter(const std::string& name) const;
   template <class Inner>

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "formats/language/evaluator.h"
@@ -41,6 +42,8 @@ class StatementReader {
       input();
     } else if (first.text == "output") {
       output();
+    } else if (first.text == "garbage") {
+      garbage();
     } else if (first.text == "contract") {
       contract_.reproducible = choice("contract", {"bounded", "reproducible"}) == 1;
     } else if (first.text == "allow") {
@@ -138,17 +141,38 @@ class StatementReader {
                                     counted(results.size(), "result")));
       }
       define(targets[i], results[i]);
+      if (results[i].kind == Argument::Kind::list) continue;
       Node& node = builder_.graph.nodes[static_cast<size_t>(results[i].node)];
       if (node.name.empty()) node.name = targets[i].text;
     }
   }
 
+  /// Its range is the narrowest that holds the set.
+  void set_of_sizes(Dim& declared) {
+    const Token first = tokens_.take();
+    std::set<int64_t> values;
+    tokens_.each_item("]", [&] { values.insert(whole_number()); });
+    if (values.empty() || *values.begin() < 0 || *values.rbegin() > int64_t{1} << 48)
+      tokens_.fail_at(first, "expected one or more sizes, from 0 to 2^48");
+    declared.values.assign(values.begin(), values.end());
+    declared.low = *values.begin();
+    declared.high = *values.rbegin();
+    int64_t step = 0;
+    for (const int64_t value : values) step = std::gcd(step, value - *values.begin());
+    declared.step = std::max<int64_t>(step, 1);
+  }
+
   void dim() {
     const Token name = tokens_.expect(Token::Kind::name, "the dim's name");
     tokens_.expect("=");
-    Dim declared{name.text, size()};
-    declared.high = tokens_.accept("..") ? size() : declared.low;
-    if (tokens_.accept("step")) declared.step = whole_number();
+    Dim declared{name.text};
+    if (tokens_.at("[")) {
+      set_of_sizes(declared);
+    } else {
+      declared.low = size();
+      declared.high = tokens_.accept("..") ? size() : declared.low;
+      if (tokens_.accept("step")) declared.step = whole_number();
+    }
     define(name, Argument::of(builder_, blaming(name, [&] { return builder_.add_dim(declared); })));
   }
 
@@ -164,6 +188,7 @@ class StatementReader {
   bool layout_clause(Layout& layout, Type element, size_t rank) {
     const Token given = tokens_.peek(1);
     if (clause("strides")) {
+      if ((layout.is_free = tokens_.accept("any"))) return true;
       layout.strides = sizes();
       if (layout.strides.size() != rank) {
         tokens_.fail_at(given,
@@ -203,9 +228,23 @@ class StatementReader {
     declared.range = {low, high};
   }
 
+  double sentinel(Type element) {
+    const Token first = tokens_.peek();
+    const int64_t whole = whole_number();
+    if (whole < least_value(element) || whole > greatest_value(element))
+      tokens_.fail_at(first, fmt::format("{} does not fit in {}", whole, name_of(element)));
+    if (std::abs(whole) > int64_t{1} << 53) tokens_.fail_at(first, "a sentinel may be 2^53 in size at most");
+    return static_cast<double>(whole);
+  }
+
   void specials(Input& declared, Type element) {
     do {
       const Token first = tokens_.peek();
+      const size_t signs = tokens_.at("-") || tokens_.at("+") ? 1 : 0;
+      if (is_integer(element) && !tokens_.at("inf", signs) && !tokens_.at("nan", signs)) {
+        declared.specials.push_back(sentinel(element));
+        continue;
+      }
       const bool negative = tokens_.accept("-");
       if (!negative) tokens_.accept("+");
       const bool infinite = choice("special value", {"inf", "nan"}) == 0;
@@ -213,6 +252,71 @@ class StatementReader {
         tokens_.fail_at(first, fmt::format("{} has no special values", name_of(element)));
       declared.specials.push_back(!infinite ? NAN : negative ? -HUGE_VAL : HUGE_VAL);
     } while (tokens_.accept(","));
+  }
+
+  bool promise_clause(Promises& promises, const Shape& shape) {
+    const Token word = tokens_.peek();
+    if (clause("distinct")) {
+      promises.distinct = tokens_.accept("everywhere") ? Promises::Distinct::everywhere : Promises::Distinct::in_rows;
+    } else if (clause("sorted") || clause("offsets")) {
+      promises.sorted = true;
+      promises.offsets = clauses_.contains("offsets");
+    } else if (clause("symmetric") || clause("dominant")) {
+      (word.text == "symmetric" ? promises.symmetric : promises.dominant) = true;
+      if (shape.size() < 2 || shape.back() != shape[shape.size() - 2])
+        tokens_.fail_at(word, fmt::format("only a square matrix can be {}", word.text));
+    } else {
+      return false;
+    }
+    if (shape.empty()) tokens_.fail_at(word, fmt::format("a scalar cannot be {}", word.text));
+    return true;
+  }
+
+  void check_promises(const Token& name, const Input& declared, Type element, const Domain& domain) {
+    const Promises& promises = declared.promises;
+    const auto refuse_if = [&](bool holds, const std::string& cause) {
+      if (holds) tokens_.fail_at(name, cause);
+    };
+    const bool is_plain = !domain.is_exact() && !is_complex(element) && !clauses_.contains("over");
+    refuse_if(!is_plain && (promises != Promises{} || declared.layout.is_free),
+              "such promises are for real floats and integers, and not for sections");
+    refuse_if(domain.is_exact() && !declared.specials.empty(), "an exact domain has no special values");
+    refuse_if(promises.offsets && (!is_integer(element) || !declared.range || !declared.specials.empty()),
+              "offsets are integers with a range, such as 'in 0..T', and have no special values");
+    refuse_if(promises.offsets && promises.distinct == Promises::Distinct::everywhere,
+              "all rows of offsets have the same ends, so they cannot be distinct everywhere");
+    refuse_if(promises.dominant && !is_float(element), "only floats can be dominant");
+    refuse_if((promises.symmetric || promises.dominant) && (promises.sorted || promises.distinct != Promises::Distinct::no),
+              "a symmetric or dominant matrix cannot also be sorted or distinct");
+  }
+
+  Input& input_named(const Token& name) {
+    const Node& node = builder_[named(name)];
+    if (node.op != Op::input) tokens_.fail_at(name, fmt::format("'{}' is not an input", name.text));
+    return builder_.graph.inputs[static_cast<size_t>(node.input())];
+  }
+
+  void garbage() {
+    std::vector<Token> names;
+    do names.push_back(tokens_.expect(Token::Kind::name, "an input's name"));
+    while (tokens_.accept(","));
+    tokens_.expect("where");
+    const Token first = tokens_.peek();
+    const NodeId condition = value(ExpressionParser(tokens_, names_).expression()).node;
+    if (builder_[condition].type != Type::boolean || builder_[condition].is_in_a_body)
+      tokens_.fail_at(first, fmt::format("the condition must be bool, but is {}", builder_[condition].type_name()));
+    for (const Token& name : names) {
+      Input& input = input_named(name);
+      blaming(name, [&] {
+        const Shape shape = builder_[input.node].shape;
+        if (builder_[input.node].domain.is_exact()) fail("an exact domain has no garbage");
+        if (builder_.graph.behind(condition)[input.node]) fail("the condition depends on '{}' itself", name.text);
+        if (builder_.broadcast_shape(builder_[condition].shape, shape) != shape)
+          fail("the condition {} does not broadcast to {}", builder_.graph.text(builder_[condition].shape), builder_.graph.text(shape));
+        const NodeId mask = builder_.broadcast(condition, shape);
+        input.garbage = input.garbage ? builder_.apply(Primitive::bitwise_or, {*input.garbage, mask}) : mask;
+      });
+    }
   }
 
   void input() {
@@ -237,10 +341,13 @@ class StatementReader {
       } else if (clause("from")) {
         declared.weight_name =
             tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
-      } else if (!layout_clause(declared.layout, element, shape.size())) {
-        tokens_.fail_expecting("in, with, strides, align, over or from");
+      } else if (!layout_clause(declared.layout, element, shape.size()) && !promise_clause(declared.promises, shape)) {
+        tokens_.fail_expecting("in, with, strides, align, over, from, distinct, sorted, offsets, symmetric or dominant");
       }
     }
+    check_promises(name, declared, element, domain);
+    // A view may start anywhere.
+    if (declared.layout.is_free && !clauses_.contains("align")) declared.layout.alignment = byte_size(element);
     NodeId node = blaming(name, [&] {
       return domain.is_exact() ? builder_.add_input(declared, domain, shape)
                                : builder_.add_input(declared, element, shape);
@@ -271,15 +378,14 @@ class StatementReader {
     const auto rank = static_cast<size_t>(builder_.rank(declared.node));
     while (tokens_.peek().kind != Token::Kind::end) {
       if (clause("into")) {
-        const Token target = tokens_.expect(Token::Kind::name, "an input's name");
-        const Node& node = builder_[named(target)];
-        if (node.op != Op::input)
-          tokens_.fail_at(target, fmt::format("'{}' is not an input", target.text));
-        declared.into = node.input();
+        const Input& target = input_named(tokens_.expect(Token::Kind::name, "an input's name"));
+        declared.into = builder_[target.node].input();
       } else if (!layout_clause(declared.layout, declared.type, rank)) {
         tokens_.fail_expecting("': TYPE', strides, align or into");
       }
     }
+    if (declared.layout.is_free)
+      tokens_.fail_at(name, "'strides any' is for inputs: a Python kernel may return any layout already");
     blaming(name, [&] { builder_.add_output(declared); });
   }
 

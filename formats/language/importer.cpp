@@ -17,7 +17,7 @@ constexpr size_t most_files = 256;
 
 const std::vector<std::string>& statement_words() {
   static const std::vector<std::string> words = {"dim",   "input", "output", "contract",
-                                                 "allow", "def",   "import"};
+                                                 "allow", "garbage", "def", "import"};
   return words;
 }
 

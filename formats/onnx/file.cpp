@@ -110,6 +110,7 @@ void add_attribute(OnnxAttributes& attributes, std::string_view message) {
       case 4:
       case 9: return read.texts.push_back(field.text());
       case 5: read.tensor = field.bytes(); return;
+      case 6: read.graph = field.bytes(); return;
       case 21: read.reference = field.text(); return;
       default: return field.skip();
     }
@@ -214,7 +215,7 @@ Type onnx_type(int64_t number) {
                                           : fmt::format("type like ONNX's number {}", number));
 }
 
-void OnnxFile::read_graph(std::string_view message) {
+void OnnxGraph::read_graph(std::string_view message) {
   for_each_field(message, [&](uint32_t tag, Field field) {
     switch (tag) {
       case 1: return nodes.push_back(node_in(field.bytes()));

@@ -16,6 +16,7 @@ struct OnnxAttribute {
   std::vector<double> reals;
   std::vector<std::string> texts;
   std::optional<std::string_view> tensor;
+  std::optional<std::string_view> graph;
   std::string reference;  ///< In a function: the caller's attribute that it stands for.
 };
 
@@ -50,10 +51,19 @@ struct OnnxFunction {
   std::optional<int64_t> opset;
 };
 
+struct OnnxGraph {
+  std::vector<OnnxPort> inputs;
+  std::vector<OnnxPort> outputs;
+  std::vector<OnnxNode> nodes;
+  std::map<std::string, std::string_view> initializers;
+
+  void read_graph(std::string_view message);
+};
+
 /// One that assay lacks is Beyond.
 Type onnx_type(int64_t number);
 
-class OnnxFile {
+class OnnxFile : public OnnxGraph {
  public:
   /// Only maps it.
   explicit OnnxFile(const std::string& path) : files{path}, file_(map_file(path)) {}
@@ -64,14 +74,9 @@ class OnnxFile {
 
   std::vector<std::string> files;  ///< This one, and those that tensors have come from.
   int64_t opset = 0;
-  std::vector<OnnxPort> inputs;
-  std::vector<OnnxPort> outputs;
-  std::vector<OnnxNode> nodes;
-  std::map<std::string, std::string_view> initializers;
   std::map<std::pair<std::string, std::string>, OnnxFunction> functions;  ///< By op and overload.
 
  private:
-  void read_graph(std::string_view message);
   Tensor decoded(std::string_view message);
   Tensor external(const std::map<std::string, std::string>& place, Type type, const Extents& shape);
 

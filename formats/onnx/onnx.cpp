@@ -37,12 +37,15 @@ Unsupported entry_for(const std::string& op, const std::string& message) {
   return {printable(op), "", Reason::no_kernel, message};
 }
 
+bool is_known(const OnnxFile& file, const OnnxNode& node) {
+  return operators().contains(node.op) || node.op == "Scan" || file.functions.contains({node.op, node.overload});
+}
+
 void refuse_unknown_operators(const OnnxFile& file) {
   std::map<std::string, size_t> unknown;
   const auto look_at = [&](const std::vector<OnnxNode>& nodes) {
     for (const OnnxNode& node : nodes) {
-      if (!operators().contains(node.op) && !file.functions.contains({node.op, node.overload}))
-        ++unknown[node.op];
+      if (!is_known(file, node)) ++unknown[node.op];
     }
   };
   look_at(file.nodes);
@@ -181,6 +184,63 @@ class Walk {
     return results;
   }
 
+  /// The body's results, from these values of its inputs. It also sees the values around it.
+  Values run_body(const OnnxGraph& body, const Values& given, Scope scope, int64_t opset, int depth) {
+    if (std::exchange(is_in_a_scan_, true)) beyond("it lies in the body of another");
+    if (body.inputs.size() != given.size()) fail("its body takes {}, but is given {}", counted(body.inputs.size(), "input"), given.size());
+    for (const auto& [name, stored] : body.initializers) scope[name] = add_.constant(file_.tensor(stored), name);
+    for (size_t i = 0; i < given.size(); ++i) scope[body.inputs[i].name] = given[i];
+    for (const OnnxNode& node : body.nodes) {
+      if (!is_known(file_, node)) beyond("assay has no operator {}, for its body", printable(node.op));
+    }
+    translate(body.nodes, scope, opset, depth);
+    Values results;
+    for (const OnnxPort& port : body.outputs) results.push_back(look_up(port.name, scope, depth));
+    is_in_a_scan_ = false;
+    return results;
+  }
+
+  Values scanned(OnnxOperation& op, const Scope& scope, int depth) {
+    if (op.opset < 9) beyond("before opset 9 it scans batches");
+    const OnnxAttribute* attribute = op.attribute("body");
+    if (attribute == nullptr || !attribute->graph) fail("'body' must be a graph");
+    OnnxGraph body;
+    body.read_graph(*attribute->graph);
+    const Values inputs = op.inputs();
+    const int64_t sequences = op.integer("num_scan_inputs");
+    const int64_t carried = std::ssize(inputs) - std::clamp<int64_t>(sequences, 0, INT32_MAX);
+    if (sequences < 1 || carried < 0 || std::ssize(body.outputs) < carried) fail("'num_scan_inputs' does not fit its inputs and outputs");
+    const auto each_of = [&](const std::string& name, int64_t count) {
+      Extents values = op.attribute(name) == nullptr ? Extents(count) : op.integers(name);
+      if (std::ssize(values) != count) fail("'{}' must have {} entries", name, count);
+      return values;
+    };
+    Values states;
+    Values slices;
+    for (int64_t i = 0; i < carried; ++i) states.push_back(add_("scan_state({})", inputs[i]));
+    const Extents axes = each_of("scan_input_axes", sequences);
+    const Extents directions = each_of("scan_input_directions", sequences);
+    for (int64_t i = 0; i < sequences; ++i) {
+      const ModelValue& x = inputs[carried + i];
+      slices.push_back(add_("scan_slice({}, {}, {})", x, x.axis(axes[i]), directions[i] != 0));
+    }
+    const Values made = run_body(body, states + slices, scope, op.opset, depth);
+    Values nexts(made.begin(), made.begin() + carried);
+    // A scan with no state is a map.
+    if (carried == 0) nexts = states = {add_("scan_state(0)")};
+    const int64_t stacked = std::ssize(made) - carried;
+    const Extents output_axes = each_of("scan_output_axes", stacked);
+    const Extents output_directions = each_of("scan_output_directions", stacked);
+    Values results;
+    for (int64_t i = 0; i < carried; ++i) results.push_back(add_("scan_results({}, {}, {})[{}]", states, slices, nexts, i));
+    for (int64_t i = 0; i < stacked; ++i) {
+      const ModelValue& output = made[carried + i];
+      const int64_t axis = ModelValue{.shape = Shape(output.rank() + 1)}.axis(output_axes[i]);
+      results.push_back(add_("scan_results({}, {}, {}, [{}], {}, {})[{}]", states, slices, nexts, output, axis, output_directions[i] != 0, states.size()));
+    }
+    return results;
+  }
+
   void translate(const OnnxNode& node, Scope& scope, int64_t opset, int depth) {
     if (++nodes_ > most_nodes) fail("more than the limit of {} nodes", most_nodes);
     add_.describe(node.op, node.name);
@@ -199,7 +259,7 @@ class Walk {
         if (input && jumps(node.op)) input = add_.rounded(*input);
       }
       OnnxOperation operation(add_, file_, exponentials_, node, opset, std::move(inputs));
-      results = operators().at(node.op)(operation);
+      results = node.op == "Scan" ? scanned(operation, scope, depth) : operators().at(node.op)(operation);
       operation.refuse_unread_attributes();
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -225,6 +285,7 @@ class Walk {
   Translation add_;
   int64_t range_;
   int64_t nodes_ = 0;
+  bool is_in_a_scan_ = false;
   Exponentials exponentials_;
   std::map<std::string, int64_t> foreign_;     ///< Inputs of types that assay lacks.
   std::map<std::string, std::string> makers_;  ///< The operator behind each value.

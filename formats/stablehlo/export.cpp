@@ -209,6 +209,7 @@ class Writer {
       case lt: return compare("LT", x, in[1]);
       case le: return compare("LE", x, in[1]);
       case promote: return convert(x, type);
+      case bitcast: refuse(node);
       default:
         return line(fmt::format("chlo.{} {} : {} -> ", name_of(primitive), x.name, x.type_text()),
                     type, x.shape);
@@ -343,8 +344,17 @@ class Writer {
                    {x.type, Type::i64}, region, {x, places})[1];
   }
 
+  [[nodiscard]] std::string table_entry(const Node& node, int64_t at) const {
+    const Tensor& table = node.table();
+    if (table.type == Type::i32) return std::to_string(table.read<int32_t>(at));
+    if (table.type == Type::i64) return std::to_string(table.read<int64_t>(at));
+    const double value = table.type == Type::f32 ? table.read<float>(at) : table.read<double>(at);
+    if (!std::isfinite(value)) refuse(node);
+    return fmt::format("{:.17e}", value);
+  }
+
   Ssa written(const Node& node) {
-    if (node.domain.is_exact()) refuse(node);
+    if (node.domain.is_exact() || node.tag.kind == Tag::Kind::mask) refuse(node);
     const Type type = is_float(node.type) ? working_ : node.type;
     const Extents shape = evaluate(node.shape, dims_);
     Ssas in;
@@ -377,7 +387,7 @@ class Writer {
         return constant(
             '[' +
                 join(counting(0, shape[0]), ", ",
-                     [&](int64_t at) { return std::to_string(node.table().read<int32_t>(at)); }) +
+                     [&](int64_t at) { return table_entry(node, at); }) +
                 ']',
             type, shape);
       default: refuse(node);

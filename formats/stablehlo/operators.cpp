@@ -80,7 +80,7 @@ uint64_t bits_in(std::string_view word, Type type) {
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
   if (word.starts_with("0x")) {
     const auto bits = number_in<uint64_t>(word.substr(2), 16);
-    if (!is_half(type) && !is_fp8(type)) return bits;
+    if (!is_half(type) && !is_minifloat(type)) return bits;
     const uint64_t sign = bits >> (8 * byte_size(type) - 1) << 31;
     const bool is_infinite =
         !format_of(type).saturates && bits % (1U << (format_of(type).precision - 1)) == 0;
@@ -110,7 +110,7 @@ Values constant(const HloCall& call) {
   if (!repeats && words.size() != parts * element_count(call.shape))
     fail("it has {}", counted(words.size() / parts, "element"));
   const Type part = part_type(call.type);
-  const bool is_narrow = is_half(part) || is_fp8(part);
+  const bool is_narrow = is_half(part) || is_minifloat(part);
   Tensor held = allocate(is_narrow ? Type::f32 : part,
                          (repeats ? Extents{} : call.shape) + Extents(parts - 1, 2));
   for (size_t i = 0; i < words.size(); ++i)

@@ -1,10 +1,11 @@
 #include "formats/tensors/npy.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <map>
 
-#include "domains/tensor/fp8.h"
+#include "domains/tensor/minifloat.h"
 #include "formats/tensors/mapped.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -16,7 +17,8 @@ constexpr std::string_view magic = "\x93NUMPY";
 
 /// The narrow floats have the codes that the package ml_dtypes gives them.
 std::string type_code(Type type) {
-  const char kind = type == Type::bf16 || type == Type::f8e4m3 ? 'V'
+  const bool is_unknown_to_numpy = type == Type::bf16 || is_nibble(type) || (is_minifloat(type) && type != Type::f8e5m2);
+  const char kind = is_unknown_to_numpy ? 'V'
                     : is_complex(type)                         ? 'c'
                     : is_float(type)                           ? 'f'
                     : type == Type::boolean                    ? 'b'
@@ -84,7 +86,7 @@ Tensor parse_npy(const MappedFile& file) {
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
   std::optional<Type> type;
   for (const std::string& name : type_names()) {
-    if (type_code(*type_named(name)) == code) type = type_named(name);
+    if (!type && type_code(*type_named(name)) == code) type = type_named(name);
   }
   if (!type) fail("the element type '{}' is not supported", printable(descr));
   const std::string_view order = field(header, "fortran_order");
@@ -112,11 +114,18 @@ Tensor shifted(const Tensor& tensor, Type type) {
   return result;
 }
 
-Tensor widened_fp8(const Tensor& tensor) {
-  Tensor result = allocate(Type::f32, tensor.shape);
+double narrow_value(uint64_t bits, Type type) {
+  return is_nibble(type) ? nibble_value(bits, type) : minifloat_value(bits, type);
+}
+
+/// A minifloat as f32, and an integer of 4 bits as i8.
+Tensor widened_narrow(const Tensor& tensor) {
+  Tensor result = allocate(is_nibble(tensor.type) ? Type::i8 : Type::f32, tensor.shape);
   Cursor source(tensor.shape, tensor.strides);
-  for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance())
-    result.write(i, static_cast<float>(fp8_value(tensor.bits(source.offset()), tensor.type)));
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance()) {
+    const double value = narrow_value(tensor.bits(source.offset()), tensor.type);
+    is_nibble(tensor.type) ? result.write(i, static_cast<int8_t>(value)) : result.write(i, static_cast<float>(value));
+  }
   return result;
 }
 
@@ -133,7 +142,7 @@ Tensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const Tensor& tensor) {
   const Tensor dense = tensor.type == Type::bf16 ? shifted(tensor, Type::f32)
-                       : is_fp8(tensor.type)     ? widened_fp8(tensor)
+                       : is_minifloat(tensor.type) || is_nibble(tensor.type) ? widened_narrow(tensor)
                        : tensor.is_dense()       ? tensor
                                                  : dense_copy(tensor);
   std::string header = fmt::format(
@@ -146,26 +155,29 @@ void write_npy(const std::string& path, const Tensor& tensor) {
   write_file(path, {magic, lead, header, dense.bytes()});
 }
 
-std::optional<Tensor> as_bf16(const Tensor& tensor) {
-  Tensor narrow = shifted(tensor, Type::bf16);
-  if (!same_bits(shifted(narrow, Type::f32), tensor)) return std::nullopt;
-  return narrow;
-}
-
-std::optional<Tensor> as_fp8(const Tensor& tensor, Type type) {
-  std::map<double, uint64_t> patterns;
-  for (uint64_t bits = 0; bits < 0x7f; ++bits) {
-    if (!std::isnan(fp8_value(bits, type))) patterns[fp8_value(bits, type)] = bits;
+std::optional<Tensor> as_narrow(const Tensor& tensor, Type type) {
+  if (type == Type::bf16) {
+    const Tensor narrow = shifted(tensor, type);
+    return same_bits(shifted(narrow, Type::f32), tensor) ? std::optional(narrow) : std::nullopt;
   }
+  // By their f32's bits, which tell the zeros apart.
+  const auto key = [](double value) { return std::isnan(value) ? 0x7fc00000 : std::bit_cast<uint32_t>(static_cast<float>(value)); };
+  std::map<uint32_t, uint64_t> patterns;
+  for (uint64_t bits = 0; bits < uint64_t{1} << bit_size(type); ++bits) patterns.emplace(key(narrow_value(bits, type)), bits);
   Tensor narrow = allocate(type, tensor.shape);
   Cursor source(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance()) {
-    const auto value = tensor.read<float>(source.offset());
-    if (!std::isnan(value) && !patterns.contains(std::abs(value))) return std::nullopt;
-    const uint64_t size = std::isnan(value) ? 0x7f : patterns[std::abs(value)];
-    narrow.set_bits(i, std::signbit(value) ? size | 0x80 : size);
+    const int64_t at = source.offset();
+    const auto found = patterns.find(key(tensor.type == Type::f32 ? tensor.read<float>(at) : tensor.type == Type::i8 ? static_cast<float>(tensor.read<int8_t>(at)) : static_cast<float>(tensor.bits(at))));
+    if (found == patterns.end()) return std::nullopt;
+    narrow.set_bits(i, found->second);
   }
   return narrow;
+}
+
+bool is_stored_as(Type narrow, Type wide) {
+  if (is_nibble(narrow)) return wide == Type::i8 || wide == Type::u8;
+  return wide == Type::f32 && (narrow == Type::bf16 || is_minifloat(narrow));
 }
 
 }  // namespace assay

@@ -11,12 +11,12 @@ namespace assay {
 /// Two-byte void elements, which is how ml_dtypes saves them, are read as bf16.
 Tensor read_npy(const std::string& path);
 
-/// NumPy has no bf16, so those are written as the f32 values that they equal.
+/// The floats that NumPy lacks are written as the f32 values that they equal, and 4-bit integers as i8.
 void write_npy(const std::string& path, const Tensor& tensor);
 
-/// An f32 tensor as bf16, if every element is one exactly.
-std::optional<Tensor> as_bf16(const Tensor& tensor);
-/// The same for an 8-bit float, which is written as f32 too.
-std::optional<Tensor> as_fp8(const Tensor& tensor, Type type);
+/// Whether `write_npy` may stand a tensor of the type `wide` for one of `narrow`.
+bool is_stored_as(Type narrow, Type wide);
+/// Such a tensor in the narrow type, if that holds every element exactly.
+std::optional<Tensor> as_narrow(const Tensor& tensor, Type type);
 
 }  // namespace assay

@@ -7,20 +7,13 @@
 namespace assay {
 namespace {
 
-/// A tangent or a cotangent for each of some real nodes. A node without one has zero.
-using Changes = std::map<NodeId, Symbolic>;
-
-void accumulate(Changes& changes, NodeId id, Symbolic change) {
-  const auto [entry, fresh] = changes.emplace(id, change);
-  if (!fresh) entry->second = entry->second + change;
-}
-
 /// The nodes on the way from some `sources` to some `results`, with the partials that lie on it.
 std::map<NodeId, std::vector<Partial>> paths(GraphBuilder& builder, const std::set<NodeId>& sources,
-                                             std::set<NodeId> results) {
+                                             std::set<NodeId> results, Reach reach) {
   std::map<NodeId, std::vector<Partial>> found;
-  while (!results.empty() && *results.rbegin() >= *sources.begin()) {
+  while (!results.empty() && !sources.empty() && *results.rbegin() >= *sources.begin()) {
     const NodeId id = results.extract(*results.rbegin()).value();
+    if (found[id] = {}; reach == Reach::body && !builder[id].is_in_a_body) continue;
     const auto own = builder.derivatives.find(id);
     found[id] =
         own != builder.derivatives.end() ? own->second->partials : core_partials({&builder, id});
@@ -41,34 +34,12 @@ std::set<NodeId> nodes_of(const Changes& changes) {
   return nodes;
 }
 
-Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results) {
-  for (const auto& [id, partials] : paths(builder, nodes_of(tangents), results)) {
-    for (const Partial& partial : partials)
-      accumulate(tangents, id, partial.forward(tangents.at(partial.operand)));
-  }
-  return tangents;
-}
-
-Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources);
-
 /// A linear map has the same derivative everywhere, so pulling back through it transposes it.
 Symbolic transpose_of(const Partial& partial, Symbolic cotangent) {
   GraphBuilder& builder = *cotangent.builder;
   const Symbolic placeholder = cotangent.with(builder.tagged(partial.operand, {"tangent"}, true));
   return pull_back(builder, {{partial.forward(placeholder).id, cotangent}}, {placeholder.id})
       .at(placeholder.id);
-}
-
-Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources) {
-  const auto found = paths(builder, sources, nodes_of(cotangents));
-  for (auto each = found.rbegin(); each != found.rend(); ++each) {
-    const Symbolic cotangent = cotangents.at(each->first);
-    for (const Partial& partial : each->second) {
-      accumulate(cotangents, partial.operand,
-                 partial.backward ? partial.backward(cotangent) : transpose_of(partial, cotangent));
-    }
-  }
-  return cotangents;
 }
 
 /// A complex value is differentiated as the pair of its parts, which makes a vjp J^H g.
@@ -170,7 +141,37 @@ NodeId detach(const OperatorCall& call) {
   return same.id;
 }
 
+NodeId labelled_alias(const OperatorCall& call) {
+  const Tag tag{fmt::format("alias {}", call.integer("label"))};
+  return call.builder().tagged(call.tensor("x"), tag, true);
+}
+
 }  // namespace
+
+void accumulate(Changes& changes, NodeId id, Symbolic change) {
+  const auto [entry, fresh] = changes.emplace(id, change);
+  if (!fresh) entry->second = entry->second + change;
+}
+
+Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results, Reach reach) {
+  for (const auto& [id, partials] : paths(builder, nodes_of(tangents), results, reach)) {
+    for (const Partial& partial : partials)
+      accumulate(tangents, id, partial.forward(tangents.at(partial.operand)));
+  }
+  return tangents;
+}
+
+Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources, Reach reach) {
+  const auto found = paths(builder, sources, nodes_of(cotangents), reach);
+  for (auto each = found.rbegin(); each != found.rend(); ++each) {
+    const Symbolic cotangent = cotangents.at(each->first);
+    for (const Partial& partial : each->second) {
+      accumulate(cotangents, partial.operand,
+                 partial.backward ? partial.backward(cotangent) : transpose_of(partial, cotangent));
+    }
+  }
+  return cotangents;
+}
 
 Symbolic with_rule(Symbolic value, std::vector<Partial> partials) {
   value.builder->derivatives[value.id] =
@@ -190,6 +191,7 @@ std::vector<Operator> transform_operators() {
       {"jvp", "y, *tangents, wrt", jvp,
        "J·tangents, with one tangent for each of `wrt`, and one result for each of `y`."},
       {"grad", "y, wrt", grad, "`vjp` of a real scalar, with the cotangent 1."},
+      {"alias", "x, label", labelled_alias, "x, as a value of its own for each whole number `label`. A derivative in it follows only its own uses."},
       {"detach", "x", detach, "x, as a constant: no derivative passes through it."},
   };
 }

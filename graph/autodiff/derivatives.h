@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "graph/operators/definitions.h"
 
@@ -37,9 +38,22 @@ Symbolic with_rule(Symbolic value, std::vector<Partial> partials);
 /// anything between the two.
 Symbolic at_tie(Symbolic tie, Symbolic ours, Symbolic otherwise);
 
+/// A tangent or a cotangent for each of some real nodes. A node without one has zero.
+using Changes = std::map<NodeId, Symbolic>;
+
+void accumulate(Changes& changes, NodeId id, Symbolic change);
+
+/// Within a scan's body, what the body reads from outside depends on nothing.
+enum class Reach : uint8_t { graph, body };
+
+/// Both return the changes of all the nodes on the way.
+Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results, Reach reach = Reach::graph);
+Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources, Reach reach = Reach::graph);
+
 /// The core's rule. Nodes that are constant, integer or piecewise constant have no partials.
 std::vector<Partial> core_partials(Symbolic y);
 std::vector<Partial> factor_partials(Symbolic packed);
+std::vector<Partial> recurrence_partials(Symbolic y);
 /// Eigenvalues and singular values have derivatives even where their vectors have none.
 Symbolic with_spectrum_rule(Symbolic values, Symbolic packed);
 

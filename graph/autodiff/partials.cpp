@@ -67,7 +67,7 @@ Symbolic scaled(Symbolic y, size_t side, Symbolic change) {
 
 Partials of_elementwise(Symbolic y) {
   Partials partials;
-  if (y->primitive() == floor || y->primitive() == round) return partials;
+  if (y->primitive() == floor || y->primitive() == round || y->primitive() == bitcast) return partials;
   for (size_t side = 0; side < y->operands.size(); ++side) {
     partials.push_back(symmetric(y.with(y->operands[side]),
                                  [=](Symbolic change) { return scaled(y, side, change); }));
@@ -244,6 +244,7 @@ std::vector<Partial> core_partials(Symbolic y) {
     case Op::scatter_add:
     case Op::scatter: return of_indexing(y, node);
     case Op::factor: return factor_partials(y);
+    case Op::recurrence: return recurrence_partials(y);
     default: throw Bug("a node with a float result has no derivative");
   }
 }

@@ -8,11 +8,11 @@
 namespace assay {
 namespace {
 
-NodeId node_of(const Argument& argument, const std::string& name) {
+NodeId node_of(GraphBuilder& builder, const Argument& argument, const std::string& name) {
   if (argument.kind == Argument::Kind::value) return argument.node;
   if (argument.kind == Argument::Kind::word) fail("'{}' is not defined", printable(argument.word));
-  fail("'{}' must be a tensor or a number, not {}", name,
-       argument.kind == Argument::Kind::list ? "a list" : "an open or a cover");
+  if (argument.kind == Argument::Kind::list) return tensor_of_list(builder, argument);
+  fail("'{}' must be a tensor or a number, not an open or a cover", name);
 }
 
 }  // namespace
@@ -91,12 +91,12 @@ std::vector<Argument> OperatorCall::entries(const std::string& name) const {
 }
 
 NodeId OperatorCall::tensor(const std::string& name) const {
-  return node_of(given_.at(name), name);
+  return node_of(builder_, given_.at(name), name);
 }
 
 std::vector<NodeId> OperatorCall::tensors(const std::string& name) const {
   std::vector<NodeId> nodes;
-  for (const Argument& entry : entries(name)) nodes.push_back(node_of(entry, name));
+  for (const Argument& entry : entries(name)) nodes.push_back(node_of(builder_, entry, name));
   if (nodes.empty()) fail("needs at least one tensor");
   return nodes;
 }
@@ -109,7 +109,7 @@ NodeId OperatorCall::number(const std::string& name) const {
 Shape OperatorCall::sizes(const std::string& name) const {
   Shape shape;
   for (const Argument& entry : entries(name)) {
-    if (entry.kind == Argument::Kind::word) node_of(entry, name);
+    if (entry.kind == Argument::Kind::word) node_of(builder_, entry, name);
     if (!entry.size) fail("'{}' must be made of whole numbers and dims", name);
     shape.push_back(*entry.size);
   }

@@ -30,6 +30,10 @@ struct Argument {
   }
 };
 
+/// A list of numbers is a constant: i64 if all are whole, and else of the graph's working type so
+/// far, or f64 if `is_wide`. Other entries are stacked.
+NodeId tensor_of_list(GraphBuilder& builder, const Argument& list, bool is_wide = false);
+
 struct OperatorParameter {
   std::string name;
   bool optional = false;

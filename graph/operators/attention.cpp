@@ -19,6 +19,7 @@ struct Variant {
   std::optional<Symbolic> multiplier;
   std::optional<Symbolic> bias;
   std::optional<Symbolic> mask;
+  std::optional<Symbolic> softcap;
 };
 
 /// The softmax of the scores, times v. A row whose scores are all -inf gives 0.
@@ -59,7 +60,7 @@ Symbolic attend(std::array<Symbolic, 3> heads, Variant variant) {
   if (variant.causal == Causal::bottom_right && ahead == 0) variant.causal = Causal::top_left;
   if (variant.causal == Causal::bottom_right && q.extent(-2) == 1) variant.causal = Causal::no;
   const bool is_plain = variant.scores == "softmax" && variant.causal != Causal::bottom_right &&
-                        !variant.multiplier && !variant.bias && !variant.mask;
+                        !variant.multiplier && !variant.bias && !variant.mask && !variant.softcap;
   const Symbolic root = apply(sqrt, q.number(q.extent(-1)));
   if (is_plain || !variant.scale)
     builder.require(q.extent(-1) - 1, "D is 0, so there is no scale 1/sqrt(D)");
@@ -77,6 +78,7 @@ Symbolic attend(std::array<Symbolic, 3> heads, Variant variant) {
   };
   scores = variant.scale ? scores * *variant.scale : scores / root;
   if (variant.multiplier) scores = scores * fitting(*variant.multiplier);
+  if (variant.softcap) scores = *variant.softcap * apply(tanh, scores / *variant.softcap);
   if (variant.bias) scores = scores + fitting(*variant.bias);
   const Symbolic left_out = q.number("-inf");
   if (variant.mask) scores = select(fitting(*variant.mask), scores, left_out);
@@ -143,10 +145,16 @@ NodeId attention(const OperatorCall& call) {
                   scale_of(call),
                   if_given(call, "multiplier"),
                   if_given(call, "bias"),
-                  if_given(call, "mask")};
+                  if_given(call, "mask"), if_given(call, "softcap")};
   if (variant.mask && is_float((*variant.mask)->type)) {
     const Symbolic added = *std::exchange(variant.mask, std::nullopt);
     variant.bias = variant.bias ? *variant.bias + added : added;
+  }
+  if (call.has("window")) {
+    const Size ahead = variant.causal == Causal::bottom_right ? k.extent(-2) - q.extent(-2) : 0;
+    const Symbolic back = q.range(q.extent(-2), 1) + q.number(ahead) - q.range(k.extent(-2));
+    const Symbolic near = apply(abs, back) < operand(call, "window");
+    variant.mask = variant.mask ? *variant.mask * near : near;
   }
   return attend_in_groups(q, k, v, variant).id;
 }
@@ -192,12 +200,12 @@ Results cached_attention(const OperatorCall& call) {
 
 std::vector<Operator> attention_operators() {
   return {
-      {"attention", "q, k, v, causal=false, scale?, mask?, bias?, multiplier?, scores=softmax",
+      {"attention", "q, k, v, causal=false, scale?, mask?, bias?, multiplier?, scores=softmax, window?, softcap?",
        attention,
        "softmax(multiplier·scale·q kᵀ + bias)·v, on [..., T, D], [..., S, D] and [..., S, E]. The "
        "scale is 1/√D by default. k and v may have fewer heads, which groups of q's share. Query t "
        "sees the keys j ≤ t if `causal=true`, and j ≤ S − T + t if `bottom_right`. A bool `mask` "
-       "keeps its true keys, and a float one is added. `scores` may be `sigmoid` or `relu`."},
+       "keeps its true keys, and a float one is added. `scores` may be `sigmoid` or `relu`. A `window` keeps the keys fewer than so many places from the query. A `softcap` c turns a score s into c·tanh(s/c), before the bias."},
       {"cached_attention", "qkv, cache, length?, scale?", cached_attention,
        "qkv is [T, (H + 2G)·D], as Q, K and V, and the cache is [2, G, S, D]. It appends K and V, "
        "and attends causally. The results are the context [T, H·D], this step's K and V, and the "

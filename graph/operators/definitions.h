@@ -137,6 +137,8 @@ Symbolic solved_exactly(Symbolic a, Symbolic b);
 Symbolic coefficients_of(Symbolic x);
 
 std::vector<Operator> elementwise_operators();
+std::vector<Operator> bitcast_operators();
+std::vector<Operator> scan_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> function_operators();
 std::vector<Operator> complex_operators();

@@ -135,7 +135,10 @@ NodeId sign(const OperatorCall& call) {
 NodeId cast(const OperatorCall& call) {
   if (const auto domain = domain_named(call.argument("to").word))
     return operand(call).cast_to(*domain).id;
-  return call.builder().cast(call.tensor("x"), *type_named(call.word("to", type_names())));
+  const Type type = *type_named(call.word("to", type_names()));
+  const Argument& x = call.argument("x");
+  const bool is_wide_list = x.kind == Argument::Kind::list && part_type(type) == Type::f64;
+  return call.builder().cast(is_wide_list ? tensor_of_list(call.builder(), x, true) : call.tensor("x"), type);
 }
 
 NodeId cast_like(const OperatorCall& call) {

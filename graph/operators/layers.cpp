@@ -185,8 +185,17 @@ Results dropout(const OperatorCall& call) {
   const Symbolic p = x.with(call.number("p"));
   const long double share = p->op == Op::constant ? nearest_value<long double>(p->constant()) : -1;
   if (!(share >= 0 && share < 1)) fail("'p' must be a plain number, at least 0 and below 1");
+  if (x->is_in_a_body && !call.has("rng_key")) fail("in a scan's body it needs an 'rng_key'");
   if (!call.flag("training"))
     return {x.id, x.number(1).cast_to(Type::boolean).repeated(x.shape()).id};
+  if (!call.has("rng_key")) {
+    std::vector<FreeMask>& masks = x.builder->graph.masks;
+    const Tag tag{fmt::format("mask {} {}", masks.size(), p->constant()), Tag::Kind::mask};
+    const Symbolic all = x.number(1).cast_to(Type::boolean).repeated(x.shape());
+    const Symbolic drawn = share == 0 ? all : x.with(x.builder->tagged(all.id, tag, true));
+    if (share != 0) masks.push_back({drawn.id, static_cast<double>(1 - share)});
+    return {masked(drawn, x / (x.number(1) - p)).id, drawn.id};
+  }
   // Integers are compared, so that no backend's rounding of p can change the mask.
   const Size threshold = static_cast<int64_t>(std::ceil(std::ldexp(share, 32)));
   const Symbolic kept =
@@ -218,10 +227,10 @@ std::vector<Operator> layer_operators() {
       {"moe_route", "gates, k", moe_route,
        "The k largest gates of each row, rescaled to sum to 1, with zeros for the rest; and the "
        "mask of those chosen. Ties go to the lower expert."},
-      {"dropout", "x, p, rng_key, training=true", dropout,
+      {"dropout", "x, p, rng_key?, training=true", dropout,
        "x/(1 − p) where u ≥ p, else 0; and that mask. For element i, u is the top 32 bits of "
        "output "
-       "i of SplitMix64, over 2³², from the state that its output function makes of the key."},
+       "i of SplitMix64, over 2³², from the state that its output function makes of the key. Without a key, [the kernel draws the mask](contracts.md#dropout)."},
   };
 }
 

@@ -189,6 +189,10 @@ NodeId pad(const OperatorCall& call) {
   return x.id;
 }
 
+NodeId unflatten(const OperatorCall& call) {
+  return operand(call).split(static_cast<int>(call.integer("axis")), call.sizes("shape")).id;
+}
+
 NodeId size(const OperatorCall& call) {
   const Symbolic x = operand(call);
   return x
@@ -226,6 +230,7 @@ std::vector<Operator> shape_operators() {
        "Axis j is x's axis `perm[j]`. By default the last two axes swap."},
       {"reshape", "x, shape", reshape,
        "The same elements in the same order. One extent may be -1."},
+      {"unflatten", "x, axis, shape", unflatten, "Puts several axes in the place of one."},
       {"flatten", "x, start=0, end=-1", flatten, "Makes one axis of those from `start` to `end`."},
       {"squeeze", "x, axis?", squeeze,
        "Drops the axes whose extent is fixed at 1, or only those in `axis`."},

@@ -19,6 +19,7 @@ Shape per_axis(const OperatorCall& call, const std::string& name, int spatial, i
 struct Windows {
   Symbolic values;  ///< [..., elements of a window, windows]
   Shape counts;     ///< The windows along each spatial axis.
+  std::optional<Symbolic> places;  ///< Of those elements in x without its padding, if asked for.
 };
 
 /// Before and after each axis. `same` keeps the extent, with the odd element after.
@@ -39,8 +40,8 @@ std::vector<std::pair<Size, Size>> margins_of(const OperatorCall& call, const Sh
   return margins;
 }
 
-Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Symbolic filler,
-                   bool pooling) {
+/// `filler` is the padding, and `beyond` what a last window of `ceil_mode` meets past that.
+Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Symbolic filler, Symbolic beyond, bool pooling) {
   const auto spatial = static_cast<int>(kernel.size());
   const int first = x.rank() - spatial;
   if (first != 1 && first != 2) {
@@ -55,18 +56,29 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
 
   Shape counts;
   std::optional<Symbolic> index;
+  std::optional<Symbolic> places;
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int axis = first + static_cast<int>(i);
     x.builder->require(kernel[i] - 1, "the kernel is empty");
     if (pooling)
       x.builder->require(kernel[i] - 2 * margins[i].first, "the padding is over half the kernel");
-    x = padded(x, axis, margins[i].first, margins[i].second, filler);
+    const Size length = x.extent(axis);
+    const auto [before, behind] = margins[i];
+    x = padded(x, axis, before, behind, filler);
+    if (pooling && call.flag("ceil_mode")) {
+      // The last window may reach past the padding, but must start before that at the end.
+      const Size last = x.builder->least(floor_div(x.extent(axis) - spans[i] + strides[i] - 1, strides[i]), floor_div(length + before - 1, strides[i]));
+      x = padded(x, axis, 0, x.builder->greatest(last * strides[i] + spans[i] - x.extent(axis), 0), beyond);
+    }
     x.builder->require(x.extent(axis) - spans[i], "the kernel is larger than the padded input");
     counts.push_back(floor_div(x.extent(axis) - spans[i], strides[i]) + 1);
     const int after = x.rank() - 1 - axis;
     const Symbolic position = x.range(kernel[i], spatial + after) * x.number(dilations[i]) +
                               x.range(counts[i], after) * x.number(strides[i]);
     index = index ? *index * x.number(x.extent(axis)) + position : position;
+    if (!call.has("return_indices") || !call.flag("return_indices")) continue;
+    const Symbolic place = position - x.number(before);
+    places = places ? *places * x.number(length) + place : place;
   }
   const Shape whole = x.shape();
   Shape flat(whole.begin(), whole.begin() + first);
@@ -74,19 +86,30 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
   const Shape laid = {element_count(kernel), element_count(counts)};
   const NodeId gathered = x.builder->gather(
       x.reshaped(flat).id, index.value().reshaped({element_count(laid)}).id, first);
-  return {x.with(gathered).split(-1, laid), counts};
+  return {x.with(gathered).split(-1, laid), counts, places};
+}
+
+Symbolic weight_of(const OperatorCall& call, int spatial, std::string_view channels) {
+  const Symbolic weight = operand(call, "weight");
+  if (weight.rank() != spatial + 2) {
+    fail("the weight must be {} and then {} more axes, but is {}", channels, spatial, weight.shape_text());
+  }
+  return weight;
+}
+
+Symbolic bias_of(const OperatorCall& call, const Size& channels) {
+  const Symbolic bias = operand(call, "bias");
+  if (bias.shape() != Shape{channels})
+    fail("the bias must have one element for each output channel, but is {}", bias.shape_text());
+  return bias;
 }
 
 NodeId convolution(const OperatorCall& call, int spatial) {
   const Symbolic x = operand(call);
-  const Symbolic weight = operand(call, "weight");
-  if (weight.rank() != spatial + 2) {
-    fail("the weight must be [out, in / groups] and then {} more axes, but is {}", spatial,
-         weight.shape_text());
-  }
+  const Symbolic weight = weight_of(call, spatial, "[out, in / groups]");
   const Shape filters = weight.shape();
   const Shape kernel(filters.begin() + 2, filters.end());
-  const auto [windows, counts] = windows_of(call, x, kernel, x.number(0), false);
+  const auto [windows, counts, places] = windows_of(call, x, kernel, x.number(0), x.number(0), false);
   const Size groups = call.size("groups");
   x.builder->require(groups - 1, "'groups' must be at least 1");
   const Size each_group = floor_div(filters[0], groups);
@@ -106,52 +129,118 @@ NodeId convolution(const OperatorCall& call, int spatial) {
   };
   Symbolic y = product(weight.reshaped({groups, each_group, depth}),
                        windows.reshaped(batched({groups, depth, windows.extent(-1)})));
-  if (call.has("bias")) {
-    const Symbolic bias = operand(call, "bias");
-    if (bias.shape() != Shape{filters[0]})
-      fail("the bias must have one element for each output channel, but is {}", bias.shape_text());
-    y = y + bias.reshaped({groups, each_group, 1});
-  }
+  if (call.has("bias")) y = y + bias_of(call, filters[0]).reshaped({groups, each_group, 1});
   return y.reshaped(batched({filters[0], y.extent(-1)})).split(-1, counts).id;
 }
 
-NodeId max_pool(const OperatorCall& call, int spatial) {
+/// Each element of x meets the whole kernel in a product, and the results add where they land.
+NodeId transposed_convolution(const OperatorCall& call, int spatial) {
+  const Symbolic x = operand(call);
+  const Symbolic weight = weight_of(call, spatial, "[in, out / groups]");
+  GraphBuilder& builder = call.builder();
+  const int first = x.rank() - spatial;
+  if ((first != 1 && first != 2) || x.extent(first - 1) != weight.extent(0))
+    fail("{} does not fit the channels and axes of {}", weight.shape_text(), x.shape_text());
+  const Size groups = call.size("groups");
+  builder.require(groups - 1, "'groups' must be at least 1");
+  const Size depth = floor_div(weight.extent(0), groups);
+  builder.require(depth * groups - weight.extent(0), "the groups do not divide the channels");
+  const Shape strides = per_axis(call, "stride", spatial, 1);
+  const Shape dilations = per_axis(call, "dilation", spatial, 1);
+  const Shape margins = per_axis(call, "padding", spatial, 0);
+  const Shape extras = per_axis(call, "output_padding", spatial, 0);
+
+  Shape full;
+  Size taps = 1;
+  Size points = 1;
+  std::optional<Symbolic> index;
+  for (int i = 0; i < spatial; ++i) {
+    const Size kernel = weight.extent(2 + i);
+    const Size length = x.extent(first + i);
+    builder.require(builder.least(kernel, length) - 1, "the kernel or the input is empty");
+    full.push_back((length - 1) * strides[i] + (kernel - 1) * dilations[i] + 1 + extras[i]);
+    const int after = spatial - 1 - i;
+    const Symbolic position = x.range(kernel, spatial + after) * x.number(dilations[i]) +
+                              x.range(length, after) * x.number(strides[i]);
+    index = index ? *index * x.number(full.back()) + position : position;
+    taps = taps * kernel;
+    points = points * length;
+  }
+  const auto batched = [&](Shape rest) {
+    if (first == 2) rest.insert(rest.begin(), x.extent(0));
+    return rest;
+  };
+  const Size channels = groups * weight.extent(1);
+  const Symbolic terms = product(transposed(weight.reshaped({groups, depth, weight.extent(1) * taps})),
+                                 x.reshaped(batched({groups, depth, points})));
+  const Shape flat = batched({channels, element_count(full)});
+  const Symbolic start = call.has("bias") ? bias_of(call, channels).unsqueezed(1).repeated(flat) : terms.filled(0, flat);
+  Symbolic y = x.with(builder.scatter_add(start.id, index.value().reshaped({taps * points}).id,
+                                          terms.reshaped(batched({channels, taps * points})).id, first)).split(-1, full);
+  for (int i = 0; i < spatial; ++i) {
+    builder.require(full[i] - 2 * margins[i] - 1, "the padding leaves no result");
+    y = y.sliced(first + i, margins[i], full[i] - 2 * margins[i]);
+  }
+  return y.id;
+}
+
+Results max_pool(const OperatorCall& call, int spatial) {
   const Symbolic x = operand(call);
   if (x->domain.is_exact()) fail("is not defined for {}", x->type_name());
   const Symbolic lowest =
       is_float(x->type) ? x.number("-inf") : x.number(fmt::to_string(least_value(x->type)));
-  const auto [windows, counts] =
-      windows_of(call, x, per_axis(call, "kernel_size", spatial, 1), lowest, true);
-  return windows.reduced(Reduction::max, windows.axis(-2)).split(-2, {}).split(-1, counts).id;
+  const auto [windows, counts, places] =
+      windows_of(call, x, per_axis(call, "kernel_size", spatial, 1), lowest, lowest, true);
+  const int along = windows.axis(-2);
+  const NodeId y = windows.reduced(Reduction::max, along).split(-2, {}).split(-1, counts).id;
+  if (!places) return y;
+  const Symbolic all = places->reshaped({windows.extent(-2), windows.extent(-1)}).repeated(windows.shape());
+  const Symbolic won = x.with(x.builder->gather(all.id, windows.reduced(Reduction::argmax, along).id, along));
+  return {y, won.split(-2, {}).split(-1, counts).id};
 }
 
 NodeId average_pool(const OperatorCall& call, int spatial) {
   const Symbolic x = float_operand(call);
-  const auto [windows, counts] =
-      windows_of(call, x, per_axis(call, "kernel_size", spatial, 1), x.number(0), true);
-  return mean(windows, windows.axis(-2)).split(-2, {}).split(-1, counts).id;
+  const Shape kernel = per_axis(call, "kernel_size", spatial, 1);
+  const Symbolic zero = x.number(0);
+  const auto [windows, counts, places] = windows_of(call, x, kernel, zero, zero, true);
+  const bool counts_padding = call.flag("count_include_pad");
+  const auto divided = [&, &values = windows] {
+    if (call.has("divisor")) return values.summed(-2) / operand(call, "divisor");
+    if (counts_padding && !call.flag("ceil_mode")) return mean(values, values.axis(-2));
+    Shape plane = x.shape();
+    plane.erase(plane.begin(), plane.end() - spatial - 1);
+    plane[0] = 1;
+    const Symbolic ones = x.range(1).filled(1, plane);
+    return values.summed(-2) / windows_of(call, ones, kernel, x.number(counts_padding ? 1 : 0), zero, true).values.summed(-2);
+  };
+  return divided().split(-2, {}).split(-1, counts).id;
 }
 
 }  // namespace
 
 std::vector<Operator> window_operators() {
   std::vector<Operator> family;
-  for (const int spatial : {1, 2}) {
-    const std::string axes = spatial == 1 ? "L" : "H, W";
+  for (const int spatial : {1, 2, 3}) {
+    const std::string axes = std::array{"L", "H, W", "D, H, W"}[static_cast<size_t>(spatial - 1)];
     family.push_back({fmt::format("conv{}d", spatial),
                       "x, weight, bias?, stride=1, padding=0, dilation=1, groups=1",
                       [=](const OperatorCall& call) { return convolution(call, spatial); },
                       fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}]. `padding` may be `same` "
                                   "or `valid`.",
                                   axes)});
+    family.push_back({fmt::format("conv_transpose{}d", spatial),
+                      "x, weight, bias?, stride=1, padding=0, output_padding=0, groups=1, dilation=1",
+                      [=](const OperatorCall& call) { return transposed_convolution(call, spatial); },
+                      fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}].", axes)});
     family.push_back({fmt::format("max_pool{}d", spatial),
-                      "x, kernel_size, stride?, padding=0, dilation=1",
+                      "x, kernel_size, stride?, padding=0, dilation=1, ceil_mode=false, return_indices=false",
                       [=](const OperatorCall& call) { return max_pool(call, spatial); },
                       "PyTorch's, but ties share a gradient as for `max`. The stride is the "
                       "kernel's size by default."});
-    family.push_back({fmt::format("avg_pool{}d", spatial), "x, kernel_size, stride?, padding=0",
+    family.push_back({fmt::format("avg_pool{}d", spatial), "x, kernel_size, stride?, padding=0, ceil_mode=false, count_include_pad=true, divisor?",
                       [=](const OperatorCall& call) { return average_pool(call, spatial); },
-                      "PyTorch's. The padding counts, as zeros."});
+                      "PyTorch's. The padding is zeros."});
   }
   return family;
 }

@@ -197,10 +197,8 @@ Blocks svd(const Matrix& a) {
           sorted_by(falling, vectors)};
 }
 
-Blocks answer(const Problems& problems, int64_t batch, bool wary) {
+Blocks answer(const Problems& problems, int64_t batch, Real margin) {
   const Matrix a = problems.operand(0, batch);
-  // A backward error that covers an elimination in f64.
-  const Real margin = wary ? static_cast<Real>(a.rows * (a.rows + 1)) * 0x1p-51L : 0;
   const auto or_fail = [&](const std::optional<Matrix>& result, const char* cause) {
     if (!result) problems.fail(batch, cause);
     return Blocks{*result};
@@ -210,7 +208,7 @@ Blocks answer(const Problems& problems, int64_t batch, bool wary) {
     case Factorisation::triangular_solve:
       return or_fail(substituted(a, problems.operand(1, batch), false), "is singular");
     case Factorisation::solve:
-      if (wary) {
+      if (margin > 0) {
         const Matrix inverse =
             or_fail(solve(a, Matrix::identity(a.rows, a.rows)), "is singular")[0];
         if (!(inverse.greatest_magnitude() * a.greatest_magnitude() * margin < 1))
@@ -228,12 +226,15 @@ Blocks answer(const Problems& problems, int64_t batch, bool wary) {
 }  // namespace
 
 void factorise(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
-               bool wary) {
+Wariness wariness) {
   const Problems problems(subgraph, error_model);
-  const Real largest = error_model.working.largest / (wary ? 4 : 1);
+  const Real largest = error_model.working.largest / (wariness == Wariness::none ? 1 : 4);
+  const Real order = (*subgraph.graph)[problems.node().operands[0]].shape.back().evaluate(subgraph.dims);
+  // A backward error that covers an elimination in f64, or a usual one in the working type.
+  const Real margin = wariness == Wariness::none ? 0 : wariness == Wariness::f64 ? order * (order + 1) * 0x1p-51L : 4 * (order + 1) * error_model.working.unit;
   Cursor cursor(result.shape, result.strides);
   for (int64_t batch = 0; batch < problems.count(); ++batch) {
-    for (const Matrix& block : answer(problems, batch, wary)) {
+    for (const Matrix& block : answer(problems, batch, margin)) {
       if (!block.is_finite() || block.greatest_magnitude() > largest)
         problems.fail(batch, "has a result that overflows");
       for (const Real element : block.elements()) {

@@ -11,10 +11,14 @@ inline bool is_factorisation(const Subgraph& subgraph) {
          !subgraph.leaves.contains(subgraph.root);
 }
 
-/// Writes one right answer, found in long double. Throws a DomainError if there is none; or if
-/// `wary`, also where the matrix is so near to having none that an algorithm in f64 may stop.
+/// A matrix may be so near to having no answer that an algorithm in f64 stops, or one in the
+/// working type.
+enum class Wariness : uint8_t { none, f64, working };
+
+/// Writes one right answer, found in long double. Throws a DomainError if there is none, or if the
+/// matrix is that near.
 void factorise(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
-               bool wary);
+               Wariness wariness);
 
 struct Residuals {
   std::string fault;  ///< The first condition that does not hold. Empty if all do.

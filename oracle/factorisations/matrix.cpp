@@ -53,10 +53,6 @@ bool Matrix::is_finite() const {
 
 Problems::Problems(const Subgraph& subgraph, const ErrorModel& error_model) : subgraph_(subgraph) {
   for (const NodeId operand : node().operands) {
-    NodeId source = operand;
-    for (; !subgraph.leaves.contains(source); source = (*subgraph.graph)[source].operands[0])
-      ensure((*subgraph.graph)[source].is_index_map(), "a factorisation reads stored values");
-    // So this only moves them.
     operands_.push_back(approximate(
         {subgraph.graph, subgraph.dims, operand, Type::f64, subgraph.leaves}, error_model, 1));
   }

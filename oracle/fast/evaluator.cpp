@@ -25,6 +25,11 @@ void LineCache<Real>::keep(size_t vertex, const Box& box, Entry lines) {
   kept_.push_back({vertex, box, std::move(lines)});
 }
 
+template <class Real>
+void LineCache<Real>::clear() {
+  for (; !kept_.empty(); kept_.pop_front()) room_ += kept_.front().box.count();
+}
+
 /// The evaluation of one box of the root.
 template <class Real>
 class IntervalEvaluator<Real>::Pass {
@@ -134,6 +139,7 @@ class IntervalEvaluator<Real>::Pass {
   EstimateBlock<Real> block_of(size_t at, const Box& box) {
     const Vertex& vertex = vertices_[at];
     const Node& node = *vertex.node;
+    if (vertex.radii != nullptr) return within_radii(vertex);
     if (vertex.leaf != nullptr) {
       const bool flushes =
           error_model_.contract.allows(Permission::ftz) && is_float(vertex.leaf->type);
@@ -148,6 +154,20 @@ class IntervalEvaluator<Real>::Pass {
       E& element = block.values[i] = settled(block.values[i], error_model_);
       element = E::of(element.exact, maybe_rounded(element.admitted, *error_model_.stored));
     }
+    return block;
+  }
+
+  static EstimateBlock<Real> within_radii(const Vertex& vertex) {
+    EstimateBlock<Real> block{.strides = vertex.leaf->strides};
+    block.on_demand = [&vertex](int64_t offset) {
+      const Real centre = value_at<Real>(*vertex.leaf, offset);
+      const Real radius = vertex.radii->read<double>(offset);
+      const auto exact = Interval<Real>::of(centre);
+      const auto admitted = radius == 0 ? exact : std::isinf(radius) ? Interval<Real>::anything() : widened(exact, radius);
+      if (is_float(vertex.node->type)) return E::of(exact, admitted);
+      checked_integer(centre);
+      return E::of(exact, within_type(admitted, vertex.node->type));
+    };
     return block;
   }
 
@@ -235,6 +255,8 @@ class IntervalEvaluator<Real>::Pass {
       if (walks.size() == 1) operands[1] = operands[0];
       if (is_cast) {
         *values = cast(*operands[0], from, node.type, error_model_);
+      } else if (primitive == Primitive::bitcast) {
+        *values = reinterpreted(*operands[0], from, node.type, operand(vertex, 0).leaf != nullptr, error_model_);
       } else if (!apply(primitive, node.type, operands, error_model_, *values)) {
         fail_on_integer(evaluator_.subgraph_, vertex);
       }
@@ -531,6 +553,8 @@ auto IntervalEvaluator<Real>::factors(const Box& box)
   return Pass(*this).factors(box);
 }
 
+template class LineCache<double>;
+template class LineCache<long double>;
 template class IntervalEvaluator<double>;
 template class IntervalEvaluator<long double>;
 

@@ -24,6 +24,7 @@ class LineCache {
   Entry find(size_t vertex, const Box& box);
   /// Drops the oldest entries to make room.
   void keep(size_t vertex, const Box& box, Entry lines);
+  void clear();
 
  private:
   struct Kept {
@@ -50,6 +51,11 @@ class IntervalEvaluator {
   EstimateBlock<Real> evaluate(const Box& box);
   /// For a root that is a product: its two operands within the box.
   std::array<typename LineCache<Real>::Entry, 2> factors(const Box& box);
+  /// For when the leaves have changed.
+  void forget_operands() {
+ rows_.clear();
+ columns_.clear();
+ }
 
  private:
   class Pass;

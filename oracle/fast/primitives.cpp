@@ -207,12 +207,38 @@ Interval<Real> cast_interval(const Interval<Real>& a, Type from, Type to) {
     result.high = cast_value(a.high, to);
     result.low = a.low == a.high ? result.high : cast_value(a.low, to);
   }
+  if (is_float(to) && a.nan && !format_of(to).has_nan) {
+    result.nan = false;
+    return hull(result, Interval<Real>::of(cast_value<Real>(NAN, to)));
+  }
   if (is_float(to)) return result;
   if (a.nan) result = hull(result, Interval<Real>::of(0));
   return {checked_integer(result.low), checked_integer(result.high), false};
 }
 
+template <class Real>
+Interval<Real> reinterpreted_interval(const Interval<Real>& a, Type from, Type to, bool is_given) {
+  const Interval<Real> any = Interval<Real>::anything();
+  if (is_float(to))
+    return a.is_point() ? Interval<Real>::of(static_cast<Real>(value_of_pattern(static_cast<uint64_t>(a.low), to))) : any;
+  if (byte_size(to) == 8) checked_integer(Real{0x1p53});
+  if (a.nan || (a.holds(0) && !(is_given && a.is_point()))) return within_type(any, to);
+  // Within one sign, patterns rise with magnitudes.
+  const auto pattern = [&](Real end) { return static_cast<Real>(pattern_of(cast_value(end, from), from)); };
+  return {std::min(pattern(a.low), pattern(a.high)), std::max(pattern(a.low), pattern(a.high)), false};
+}
+
 }  // namespace
+
+template <class Real>
+Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given, const ErrorModel& error_model) {
+  const Interval<Real> admitted = charged(value, error_model);
+  if (is_float(from) && !is_given && admitted.is_zero()) {
+    const Interval<Real> either{0, static_cast<Real>(pattern_of(-0.0L, from)), false};
+    return {either, either, 0, {}};
+  }
+  return Estimate<Real>::of(reinterpreted_interval(value.exact, from, to, is_given), reinterpreted_interval(admitted, from, to, is_given));
+}
 
 template <class Real>
 Interval<Real> within_type(const Interval<Real>& a, Type type) {
@@ -257,6 +283,8 @@ template bool apply(Primitive, Type, const Operands<long double>&, const ErrorMo
                     Estimate<long double>&);
 template Estimate<double> cast(const Estimate<double>&, Type, Type, const ErrorModel&);
 template Estimate<long double> cast(const Estimate<long double>&, Type, Type, const ErrorModel&);
+template Estimate<double> reinterpreted(const Estimate<double>&, Type, Type, bool, const ErrorModel&);
+template Estimate<long double> reinterpreted(const Estimate<long double>&, Type, Type, bool, const ErrorModel&);
 template Interval<double> within_type(const Interval<double>&, Type);
 template Interval<long double> within_type(const Interval<long double>&, Type);
 

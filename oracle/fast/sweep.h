@@ -11,6 +11,7 @@ namespace assay::oracle {
 
 /// A float that stays a float is not rounded on its way out, so that its error can be measured.
 inline bool keeps_value(Type from, Type to) {
+  if (is_float(to) && (!format_of(to).has_nan || format_of(to).is_scale)) return false;
   return from == to || (is_float(from) && is_float(to));
 }
 

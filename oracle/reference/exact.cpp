@@ -6,6 +6,7 @@
 
 #include "oracle/algebra/domains.h"
 #include "oracle/encoding.h"
+#include "oracle/recurrences.h"
 #include "oracle/reference/number.h"
 #include "oracle/reference/positions.h"
 
@@ -19,7 +20,7 @@ struct Element {
 
 Integer wrap(const Integer& value, Type type) {
   if (type == Type::boolean) return value != 0 ? 1 : 0;
-  const Integer modulus = Integer(1) << (8 * byte_size(type));
+  const Integer modulus = Integer(1) << bit_size(type);
   const Integer residue = (value % modulus + modulus) % modulus;
   return is_signed_integer(type) && residue * 2 >= modulus ? Integer(residue - modulus) : residue;
 }
@@ -152,6 +153,11 @@ class Evaluator {
     const Type type = vertex.node->type;
     const Number a = operand(0);
     if (primitive == Primitive::where) return operand(integer_of(a) != 0 ? 1 : 2);
+    if (primitive == Primitive::bitcast) {
+      const Type from = vertices_[vertex.operands[0]].node->type;
+      const long double given = mpfr_get_ld(a.low, MPFR_RNDN);
+      return arithmetic.from(is_float(from) ? static_cast<long double>(pattern_of(given, from)) : value_of_pattern(static_cast<uint64_t>(given), type));
+    }
     if (is_comparison(primitive)) return whole(holds(primitive, a, operand(1)) ? 1 : 0);
     if (primitive == Primitive::maximum || primitive == Primitive::minimum) {
       return arithmetic.extreme(primitive == Primitive::maximum, a, operand(1));
@@ -333,6 +339,8 @@ Exact::Exact(const Subgraph& subgraph)
     : state_(new State{involves_domains(subgraph)
                            ? with_domains_computed(subgraph, 1, Portion::beyond_words)
                            : subgraph}) {
+  if (subgraph.graph->has(Op::recurrence))
+    state_->subgraph = with_recurrences_computed(state_->subgraph, {*subgraph.graph, {}}, false);
   state_->vertices = vertices_of(state_->subgraph);
   for (const int precision :
        {BigArithmetic::first_precision, 256, 1024, BigArithmetic::last_precision}) {

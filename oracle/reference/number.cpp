@@ -84,8 +84,9 @@ long double cast_end(const Float& end, Type type) {
     mpfr_mul_2si(scaled, scaled, spacing, MPFR_RNDN);
   }
   const long double nearest = mpfr_get_ld(scaled, MPFR_RNDN);
+  if (format.saturates) return rounded(nearest, format);
   if (!(std::abs(nearest) > greatest_finite(format))) return nearest;
-  return std::copysign(format.saturates ? greatest_finite(format) : HUGE_VALL, nearest);
+  return std::copysign(HUGE_VALL, nearest);
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ std::optional<Pattern> own_pattern(const Node& node) {
   if (node.op == Op::argsort) return Pattern::sort;
   if (node.op == Op::nonzero) return Pattern::nonzero;
   if (node.op == Op::factor || node.op == Op::algebra) return Pattern::factor;
+  if (node.op == Op::recurrence) return Pattern::recurrence;
   return std::nullopt;
 }
 
@@ -326,7 +327,7 @@ View Fuser::stored(NodeId id) const {
   }
   const bool narrowed =
       node.type == narrow_ && node.is_operator_result() && may_be_stored_narrow(node);
-  const bool real = is_float(node.type) && node.op != Op::cast && !narrowed;
+  const bool real = is_float(node.type) && node.op != Op::cast && node.op != Op::table && !narrowed;
   return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
 }
 

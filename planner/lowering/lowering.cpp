@@ -83,6 +83,7 @@ Value primitive_on(Primitive primitive, const std::vector<Value>& operands, Type
     case Primitive::le: return a <= b;
     case Primitive::where: return select(a, operands[1], b);
     case Primitive::promote: return convert(a, type);
+    case Primitive::bitcast: break;  // It needs the types that the graph has.
   }
   throw Bug("every primitive has a lowering");
 }
@@ -346,6 +347,10 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
   for (const size_t operand : wanted.operands) operands.push_back(term(operand, site, known));
   if (wanted.domain.is_exact()) return known[number] = on_residues(wanted, operands, site);
   const Type type = computed(wanted.type);
+  if (wanted.op == Op::elementwise && wanted.node->primitive() == Primitive::bitcast) {
+    const Value stored = kernel::cast(operands[0], region.terms[wanted.operands[0]].type);
+    return known[number] = kernel::cast(reinterpret(stored, wanted.type), type);
+  }
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
                              : primitive_on(wanted.node->primitive(), operands, type, site);

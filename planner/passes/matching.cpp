@@ -63,6 +63,7 @@ class Matcher {
       }
     }
     if (wanted.op == Op::input) return !node.literal;
+    if (wanted.op == Op::recurrence) return false;  // Its body is not among its operands.
     const std::vector<NodeId> sources = wanted.sources();
     const std::vector<NodeId> others = node.sources();
     return std::ranges::equal(sources, others, [&](NodeId a, NodeId b) { return pair(a, b); });
@@ -157,6 +158,10 @@ std::string objection(const Offer& offer, const Occurrence& found, const Graph& 
     const Dim& dim = own.dims[position];
     const Size& size = found.dims[position];
     const Size steps = size - translated(dim.low);
+    const auto one = settled(graph, fixed, size).constant();
+    if (!dim.values.empty() && !(one && contains(dim.values, *one))) {
+      return fmt::format("it was checked for {} = {}, and here that is {}", dim.name, extents_text(dim.values), graph.text(size));
+    }
     if (holds(size - offer.least[position]) && holds(offer.greatest[position] - size) &&
         holds(steps) && holds(translated(dim.high) - size) &&
         kernel::is_multiple(settled(graph, fixed, steps), dim.step))
@@ -171,7 +176,13 @@ std::string objection(const Offer& offer, const Occurrence& found, const Graph& 
     if (!is_within(offer, declared, graph, graph[operand]))
       return fmt::format("it was checked on a range of '{}' that the graph does not promise",
                          declared.name);
-    for (const Input* input : float_inputs_behind(graph, operand)) {
+    const Input* given = graph[operand].op == Op::input ? &graph.inputs[graph[operand].input()] : nullptr;
+    if (declared.promises != Promises{} && (given == nullptr || given->promises != declared.promises))
+      return fmt::format("it was checked with '{}' {}, which the graph does not promise", declared.name, join(declared.promises.words(), " "));
+    std::vector<const Input*> behind = float_inputs_behind(graph, operand);
+    if (given != nullptr && declared.range && !contains(behind, given)) behind.push_back(given);
+    for (const Input* input : behind) {
+      if (input->garbage) return fmt::format("'{}' holds garbage", input->name);
       for (const double special : input->specials) {
         if (!declares(declared, special))
           return fmt::format("it was not checked on {} in '{}', and '{}' may hold that", special,

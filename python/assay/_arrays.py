@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# What NumPy, ml_dtypes and PyTorch all call each type.
+# What NumPy, ml_dtypes and PyTorch call each type, where they have it.
 DTYPES = {
     "f64": "float64",
     "f32": "float32",
@@ -16,15 +16,25 @@ DTYPES = {
     "bf16": "bfloat16",
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+    "f6e2m3": "float6_e2m3fn",
+    "f6e3m2": "float6_e3m2fn",
+    "f4e2m1": "float4_e2m1fn",
     "c64": "complex64",
     "c128": "complex128",
     "bool": "bool",
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
 }
 TYPES = {dtype: name for name, dtype in DTYPES.items()}
+# PyTorch has no tensors of these, so it sees their bytes.
+SUB_BYTE = ("f6e2m3", "f6e3m2", "f4e2m1", "i4", "u4")
 # NumPy lacks these, so they travel as their bits.
-BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
+BITS = {"bf16": "uint16"} | dict.fromkeys(("f8e4m3", "f8e5m2", "f8e8m0", *SUB_BYTE), "uint8")
+
+
+def torch_dtype(name: str) -> Any:
+    return getattr(sys.modules["torch"], "uint8" if name in SUB_BYTE else DTYPES[name])
 
 
 def is_torch(value: object) -> bool:
@@ -87,9 +97,8 @@ def bits_of(array: Any) -> NDArray[Any]:
 
 def from_bits(array: NDArray[Any], held: str, as_torch: bool) -> Any:
     if as_torch:
-        torch = sys.modules["torch"]
-        tensor = torch.from_numpy(array)
-        return tensor.view(getattr(torch, DTYPES[held])) if held in BITS else tensor
+        tensor = sys.modules["torch"].from_numpy(array)
+        return tensor.view(torch_dtype(held)) if held in BITS else tensor
     if held not in BITS:
         return array
     import ml_dtypes

@@ -1,16 +1,18 @@
 """Reads the graphs of ATen operators that PyTorch traces, as assay's."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions
+from torch._decomp import core_aten_decompositions, decomposition_table
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from . import _core, ops
 from ._arrays import type_named
+from ._aten_algebra import REFERENCE_FUNCTIONS
 from ._aten_operators import (
     ARITHMETIC,
     COMPARING,
@@ -20,10 +22,12 @@ from ._aten_operators import (
     OPERATORS,
     PLAIN,
     PROMOTING,
+    REFERENCE_OPERATORS,
     VIEWS,
 )
+from ._aten_recurrent import recurrent_layer
 from ._aten_types import arithmetic_type, converted, promoted, rounded, scalar
-from ._capture import current
+from ._capture import Tensor, current
 
 # These say where a result is kept. Its type comes from the trace.
 _PLACING = {"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"}
@@ -56,13 +60,22 @@ def _linspace(own: Callable[..., Any], start: Any, end: Any, steps: Any, **rest:
 
 
 @functools.cache
-def decompositions() -> dict[Any, Any]:
-    """PyTorch's own, for the operators that assay lacks."""
+def decompositions(is_reference: bool = False) -> dict[Any, Any]:
+    """PyTorch's own, for the operators that assay lacks.
+
+    For a reference, they are also those of operators that have kernels of their own in PyTorch.
+    """
+    others = {
+        target: own
+        for target, own in decomposition_table.items()
+        if is_reference and aten_name(target) and not target._schema.is_mutable
+    }
     table = {
         target: functools.partial(_linspace, own) if aten_name(target) == "linspace" else own
-        for target, own in core_aten_decompositions().items()
+        for target, own in (others | dict(core_aten_decompositions().items())).items()
     }
-    return {target: table[target] for target in table if aten_name(target) not in OPERATORS}
+    kept = OPERATORS | (REFERENCE_OPERATORS if is_reference else {})
+    return {target: table[target] for target in table if aten_name(target) not in kept}
 
 
 def _traced_value(argument: Any) -> Any:
@@ -125,7 +138,8 @@ def _operand(node: Any, parameter: str, given: Any, value: Any, rounding: Roundi
     is_tensor = isinstance(traced, torch.Tensor)
     if is_tensor and _jumps(node) and not _is_stored(given):
         value = rounded(value)
-    is_typed = name in PROMOTING or name in COMPARING or (name in FILLING and not is_tensor)
+    is_typed = name in PROMOTING or name in REFERENCE_FUNCTIONS or name in COMPARING
+    is_typed = is_typed or (name in FILLING and not is_tensor)
     if value is None or parameter == "condition" or not is_typed:
         return value
     is_rounded = name not in ARITHMETIC or _jumps(node) or rounding is not Rounding.NOTHING
@@ -169,26 +183,73 @@ def _as_traced(result: Any, traced: Any) -> Any:
     return converted(result, type_named(traced.dtype))
 
 
+def _scanned(step: Any, initial: Any, sequences: Any, others: Any, rounding: Rounding) -> Any:
+    states = [ops.scan_state(each) for each in initial]
+    slices = [ops.scan_slice(each) for each in sequences]
+    made = list(interpreted(step, [*states, *slices, *others], rounding))
+    after, outputs = made[: len(states)], made[len(states) :]
+    return ops.scan_results(states, slices, after, outputs or None, results=len(made))
+
+
+def _function_for(node: Any, rounding: Rounding) -> Callable[..., Any] | None:
+    """Only a compiled model has its scalars rounded, and not everything."""
+    target, name = node.target, aten_name(node.target)
+    if not hasattr(target, "namespace"):
+        return PLAIN.get(getattr(target, "__name__", ""))
+    if rounding is Rounding.SCALARS:
+        return OPERATORS.get(name)
+    if target is torch.ops.aten.view.dtype:
+        return lambda x, _: ops.bitcast(x, type_named(node.meta["val"].dtype))
+    if target is torch.ops.higher_order.scan:
+        return functools.partial(_scanned, rounding=rounding)
+    if target is torch.ops.assay.recurrent_layer.default:
+        return recurrent_layer
+    return REFERENCE_OPERATORS.get(name) or OPERATORS.get(name)
+
+
+def _used_results(node: Any, results: Sequence[Any]) -> list[Any]:
+    """Makes those that are given as functions, if they are used."""
+    used = {user.args[1] for user in node.users if user.target is operator.getitem and user.users}
+    made = [(each() if at in used else None) if callable(each) else each for at, each in enumerate(results)]
+    if any(made[at] is None for at in used):
+        raise NotImplementedError("assay does not give all of its results that are used")
+    return made
+
+
+def _on_a_scalar(function: Callable[..., Any], args: list[Any], kwargs: Any, traced: Any) -> Any:
+    """PyTorch lets a scalar have one axis, where an operator names one."""
+    vectors = [ops.unsqueeze(x, 0) if isinstance(x, Tensor) and not x.ndim else x for x in args]
+    result = function(*vectors, **kwargs)
+    if isinstance(traced, torch.Tensor):
+        return ops.reshape(result, list(traced.shape))
+    return tuple(ops.reshape(x, list(own.shape)) for x, own in zip(result, traced, strict=True))
+
+
+def _names_an_axis_of_a_scalar(node: Any, args: Sequence[Any]) -> bool:
+    is_scalar = bool(args) and isinstance(args[0], Tensor) and not args[0].ndim
+    axes = {each.name for each in node.target._schema.arguments} & {"dim", "dims", "dimension"}
+    return is_scalar and bool(axes) and aten_name(node.target) not in ("unsqueeze", "permute")
+
+
 def translated(
     node: Any, value_of: Callable[[Any], Any], rounding: Rounding = Rounding.NOTHING
 ) -> Any:
     """Adds one call to the graph that is being captured. It raises NotImplementedError if not."""
-    name = aten_name(node.target)
-    is_plain = not hasattr(node.target, "namespace")
-    function = PLAIN.get(getattr(node.target, "__name__", "")) if is_plain else OPERATORS.get(name)
+    name, function = aten_name(node.target), _function_for(node, rounding)
     if function is None:
         raise NotImplementedError("assay has no such operator")
     try:
-        if is_plain:
+        if not name:
             result = function(*torch.fx.node.map_arg(node.args, value_of))
         else:
             args, kwargs = _arguments(node, value_of, rounding)
-            result = function(*args, **kwargs)
-        if result is None or any(
-            user.args[1:] == (number,) and user.users
-            for number, each in enumerate(result if isinstance(result, tuple) else ())
-            for user in (node.users if each is None else ())
-        ):
+            if _names_an_axis_of_a_scalar(node, args):
+                result = _on_a_scalar(function, args, kwargs, node.meta["val"])
+            else:
+                result = function(*args, **kwargs)
+        if isinstance(result, tuple):
+            result = _used_results(node, result)
+        if result is None and node.users:
             raise NotImplementedError("assay does not give all of its results that are used")
         result = _as_traced(result, node.meta.get("val"))
     except (_core.Error, TypeError, ValueError) as error:
@@ -196,6 +257,16 @@ def translated(
     if rounding is not Rounding.EVERYTHING or name in VIEWS or not _holds_floats(node):
         return result
     return ops.cast(ops.cast(result, arithmetic_type(result.type)), result.type)
+
+
+def refusal(line: str | None, called: str, cause: object) -> Exception:
+    return _core.Error(f"{f'{line}: ' if line else ''}{called} cannot be traced: {cause}")
+
+
+def _called(node: Any) -> str:
+    """The operator, and the one that it is a part of."""
+    whole = node.meta.get("original_aten") or node.target
+    return str(whole) if whole is node.target else f"{whole}, by way of {node.target},"
 
 
 def interpreted(module: Any, inputs: Sequence[Any], rounding: Rounding = Rounding.NOTHING) -> Any:
@@ -206,9 +277,9 @@ def interpreted(module: Any, inputs: Sequence[Any], rounding: Rounding = Roundin
         if node.op == "placeholder":
             values[node] = next(waiting)
         elif node.op == "get_attr":
-            values[node] = current().constant(
-                functools.reduce(getattr, node.target.split("."), module)
-            )
+            held = functools.reduce(getattr, node.target.split("."), module)
+            is_body = isinstance(held, torch.fx.GraphModule)
+            values[node] = held if is_body else current().constant(held)
         elif node.op == "output":
             return torch.fx.node.map_arg(node.args[0], values.__getitem__)
         else:
@@ -216,5 +287,5 @@ def interpreted(module: Any, inputs: Sequence[Any], rounding: Rounding = Roundin
             try:
                 values[node] = translated(node, values.__getitem__, own)
             except NotImplementedError as error:
-                raise _core.Error(f"{node.target} cannot be traced: {error}") from None
+                raise refusal(node.meta.get("stack_trace"), _called(node), error) from None
     raise _core.Error("the traced function returns nothing")

@@ -6,23 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from . import ops
-from ._aten_types import arithmetic_type, converted, is_integer, rounded
+from ._aten_algebra import REFERENCE_ALGEBRA, REFERENCE_FUNCTIONS
+from ._aten_indexing import INDEXING, REFERENCE_INDEXING, SCATTERS, SEARCHES
+from ._aten_layers import LAYERS, REFERENCE_LAYERS
+from ._aten_types import Table, arithmetic_type, converted, is_integer, is_number, require, rounded
 from ._capture import Tensor, floor_quotient
 
-Table = dict[str, Callable[..., Any]]
-
-
-def _require(holds: bool, what: str) -> None:
-    if not holds:
-        raise NotImplementedError(f"assay does not take {what}")
-
-
-def _is(value: Any, *numbers: float) -> bool:
-    return not isinstance(value, Tensor) and value in numbers
-
-
 def _scaled(value: Any, factor: Any) -> Any:
-    return value if _is(factor, 1) else ops.mul(value, factor)
+    return value if is_number(factor, 1) else ops.mul(value, factor)
 
 
 def _axes(dim: Any) -> Any:
@@ -79,9 +70,9 @@ def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
 
 
 def _power(a: Any, b: Any) -> Any:
-    if _is(b, 0.5, -0.5):
+    if is_number(b, 0.5, -0.5):
         return ops.sqrt(a) if b > 0 else ops.rsqrt(a)
-    if _is(b, 1, 2, 3):
+    if is_number(b, 1, 2, 3):
         return a if b == 1 else a * a if b == 2 else a * a * a
     if not isinstance(b, Tensor) or b.type[0] != "i":
         return ops.pow(a, b)
@@ -105,13 +96,16 @@ def _exponential(x: Tensor) -> Any:
 
 def _variance(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
     lost = 1 if correction is None else correction
-    _require(lost == int(lost), "a correction that is no whole number")
-    return ops.var(x, _axes(dim), keepdim, int(lost))
+    if lost == int(lost):
+        return ops.var(x, _axes(dim), keepdim, int(lost))
+    spread = ops.var(x, _axes(dim), keepdim, 0)
+    count = ops.size(x) / ops.size(spread)
+    return spread * count / ops.maximum(count - lost, 0)
 
 
 def _add_product(c: Any, a: Any, b: Any, beta: Any = 1, alpha: Any = 1) -> Any:
     product = _scaled(a @ b, alpha)
-    return product if _is(beta, 0) else product + _scaled(c, beta)
+    return product if is_number(beta, 0) else product + _scaled(c, beta)
 
 
 def _expand(x: Tensor, size: list[Any], implicit: bool = False) -> Any:
@@ -139,7 +133,7 @@ def _slice_scatter(
 
 
 def _select(x: Tensor, dim: int, index: Any) -> Any:
-    one = _slice(x, dim, index, None if _is(index, -1) else index + 1)
+    one = _slice(x, dim, index, None if is_number(index, -1) else index + 1)
     return ops.reshape(one, x.shape[:dim] + x.shape[dim % x.ndim + 1 :])
 
 
@@ -148,64 +142,23 @@ def _split(x: Tensor, sizes: list[Any], dim: int = 0) -> Any:
     return [_slice(x, dim, start, end) for start, end in zip(ends, ends[1:], strict=False)]
 
 
+def _concatenated(tensors: list[Tensor], dim: int = 0) -> Any:
+    """An empty vector goes with any shape."""
+    kept = [each for each in tensors if each.ndim > 1 or not is_number(each.shape[0], 0)]
+    return ops.concat(kept, axis=dim) if kept else tensors[0]
+
+
+def _round(x: Tensor, decimals: int = 0) -> Any:
+    require(decimals == 0, "decimals")
+    return ops.round(x)
+
+
 def _pad(x: Tensor, amounts: list[Any], value: Any = 0) -> Any:
-    return ops.pad(
-        x, amounts[::2], amounts[1::2], 0, value, list(range(-1, -1 - len(amounts) // 2, -1))
-    )
-
-
-def _index(x: Tensor, indices: list[Any]) -> Any:
-    given = [axis for axis, each in enumerate(indices) if each is not None]
-    index = indices[given[0]]
-    _require(len(given) == 1 and index.type in ("i32", "i64"), "a mask, or several indices")
-    return ops.take(x, ops.where(index < 0, index + x.shape[given[0]], index), given[0])
-
-
-def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str | None = None) -> Any:
-    _require(reduce is None, "a scatter that reduces")
-    return ops.scatter(x, index, source, dim)
-
-
-def _embedding_backward(grad: Tensor, ids: Tensor, count: Any, padding: int, scales: bool) -> Any:
-    _require(not scales, "scale_grad_by_freq")
-    flat, width = ops.flatten(ids), grad.shape[-1]
-    rows = ops.where((flat == padding)[:, None], 0, ops.reshape(grad, [-1, width]))
-    return ops.index_add(ops.broadcast(ops.cast(0, grad.type), [count, width]), flat, rows)
-
-
-def _layer_norm(x: Tensor, shape: list[Any], weight: Any, bias: Any, eps: float) -> Any:
-    flat = [None if each is None else ops.flatten(each, -len(shape)) for each in (x, weight, bias)]
-    y, *statistics = ops.layer_norm(*flat, eps, results=3)
-    kept = x.shape[: x.ndim - len(shape)] + (1,) * len(shape)
-    return ops.reshape(y, x.shape), *(ops.reshape(each, kept) for each in statistics)
-
-
-def _convolution(x: Tensor, weight: Tensor, bias: Any, *rest: Any) -> Any:
-    stride, padding, dilation, transposed, _, groups = rest
-    _require(
-        not transposed and x.ndim in (3, 4), "a transposed convolution, or one in 3 dimensions"
-    )
-    return getattr(ops, f"conv{x.ndim - 2}d")(x, weight, bias, stride, padding, dilation, groups)
-
-
-def _max_pool(
-    x: Tensor,
-    kernel: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil: bool = False,
-) -> Any:
-    _require(not ceil, "ceil_mode")
-    return ops.max_pool2d(x, kernel, stride or None, padding, dilation), None
-
-
-def _attention(
-    q: Tensor, k: Tensor, v: Tensor, dropout_p: float = 0, is_causal: bool = False, **rest: Any
-) -> Any:
-    """Its second result serves only PyTorch's backward operator, so in training both stay there."""
-    _require(dropout_p == 0, "dropout in attention")
-    return ops.attention(q, k, v, is_causal, rest.get("scale"), rest.get("attn_mask")), None
+    for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1):
+        cuts = [-min(each, 0) if isinstance(each, int) else 0 for each in (before, after)]
+        x = ops.pad(x, before + cuts[0], after + cuts[1], 0, value, -axis)
+        x = _slice(x, -axis, cuts[0], -cuts[1] or None) if any(cuts) else x
+    return x
 
 
 def _constant(value: Any, shape: Any = ()) -> Any:
@@ -213,11 +166,13 @@ def _constant(value: Any, shape: Any = ()) -> Any:
 
 
 def _arange(start: Any, end: Any = None, step: Any = 1) -> Any:
-    _require(
-        not any(isinstance(each, float | bool) for each in (start, end, step)),
-        "a range of floats or bools",
-    )
-    return ops.arange(start, end, step)
+    start, end = (0, start) if end is None else (start, end)
+    if not any(isinstance(each, float | bool) for each in (start, end, step)):
+        return ops.arange(start, end, step)
+    if not any(isinstance(each, Tensor) for each in (start, end, step)):
+        return ops.arange(math.ceil((end - start) / step)) * ops.promote(step * 1.0, ops.cast(1, "f32")) + start
+    require(all(isinstance(each, Tensor) or each == int(each) for each in (start, end, step)), "a range of fractions that varies")
+    return ops.arange(*(each if isinstance(each, Tensor) else int(each) for each in (start, end, step)))
 
 
 def _size_power(base: Any, exponent: Any) -> Any:
@@ -231,7 +186,7 @@ def _either(own: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., 
 
 
 _ALIKE = """acos asin atan atan2 ceil clamp cos cosh cumsum erf exp2 expm1 floor leaky_relu
-log log1p log2 maximum minimum mish neg reciprocal relu remainder round rsqrt sigmoid sign silu sin
+log log1p log2 maximum minimum mish neg reciprocal relu remainder rsqrt sigmoid sign silu sin
 sinh sqrt tan tanh"""
 
 # Their operands first take the result's type.
@@ -242,6 +197,7 @@ PROMOTING: Table = {
     "add": lambda a, b, alpha=1: ops.add(a, _scaled(b, alpha)),
     "sub": lambda a, b, alpha=1: ops.sub(a, _scaled(b, alpha)),
     "rsub": lambda a, b, alpha=1: ops.sub(b, _scaled(a, alpha)),
+    "round": _round,
     "mul": ops.mul,
     "where": ops.where,
     "abs": _magnitude,
@@ -252,7 +208,7 @@ PROMOTING: Table = {
     "hardtanh": lambda x, min_val=-1, max_val=1: ops.clamp(x, min_val, max_val),
     "addmm": _add_product,
     "baddbmm": _add_product,
-    "cat": lambda tensors, dim=0: ops.concat(tensors, axis=dim),
+    "cat": _concatenated,
     "bitwise_and": ops.bitwise_and,
     "bitwise_or": ops.bitwise_or,
     "bitwise_xor": ops.bitwise_xor,
@@ -268,7 +224,7 @@ FILLING: Table = {
     "full": lambda shape, value: _constant(value, shape),
     "full_like": lambda x, value: _constant(value, x.shape),
     "constant_pad_nd": _pad,
-    "scatter": _scatter,
+    **SCATTERS,
     "index_add": lambda x, dim, index, source, alpha=1: ops.index_add(
         x, index, _scaled(source, alpha), dim
     ),
@@ -285,6 +241,8 @@ ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "leaky_relu", "addmm", "baddbm
 # They are not continuous, so they must see their operands as PyTorch has stored them.
 JUMPING = {
     *COMPARING,
+    *SEARCHES,
+    *("trunc", "fmod", "cummax", "cummin"),
     *("floor", "ceil", "round", "sign", "remainder", "argmax", "argmin", "any", "all"),
     *("logical_not", "logical_and", "logical_or"),
 }
@@ -325,32 +283,31 @@ OPERATORS: Table = {
     "_log_softmax": lambda x, dim, _: ops.log_softmax(x, dim),
     "sort": _sort,
     "topk": lambda x, k, dim=-1, largest=True, _=True: ops.topk(x, k, dim, largest, results=2),
-    "native_layer_norm": _layer_norm,
-    "native_group_norm": lambda x, weight, bias, *rest: ops.group_norm(
-        x, rest[3], weight, bias, rest[4], results=3
-    ),
-    "_native_batch_norm_legit_no_training": lambda x, weight, bias, mean, variance, _, eps: (
-        ops.batch_norm(x, mean, variance, weight, bias, eps=eps),
-        None,
-        None,
-    ),
-    "convolution": _convolution,
-    "max_pool2d_with_indices": _max_pool,
-    "_scaled_dot_product_flash_attention_for_cpu": _attention,
-    "embedding": lambda weight, ids, *_: ops.take(weight, ids),
-    "embedding_dense_backward": _embedding_backward,
-    "index": _index,
-    "index_select": lambda x, dim, index: ops.index_select(x, index, dim),
-    "gather": lambda x, dim, index, sparse_grad=False: ops.gather(x, index, dim),
-    "scatter_add": lambda x, dim, index, source: ops.scatter_add(x, index, source, dim),
+    **LAYERS,
+    **INDEXING,
     "slice_scatter": _slice_scatter,
     "select_scatter": lambda x, source, dim, index: _slice_scatter(
-        x, ops.unsqueeze(source, dim), dim, index, None if _is(index, -1) else index + 1
+        x, ops.unsqueeze(source, dim), dim, index, None if is_number(index, -1) else index + 1
     ),
     "flip": ops.reverse,
     "arange": _arange,
     "sym_size": lambda x, dim: x.shape[dim],
     "sym_numel": lambda x: math.prod(x.shape),
+}
+
+# A reference may use these too. PyTorch's decompositions bring the rest of its operators to them.
+REFERENCE_OPERATORS: Table = {
+    **REFERENCE_LAYERS,
+    **REFERENCE_INDEXING,
+    **REFERENCE_FUNCTIONS,
+    **REFERENCE_ALGEBRA,
+    # What is read before it is written is a fault of the reference's.
+    **dict.fromkeys(("empty", "empty_strided", "empty_permuted"), lambda shape, *_: _constant(0, shape)),
+    "var_mean": lambda x, dim=None, *, correction=None, keepdim=False: (
+        _variance(x, dim, correction=correction, keepdim=keepdim),
+        ops.mean(x, _axes(dim), keepdim),
+    ),
+    "logical_xor": lambda a, b: (a != 0) ^ (b != 0),
 }
 
 # What a traced function does to sizes, and to the results of an operator that has several.

@@ -7,11 +7,13 @@ from typing import Any
 import sympy
 import torch
 import torch.fx.experimental._config as tracing_config
-from torch._subclasses import FakeTensorMode
+from torch._subclasses import FakeTensorMode, fake_tensor
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from ._arrays import DTYPES, bits_of
-from ._aten import aten_name, decompositions, interpreted
+from ._arrays import bits_of, torch_dtype
+from ._aten import aten_name, decompositions, interpreted, refusal
+from ._aten_calls import Calls
 from ._capture import Capture, Graph, Tensor
 from ._core import Error
 from ._guards import Sizes, is_at, uncovered
@@ -20,6 +22,12 @@ from ._guards import Sizes, is_at, uncovered
 Declare = Callable[[Mapping[str, int]], tuple[Capture, list[Tensor]]]
 
 _MOST_TRACES = 24
+_BEYOND_TRACING = (
+    GuardOnDataDependentSymNode,
+    fake_tensor.DataDependentOutputException,
+    fake_tensor.DynamicOutputShapeException,
+    fake_tensor.UnsupportedOperatorException,
+)
 
 
 def _squeezed_extents(module: Any) -> Iterator[Any]:
@@ -45,6 +53,22 @@ def _return_overwrites(module: Any) -> None:
         module.graph.erase_node(copy)
     (end,) = module.graph.find_nodes(op="output")
     end.args = ((end.args[0], left),)
+
+
+class _Replay(torch.fx.Interpreter):  # type: ignore[misc]
+    """Under `functionalize`, lets a value that comes of constants alone be changed in place."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self.extra_traceback = False
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        result = super().call_function(target, args, kwargs)
+        is_new = aten_name(target) and not target.is_view and not target._schema.is_mutable
+        if is_new and isinstance(result, torch.Tensor) and not torch._is_functional_tensor(result):
+            functorch = torch._C._functorch
+            return functorch._wrap_functional_tensor(result, functorch.current_level())
+        return result
 
 
 def _with_host_parameters(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,11 +109,23 @@ class _Tracer:
                     "other sizes; name the axes to squeeze"
                 )
 
+    def _watched(self, *given: Any) -> Any:
+        calls = Calls()
+        try:
+            with calls:
+                return self._function(*given)
+        except _BEYOND_TRACING as error:
+            cause = "its result, or the way that the function takes, depends on a tensor's values"
+            is_lack = isinstance(error, fake_tensor.UnsupportedOperatorException)
+            raise refusal(calls.line, calls.function, "PyTorch cannot tell its shapes" if is_lack else cause) from None
+
     def _module(self, sizes: Sizes) -> Any:
         """No tensor of these sizes is made."""
 
         def as_graph(body: Callable[..., Any]) -> Any:
-            return make_fx(body, decompositions(), "symbolic", _allow_non_fake_inputs=True)(*fakes)
+            table = decompositions(is_reference=True)
+            with torch.fx.traceback.preserve_node_meta():
+                return make_fx(body, table, "symbolic", _allow_non_fake_inputs=True)(*fakes)
 
         capture, tensors = self._declare({})
         with torch.enable_grad(), tracing_config.patch(backed_size_oblivious=True):
@@ -97,14 +133,14 @@ class _Tracer:
                 fakes = [
                     torch.empty(
                         capture.shape_at(each.name, sizes.dims, torch.sym_min, torch.sym_max),
-                        dtype=getattr(torch, DTYPES[each.type]),
+                        dtype=torch_dtype(each.type),
                     )
                     for each in tensors
                 ]
             # Operators are expanded first: some then work in place, and functionalising
             # `linear` as a whole would make numbers of its sizes.
-            expanded = as_graph(lambda *given: self._function(*given))
-            module = as_graph(torch.func.functionalize(lambda *given: expanded(*given)))
+            expanded = as_graph(self._watched)
+            module = as_graph(torch.func.functionalize(lambda *given: _Replay(expanded).run(*given)))
         self._refuse_squeezing(module, sizes)
         _return_overwrites(module)
         module.graph.eliminate_dead_code()

@@ -1,6 +1,7 @@
 """How PyTorch brings an operator's operands, tensors and Python's numbers alike, to one type."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -11,8 +12,21 @@ from . import ops
 from ._arrays import BITS, DTYPES
 from ._capture import Tensor, current
 
+# By the names of ATen's operators. Each function takes its operator's arguments.
+Table = dict[str, Callable[..., Any]]
+
 _PARTS = {"c64": "f32", "c128": "f64"}
 _LONGEST_LITERAL = 200
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        raise NotImplementedError(f"assay does not take {what}")
+
+
+def is_number(value: Any, *numbers: float) -> bool:
+    """Whether it is one of these, and no tensor or size that varies."""
+    return not isinstance(value, Tensor) and value in numbers
 
 
 def is_integer(name: str) -> bool:

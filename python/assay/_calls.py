@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import BITS, DTYPES, as_array, bits_of, from_bits, is_torch, on_host, type_named
+from ._arrays import BITS, DTYPES, SUB_BYTE, as_array, bits_of, from_bits, is_torch, on_host, type_named
 from ._callables import Subject, name_of
 from ._lacks import described, lack_behind
 
@@ -72,7 +72,8 @@ def _checked(buffer: _core.Buffer, result: Any) -> Any:
         got = f"{type_named(array.dtype)}{list(array.shape)}"
     except (TypeError, ValueError) as error:
         raise fault("mismatch", f"it returns no array for {buffer.name}: {error}") from None
-    if got != f"{buffer.type}{buffer.shape}":
+    is_bytes = buffer.type in SUB_BYTE and got == f"u8{buffer.shape}"
+    if got != f"{buffer.type}{buffer.shape}" and not is_bytes:
         raise fault("mismatch", f"{buffer.name} is {got}, and not {buffer.type}{buffer.shape}")
     return array
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from . import _core
-from ._arrays import DTYPES, bits_of, from_bits, is_torch
+from ._arrays import bits_of, from_bits, is_torch, torch_dtype
 from ._callables import Subject
 from ._calls import Caller, Port, abandoned, unsupported
 
@@ -86,7 +86,7 @@ class _DevicePort(Port):
             raise unsupported(f"PyTorch cannot take the negative strides of '{buffer.name}'")
         device = torch.device("cuda", 0)
         storage = torch._C._construct_storage_from_data_pointer(self._address, device, buffer.size)
-        tensor = torch.empty(0, dtype=getattr(torch, DTYPES[buffer.type]), device=device)
+        tensor = torch.empty(0, dtype=torch_dtype(buffer.type), device=device)
         return tensor.set_(storage, 0, buffer.shape, buffer.strides)
 
 

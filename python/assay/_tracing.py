@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,8 +12,9 @@ from ._callables import name_of, packages_behind
 from ._capture import Capture, Graph, Tensor, declaration_of
 from ._core import Error
 
-# A dim is one size, or (low, high), or (low, high, step).
-Dims = Mapping[str, int | tuple[int, ...]]
+# One size, or (low, high), or (low, high, step), or a list of sizes.
+Dim = int | tuple[int, ...] | list[int]
+Dims = Mapping[str, Dim]
 Inputs = Mapping[str, Any] | Sequence[Any]
 
 
@@ -33,7 +35,7 @@ def named_inputs(function: Callable[..., Any], inputs: Inputs) -> dict[str, Any]
     return {name: inputs[name] for name in names[: len(inputs)]}
 
 
-def _dim_line(name: str, size: int | tuple[int, ...]) -> str:
+def _dim_line(name: str, size: Dim) -> str:
     if not isinstance(size, tuple):
         return f"dim {name} = {size}"
     low, high, step = (*size, 1)[:3]
@@ -52,7 +54,9 @@ def _declared(
     return capture, tensors
 
 
-def _sizes_of(dim: int | tuple[int, ...]) -> range:
+def _sizes_of(dim: Dim) -> range:
+    if isinstance(dim, list):
+        return range(min(dim), max(dim) + 1, math.gcd(*(each - dim[0] for each in dim)) or 1)
     low, high, step = (*dim, 1)[:3] if isinstance(dim, tuple) else (dim, dim, 1)
     if not isinstance(low, numbers.Integral) or not isinstance(high, numbers.Integral):
         raise Error(f"PyTorch traces only dims whose ends are numbers, and not {dim}")

@@ -4,6 +4,7 @@
 #include "formats/tensors/safetensors.h"
 #include "oracle/encoding.h"
 #include "runtime/inputs/exact_values.h"
+#include "runtime/inputs/promises.h"
 #include "support/text.h"
 
 namespace assay {
@@ -29,6 +30,11 @@ bool are_within(const Tensor& tensor, long double low, long double high) {
 
 void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
                   const DimValues& dims) {
+  // Which of its elements count depends on the other inputs.
+  if (input.garbage) return;
+  if (const std::string cause = broken_promise(input, tensor, dims); !cause.empty()) {
+    fail_at(graph, input, fmt::format("'{}' is declared {}, but {}", input.name, join(input.promises.words(), " "), cause));
+  }
   if (!input.range && tensor.type != Type::boolean) return;
   if (graph[input.node].domain.has_handles()) return check_exact_range(graph, input, tensor, dims);
   long double low = 0;
@@ -48,11 +54,7 @@ void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
   Cursor cursor(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, cursor.advance()) {
     const auto value = oracle::value_at<long double>(tensor, cursor.offset());
-    if (low <= value && value <= high) continue;
-    const auto is_it = [&](double special) {
-      return special == value || (std::isnan(special) && std::isnan(value));
-    };
-    if (std::any_of(input.specials.begin(), input.specials.end(), is_it)) continue;
+    if ((low <= value && value <= high) || is_special(input, value)) continue;
     fail_at(graph, input,
             fmt::format("{}{} is {}, outside the declared {}..{}", input.name,
                         extents_text(indices_of(i, tensor.shape)),
@@ -104,14 +106,17 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
   }
   const Type held = graph[input->node].type;
   const Type declared = input->complex ? complex_type(held) : held;
-  if ((declared == Type::bf16 || is_fp8(declared)) && tensor.type == Type::f32) {
-    const auto narrow = is_fp8(declared) ? as_fp8(tensor, declared) : as_bf16(tensor);
+  if (is_stored_as(declared, tensor.type)) {
+    const auto narrow = as_narrow(tensor, declared);
     if (!narrow)
       fail_at(graph, *input,
-              fmt::format("input '{0}' is {2}, but {1} holds f32 values that are not exactly {2}",
-                          name, origin, name_of(declared)));
+              fmt::format("input '{0}' is {2}, but {1} holds {3} values that are not exactly {2}",
+                          name, origin, name_of(declared), name_of(tensor.type)));
     tensor = *narrow;
   }
+  // NumPy saves all of these as one type of raw bytes.
+  const bool is_raw_byte = declared > Type::f8e5m2 && (is_minifloat(declared) || is_nibble(declared));
+  if (is_raw_byte && tensor.type == Type::f8e4m3 && origin.ends_with(".npy")) tensor.type = declared;
   if (tensor.type != declared) {
     fail_at(graph, *input,
             fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin,

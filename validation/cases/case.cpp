@@ -1,10 +1,33 @@
 #include "validation/cases/case.h"
 
+#include <numeric>
+
 #include "oracle/encoding.h"
+#include "runtime/inputs/promises.h"
+#include "validation/cases/conforming.h"
 #include "validation/cases/guarded.h"
 #include "validation/cases/sections.h"
 
 namespace assay {
+namespace {
+
+/// Those of a tensor whose axes were permuted, and which was then sliced, or broadcast along one.
+Extents strides_of_a_view(const Extents& shape, bool may_broadcast, Random random) {
+  const auto rank = std::ssize(shape);
+  Extents order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  for (int64_t left = random.one_in(2) ? rank : 0; left > 1; --left) std::swap(order[left - 1], order[random.below(left)]);
+  Extents strides(shape.size());
+  int64_t span = 1;
+  for (const int64_t axis : order) {
+    strides[axis] = span * (random.one_in(4) ? 2 : 1);
+    span = strides[axis] * (std::max<int64_t>(shape[axis], 1) + (random.one_in(3) ? 1 + random.below(3) : 0));
+  }
+  if (may_broadcast && rank > 0 && random.one_in(5)) strides[random.below(rank)] = 0;
+  return strides;
+}
+
+}  // namespace
 
 uint64_t Port::poison_bits(Poison poison) const {
   const int bits = 8 * byte_size(type);
@@ -33,6 +56,16 @@ Ports ports_of(const Graph& graph, const DimValues& dims) {
     port.access = output.into ? harness::Direction::update : harness::Direction::write;
     port.output = position;
     port.result = output.node;
+  }
+  return ports;
+}
+
+Ports ports_of(const Graph& graph, const Case& call) {
+  Ports ports = ports_of(graph, call.dims);
+  for (size_t position = 0; position < graph.inputs.size() && call.views != 0; ++position) {
+    if (!graph.inputs[position].layout.is_free) continue;
+    const bool may_broadcast = !graph.is_overwritten(position) && !has_structure(graph, position);
+    ports[position].strides = strides_of_a_view(ports[position].shape, may_broadcast, Random(call.views).fork(position));
   }
   return ports;
 }
@@ -79,14 +112,21 @@ std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Ca
            Random(call.seed).fork(port.stream));
     }
   }
-  if (!call.step)
-    relate_sections(graph, call.dims, call.distribution, call.seed, call.inputs, tensors);
+  if (call.step) return tensors;
+  relate_sections(graph, call.dims, call.distribution, call.seed, call.inputs, tensors);
+  GivenInputs all;
+  std::set<size_t> generated;
+  for (size_t position = 0; position < tensors.size(); ++position) {
+    all[position] = tensors[position];
+    if (!call.inputs.contains(position) && has_structure(graph, position)) generated.insert(position);
+  }
+  conform(graph, call, all, generated, true);
   return tensors;
 }
 
 std::vector<Tensor> laid_inputs(const Graph& graph, const Case& call) {
   Guards unwatched;
-  return laid_inputs(graph, ports_of(graph, call.dims), call, unwatched);
+  return laid_inputs(graph, ports_of(graph, call), call, unwatched);
 }
 
 Case with_inputs(const Graph& graph, const Ports& ports, Case call) {
@@ -133,7 +173,7 @@ std::optional<Case> cropped(const Graph& graph, const Ports& ports, Case call,
     const InputRole& role = roles[port.node];
     for (int64_t at = 0; at < tensor.count() && (allowed.declared || role.index_limit); ++at) {
       const auto value = oracle::value_at<long double>(tensor, at);
-      if (std::isfinite(value))
+      if (std::isfinite(value) && (port.declared == nullptr || !is_special(*port.declared, value)))
         oracle::store_value(tensor, at, nearest_allowed(allowed, role, tensor.type, value));
     }
   }

@@ -286,7 +286,7 @@ void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole
     high = std::min<WideInt>(high, *role.index_limit - 1);
   high = std::max(low, high);
   const bool whole_range = distribution == Distribution::wide ||
-                           (role.index_limit && distribution != Distribution::ties);
+                           ((role.index_limit || role.packed || allowed.is_of_places) && distribution != Distribution::ties);
   const WideInt reach = distribution == Distribution::ties       ? 1
                         : distribution == Distribution::integers ? 3
                                                                  : 100;
@@ -308,42 +308,21 @@ void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole
       // Enough even factors would wrap any product to 0.
       if (role.multiplied && distribution != Distribution::ties && value < high) value |= 1;
       if (role.divisor && value == 0) value = high > 0 ? 1 : std::max<WideInt>(low, -1);
-      tensor.set_bits(start, static_cast<uint64_t>(value));
+      tensor.set_bits(start, static_cast<uint64_t>(tensor.type == Type::i4 ? value & 15 : value));
     }
   });
 }
 
-/// Makes each diagonal element just greater than the rest of its row and column together, whichever
-/// triangle is read. So the matrix is positive definite, if the range has room for that.
-void make_dominant(const Tensor& tensor, const Allowed& allowed, Random random) {
-  const size_t rank = tensor.shape.size();
-  if (rank < 2 || tensor.shape[rank - 1] != tensor.shape[rank - 2] || tensor.count() == 0) return;
-  const int64_t order = tensor.shape.back();
-  const double low = float_end(allowed.low, tensor.type, 1);
-  const double high = std::max(low, float_end(allowed.high, tensor.type, -1));
-  for (int64_t first = 0; first < tensor.count(); first += order * order) {
-    const auto at = [&, start = tensor.offset_of(first)](int64_t row, int64_t column) {
-      return start + row * tensor.strides[rank - 2] + column * tensor.strides[rank - 1];
-    };
-    const auto value = [&](int64_t i, int64_t j) {
-      return oracle::value_at<double>(tensor, at(i, j));
-    };
-    std::vector<double> diagonal(static_cast<size_t>(order));
-    for (int64_t i = 0; i < order; ++i) {
-      for (int64_t j = 0; j < order; ++j)
-        diagonal[i] += std::max(std::abs(value(i, j)), std::abs(value(j, i)));
-      diagonal[i] = diagonal[i] == 0 ? 1 : diagonal[i] * (1.125 + random.unit() / 4);
+/// In some rows, one element, a run at the end, about half of them, or all.
+void add_sentinels(const Tensor& tensor, const Allowed& allowed, Random random) {
+  for_each_line(tensor, {}, [&](int64_t start, int64_t stride, int64_t length) {
+    const int64_t kind = random.below(8);
+    const int64_t place = random.below(length);
+    for (int64_t k = 0; k < length; ++k) {
+      if (kind < 2 ? k == place : kind < 4 ? k >= place : kind < 7 ? random.one_in(2) : true)
+        oracle::store_value(tensor, start + k * stride, random.pick(allowed.specials));
     }
-    const double excess = *std::max_element(diagonal.begin(), diagonal.end()) / high;
-    if (!std::isfinite(excess)) continue;
-    const double scale = excess > 1 ? std::ldexp(1.0, -1 - std::ilogb(excess)) : 1;
-    for (int64_t i = 0; i < order; ++i) {
-      for (int64_t j = 0; j < order; ++j) {
-        const double wanted = std::clamp((i == j ? diagonal[i] : value(i, j)) * scale, low, high);
-        oracle::store_value(tensor, at(i, j), oracle::cast_value(wanted, tensor.type));
-      }
-    }
-  }
+  });
 }
 
 /// Puts some elements on the role's thresholds, and some on the values next to them.
@@ -381,13 +360,16 @@ Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, cons
   if (!is_float(type))
     allowed = {static_cast<long double>(least_value(type)),
                static_cast<long double>(greatest_value(type))};
+  if (type == Type::f8e8m0) allowed = {0x1p-24, 0x1p10};
   allowed.domain = domain;
   allowed.values = graph.values.get();
   const auto modulus = domain.word_modulus();
   if (modulus) allowed.high = *modulus - 1;
   if (input == nullptr) return allowed;
   allowed.specials = input->specials;
+  allowed.is_of_places = input->promises != Promises{};
   if (!input->range) return allowed;
+  allowed.is_of_places = allowed.is_of_places || input->range->second.number.empty();
   allowed.declared = true;
   allowed.low = input->range->first.value(dims);
   allowed.high = input->range->second.value(dims);
@@ -401,6 +383,37 @@ Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, cons
   return allowed;
 }
 
+void make_dominant(const Tensor& tensor, const Allowed& allowed, Random random) {
+  const size_t rank = tensor.shape.size();
+  if (rank < 2 || tensor.shape[rank - 1] != tensor.shape[rank - 2] || tensor.count() == 0) return;
+  const int64_t order = tensor.shape.back();
+  const double low = float_end(allowed.low, tensor.type, 1);
+  const double high = std::max(low, float_end(allowed.high, tensor.type, -1));
+  for (int64_t first = 0; first < tensor.count(); first += order * order) {
+    const auto at = [&, start = tensor.offset_of(first)](int64_t row, int64_t column) {
+      return start + row * tensor.strides[rank - 2] + column * tensor.strides[rank - 1];
+    };
+    const auto value = [&](int64_t i, int64_t j) {
+      return oracle::value_at<double>(tensor, at(i, j));
+    };
+    std::vector<double> diagonal(static_cast<size_t>(order));
+    for (int64_t i = 0; i < order; ++i) {
+      for (int64_t j = 0; j < order; ++j)
+        diagonal[i] += std::max(std::abs(value(i, j)), std::abs(value(j, i)));
+      diagonal[i] = diagonal[i] == 0 ? 1 : diagonal[i] * (1.125 + random.unit() / 4);
+    }
+    const double excess = *std::max_element(diagonal.begin(), diagonal.end()) / high;
+    if (!std::isfinite(excess)) continue;
+    const double scale = excess > 1 ? std::ldexp(1.0, -1 - std::ilogb(excess)) : 1;
+    for (int64_t i = 0; i < order; ++i) {
+      for (int64_t j = 0; j < order; ++j) {
+        const double wanted = std::clamp((i == j ? diagonal[i] : value(i, j)) * scale, low, high);
+        oracle::store_value(tensor, at(i, j), oracle::cast_value(wanted, tensor.type));
+      }
+    }
+  }
+}
+
 void fill(const Tensor& tensor, const Allowed& allowed, const InputRole& role,
           Distribution distribution, Random random) {
   if (allowed.domain.is_exact()) return fill_exact(tensor, allowed, role, distribution, random);
@@ -408,6 +421,9 @@ void fill(const Tensor& tensor, const Allowed& allowed, const InputRole& role,
                                                         random);
   if (distribution == Distribution::thresholds)
     add_thresholds(tensor, allowed, role, random.fork(1));
+  const bool has_sentinels = !is_float(tensor.type) && !allowed.specials.empty();
+  if (has_sentinels && (distribution == Distribution::specials || random.fork(3).one_in(3)))
+    add_sentinels(tensor, allowed, random.fork(4));
   if (role.pivots && is_float(tensor.type)) make_dominant(tensor, allowed, random.fork(2));
 }
 

@@ -48,6 +48,7 @@ struct Allowed {
   bool declared = false;  ///< If not, the range is only where to search.
   Domain domain;
   ValueTable* values = nullptr;  ///< For a domain with handles.
+  bool is_of_places = false;  ///< They are positions or lengths, so large ones are as usual as small.
 };
 
 /// -1000..1000 for floats and the whole type or domain otherwise, unless `input` declares a range.
@@ -57,5 +58,9 @@ Allowed allowed_values(const Graph& graph, const Input& input, const DimValues& 
 
 void fill(const Tensor& tensor, const Allowed& allowed, const InputRole& role,
           Distribution distribution, Random random);
+
+/// Makes each diagonal element just greater than the rest of its row and column together, whichever
+/// triangle is read. So the matrix is positive definite, if the range has room for that.
+void make_dominant(const Tensor& tensor, const Allowed& allowed, Random random);
 
 }  // namespace assay

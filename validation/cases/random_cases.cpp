@@ -19,6 +19,7 @@ constexpr int64_t unbounded_size = int64_t{1} << 40;
 /// a fifth of the rows have wrapped, so the last blocks are sure to meet one.
 constexpr int64_t past_signed_index = int64_t{5} << 29;
 constexpr int64_t past_unsigned_index = int64_t{5} << 30;
+constexpr int64_t longest_scan = 16384;
 /// The y and z axes of a CUDA grid have no more blocks.
 constexpr int64_t most_grid_rows = 65535;
 /// No common kernel has a wider tile, so this size is on every fast path.
@@ -118,6 +119,8 @@ class Drawer {
     call.at_end = !aligned && draw(0, 1) == 0;
     // Half of the cases get NaN, which shows in most results.
     call.poison = static_cast<Poison>(std::max<int64_t>(draw(-1, 2), 0));
+    if (std::ranges::any_of(graph_.inputs, [](const Input& input) { return input.layout.is_free; }))
+      call.views = draw(0, 3) == 0 ? 0 : draw(1, INT32_MAX);
     return call;
   }
 
@@ -221,6 +224,7 @@ class Drawer {
     }
     Case& call = draws_.example.emplace(draws_.usual.front());
     call.inputs = options_.examples;
+    call.views = 0;
     call.dims = nearest_dims(graph_, dims_from(graph_, call.inputs, named), call.dims);
     check_dims(graph_, call.dims);
     for (auto& [position, tensor] : call.inputs) {
@@ -326,6 +330,20 @@ class Drawer {
     }
     std::ranges::reverse(draws_.costly);
     add_corners();
+    add_longest_scans();
+  }
+
+  /// A state that is carried wrongly may show only after many chunks.
+  void add_longest_scans() {
+    DimValues wanted(graph_.dims.size(), 2);
+    for (const Node& node : graph_.nodes) {
+      for (int dim = 0; node.op == Op::recurrence && dim < std::ssize(wanted); ++dim) {
+        if (node.size_attribute()->mentions(dim)) wanted[dim] = longest_scan;
+      }
+    }
+    const DimValues dims = sizes_.at(wanted);
+    if (contains(wanted, longest_scan) && sizes_.work(dims) <= most_whole_work && sizes_.is_valid(dims))
+      draws_.costly.push_back(call_at(dims, Distribution::typical));
   }
 
   /// Each pair of dims at its greatest and the others small, for a fault that needs both.

@@ -2,6 +2,8 @@
 
 #include "support/log.h"
 #include "support/text.h"
+#include "validation/cases/conforming.h"
+#include "validation/choices/choices.h"
 #include "validation/shrink.h"
 #include "validation/trivial.h"
 
@@ -25,6 +27,8 @@ constexpr double share_for_one_costly = 0.6;
 constexpr uint64_t least_sampled_budget = 40'000'000;
 constexpr uint64_t sampled_budget_growth = 8;
 constexpr uint64_t most_sampled_budget = 3'000'000'000;
+/// On the first so many, the graph itself is shown not to read garbage.
+constexpr int64_t cases_for_garbage = 24;
 /// About so many small cases run under ThreadSanitizer.
 constexpr double cheap_cases_under_threads = 40;
 
@@ -92,7 +96,8 @@ class RandomSearch {
   void run() {
     Draws draws = draw_cases(graph_, options_);
     offered_ = draws.offered;
-    if (!traits_.runs_huge_cases) draws.huge = draws.streamed = draws.sampled = {};
+    // A choice cannot be read from a part of the results.
+    if (!traits_.runs_huge_cases || leaves_choices(graph_)) draws.huge = draws.streamed = draws.sampled = {};
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
                                       std::ssize(draws.huge) + std::ssize(draws.streamed) +
@@ -135,6 +140,14 @@ class RandomSearch {
       outcome_.steps[output].doubt = !about_all.empty() ? about_all
                                      : is_sampled_      ? doubt_about_sample(output)
                                                         : trivial_.doubt_about(output);
+    for (StepOutcome& step : outcome_.steps) {
+      if (step.doubt.empty()) step.doubt = doubt_about_masks(step);
+      const oracle::Sensitivity& residual = step.residual_sensitivity;
+      if (step.doubt.empty() && std::max(residual.zeros, residual.shifted_index) == oracle::MutantStatus::survived)
+        step.doubt = "factors of zeros, or shifted ones, would have a small enough residual too";
+      if (step.has_tested_a_rate)
+        outcome_.notes.insert("a dropout's random numbers, beyond each mask's rate and its repeats");
+    }
     const std::vector<Distribution> left_out = made_.distributions_left_out(offered_);
     if (left_out.empty() || engine_.last.failure) return;
     outcome_.notes.insert("inputs of the distributions that there were too few cases for: " +
@@ -270,6 +283,7 @@ class RandomSearch {
     if (call.mode == Mode::whole) {
       if (!all_given || engine_.history.empty()) {
         for (const auto& [position, tensor] : given_) call.inputs[position] = tensor;
+        if (!given_.empty()) call.views = 0;
       }
       choose_variants(call);
       // Some distributions always leave an operator without a result, and can only be tried.
@@ -278,6 +292,8 @@ class RandomSearch {
     const CaseResult& result = engine_.run(call);
     if (result.undefined && all_given && !call.inputs.empty()) throw Error(*result.undefined);
     if (result.undefined) return;
+    if (call.mode == Mode::whole && (result.failure || outcome_.cases < cases_for_garbage))
+      require_unread_garbage(graph_, call);
     if (call.mode != Mode::whole) {
       if (call.mode == Mode::few_blocks && result.extent == Completion::abandoned) ++abandoned_;
       outcome_.partial.push_back(
@@ -285,7 +301,7 @@ class RandomSearch {
       return;
     }
     if (result.extent == Completion::abandoned) return;
-    if (!result.failure && !result.unsupported) trivial_.try_on(call, result.outputs);
+    if (!result.failure && !result.unsupported) trivial_.try_on(call, result);
     made_.add_sizes(call.dims);
     forecast_.learn(call.dims, result.instructions);
     // A limit that an earlier call has raised stays raised, so these are tried without one too.

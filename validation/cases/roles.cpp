@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/recurrence.h"
+
 namespace assay {
 namespace {
 
@@ -35,6 +37,18 @@ std::set<long double> own_thresholds(const Node& node, size_t operand) {
   }
 }
 
+InputRole role_in_a_scan(const Graph& graph, const Node& scan, NodeId operand) {
+  const Recurrence& loop = scan.recurrence();
+  const auto sequence = std::ranges::find(loop.sequences, operand, &Loop::Sequence::source);
+  if (sequence == loop.sequences.end()) return {};
+  const auto is_a_product = [&](const Loop::State& state) {
+    const Node& next = graph[state.next];
+    return next.op == Op::elementwise && next.primitive() == Primitive::mul &&
+           std::ranges::is_permutation(next.operands, std::array{state.placeholder, sequence->placeholder});
+  };
+  return {.axis = 0, .multiplied = std::ranges::any_of(loop.states, is_a_product)};
+}
+
 /// The role that `node`, which has the role `own`, gives to one of its operands.
 InputRole operand_role(const Graph& graph, const Node& node, size_t operand, const InputRole& own,
                        const DimValues& dims) {
@@ -47,6 +61,7 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
       return {.axis = node.axis(),
               .thresholds = own.thresholds,
               .multiplied = node.reduction() == Reduction::product};
+    case Op::recurrence: return role_in_a_scan(graph, node, node.operands[operand]);
     case Op::nonzero: return {.thresholds = {0}};
     case Op::factor:
       return {.pivots = operand == 0 && (node.factorisation() == Factorisation::cholesky ||
@@ -84,6 +99,7 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
       // A constant exponent that is not negative needs no inverse.
       if (is(Primitive::pow, 0) && node.domain.is_exact())
         role.divisor = number_in(graph, node.operands[1], dims).value_or(0) < 0;
+      role.packed = (integers && own.packed) || is(Primitive::shift_right, 0) || is(Primitive::bitwise_and, 0) || node.primitive() == Primitive::bitcast;
       role.thresholds.merge(own_thresholds(node, operand));
       const bool compares = is_comparison(node.primitive()) ||
                             node.primitive() == Primitive::maximum ||
@@ -134,6 +150,7 @@ std::map<NodeId, InputRole> roles_of(const Graph& graph, const std::set<NodeId>&
       role.divisor = role.divisor || given.divisor;
       role.radicand = role.radicand || given.radicand;
       role.multiplied = role.multiplied || given.multiplied;
+      role.packed = role.packed || given.packed;
       role.pivots = role.pivots || given.pivots;
     }
   }

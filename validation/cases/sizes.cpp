@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/recurrence.h"
+#include "oracle/recurrences.h"
 #include "planner/region.h"
 #include "support/text.h"
-#include "validation/cases/distributions.h"
+#include "validation/cases/conforming.h"
 
 namespace assay {
 namespace {
@@ -75,6 +77,7 @@ double Sizes::work(const DimValues& dims) const {
       }
       if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);
     }
+    for (const NodeId id : needed_recurrences(graph_)) total += oracle::recurrence_work(graph_, graph_[id], dims);
     const auto add_span = [&](const auto& end) {
       const MemorySpan span =
           footprint(evaluate(graph_[end.node].shape, dims), evaluate(end.layout.strides, dims));
@@ -101,6 +104,8 @@ bool Sizes::is_valid(const DimValues& dims) {
         throw Error(graph_.source, input.place,
                     "the range holds no value at " + dims_text(graph_, dims));
       }
+      if (const std::string cause = unkeepable_promise(graph_, input, dims); !cause.empty())
+        throw Error(graph_.source, input.place, cause + " at " + dims_text(graph_, dims));
     }
     return true;
   } catch (const Error& error) {
@@ -148,6 +153,7 @@ DimValues Sizes::largest_valid() {
 
 std::vector<int64_t> Sizes::candidates(size_t dim) const {
   const DimRange smallest = range_of(graph_.dims[dim], at(DimValues(fixed_.size(), 0)));
+  if (!smallest.values.empty()) return smallest.values;
   const DimRange range{smallest.low, tops()[dim], smallest.step};
   std::set<int64_t> values = {range.low, range.nearest(range.low + range.step), range.high};
   for (const int64_t edge : edges_) {

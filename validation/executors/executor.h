@@ -40,6 +40,7 @@ struct CaseResult {
   uint64_t instructions = 0;
   int64_t compared = 0;         ///< Elements, in a partial case.
   std::vector<Tensor> outputs;  ///< Of a whole case.
+  std::map<NodeId, Tensor> choices;  ///< That a user's kernel made. See choices/choices.h.
   std::vector<Tensor> values;   ///< Of a plan: its inputs and outputs, as they were judged.
   std::set<std::string> notes;  ///< What went unchecked.
 };

@@ -5,6 +5,7 @@
 #include "emulator/device.h"
 #include "oracle/encoding.h"
 #include "support/text.h"
+#include "validation/cases/conforming.h"
 #include "validation/cases/guarded.h"
 #include "validation/executors/tiling.h"
 #include "validation/executors/user_kernel.h"
@@ -81,6 +82,36 @@ harness::BufferMessage sparse_buffer(const Graph& graph, const Port& port, size_
                  page_bytes);
   buffer.wanted_pages.assign(pages.begin(), pages.end());
   return buffer;
+}
+
+/// No pattern keeps a promise, so such inputs are made whole, with those that their garbage depends
+/// on. Nothing if they are too large for that.
+std::optional<Case> with_structured_inputs(const Graph& graph, Case call) {
+  constexpr int64_t most_elements = int64_t{1} << 25;
+  std::vector<NodeId> roots;
+  for (size_t position = 0; position < graph.inputs.size(); ++position) {
+    const Input& input = graph.inputs[position];
+    if (has_structure(graph, position)) roots.insert(roots.end(), {input.node, input.garbage.value_or(input.node)});
+  }
+  if (roots.empty()) return call;
+  for (const Field& field : graph.fields) roots.push_back(field.integers);
+  const Ports ports = ports_of(graph, call.dims);
+  std::map<NodeId, InputRole> roles = input_roles(graph, ports, call.dims);
+  std::set<size_t> made;
+  for (const NodeId root : roots) {
+    const std::vector<bool> needed = graph.behind(root);
+    for (NodeId id = 0; id <= root; ++id) {
+      if (needed[id] && elements(graph[id].shape, call.dims) > most_elements) return std::nullopt;
+      if (needed[id] && graph[id].op == Op::input && !call.inputs.contains(graph[id].input())) made.insert(graph[id].input());
+    }
+  }
+  for (const size_t position : made) {
+    const Port& port = ports[position];
+    if (port.bytes() > 8 * most_elements) return std::nullopt;
+    fill(call.inputs[position] = allocate(port.type, port.shape), allowed_values(graph, port, call.dims), roles[port.node], call.distribution, Random(call.seed).fork(position));
+  }
+  conform(graph, call, call.inputs, made, true);
+  return call;
 }
 
 /// In row-major order; nothing in a gap. An output's axes do not interleave.
@@ -182,10 +213,16 @@ DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
 
 }  // namespace
 
-KernelExecutor::Reach KernelExecutor::run_sparse(const Case& call, bool last_block_only,
+KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, bool last_block_only,
                                                  const Judge& judge,
                                                  std::vector<StepOutcome>& tallies,
                                                  CaseResult& result) {
+  const std::optional<Case> structured = with_structured_inputs(graph_, wanted);
+  if (!structured) {
+    result.extent = Completion::abandoned;
+    return {};
+  }
+  const Case& call = *structured;
   const Ports own = ports_of(graph_, call.dims);
   harness::CallRequest request{.last_block_only = last_block_only};
   for (size_t position = 0; position < own.size(); ++position) {

@@ -3,6 +3,7 @@
 #include "emulator/device.h"
 #include "support/text.h"
 #include "validation/cases/guarded.h"
+#include "validation/choices/choices.h"
 
 namespace assay {
 namespace {
@@ -58,7 +59,7 @@ std::optional<Failure> memory_fault(const Observation& observed, const Port& por
   const bool tracked = !definedness.empty();
   // No right result has these bits.
   const bool telltale =
-      port.type == Type::boolean || (is_float(port.type) && call.poison == Poison::nan);
+      port.type == Type::boolean || (is_float(port.type) && size > 1 && call.poison == Poison::nan);
   std::vector<bool> is_element(got.is_dense() ? 0 : span.last - span.first);
   std::vector<int64_t> unwritten;
   std::vector<int64_t> undefined;
@@ -221,7 +222,7 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
 std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant,
                                                const std::vector<Tensor>& inputs,
                                                CaseResult& result) {
-  const Ports own = ports_of(graph_, call.dims);
+  const Ports own = ports(call);
   std::vector<Tensor> outputs(graph_.outputs.size());
   harness::CallRequest request;
   for (size_t position = 0; position < own.size(); ++position) {
@@ -251,10 +252,30 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
   return outputs;
 }
 
+/// Results that equal those `judged` already, of another build, are right too.
+void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge, const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies, CaseResult& result) const {
+  std::vector<StepOutcome> uncounted(tallies.size());
+  std::vector<StepOutcome>& counts = judged.empty() ? tallies : uncounted;
+  std::vector<Observation> results;
+  for (const Port& port : ports(call)) {
+    if (port.output) results.push_back(observe_output(graph_, port, call, inputs, result.outputs[*port.output]));
+  }
+  const auto is_judged = [&](const Observation& each) { return !judged.empty() && same_bits(each.got, judged[each.step]); };
+  if (std::ranges::all_of(results, is_judged)) return;
+  const Choices choices = read_choices(results, judge, counts);
+  result.choices = choices.values;
+  result.failure = choices.failure;
+  for (Observation& each : results) {
+    if (result.failure || (choices.values.empty() && is_judged(each))) continue;
+    each.expected.leaves.insert(choices.values.begin(), choices.values.end());
+    result.failure = judge(each, call, counts[each.step]);
+  }
+  if (!result.failure) result.failure = choices.implausible;
+}
+
 void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inputs,
                                const Judge& judge, std::vector<StepOutcome>& tallies,
                                CaseResult& result) {
-  const Ports own = ports_of(graph_, call.dims);
   std::vector<Tensor> judged;
   for (const Variant variant : call.variants) {
     if (!built_.binaries.contains(variant)) continue;
@@ -262,14 +283,7 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
     // Another build may round otherwise, and the oracle is too slow to judge a large call twice.
     const bool judges = variant == Variant::plain || call.variants.size() == 1 ||
                         largest_bytes(graph_, call.dims) < 1 << 16;
-    for (const Port& port : own) {
-      if (!port.output || result.outputs.empty() || result.failure || !judges) continue;
-      const Tensor& got = result.outputs[*port.output];
-      if (!judged.empty() && same_bits(got, judged[*port.output])) continue;
-      StepOutcome uncounted;
-      result.failure = judge(observe_output(graph_, port, call, inputs, got), call,
-                             judged.empty() ? tallies[*port.output] : uncounted);
-    }
+    if (judges && !result.outputs.empty() && !result.failure) judge_outputs(call, inputs, judge, judged, tallies, result);
     if (variant == Variant::plain && specification_.contract.reproducible &&
         !result.outputs.empty() && !result.failure)
       look_for_nondeterminism(call, inputs, judge, result);

@@ -13,7 +13,7 @@ class KernelExecutor final : public Executor {
                  double timeout_seconds);
 
   [[nodiscard]] std::unique_ptr<Executor> fresh(double patience) const override;
-  [[nodiscard]] Ports ports(const Case& call) const override { return ports_of(graph_, call.dims); }
+  [[nodiscard]] Ports ports(const Case& call) const override { return ports_of(graph_, call); }
   CaseResult run(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies) override;
   std::optional<harness::LinesByFile> finish() override;
   [[nodiscard]] Origin origin() const override { return built_.source; }
@@ -34,6 +34,7 @@ class KernelExecutor final : public Executor {
                                  const std::vector<Tensor>& inputs, CaseResult& result);
   void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                  std::vector<StepOutcome>& tallies, CaseResult& result);
+  void judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge, const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies, CaseResult& result) const;
   CaseResult run_sampled(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies);
   /// In determinism.cpp.
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,

@@ -135,7 +135,7 @@ std::string cpp_check(const Graph& graph, const std::string& entry) {
     }
     const char kind = type == Type::f16                       ? 'h'
                       : type == Type::bf16                    ? 'b'
-                      : type == Type::boolean || is_fp8(type) ? 'y'
+                      : type == Type::boolean || is_minifloat(type) ? 'y'
                                                               : name_of(type).front();
     wanted.push_back(fmt::format("assay_signature::assay_{}<'{}', {}, {}>",
                                  may_go_by_value ? "scalar" : "pointer", kind, byte_size(type),

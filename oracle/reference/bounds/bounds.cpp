@@ -120,6 +120,7 @@ class NaiveEvaluator {
   [[nodiscard]] Admissible elementwise(const Vertex& vertex, int64_t position) const {
     const Admissible& first = operand(vertex, 0)[position];
     const Admissible& last = operand(vertex, vertex.operands.size() - 1)[position];
+    if (vertex.node->primitive() == Primitive::bitcast) return unstated();
     if (vertex.node->primitive() != Primitive::where)
       return apply(vertex.node->primitive(), first, last, model_);
     const Admissible& then = operand(vertex, 1)[position];

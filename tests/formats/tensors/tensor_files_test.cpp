@@ -46,10 +46,10 @@ TEST_F(TensorFiles, NpyKeepsEveryType) {
     const Tensor tensor = tensor_of(type, {2, 1, 2}, {0, 1, -3.5, 100});
     write_npy(folder.file("x.npy"), tensor);
     const Tensor read = read_npy(folder.file("x.npy"));
-    const auto back = type == Type::bf16 ? as_bf16(read) : is_fp8(type) ? as_fp8(read, type) : read;
+    const auto back = is_stored_as(type, read.type) ? as_narrow(read, type) : read;
     EXPECT_TRUE(same_bits(back.value(), tensor)) << name_of(type);
   }
-  EXPECT_FALSE(as_bf16(tensor_of(Type::f32, {}, {0.1})));
+  EXPECT_FALSE(as_narrow(tensor_of(Type::f32, {}, {0.1}), Type::bf16));
 }
 
 TEST_F(TensorFiles, DamagedNpyIsAnError) {

@@ -1,0 +1,136 @@
+"""ATen's factorisations, complex numbers and rarer functions, for references."""
+
+import math
+from typing import Any
+
+from . import ops
+from ._aten_types import Table, is_float, is_integer, require
+from ._capture import Tensor
+
+
+def _no_failure(a: Tensor) -> Any:
+    """LAPACK's `info`. In a graph, a matrix that has no answer is an error."""
+    return lambda: ops.broadcast(ops.cast(0, "i32"), a.shape[:-2])
+
+
+def _identity(a: Tensor) -> Any:
+    return ops.cast(ops.iota(a, -1) == ops.iota(a, -2), a.type)
+
+
+def _cholesky(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
+    return ops.cholesky(a.T).T if upper else ops.cholesky(a), _no_failure(a)
+
+
+def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
+    is_batch_of_vectors = b.ndim == a.ndim - 1 > 1 and all(
+        not isinstance(theirs, int) or not isinstance(own, int) or own == theirs
+        for own, theirs in zip(a.shape, b.shape, strict=False)
+    )
+    if is_batch_of_vectors:
+        x = ops.squeeze(ops.solve(a, ops.unsqueeze(b, -1)), -1)
+    else:
+        x = ops.solve(a, b) if left else ops.solve(a.T, b.T).T
+    return x, None, None, _no_failure(a)
+
+
+def _solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Any:
+    a = ops.where(_identity(a) != 0, 1, a) if unitriangular else a
+    return ops.triangular_solve(a, b, upper) if left else ops.triangular_solve(a.T, b.T, not upper).T
+
+
+def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Any:
+    lower = factor.T if upper else factor
+    return ops.triangular_solve(lower.T, ops.triangular_solve(lower, b), True)
+
+
+def _qr(a: Tensor, mode: str = "reduced") -> Any:
+    require(mode == "reduced", f"the mode {mode}")
+    return ops.qr(a, results=2)
+
+
+def _svd(a: Tensor, full_matrices: bool = False, compute_uv: bool = True, driver: Any = None) -> Any:
+    u, s, v = ops.svd(a, results=3)
+    return (u, s, v) if compute_uv else (None, s, None)
+
+
+def _eigh(a: Tensor, triangle: str = "L", compute_v: bool = True) -> Any:
+    values, vectors = ops.eigh(a if triangle.upper() == "L" else a.T, results=2)
+    return values, vectors if compute_v else None
+
+
+def _lu(a: Tensor, *, pivot: bool = True) -> Any:
+    require(pivot, "an LU without pivoting")
+    permutation, lower, upper = ops.lu(a, results=3)
+    return permutation.T, lower, upper
+
+
+def _truncated(x: Tensor) -> Any:
+    return ops.where(x < 0, ops.ceil(x), ops.floor(x)) if is_float(x.type) else x
+
+
+def _fmod(a: Any, b: Any) -> Any:
+    left = ops.remainder(a, b)
+    if is_integer(left.type):
+        return ops.where((left != 0) & ops.ne(ops.lt(a, 0), ops.lt(b, 0)), left - b, left)
+    size = ops.remainder(ops.abs(a), ops.abs(b))
+    return ops.where(ops.lt(a, 0), -size, size)
+
+
+def _asinh(x: Tensor) -> Any:
+    size = abs(x)
+    moderate = ops.log1p(size + size * size / (1 + ops.sqrt(1 + size * size)))
+    return ops.sign(x) * ops.where(size == math.inf, math.inf, moderate)
+
+
+def _complex_parts(x: Tensor) -> Any:
+    return ops.stack(ops.real(x), ops.imag(x), axis=-1)
+
+
+def _scaled_product(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Any, **named: Any) -> Any:
+    bias = rest[0] if rest else named.get("bias")
+    require(a_scale.type == "f32" and a_scale.shape[1:] in ((), (1,)), "scales for blocks")
+    y = (a @ b) * a_scale * b_scale
+    return y if bias is None else y + bias
+
+
+# Their operands first take the result's type.
+REFERENCE_FUNCTIONS: Table = {
+    "trunc": _truncated,
+    "fmod": _fmod,
+    "asinh": _asinh,
+    "acosh": lambda x: ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1)),
+    "atanh": lambda x: (ops.log1p(x) - ops.log1p(-x)) / 2,
+    "log10": lambda x: ops.log(x) / ops.log(10),
+    "hypot": lambda a, b: ops.sqrt(ops.square(a) + ops.square(b)),
+    "fmax": lambda a, b: ops.where(a != a, b, ops.where(b != b, a, ops.maximum(a, b))),
+    "fmin": lambda a, b: ops.where(a != a, b, ops.where(b != b, a, ops.minimum(a, b))),
+    **dict.fromkeys(("bitwise_left_shift", "__lshift__"), ops.shift_left),
+    **dict.fromkeys(("bitwise_right_shift", "__rshift__"), ops.shift_right),
+    "cumprod": ops.cumprod,
+    "logcumsumexp": ops.logcumsumexp,
+}
+
+REFERENCE_ALGEBRA: Table = {
+    "linalg_cholesky_ex": _cholesky,
+    "_linalg_solve_ex": _solve,
+    "linalg_solve_triangular": _solve_triangular,
+    "cholesky_solve": _cholesky_solve,
+    "linalg_inv_ex": lambda a, check_errors=False: (ops.solve(a, _identity(a)), _no_failure(a)),
+    "linalg_qr": _qr,
+    "_linalg_svd": _svd,
+    "_linalg_eigh": _eigh,
+    "linalg_lu": _lu,
+    "complex": ops.complex,
+    "polar": lambda size, angle: ops.complex(size * ops.cos(angle), size * ops.sin(angle)),
+    "view_as_real": _complex_parts,
+    "view_as_complex": lambda x: ops.complex(x[..., 0], x[..., 1]),
+    **dict.fromkeys(("_conj", "conj_physical", "_conj_physical"), ops.conj),
+    "_int_mm": lambda a, b: ops.cast(a, "i32") @ ops.cast(b, "i32"),
+    "_scaled_mm": _scaled_product,
+    **{
+        name: lambda x, dim, own=getattr(ops, name): own(x, dim, results=2)
+        for name in ("cummax", "cummin")
+    },
+}
