@@ -32,6 +32,7 @@ class Bound {
       : exact(estimate.exact),
         admitted(charged(estimate, error_model)),
         fringe_(estimate.fringe),
+        free_bits_(estimate.deferred.free_bits),
         type_(type) {}
 
   [[nodiscard]] Real stored(Real value) const {
@@ -44,6 +45,7 @@ class Bound {
     if (!admitted.holds(got) && !(stored(admitted.low) <= got && got <= stored(admitted.high))) {
       return false;
     }
+    if (free_bits_ != 0) return (static_cast<uint64_t>(got - admitted.low) & ~free_bits_) == 0;
     return fringe_ == infinity<Real> || got <= stored(admitted.low + fringe_) ||
            got >= stored(add_down(admitted.high, -fringe_));
   }
@@ -94,6 +96,7 @@ class Bound {
 
  private:
   Real fringe_;
+  uint64_t free_bits_;
   Type type_;
 };
 

@@ -42,7 +42,7 @@ Failure wrong_elements(const Observation& observed, const oracle::Mismatch& firs
   Failure failure = failure_in(
       observed, Kind::mismatch, std::move(all),
       fmt::format(" is {}, but should be {} ({})", text(first.got), text(first.expected),
-                  first.least < first.greatest
+                  first.least < first.got && first.got < first.greatest ? fmt::format("only some values from {} to {} are admitted", text(first.least), text(first.greatest)) : first.least < first.greatest
                       ? fmt::format("{} to {} is admitted", text(first.least), text(first.greatest))
                       : "exactly"));
   failure.element = first;

@@ -54,6 +54,9 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
   for (size_t i = 0; i < kernel.size(); ++i) spans.push_back((kernel[i] - 1) * dilations[i] + 1);
   const auto margins = margins_of(call, spans, strides);
 
+  for (size_t i = 0; i < kernel.size(); ++i)
+    x = padded(x, first + static_cast<int>(i), margins[i].first, margins[i].second, filler);
+
   Shape counts;
   std::optional<Symbolic> index;
   std::optional<Symbolic> places;
@@ -62,9 +65,8 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
     x.builder->require(kernel[i] - 1, "the kernel is empty");
     if (pooling)
       x.builder->require(kernel[i] - 2 * margins[i].first, "the padding is over half the kernel");
-    const Size length = x.extent(axis);
     const auto [before, behind] = margins[i];
-    x = padded(x, axis, before, behind, filler);
+    const Size length = x.extent(axis) - before - behind;
     if (pooling && call.flag("ceil_mode")) {
       // The last window may reach past the padding, but must start before that at the end.
       const Size last = x.builder->least(floor_div(x.extent(axis) - spans[i] + strides[i] - 1, strides[i]), floor_div(length + before - 1, strides[i]));

@@ -25,6 +25,7 @@ struct DeferredError {
   bool truncating;  ///< May be accumulated by tensor cores, whose errors are twice as large.
   bool positive;    ///< Some term may be positive.
   bool negative;
+  uint32_t free_bits;  ///< Of an integer, which has no deferred error. See free_bits.h.
 };
 
 template <class Real>

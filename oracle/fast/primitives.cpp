@@ -1,5 +1,6 @@
 #include "oracle/fast/primitives.h"
 
+#include "oracle/fast/free_bits.h"
 #include "oracle/fast/functions.h"
 
 namespace assay::oracle {
@@ -121,6 +122,16 @@ template <class Real>
   return Interval<Real>::of(checked_integer(static_cast<Real>(wrapped(result, type))));
 }
 
+template <class Real>
+std::optional<Estimate<Real>> with_free_bits(Primitive primitive, Type type, const Estimate<Real>& a, const Estimate<Real>& b) {
+  if ((a.deferred.free_bits | b.deferred.free_bits) == 0) return std::nullopt;
+  const auto left = KnownBits::of(a);
+  const auto right = KnownBits::of(b);
+  if (!left || !right || (primitive == shift_right && a.admitted.low < 0)) return std::nullopt;
+  const auto moved = moved_bits(primitive, *left, *right);
+  return moved ? moved->template as<Real>(type) : std::nullopt;
+}
+
 /// A division may be a reciprocal, rounded, and a product.
 template <class Real>
 [[gnu::always_inline]] inline Estimate<Real> quotient_of(const Estimate<Real>& a,
@@ -234,8 +245,7 @@ template <class Real>
 Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given, const ErrorModel& error_model) {
   const Interval<Real> admitted = charged(value, error_model);
   if (is_float(from) && !is_given && admitted.is_zero()) {
-    const Interval<Real> either{0, static_cast<Real>(pattern_of(-0.0L, from)), false};
-    return {either, either, 0, {}};
+    if (const auto either = KnownBits{0, pattern_of(-0.0L, from)}.as<Real>(to)) return *either;
   }
   return Estimate<Real>::of(reinterpreted_interval(value.exact, from, to, is_given), reinterpreted_interval(admitted, from, to, is_given));
 }
@@ -258,6 +268,8 @@ template <class Real>
   } else if (is_float(type) || is_comparison(primitive) || primitive == maximum ||
              primitive == minimum) {
     result = float_result(primitive, a, b, error_model);
+  } else if (const auto bits = with_free_bits(primitive, type, a, b)) {
+    result = *bits;
   } else if (const auto exact = integer_image(primitive, type, a.exact, b.exact)) {
     const bool certain = a.admitted == a.exact && b.admitted == b.exact;
     result = Estimate<Real>::of(
@@ -272,6 +284,10 @@ template <class Real>
 template <class Real>
 Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to,
                     const ErrorModel& error_model) {
+  // A sign that is free would spread over the bits of a wider type.
+  if (value.deferred.free_bits != 0 && is_integer(to) && (value.admitted.low >= 0 || bit_size(to) <= bit_size(from))) {
+    if (const auto bits = KnownBits::of(value).value().template as<Real>(to)) return *bits;
+  }
   const Interval<Real> exact = cast_interval(value.exact, from, to);
   const Interval<Real> admitted = charged(value, error_model);
   return Estimate<Real>::of(exact,

@@ -13,6 +13,7 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from . import _core, ops
 from ._arrays import type_named
 from ._aten_algebra import REFERENCE_FUNCTIONS
+from ._aten_indexing import as_strided
 from ._aten_operators import (
     ARITHMETIC,
     COMPARING,
@@ -33,6 +34,8 @@ from ._capture import Tensor, current
 _PLACING = {"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"}
 # The kinds of parameter that an operator computes with, as a schema spells them.
 _OPERANDS = {"Tensor", "number", "Optional[Tensor]", "Optional[number]", "List[Tensor]"}
+# Their decompositions only give them other names.
+_RANDOM = ("normal", "randn", "uniform")
 
 
 class Rounding(Enum):
@@ -75,7 +78,8 @@ def decompositions(is_reference: bool = False) -> dict[Any, Any]:
         for target, own in (others | dict(core_aten_decompositions().items())).items()
     }
     kept = OPERATORS | (REFERENCE_OPERATORS if is_reference else {})
-    return {target: table[target] for target in table if aten_name(target) not in kept}
+    whole = {"as_strided", *(_RANDOM if is_reference else ())}
+    return {target: own for target, own in table.items() if aten_name(target) not in {*kept, *whole}}
 
 
 def _traced_value(argument: Any) -> Any:
@@ -200,6 +204,8 @@ def _function_for(node: Any, rounding: Rounding) -> Callable[..., Any] | None:
         return OPERATORS.get(name)
     if target is torch.ops.aten.view.dtype:
         return lambda x, _: ops.bitcast(x, type_named(node.meta["val"].dtype))
+    if name == "as_strided":
+        return functools.partial(as_strided, _traced_value(node.args[0]))
     if target is torch.ops.higher_order.scan:
         return functools.partial(_scanned, rounding=rounding)
     if target is torch.ops.assay.recurrent_layer.default:
@@ -237,7 +243,10 @@ def translated(
     """Adds one call to the graph that is being captured. It raises NotImplementedError if not."""
     name, function = aten_name(node.target), _function_for(node, rounding)
     if function is None:
-        raise NotImplementedError("assay has no such operator")
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        raise NotImplementedError(
+            "it draws random numbers; make them an input" if is_random else "assay has no such operator"
+        )
     try:
         if not name:
             result = function(*torch.fx.node.map_arg(node.args, value_of))

@@ -78,10 +78,55 @@ def _fmod(a: Any, b: Any) -> Any:
     return ops.where(ops.lt(a, 0), -size, size)
 
 
+def _sign_bit(x: Any) -> Any:
+    if not isinstance(x, Tensor):
+        return ops.cast(int(math.copysign(1, x) < 0), "bool")
+    widths = {"f64": "i64", "f32": "i32", "f16": "i16", "bf16": "i16"}
+    return ops.bitcast(x, widths[x.type]) < 0 if x.type in widths else x < 0
+
+
 def _asinh(x: Tensor) -> Any:
     size = abs(x)
     moderate = ops.log1p(size + size * size / (1 + ops.sqrt(1 + size * size)))
     return ops.sign(x) * ops.where(size == math.inf, math.inf, moderate)
+
+
+def _distances(a: Tensor, b: Tensor, p: float, _: Any) -> Any:
+    gaps = abs(ops.unsqueeze(a, -2) - ops.unsqueeze(b, -3))
+    if p in (0, 1, math.inf):
+        return ops.max(gaps, -1) if p == math.inf else ops.sum(gaps if p else gaps != 0, -1)
+    return ops.norm_l2(gaps, -1) if p == 2 else ops.sum(gaps**p, -1) ** (1 / p)
+
+
+def _fourier(x: Tensor, axis: int, count: Any, sign: int, normalisation: int) -> Any:
+    """By its definition, so its bound is that of a matrix product."""
+    length = x.shape[axis]
+    turns = ops.unsqueeze(ops.arange(length), 1) * ops.arange(count) % length
+    angles = ops.promote(turns, ops.real(x)) * (2 * sign * x.capture.define("pi")[0] / length)
+    order = [*(each for each in range(x.ndim) if each != axis), axis]
+    y = ops.transpose(x, order) @ ops.complex(ops.cos(angles), ops.sin(angles))
+    y = y / (ops.sqrt(length) if normalisation == 1 else length) if normalisation else y
+    return ops.transpose(y, sorted(range(x.ndim), key=order.__getitem__))
+
+
+def _complex_fourier(x: Tensor, axes: list[int], normalisation: int, forward: bool) -> Any:
+    for axis in axes:
+        x = _fourier(x, axis, x.shape[axis], -1 if forward else 1, normalisation)
+    return x
+
+
+def _fourier_of_reals(x: Tensor, axes: list[int], normalisation: int, is_half: bool) -> Any:
+    length = x.shape[axes[-1]]
+    x = _fourier(x, axes[-1], length // 2 + 1 if is_half else length, -1, normalisation)
+    return _complex_fourier(x, axes[:-1], normalisation, True)
+
+
+def _fourier_to_reals(x: Tensor, axes: list[int], normalisation: int, length: Any) -> Any:
+    """The second half of the spectrum mirrors the first."""
+    x, last = _complex_fourier(x, axes[:-1], normalisation, False), axes[-1]
+    mirrored = ops.conj(ops.reverse(ops.slice(x, 1, (length + 1) // 2, axis=last), last))
+    whole = ops.concat(ops.slice(x, 0, length // 2 + 1, axis=last), mirrored, axis=last)
+    return ops.real(_fourier(whole, last, length, 1, normalisation))
 
 
 def _complex_parts(x: Tensor) -> Any:
@@ -102,8 +147,12 @@ REFERENCE_FUNCTIONS: Table = {
     "asinh": _asinh,
     "acosh": lambda x: ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1)),
     "atanh": lambda x: (ops.log1p(x) - ops.log1p(-x)) / 2,
+    "erfc": lambda x: 1 - ops.erf(x),
+    "copysign": lambda a, b: ops.where(_sign_bit(b), -abs(a), abs(a)),
     "log10": lambda x: ops.log(x) / ops.log(10),
-    "hypot": lambda a, b: ops.sqrt(ops.square(a) + ops.square(b)),
+    "hypot": lambda a, b: ops.where(
+        (abs(a) == math.inf) | (abs(b) == math.inf), math.inf, ops.sqrt(a * a + b * b)
+    ),
     "fmax": lambda a, b: ops.where(a != a, b, ops.where(b != b, a, ops.maximum(a, b))),
     "fmin": lambda a, b: ops.where(a != a, b, ops.where(b != b, a, ops.minimum(a, b))),
     **dict.fromkeys(("bitwise_left_shift", "__lshift__"), ops.shift_left),
@@ -118,6 +167,17 @@ REFERENCE_ALGEBRA: Table = {
     "linalg_solve_triangular": _solve_triangular,
     "cholesky_solve": _cholesky_solve,
     "linalg_inv_ex": lambda a, check_errors=False: (ops.solve(a, _identity(a)), _no_failure(a)),
+    "cholesky_inverse": lambda a, upper=False: _cholesky_solve(_identity(a), a, upper),
+    "triangular_solve": lambda b, a, upper=True, transpose=False, unitriangular=False: (
+        _solve_triangular(a.T if transpose else a, b, upper=upper != transpose, unitriangular=unitriangular),
+        lambda: ops.broadcast(a, (*(a @ b).shape[:-1], a.shape[-1])),
+    ),
+    "_cdist_forward": _distances,
+    "_fft_c2c": _complex_fourier,
+    "_fft_r2c": _fourier_of_reals,
+    "_fft_c2r": _fourier_to_reals,
+    "signbit": _sign_bit,
+    "angle": ops.arg,
     "linalg_qr": _qr,
     "_linalg_svd": _svd,
     "_linalg_eigh": _eigh,

@@ -56,6 +56,11 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             return args[0]
         if self.function == "__float__" and _is_held(args[0]) and _counts_batches(sys._getframe(1)):
             return 1.0
+        if function is torch.nn.functional.one_hot:
+            classes = kwargs.get("num_classes", args[1] if args[1:] else -1)
+            if not isinstance(classes, int) or classes > 0:
+                # Its own check of the range would ask for the values.
+                return (args[0].unsqueeze(-1) == torch.arange(classes)).long()
         if function in _aten_recurrent.KINDS and _aten_recurrent.takes(args):
             return _aten_recurrent.layers(_aten_recurrent.KINDS[function], *args)
         return function(*args, **kwargs)

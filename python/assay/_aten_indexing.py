@@ -135,6 +135,36 @@ def _embedding_backward(grad: Tensor, ids: Tensor, count: Any, padding: int, sca
     return ops.index_add(ops.broadcast(ops.cast(0, grad.type), [count, width]), flat, rows)
 
 
+def _embedding_bag(weight: Tensor, ids: Tensor, offsets: Tensor, _: bool = False, *rest: Any) -> Any:
+    mode, _, factors, has_last, padding = (*rest, *(0, False, None, False, -1)[len(rest) :])
+    starts = offsets[:-1] if has_last else offsets
+    bags = ops.sum(ops.unsqueeze(ops.arange(ids.shape[0]), 1) >= starts, 1) - 1
+    counts = (ids != padding) & (bags >= 0)
+    rows = ops.take(weight, ids) if factors is None else ops.take(weight, ids) * factors[:, None]
+    zeros = ops.broadcast(ops.cast(0, weight.type), [starts.shape[0], weight.shape[1]])
+    bags = ops.maximum(bags, 0)
+    sizes = ops.index_add(ops.cast(zeros[:, 0], "i64"), bags, ops.cast(counts, "i64"))[:, None]
+    if mode == 2:
+        rows = ops.where(counts[:, None], rows, -math.inf)
+        y = ops.where(sizes == 0, 0, _index_reduce(zeros, 0, bags, rows, "amax", include_self=False))
+    else:
+        y = ops.index_add(zeros, bags, ops.where(counts[:, None], rows, 0))
+    return y / ops.maximum(sizes, 1) if mode == 1 else y, None, None, None
+
+
+def _repeated_places(counts: Tensor, *, output_size: Any = None) -> Any:
+    require(output_size is not None, "repeats without an output_size")
+    return ops.sum(ops.cumsum(counts) <= ops.unsqueeze(ops.arange(output_size), 1), 1)
+
+
+def _histogram(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Any:
+    require(min < max, "a histogram whose range follows from the data")
+    x = ops.flatten(ops.promote(x, ops.cast(1, "f32")))
+    places = ops.clamp(ops.cast((x - min) * bins / (max - min), "i64"), 0, bins - 1)
+    zeros = ops.broadcast(ops.cast(0, "i64"), [bins])
+    return ops.index_add(zeros, places, ops.cast((x >= min) & (x <= max), "i64"))
+
+
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     shape = (x + mask).shape
     wanted = ops.flatten(ops.broadcast(mask, shape))
@@ -177,6 +207,25 @@ def _repeat(x: Tensor, counts: Sequence[Any]) -> Any:
     return x
 
 
+def as_strided(traced: Any, x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Any:
+    """`traced` is x as PyTorch has laid it out. Only x's own elements may be read."""
+    layout = (*traced.shape, *traced.stride(), traced.storage_offset(), *shape, *strides)
+    require(all(isinstance(each, int) for each in layout), "strides of sizes that vary")
+    order = sorted(range(x.ndim), key=lambda axis: -traced.stride(axis))
+    require(traced.permute(order).is_contiguous(), "strides into a tensor that has gaps")
+    flat = ops.flatten(ops.transpose(x, order))
+    start = 0 if offset is None else offset - traced.storage_offset()
+    reach = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    require(0 in shape or 0 <= start < traced.numel() - reach, "strides that leave their tensor")
+    is_same = all(own == theirs or n == 1 for n, own, theirs in zip(shape, strides, traced.stride(), strict=False))
+    if is_same and start == 0 and tuple(shape) == x.shape:
+        return x
+    places = ops.cast(start, "i64")
+    for extent, stride in zip(shape, strides, strict=True):
+        places = ops.unsqueeze(places, -1) + ops.arange(extent) * stride
+    return ops.take(flat, places)
+
+
 def _order_statistic(x: Tensor, k: Any, dim: int, keepdim: bool, heeds_nan: bool = False) -> Any:
     order = ops.argsort(x, dim)
     place = ops.slice(order, k - 1, k, axis=dim)
@@ -210,6 +259,7 @@ SEARCHES: Table = {
     "bucketize": lambda x, edges, **named: _search(edges, x, **named),
     "kthvalue": lambda x, k, dim=-1, keepdim=False: _order_statistic(x, k, dim, keepdim),
     "median": _median,
+    "histc": _histogram,
 }
 
 REFERENCE_INDEXING: Table = {
@@ -223,4 +273,9 @@ REFERENCE_INDEXING: Table = {
     "diagonal": lambda x, *which: ops.diagonal(x, *_diagonal_of(*which)),
     "diagonal_scatter": _diagonal_scatter,
     "repeat": _repeat,
+    "repeat_interleave": _repeated_places,
+    "put": lambda x, index, source, accumulate=False: ops.reshape(
+        _index_put(ops.flatten(x), [ops.flatten(index)], ops.flatten(source), accumulate), x.shape
+    ),
+    **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only"), _embedding_bag),
 }

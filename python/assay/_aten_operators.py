@@ -307,6 +307,11 @@ REFERENCE_OPERATORS: Table = {
         _variance(x, dim, correction=correction, keepdim=keepdim),
         ops.mean(x, _axes(dim), keepdim),
     ),
+    # They only raise errors. In a graph, the operator that has no result does that.
+    **dict.fromkeys(("_linalg_check_errors", "_assert_async", "_assert_tensor_metadata"), lambda *_, **__: None),
+    "addbmm": lambda c, a, b, beta=1, alpha=1: _add_product(
+        c, ops.flatten(ops.transpose(a, [1, 0, 2]), 1), ops.flatten(b, 0, 1), beta, alpha
+    ),
     "logical_xor": lambda a, b: (a != 0) ^ (b != 0),
 }
 

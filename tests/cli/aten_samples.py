@@ -16,7 +16,7 @@ from unittest import mock
 import assay
 import torch
 from assay import _aten
-from assay._arrays import DTYPES
+from assay._arrays import DTYPES, SUB_BYTE
 from assay._aten_operators import COPIES, JUMPING, OPERATORS
 from assay._capture import Capture, declaration_of
 from torch.testing._internal.common_methods_invocations import op_db
@@ -24,8 +24,9 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only
 
-ALL_DTYPES = [getattr(torch, name) for name in DTYPES.values()]
-INTEGERS = [getattr(torch, name) for name in DTYPES.values() if "int" in name]
+NAMES = [name for short, name in DTYPES.items() if short not in (*SUB_BYTE, "f8e8m0")]
+ALL_DTYPES = [getattr(torch, name) for name in NAMES]
+INTEGERS = [getattr(torch, name) for name in NAMES if "int" in name]
 MOST_ELEMENTS = 8000
 
 # The OpInfos that reach a translated operator under another name.
@@ -269,13 +270,17 @@ def function_difference(op, sample, names, backend):
         raise Refused(str(error).partition("\n")[0]) from None
     if not expected:
         raise Refused("it gives no tensor")
-    found = difference(run(graph, tensors, backend), expected, lambda: function(*widened(tensors)))
+    if "training=true" in graph.text:
+        raise Refused("it draws a mask, so there is nothing to compare")
+    # What it leaves in its inputs comes after its results.
+    got = run(graph, tensors, backend)[: len(expected)]
+    found = difference(got, expected, lambda: function(*widened(tensors)))
     return found and f"{found}, of {summary((sample.input, sample.args, sample.kwargs))}"
 
 
 # Their results are not fixed by their inputs.
 UNSPECIFIED = """empty empty_like empty_permuted empty_strided new_empty new_empty_strided resize_
-resize_as_ topk"""
+resize_as_ topk linalg.eigh linalg.qr linalg.svd svd"""
 
 
 def sweep_functions(ops, backend):

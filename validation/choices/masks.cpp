@@ -69,18 +69,18 @@ class MaskReader {
   }
 
   [[nodiscard]] std::string implausibility() const {
+    const Extents strides = dense_strides(shape_);
+    std::set<int64_t> lags(strides.begin(), strides.end());
+    for (int64_t lag = 1; lag < count_; lag *= 2) lags.insert(lag);
+    for (const int64_t lag : lags) {
+      if (repeats(lag)) return fmt::format("dropout: the mask repeats itself after {}, so they share their random numbers", counted(static_cast<size_t>(lag), "element"));
+    }
     const auto all = static_cast<double>(trials());
     const auto hits = static_cast<double>(std::ranges::count(kept_, 1));
     const double share = all == 0 ? mask_.kept_share : hits / all;
     const double nearest = std::clamp(share, mask_.kept_share - slack(), mask_.kept_share + slack());
     if (all > 0 && surprise(hits, all, nearest) > surprise_needed) {
       return fmt::format("dropout: the kernel drops {:.3g}% of {} elements, and should drop {:.3g}%", 100 * (1 - share), trials(), 100 * (1 - mask_.kept_share));
-    }
-    const Extents strides = dense_strides(shape_);
-    std::set<int64_t> lags(strides.begin(), strides.end());
-    for (int64_t lag = 1; lag < count_; lag *= 2) lags.insert(lag);
-    for (const int64_t lag : lags) {
-      if (repeats(lag)) return fmt::format("dropout: the mask repeats itself after {}, so they share their random numbers", counted(static_cast<size_t>(lag), "element"));
     }
     return "";
   }
