@@ -33,6 +33,27 @@ const std::map<std::string, std::string>& graphs() {
       {"matmul",
        "dim M = 1..512\ndim K = 1..512\ndim N = 1..512\ninput a: f32[M, K]\ninput b: f32[K, N]\ny "
        "= matmul(a, b)"},
+      {"paged_attention",
+       "dim B = 1..4\ndim G = 1..2\ndim D = [64, 128]\ndim P = 1..32\ndim M = 1..8\n"
+       "input q: f32[B, 4 * G, D] in -4..4\ninput k_cache: f32[P, 16, G, D] in -4..4\n"
+       "input v_cache: f32[P, 16, G, D]\ninput table: i32[B, M] in 0..P-1\n"
+       "input lengths: i32[B] in 1..16 * M\n"
+       "garbage k_cache, v_cache where unused_slots(k_cache, table, lengths)\n"
+       "garbage table where unused_pages(table, lengths, 16)\n"
+       "y = paged_attention(q, k_cache, v_cache, table, lengths)"},
+      {"quantized_matmul",
+       "dim M = 1..64\ndim K = 32..1024 step 32\ndim N = 1..256\ninput x: f32[M, K]\n"
+       "# GGUF's Q4_0. `assay operators` lists the other formats.\n"
+       "input w: u8[N, K / 32 * 18]\ny = q4_0_matmul(x, w)"},
+      {"rotary",
+       "dim T = 1..256\ndim H = 1..8\ndim D = [64, 80, 128]\ninput x: f32[T, H, D]\n"
+       "input cosines: f32[T, 1, D / 2] in -1..1\ninput sines: f32[T, 1, D / 2] in -1..1\n"
+       "y = rotary(x, cosines, sines, interleaved=false)"},
+      {"selective_scan",
+       "dim S = 1..2\ndim D = 1..16\ndim L = 1..8192\ndim N = 16\ninput u: f32[S, D, L] in -4..4\n"
+       "input delta: f32[S, D, L] in 0..1\ninput A: f32[D, N] in -8..0\n"
+       "input B: f32[S, N, L] in -4..4\ninput C: f32[S, N, L] in -4..4\n"
+       "y = selective_scan(u, delta, A, B, C)"},
       {"rms_norm", rows + "input weight: f32[N]\ny = rms_norm(x, weight, eps=1e-5)"},
       {"softmax", rows + "y = softmax(x, axis=-1)"},
       {"sum", rows + "y = sum(x, axis=1)"},

@@ -151,6 +151,9 @@ std::optional<Failure> Judge::compare_with_exact(const Observation& observed, co
                                                  StepOutcome& tally) const {
   constexpr int64_t sample = 8;
   const Tensor& result = observed.got;
+  // The reference has no scans of its own, and the record says so.
+  const auto is_a_scan = [](const oracle::Vertex& vertex) { return vertex.leaf == nullptr && vertex.node->op == Op::recurrence; };
+  if (std::ranges::any_of(oracle::vertices_of(observed.expected), is_a_scan)) return std::nullopt;
   oracle::Exact exact(
       oracle::with_domains_computed(observed.expected, threads_, oracle::Portion::factors));
   // Neighbours share most of their work.

@@ -268,14 +268,15 @@ def translated(
     return ops.cast(ops.cast(result, arithmetic_type(result.type)), result.type)
 
 
-def refusal(line: str | None, called: str, cause: object) -> Exception:
+def refusal(line: str, called: str, cause: object) -> Exception:
     return _core.Error(f"{f'{line}: ' if line else ''}{called} cannot be traced: {cause}")
 
 
-def _called(node: Any) -> str:
-    """The operator, and the one that it is a part of."""
-    whole = node.meta.get("original_aten") or node.target
-    return str(whole) if whole is node.target else f"{whole}, by way of {node.target},"
+def _place_of(node: Any) -> tuple[str, str]:
+    """The user's line; and the operator, with the function that it is a part of."""
+    line, _, function = (node.meta.get("stack_trace") or "").partition("\n")
+    is_plain = function.strip("_") in str(node.target) or "\n" in function
+    return line, str(node.target) if is_plain else f"{node.target}, in {function},"
 
 
 def interpreted(module: Any, inputs: Sequence[Any], rounding: Rounding = Rounding.NOTHING) -> Any:
@@ -296,5 +297,5 @@ def interpreted(module: Any, inputs: Sequence[Any], rounding: Rounding = Roundin
             try:
                 values[node] = translated(node, values.__getitem__, own)
             except NotImplementedError as error:
-                raise refusal(node.meta.get("stack_trace"), _called(node), error) from None
+                raise refusal(*_place_of(node), error) from None
     raise _core.Error("the traced function returns nothing")

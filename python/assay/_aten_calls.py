@@ -48,8 +48,10 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling():
+            return function(*args, **kwargs)  # That is how `scan` reads its step.
         self.line, self.function = _users_line(sys._getframe(1)), getattr(function, "__name__", "")
-        fx_traceback.set_stack_trace([self.line])
+        fx_traceback.set_stack_trace([f"{self.line}\n{self.function}"])
         if function in _NORMS:
             return self._norm(function, args, kwargs)
         if self.function == "add_" and _is_held(args[0]) and _counts_batches(sys._getframe(1)):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from catalogue import EXPECTED, FAMILIES, graph_of
 
+FORMATS = ["gptq", "awq", "q4_0", "q8_0", "q4_k"]
 FULL = os.environ.get("ASSAY_FULL") == "1"
 full = pytest.mark.skipif(not FULL, reason="./dev test --full")
 
@@ -45,9 +46,13 @@ def test_operators_pass_their_check(assay, family, backend):
     assert record["verdict"] == "pass"
 
 
-def test_every_operator_is_held_against_numpy_or_flint(assay):
-    exact = (assay.root / "tests/cli/graph/test_exact.py").read_text()
-    called = set(re.findall(r"(\w+)\(", " ".join([*EXPECTED, *re.findall(r'"(.*?)"', exact)])))
+def test_every_operator_is_held_against_another_implementation(assay):
+    folder = assay.root / "tests/cli/graph"
+    names = ["exact", "ragged", "scans", "quantisation"]
+    others = "".join((folder / f"test_{name}.py").read_text() for name in names)
+    texts = [*EXPECTED, *re.findall(r'"(.*?)"', others)]
+    texts = [text.replace("\\n", " ").replace("{name}", name) for text in texts for name in FORMATS]
+    called = set(re.findall(r"(\w+)\(", " ".join(texts)))
     assert set(assay.record("backends")["operators"]) - called == set()
 
 
