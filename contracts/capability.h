@@ -46,12 +46,13 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::scatter,
                                             Pattern::sort,
                                             Pattern::nonzero,
-                                            Pattern::factor, Pattern::recurrence};
+                                            Pattern::factor,
+                                            Pattern::recurrence};
 
 constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul", "chain",
-                                "attention",   "gather",    "scatter_add", "concat", "scatter",
-                                "sort",        "nonzero",   "factor", "recurrence"};
+  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul",    "chain",
+                                "attention",   "gather",    "scatter_add", "concat",    "scatter",
+                                "sort",        "nonzero",   "factor",      "recurrence"};
   return names[static_cast<size_t>(pattern)];
 }
 

@@ -135,11 +135,15 @@ std::string primitives_example(const Capabilities& declared, Type type) {
   text += filled("input g: #[4, 36] @\n", type);
   // Where an integer may not be negative, it is one that the other primitives do not share.
   text += filled("input n: #[4, 37] @\n", type);
-  const std::map<Primitive, std::string> unusual = {{Primitive::promote, "a * f"},
-                                                    {Primitive::where, "where(p, a, b)"}, {Primitive::bitcast, fmt::format("bitcast(g, to={})", is_float(type) ? "u8" : bit_size(type) > 8 ? "f16" : "f8e5m2")},
-                                                    {Primitive::sqrt, "sqrt(n)"},
-                                                    {Primitive::log2, "log2(n)"},
-                                                    {Primitive::pow, "pow(a, n)"}};
+  const std::map<Primitive, std::string> unusual = {
+      {Primitive::promote, "a * f"},
+      {Primitive::where, "where(p, a, b)"},
+      {Primitive::bitcast, fmt::format("bitcast(g, to={})", is_float(type)       ? "u8"
+                                                            : bit_size(type) > 8 ? "f16"
+                                                                                 : "f8e5m2")},
+      {Primitive::sqrt, "sqrt(n)"},
+      {Primitive::log2, "log2(n)"},
+      {Primitive::pow, "pow(a, n)"}};
   for (const Primitive each : all_primitives()) {
     const std::string primitive(name_of(each));
     const auto found =

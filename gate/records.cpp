@@ -110,7 +110,8 @@ void hold_against(const std::string& baseline, Record& record, const std::vector
     for (const std::string& line : item.supports) {
       const Support before(line);
       const auto [first, last] = supported.equal_range(before.subject);
-      if (std::none_of(first, last, [&](const auto& now) { return now.second.covers(before); })) lost.push_back(line);
+      if (std::none_of(first, last, [&](const auto& now) { return now.second.covers(before); }))
+        lost.push_back(line);
     }
     if (!lost.empty() && lost.size() == item.supports.size()) lost = {item.id};
     for (const std::string& line : lost) {

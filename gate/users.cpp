@@ -26,7 +26,9 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
   const DimValues greatest = nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX));
   for (size_t position = 0; position < fixed.size(); ++position) {
     const Dim& dim = graph.dims[position];
-    const auto add = [&](int64_t low, int64_t high) { lines.push_back(fmt::format("{} in {}..{} step {}", dim.name, low, high, dim.step)); };
+    const auto add = [&](int64_t low, int64_t high) {
+      lines.push_back(fmt::format("{} in {}..{} step {}", dim.name, low, high, dim.step));
+    };
     if (dim.values.empty() || fixed[position]) {
       add(least[position], greatest[position]);
     } else {
@@ -36,8 +38,10 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
   for (const Input& input : graph.inputs) {
     const long double low = input.range ? input.range->first.value(greatest) : -HUGE_VALL;
     const long double high = input.range ? input.range->second.value(greatest) : HUGE_VALL;
-    lines.push_back(fmt::format("{} as {}{} in {}..{}", input.name, graph[input.node].type_name(), join(input.promises.words(), "", [](const std::string& word) { return ' ' + word; }),
-                                static_cast<double>(low), static_cast<double>(high)));
+    lines.push_back(fmt::format(
+        "{} as {}{} in {}..{}", input.name, graph[input.node].type_name(),
+        join(input.promises.words(), "", [](const std::string& word) { return ' ' + word; }),
+        static_cast<double>(low), static_cast<double>(high)));
     lines.push_back(fmt::format("{} at alignments in {}..inf", input.name, input.layout.alignment));
     for (const double special : input.specials)
       lines.push_back(fmt::format("{} with {}", input.name, special));

@@ -200,8 +200,11 @@ NodeId GraphBuilder::table(const std::vector<int32_t>& indices) {
 }
 
 NodeId GraphBuilder::table(const Tensor& values) {
-  return add({.op = Op::table, .type = values.type, .shape = {values.count()},
-              .attributes = IndexTable{std::make_shared<Tensor>(values), content_hash(values.bytes())}});
+  return add(
+      {.op = Op::table,
+       .type = values.type,
+       .shape = {values.count()},
+       .attributes = IndexTable{std::make_shared<Tensor>(values), content_hash(values.bytes())}});
 }
 
 NodeId GraphBuilder::computable(NodeId value) {
@@ -380,7 +383,9 @@ NodeId GraphBuilder::scan(NodeId value, int axis) {
 NodeId GraphBuilder::contract(NodeId left, NodeId right, bool causal) {
   if (any_complex({left, right}))
     return complex_product(left, right, [&](NodeId a, NodeId b) { return contract(a, b, causal); });
-  Node node{.op = Op::contract, .operands = {computable(left), computable(right)}, .attributes = Contraction{causal}};
+  Node node{.op = Op::contract,
+            .operands = {computable(left), computable(right)},
+            .attributes = Contraction{causal}};
   node.type = unify(node.operands);
   node.domain = graph[node.operands[0]].domain;
   if (node.type == Type::boolean) fail("needs numbers, but got bool; cast them first");

@@ -131,7 +131,8 @@ void check_in_range(const Graph& graph, size_t position, const DimValues& values
   if (range.holds(values[position])) return;
   throw Error(graph.source, dim.place,
               fmt::format("{}={} is outside its range {}", dim.name, values[position],
- range_text({dim.low.evaluate(values), dim.high.evaluate(values), dim.step, dim.values})));
+                          range_text({dim.low.evaluate(values), dim.high.evaluate(values), dim.step,
+                                      dim.values})));
 }
 
 }  // namespace
@@ -165,7 +166,8 @@ int64_t DimRange::nearest(int64_t wanted) const {
 
 std::string range_text(const DimRange& range) {
   if (!range.values.empty()) return extents_text(range.values);
-  return fmt::format("{}..{}{}", range.low, range.high, range.step == 1 ? "" : fmt::format(" step {}", range.step));
+  return fmt::format("{}..{}{}", range.low, range.high,
+                     range.step == 1 ? "" : fmt::format(" step {}", range.step));
 }
 
 DimRange range_of(const Dim& dim, const DimValues& earlier) {

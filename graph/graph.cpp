@@ -11,7 +11,8 @@ namespace assay {
 namespace {
 
 std::string layout_text(const Layout& layout) {
-  return fmt::format("{} align {}{}", unnamed_text(layout.strides), layout.alignment, layout.is_free ? " any" : "");
+  return fmt::format("{} align {}{}", unnamed_text(layout.strides), layout.alignment,
+                     layout.is_free ? " any" : "");
 }
 
 std::vector<bool> with_sources(const Graph& graph, std::vector<bool> marked) {

@@ -17,17 +17,17 @@ constexpr std::array primitive_names = {
     "exp2",    "expm1",   "log",         "log2",       "log1p",       "pow",        "sin",
     "cos",     "tan",     "asin",        "acos",       "atan2",       "sinh",       "cosh",
     "tanh",    "erf",     "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right",
-    "eq",      "ne",      "lt",          "le",         "where",       "promote", "bitcast"};
+    "eq",      "ne",      "lt",          "le",         "where",       "promote",    "bitcast"};
 static_assert(primitive_names.size() == static_cast<size_t>(Primitive::bitcast) + 1);
 
 }  // namespace
 
 std::string_view name_of(Op op) {
-  constexpr std::array names = {"input",       "constant",  "size",    "iota",     "elementwise",
-                                "cast",        "reduce",    "scan",    "contract", "transpose",
-                                "reshape",     "broadcast", "slice",   "concat",   "gather",
-                                "scatter_add", "call",      "scatter", "argsort",  "nonzero",
-                                "factor",      "table",     "complex", "algebra", "placeholder", "recurrence"};
+  constexpr std::array names = {
+      "input",  "constant",    "size",      "iota",        "elementwise", "cast",    "reduce",
+      "scan",   "contract",    "transpose", "reshape",     "broadcast",   "slice",   "concat",
+      "gather", "scatter_add", "call",      "scatter",     "argsort",     "nonzero", "factor",
+      "table",  "complex",     "algebra",   "placeholder", "recurrence"};
   static_assert(names.size() == static_cast<size_t>(Op::recurrence) + 1);
   return names[static_cast<size_t>(op)];
 }
@@ -156,13 +156,15 @@ std::string Node::signature() const {
             [&](Factorisation own) { text = name_of(own); },
             [&](const IndexTable& own) { text = own.hash; },
             [&](Algebra own) { text = name_of(own); },
-[&](Placeholder own) { along.axis = own.number; },
-[&](const std::shared_ptr<const Recurrence>& own) {
-  along.start = own->steps;
-  text = fmt::format("{} {}", own->result, own->is_stacked);
-  for (const Loop::State& state : own->states) text += fmt::format(" {}>{}", state.placeholder, state.next);
-  for (const Loop::Sequence& sequence : own->sequences) text += fmt::format(" {}", sequence.placeholder);
-}},
+            [&](Placeholder own) { along.axis = own.number; },
+            [&](const std::shared_ptr<const Recurrence>& own) {
+              along.start = own->steps;
+              text = fmt::format("{} {}", own->result, own->is_stacked);
+              for (const Loop::State& state : own->states)
+                text += fmt::format(" {}>{}", state.placeholder, state.next);
+              for (const Loop::Sequence& sequence : own->sequences)
+                text += fmt::format(" {}", sequence.placeholder);
+            }},
       attributes);
   return fmt::format("{} {} [{}] {} {} {} [{}] {} {} '{}' {} {}", static_cast<int>(op), type_name(),
                      unnamed_text(shape), name_of(own_primitive),

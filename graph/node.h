@@ -50,9 +50,9 @@ enum class Op : uint8_t {
   /// (real part, imaginary part). The builder expands whatever is done to it, so no output
   /// depends on this node, and no other node has a complex type.
   complex,
-  algebra,  ///< [Algebra] What only the exact domains have.
+  algebra,      ///< [Algebra] What only the exact domains have.
   placeholder,  ///< [Placeholder] In a scan's body, a state or one step of a sequence.
-  recurrence,  ///< [Recurrence] The operands are what its loop reads from outside.
+  recurrence,   ///< [Recurrence] The operands are what its loop reads from outside.
 };
 
 enum class Primitive : uint8_t {
@@ -205,9 +205,10 @@ struct Placeholder {
   NodeId source = -1;  ///< The initial state or the sequence that it was declared with, if any.
 };
 
-using Attributes = std::variant<std::monostate, InputPosition, Constant, Size, Axis, Primitive,
-                                Reduce, Contraction, Permutation, Slice, CompositeCall,
-                                Factorisation, IndexTable, Algebra, Placeholder, std::shared_ptr<const Recurrence>>;
+using Attributes =
+    std::variant<std::monostate, InputPosition, Constant, Size, Axis, Primitive, Reduce,
+                 Contraction, Permutation, Slice, CompositeCall, Factorisation, IndexTable, Algebra,
+                 Placeholder, std::shared_ptr<const Recurrence>>;
 
 /// Keeps a node from being merged with an equal one. It changes no value.
 struct Tag {
@@ -215,7 +216,7 @@ struct Tag {
     plain,
     tie,        ///< A `where` in a derivative, between subgradients that are equally right.
     condition,  ///< A matrix that is singular if a condition fails. `text` says which.
-    mask,  ///< Bools that a kernel draws for itself. The node's own value keeps everything.
+    mask,       ///< Bools that a kernel draws for itself. The node's own value keeps everything.
   };
 
   std::string text;
@@ -266,7 +267,9 @@ struct Node {
   [[nodiscard]] const std::string& constant() const { return get<Constant>().text; }
   [[nodiscard]] const Size& size() const { return get<Size>(); }
   [[nodiscard]] const Tensor& table() const { return *get<IndexTable>().indices; }
-  [[nodiscard]] const Recurrence& recurrence() const { return *get<std::shared_ptr<const Recurrence>>(); }
+  [[nodiscard]] const Recurrence& recurrence() const {
+    return *get<std::shared_ptr<const Recurrence>>();
+  }
   [[nodiscard]] int input() const { return get<InputPosition>().position; }
   /// Of any kind that has one.
   [[nodiscard]] int axis() const;

@@ -53,12 +53,18 @@ std::string operation_text(const Graph& graph, const Node& node) {
                                  node_name(own.body));
             },
             [&](const IndexTable&) { return named(node.op); },
-[&](Placeholder) { return named(node.op); },
-[&](const std::shared_ptr<const Recurrence>& own) {
-  return fmt::format("recurrence {} {} states=[{}] slices=[{}]", own->is_stacked ? "each" : "last", node_name(own->result),
-     join(own->states, ", ", [](const Loop::State& state) { return node_name(state.placeholder) + " -> " + node_name(state.next); }),
-     join(own->sequences, ", ", [](const Loop::Sequence& each) { return node_name(each.placeholder); }));
-},
+            [&](Placeholder) { return named(node.op); },
+            [&](const std::shared_ptr<const Recurrence>& own) {
+              return fmt::format(
+                  "recurrence {} {} states=[{}] slices=[{}]", own->is_stacked ? "each" : "last",
+                  node_name(own->result),
+                  join(own->states, ", ",
+                       [](const Loop::State& state) {
+                         return node_name(state.placeholder) + " -> " + node_name(state.next);
+                       }),
+                  join(own->sequences, ", ",
+                       [](const Loop::Sequence& each) { return node_name(each.placeholder); }));
+            },
             [&](Primitive own) { return named(own); },
             [&](Factorisation own) { return named(own); }, [&](Algebra own) { return named(own); }},
       node.attributes);

@@ -465,7 +465,8 @@ Comparison compare(const Subgraph& subgraph, const ErrorModel& error_model, cons
     return compare(with_domains_computed(subgraph, settings.threads), error_model, got, whole,
                    sensitivity);
   }
-  const Subgraph prepared = with_fixed_gathers_done(with_recurrences_computed(subgraph, error_model, true), error_model);
+  const Subgraph prepared =
+      with_fixed_gathers_done(with_recurrences_computed(subgraph, error_model, true), error_model);
   return in_sufficient_real(error_model, [&]<class Real>(Real) {
     return Judge<Real>(prepared, error_model, got, settings, sensitivity).run();
   });

@@ -54,7 +54,8 @@ Subgraph with_factors_found(Subgraph subgraph, const ErrorModel& error_model) {
     const NodeId id = open.extract(std::prev(open.end())).value();
     if (subgraph.leaves.contains(id)) continue;
     if (graph[id].op == Op::factor) {
-      subgraph.leaves[id] = approximate({&graph, subgraph.dims, id, Type::f64, subgraph.leaves}, error_model, 1);
+      subgraph.leaves[id] =
+          approximate({&graph, subgraph.dims, id, Type::f64, subgraph.leaves}, error_model, 1);
     } else {
       std::ranges::copy(graph[id].sources(), std::inserter(open, open.end()));
     }
@@ -78,7 +79,8 @@ bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tens
     return false;
   }
   const Subgraph scanned = with_recurrences_computed(subgraph, error_model, false);
-  if (scanned.leaves.size() > subgraph.leaves.size()) return compute(scanned, error_model, result, settings);
+  if (scanned.leaves.size() > subgraph.leaves.size())
+    return compute(scanned, error_model, result, settings);
   std::vector<uint8_t> open(static_cast<size_t>(result.count()), 1);
   if (settings.evaluator) {
     const bool was_double = in_sufficient_real(error_model, [&]<class Real>(Real) {
@@ -127,7 +129,9 @@ Tensor approximate(const Subgraph& subgraph, const ErrorModel& error_model, int 
     factorise(subgraph, error_model, result, Wariness::f64);
     return result;
   }
-  const Subgraph prepared = with_fixed_gathers_done(with_recurrences_computed(with_factors_found(subgraph, error_model), error_model, false), error_model);
+  const Subgraph prepared = with_fixed_gathers_done(
+      with_recurrences_computed(with_factors_found(subgraph, error_model), error_model, false),
+      error_model);
   in_sufficient_real(error_model, [&]<class Real>(Real) {
     IntervalEvaluator<Real> evaluator(prepared, error_model);
     sweep(Chunks(evaluator.vertices()), threads, [&](const Box& box) {

@@ -151,10 +151,10 @@ class ScanRun {
     Ball before;
     Ball after;
     std::unique_ptr<BallEvaluator<Real>> next;
-    Tensor trial;                 ///< In place of `before`, for a probe.
-    Doubles fresh;                ///< What the step gives from a state of zeros.
-    Doubles logarithms;           ///< The sizes of recent steps' logarithmic decays, added up.
-    std::vector<Doubles> errors;  ///< For each probe.
+    Tensor trial;                  ///< In place of `before`, for a probe.
+    Doubles fresh;                 ///< What the step gives from a state of zeros.
+    Doubles logarithms;            ///< The sizes of recent steps' logarithmic decays, added up.
+    std::vector<Doubles> errors;   ///< For each probe.
     std::vector<Doubles> carried;  ///< What the step makes of those.
 
     [[nodiscard]] bool is_real() const { return before.centre.type == Type::f64; }
@@ -201,20 +201,22 @@ class ScanRun {
       for (const Vertex& vertex : state.next->vertices()) {
         const Node& node = *vertex.node;
         const auto is_from_a_state = [&](NodeId id) { return from_states.contains(id); };
-        if (vertex.leaf != nullptr || std::ranges::none_of(node.operands, is_from_a_state)) continue;
+        if (vertex.leaf != nullptr || std::ranges::none_of(node.operands, is_from_a_state))
+          continue;
         from_states.insert(vertex.id);
         mixes_ |= node.op != Op::elementwise && node.op != Op::cast;
-        regroups_ |= is_float(node.type) &&
-                     (node.op == Op::elementwise ? node.primitive() <= Primitive::div
-                                                 : node.op == Op::contract || node.op == Op::reduce);
+        regroups_ |=
+            is_float(node.type) &&
+            (node.op == Op::elementwise ? node.primitive() <= Primitive::div
+                                        : node.op == Op::contract || node.op == Op::reduce);
       }
     }
     // Each of a chunk's two products may round both of its operands.
-    const double operand_unit =
-        !has_products || error_model_.wide ? 0
-        : is_half(error_model_.narrowest)  ? 2 * Precision::of(error_model_.narrowest, true).unit
-        : error_model_.contract.allows(Permission::tf32) ? 0x1p-10
-                                                         : 0;
+    const double operand_unit = !has_products || error_model_.wide ? 0
+                                : is_half(error_model_.narrowest)
+                                    ? 2 * Precision::of(error_model_.narrowest, true).unit
+                                : error_model_.contract.allows(Permission::tf32) ? 0x1p-10
+                                                                                 : 0;
     term_share_ = error_model_.working.growth(additions_of_a_term) + 4 * operand_unit;
     for (State& state : states_) {
       const auto count = static_cast<size_t>(state.before.centre.count());
@@ -250,7 +252,8 @@ class ScanRun {
       copy_dense(state.before.centre, state.trial.data);
       for (int64_t at = 0; state.is_real() && at < std::ssize(state.fresh); ++at)
         doubles_of(state.trial)[at] = put(state, at);
-      for (State& reader : states_) reader.next->rebind(state.ids.placeholder, state.trial.data, nullptr);
+      for (State& reader : states_)
+        reader.next->rebind(state.ids.placeholder, state.trial.data, nullptr);
     }
     try {
       for (State& state : states_) take(state, state.next->evaluate().centre);
@@ -275,7 +278,8 @@ class ScanRun {
       try_states([](State&, int64_t) { return 0.0; },
                  [](State& state, const Tensor& next) {
                    for (size_t at = 0; state.is_real() && at < state.fresh.size(); ++at)
-                     state.fresh[at] = std::isfinite(doubles_of(next)[at]) ? doubles_of(next)[at] : 0;
+                     state.fresh[at] =
+                         std::isfinite(doubles_of(next)[at]) ? doubles_of(next)[at] : 0;
                  });
     }
     for (size_t probe = 0; !states_.empty() && probe < states_[0].errors.size(); ++probe)
@@ -335,8 +339,9 @@ class ScanRun {
       const double value = doubles_of(state.after.centre)[at];
       double added = radii[at];
       if (regroups_) {
-        added = 2 * added + unit * std::abs(value) + term_share_ * std::abs(state.fresh[at]) +
-                logarithm_roundings * unit * state.logarithms[at] * std::abs(value - state.fresh[at]);
+        added =
+            2 * added + unit * std::abs(value) + term_share_ * std::abs(state.fresh[at]) +
+            logarithm_roundings * unit * state.logarithms[at] * std::abs(value - state.fresh[at]);
       }
       radii[at] = 0;
       for (size_t probe = 0; probe < state.errors.size(); ++probe) {

@@ -49,9 +49,11 @@ std::vector<Vertex> vertices_of(const Subgraph& subgraph) {
     } else {
       ensure(node.op != Op::input, "every input of a subgraph is given");
       if (node.op == Op::factor) {
-        throw Error(graph.source, node.place,
-                    fmt::format("{}: a factorisation is judged by its residual, so its results must be outputs",
-                                node.origin));
+        throw Error(
+            graph.source, node.place,
+            fmt::format(
+                "{}: a factorisation is judged by its residual, so its results must be outputs",
+                node.origin));
       }
       if (const Size* size = node.size_attribute()) vertex.size = size->evaluate(subgraph.dims);
       for (const NodeId source : node.sources()) vertex.operands.push_back(positions.at(source));

@@ -9,7 +9,9 @@ namespace assay {
 
 Plan make_plan(const Graph& graph, const PlanOptions& options) {
   if (!graph.masks.empty()) {
-    throw Error(graph.source, graph[graph.masks[0].node].place, "dropout: a kernel of your own may draw the mask, but assay's need an 'rng_key'; in PyTorch, call eval() first");
+    throw Error(graph.source, graph[graph.masks[0].node].place,
+                "dropout: a kernel of your own may draw the mask, but assay's need an 'rng_key'; "
+                "in PyTorch, call eval() first");
   }
   Planning planning{graph, options};
   std::vector<std::string> names = {"all"};

@@ -27,11 +27,11 @@ using Reported = std::pair<std::string, std::string>;
 
 /// The narrow floats that NumPy lacks travel as their bits.
 nb::dlpack::dtype dtype_of(Type type) {
-  const Code code = is_complex(type)                                         ? Code::Complex
-                    : type == Type::boolean                                  ? Code::Bool
-                    : is_signed_integer(type) && !is_nibble(type)                                ? Code::Int
+  const Code code = is_complex(type)                                               ? Code::Complex
+                    : type == Type::boolean                                        ? Code::Bool
+                    : is_signed_integer(type) && !is_nibble(type)                  ? Code::Int
                     : is_integer(type) || type == Type::bf16 || is_minifloat(type) ? Code::UInt
-                                                                             : Code::Float;
+                                                                                   : Code::Float;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_size(type)), 1};
 }
 

@@ -147,9 +147,10 @@ void save_outputs(const Subject& subject, const Counterexample& found, const fs:
   const std::vector<Tensor>& outputs = found.result.outputs;
   for (const Port& port : ports_of(graph, call.dims)) {
     if (port.output)
-      save(graph.outputs[*port.output].name,
-           observe_output(graph, port, call, inputs,
-                          outputs.empty() ? Tensor{} : outputs[*port.output], found.result.choices));
+      save(
+          graph.outputs[*port.output].name,
+          observe_output(graph, port, call, inputs,
+                         outputs.empty() ? Tensor{} : outputs[*port.output], found.result.choices));
   }
 }
 

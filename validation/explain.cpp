@@ -75,8 +75,10 @@ void add_circumstances(Finding& finding, const Subject& subject, const Counterex
                                     ports[port].alignment));
   }
   for (const Port& port : call.views != 0 ? ports : Ports{}) {
-    if (port.declared != nullptr && port.declared->layout.is_free && port.strides != dense_strides(port.shape))
-      details.push_back(fmt::format("{} has the strides {}, as `strides any` allows", port.name, extents_text(port.strides)));
+    if (port.declared != nullptr && port.declared->layout.is_free &&
+        port.strides != dense_strides(port.shape))
+      details.push_back(fmt::format("{} has the strides {}, as `strides any` allows", port.name,
+                                    extents_text(port.strides)));
   }
   if (finding.kind != Kind::mismatch && finding.kind != Kind::nondeterminism) return;
   for (const auto& [position, tensor] : call.inputs) {
@@ -180,9 +182,9 @@ std::vector<std::vector<Permission>> permissions_for(const Subject& subject, con
       const Judge judge(graph, looser, subject.options.threads);
       StepOutcome tally;
       const auto admits = [&](const Port& port) {
-        return !port.output ||
-               !judge(observe_output(graph, port, call, inputs, result.outputs[*port.output], result.choices), call,
-                      tally);
+        return !port.output || !judge(observe_output(graph, port, call, inputs,
+                                                     result.outputs[*port.output], result.choices),
+                                      call, tally);
       };
       if (std::ranges::all_of(ports_of(graph, call.dims), admits)) found.push_back(added);
     }

@@ -42,7 +42,10 @@ Failure wrong_elements(const Observation& observed, const oracle::Mismatch& firs
   Failure failure = failure_in(
       observed, Kind::mismatch, std::move(all),
       fmt::format(" is {}, but should be {} ({})", text(first.got), text(first.expected),
-                  first.least < first.got && first.got < first.greatest ? fmt::format("only some values from {} to {} are admitted", text(first.least), text(first.greatest)) : first.least < first.greatest
+                  first.least < first.got && first.got < first.greatest
+                      ? fmt::format("only some values from {} to {} are admitted",
+                                    text(first.least), text(first.greatest))
+                  : first.least < first.greatest
                       ? fmt::format("{} to {} is admitted", text(first.least), text(first.greatest))
                       : "exactly"));
   failure.element = first;
@@ -56,7 +59,8 @@ std::string Observation::element_name(int64_t position) const {
 }
 
 Observation observe_output(const Graph& graph, const Port& port, const Case& call,
-                           const std::vector<Tensor>& inputs, const Tensor& got, const std::map<NodeId, Tensor>& choices) {
+                           const std::vector<Tensor>& inputs, const Tensor& got,
+                           const std::map<NodeId, Tensor>& choices) {
   Observation made;
   made.step = *port.output;
   made.name = graph.outputs[made.step].name;
@@ -152,7 +156,9 @@ std::optional<Failure> Judge::compare_with_exact(const Observation& observed, co
   constexpr int64_t sample = 8;
   const Tensor& result = observed.got;
   // The reference has no scans of its own, and the record says so.
-  const auto is_a_scan = [](const oracle::Vertex& vertex) { return vertex.leaf == nullptr && vertex.node->op == Op::recurrence; };
+  const auto is_a_scan = [](const oracle::Vertex& vertex) {
+    return vertex.leaf == nullptr && vertex.node->op == Op::recurrence;
+  };
   if (std::ranges::any_of(oracle::vertices_of(observed.expected), is_a_scan)) return std::nullopt;
   oracle::Exact exact(
       oracle::with_domains_computed(observed.expected, threads_, oracle::Portion::factors));

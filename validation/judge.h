@@ -29,7 +29,8 @@ struct Observation {
 
 /// An output of the whole graph. `choices` has the values that the kernel was free to choose.
 Observation observe_output(const Graph& graph, const Port& port, const Case& call,
-                           const std::vector<Tensor>& inputs, const Tensor& got, const std::map<NodeId, Tensor>& choices = {});
+                           const std::vector<Tensor>& inputs, const Tensor& got,
+                           const std::map<NodeId, Tensor>& choices = {});
 
 struct Failure {
   Finding::Kind kind = Finding::Kind::mismatch;

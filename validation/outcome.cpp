@@ -38,12 +38,14 @@ double operations(const Graph& graph, const DimValues& dims) {
   double total = 0;
   for (const Node& node : graph.nodes) {
     if (node.is_index_map() || node.op == Op::call) continue;
-    if (node.op == Op::factor) total += elements(node.shape, dims) * elements({node.shape.back()}, dims);
+    if (node.op == Op::factor)
+      total += elements(node.shape, dims) * elements({node.shape.back()}, dims);
     total += elements(node.shape, dims) *
              (node.op == Op::contract ? elements({graph[node.operands[0]].shape.back()}, dims) : 1);
   }
   for (const NodeId id : needed_recurrences(graph))
- total += elements({graph[id].recurrence().steps}, dims) * work_of_a_step(graph, graph[id], dims);
+    total +=
+        elements({graph[id].recurrence().steps}, dims) * work_of_a_step(graph, graph[id], dims);
   return total;
 }
 

@@ -22,7 +22,7 @@ struct StepOutcome {
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
   oracle::Sensitivity sensitivity;
   oracle::Sensitivity residual_sensitivity;  ///< Of a user's factors, which this output shows.
-  std::optional<bool> has_tested_a_rate;  ///< If it shows a dropout's mask.
+  std::optional<bool> has_tested_a_rate;     ///< If it shows a dropout's mask.
   Agreement agreement;  ///< Of a step that counts the differences on overlaps, in whole runs.
   RandomisedCheck randomised;
   bool guessed = false;                  ///< The oracle took some value for a tie.

@@ -99,9 +99,9 @@ class Shrinker {
   static std::string key_of(const Cases& calls) {
     std::string text;
     for (const Case& call : calls) {
-      text += fmt::format("{} {} {} {} {} {} {} {} {}", call.views, call.step.has_value(), extents_text(call.dims),
-                          extents_text(call.offsets), call.schedule, call.at_end,
-                          static_cast<int>(call.poison), static_cast<int>(call.mode),
+      text += fmt::format("{} {} {} {} {} {} {} {} {}", call.views, call.step.has_value(),
+                          extents_text(call.dims), extents_text(call.offsets), call.schedule,
+                          call.at_end, static_cast<int>(call.poison), static_cast<int>(call.mode),
                           call.inputs.empty() ? call.seed : 0);
       for (const auto& [position, tensor] : call.inputs)
         text += tensor.is_dense() ? digest({tensor.bytes()}) : digest({dense_copy(tensor).bytes()});

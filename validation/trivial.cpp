@@ -54,13 +54,14 @@ void TrivialKernels::try_on(const Case& call, const CaseResult& seen) {
     if (!port.output || element_count(port.shape) == 0) continue;
     const auto passes = [&](const Tensor& result) {
       StepOutcome uncounted;
-      return !judge_(observe_output(graph_, port, call, inputs, result, seen.choices), call, uncounted);
+      return !judge_(observe_output(graph_, port, call, inputs, result, seen.choices), call,
+                     uncounted);
     };
     Standing& standing = standing_[*port.output];
     standing.empty = false;
     if (standing.constant && !standing.value)
-      standing.value =
-          first_number(observe_output(graph_, port, call, inputs, seen.outputs[*port.output], seen.choices));
+      standing.value = first_number(
+          observe_output(graph_, port, call, inputs, seen.outputs[*port.output], seen.choices));
     if (standing.constant && standing.value)
       standing.constant = passes(filled_with(port, *standing.value));
     if (standing.unchanged) standing.unchanged = passes(inputs[*graph_.outputs[*port.output].into]);

@@ -5,8 +5,10 @@
 namespace assay {
 namespace {
 
-constexpr std::array names = {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1", "i8",  "i16", "i32",
-                              "i64", "u8",  "u16", "u32",  "u64", "i4", "u4", "bool",   "c64", "c128"};
+constexpr std::array names = {"f64",    "f32",    "f16",    "bf16",   "f8e4m3", "f8e5m2",
+                              "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1", "i8",     "i16",
+                              "i32",    "i64",    "u8",     "u16",    "u32",    "u64",
+                              "i4",     "u4",     "bool",   "c64",    "c128"};
 
 }  // namespace
 

@@ -40,27 +40,30 @@ enum class Type : uint8_t {
 };
 
 /// The types that kernels and the oracle handle.
-inline constexpr std::array all_types = {Type::f64,    Type::f32,    Type::f16,    Type::bf16,
-                                         Type::f8e4m3, Type::f8e5m2, Type::f8e8m0, Type::f6e2m3, Type::f6e3m2, Type::f4e2m1, Type::i8,     Type::i16,
-                                         Type::i32,    Type::i64,    Type::u8,     Type::u16,
-                                         Type::u32,    Type::u64, Type::i4, Type::u4, Type::boolean};
+inline constexpr std::array all_types = {
+    Type::f64,    Type::f32,    Type::f16,    Type::bf16,   Type::f8e4m3, Type::f8e5m2,
+    Type::f8e8m0, Type::f6e2m3, Type::f6e3m2, Type::f4e2m1, Type::i8,     Type::i16,
+    Type::i32,    Type::i64,    Type::u8,     Type::u16,    Type::u32,    Type::u64,
+    Type::i4,     Type::u4,     Type::boolean};
 
 /// Holds a value of any integer type.
 using WideInt = __int128_t;
 
 /// A binary format.
 struct FloatFormat {
-  int precision;     ///< Significant bits, the hidden one included.
-  int min_exponent;  ///< The least normal number is 2^min_exponent.
-  int max_exponent;  ///< Every finite number is below 2^(max_exponent + 1).
+  int precision;           ///< Significant bits, the hidden one included.
+  int min_exponent;        ///< The least normal number is 2^min_exponent.
+  int max_exponent;        ///< Every finite number is below 2^(max_exponent + 1).
   bool saturates = false;  ///< It has no infinities: what is too large becomes its greatest number.
-  bool has_nan = true;  ///< If not, NaN becomes its greatest number too.
+  bool has_nan = true;     ///< If not, NaN becomes its greatest number too.
   /// Only powers of two, with no sign, no zero and no subnormals. Less becomes the least of them.
   bool is_scale = false;
 };
 
 constexpr bool is_float(Type type) { return type <= Type::f4e2m1; }
-constexpr bool is_signed_integer(Type type) { return (type >= Type::i8 && type <= Type::i64) || type == Type::i4; }
+constexpr bool is_signed_integer(Type type) {
+  return (type >= Type::i8 && type <= Type::i64) || type == Type::i4;
+}
 constexpr bool is_integer(Type type) { return type >= Type::i8 && type <= Type::u4; }
 /// These are only stored. Arithmetic on them is done in i8.
 constexpr bool is_nibble(Type type) { return type == Type::i4 || type == Type::u4; }
@@ -78,7 +81,8 @@ constexpr Type complex_type(Type part) {
 }
 
 constexpr int byte_size(Type type) {
-  constexpr std::array sizes = {8, 4, 2, 2, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 1, 8, 16};
+  constexpr std::array sizes = {8, 4, 2, 2, 1, 1, 1, 1, 1, 1, 1, 2,
+                                4, 8, 1, 2, 4, 8, 1, 1, 1, 8, 16};
   return sizes[static_cast<size_t>(type)];
 }
 
@@ -90,11 +94,15 @@ constexpr int bit_size(Type type) {
 /// For a float type.
 constexpr FloatFormat format_of(Type type) {
   constexpr std::array<FloatFormat, 10> formats = {{{53, -1022, 1023},
-                                                   {24, -126, 127},
-                                                   {11, -14, 15},
-                                                   {8, -126, 127},
-                                                   {4, -6, 8, true},
-                                                   {3, -14, 15}, {1, -127, 127, true, true, true}, {4, 0, 2, true, false}, {3, -2, 4, true, false}, {2, 0, 2, true, false}}};
+                                                    {24, -126, 127},
+                                                    {11, -14, 15},
+                                                    {8, -126, 127},
+                                                    {4, -6, 8, true},
+                                                    {3, -14, 15},
+                                                    {1, -127, 127, true, true, true},
+                                                    {4, 0, 2, true, false},
+                                                    {3, -2, 4, true, false},
+                                                    {2, 0, 2, true, false}}};
   return formats[static_cast<size_t>(type)];
 }
 

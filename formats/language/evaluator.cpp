@@ -167,7 +167,8 @@ Evaluator::Values Evaluator::by_kind(const Syntax& expression, const Scope& scop
     case Kind::list: {
       Argument list{.kind = Argument::Kind::list, .items = each(operands, scope)};
       if (depth_of(list) > most_axes || terms_in(list) > most_expanded_terms) {
-        fail_at(token, fmt::format("a list may be {} deep, and hold {} entries", most_axes, most_expanded_terms));
+        fail_at(token, fmt::format("a list may be {} deep, and hold {} entries", most_axes,
+                                   most_expanded_terms));
       }
       return {list};
     }
@@ -242,7 +243,9 @@ Evaluator::Values Evaluator::scanned(const Syntax& call, const Values& arguments
     const bool is_own = contains(std::array{"", "init", "xs", "axis", "reverse"}, argument.keyword);
     (is_own ? own : passed_on).push_back(argument);
   }
-  auto given = blaming(where, [&] { return matched({{"init"}, {"xs"}, {"axis", true}, {"reverse", true}}, own); });
+  auto given = blaming(where, [&] {
+    return matched({{"init"}, {"xs"}, {"axis", true}, {"reverse", true}}, own);
+  });
   for (const std::string name : {"axis", "reverse"}) {
     if (given.contains(name)) direction.emplace_back(given.at(name)).keyword = name;
   }
@@ -252,7 +255,8 @@ Evaluator::Values Evaluator::scanned(const Syntax& call, const Values& arguments
   };
   const auto entries = [&](const std::string& name) {
     given.at(name).keyword.clear();
-    return given.at(name).kind == Argument::Kind::list ? given.at(name).items : Values{given.at(name)};
+    return given.at(name).kind == Argument::Kind::list ? given.at(name).items
+                                                       : Values{given.at(name)};
   };
   Values states = entries("init");
   Values slices = entries("xs");

@@ -200,7 +200,8 @@ Syntax ExpressionParser::call(const Token& name) {
   if (name.text == "scan" && !read.callee) {
     const Token step = tokens_.expect(Token::Kind::name, "the name of a def, for the step");
     read = {.kind = Kind::scan, .token = name, .callee = callee(step)};
-    if (!read.callee) tokens_.fail_at(step, fmt::format("the step must be a def, and '{}' is built in", step.text));
+    if (!read.callee)
+      tokens_.fail_at(step, fmt::format("the step must be a def, and '{}' is built in", step.text));
     tokens_.expect(",");
   }
   if (read.callee) defining_.height = std::max(defining_.height, read.callee->height + 1);

@@ -27,7 +27,7 @@ struct Syntax {
     negation,
     chain,   ///< Operands that are combined from the left: a - b + c.
     result,  ///< One result of a call: f(x)[1]. The token is its number.
-    scan,  ///< Its callee is the step, and its operands the other arguments.
+    scan,    ///< Its callee is the step, and its operands the other arguments.
   };
 
   Kind kind = Kind::number;

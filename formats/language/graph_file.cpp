@@ -233,7 +233,8 @@ class StatementReader {
     const int64_t whole = whole_number();
     if (whole < least_value(element) || whole > greatest_value(element))
       tokens_.fail_at(first, fmt::format("{} does not fit in {}", whole, name_of(element)));
-    if (std::abs(whole) > int64_t{1} << 53) tokens_.fail_at(first, "a sentinel may be 2^53 in size at most");
+    if (std::abs(whole) > int64_t{1} << 53)
+      tokens_.fail_at(first, "a sentinel may be 2^53 in size at most");
     return static_cast<double>(whole);
   }
 
@@ -257,7 +258,8 @@ class StatementReader {
   bool promise_clause(Promises& promises, const Shape& shape) {
     const Token word = tokens_.peek();
     if (clause("distinct")) {
-      promises.distinct = tokens_.accept("everywhere") ? Promises::Distinct::everywhere : Promises::Distinct::in_rows;
+      promises.distinct = tokens_.accept("everywhere") ? Promises::Distinct::everywhere
+                                                       : Promises::Distinct::in_rows;
     } else if (clause("sorted") || clause("offsets")) {
       promises.sorted = true;
       promises.offsets = clauses_.contains("offsets");
@@ -272,7 +274,8 @@ class StatementReader {
     return true;
   }
 
-  void check_promises(const Token& name, const Input& declared, Type element, const Domain& domain) {
+  void check_promises(const Token& name, const Input& declared, Type element,
+                      const Domain& domain) {
     const Promises& promises = declared.promises;
     const auto refuse_if = [&](bool holds, const std::string& cause) {
       if (holds) tokens_.fail_at(name, cause);
@@ -280,13 +283,16 @@ class StatementReader {
     const bool is_plain = !domain.is_exact() && !is_complex(element) && !clauses_.contains("over");
     refuse_if(!is_plain && (promises != Promises{} || declared.layout.is_free),
               "such promises are for real floats and integers, and not for sections");
-    refuse_if(domain.is_exact() && !declared.specials.empty(), "an exact domain has no special values");
-    refuse_if(promises.offsets && (!is_integer(element) || !declared.range || !declared.specials.empty()),
-              "offsets are integers with a range, such as 'in 0..T', and have no special values");
+    refuse_if(domain.is_exact() && !declared.specials.empty(),
+              "an exact domain has no special values");
+    refuse_if(
+        promises.offsets && (!is_integer(element) || !declared.range || !declared.specials.empty()),
+        "offsets are integers with a range, such as 'in 0..T', and have no special values");
     refuse_if(promises.offsets && promises.distinct == Promises::Distinct::everywhere,
               "all rows of offsets have the same ends, so they cannot be distinct everywhere");
     refuse_if(promises.dominant && !is_float(element), "only floats can be dominant");
-    refuse_if((promises.symmetric || promises.dominant) && (promises.sorted || promises.distinct != Promises::Distinct::no),
+    refuse_if((promises.symmetric || promises.dominant) &&
+                  (promises.sorted || promises.distinct != Promises::Distinct::no),
               "a symmetric or dominant matrix cannot also be sorted or distinct");
   }
 
@@ -304,17 +310,21 @@ class StatementReader {
     const Token first = tokens_.peek();
     const NodeId condition = value(ExpressionParser(tokens_, names_).expression()).node;
     if (builder_[condition].type != Type::boolean || builder_[condition].is_in_a_body)
-      tokens_.fail_at(first, fmt::format("the condition must be bool, but is {}", builder_[condition].type_name()));
+      tokens_.fail_at(first, fmt::format("the condition must be bool, but is {}",
+                                         builder_[condition].type_name()));
     for (const Token& name : names) {
       Input& input = input_named(name);
       blaming(name, [&] {
         const Shape shape = builder_[input.node].shape;
         if (builder_[input.node].domain.is_exact()) fail("an exact domain has no garbage");
-        if (builder_.graph.behind(condition)[input.node]) fail("the condition depends on '{}' itself", name.text);
+        if (builder_.graph.behind(condition)[input.node])
+          fail("the condition depends on '{}' itself", name.text);
         if (builder_.broadcast_shape(builder_[condition].shape, shape) != shape)
-          fail("the condition {} does not broadcast to {}", builder_.graph.text(builder_[condition].shape), builder_.graph.text(shape));
+          fail("the condition {} does not broadcast to {}",
+               builder_.graph.text(builder_[condition].shape), builder_.graph.text(shape));
         const NodeId mask = builder_.broadcast(condition, shape);
-        input.garbage = input.garbage ? builder_.apply(Primitive::bitwise_or, {*input.garbage, mask}) : mask;
+        input.garbage =
+            input.garbage ? builder_.apply(Primitive::bitwise_or, {*input.garbage, mask}) : mask;
       });
     }
   }
@@ -341,13 +351,17 @@ class StatementReader {
       } else if (clause("from")) {
         declared.weight_name =
             tokens_.expect(Token::Kind::string, "a tensor's name in quotes").text;
-      } else if (!layout_clause(declared.layout, element, shape.size()) && !promise_clause(declared.promises, shape)) {
-        tokens_.fail_expecting("in, with, strides, align, over, from, distinct, sorted, offsets, symmetric or dominant");
+      } else if (!layout_clause(declared.layout, element, shape.size()) &&
+                 !promise_clause(declared.promises, shape)) {
+        tokens_.fail_expecting(
+            "in, with, strides, align, over, from, distinct, sorted, offsets, symmetric or "
+            "dominant");
       }
     }
     check_promises(name, declared, element, domain);
     // A view may start anywhere.
-    if (declared.layout.is_free && !clauses_.contains("align")) declared.layout.alignment = byte_size(element);
+    if (declared.layout.is_free && !clauses_.contains("align"))
+      declared.layout.alignment = byte_size(element);
     NodeId node = blaming(name, [&] {
       return domain.is_exact() ? builder_.add_input(declared, domain, shape)
                                : builder_.add_input(declared, element, shape);
@@ -385,7 +399,8 @@ class StatementReader {
       }
     }
     if (declared.layout.is_free)
-      tokens_.fail_at(name, "'strides any' is for inputs: a Python kernel may return any layout already");
+      tokens_.fail_at(name,
+                      "'strides any' is for inputs: a Python kernel may return any layout already");
     blaming(name, [&] { builder_.add_output(declared); });
   }
 

@@ -16,8 +16,8 @@ constexpr size_t deepest_import = 32;
 constexpr size_t most_files = 256;
 
 const std::vector<std::string>& statement_words() {
-  static const std::vector<std::string> words = {"dim",   "input", "output", "contract",
-                                                 "allow", "garbage", "def", "import"};
+  static const std::vector<std::string> words = {"dim",   "input",   "output", "contract",
+                                                 "allow", "garbage", "def",    "import"};
   return words;
 }
 

@@ -218,8 +218,8 @@ ModelValue Translation::rounded_if_positional(const ModelValue& value) {
   while (std::ssize(origins_) <= value.node) {
     const Node& node = graph[static_cast<NodeId>(origins_.size())];
     Origin origin = node.op == Op::input || node.op == Op::placeholder ? Origin::data
-                    : node.op == Op::iota || node.op == Op::size ? Origin::positions
-                                                                 : Origin::constants;
+                    : node.op == Op::iota || node.op == Op::size       ? Origin::positions
+                                                                       : Origin::constants;
     for (const NodeId source : node.sources()) origin = std::max(origin, origins_[source]);
     origins_.push_back(origin);
   }

@@ -38,7 +38,8 @@ Unsupported entry_for(const std::string& op, const std::string& message) {
 }
 
 bool is_known(const OnnxFile& file, const OnnxNode& node) {
-  return operators().contains(node.op) || node.op == "Scan" || file.functions.contains({node.op, node.overload});
+  return operators().contains(node.op) || node.op == "Scan" ||
+         file.functions.contains({node.op, node.overload});
 }
 
 void refuse_unknown_operators(const OnnxFile& file) {
@@ -185,13 +186,18 @@ class Walk {
   }
 
   /// The body's results, from these values of its inputs. It also sees the values around it.
-  Values run_body(const OnnxGraph& body, const Values& given, Scope scope, int64_t opset, int depth) {
+  Values run_body(const OnnxGraph& body, const Values& given, Scope scope, int64_t opset,
+                  int depth) {
     if (std::exchange(is_in_a_scan_, true)) beyond("it lies in the body of another");
-    if (body.inputs.size() != given.size()) fail("its body takes {}, but is given {}", counted(body.inputs.size(), "input"), given.size());
-    for (const auto& [name, stored] : body.initializers) scope[name] = add_.constant(file_.tensor(stored), name);
+    if (body.inputs.size() != given.size())
+      fail("its body takes {}, but is given {}", counted(body.inputs.size(), "input"),
+           given.size());
+    for (const auto& [name, stored] : body.initializers)
+      scope[name] = add_.constant(file_.tensor(stored), name);
     for (size_t i = 0; i < given.size(); ++i) scope[body.inputs[i].name] = given[i];
     for (const OnnxNode& node : body.nodes) {
-      if (!is_known(file_, node)) beyond("assay has no operator {}, for its body", printable(node.op));
+      if (!is_known(file_, node))
+        beyond("assay has no operator {}, for its body", printable(node.op));
     }
     translate(body.nodes, scope, opset, depth);
     Values results;
@@ -209,7 +215,8 @@ class Walk {
     const Values inputs = op.inputs();
     const int64_t sequences = op.integer("num_scan_inputs");
     const int64_t carried = std::ssize(inputs) - std::clamp<int64_t>(sequences, 0, INT32_MAX);
-    if (sequences < 1 || carried < 0 || std::ssize(body.outputs) < carried) fail("'num_scan_inputs' does not fit its inputs and outputs");
+    if (sequences < 1 || carried < 0 || std::ssize(body.outputs) < carried)
+      fail("'num_scan_inputs' does not fit its inputs and outputs");
     const auto each_of = [&](const std::string& name, int64_t count) {
       Extents values = op.attribute(name) == nullptr ? Extents(count) : op.integers(name);
       if (std::ssize(values) != count) fail("'{}' must have {} entries", name, count);
@@ -232,11 +239,13 @@ class Walk {
     const Extents output_axes = each_of("scan_output_axes", stacked);
     const Extents output_directions = each_of("scan_output_directions", stacked);
     Values results;
-    for (int64_t i = 0; i < carried; ++i) results.push_back(add_("scan_results({}, {}, {})[{}]", states, slices, nexts, i));
+    for (int64_t i = 0; i < carried; ++i)
+      results.push_back(add_("scan_results({}, {}, {})[{}]", states, slices, nexts, i));
     for (int64_t i = 0; i < stacked; ++i) {
       const ModelValue& output = made[carried + i];
       const int64_t axis = ModelValue{.shape = Shape(output.rank() + 1)}.axis(output_axes[i]);
-      results.push_back(add_("scan_results({}, {}, {}, [{}], {}, {})[{}]", states, slices, nexts, output, axis, output_directions[i] != 0, states.size()));
+      results.push_back(add_("scan_results({}, {}, {}, [{}], {}, {})[{}]", states, slices, nexts,
+                             output, axis, output_directions[i] != 0, states.size()));
     }
     return results;
   }
@@ -259,7 +268,8 @@ class Walk {
         if (input && jumps(node.op)) input = add_.rounded(*input);
       }
       OnnxOperation operation(add_, file_, exponentials_, node, opset, std::move(inputs));
-      results = node.op == "Scan" ? scanned(operation, scope, depth) : operators().at(node.op)(operation);
+      results =
+          node.op == "Scan" ? scanned(operation, scope, depth) : operators().at(node.op)(operation);
       operation.refuse_unread_attributes();
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -384,12 +384,11 @@ class Writer {
       case Op::call: return in[0];
       case Op::argsort: return argsort(in[0], node.axis());
       case Op::table:
-        return constant(
-            '[' +
-                join(counting(0, shape[0]), ", ",
-                     [&](int64_t at) { return table_entry(node, at); }) +
-                ']',
-            type, shape);
+        return constant('[' +
+                            join(counting(0, shape[0]), ", ",
+                                 [&](int64_t at) { return table_entry(node, at); }) +
+                            ']',
+                        type, shape);
       default: refuse(node);
     }
   }

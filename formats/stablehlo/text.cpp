@@ -12,8 +12,9 @@ constexpr int deepest_region = 16;
 
 /// In the order of Type.
 constexpr std::array element_names = {
-    "f64", "f32", "f16",  "bf16", "f8E4M3FN", "f8E5M2", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN", "i8",           "i16",         "i32",
-    "i64", "ui8", "ui16", "ui32", "ui64", "i4", "ui4", "i1",     "complex<f32>", "complex<f64>"};
+    "f64",      "f32",      "f16", "bf16", "f8E4M3FN", "f8E5M2",       "f8E8M0FNU",   "f6E2M3FN",
+    "f6E3M2FN", "f4E2M1FN", "i8",  "i16",  "i32",      "i64",          "ui8",         "ui16",
+    "ui32",     "ui64",     "i4",  "ui4",  "i1",       "complex<f32>", "complex<f64>"};
 
 std::optional<int64_t> integer_in(std::string_view text) {
   int64_t value = 0;

@@ -17,13 +17,14 @@ constexpr std::string_view magic = "\x93NUMPY";
 
 /// The narrow floats have the codes that the package ml_dtypes gives them.
 std::string type_code(Type type) {
-  const bool is_unknown_to_numpy = type == Type::bf16 || is_nibble(type) || (is_minifloat(type) && type != Type::f8e5m2);
-  const char kind = is_unknown_to_numpy ? 'V'
-                    : is_complex(type)                         ? 'c'
-                    : is_float(type)                           ? 'f'
-                    : type == Type::boolean                    ? 'b'
-                    : is_signed_integer(type)                  ? 'i'
-                                                               : 'u';
+  const bool is_unknown_to_numpy =
+      type == Type::bf16 || is_nibble(type) || (is_minifloat(type) && type != Type::f8e5m2);
+  const char kind = is_unknown_to_numpy       ? 'V'
+                    : is_complex(type)        ? 'c'
+                    : is_float(type)          ? 'f'
+                    : type == Type::boolean   ? 'b'
+                    : is_signed_integer(type) ? 'i'
+                                              : 'u';
   return fmt::format("{}{}", kind, byte_size(type));
 }
 
@@ -124,7 +125,8 @@ Tensor widened_narrow(const Tensor& tensor) {
   Cursor source(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance()) {
     const double value = narrow_value(tensor.bits(source.offset()), tensor.type);
-    is_nibble(tensor.type) ? result.write(i, static_cast<int8_t>(value)) : result.write(i, static_cast<float>(value));
+    is_nibble(tensor.type) ? result.write(i, static_cast<int8_t>(value))
+                           : result.write(i, static_cast<float>(value));
   }
   return result;
 }
@@ -142,9 +144,10 @@ Tensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const Tensor& tensor) {
   const Tensor dense = tensor.type == Type::bf16 ? shifted(tensor, Type::f32)
-                       : is_minifloat(tensor.type) || is_nibble(tensor.type) ? widened_narrow(tensor)
-                       : tensor.is_dense()       ? tensor
-                                                 : dense_copy(tensor);
+                       : is_minifloat(tensor.type) || is_nibble(tensor.type)
+                           ? widened_narrow(tensor)
+                       : tensor.is_dense() ? tensor
+                                           : dense_copy(tensor);
   std::string header = fmt::format(
       "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
       byte_size(dense.type) == 1 ? '|' : '<', type_code(dense.type),
@@ -161,14 +164,20 @@ std::optional<Tensor> as_narrow(const Tensor& tensor, Type type) {
     return same_bits(shifted(narrow, Type::f32), tensor) ? std::optional(narrow) : std::nullopt;
   }
   // By their f32's bits, which tell the zeros apart.
-  const auto key = [](double value) { return std::isnan(value) ? 0x7fc00000 : std::bit_cast<uint32_t>(static_cast<float>(value)); };
+  const auto key = [](double value) {
+    return std::isnan(value) ? 0x7fc00000 : std::bit_cast<uint32_t>(static_cast<float>(value));
+  };
   std::map<uint32_t, uint64_t> patterns;
-  for (uint64_t bits = 0; bits < uint64_t{1} << bit_size(type); ++bits) patterns.emplace(key(narrow_value(bits, type)), bits);
+  for (uint64_t bits = 0; bits < uint64_t{1} << bit_size(type); ++bits)
+    patterns.emplace(key(narrow_value(bits, type)), bits);
   Tensor narrow = allocate(type, tensor.shape);
   Cursor source(tensor.shape, tensor.strides);
   for (int64_t i = 0, count = tensor.count(); i < count; ++i, source.advance()) {
     const int64_t at = source.offset();
-    const auto found = patterns.find(key(tensor.type == Type::f32 ? tensor.read<float>(at) : tensor.type == Type::i8 ? static_cast<float>(tensor.read<int8_t>(at)) : static_cast<float>(tensor.bits(at))));
+    const auto found =
+        patterns.find(key(tensor.type == Type::f32  ? tensor.read<float>(at)
+                          : tensor.type == Type::i8 ? static_cast<float>(tensor.read<int8_t>(at))
+                                                    : static_cast<float>(tensor.bits(at))));
     if (found == patterns.end()) return std::nullopt;
     narrow.set_bits(i, found->second);
   }

@@ -11,7 +11,8 @@ namespace assay {
 /// Two-byte void elements, which is how ml_dtypes saves them, are read as bf16.
 Tensor read_npy(const std::string& path);
 
-/// The floats that NumPy lacks are written as the f32 values that they equal, and 4-bit integers as i8.
+/// The floats that NumPy lacks are written as the f32 values that they equal, and 4-bit integers as
+/// i8.
 void write_npy(const std::string& path, const Tensor& tensor);
 
 /// Whether `write_npy` may stand a tensor of the type `wide` for one of `narrow`.

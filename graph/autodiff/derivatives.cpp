@@ -153,7 +153,8 @@ void accumulate(Changes& changes, NodeId id, Symbolic change) {
   if (!fresh) entry->second = entry->second + change;
 }
 
-Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results, Reach reach) {
+Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results,
+                     Reach reach) {
   for (const auto& [id, partials] : paths(builder, nodes_of(tangents), results, reach)) {
     for (const Partial& partial : partials)
       accumulate(tangents, id, partial.forward(tangents.at(partial.operand)));
@@ -161,7 +162,8 @@ Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<Nod
   return tangents;
 }
 
-Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources, Reach reach) {
+Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources,
+                  Reach reach) {
   const auto found = paths(builder, sources, nodes_of(cotangents), reach);
   for (auto each = found.rbegin(); each != found.rend(); ++each) {
     const Symbolic cotangent = cotangents.at(each->first);
@@ -191,7 +193,9 @@ std::vector<Operator> transform_operators() {
       {"jvp", "y, *tangents, wrt", jvp,
        "J·tangents, with one tangent for each of `wrt`, and one result for each of `y`."},
       {"grad", "y, wrt", grad, "`vjp` of a real scalar, with the cotangent 1."},
-      {"alias", "x, label", labelled_alias, "x, as a value of its own for each whole number `label`. A derivative in it follows only its own uses."},
+      {"alias", "x, label", labelled_alias,
+       "x, as a value of its own for each whole number `label`. A derivative in it follows only "
+       "its own uses."},
       {"detach", "x", detach, "x, as a constant: no derivative passes through it."},
   };
 }

@@ -47,8 +47,10 @@ void accumulate(Changes& changes, NodeId id, Symbolic change);
 enum class Reach : uint8_t { graph, body };
 
 /// Both return the changes of all the nodes on the way.
-Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results, Reach reach = Reach::graph);
-Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources, Reach reach = Reach::graph);
+Changes push_forward(GraphBuilder& builder, Changes tangents, const std::set<NodeId>& results,
+                     Reach reach = Reach::graph);
+Changes pull_back(GraphBuilder& builder, Changes cotangents, const std::set<NodeId>& sources,
+                  Reach reach = Reach::graph);
 
 /// The core's rule. Nodes that are constant, integer or piecewise constant have no partials.
 std::vector<Partial> core_partials(Symbolic y);

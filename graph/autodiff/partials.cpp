@@ -67,7 +67,8 @@ Symbolic scaled(Symbolic y, size_t side, Symbolic change) {
 
 Partials of_elementwise(Symbolic y) {
   Partials partials;
-  if (y->primitive() == floor || y->primitive() == round || y->primitive() == bitcast) return partials;
+  if (y->primitive() == floor || y->primitive() == round || y->primitive() == bitcast)
+    return partials;
   for (size_t side = 0; side < y->operands.size(); ++side) {
     partials.push_back(symmetric(y.with(y->operands[side]),
                                  [=](Symbolic change) { return scaled(y, side, change); }));

@@ -18,9 +18,8 @@ Symbolic change_of(const Changes& changes, Symbolic value) {
 
 std::vector<Loop::State> float_states(Symbolic y) {
   std::vector<Loop::State> states = y->recurrence().states;
-  std::erase_if(states, [&](const Loop::State& state) {
-    return !is_float(y.with(state.placeholder)->type);
-  });
+  std::erase_if(
+      states, [&](const Loop::State& state) { return !is_float(y.with(state.placeholder)->type); });
   return states;
 }
 
@@ -111,7 +110,8 @@ std::vector<Partial> recurrence_partials(Symbolic y) {
   std::vector<Partial> partials;
   for (const NodeId operand : std::set(y->operands.begin(), y->operands.end())) {
     if (!is_float(y.with(operand)->type)) continue;
-    partials.push_back({operand, [=](Symbolic tangent) { return tangent_scan(y, operand, tangent); },
+    partials.push_back({operand,
+                        [=](Symbolic tangent) { return tangent_scan(y, operand, tangent); },
                         [=](Symbolic g) { return cotangent_scan(y, operand, g); }});
   }
   return partials;

@@ -145,7 +145,8 @@ NodeId attention(const OperatorCall& call) {
                   scale_of(call),
                   if_given(call, "multiplier"),
                   if_given(call, "bias"),
-                  if_given(call, "mask"), if_given(call, "softcap")};
+                  if_given(call, "mask"),
+                  if_given(call, "softcap")};
   if (variant.mask && is_float((*variant.mask)->type)) {
     const Symbolic added = *std::exchange(variant.mask, std::nullopt);
     variant.bias = variant.bias ? *variant.bias + added : added;
@@ -200,12 +201,16 @@ Results cached_attention(const OperatorCall& call) {
 
 std::vector<Operator> attention_operators() {
   return {
-      {"attention", "q, k, v, causal=false, scale?, mask?, bias?, multiplier?, scores=softmax, window?, softcap?",
+      {"attention",
+       "q, k, v, causal=false, scale?, mask?, bias?, multiplier?, scores=softmax, window?, "
+       "softcap?",
        attention,
        "softmax(multiplier·scale·q kᵀ + bias)·v, on [..., T, D], [..., S, D] and [..., S, E]. The "
        "scale is 1/√D by default. k and v may have fewer heads, which groups of q's share. Query t "
        "sees the keys j ≤ t if `causal=true`, and j ≤ S − T + t if `bottom_right`. A bool `mask` "
-       "keeps its true keys, and a float one is added. `scores` may be `sigmoid` or `relu`. A `window` keeps the keys fewer than so many places from the query. A `softcap` c turns a score s into c·tanh(s/c), before the bias."},
+       "keeps its true keys, and a float one is added. `scores` may be `sigmoid` or `relu`. A "
+       "`window` keeps the keys fewer than so many places from the query. A `softcap` c turns a "
+       "score s into c·tanh(s/c), before the bias."},
       {"cached_attention", "qkv, cache, length?, scale?", cached_attention,
        "qkv is [T, (H + 2G)·D], as Q, K and V, and the cache is [2, G, S, D]. It appends K and V, "
        "and attends causally. The results are the context [T, H·D], this step's K and V, and the "

@@ -29,9 +29,9 @@ Symbolic from_pattern(Symbolic bits, Type type) {
 Symbolic joined_bits(Symbolic parts, int count, int width) {
   GraphBuilder& builder = *parts.builder;
   const Size words = floor_div(parts.extent(-1), count);
-  builder.require(words * count - parts.extent(-1),
-                  fmt::format("the last axis of {} must be a multiple of {}", parts.shape_text(),
-                              count));
+  builder.require(
+      words * count - parts.extent(-1),
+      fmt::format("the last axis of {} must be a multiple of {}", parts.shape_text(), count));
   const Type word = integer_type(static_cast<int>(std::bit_ceil(0U + count * width)) / 8, false);
   const auto part = [&](int which) {
     return parts.with(builder.slice(parts.id, parts.rank() - 1, which, words, count)).cast_to(word);

@@ -138,7 +138,8 @@ NodeId cast(const OperatorCall& call) {
   const Type type = *type_named(call.word("to", type_names()));
   const Argument& x = call.argument("x");
   const bool is_wide_list = x.kind == Argument::Kind::list && part_type(type) == Type::f64;
-  return call.builder().cast(is_wide_list ? tensor_of_list(call.builder(), x, true) : call.tensor("x"), type);
+  return call.builder().cast(
+      is_wide_list ? tensor_of_list(call.builder(), x, true) : call.tensor("x"), type);
 }
 
 NodeId cast_like(const OperatorCall& call) {

@@ -230,7 +230,8 @@ std::vector<Operator> layer_operators() {
       {"dropout", "x, p, rng_key?, training=true", dropout,
        "x/(1 − p) where u ≥ p, else 0; and that mask. For element i, u is the top 32 bits of "
        "output "
-       "i of SplitMix64, over 2³², from the state that its output function makes of the key. Without a key, [the kernel draws the mask](contracts.md#dropout)."},
+       "i of SplitMix64, over 2³², from the state that its output function makes of the key. "
+       "Without a key, [the kernel draws the mask](contracts.md#dropout)."},
   };
 }
 

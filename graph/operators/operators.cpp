@@ -12,7 +12,8 @@ const std::vector<Operator>& all_operators() {
          {elementwise_operators(), shape_operators(), function_operators(), complex_operators(),
           index_operators(), selection_operators(), matrix_operators(), reduction_operators(),
           contraction_operators(), layer_operators(), window_operators(), attention_operators(),
-          transform_operators(), exact_operators(), polynomial_operators(), sheaf_operators(), bitcast_operators(), scan_operators()}) {
+          transform_operators(), exact_operators(), polynomial_operators(), sheaf_operators(),
+          bitcast_operators(), scan_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

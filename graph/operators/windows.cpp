@@ -17,8 +17,8 @@ Shape per_axis(const OperatorCall& call, const std::string& name, int spatial, i
 }
 
 struct Windows {
-  Symbolic values;  ///< [..., elements of a window, windows]
-  Shape counts;     ///< The windows along each spatial axis.
+  Symbolic values;                 ///< [..., elements of a window, windows]
+  Shape counts;                    ///< The windows along each spatial axis.
   std::optional<Symbolic> places;  ///< Of those elements in x without its padding, if asked for.
 };
 
@@ -41,7 +41,8 @@ std::vector<std::pair<Size, Size>> margins_of(const OperatorCall& call, const Sh
 }
 
 /// `filler` is the padding, and `beyond` what a last window of `ceil_mode` meets past that.
-Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Symbolic filler, Symbolic beyond, bool pooling) {
+Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Symbolic filler,
+                   Symbolic beyond, bool pooling) {
   const auto spatial = static_cast<int>(kernel.size());
   const int first = x.rank() - spatial;
   if (first != 1 && first != 2) {
@@ -69,8 +70,11 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
     const Size length = x.extent(axis) - before - behind;
     if (pooling && call.flag("ceil_mode")) {
       // The last window may reach past the padding, but must start before that at the end.
-      const Size last = x.builder->least(floor_div(x.extent(axis) - spans[i] + strides[i] - 1, strides[i]), floor_div(length + before - 1, strides[i]));
-      x = padded(x, axis, 0, x.builder->greatest(last * strides[i] + spans[i] - x.extent(axis), 0), beyond);
+      const Size last =
+          x.builder->least(floor_div(x.extent(axis) - spans[i] + strides[i] - 1, strides[i]),
+                           floor_div(length + before - 1, strides[i]));
+      x = padded(x, axis, 0, x.builder->greatest(last * strides[i] + spans[i] - x.extent(axis), 0),
+                 beyond);
     }
     x.builder->require(x.extent(axis) - spans[i], "the kernel is larger than the padded input");
     counts.push_back(floor_div(x.extent(axis) - spans[i], strides[i]) + 1);
@@ -94,7 +98,8 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
 Symbolic weight_of(const OperatorCall& call, int spatial, std::string_view channels) {
   const Symbolic weight = operand(call, "weight");
   if (weight.rank() != spatial + 2) {
-    fail("the weight must be {} and then {} more axes, but is {}", channels, spatial, weight.shape_text());
+    fail("the weight must be {} and then {} more axes, but is {}", channels, spatial,
+         weight.shape_text());
   }
   return weight;
 }
@@ -111,7 +116,8 @@ NodeId convolution(const OperatorCall& call, int spatial) {
   const Symbolic weight = weight_of(call, spatial, "[out, in / groups]");
   const Shape filters = weight.shape();
   const Shape kernel(filters.begin() + 2, filters.end());
-  const auto [windows, counts, places] = windows_of(call, x, kernel, x.number(0), x.number(0), false);
+  const auto [windows, counts, places] =
+      windows_of(call, x, kernel, x.number(0), x.number(0), false);
   const Size groups = call.size("groups");
   x.builder->require(groups - 1, "'groups' must be at least 1");
   const Size each_group = floor_div(filters[0], groups);
@@ -173,12 +179,16 @@ NodeId transposed_convolution(const OperatorCall& call, int spatial) {
     return rest;
   };
   const Size channels = groups * weight.extent(1);
-  const Symbolic terms = product(transposed(weight.reshaped({groups, depth, weight.extent(1) * taps})),
-                                 x.reshaped(batched({groups, depth, points})));
+  const Symbolic terms =
+      product(transposed(weight.reshaped({groups, depth, weight.extent(1) * taps})),
+              x.reshaped(batched({groups, depth, points})));
   const Shape flat = batched({channels, element_count(full)});
-  const Symbolic start = call.has("bias") ? bias_of(call, channels).unsqueezed(1).repeated(flat) : terms.filled(0, flat);
-  Symbolic y = x.with(builder.scatter_add(start.id, index.value().reshaped({taps * points}).id,
-                                          terms.reshaped(batched({channels, taps * points})).id, first)).split(-1, full);
+  const Symbolic start = call.has("bias") ? bias_of(call, channels).unsqueezed(1).repeated(flat)
+                                          : terms.filled(0, flat);
+  Symbolic y =
+      x.with(builder.scatter_add(start.id, index.value().reshaped({taps * points}).id,
+                                 terms.reshaped(batched({channels, taps * points})).id, first))
+          .split(-1, full);
   for (int i = 0; i < spatial; ++i) {
     builder.require(full[i] - 2 * margins[i] - 1, "the padding leaves no result");
     y = y.sliced(first + i, margins[i], full[i] - 2 * margins[i]);
@@ -196,8 +206,10 @@ Results max_pool(const OperatorCall& call, int spatial) {
   const int along = windows.axis(-2);
   const NodeId y = windows.reduced(Reduction::max, along).split(-2, {}).split(-1, counts).id;
   if (!places) return y;
-  const Symbolic all = places->reshaped({windows.extent(-2), windows.extent(-1)}).repeated(windows.shape());
-  const Symbolic won = x.with(x.builder->gather(all.id, windows.reduced(Reduction::argmax, along).id, along));
+  const Symbolic all =
+      places->reshaped({windows.extent(-2), windows.extent(-1)}).repeated(windows.shape());
+  const Symbolic won =
+      x.with(x.builder->gather(all.id, windows.reduced(Reduction::argmax, along).id, along));
   return {y, won.split(-2, {}).split(-1, counts).id};
 }
 
@@ -214,7 +226,9 @@ NodeId average_pool(const OperatorCall& call, int spatial) {
     plane.erase(plane.begin(), plane.end() - spatial - 1);
     plane[0] = 1;
     const Symbolic ones = x.range(1).filled(1, plane);
-    return values.summed(-2) / windows_of(call, ones, kernel, x.number(counts_padding ? 1 : 0), zero, true).values.summed(-2);
+    return values.summed(-2) /
+           windows_of(call, ones, kernel, x.number(counts_padding ? 1 : 0), zero, true)
+               .values.summed(-2);
   };
   return divided().split(-2, {}).split(-1, counts).id;
 }
@@ -231,18 +245,22 @@ std::vector<Operator> window_operators() {
                       fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}]. `padding` may be `same` "
                                   "or `valid`.",
                                   axes)});
-    family.push_back({fmt::format("conv_transpose{}d", spatial),
-                      "x, weight, bias?, stride=1, padding=0, output_padding=0, groups=1, dilation=1",
-                      [=](const OperatorCall& call) { return transposed_convolution(call, spatial); },
-                      fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}].", axes)});
-    family.push_back({fmt::format("max_pool{}d", spatial),
-                      "x, kernel_size, stride?, padding=0, dilation=1, ceil_mode=false, return_indices=false",
-                      [=](const OperatorCall& call) { return max_pool(call, spatial); },
-                      "PyTorch's, but ties share a gradient as for `max`. The stride is the "
-                      "kernel's size by default."});
-    family.push_back({fmt::format("avg_pool{}d", spatial), "x, kernel_size, stride?, padding=0, ceil_mode=false, count_include_pad=true, divisor?",
-                      [=](const OperatorCall& call) { return average_pool(call, spatial); },
-                      "PyTorch's. The padding is zeros."});
+    family.push_back(
+        {fmt::format("conv_transpose{}d", spatial),
+         "x, weight, bias?, stride=1, padding=0, output_padding=0, groups=1, dilation=1",
+         [=](const OperatorCall& call) { return transposed_convolution(call, spatial); },
+         fmt::format("PyTorch's, on [N, C, {0}] or [C, {0}].", axes)});
+    family.push_back(
+        {fmt::format("max_pool{}d", spatial),
+         "x, kernel_size, stride?, padding=0, dilation=1, ceil_mode=false, return_indices=false",
+         [=](const OperatorCall& call) { return max_pool(call, spatial); },
+         "PyTorch's, but ties share a gradient as for `max`. The stride is the "
+         "kernel's size by default."});
+    family.push_back(
+        {fmt::format("avg_pool{}d", spatial),
+         "x, kernel_size, stride?, padding=0, ceil_mode=false, count_include_pad=true, divisor?",
+         [=](const OperatorCall& call) { return average_pool(call, spatial); },
+         "PyTorch's. The padding is zeros."});
   }
   return family;
 }

@@ -254,7 +254,8 @@ Value select(Value condition, Value a, Value b) {
 
 Value convert(Value a, Type type) {
   if (a.type == type) return a;
-  if (is_minifloat(a.type) || is_minifloat(type) || is_nibble(a.type) || is_nibble(type)) return cast(a, type);
+  if (is_minifloat(a.type) || is_minifloat(type) || is_nibble(a.type) || is_nibble(type))
+    return cast(a, type);
   if (type == Type::boolean) return a != a.like(0);
   if (a.type == Type::boolean) {
     const Value one = a.builder->literal(type, 1);

@@ -104,7 +104,8 @@ Value from_nibble(Value x) {
 Value to_nibble(Value x, Type type) {
   Value whole = cast(x, Type::i32);
   if (is_float(x.type)) {
-    whole = greater_of(lesser_of(whole, whole.like(static_cast<long double>(greatest_value(type)))), whole.like(static_cast<long double>(least_value(type))));
+    whole = greater_of(lesser_of(whole, whole.like(static_cast<long double>(greatest_value(type)))),
+                       whole.like(static_cast<long double>(least_value(type))));
   }
   return reinterpret(convert(whole & whole.like(15), Type::u8), type);
 }
@@ -115,7 +116,8 @@ Value cast(Value x, Type type) {
   if (x.type == type) return x;
   if (is_half(x.type)) return cast(convert(x, Type::f32), type);
   if (is_nibble(x.type)) return cast(from_nibble(x), type);
-  if (is_minifloat(x.type)) return cast(x.type == Type::f8e8m0 ? from_scale(x) : from_minifloat(x), type);
+  if (is_minifloat(x.type))
+    return cast(x.type == Type::f8e8m0 ? from_scale(x) : from_minifloat(x), type);
   if (is_nibble(type)) return to_nibble(x, type);
   if (is_half(type) || is_minifloat(type)) {
     const bool fits_f32 = x.type == Type::f32 || byte_size(x.type) <= 2;

@@ -226,12 +226,15 @@ Blocks answer(const Problems& problems, int64_t batch, Real margin) {
 }  // namespace
 
 void factorise(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& result,
-Wariness wariness) {
+               Wariness wariness) {
   const Problems problems(subgraph, error_model);
   const Real largest = error_model.working.largest / (wariness == Wariness::none ? 1 : 4);
-  const Real order = (*subgraph.graph)[problems.node().operands[0]].shape.back().evaluate(subgraph.dims);
+  const Real order =
+      (*subgraph.graph)[problems.node().operands[0]].shape.back().evaluate(subgraph.dims);
   // A backward error that covers an elimination in f64, or a usual one in the working type.
-  const Real margin = wariness == Wariness::none ? 0 : wariness == Wariness::f64 ? order * (order + 1) * 0x1p-51L : 4 * (order + 1) * error_model.working.unit;
+  const Real margin = wariness == Wariness::none  ? 0
+                      : wariness == Wariness::f64 ? order * (order + 1) * 0x1p-51L
+                                                  : 4 * (order + 1) * error_model.working.unit;
   Cursor cursor(result.shape, result.strides);
   for (int64_t batch = 0; batch < problems.count(); ++batch) {
     for (const Matrix& block : answer(problems, batch, margin)) {

@@ -163,7 +163,9 @@ class IntervalEvaluator<Real>::Pass {
       const Real centre = value_at<Real>(*vertex.leaf, offset);
       const Real radius = vertex.radii->read<double>(offset);
       const auto exact = Interval<Real>::of(centre);
-      const auto admitted = radius == 0 ? exact : std::isinf(radius) ? Interval<Real>::anything() : widened(exact, radius);
+      const auto admitted = radius == 0          ? exact
+                            : std::isinf(radius) ? Interval<Real>::anything()
+                                                 : widened(exact, radius);
       if (is_float(vertex.node->type)) return E::of(exact, admitted);
       checked_integer(centre);
       return E::of(exact, within_type(admitted, vertex.node->type));
@@ -256,7 +258,8 @@ class IntervalEvaluator<Real>::Pass {
       if (is_cast) {
         *values = cast(*operands[0], from, node.type, error_model_);
       } else if (primitive == Primitive::bitcast) {
-        *values = reinterpreted(*operands[0], from, node.type, operand(vertex, 0).leaf != nullptr, error_model_);
+        *values = reinterpreted(*operands[0], from, node.type, operand(vertex, 0).leaf != nullptr,
+                                error_model_);
       } else if (!apply(primitive, node.type, operands, error_model_, *values)) {
         fail_on_integer(evaluator_.subgraph_, vertex);
       }

@@ -53,9 +53,9 @@ class IntervalEvaluator {
   std::array<typename LineCache<Real>::Entry, 2> factors(const Box& box);
   /// For when the leaves have changed.
   void forget_operands() {
- rows_.clear();
- columns_.clear();
- }
+    rows_.clear();
+    columns_.clear();
+  }
 
  private:
   class Pass;

@@ -80,7 +80,8 @@ Subgraph with_fixed_gathers_done(Subgraph subgraph, const ErrorModel& error_mode
     const Vertex* source = &data;
     while (source->leaf == nullptr && source->node->is_index_map())
       source = &vertices[source->operands[0]];
-    if (source->leaf == nullptr || source->radii != nullptr || index.shape.size() != 1 || !is_fixed[vertex.operands[1]] ||
+    if (source->leaf == nullptr || source->radii != nullptr || index.shape.size() != 1 ||
+        !is_fixed[vertex.operands[1]] ||
         element_count(vertex.shape) < element_count(data.shape) / 16 ||
         element_count(vertex.shape) > most_elements || element_count(vertex.shape) == 0)
       continue;

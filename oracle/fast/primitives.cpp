@@ -123,7 +123,8 @@ template <class Real>
 }
 
 template <class Real>
-std::optional<Estimate<Real>> with_free_bits(Primitive primitive, Type type, const Estimate<Real>& a, const Estimate<Real>& b) {
+std::optional<Estimate<Real>> with_free_bits(Primitive primitive, Type type,
+                                             const Estimate<Real>& a, const Estimate<Real>& b) {
   if ((a.deferred.free_bits | b.deferred.free_bits) == 0) return std::nullopt;
   const auto left = KnownBits::of(a);
   const auto right = KnownBits::of(b);
@@ -231,23 +232,30 @@ template <class Real>
 Interval<Real> reinterpreted_interval(const Interval<Real>& a, Type from, Type to, bool is_given) {
   const Interval<Real> any = Interval<Real>::anything();
   if (is_float(to))
-    return a.is_point() ? Interval<Real>::of(static_cast<Real>(value_of_pattern(static_cast<uint64_t>(a.low), to))) : any;
+    return a.is_point() ? Interval<Real>::of(
+                              static_cast<Real>(value_of_pattern(static_cast<uint64_t>(a.low), to)))
+                        : any;
   if (byte_size(to) == 8) checked_integer(Real{0x1p53});
   if (a.nan || (a.holds(0) && !(is_given && a.is_point()))) return within_type(any, to);
   // Within one sign, patterns rise with magnitudes.
-  const auto pattern = [&](Real end) { return static_cast<Real>(pattern_of(cast_value(end, from), from)); };
-  return {std::min(pattern(a.low), pattern(a.high)), std::max(pattern(a.low), pattern(a.high)), false};
+  const auto pattern = [&](Real end) {
+    return static_cast<Real>(pattern_of(cast_value(end, from), from));
+  };
+  return {std::min(pattern(a.low), pattern(a.high)), std::max(pattern(a.low), pattern(a.high)),
+          false};
 }
 
 }  // namespace
 
 template <class Real>
-Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given, const ErrorModel& error_model) {
+Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given,
+                             const ErrorModel& error_model) {
   const Interval<Real> admitted = charged(value, error_model);
   if (is_float(from) && !is_given && admitted.is_zero()) {
     if (const auto either = KnownBits{0, pattern_of(-0.0L, from)}.as<Real>(to)) return *either;
   }
-  return Estimate<Real>::of(reinterpreted_interval(value.exact, from, to, is_given), reinterpreted_interval(admitted, from, to, is_given));
+  return Estimate<Real>::of(reinterpreted_interval(value.exact, from, to, is_given),
+                            reinterpreted_interval(admitted, from, to, is_given));
 }
 
 template <class Real>
@@ -285,7 +293,8 @@ template <class Real>
 Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to,
                     const ErrorModel& error_model) {
   // A sign that is free would spread over the bits of a wider type.
-  if (value.deferred.free_bits != 0 && is_integer(to) && (value.admitted.low >= 0 || bit_size(to) <= bit_size(from))) {
+  if (value.deferred.free_bits != 0 && is_integer(to) &&
+      (value.admitted.low >= 0 || bit_size(to) <= bit_size(from))) {
     if (const auto bits = KnownBits::of(value).value().template as<Real>(to)) return *bits;
   }
   const Interval<Real> exact = cast_interval(value.exact, from, to);
@@ -299,8 +308,10 @@ template bool apply(Primitive, Type, const Operands<long double>&, const ErrorMo
                     Estimate<long double>&);
 template Estimate<double> cast(const Estimate<double>&, Type, Type, const ErrorModel&);
 template Estimate<long double> cast(const Estimate<long double>&, Type, Type, const ErrorModel&);
-template Estimate<double> reinterpreted(const Estimate<double>&, Type, Type, bool, const ErrorModel&);
-template Estimate<long double> reinterpreted(const Estimate<long double>&, Type, Type, bool, const ErrorModel&);
+template Estimate<double> reinterpreted(const Estimate<double>&, Type, Type, bool,
+                                        const ErrorModel&);
+template Estimate<long double> reinterpreted(const Estimate<long double>&, Type, Type, bool,
+                                             const ErrorModel&);
 template Interval<double> within_type(const Interval<double>&, Type);
 template Interval<long double> within_type(const Interval<long double>&, Type);
 

@@ -33,7 +33,8 @@ Estimate<Real> cast(const Estimate<Real>& value, Type from, Type to, const Error
 
 /// Between a float and its pattern. A zero that `is_given` has its own sign, and any other either.
 template <class Real>
-Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given, const ErrorModel& error_model);
+Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bool is_given,
+                             const ErrorModel& error_model);
 
 /// Integers from real arithmetic on uncertain ones: the whole type, if they may have wrapped.
 template <class Real>

@@ -156,7 +156,8 @@ class Evaluator {
     if (primitive == Primitive::bitcast) {
       const Type from = vertices_[vertex.operands[0]].node->type;
       const long double given = mpfr_get_ld(a.low, MPFR_RNDN);
-      return arithmetic.from(is_float(from) ? static_cast<long double>(pattern_of(given, from)) : value_of_pattern(static_cast<uint64_t>(given), type));
+      return arithmetic.from(is_float(from) ? static_cast<long double>(pattern_of(given, from))
+                                            : value_of_pattern(static_cast<uint64_t>(given), type));
     }
     if (is_comparison(primitive)) return whole(holds(primitive, a, operand(1)) ? 1 : 0);
     if (primitive == Primitive::maximum || primitive == Primitive::minimum) {

@@ -56,7 +56,9 @@ class Lowering : public kernel::Builder {
   [[nodiscard]] const Shape& result_shape() const { return shape_of(region.views.size()); }
   [[nodiscard]] const Shape& iteration_space() const { return frame_; }
   /// The type in which values of a graph's type are computed.
-  [[nodiscard]] Type computed(Type type) const { return is_float(type) ? region.working : is_nibble(type) ? Type::i8 : type; }
+  [[nodiscard]] Type computed(Type type) const {
+    return is_float(type) ? region.working : is_nibble(type) ? Type::i8 : type;
+  }
 
   /// The number after the last view's is the result's. The lanes may not lie along digits.
   [[nodiscard]] kernel::Access access(size_t view, const Site& site) const;

@@ -160,7 +160,8 @@ std::string objection(const Offer& offer, const Occurrence& found, const Graph& 
     const Size steps = size - translated(dim.low);
     const auto one = settled(graph, fixed, size).constant();
     if (!dim.values.empty() && !(one && contains(dim.values, *one))) {
-      return fmt::format("it was checked for {} = {}, and here that is {}", dim.name, extents_text(dim.values), graph.text(size));
+      return fmt::format("it was checked for {} = {}, and here that is {}", dim.name,
+                         extents_text(dim.values), graph.text(size));
     }
     if (holds(size - offer.least[position]) && holds(offer.greatest[position] - size) &&
         holds(steps) && holds(translated(dim.high) - size) &&
@@ -176,9 +177,12 @@ std::string objection(const Offer& offer, const Occurrence& found, const Graph& 
     if (!is_within(offer, declared, graph, graph[operand]))
       return fmt::format("it was checked on a range of '{}' that the graph does not promise",
                          declared.name);
-    const Input* given = graph[operand].op == Op::input ? &graph.inputs[graph[operand].input()] : nullptr;
-    if (declared.promises != Promises{} && (given == nullptr || given->promises != declared.promises))
-      return fmt::format("it was checked with '{}' {}, which the graph does not promise", declared.name, join(declared.promises.words(), " "));
+    const Input* given =
+        graph[operand].op == Op::input ? &graph.inputs[graph[operand].input()] : nullptr;
+    if (declared.promises != Promises{} &&
+        (given == nullptr || given->promises != declared.promises))
+      return fmt::format("it was checked with '{}' {}, which the graph does not promise",
+                         declared.name, join(declared.promises.words(), " "));
     std::vector<const Input*> behind = float_inputs_behind(graph, operand);
     if (given != nullptr && declared.range && !contains(behind, given)) behind.push_back(given);
     for (const Input* input : behind) {

@@ -136,7 +136,9 @@ class Rewriter {
 std::vector<Type> Rewrite::domains() const {
   std::vector<Type> types;
   if (floats != Floats::nothing) types = {Type::f64, Type::f32};
-  if (integers) std::ranges::copy_if(all_types, std::back_inserter(types), [](Type type) { return is_integer(type) && !is_nibble(type); });
+  if (integers)
+    std::ranges::copy_if(all_types, std::back_inserter(types),
+                         [](Type type) { return is_integer(type) && !is_nibble(type); });
   return types;
 }
 

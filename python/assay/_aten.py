@@ -79,7 +79,9 @@ def decompositions(is_reference: bool = False) -> dict[Any, Any]:
     }
     kept = OPERATORS | (REFERENCE_OPERATORS if is_reference else {})
     whole = {"as_strided", *(_RANDOM if is_reference else ())}
-    return {target: own for target, own in table.items() if aten_name(target) not in {*kept, *whole}}
+    return {
+        target: own for target, own in table.items() if aten_name(target) not in {*kept, *whole}
+    }
 
 
 def _traced_value(argument: Any) -> Any:
@@ -216,7 +218,10 @@ def _function_for(node: Any, rounding: Rounding) -> Callable[..., Any] | None:
 def _used_results(node: Any, results: Sequence[Any]) -> list[Any]:
     """Makes those that are given as functions, if they are used."""
     used = {user.args[1] for user in node.users if user.target is operator.getitem and user.users}
-    made = [(each() if at in used else None) if callable(each) else each for at, each in enumerate(results)]
+    made = [
+        (each() if at in used else None) if callable(each) else each
+        for at, each in enumerate(results)
+    ]
     if any(made[at] is None for at in used):
         raise NotImplementedError("assay does not give all of its results that are used")
     return made
@@ -245,7 +250,9 @@ def translated(
     if function is None:
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         raise NotImplementedError(
-            "it draws random numbers; make them an input" if is_random else "assay has no such operator"
+            "it draws random numbers; make them an input"
+            if is_random
+            else "assay has no such operator"
         )
     try:
         if not name:

@@ -37,7 +37,9 @@ def _solve_triangular(
     a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Any:
     a = ops.where(_identity(a) != 0, 1, a) if unitriangular else a
-    return ops.triangular_solve(a, b, upper) if left else ops.triangular_solve(a.T, b.T, not upper).T
+    return (
+        ops.triangular_solve(a, b, upper) if left else ops.triangular_solve(a.T, b.T, not upper).T
+    )
 
 
 def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Any:
@@ -50,7 +52,9 @@ def _qr(a: Tensor, mode: str = "reduced") -> Any:
     return ops.qr(a, results=2)
 
 
-def _svd(a: Tensor, full_matrices: bool = False, compute_uv: bool = True, driver: Any = None) -> Any:
+def _svd(
+    a: Tensor, full_matrices: bool = False, compute_uv: bool = True, driver: Any = None
+) -> Any:
     u, s, v = ops.svd(a, results=3)
     return (u, s, v) if compute_uv else (None, s, None)
 
@@ -133,7 +137,9 @@ def _complex_parts(x: Tensor) -> Any:
     return ops.stack(ops.real(x), ops.imag(x), axis=-1)
 
 
-def _scaled_product(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Any, **named: Any) -> Any:
+def _scaled_product(
+    a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Any, **named: Any
+) -> Any:
     bias = rest[0] if rest else named.get("bias")
     require(a_scale.type == "f32" and a_scale.shape[1:] in ((), (1,)), "scales for blocks")
     y = (a @ b) * a_scale * b_scale
@@ -169,7 +175,9 @@ REFERENCE_ALGEBRA: Table = {
     "linalg_inv_ex": lambda a, check_errors=False: (ops.solve(a, _identity(a)), _no_failure(a)),
     "cholesky_inverse": lambda a, upper=False: _cholesky_solve(_identity(a), a, upper),
     "triangular_solve": lambda b, a, upper=True, transpose=False, unitriangular=False: (
-        _solve_triangular(a.T if transpose else a, b, upper=upper != transpose, unitriangular=unitriangular),
+        _solve_triangular(
+            a.T if transpose else a, b, upper=upper != transpose, unitriangular=unitriangular
+        ),
         lambda: ops.broadcast(a, (*(a @ b).shape[:-1], a.shape[-1])),
     ),
     "_cdist_forward": _distances,

@@ -90,7 +90,9 @@ def _scatter_reduce(
     x: Tensor, dim: int, index: Tensor, source: Any, reduce: str, *, include_self: bool = True
 ) -> Any:
     dim %= x.ndim
-    source = source if isinstance(source, Tensor) and source.ndim else ops.broadcast(source, index.shape)
+    source = (
+        source if isinstance(source, Tensor) and source.ndim else ops.broadcast(source, index.shape)
+    )
     zeros = ops.broadcast(ops.cast(0, "i64"), x.shape)
     counts = ops.scatter_add(zeros, index, 1, dim)
     takes_own = (counts == 0) | ops.cast(int(include_self), "bool")
@@ -123,7 +125,9 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str | None
     return _scatter_reduce(x, dim, index, source, reduce)
 
 
-def _index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, *rest: Any, **named: Any) -> Any:
+def _index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, *rest: Any, **named: Any
+) -> Any:
     spread = ops.broadcast(ops.flatten(index), source.shape, [dim % x.ndim])
     return _scatter_reduce(x, dim, spread, source, *rest, **named)
 
@@ -135,7 +139,9 @@ def _embedding_backward(grad: Tensor, ids: Tensor, count: Any, padding: int, sca
     return ops.index_add(ops.broadcast(ops.cast(0, grad.type), [count, width]), flat, rows)
 
 
-def _embedding_bag(weight: Tensor, ids: Tensor, offsets: Tensor, _: bool = False, *rest: Any) -> Any:
+def _embedding_bag(
+    weight: Tensor, ids: Tensor, offsets: Tensor, _: bool = False, *rest: Any
+) -> Any:
     mode, _, factors, has_last, padding = (*rest, *(0, False, None, False, -1)[len(rest) :])
     starts = offsets[:-1] if has_last else offsets
     bags = ops.sum(ops.unsqueeze(ops.arange(ids.shape[0]), 1) >= starts, 1) - 1
@@ -146,7 +152,9 @@ def _embedding_bag(weight: Tensor, ids: Tensor, offsets: Tensor, _: bool = False
     sizes = ops.index_add(ops.cast(zeros[:, 0], "i64"), bags, ops.cast(counts, "i64"))[:, None]
     if mode == 2:
         rows = ops.where(counts[:, None], rows, -math.inf)
-        y = ops.where(sizes == 0, 0, _index_reduce(zeros, 0, bags, rows, "amax", include_self=False))
+        y = ops.where(
+            sizes == 0, 0, _index_reduce(zeros, 0, bags, rows, "amax", include_self=False)
+        )
     else:
         y = ops.index_add(zeros, bags, ops.where(counts[:, None], rows, 0))
     return y / ops.maximum(sizes, 1) if mode == 1 else y, None, None, None
@@ -189,8 +197,12 @@ def _unfold(x: Tensor, dim: int, size: Any, step: Any) -> Any:
 
 
 def _diagonal_scatter(x: Tensor, source: Tensor, *which: int) -> Any:
-    places = ops.diagonal(ops.reshape(ops.arange(math.prod(x.shape)), x.shape), *_diagonal_of(*which))
-    flat = ops.index_copy(ops.flatten(x), ops.flatten(places), ops.flatten(converted(source, x.type)))
+    places = ops.diagonal(
+        ops.reshape(ops.arange(math.prod(x.shape)), x.shape), *_diagonal_of(*which)
+    )
+    flat = ops.index_copy(
+        ops.flatten(x), ops.flatten(places), ops.flatten(converted(source, x.type))
+    )
     return ops.reshape(flat, x.shape)
 
 
@@ -217,7 +229,10 @@ def as_strided(traced: Any, x: Tensor, shape: Any, strides: Any, offset: Any = N
     start = 0 if offset is None else offset - traced.storage_offset()
     reach = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
     require(0 in shape or 0 <= start < traced.numel() - reach, "strides that leave their tensor")
-    is_same = all(own == theirs or n == 1 for n, own, theirs in zip(shape, strides, traced.stride(), strict=False))
+    is_same = all(
+        own == theirs or n == 1
+        for n, own, theirs in zip(shape, strides, traced.stride(), strict=False)
+    )
     if is_same and start == 0 and tuple(shape) == x.shape:
         return x
     places = ops.cast(start, "i64")

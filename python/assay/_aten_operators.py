@@ -12,6 +12,7 @@ from ._aten_layers import LAYERS, REFERENCE_LAYERS
 from ._aten_types import Table, arithmetic_type, converted, is_integer, is_number, require, rounded
 from ._capture import Tensor, floor_quotient
 
+
 def _scaled(value: Any, factor: Any) -> Any:
     return value if is_number(factor, 1) else ops.mul(value, factor)
 
@@ -170,9 +171,18 @@ def _arange(start: Any, end: Any = None, step: Any = 1) -> Any:
     if not any(isinstance(each, float | bool) for each in (start, end, step)):
         return ops.arange(start, end, step)
     if not any(isinstance(each, Tensor) for each in (start, end, step)):
-        return ops.arange(math.ceil((end - start) / step)) * ops.promote(step * 1.0, ops.cast(1, "f32")) + start
-    require(all(isinstance(each, Tensor) or each == int(each) for each in (start, end, step)), "a range of fractions that varies")
-    return ops.arange(*(each if isinstance(each, Tensor) else int(each) for each in (start, end, step)))
+        return (
+            ops.arange(math.ceil((end - start) / step))
+            * ops.promote(step * 1.0, ops.cast(1, "f32"))
+            + start
+        )
+    require(
+        all(isinstance(each, Tensor) or each == int(each) for each in (start, end, step)),
+        "a range of fractions that varies",
+    )
+    return ops.arange(
+        *(each if isinstance(each, Tensor) else int(each) for each in (start, end, step))
+    )
 
 
 def _size_power(base: Any, exponent: Any) -> Any:
@@ -302,13 +312,17 @@ REFERENCE_OPERATORS: Table = {
     **REFERENCE_FUNCTIONS,
     **REFERENCE_ALGEBRA,
     # What is read before it is written is a fault of the reference's.
-    **dict.fromkeys(("empty", "empty_strided", "empty_permuted"), lambda shape, *_: _constant(0, shape)),
+    **dict.fromkeys(
+        ("empty", "empty_strided", "empty_permuted"), lambda shape, *_: _constant(0, shape)
+    ),
     "var_mean": lambda x, dim=None, *, correction=None, keepdim=False: (
         _variance(x, dim, correction=correction, keepdim=keepdim),
         ops.mean(x, _axes(dim), keepdim),
     ),
     # They only raise errors. In a graph, the operator that has no result does that.
-    **dict.fromkeys(("_linalg_check_errors", "_assert_async", "_assert_tensor_metadata"), lambda *_, **__: None),
+    **dict.fromkeys(
+        ("_linalg_check_errors", "_assert_async", "_assert_tensor_metadata"), lambda *_, **__: None
+    ),
     "addbmm": lambda c, a, b, beta=1, alpha=1: _add_product(
         c, ops.flatten(ops.transpose(a, [1, 0, 2]), 1), ops.flatten(b, 0, 1), beta, alpha
     ),

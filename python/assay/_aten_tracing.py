@@ -117,7 +117,9 @@ class _Tracer:
         except _BEYOND_TRACING as error:
             cause = "its result, or the way that the function takes, depends on a tensor's values"
             is_lack = isinstance(error, fake_tensor.UnsupportedOperatorException)
-            raise refusal(calls.line, calls.function, "PyTorch cannot tell its shapes" if is_lack else cause) from None
+            raise refusal(
+                calls.line, calls.function, "PyTorch cannot tell its shapes" if is_lack else cause
+            ) from None
 
     def _module(self, sizes: Sizes) -> Any:
         """No tensor of these sizes is made."""
@@ -140,7 +142,9 @@ class _Tracer:
             # Operators are expanded first: some then work in place, and functionalising
             # `linear` as a whole would make numbers of its sizes.
             expanded = as_graph(self._watched)
-            module = as_graph(torch.func.functionalize(lambda *given: _Replay(expanded).run(*given)))
+            module = as_graph(
+                torch.func.functionalize(lambda *given: _Replay(expanded).run(*given))
+            )
         self._refuse_squeezing(module, sizes)
         _return_overwrites(module)
         module.graph.eliminate_dead_code()

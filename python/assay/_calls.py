@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import BITS, DTYPES, SUB_BYTE, as_array, bits_of, from_bits, is_torch, on_host, type_named
+from ._arrays import (
+    BITS,
+    DTYPES,
+    SUB_BYTE,
+    as_array,
+    bits_of,
+    from_bits,
+    is_torch,
+    on_host,
+    type_named,
+)
 from ._callables import Subject, name_of
 from ._lacks import described, lack_behind
 

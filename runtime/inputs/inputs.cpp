@@ -33,7 +33,9 @@ void check_values(const Graph& graph, const Input& input, const Tensor& tensor,
   // Which of its elements count depends on the other inputs.
   if (input.garbage) return;
   if (const std::string cause = broken_promise(input, tensor, dims); !cause.empty()) {
-    fail_at(graph, input, fmt::format("'{}' is declared {}, but {}", input.name, join(input.promises.words(), " "), cause));
+    fail_at(graph, input,
+            fmt::format("'{}' is declared {}, but {}", input.name,
+                        join(input.promises.words(), " "), cause));
   }
   if (!input.range && tensor.type != Type::boolean) return;
   if (graph[input.node].domain.has_handles()) return check_exact_range(graph, input, tensor, dims);
@@ -115,8 +117,10 @@ void give_input(GivenInputs& given, const Graph& graph, const std::string& name,
     tensor = *narrow;
   }
   // NumPy saves all of these as one type of raw bytes.
-  const bool is_raw_byte = declared > Type::f8e5m2 && (is_minifloat(declared) || is_nibble(declared));
-  if (is_raw_byte && tensor.type == Type::f8e4m3 && origin.ends_with(".npy")) tensor.type = declared;
+  const bool is_raw_byte =
+      declared > Type::f8e5m2 && (is_minifloat(declared) || is_nibble(declared));
+  if (is_raw_byte && tensor.type == Type::f8e4m3 && origin.ends_with(".npy"))
+    tensor.type = declared;
   if (tensor.type != declared) {
     fail_at(graph, *input,
             fmt::format("input '{}' is {}, but {} holds {}", name, name_of(declared), origin,

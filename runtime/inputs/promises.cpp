@@ -33,7 +33,8 @@ std::string broken_order(const Input& input, const Tensor& tensor, const DimValu
     }
   };
   if (promises.distinct != Promises::Distinct::no)
-    for_each_row(input, tensor, promises.distinct == Promises::Distinct::everywhere, look_for_twins);
+    for_each_row(input, tensor, promises.distinct == Promises::Distinct::everywhere,
+                 look_for_twins);
   if (promises.sorted) for_each_row(input, tensor, false, look_for_a_fall);
   return cause;
 }
@@ -54,7 +55,8 @@ std::string broken_structure(const Promises& promises, const Tensor& tensor) {
         in_column += j == i ? 0 : std::abs(value(j, i));
       }
       if (promises.dominant && !(value(i, i) > std::max(in_row, in_column)))
-        return fmt::format("its element [{0}, {0}] does not exceed the rest of its row and column", i);
+        return fmt::format("its element [{0}, {0}] does not exceed the rest of its row and column",
+                           i);
     }
   }
   return "";

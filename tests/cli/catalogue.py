@@ -384,12 +384,16 @@ PRODUCTS = {
     "square(eigh(a)[1])": np.linalg.eigh(a).eigenvectors ** 2,
 }
 
+
 def spread(values, weight, stride, padding):
     """A transposed convolution of [C, ...]: each element lays down the whole kernel."""
     sizes = [(n - 1) * stride + k for n, k in zip(values.shape[1:], weight.shape[2:], strict=True)]
     whole = np.zeros((weight.shape[1], *sizes))
     for channel, *place in np.ndindex(values.shape):
-        box = [slice(at * stride, at * stride + k) for at, k in zip(place, weight.shape[2:], strict=True)]
+        box = [
+            slice(at * stride, at * stride + k)
+            for at, k in zip(place, weight.shape[2:], strict=True)
+        ]
         whole[:, *box] += values[channel, *place] * weight[channel]
     return whole[:, *(slice(padding, size - padding) for size in sizes)]
 
@@ -399,7 +403,9 @@ CUBE = "slice(unflatten(filters, 0, [2, 3]), stop=[2, 3, 2, 2])"
 cube = filters.reshape(2, 3, 2, 3, 2)[:, :, :, :2]
 
 LAYERS = {
-    f"conv3d(image, transpose({CUBE}, [1, 0, 2, 3, 4]))": np.einsum("cdhwijk,coijk->odhw", CUBES, cube),
+    f"conv3d(image, transpose({CUBE}, [1, 0, 2, 3, 4]))": np.einsum(
+        "cdhwijk,coijk->odhw", CUBES, cube
+    ),
     "max_pool3d(image, 2, 1)": CUBES.max((4, 5, 6)),
     "avg_pool3d(image, 2, 1)": CUBES.mean((4, 5, 6)),
     "avg_pool1d(a, 3, 2, 1, ceil_mode=true, count_include_pad=false)": np.stack(
@@ -410,7 +416,8 @@ LAYERS = {
     ),
     "conv_transpose1d(a, q, stride=2, padding=1)": spread(a, q, 2, 1),
     "conv_transpose2d(x, cache, stride=3, padding=2)": spread(x, cache, 3, 2),
-    f"conv_transpose3d(image, {CUBE}, arange(3))": spread(image, cube, 1, 0) + i4[:3, None, None, None],
+    f"conv_transpose3d(image, {CUBE}, arange(3))": spread(image, cube, 1, 0)
+    + i4[:3, None, None, None],
     **each_result(
         "layer_norm(x, b, p)",
         normalised(x) * b + p,

@@ -16,12 +16,14 @@ Extents strides_of_a_view(const Extents& shape, bool may_broadcast, Random rando
   const auto rank = std::ssize(shape);
   Extents order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  for (int64_t left = random.one_in(2) ? rank : 0; left > 1; --left) std::swap(order[left - 1], order[random.below(left)]);
+  for (int64_t left = random.one_in(2) ? rank : 0; left > 1; --left)
+    std::swap(order[left - 1], order[random.below(left)]);
   Extents strides(shape.size());
   int64_t span = 1;
   for (const int64_t axis : order) {
     strides[axis] = span * (random.one_in(4) ? 2 : 1);
-    span = strides[axis] * (std::max<int64_t>(shape[axis], 1) + (random.one_in(3) ? 1 + random.below(3) : 0));
+    span = strides[axis] *
+           (std::max<int64_t>(shape[axis], 1) + (random.one_in(3) ? 1 + random.below(3) : 0));
   }
   if (may_broadcast && rank > 0 && random.one_in(5)) strides[random.below(rank)] = 0;
   return strides;
@@ -65,7 +67,8 @@ Ports ports_of(const Graph& graph, const Case& call) {
   for (size_t position = 0; position < graph.inputs.size() && call.views != 0; ++position) {
     if (!graph.inputs[position].layout.is_free) continue;
     const bool may_broadcast = !graph.is_overwritten(position) && !has_structure(graph, position);
-    ports[position].strides = strides_of_a_view(ports[position].shape, may_broadcast, Random(call.views).fork(position));
+    ports[position].strides =
+        strides_of_a_view(ports[position].shape, may_broadcast, Random(call.views).fork(position));
   }
   return ports;
 }
@@ -118,7 +121,8 @@ std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Ca
   std::set<size_t> generated;
   for (size_t position = 0; position < tensors.size(); ++position) {
     all[position] = tensors[position];
-    if (!call.inputs.contains(position) && has_structure(graph, position)) generated.insert(position);
+    if (!call.inputs.contains(position) && has_structure(graph, position))
+      generated.insert(position);
   }
   conform(graph, call, all, generated, true);
   return tensors;

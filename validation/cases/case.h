@@ -34,7 +34,8 @@ struct Case {
   /// Of each pointer, from a large power of two. Missing ones are 0.
   std::vector<int64_t> offsets;
   uint64_t schedule = 0;
-  uint64_t views = 0;  ///< Chooses the layouts of the inputs with `strides any`. 0 makes them dense.
+  uint64_t views =
+      0;  ///< Chooses the layouts of the inputs with `strides any`. 0 makes them dense.
   /// The tensors lie where they are least safe: a user's end at a guard page, and a plan's on a GPU
   /// are no more aligned than they are declared to be.
   bool at_end = false;

@@ -14,7 +14,8 @@ class Ordinals {
  public:
   explicit Ordinals(Type type)
       : type_(type),
-        sign_(is_float(type) && !format_of(type).is_scale ? uint64_t{1} << (bit_size(type) - 1) : 0) {}
+        sign_(is_float(type) && !format_of(type).is_scale ? uint64_t{1} << (bit_size(type) - 1)
+                                                          : 0) {}
 
   [[nodiscard]] WideInt of(long double value) const {
     if (!is_float(type_)) return static_cast<WideInt>(value);
@@ -25,7 +26,8 @@ class Ordinals {
 
   [[nodiscard]] long double value(WideInt ordinal) const {
     if (!is_float(type_)) return static_cast<long double>(ordinal);
-    return oracle::value_of_pattern(static_cast<uint64_t>(ordinal < 0 ? -ordinal | sign_ : ordinal), type_);
+    return oracle::value_of_pattern(static_cast<uint64_t>(ordinal < 0 ? -ordinal | sign_ : ordinal),
+                                    type_);
   }
 
  private:
@@ -96,10 +98,12 @@ void keep_order(const Graph& graph, const Input& input, const Tensor& tensor,
 void keep_structure(const Graph& graph, const Input& input, const Tensor& tensor,
                     const Case& call) {
   const int64_t order = tensor.shape.back();
-  for (int64_t batch = 0; input.promises.symmetric && batch * order * order < tensor.count(); ++batch) {
+  for (int64_t batch = 0; input.promises.symmetric && batch * order * order < tensor.count();
+       ++batch) {
     for (int64_t i = 0; i < order; ++i) {
       for (int64_t j = 0; j < i; ++j)
-        tensor.set_bits(matrix_offset(tensor, batch, j, i), tensor.bits(matrix_offset(tensor, batch, i, j)));
+        tensor.set_bits(matrix_offset(tensor, batch, j, i),
+                        tensor.bits(matrix_offset(tensor, batch, i, j)));
     }
   }
   if (!broken_promise(input, tensor, call.dims).empty())
@@ -109,7 +113,8 @@ void keep_structure(const Graph& graph, const Input& input, const Tensor& tensor
 oracle::Subgraph on_inputs(const Graph& graph, NodeId root, const DimValues& dims,
                            const GivenInputs& inputs) {
   oracle::Subgraph subgraph{&graph, dims, root, graph[root].type};
-  for (const auto& [position, tensor] : inputs) subgraph.leaves[graph.inputs[position].node] = tensor;
+  for (const auto& [position, tensor] : inputs)
+    subgraph.leaves[graph.inputs[position].node] = tensor;
   return subgraph;
 }
 
@@ -135,8 +140,8 @@ std::optional<size_t> holder_of(const Graph& graph, const Field& field) {
 void keep_field(const Graph& graph, const Field& field, size_t holder, const Case& call,
                 const GivenInputs& inputs, std::optional<Random> drawn) {
   const Tensor& tensor = inputs.at(holder);
-  const auto positions = oracle::copied_positions(on_inputs(graph, field.integers, call.dims, inputs),
-                                                  graph.inputs[holder].node, {graph, {}});
+  const auto positions = oracle::copied_positions(
+      on_inputs(graph, field.integers, call.dims, inputs), graph.inputs[holder].node, {graph, {}});
   if (!positions || positions->empty()) return;
   const Tensor integers = allocate(tensor.type, {std::ssize(*positions)});
   for (int64_t at = 0; at < integers.count(); ++at)
@@ -145,11 +150,15 @@ void keep_field(const Graph& graph, const Field& field, size_t holder, const Cas
   const Tensor floats{field.type, {count}, {1}, integers.data};
   const Allowed allowed = allowed_values(graph, field.type, {}, nullptr, call.dims);
   // A row of scales that is nearly all zeros, or all alike, would hide the blocks' values.
-  const bool is_telling = contains(std::array{Distribution::integers, Distribution::wide, Distribution::ties, Distribution::same_sign}, call.distribution);
-  if (drawn) fill(floats, allowed, {}, is_telling ? call.distribution : Distribution::typical, *drawn);
+  const bool is_telling = contains(std::array{Distribution::integers, Distribution::wide,
+                                              Distribution::ties, Distribution::same_sign},
+                                   call.distribution);
+  if (drawn)
+    fill(floats, allowed, {}, is_telling ? call.distribution : Distribution::typical, *drawn);
   for (int64_t at = 0; at < count; ++at) {
     const auto value = oracle::value_at<long double>(floats, at);
-    if (!std::isfinite(value) || (format_of(field.type).is_scale && (value < allowed.low || value > allowed.high)))
+    if (!std::isfinite(value) ||
+        (format_of(field.type).is_scale && (value < allowed.low || value > allowed.high)))
       oracle::store_value(floats, at, 1);
   }
   for (int64_t at = 0; at < integers.count(); ++at)
@@ -166,13 +175,16 @@ long double garbage_value(Type type) {
 void clear_garbage(const Graph& graph, const Input& input, const Tensor& tensor,
                    const DimValues& dims) {
   const Allowed allowed = allowed_values(graph, input, dims);
-  const long double plain = nearest_allowed(allowed, role_of_input(graph, input, dims), tensor.type, 0);
+  const long double plain =
+      nearest_allowed(allowed, role_of_input(graph, input, dims), tensor.type, 0);
   const long double garbage = garbage_value(tensor.type);
   Cursor cursor(tensor.shape, tensor.strides);
   for (int64_t left = tensor.count(); left > 0; --left, cursor.advance()) {
     const auto value = oracle::value_at<long double>(tensor, cursor.offset());
-    const bool is_garbage = std::isnan(value) || (value == garbage && (value > allowed.high || value == 0x7aa5a5c3));
-    if (is_garbage && !is_special(input, value)) oracle::store_value(tensor, cursor.offset(), plain);
+    const bool is_garbage =
+        std::isnan(value) || (value == garbage && (value > allowed.high || value == 0x7aa5a5c3));
+    if (is_garbage && !is_special(input, value))
+      oracle::store_value(tensor, cursor.offset(), plain);
   }
 }
 
@@ -183,7 +195,8 @@ void put_garbage(const Graph& graph, const DimValues& dims, const GivenInputs& i
   for (const size_t position : own) {
     const std::optional<NodeId> condition = graph.inputs[position].garbage;
     if (condition && has_all_behind(graph, *condition, inputs))
-      masks[position] = oracle::approximate(on_inputs(graph, *condition, dims, inputs), {graph, {}}, 1);
+      masks[position] =
+          oracle::approximate(on_inputs(graph, *condition, dims, inputs), {graph, {}}, 1);
   }
   for (const auto& [position, mask] : masks) {
     const Tensor& tensor = inputs.at(position);
@@ -200,13 +213,15 @@ void put_garbage(const Graph& graph, const DimValues& dims, const GivenInputs& i
 bool has_structure(const Graph& graph, size_t input) {
   const Input& declared = graph.inputs[input];
   return declared.promises != Promises{} || declared.garbage ||
-         std::ranges::any_of(graph.fields, [&](const Field& each) { return holder_of(graph, each) == input; });
+         std::ranges::any_of(graph.fields,
+                             [&](const Field& each) { return holder_of(graph, each) == input; });
 }
 
 std::string unkeepable_promise(const Graph& graph, const Input& input, const DimValues& dims) {
   const Promises& promises = input.promises;
   const Extents shape = evaluate(graph[input.node].shape, dims);
-  if ((promises.distinct == Promises::Distinct::no && !promises.offsets) || element_count(shape) == 0)
+  if ((promises.distinct == Promises::Distinct::no && !promises.offsets) ||
+      element_count(shape) == 0)
     return "";
   const auto [low, high] = ordinal_range(graph, input, dims);
   WideInt values = high - low + 1;
@@ -215,7 +230,8 @@ std::string unkeepable_promise(const Graph& graph, const Input& input, const Dim
   }
   if (promises.offsets && shape.back() == 1 && values > 1)
     return "one offset cannot be both ends of the range";
-  const int64_t count = promises.distinct == Promises::Distinct::everywhere ? element_count(shape) : shape.back();
+  const int64_t count =
+      promises.distinct == Promises::Distinct::everywhere ? element_count(shape) : shape.back();
   if (promises.distinct == Promises::Distinct::no || count <= values) return "";
   return fmt::format("the range holds fewer than {} distinct values", count);
 }
@@ -226,17 +242,22 @@ void conform(const Graph& graph, const Case& call, const GivenInputs& inputs,
     const Input& input = graph.inputs[position];
     const Tensor& tensor = inputs.at(position);
     if (input.garbage && !fresh) clear_garbage(graph, input, tensor, call.dims);
-    if (input.promises.symmetric || input.promises.dominant) keep_structure(graph, input, tensor, call);
+    if (input.promises.symmetric || input.promises.dominant)
+      keep_structure(graph, input, tensor, call);
     keep_order(graph, input, tensor, call.dims);
     if (const std::string cause = broken_promise(input, tensor, call.dims); !cause.empty()) {
-      throw DomainError(graph.source, input.place, fmt::format("no values were found that keep the promises of '{}': {}", input.name, cause));
+      throw DomainError(graph.source, input.place,
+                        fmt::format("no values were found that keep the promises of '{}': {}",
+                                    input.name, cause));
     }
   }
   for (size_t number = 0; number < graph.fields.size(); ++number) {
     const Field& field = graph.fields[number];
     const std::optional<size_t> holder = holder_of(graph, field);
     if (holder && own.contains(*holder) && has_all_behind(graph, field.integers, inputs))
-      keep_field(graph, field, *holder, call, inputs, fresh ? std::optional(Random(call.seed).fork(graph.inputs.size() + number)) : std::nullopt);
+      keep_field(graph, field, *holder, call, inputs,
+                 fresh ? std::optional(Random(call.seed).fork(graph.inputs.size() + number))
+                       : std::nullopt);
   }
   put_garbage(graph, call.dims, inputs, own);
 }
@@ -253,7 +274,8 @@ void conform(const Graph& graph, Case& call, const std::set<size_t>& kept) {
 }
 
 void require_unread_garbage(const Graph& graph, const Case& call) {
-  const auto holder = std::ranges::find_if(graph.inputs, [](const Input& input) { return input.garbage.has_value(); });
+  const auto holder = std::ranges::find_if(
+      graph.inputs, [](const Input& input) { return input.garbage.has_value(); });
   if (holder == graph.inputs.end()) return;
   GivenInputs dirty;
   GivenInputs clean;
@@ -277,7 +299,9 @@ void require_unread_garbage(const Graph& graph, const Case& call) {
       effect = "is used as an index on the way to";
     }
     throw Error(graph.source, output.place,
-                fmt::format("in the graph itself, garbage {} '{}' at {}; leave it out with `where`, since a weight of 0 does not stop a NaN", effect, output.name, dims_text(graph, call.dims)));
+                fmt::format("in the graph itself, garbage {} '{}' at {}; leave it out with "
+                            "`where`, since a weight of 0 does not stop a NaN",
+                            effect, output.name, dims_text(graph, call.dims)));
   }
 }
 

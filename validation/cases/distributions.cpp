@@ -286,7 +286,8 @@ void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole
     high = std::min<WideInt>(high, *role.index_limit - 1);
   high = std::max(low, high);
   const bool whole_range = distribution == Distribution::wide ||
-                           ((role.index_limit || role.packed || allowed.is_of_places) && distribution != Distribution::ties);
+                           ((role.index_limit || role.packed || allowed.is_of_places) &&
+                            distribution != Distribution::ties);
   const WideInt reach = distribution == Distribution::ties       ? 1
                         : distribution == Distribution::integers ? 3
                                                                  : 100;

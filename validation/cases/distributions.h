@@ -48,7 +48,8 @@ struct Allowed {
   bool declared = false;  ///< If not, the range is only where to search.
   Domain domain;
   ValueTable* values = nullptr;  ///< For a domain with handles.
-  bool is_of_places = false;  ///< They are positions or lengths, so large ones are as usual as small.
+  bool is_of_places =
+      false;  ///< They are positions or lengths, so large ones are as usual as small.
 };
 
 /// -1000..1000 for floats and the whole type or domain otherwise, unless `input` declares a range.

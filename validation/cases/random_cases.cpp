@@ -342,7 +342,9 @@ class Drawer {
       }
     }
     const DimValues dims = sizes_.at(wanted);
-    if (!contains(wanted, longest_scan) || sizes_.work(dims) > most_whole_work || !sizes_.is_valid(dims)) return;
+    if (!contains(wanted, longest_scan) || sizes_.work(dims) > most_whole_work ||
+        !sizes_.is_valid(dims))
+      return;
     // A state lasts where a logarithmic decay is tiny, or a gate is at the end of its range.
     for (const Distribution distribution : {Distribution::scales, Distribution::ends})
       draws_.costly.push_back(call_at(dims, distribution));

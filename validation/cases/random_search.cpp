@@ -97,7 +97,8 @@ class RandomSearch {
     Draws draws = draw_cases(graph_, options_);
     offered_ = draws.offered;
     // A choice cannot be read from a part of the results.
-    if (!traits_.runs_huge_cases || leaves_choices(graph_)) draws.huge = draws.streamed = draws.sampled = {};
+    if (!traits_.runs_huge_cases || leaves_choices(graph_))
+      draws.huge = draws.streamed = draws.sampled = {};
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
                                       std::ssize(draws.huge) + std::ssize(draws.streamed) +
@@ -143,10 +144,12 @@ class RandomSearch {
     for (StepOutcome& step : outcome_.steps) {
       if (step.doubt.empty()) step.doubt = doubt_about_masks(step);
       const oracle::Sensitivity& residual = step.residual_sensitivity;
-      if (step.doubt.empty() && std::max(residual.zeros, residual.shifted_index) == oracle::MutantStatus::survived)
+      if (step.doubt.empty() &&
+          std::max(residual.zeros, residual.shifted_index) == oracle::MutantStatus::survived)
         step.doubt = "factors of zeros, or shifted ones, would have a small enough residual too";
       if (step.has_tested_a_rate)
-        outcome_.notes.insert("a dropout's random numbers, beyond each mask's rate and its repeats");
+        outcome_.notes.insert(
+            "a dropout's random numbers, beyond each mask's rate and its repeats");
     }
     const std::vector<Distribution> left_out = made_.distributions_left_out(offered_);
     if (left_out.empty() || engine_.last.failure) return;

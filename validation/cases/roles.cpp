@@ -44,7 +44,8 @@ InputRole role_in_a_scan(const Graph& graph, const Node& scan, NodeId operand) {
   const auto is_a_product = [&](const Loop::State& state) {
     const Node& next = graph[state.next];
     return next.op == Op::elementwise && next.primitive() == Primitive::mul &&
-           std::ranges::is_permutation(next.operands, std::array{state.placeholder, sequence->placeholder});
+           std::ranges::is_permutation(next.operands,
+                                       std::array{state.placeholder, sequence->placeholder});
   };
   return {.axis = 0, .multiplied = std::ranges::any_of(loop.states, is_a_product)};
 }
@@ -99,7 +100,8 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
       // A constant exponent that is not negative needs no inverse.
       if (is(Primitive::pow, 0) && node.domain.is_exact())
         role.divisor = number_in(graph, node.operands[1], dims).value_or(0) < 0;
-      role.packed = (integers && own.packed) || is(Primitive::shift_right, 0) || is(Primitive::bitwise_and, 0) || node.primitive() == Primitive::bitcast;
+      role.packed = (integers && own.packed) || is(Primitive::shift_right, 0) ||
+                    is(Primitive::bitwise_and, 0) || node.primitive() == Primitive::bitcast;
       role.thresholds.merge(own_thresholds(node, operand));
       const bool compares = is_comparison(node.primitive()) ||
                             node.primitive() == Primitive::maximum ||

@@ -77,7 +77,8 @@ double Sizes::work(const DimValues& dims) const {
       }
       if (!node.is_index_map()) total += count(node.shape) / (node.op == Op::input ? 2 : 1);
     }
-    for (const NodeId id : needed_recurrences(graph_)) total += oracle::recurrence_work(graph_, graph_[id], dims);
+    for (const NodeId id : needed_recurrences(graph_))
+      total += oracle::recurrence_work(graph_, graph_[id], dims);
     const auto add_span = [&](const auto& end) {
       const MemorySpan span =
           footprint(evaluate(graph_[end.node].shape, dims), evaluate(end.layout.strides, dims));

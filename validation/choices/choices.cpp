@@ -9,7 +9,8 @@ std::vector<NodeId> chosen_nodes(const Graph& graph) {
   std::vector<NodeId> found;
   const std::vector<bool> needed = graph.behind_outputs();
   for (NodeId id = 0; id < std::ssize(needed); ++id) {
-    if (needed[id] && (graph[id].op == Op::factor || graph[id].tag.kind == Tag::Kind::mask)) found.push_back(id);
+    if (needed[id] && (graph[id].op == Op::factor || graph[id].tag.kind == Tag::Kind::mask))
+      found.push_back(id);
   }
   return found;
 }

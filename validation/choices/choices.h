@@ -28,7 +28,8 @@ void read_factors(NodeId packed, const std::vector<Observation>& results, const 
 void read_mask(const FreeMask& mask, const std::vector<Observation>& results, const Judge& judge,
                std::vector<StepOutcome>& tallies, Choices& found);
 
-/// Why no case was large enough to judge the rate of a mask that this output shows. Empty if one was.
+/// Why no case was large enough to judge the rate of a mask that this output shows. Empty if one
+/// was.
 std::string doubt_about_masks(const StepOutcome& tally);
 
 }  // namespace assay

@@ -38,7 +38,8 @@ Shown shown_of(NodeId id, const std::vector<Observation>& results, const Judge& 
 bool is_permutation_of(const Graph& graph, NodeId id, NodeId packed) {
   if (graph[id].op != Op::cast || graph[id].origin != "lu") return false;
   const Node& comparison = graph[graph[id].operands[0]];
-  return !comparison.operands.empty() && &graph.underlying(comparison.operands[0]) == &graph[packed];
+  return !comparison.operands.empty() &&
+         &graph.underlying(comparison.operands[0]) == &graph[packed];
 }
 
 /// An LU's pivots are shown by P, or by the positions of its ones.
@@ -50,14 +51,17 @@ void read_pivots(NodeId packed, const std::vector<Observation>& results, const J
   for (NodeId id = packed; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph[id];
     const bool is_index = node.op == Op::reduce && node.reduction() == Reduction::argmax &&
-                          node.axis() + 1 == std::ssize(node.shape) && is_permutation_of(graph, node.operands[0], packed);
+                          node.axis() + 1 == std::ssize(node.shape) &&
+                          is_permutation_of(graph, node.operands[0], packed);
     if (!is_index && !is_permutation_of(graph, id, packed)) continue;
     const Shown own = shown_of(id, results, judge);
     if (contains(own.is_seen, false)) continue;
     shown.outputs.insert(shown.outputs.end(), own.outputs.begin(), own.outputs.end());
     for (int64_t row = 0; row * width < shown.values.count(); ++row) {
-      const auto* line = reinterpret_cast<const double*>(own.values.data) + row * (is_index ? 1 : height);
-      const double pivot = is_index ? *line : static_cast<double>(std::max_element(line, line + height) - line);
+      const auto* line =
+          reinterpret_cast<const double*>(own.values.data) + row * (is_index ? 1 : height);
+      const double pivot =
+          is_index ? *line : static_cast<double>(std::max_element(line, line + height) - line);
       shown.values.write(row * width + width - 1, pivot);
       shown.is_seen[row * width + width - 1] = true;
     }
@@ -84,13 +88,18 @@ void fill_in_the_rest(const oracle::Subgraph& problem, const Judge& judge, Shown
   bool is_enough = true;
   for (int64_t at = 0; at < shown.values.count(); ++at) {
     const int64_t row = at / width % height;
-    const bool is_zero = node.factorisation() == Factorisation::cholesky ? at % width > row
-                         : node.factorisation() == Factorisation::qr && row >= rows && at % width > row - rows;
-    is_enough = is_enough && (spectrum ? shown.is_seen[at] == (row == *spectrum) : shown.is_seen[at] || is_zero);
+    const bool is_zero =
+        node.factorisation() == Factorisation::cholesky
+            ? at % width > row
+            : node.factorisation() == Factorisation::qr && row >= rows && at % width > row - rows;
+    is_enough = is_enough &&
+                (spectrum ? shown.is_seen[at] == (row == *spectrum) : shown.is_seen[at] || is_zero);
   }
   if (!is_enough) {
     throw Error(graph.source, node.place,
-                fmt::format("{}: a kernel of your own is judged by its residual, so all the results must be outputs{}", node.origin, spectrum ? ", or else the values alone" : ""));
+                fmt::format("{}: a kernel of your own is judged by its residual, so all the "
+                            "results must be outputs{}",
+                            node.origin, spectrum ? ", or else the values alone" : ""));
   }
   const Tensor own = judge.approximate(problem);
   for (int64_t at = 0; at < own.count(); ++at) {
@@ -107,7 +116,8 @@ Tensor with_positive_diagonal(const Tensor& packed, int64_t rows) {
     for (int64_t k = 0; k < width; ++k) {
       const auto at = [&](int64_t row) { return matrix_offset(turned, batch, row, k); };
       if (!(turned.read<double>(at(rows + k)) < 0)) continue;
-      for (int64_t row = 0; row < height; ++row) turned.write(at(row), -turned.read<double>(at(row)));
+      for (int64_t row = 0; row < height; ++row)
+        turned.write(at(row), -turned.read<double>(at(row)));
     }
   }
   return turned;
@@ -120,9 +130,14 @@ void require_given_operands(const oracle::Subgraph& problem) {
     before.root = operand;
     for (const oracle::Vertex& vertex : oracle::vertices_of(before)) {
       const Op op = vertex.node->op;
-      if (vertex.leaf != nullptr || !contains(std::array{Op::contract, Op::reduce, Op::scan, Op::scatter_add, Op::recurrence}, op)) continue;
+      if (vertex.leaf != nullptr ||
+          !contains(std::array{Op::contract, Op::reduce, Op::scan, Op::scatter_add, Op::recurrence},
+                    op))
+        continue;
       throw Error(graph.source, graph[problem.root].place,
-                  fmt::format("{}: its residual leaves no room for the rounding of a {} before it; make that result an input", graph[problem.root].origin, vertex.node->origin));
+                  fmt::format("{}: its residual leaves no room for the rounding of a {} before it; "
+                              "make that result an input",
+                              graph[problem.root].origin, vertex.node->origin));
     }
   }
 }
@@ -150,7 +165,9 @@ void read_factors(NodeId packed, const std::vector<Observation>& results, const 
       model.working = oracle::Precision::of(type, true);
   }
   const int64_t rows = graph[node.operands[0]].shape.end()[-2].evaluate(problem.dims);
-  const Tensor judged = node.factorisation() == Factorisation::qr ? with_positive_diagonal(shown.values, rows) : shown.values;
+  const Tensor judged = node.factorisation() == Factorisation::qr
+                            ? with_positive_diagonal(shown.values, rows)
+                            : shown.values;
   // Each output is a copy of what the kernel chose, so only the residual can reject a mutant.
   oracle::Sensitivity& sensitivity = tallies[shown.outputs[0]].residual_sensitivity;
   const oracle::Residuals residuals = oracle::judge_factors(problem, model, judged, &sensitivity);
@@ -159,7 +176,8 @@ void read_factors(NodeId packed, const std::vector<Observation>& results, const 
   if (residuals.fault.empty()) return;
   // An elimination may break down where the matrix is singular to the kernel's own precision.
   const auto* numbers = reinterpret_cast<const double*>(judged.data);
-  if (!std::all_of(numbers, numbers + judged.count(), [](double each) { return std::isfinite(each); }))
+  if (!std::all_of(numbers, numbers + judged.count(),
+                   [](double each) { return std::isfinite(each); }))
     oracle::factorise(problem, model, allocate(Type::f64, judged.shape), oracle::Wariness::working);
   found.failure = {Finding::Kind::mismatch, node.origin + ": " + residuals.fault, shown.outputs[0]};
 }

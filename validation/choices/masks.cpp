@@ -15,7 +15,9 @@ constexpr double rate_slack = 1.0 / 256;
 
 /// Minus the logarithm of Chernoff's bound on so many hits, or any count further from the mean.
 double surprise(double hits, double trials, double chance) {
-  const auto part = [&](double seen, double expected) { return seen == 0 ? 0 : seen * std::log(seen / (trials * expected)); };
+  const auto part = [&](double seen, double expected) {
+    return seen == 0 ? 0 : seen * std::log(seen / (trials * expected));
+  };
   return part(hits, chance) + part(trials - hits, 1 - chance);
 }
 
@@ -37,14 +39,19 @@ class MaskReader {
     for (const Observation& result : results) {
       const std::vector<bool> needed = graph_.behind(result.expected.root);
       if (!needed[mask.node]) continue;
-      const auto is_later = [&](const FreeMask& other) { return other.node > mask.node && needed[other.node]; };
-      const auto positions = std::ranges::any_of(graph_.masks, is_later) ? std::nullopt : oracle::elementwise_positions(result.expected, mask.node);
+      const auto is_later = [&](const FreeMask& other) {
+        return other.node > mask.node && needed[other.node];
+      };
+      const auto positions = std::ranges::any_of(graph_.masks, is_later)
+                                 ? std::nullopt
+                                 : oracle::elementwise_positions(result.expected, mask.node);
       (positions ? showing_ : others_).push_back(&result);
       if (positions) read(result, *positions);
     }
     if (showing_.empty()) {
       throw Error(graph_.source, graph_[mask.node].place,
-                  "dropout: no output shows the mask element by element; make the dropout's result or its mask an output, or give an 'rng_key'");
+                  "dropout: no output shows the mask element by element; make the dropout's result "
+                  "or its mask an output, or give an 'rng_key'");
     }
   }
 
@@ -56,15 +63,20 @@ class MaskReader {
   /// An element that no result shows, since its value is 0 either way, counts as `otherwise`.
   [[nodiscard]] Tensor mask(bool otherwise) const {
     const Tensor made = allocate(Type::boolean, shape_);
-    for (int64_t at = 0; at < count_; ++at) made.set_bits(at, kept_[at] == unknown ? static_cast<int>(otherwise) : kept_[at]);
+    for (int64_t at = 0; at < count_; ++at)
+      made.set_bits(at, kept_[at] == unknown ? static_cast<int>(otherwise) : kept_[at]);
     return made;
   }
 
   void require_enough_known() const {
     for (const Observation* result : trials() == count_ ? decltype(others_){} : others_) {
-      if (same_bits(judge_.approximate(with_mask(*result, mask(true))), judge_.approximate(with_mask(*result, mask(false))))) continue;
+      if (same_bits(judge_.approximate(with_mask(*result, mask(true))),
+                    judge_.approximate(with_mask(*result, mask(false)))))
+        continue;
       throw DomainError(graph_.source, graph_[mask_.node].place,
-                        fmt::format("dropout: '{}' depends on elements of the mask that no output shows; make the mask an output", result->name));
+                        fmt::format("dropout: '{}' depends on elements of the mask that no output "
+                                    "shows; make the mask an output",
+                                    result->name));
     }
   }
 
@@ -73,14 +85,20 @@ class MaskReader {
     std::set<int64_t> lags(strides.begin(), strides.end());
     for (int64_t lag = 1; lag < count_; lag *= 2) lags.insert(lag);
     for (const int64_t lag : lags) {
-      if (repeats(lag)) return fmt::format("dropout: the mask repeats itself after {}, so they share their random numbers", counted(static_cast<size_t>(lag), "element"));
+      if (repeats(lag))
+        return fmt::format(
+            "dropout: the mask repeats itself after {}, so they share their random numbers",
+            counted(static_cast<size_t>(lag), "element"));
     }
     const auto all = static_cast<double>(trials());
     const auto hits = static_cast<double>(std::ranges::count(kept_, 1));
     const double share = all == 0 ? mask_.kept_share : hits / all;
-    const double nearest = std::clamp(share, mask_.kept_share - slack(), mask_.kept_share + slack());
+    const double nearest =
+        std::clamp(share, mask_.kept_share - slack(), mask_.kept_share + slack());
     if (all > 0 && surprise(hits, all, nearest) > surprise_needed) {
-      return fmt::format("dropout: the kernel drops {:.3g}% of {} elements, and should drop {:.3g}%", 100 * (1 - share), trials(), 100 * (1 - mask_.kept_share));
+      return fmt::format(
+          "dropout: the kernel drops {:.3g}% of {} elements, and should drop {:.3g}%",
+          100 * (1 - share), trials(), 100 * (1 - mask_.kept_share));
     }
     return "";
   }
@@ -93,7 +111,9 @@ class MaskReader {
  private:
   static constexpr int8_t unknown = -1;
 
-  [[nodiscard]] double slack() const { return std::min({rate_slack, mask_.kept_share / 2, (1 - mask_.kept_share) / 2}); }
+  [[nodiscard]] double slack() const {
+    return std::min({rate_slack, mask_.kept_share / 2, (1 - mask_.kept_share) / 2});
+  }
 
   [[nodiscard]] oracle::Subgraph with_mask(const Observation& result, const Tensor& mask) const {
     oracle::Subgraph expected = result.expected;
@@ -109,7 +129,9 @@ class MaskReader {
       const Tensor all = allocate(Type::boolean, shape_);
       fill_with_bits(all, kept);
       is_wrong_if[kept].resize(positions.size());
-      for (const int64_t at : oracle::compare(with_mask(result, all), model, result.got, {.threads = judge_.threads(), .lists_wrong = true}).all_wrong)
+      for (const int64_t at : oracle::compare(with_mask(result, all), model, result.got,
+                                              {.threads = judge_.threads(), .lists_wrong = true})
+                                  .all_wrong)
         is_wrong_if[kept][at] = true;
     }
     shown_by_.resize(kept_.size());
@@ -126,13 +148,17 @@ class MaskReader {
         known = kept;
         first = {&result, at};
       } else if (known != kept && !contradiction_) {
-        contradiction_ = failure_in(result, Finding::Kind::mismatch, {at},
-            fmt::format(" is {}, but {} is {}, so they do not come of one mask", kept != 0 ? "kept" : "dropped", first.result->element_name(first.position), kept != 0 ? "dropped" : "kept"));
+        contradiction_ = failure_in(
+            result, Finding::Kind::mismatch, {at},
+            fmt::format(" is {}, but {} is {}, so they do not come of one mask",
+                        kept != 0 ? "kept" : "dropped", first.result->element_name(first.position),
+                        kept != 0 ? "dropped" : "kept"));
       }
     }
   }
 
-  /// Whether pairs so far apart agree at least half way from chance to always. No two share an element.
+  /// Whether pairs so far apart agree at least half way from chance to always. No two share an
+  /// element.
   [[nodiscard]] bool repeats(int64_t lag) const {
     double pairs = 0;
     double agreeing = 0;
@@ -175,7 +201,9 @@ void read_mask(const FreeMask& mask, const std::vector<Observation>& results, co
 }
 
 std::string doubt_about_masks(const StepOutcome& tally) {
-  return tally.has_tested_a_rate.value_or(true) ? "" : "no case had enough elements to tell a dropout's rate; let the dims reach larger sizes";
+  return tally.has_tested_a_rate.value_or(true) ? ""
+                                                : "no case had enough elements to tell a dropout's "
+                                                  "rate; let the dims reach larger sizes";
 }
 
 }  // namespace assay

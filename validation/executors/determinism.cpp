@@ -55,11 +55,13 @@ void KernelExecutor::look_for_nondeterminism(const Case& call, const std::vector
     DimValues dims = call.dims;
     dims[dim] = call.seed % 2 == 0 ? 1 : dims[dim] / 2;
     dims = nearest_dims(graph_, FixedDims(dims.size()), dims);
-    const auto is_keepable = [&](const Input& input) { return unkeepable_promise(graph_, input, dims).empty(); };
+    const auto is_keepable = [&](const Input& input) {
+      return unkeepable_promise(graph_, input, dims).empty();
+    };
     if (auto smaller = dims == call.dims || !std::ranges::all_of(graph_.inputs, is_keepable)
-                                 ? std::nullopt
-                                 : cropped(graph_, ports_of(graph_, dims),
-                                           with_inputs(graph_, ports(call), call), dims, false)) {
+                           ? std::nullopt
+                           : cropped(graph_, ports_of(graph_, dims),
+                                     with_inputs(graph_, ports(call), call), dims, false)) {
       conform(graph_, *smaller, {});
       others.emplace_back(*smaller,
                           fmt::format("in a batch of {}={}", graph_.dims[dim].name, dims[dim]));

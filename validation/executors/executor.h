@@ -38,11 +38,11 @@ struct CaseResult {
   std::vector<Obstructed::Entry> obstructions;  ///< Why sections do not glue.
   harness::Completion extent = harness::Completion::whole;
   uint64_t instructions = 0;
-  int64_t compared = 0;         ///< Elements, in a partial case.
-  std::vector<Tensor> outputs;  ///< Of a whole case.
+  int64_t compared = 0;              ///< Elements, in a partial case.
+  std::vector<Tensor> outputs;       ///< Of a whole case.
   std::map<NodeId, Tensor> choices;  ///< That a user's kernel made. See choices/choices.h.
-  std::vector<Tensor> values;   ///< Of a plan: its inputs and outputs, as they were judged.
-  std::set<std::string> notes;  ///< What went unchecked.
+  std::vector<Tensor> values;        ///< Of a plan: its inputs and outputs, as they were judged.
+  std::set<std::string> notes;       ///< What went unchecked.
 };
 
 /// How to make the same kernel again.

@@ -91,7 +91,8 @@ std::optional<Case> with_structured_inputs(const Graph& graph, Case call) {
   std::vector<NodeId> roots;
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     const Input& input = graph.inputs[position];
-    if (has_structure(graph, position)) roots.insert(roots.end(), {input.node, input.garbage.value_or(input.node)});
+    if (has_structure(graph, position))
+      roots.insert(roots.end(), {input.node, input.garbage.value_or(input.node)});
   }
   if (roots.empty()) return call;
   for (const Field& field : graph.fields) roots.push_back(field.integers);
@@ -102,13 +103,16 @@ std::optional<Case> with_structured_inputs(const Graph& graph, Case call) {
     const std::vector<bool> needed = graph.behind(root);
     for (NodeId id = 0; id <= root; ++id) {
       if (needed[id] && elements(graph[id].shape, call.dims) > most_elements) return std::nullopt;
-      if (needed[id] && graph[id].op == Op::input && !call.inputs.contains(graph[id].input())) made.insert(graph[id].input());
+      if (needed[id] && graph[id].op == Op::input && !call.inputs.contains(graph[id].input()))
+        made.insert(graph[id].input());
     }
   }
   for (const size_t position : made) {
     const Port& port = ports[position];
     if (port.bytes() > 8 * most_elements) return std::nullopt;
-    fill(call.inputs[position] = allocate(port.type, port.shape), allowed_values(graph, port, call.dims), roles[port.node], call.distribution, Random(call.seed).fork(position));
+    fill(call.inputs[position] = allocate(port.type, port.shape),
+         allowed_values(graph, port, call.dims), roles[port.node], call.distribution,
+         Random(call.seed).fork(position));
   }
   conform(graph, call, call.inputs, made, true);
   return call;

@@ -253,14 +253,19 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
 }
 
 /// Results that equal those `judged` already, of another build, are right too.
-void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge, const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies, CaseResult& result) const {
+void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& inputs,
+                                   const Judge& judge, const std::vector<Tensor>& judged,
+                                   std::vector<StepOutcome>& tallies, CaseResult& result) const {
   std::vector<StepOutcome> uncounted(tallies.size());
   std::vector<StepOutcome>& counts = judged.empty() ? tallies : uncounted;
   std::vector<Observation> results;
   for (const Port& port : ports(call)) {
-    if (port.output) results.push_back(observe_output(graph_, port, call, inputs, result.outputs[*port.output]));
+    if (port.output)
+      results.push_back(observe_output(graph_, port, call, inputs, result.outputs[*port.output]));
   }
-  const auto is_judged = [&](const Observation& each) { return !judged.empty() && same_bits(each.got, judged[each.step]); };
+  const auto is_judged = [&](const Observation& each) {
+    return !judged.empty() && same_bits(each.got, judged[each.step]);
+  };
   if (std::ranges::all_of(results, is_judged)) return;
   const Choices choices = read_choices(results, judge, counts);
   result.choices = choices.values;
@@ -283,7 +288,8 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
     // Another build may round otherwise, and the oracle is too slow to judge a large call twice.
     const bool judges = variant == Variant::plain || call.variants.size() == 1 ||
                         largest_bytes(graph_, call.dims) < 1 << 16;
-    if (judges && !result.outputs.empty() && !result.failure) judge_outputs(call, inputs, judge, judged, tallies, result);
+    if (judges && !result.outputs.empty() && !result.failure)
+      judge_outputs(call, inputs, judge, judged, tallies, result);
     if (variant == Variant::plain && specification_.contract.reproducible &&
         !result.outputs.empty() && !result.failure)
       look_for_nondeterminism(call, inputs, judge, result);

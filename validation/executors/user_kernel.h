@@ -34,7 +34,9 @@ class KernelExecutor final : public Executor {
                                  const std::vector<Tensor>& inputs, CaseResult& result);
   void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                  std::vector<StepOutcome>& tallies, CaseResult& result);
-  void judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge, const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies, CaseResult& result) const;
+  void judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
+                     const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies,
+                     CaseResult& result) const;
   CaseResult run_sampled(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies);
   /// In determinism.cpp.
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,

@@ -6,9 +6,9 @@
 
 #include "evidence/record/sources.h"
 #include "evidence/reports/summary.h"
+#include "graph/recurrence.h"
 #include "planner/lowering/lowering.h"
 #include "planner/passes/rewrites.h"
-#include "graph/recurrence.h"
 #include "support/text.h"
 #include "validation/executors/plan.h"
 #include "validation/recording/execution.h"
@@ -239,7 +239,8 @@ void record_outcome(Record& record, const Executable& executable, const Outcome&
         "a second opinion on elimination, or on values beyond a word: the oracle alone computes "
         "them");
   if (!needed_recurrences(executable.graph()).empty())
-    record.non_claims.emplace_back("a second opinion on a scan: the oracle alone computes it, in f64");
+    record.non_claims.emplace_back(
+        "a second opinion on a scan: the oracle alone computes it, in f64");
   for (const std::string& claim : execution_non_claims(executable))
     record.non_claims.push_back(claim);
   for (size_t number = 0; number < record.steps.size(); ++number) {

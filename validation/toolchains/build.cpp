@@ -74,7 +74,9 @@ UserKernel build(const Graph& graph, const KernelSource& source, const Cache& ca
   std::ranges::for_each(graph.outputs, check_port);
   for (const Input& input : graph.inputs) {
     if (input.layout.is_free && !source.path.ends_with(".py")) {
-      throw Error(graph.source, input.place, "only a Python kernel sees strides; for this one, give them as dims: strides [LD, 1]");
+      throw Error(
+          graph.source, input.place,
+          "only a Python kernel sees strides; for this one, give them as dims: strides [LD, 1]");
     }
   }
   emulator::parse_waivers(source.waivers);

@@ -133,10 +133,10 @@ std::string cpp_check(const Graph& graph, const std::string& entry) {
           "assay_signature::assay_letters_of(&{1}); }}\n",
           passing_symbol, entry);
     }
-    const char kind = type == Type::f16                       ? 'h'
-                      : type == Type::bf16                    ? 'b'
+    const char kind = type == Type::f16                             ? 'h'
+                      : type == Type::bf16                          ? 'b'
                       : type == Type::boolean || is_minifloat(type) ? 'y'
-                                                              : name_of(type).front();
+                                                                    : name_of(type).front();
     wanted.push_back(fmt::format("assay_signature::assay_{}<'{}', {}, {}>",
                                  may_go_by_value ? "scalar" : "pointer", kind, byte_size(type),
                                  written));

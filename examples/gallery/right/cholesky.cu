@@ -15,4 +15,6 @@ __global__ void factor(const float* a, float* l, int N) {
   }
 }
 
-extern "C" void launch(const float* a, float* l, int64_t B, int64_t N) { factor<<<B, N>>>(a, l, N); }
+extern "C" void launch(const float* a, float* l, int64_t B, int64_t N) {
+  factor<<<B, N>>>(a, l, N);
+}

@@ -1,4 +1,5 @@
-// In chunks of 64 steps. Forward substitution gives what each step writes, from the chunk's first state.
+// In chunks of 64 steps. Forward substitution gives what each step writes, from the chunk's first
+// state.
 #include <stdint.h>
 
 enum { D = 16, CHUNK = 64 };
@@ -20,7 +21,8 @@ void launch(const float* q, const float* k, const float* v, const float* beta, f
       const int64_t at = (first + t) * D;
       for (int j = 0; j < D; ++j) {
         float seen = 0, read = 0;
-        for (int i = 0; i < D; ++i) seen += k[at + i] * S[i * D + j], read += q[at + i] * S[i * D + j];
+        for (int i = 0; i < D; ++i)
+          seen += k[at + i] * S[i * D + j], read += q[at + i] * S[i * D + j];
         for (int s = 0; s < t; ++s) seen += dot(k + at, keys + s * D) * written[s][j];
         written[t][j] = beta[first + t] * (v[at + j] - seen);
         for (int s = 0; s <= t; ++s) read += dot(q + at, keys + s * D) * written[s][j];

@@ -14,7 +14,8 @@ static void run(const Row* q, const Row* k, const Row* v, const Row* g, Row* y, 
     for (int t = 0; t < n; ++t) {
       for (int i = 0; i < D; ++i) sums[t][i] = (t > 0 ? sums[t - 1][i] : 0) + g[t][i];
       float row[D] = {0};
-      for (int i = 0; i < D * D; ++i) row[i % D] += q[t][i / D] * expf(sums[t][i / D]) * S[i / D][i % D];
+      for (int i = 0; i < D * D; ++i)
+        row[i % D] += q[t][i / D] * expf(sums[t][i / D]) * S[i / D][i % D];
       for (int s = 0; s <= t; ++s) {
         float weight = 0;
         for (int i = 0; i < D; ++i) weight += q[t][i] * k[s][i] * expf(sums[t][i] - sums[s][i]);
@@ -25,13 +26,15 @@ static void run(const Row* q, const Row* k, const Row* v, const Row* g, Row* y, 
     for (int i = 0; i < D; ++i) {
       for (int j = 0; j < D; ++j) {
         S[i][j] *= expf(sums[n - 1][i]);
-        for (int s = 0; s < n; ++s) S[i][j] += k[s][i] * expf(sums[n - 1][i] - sums[s][i]) * v[s][j];
+        for (int s = 0; s < n; ++s)
+          S[i][j] += k[s][i] * expf(sums[n - 1][i] - sums[s][i]) * v[s][j];
       }
     }
     if (T <= CHUNK) break;
   }
 }
 
-void launch(const float* q, const float* k, const float* v, const float* g, float* y, float* last, int64_t T) {
+void launch(const float* q, const float* k, const float* v, const float* g, float* y, float* last,
+            int64_t T) {
   run((const Row*)q, (const Row*)k, (const Row*)v, (const Row*)g, (Row*)y, (Row*)last, T);
 }

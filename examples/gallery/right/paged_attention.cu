@@ -15,7 +15,8 @@ __global__ void attend(const float* q, const float* k, const float* v, const int
       for (int d = lane; d < D; d += 32) score += q[own + d] * k[at + d];
       for (int step = 16; step > 0; step /= 2) score += __shfl_xor_sync(~0U, score, step);
       score = is_used ? score * rsqrtf(D) : -INFINITY;
-      const float higher = fmaxf(top, score), old = expf(top - higher), weight = expf(score - higher);
+      const float higher = fmaxf(top, score), old = expf(top - higher),
+                  weight = expf(score - higher);
       top = higher;
       total = total * old + weight;
       for (int d = lane; d < D; d += 32) sums[d / 32] = sums[d / 32] * old + weight * v[at + d];

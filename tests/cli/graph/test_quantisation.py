@@ -97,7 +97,9 @@ def test_bitcast_is_numpys_view(source, backend):
     for to, dtype in targets.items():
         np.testing.assert_array_equal(got[f"y_{to}"], x.view(dtype), strict=True)
     name = f"{source[0]}{8 * int(source[1])}"
-    np.testing.assert_array_equal(run(f"y = bitcast(b, to={name})", backend, b=x.view("u1"))["y"], x)
+    np.testing.assert_array_equal(
+        run(f"y = bitcast(b, to={name})", backend, b=x.view("u1"))["y"], x
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,11 @@ def test_ggufs_blocks(name):
 def test_mxfp4_has_the_values_that_gguf_gives():
     kind = gguf.GGMLQuantizationType.MXFP4
     values = gguf.dequantize(gguf.quantize(WEIGHTS, kind), kind)
-    got = run("q, s = mxfp4_quantize(w)\nv = mxfp4_dequantize(q, s)\ny = mxfp4_matmul(x, q, s)", w=WEIGHTS, x=X)
+    got = run(
+        "q, s = mxfp4_quantize(w)\nv = mxfp4_dequantize(q, s)\ny = mxfp4_matmul(x, q, s)",
+        w=WEIGHTS,
+        x=X,
+    )
     np.testing.assert_array_equal(got["v"], values)
     np.testing.assert_allclose(got["y"], X @ values.T, rtol=1e-4, atol=1e-4)
     scaled = WEIGHTS.reshape(8, -1, 32) / got["s"].astype(np.float32)[..., None]
@@ -162,7 +168,11 @@ def test_mxfp8(to, dtype):
     scales = 2 ** (np.floor(np.log2(peaks)) - (facts.maxexp - 1))
     codes = np.clip(blocks / scales, -float(facts.max), float(facts.max)).astype(dtype)
     values = (codes.astype(np.float64) * scales).reshape(8, -1)
-    got = run(f"q, s = mxfp8_quantize(w, to={to})\nv = mxfp8_dequantize(q, s)\ny = mxfp8_matmul(x, q, s)", w=WEIGHTS, x=X)
+    got = run(
+        f"q, s = mxfp8_quantize(w, to={to})\nv = mxfp8_dequantize(q, s)\ny = mxfp8_matmul(x, q, s)",
+        w=WEIGHTS,
+        x=X,
+    )
     np.testing.assert_array_equal(got["v"], values)
     np.testing.assert_allclose(got["y"], X @ values.T, rtol=1e-4, atol=1e-4)
 
@@ -193,7 +203,9 @@ def test_nf4():
     blocks = WEIGHTS.reshape(8, -1, 64)
     peaks = abs(blocks).max(-1, keepdims=True)
     codes = abs((blocks / peaks)[..., None] - got["table"]).argmin(-1)
-    np.testing.assert_array_equal(got["q"], (16 * codes[..., ::2] + codes[..., 1::2]).reshape(8, -1))
+    np.testing.assert_array_equal(
+        got["q"], (16 * codes[..., ::2] + codes[..., 1::2]).reshape(8, -1)
+    )
     np.testing.assert_array_equal(got["v"], (got["table"][codes] * peaks).reshape(8, -1))
     np.testing.assert_allclose(got["y"], X @ got["v"].T, rtol=1e-4, atol=1e-4)
 

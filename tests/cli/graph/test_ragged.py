@@ -58,11 +58,16 @@ def test_paged_attention_reads_no_unused_slot(options, backend):
         places = pages[np.arange(len(keys)) // 4], np.arange(len(keys)) % 4
         k[places], v[places] = keys, values
     given = {"k": k, "v": v, "t": table, "n": lengths}
-    for call, counts in [("paged_attention(q, k, v, t, n)", [1, 1, 1]), ("paged_varlen_attention(q, k, v, t, n, c)", [4, 0, 2])]:
+    for call, counts in [
+        ("paged_attention(q, k, v, t, n)", [1, 1, 1]),
+        ("paged_varlen_attention(q, k, v, t, n, c)", [4, 0, 2]),
+    ]:
         c = np.int32([0, *np.cumsum(counts)])
         q = random.normal(size=(c[-1], 4, 5))
         parts = zip(np.split(q, c[1:-1]), held, strict=True)
-        expected = np.concatenate([attend(own, *rest, causal=True, **options) for own, rest in parts])
+        expected = np.concatenate(
+            [attend(own, *rest, causal=True, **options) for own, rest in parts]
+        )
         np.testing.assert_allclose(run(call, options, backend, q=q, c=c, **given), expected)
     unused = run("unused_slots(k, t, n)", {}, backend, **given)
     np.testing.assert_array_equal(unused, np.isnan(k[:, :, :1, :1]))

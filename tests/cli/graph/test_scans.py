@@ -35,7 +35,9 @@ def test_a_def_is_the_step():
     body = "def step(h, n, x, w) = tanh(matmul(h, w) + x), n + 1, sum(h * x, axis=1) * n\n"
     body += "h, n, y = scan(step, [broadcast(0, shape=[2, 3]), cast(0, to=i32)], x, 1, true, w=w)"
     steps = x.swapaxes(0, 1)[::-1]
-    y, h = looped(lambda h, x, n: (np.tanh(h @ w + x), (h * x).sum(1) * n), 0 * x[:, 0], steps, range(6))
+    y, h = looped(
+        lambda h, x, n: (np.tanh(h @ w + x), (h * x).sum(1) * n), 0 * x[:, 0], steps, range(6)
+    )
     agree(run(body, x=x, w=w), [h, 6, y[::-1].T])
 
 
@@ -49,8 +51,13 @@ def test_running_values():
     x = np.round(random.normal(size=(3, 9)))
     agree(run("y = cumprod(x + 0.5, axis=0)", x=x), [(x + 0.5).cumprod(0)])
     agree(run("y = logcumsumexp(x)", x=x), [np.logaddexp.accumulate(x, 1)])
-    for name, best in [("cummax(x)", np.maximum.accumulate(x, 1)), ("cummin(x)", np.minimum.accumulate(x, 1))]:
-        agree(run(f"y, k = {name}", x=x), [best, np.maximum.accumulate((x == best) * np.arange(9), 1)])
+    for name, best in [
+        ("cummax(x)", np.maximum.accumulate(x, 1)),
+        ("cummin(x)", np.minimum.accumulate(x, 1)),
+    ]:
+        agree(
+            run(f"y, k = {name}", x=x), [best, np.maximum.accumulate((x == best) * np.arange(9), 1)]
+        )
     expected, _ = looped(lambda h, a, b: (a * h + b,) * 2, 2, x.T, x.T + 1)
     agree(run("y = linear_scan(x, x + 1, state=2)", x=x), [expected.T])
 
@@ -71,7 +78,10 @@ def test_mambas_scan_at_8192_steps():
 @pytest.mark.parametrize(
     ("call", "update"),
     [
-        ("gated_linear_attention(q, k, v, g)", lambda S, k, v, g, b: np.exp(g)[:, None] * S + np.outer(k, v)),
+        (
+            "gated_linear_attention(q, k, v, g)",
+            lambda S, k, v, g, b: np.exp(g)[:, None] * S + np.outer(k, v),
+        ),
         ("delta_rule(q, k, v, b)", lambda S, k, v, g, b: S + b * np.outer(k, v - k @ S)),
         (
             "gated_delta_rule(q, k, v, sum(g, axis=3), b)",
@@ -81,7 +91,11 @@ def test_mambas_scan_at_8192_steps():
 )
 def test_linear_attention_at_8192_steps(call, update):
     q, k, g, v = (random.normal(size=(1, 8192, 1, width)) for width in (4, 4, 4, 3))
-    k, g, b = k / np.linalg.norm(k, axis=3, keepdims=True), -abs(g) / 50, random.random((1, 8192, 1))
+    k, g, b = (
+        k / np.linalg.norm(k, axis=3, keepdims=True),
+        -abs(g) / 50,
+        random.random((1, 8192, 1)),
+    )
 
     def step(S, q, *rest):
         return (S := update(S, *rest)), q @ S / 2
@@ -101,7 +115,10 @@ def test_derivatives_agree_with_differences():
     slope += "back = sum(dh * th) + sum(dx * tx) + sum(dw * tw)\n"
 
     def difference(body, name):
-        ends = [{key: value + e * moves[f"t{key}"] for key, value in given.items()} for e in (1e-6, -1e-6)]
+        ends = [
+            {key: value + e * moves[f"t{key}"] for key, value in given.items()}
+            for e in (1e-6, -1e-6)
+        ]
         high, low = (run(f"{body}z = {name}", **end, **moves)[0] for end in ends)
         return (high - low) / 2e-6
 
@@ -117,7 +134,10 @@ def test_derivatives_agree_with_differences():
     ("body", "cause"),
     [
         ("y = scan(relu, 0, x)", "the step must be a def"),
-        ("def f(h, t) = h + x\ny = scan(f, 0, x)", r"starts as f32\[\], but a step makes it f64\[3\]"),
+        (
+            "def f(h, t) = h + x\ny = scan(f, 0, x)",
+            r"starts as f32\[\], but a step makes it f64\[3\]",
+        ),
         ("def f(h, t) = h + sum(cumprod(x * t))\ny = scan(f, 0, x)", "in the body of another"),
         ("def f(h, s, t) = h + s\ny = scan(f, 0, [x, arange(4)])", "have 3 and 4 steps"),
         ("y = scan_state(x)", "only inside a scan"),
@@ -179,20 +199,43 @@ def test_onnxs_scan(assay):
     def port(name, *shape):
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
-    nodes = [helper.make_node(*each) for each in [("Mul", ["h", "w"], ["p"]), ("Add", ["p", "t"], ["next"]), ("Neg", ["next"], ["out"])]]
-    body = helper.make_graph(nodes, "body", [port("h", 2), port("t", 2)], [port("next", 2), port("out", 2)])
+    nodes = [
+        helper.make_node(*each)
+        for each in [
+            ("Mul", ["h", "w"], ["p"]),
+            ("Add", ["p", "t"], ["next"]),
+            ("Neg", ["next"], ["out"]),
+        ]
+    ]
+    body = helper.make_graph(
+        nodes, "body", [port("h", 2), port("t", 2)], [port("next", 2), port("out", 2)]
+    )
     w = onnx.numpy_helper.from_array(np.float32([0.5, -0.25]), "w")
     x, start = random.normal(size=(5, 2)).astype(np.float32), np.float32([1, 2])
 
     def saved(shape, result, **attributes):
-        node = helper.make_node("Scan", ["start", "x"], ["last", "y"], body=body, num_scan_inputs=1, **attributes)
-        graph = helper.make_graph([node], "g", [port("start", 2), port("x", *shape)], [port("last", 2), port("y", *result)], [w])
+        node = helper.make_node(
+            "Scan", ["start", "x"], ["last", "y"], body=body, num_scan_inputs=1, **attributes
+        )
+        graph = helper.make_graph(
+            [node],
+            "g",
+            [port("start", 2), port("x", *shape)],
+            [port("last", 2), port("y", *result)],
+            [w],
+        )
         onnx.save(model := helper.make_model(graph), assay.folder / "m.onnx")
         return model
 
     last, y = ReferenceEvaluator(saved((5, 2), (5, 2))).run(None, {"start": start, "x": x})
     got = assay.run("m.onnx", start=start, x=x)
     np.testing.assert_allclose(np.vstack([got["y"], got["last"]]), np.vstack([y, last]), rtol=1e-5)
-    saved((2, "T"), ("T", 2), scan_input_axes=[-1], scan_input_directions=[1], scan_output_directions=[1])
+    saved(
+        (2, "T"),
+        ("T", 2),
+        scan_input_axes=[-1],
+        scan_input_directions=[1],
+        scan_output_directions=[1],
+    )
     got = assay.run("m.onnx", start=start, x=x[::-1].T)
     np.testing.assert_allclose(got["y"], y[::-1], rtol=1e-5)

@@ -17,7 +17,9 @@ ROWS, COLUMNS = torch.tensor([1, 0, 1]), torch.tensor([[3], [-1]])
 def agree(function, *inputs, graph=None):
     expected = torch.utils._pytree.tree_leaves(copy.deepcopy(function)(*map(torch.clone, inputs)))
     got = assay.compile(graph or assay.trace(function, inputs), backend="scalar")(*inputs)
-    torch.testing.assert_close(list(got.values()), [each.detach() for each in expected], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        list(got.values()), [each.detach() for each in expected], atol=1e-4, rtol=1e-4
+    )
 
 
 def pulled_back(function):
@@ -95,12 +97,18 @@ def test_statistics_that_are_inputs_are_updated():
 
     mean, variance = torch.zeros(4), torch.ones(4)
     got = assay.compile(function, backend="scalar")(IMAGE, mean.clone(), variance.clone())
-    torch.testing.assert_close(list(got.values()), [function(IMAGE, mean, variance), mean, variance])
+    torch.testing.assert_close(
+        list(got.values()), [function(IMAGE, mean, variance), mean, variance]
+    )
 
 
 @pytest.mark.parametrize(
     "module",
-    [nn.LSTM(4, 3, 2, bidirectional=True), nn.GRU(4, 3, batch_first=True), nn.RNN(4, 3, bias=False)],
+    [
+        nn.LSTM(4, 3, 2, bidirectional=True),
+        nn.GRU(4, 3, batch_first=True),
+        nn.RNN(4, 3, bias=False),
+    ],
     ids=lambda module: type(module).__name__,
 )
 def test_a_recurrent_layer_is_a_scan(module):
@@ -149,7 +157,12 @@ def test_dropout_in_a_reference_is_the_kernels_to_draw():
         return F.dropout(x, 0.3) + x
 
     def verdict(p):
-        return assay.check(reference, lambda x: F.dropout(x, p) * ((1 - p) / 0.7) + x, inputs=["f32[64, 64]"], cases=30).verdict
+        return assay.check(
+            reference,
+            lambda x: F.dropout(x, p) * ((1 - p) / 0.7) + x,
+            inputs=["f32[64, 64]"],
+            cases=30,
+        ).verdict
 
     assert (verdict(0.3), verdict(0.5)) == ("pass", "fail")
 

@@ -23,7 +23,11 @@ def lu(a):
         u[k + 1 :, k] /= u[k, k] or 1
         u[k + 1 :, k + 1 :] -= np.outer(u[k + 1 :, k], u[k, k + 1 :])
     rank = min(a.shape)
-    parts = np.eye(len(a))[order], np.tril(u, -1)[:, :rank] + np.eye(len(a), rank), np.triu(u)[:rank]
+    parts = (
+        np.eye(len(a))[order],
+        np.tril(u, -1)[:, :rank] + np.eye(len(a), rank),
+        np.triu(u)[:rank],
+    )
     return tuple(each.astype(np.float32) for each in parts)
 
 
@@ -38,7 +42,10 @@ KERNELS = {
     "w, v = eigh(a)": (SQUARE, lambda a: tuple(np.linalg.eigh(a))),
     "w = eigh(a)": (SQUARE, lambda a: (np.linalg.eigvalsh(a),)),
     "x = solve(a, promote(iota(a, 0) == iota(a, 1), a))": (SQUARE, lambda a: (np.linalg.inv(a),)),
-    "x = triangular_solve(a, a * a, upper=true)": (SQUARE, lambda a: (np.linalg.solve(np.triu(a), a * a),)),
+    "x = triangular_solve(a, a * a, upper=true)": (
+        SQUARE,
+        lambda a: (np.linalg.solve(np.triu(a), a * a),),
+    ),
     "q, r = qr(a)": (MATRIX, lambda a: tuple(np.linalg.qr(a))),
     "u, s, v = svd(a)": (MATRIX, lambda a: tuple(np.linalg.svd(a, full_matrices=False))),
     "s = svd(a)[1]": (MATRIX, lambda a: (np.linalg.svdvals(a),)),
@@ -102,7 +109,9 @@ def drawn(shape, p=0.2):
 
 
 def passes(x, dy, mask, again=None, scale=1 / 0.8):
-    return x * mask * np.float32(scale) + 1, dy * (mask if again is None else again) * np.float32(scale)
+    return x * mask * np.float32(scale) + 1, dy * (mask if again is None else again) * np.float32(
+        scale
+    )
 
 
 @pytest.mark.parametrize(

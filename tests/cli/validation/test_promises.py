@@ -27,7 +27,9 @@ PROMISES = {
     "i8[M, N] sorted": lambda x: (np.diff(x.astype(int)) >= 0).all(),
     "i32[N + 1] in 0..M offsets": lambda x: x[0] == 0 and (np.diff(x) >= 0).all(),
     "i32[M + 1] in 0..N offsets distinct": lambda x: x[0] == 0 and (np.diff(x) > 0).all(),
-    "f32[N, N] symmetric dominant": lambda x: (x == x.T).all() and (2 * x.diagonal() > abs(x).sum(1)).all(),
+    "f32[N, N] symmetric dominant": lambda x: (
+        (x == x.T).all() and (2 * x.diagonal() > abs(x).sum(1)).all()
+    ),
 }
 DIMS = "dim M = 1..6\ndim N = 1..50\n"
 
@@ -73,7 +75,10 @@ def test_a_given_tensor_must_keep_it(declaration, values, cause):
         ("dim N = []\ninput x: f32[N]", "one or more sizes"),
         ("input x: f32[2]\ngarbage x where x > 0", "depends on 'x' itself"),
         ("input x: f32[2]\ngarbage x where arange(3) > 0", "do not broadcast"),
-        ("input x: f32[2]\ngarbage x where arange(2) > 0", "in the graph itself, garbage changes 'y'"),
+        (
+            "input x: f32[2]\ngarbage x where arange(2) > 0",
+            "in the graph itself, garbage changes 'y'",
+        ),
     ],
 )
 def test_mistakes_are_named(declarations, cause):
@@ -96,7 +101,9 @@ def test_a_sentinel_is_tried():
 
 
 def test_garbage_must_not_reach_an_output():
-    declarations = "dim N = 1..40\ninput x: f32[N]\ninput n: i32[] in 0..N\ngarbage x where arange(N) >= n"
+    declarations = (
+        "dim N = 1..40\ninput x: f32[N]\ninput n: i32[] in 0..N\ngarbage x where arange(N) >= n"
+    )
     body = "y = sum(where(arange(N) < n, x, 0))"
     assert checked(declarations, lambda x, n: x[:n].sum(), body).verdict == "pass"
     result = checked(declarations, lambda x, n: (x * (np.arange(len(x)) < n)).sum(), body)
