@@ -197,8 +197,6 @@ REFERENCE_ALGEBRA: Table = {
     **dict.fromkeys(("_conj", "conj_physical", "_conj_physical"), ops.conj),
     "_int_mm": lambda a, b: ops.cast(a, "i32") @ ops.cast(b, "i32"),
     "_scaled_mm": _scaled_product,
-    **{
-        name: lambda x, dim, own=getattr(ops, name): own(x, dim, results=2)
-        for name in ("cummax", "cummin")
-    },
+    "cummax": lambda x, dim: ops.cummax(x, dim, results=2),
+    "cummin": lambda x, dim: ops.cummin(x, dim, results=2),
 }

@@ -31,12 +31,13 @@ class _Indexed:
         others = [axis for axis in range(x.ndim) if axis not in given]
         self.order, self.moved = given + others, ops.transpose(x, given + others)
         self.flat = ops.flatten(self.moved, 0, len(given) - 1)
-        self.index = functools.reduce(
+        index: Any = functools.reduce(
             lambda total, at: total * x.shape[at] + _checked(indices[at], x.shape[at]), given, 0
         )
+        self.index = index
         # As in NumPy, neighbouring indices keep their place, and others go to the front.
         before = given[0] if given[-1] - given[0] == len(given) - 1 else 0
-        own, count = self.index.ndim, self.index.ndim + len(others)
+        own, count = index.ndim, index.ndim + len(others)
         self.result_order = [*range(own, own + before), *range(own), *range(own + before, count)]
 
     def picked(self) -> Any:
@@ -142,7 +143,8 @@ def _embedding_backward(grad: Tensor, ids: Tensor, count: Any, padding: int, sca
 def _embedding_bag(
     weight: Tensor, ids: Tensor, offsets: Tensor, _: bool = False, *rest: Any
 ) -> Any:
-    mode, _, factors, has_last, padding = (*rest, *(0, False, None, False, -1)[len(rest) :])
+    defaults: list[Any] = [0, False, None, False, -1]
+    mode, _, factors, has_last, padding = [*rest, *defaults[len(rest) :]]
     starts = offsets[:-1] if has_last else offsets
     bags = ops.sum(ops.unsqueeze(ops.arange(ids.shape[0]), 1) >= starts, 1) - 1
     counts = (ids != padding) & (bags >= 0)

@@ -142,7 +142,8 @@ def _batch_norm(
 
 
 def _batch_norm_without_updates(x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
-    mean, variance, training, *numbers = rest if len(rest) == 5 else (None, None, *rest)
+    mean, variance = rest[:2] if len(rest) == 5 else (None, None)
+    training, *numbers = rest[-3:]
     require(mean is None or not training, "running statistics that change in place")
     return _batch_norm(x, weight, bias, mean, variance, training, *numbers)[:3]
 

@@ -27,7 +27,7 @@ def graph_of(
     backward: bool = False,
 ) -> Graph:
     """A model's has no text, and its name is its path."""
-    ranges = [name for name, size in (dims or {}).items() if isinstance(size, tuple)]
+    ranges = [name for name, size in (dims or {}).items() if isinstance(size, tuple | list)]
     if ranges and not callable(source):
         raise _core.Error(
             f"dims: only a function takes a range; give {ranges[0]!r} one size, "
@@ -52,7 +52,7 @@ def graph_of(
 def options_of(dims: Dims | None, **chosen: Any) -> _core.Options:
     options = _core.Options()
     options.dims = {
-        name: size for name, size in (dims or {}).items() if not isinstance(size, tuple)
+        name: size for name, size in (dims or {}).items() if not isinstance(size, tuple | list)
     }
     for name, value in chosen.items():
         if value is not None:

@@ -394,8 +394,8 @@ def spread(values, weight, stride, padding):
             slice(at * stride, at * stride + k)
             for at, k in zip(place, weight.shape[2:], strict=True)
         ]
-        whole[:, *box] += values[channel, *place] * weight[channel]
-    return whole[:, *(slice(padding, size - padding) for size in sizes)]
+        whole[(..., *box)] += values[(channel, *place)] * weight[channel]
+    return whole[(..., *(slice(padding, size - padding) for size in sizes))]
 
 
 CUBES = np.lib.stride_tricks.sliding_window_view(image, (2, 2, 2), (1, 2, 3))

@@ -269,7 +269,8 @@ def test_each_backend_takes_each_format(assay, name, backend):
     is_gguf, has_zeros = name.startswith("q"), name in ("gptq", "awq")
     parts = "q" if is_gguf else "q, z, s" if has_zeros else "q, s"
     graph = assay.graph(
-        f"input w: f16{[256, 8] if has_zeros else [8, 256]} in -8..8\ninput x: f16[3, 256] in -8..8\n"
+        f"input w: f16{[256, 8] if has_zeros else [8, 256]} in -8..8\n"
+        "input x: f16[3, 256] in -8..8\n"
         f"{parts} = {name}_quantize(w)\ny = {name}_matmul(x, {parts})\noutput q\noutput y"
     )
     command = "check" if backend == "cpu" or os.environ.get("ASSAY_FULL") else "plan"

@@ -180,7 +180,8 @@ def in_halves(a, b):
     ],
 )
 def test_the_bound_admits_regrouping_and_little_else(kernel, verdict):
-    text = "dim T = 1..2000\ninput g: f32[T] in -30..0\ninput b: f32[T]\ny = linear_scan(exp(g), b)\noutput y"
+    text = "dim T = 1..2000\ninput g: f32[T] in -30..0\ninput b: f32[T]\n"
+    text += "y = linear_scan(exp(g), b)\noutput y"
     assert check(text, kernel, arrays="numpy", cases=60).verdict == verdict
 
 

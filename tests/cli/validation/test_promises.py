@@ -131,7 +131,8 @@ def test_any_strides_are_replayed_and_are_for_python(assay):
     graph = assay.graph("dim N = 2..9\ninput x: f32[N, N] strides any\ny = -x\noutput y")
     (assay.folder / "right.py").write_text("import numpy\ndef launch(x): return -x")
     (assay.folder / "k.py").write_text(
-        "import numpy\ndef launch(x):\n    x = numpy.asarray(x)\n    return -x.ravel('K').reshape(x.shape)"
+        "import numpy\ndef launch(x):\n    x = numpy.asarray(x)\n"
+        "    return -x.ravel('K').reshape(x.shape)"
     )
     (assay.folder / "k.c").write_text("void launch(const float* x, float* y, long N) {}")
     python = {"ASSAY_PYTHON": sys.executable, "PYTHONPATH": str(assay.build / "python")}
