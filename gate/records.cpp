@@ -1,6 +1,8 @@
 // What the gate does with earlier gates' records: it merges shards, and compares with a baseline.
 #include <cmath>
 #include <cstdio>
+#include <iterator>
+#include <sstream>
 
 #include "evidence/record/sources.h"
 #include "gate/gate.h"
@@ -17,10 +19,11 @@ Record read_gate(const std::string& path) {
   return record;
 }
 
-/// A line of support, as what it is about and its "in LOW..HIGH step STEP", if it has one.
+/// A line of support, as what it is about and its "in LOW..HIGH step STEP if PROMISES", if any.
 struct Support {
   std::string subject;
   long double low = 0, high = 0, step = 1;
+  std::set<std::string> promises;
 
   explicit Support(const std::string& line) : subject(line) {
     const size_t in = line.rfind(" in ");
@@ -34,13 +37,18 @@ struct Support {
     low = number(in + 4, dots);
     high = number(dots + 2, steps);
     if (steps < line.size()) step = number(steps + 6, line.size());
+    if (const size_t condition = line.find(" if ", dots); condition != std::string::npos) {
+      std::istringstream words(line.substr(condition + 4));
+      promises.insert(std::istream_iterator<std::string>(words), {});
+    }
   }
 
   [[nodiscard]] bool covers(const Support& other) const {
     const bool in_step =
         step == 1 || (std::fmod(other.low - low, step) == 0 &&
                       (other.low == other.high || std::fmod(other.step, step) == 0));
-    return low <= other.low && other.high <= high && in_step;
+    return low <= other.low && other.high <= high && in_step &&
+           std::ranges::includes(other.promises, promises);
   }
 };
 

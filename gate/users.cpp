@@ -38,10 +38,10 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
   for (const Input& input : graph.inputs) {
     const long double low = input.range ? input.range->first.value(greatest) : -HUGE_VALL;
     const long double high = input.range ? input.range->second.value(greatest) : HUGE_VALL;
-    lines.push_back(fmt::format(
-        "{} as {}{} in {}..{}", input.name, graph[input.node].type_name(),
-        join(input.promises.words(), "", [](const std::string& word) { return ' ' + word; }),
-        static_cast<double>(low), static_cast<double>(high)));
+    const std::string promised = join(input.promises.words(), " ");
+    lines.push_back(fmt::format("{} as {} in {}..{}{}", input.name, graph[input.node].type_name(),
+                                static_cast<double>(low), static_cast<double>(high),
+                                promised.empty() ? "" : " if " + promised));
     lines.push_back(fmt::format("{} at alignments in {}..inf", input.name, input.layout.alignment));
     for (const double special : input.specials)
       lines.push_back(fmt::format("{} with {}", input.name, special));

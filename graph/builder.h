@@ -13,7 +13,7 @@
 namespace assay {
 
 struct Derivative;
-struct Loop;
+struct ScanParts;
 struct Sheaves;
 
 class GraphBuilder {
@@ -89,7 +89,7 @@ class GraphBuilder {
   // In recurrence.cpp.
   NodeId placeholder(Type type, const Shape& shape, NodeId source = -1);
   /// A value of the loop's body at every step, or else the state with that placeholder at the end.
-  NodeId recurrence(const Loop& loop, NodeId result, bool is_stacked);
+  NodeId recurrence(const ScanParts& loop, NodeId result, bool is_stacked);
 
   /// The caller has checked the operands, and broadcast them. A plain `domain` gives an i64.
   NodeId algebra(Algebra algebra, std::vector<NodeId> operands, Domain domain, Shape shape);

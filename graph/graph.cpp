@@ -102,7 +102,7 @@ std::string Graph::hash() const {
                              node.op == Op::call ? hash_of(node.call().body) : ""}));
     if (node.op != Op::recurrence) continue;
     std::string body = hash_of(node.recurrence().result);
-    for (const Loop::State& state : node.recurrence().states) body += hash_of(state.next);
+    for (const ScanParts::State& state : node.recurrence().states) body += hash_of(state.next);
     hashes.back() = digest({hashes.back(), body});
   }
   std::string ends(name_of(working_type()));

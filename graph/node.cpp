@@ -160,9 +160,9 @@ std::string Node::signature() const {
             [&](const std::shared_ptr<const Recurrence>& own) {
               along.start = own->steps;
               text = fmt::format("{} {}", own->result, own->is_stacked);
-              for (const Loop::State& state : own->states)
+              for (const ScanParts::State& state : own->states)
                 text += fmt::format(" {}>{}", state.placeholder, state.next);
-              for (const Loop::Sequence& sequence : own->sequences)
+              for (const ScanParts::Sequence& sequence : own->sequences)
                 text += fmt::format(" {}", sequence.placeholder);
             }},
       attributes);

@@ -15,7 +15,7 @@ bool is_spelled_out(const Graph& graph, NodeId id) {
 }
 
 /// Fills in what the result needs of the loop.
-void collect_body(const Graph& graph, const Loop& loop, Recurrence& made) {
+void collect_body(const Graph& graph, const ScanParts& loop, Recurrence& made) {
   std::set<NodeId> seen = {made.result};
   for (std::vector<NodeId> open = {made.result}; !open.empty();) {
     const NodeId id = open.back();
@@ -23,8 +23,8 @@ void collect_body(const Graph& graph, const Loop& loop, Recurrence& made) {
     const Node& node = graph[id];
     std::vector<NodeId> needed = node.sources();
     if (node.op == Op::placeholder) {
-      const auto state = std::ranges::find(loop.states, id, &Loop::State::placeholder);
-      const auto slice = std::ranges::find(loop.sequences, id, &Loop::Sequence::placeholder);
+      const auto state = std::ranges::find(loop.states, id, &ScanParts::State::placeholder);
+      const auto slice = std::ranges::find(loop.sequences, id, &ScanParts::Sequence::placeholder);
       if (state != loop.states.end()) {
         made.states.push_back(*state);
         needed = {state->next};
@@ -59,7 +59,7 @@ NodeId GraphBuilder::placeholder(Type type, const Shape& shape, NodeId source) {
               .attributes = Placeholder{placeholders_++, source}});
 }
 
-NodeId GraphBuilder::recurrence(const Loop& loop, NodeId result, bool is_stacked) {
+NodeId GraphBuilder::recurrence(const ScanParts& loop, NodeId result, bool is_stacked) {
   if (any_complex({result})) {
     return by_parts({result},
                     [&](const auto& part) { return recurrence(loop, part[0], is_stacked); });
@@ -69,12 +69,13 @@ NodeId GraphBuilder::recurrence(const Loop& loop, NodeId result, bool is_stacked
   Node node{.op = Op::recurrence, .type = graph[result].type, .shape = graph[result].shape};
   if (is_stacked) node.shape.insert(node.shape.begin(), loop.steps);
   check_shape(node.shape);
-  for (const Loop::State& state : made->states) {
+  for (const ScanParts::State& state : made->states) {
     node.operands.push_back(state.initial);
     if (!is_stacked && state.placeholder == result)
       node.type = promoted(node.type, graph[state.next].type).value_or(node.type);
   }
-  for (const Loop::Sequence& sequence : made->sequences) node.operands.push_back(sequence.source);
+  for (const ScanParts::Sequence& sequence : made->sequences)
+    node.operands.push_back(sequence.source);
   node.operands.insert(node.operands.end(), made->captured.begin(), made->captured.end());
   if (std::ranges::any_of(node.operands, [&](NodeId id) { return graph[id].is_in_a_body; }))
     fail("a scan cannot lie in the body of another");

@@ -8,7 +8,7 @@
 
 namespace assay {
 
-struct Loop {
+struct ScanParts {
   struct State {
     NodeId placeholder = -1;
     NodeId initial = -1;
@@ -25,7 +25,7 @@ struct Loop {
 };
 
 /// One result of a loop. It holds only the states and sequences which that result needs.
-struct Recurrence : Loop {
+struct Recurrence : ScanParts {
   /// A value of the body at every step, along a first axis; or else a state after the last step.
   NodeId result = -1;
   bool is_stacked = true;

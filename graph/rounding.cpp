@@ -6,8 +6,18 @@ bool may_be_stored_narrow(const Node& node) {
   return node.rounding != RoundingPoint::none && is_float(node.type) && !node.literal;
 }
 
-bool is_given_half(const Node& node) {
-  return is_half(node.type) && (node.op == Op::input || node.op == Op::cast);
+bool is_given_half(const Graph& graph, const Node& node) {
+  const Node* source = &node;
+  while (is_half(source->type)) {
+    const bool selects = source->op == Op::elementwise && source->primitive() == Primitive::where;
+    const auto is_filler = [&](size_t at) {
+      return selects && graph.underlying(source->operands[at]).op == Op::constant;
+    };
+    if (source->op != Op::gather && !is_filler(1) && !is_filler(2))
+      return source->op == Op::input || source->op == Op::cast || source->op == Op::placeholder;
+    source = &graph.underlying(source->operands[!selects ? 0 : is_filler(1) ? 2 : 1]);
+  }
+  return false;
 }
 
 std::optional<OperandRoundingPoint> operand_rounding_point(const Graph& graph, const Node& product,
@@ -17,7 +27,8 @@ std::optional<OperandRoundingPoint> operand_rounding_point(const Graph& graph, c
   if (!is_float(product.type) || own.op == Op::input || own.op == Op::cast) return std::nullopt;
   const bool twice =
       own.family == OperatorFamily::attention || own.family == OperatorFamily::softmax;
-  if (is_given_half(other)) return OperandRoundingPoint{other.type, false, twice};
+  if (own.op != Op::placeholder && is_given_half(graph, own)) return std::nullopt;
+  if (is_given_half(graph, other)) return OperandRoundingPoint{other.type, false, twice};
   // An operator's result of that type has had its rounding. Attention's weights have not.
   if (!is_half(narrowest) || (own.is_operator_result() && own.type == narrowest))
     return std::nullopt;

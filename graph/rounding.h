@@ -10,8 +10,9 @@ namespace assay {
 /// Whether `allow narrow` lets the node's value be stored in the narrowest input type.
 bool may_be_stored_narrow(const Node& node);
 
-/// Its values are 16-bit by definition, as an input's or a cast's are, and are not computed.
-bool is_given_half(const Node& node);
+/// Its values are 16-bit by definition, as an input's or a cast's are, or are picked from such.
+/// So are those that a scan's body is given in such a type, for the sake of its chunks' products.
+bool is_given_half(const Graph& graph, const Node& node);
 
 /// A rounding of a computed operand, on its way into a matrix product.
 struct OperandRoundingPoint {

@@ -55,15 +55,16 @@ std::string operation_text(const Graph& graph, const Node& node) {
             [&](const IndexTable&) { return named(node.op); },
             [&](Placeholder) { return named(node.op); },
             [&](const std::shared_ptr<const Recurrence>& own) {
-              return fmt::format(
-                  "recurrence {} {} states=[{}] slices=[{}]", own->is_stacked ? "each" : "last",
-                  node_name(own->result),
-                  join(own->states, ", ",
-                       [](const Loop::State& state) {
-                         return node_name(state.placeholder) + " -> " + node_name(state.next);
-                       }),
-                  join(own->sequences, ", ",
-                       [](const Loop::Sequence& each) { return node_name(each.placeholder); }));
+              return fmt::format("recurrence {} {} states=[{}] slices=[{}]",
+                                 own->is_stacked ? "each" : "last", node_name(own->result),
+                                 join(own->states, ", ",
+                                      [](const ScanParts::State& state) {
+                                        return node_name(state.placeholder) + " -> " +
+                                               node_name(state.next);
+                                      }),
+                                 join(own->sequences, ", ", [](const ScanParts::Sequence& each) {
+                                   return node_name(each.placeholder);
+                                 }));
             },
             [&](Primitive own) { return named(own); },
             [&](Factorisation own) { return named(own); }, [&](Algebra own) { return named(own); }},
@@ -79,7 +80,8 @@ std::string to_text(const Graph& graph) {
       is_needed[source] = is_needed[source] || is_needed[id];
     if (!is_needed[id] || graph[id].op != Op::recurrence) continue;
     is_needed[graph[id].recurrence().result] = true;
-    for (const Loop::State& state : graph[id].recurrence().states) is_needed[state.next] = true;
+    for (const ScanParts::State& state : graph[id].recurrence().states)
+      is_needed[state.next] = true;
   }
   std::string text;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {

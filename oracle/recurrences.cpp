@@ -32,6 +32,16 @@ void copy_dense(const Tensor& from, std::byte* to) {
   if (from.count() > 0) std::memcpy(to, from.data, from.bytes().size());
 }
 
+/// Whether a chunk of steps makes a matrix product of it: it is one already, or an outer product.
+bool becomes_a_product(const Graph& graph, const Node& node) {
+  const auto is_spread = [&](NodeId id) {
+    return graph[id].op == Op::broadcast && !graph.underlying(id).shape.empty();
+  };
+  return node.op == Op::contract ||
+         (node.op == Op::elementwise && node.primitive() == Primitive::mul &&
+          std::ranges::all_of(node.operands, is_spread));
+}
+
 /// One node's value, as often as its subgraph's leaves change.
 template <class Real>
 class BallEvaluator {
@@ -109,8 +119,9 @@ class ScanRun {
         is_bounded_(is_bounded),
         body_{outer.graph, outer.dims} {
     for (const NodeId each : loop_.captured) give(each, each, false);
-    for (const Loop::Sequence& each : loop_.sequences) give(each.placeholder, each.source, true);
-    for (const Loop::State& each : loop_.states) {
+    for (const ScanParts::Sequence& each : loop_.sequences)
+      give(each.placeholder, each.source, true);
+    for (const ScanParts::State& each : loop_.states) {
       const Ball initial = BallEvaluator<Real>(outer, each.initial, error_model).evaluate();
       body_.leaves[each.placeholder] = initial.centre;
       states_.push_back({each, initial, {graph_[each.placeholder].type, initial.centre.shape}});
@@ -147,7 +158,7 @@ class ScanRun {
   using Doubles = std::vector<double>;
 
   struct State {
-    Loop::State ids;
+    ScanParts::State ids;
     Ball before;
     Ball after;
     std::unique_ptr<BallEvaluator<Real>> next;
@@ -195,7 +206,7 @@ class ScanRun {
     std::set<NodeId> from_states;
     bool has_products = false;
     for (const State& state : states_) from_states.insert(state.ids.placeholder);
-    for (const NodeId id : loop_.body) has_products |= graph_[id].op == Op::contract;
+    for (const NodeId id : loop_.body) has_products |= becomes_a_product(graph_, graph_[id]);
     mixes_ = states_.size() > 1;
     for (const State& state : states_) {
       for (const Vertex& vertex : state.next->vertices()) {
@@ -299,7 +310,10 @@ class ScanRun {
       if (!state.is_real()) is_lost_ |= !same_bits(next, state.after.centre);
       for (size_t at = 0; state.is_real() && at < state.fresh.size(); ++at) {
         const double own = doubles_of(state.after.centre)[at];
-        state.carried[probe][at] = doubles_of(next)[at] == own ? 0 : doubles_of(next)[at] - own;
+        const double other = doubles_of(next)[at];
+        const bool is_same = other == own || (std::isnan(other) && std::isnan(own) &&
+                                              std::isfinite(state.errors[probe][at]));
+        state.carried[probe][at] = is_same ? 0 : other - own;
       }
     };
     is_lost_ |= !try_states(moved, note);
@@ -338,7 +352,8 @@ class ScanRun {
     for (size_t at = 0; at < state.fresh.size(); ++at) {
       const double value = doubles_of(state.after.centre)[at];
       double added = radii[at];
-      if (regroups_) {
+      // An infinity or a NaN that the step is sure to give has no rounding.
+      if (regroups_ && std::isfinite(value)) {
         added =
             2 * added + unit * std::abs(value) + term_share_ * std::abs(state.fresh[at]) +
             logarithm_roundings * unit * state.logarithms[at] * std::abs(value - state.fresh[at]);

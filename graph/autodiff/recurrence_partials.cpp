@@ -16,24 +16,25 @@ Symbolic change_of(const Changes& changes, Symbolic value) {
   return changes.contains(value.id) ? changes.at(value.id) : zeros_like(value);
 }
 
-std::vector<Loop::State> float_states(Symbolic y) {
-  std::vector<Loop::State> states = y->recurrence().states;
-  std::erase_if(
-      states, [&](const Loop::State& state) { return !is_float(y.with(state.placeholder)->type); });
+std::vector<ScanParts::State> float_states(Symbolic y) {
+  std::vector<ScanParts::State> states = y->recurrence().states;
+  std::erase_if(states, [&](const ScanParts::State& state) {
+    return !is_float(y.with(state.placeholder)->type);
+  });
   return states;
 }
 
 Symbolic tangent_scan(Symbolic y, NodeId operand, Symbolic tangent) {
   const Recurrence own = y->recurrence();
-  const std::vector<Loop::State> states = float_states(y);
-  Loop loop = own;
+  const std::vector<ScanParts::State> states = float_states(y);
+  ScanParts loop = own;
   Changes seeds;
   std::set<NodeId> wanted = {own.result};
-  for (const Loop::State& state : states) {
+  for (const ScanParts::State& state : states) {
     seeds.emplace(state.placeholder, placeholder_like(y.with(state.placeholder)));
     wanted.insert(state.next);
   }
-  for (const Loop::Sequence& sequence : own.sequences) {
+  for (const ScanParts::Sequence& sequence : own.sequences) {
     if (sequence.source != operand) continue;
     const Symbolic slice = placeholder_like(y.with(sequence.placeholder));
     seeds.emplace(sequence.placeholder, slice);
@@ -41,7 +42,7 @@ Symbolic tangent_scan(Symbolic y, NodeId operand, Symbolic tangent) {
   }
   if (std::ranges::count(own.captured, operand) != 0) seeds.emplace(operand, tangent);
   const Changes found = push_forward(*y.builder, seeds, wanted, Reach::body);
-  for (const Loop::State& state : states) {
+  for (const ScanParts::State& state : states) {
     const Symbolic initial =
         state.initial == operand ? tangent : zeros_like(y.with(state.placeholder));
     loop.states.push_back(
@@ -54,22 +55,22 @@ Symbolic tangent_scan(Symbolic y, NodeId operand, Symbolic tangent) {
 Symbolic cotangent_scan(Symbolic y, NodeId operand, Symbolic cotangent) {
   GraphBuilder& builder = *y.builder;
   const Recurrence own = y->recurrence();
-  const std::vector<Loop::State> states = float_states(y);
-  Loop loop{own.steps};
+  const std::vector<ScanParts::State> states = float_states(y);
+  ScanParts loop{own.steps};
   const auto read_backwards = [&](NodeId placeholder, NodeId source) {
     loop.sequences.push_back({placeholder, builder.reverse(source, 0)});
   };
   std::set<NodeId> sources = {operand};
-  for (const Loop::Sequence& sequence : own.sequences) {
+  for (const ScanParts::Sequence& sequence : own.sequences) {
     read_backwards(sequence.placeholder, sequence.source);
     if (sequence.source == operand) sources.insert(sequence.placeholder);
   }
-  for (const Loop::State& state : own.states)
+  for (const ScanParts::State& state : own.states)
     read_backwards(state.placeholder, builder.recurrence(own, state.placeholder, true));
 
   Changes seeds;
   std::vector<Symbolic> adjoints;
-  for (const Loop::State& state : states) {
+  for (const ScanParts::State& state : states) {
     accumulate(seeds, state.next, adjoints.emplace_back(placeholder_like(y.with(state.next))));
     sources.insert(state.placeholder);
   }
@@ -91,7 +92,7 @@ Symbolic cotangent_scan(Symbolic y, NodeId operand, Symbolic cotangent) {
   for (size_t at = 0; at < states.size(); ++at) {
     if (states[at].initial == operand) add_part(builder.recurrence(loop, adjoints[at].id, false));
   }
-  for (const Loop::Sequence& sequence : own.sequences) {
+  for (const ScanParts::Sequence& sequence : own.sequences) {
     if (sequence.source != operand) continue;
     const Symbolic each = change_of(found, y.with(sequence.placeholder));
     add_part(builder.reverse(builder.recurrence(loop, each.id, true), 0));

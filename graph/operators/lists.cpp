@@ -23,18 +23,24 @@ Shape flatten_list(const Argument& list, std::vector<NodeId>& entries) {
   return shape;
 }
 
-/// i64 if all are written as whole numbers that it holds.
+/// i64 if all are written as whole numbers that it holds, or else u64 if that does.
 Tensor table_of(const Graph& graph, const std::vector<NodeId>& numbers, Type real) {
-  const auto is_whole = [&](NodeId id) {
-    const std::string& text = graph[id].constant();
-    return text.find_first_not_of("-0123456789") == std::string::npos &&
-           std::abs(nearest_value<long double>(text)) < 0x1p63L;
+  const auto all_whole = [&](long double low, long double end) {
+    return std::ranges::all_of(numbers, [&](NodeId id) {
+      const std::string& text = graph[id].constant();
+      const auto value = nearest_value<long double>(text);
+      return text.find_first_not_of("-0123456789") == std::string::npos && low <= value &&
+             value < end;
+    });
   };
-  const Tensor table =
-      allocate(std::ranges::all_of(numbers, is_whole) ? Type::i64 : real, {std::ssize(numbers)});
+  const Type type = all_whole(-0x1p63L, 0x1p63L) ? Type::i64
+                    : all_whole(0, 0x1p64L)      ? Type::u64
+                                                 : real;
+  const Tensor table = allocate(type, {std::ssize(numbers)});
   for (int64_t at = 0; at < table.count(); ++at) {
     const std::string& text = graph[numbers[static_cast<size_t>(at)]].constant();
     if (table.type == Type::i64) table.write<int64_t>(at, std::stoll(text));
+    if (table.type == Type::u64) table.write<uint64_t>(at, std::stoull(text));
     if (table.type == Type::f32) table.write(at, nearest_value<float>(text));
     if (table.type == Type::f64) table.write(at, nearest_value<double>(text));
   }

@@ -45,7 +45,7 @@ std::vector<Symbolic> placeholders_in(const OperatorCall& call, const std::strin
   return found;
 }
 
-Loop::State state_of(Symbolic state, Symbolic next) {
+ScanParts::State state_of(Symbolic state, Symbolic next) {
   if (next->literal && !is_float(state->type)) next = typed_like(next, state);
   const bool fits = is_float(state->type) ? is_float(next->type) : next->type == state->type;
   if (!fits || state.builder->broadcast_shape(state.shape(), next.shape()) != state.shape()) {
@@ -62,7 +62,7 @@ Results scan_results(const OperatorCall& call) {
   const std::vector<NodeId> nexts = call.tensors("next");
   if (nexts.size() != states.size())
     fail("there are {}, but a step gives {}", counted(states.size(), "state"), nexts.size());
-  Loop loop;
+  ScanParts loop;
   for (const Symbolic slice : placeholders_in(call, "slices", "scan_slice")) {
     const NodeId source = slice->get<Placeholder>().source;
     if (loop.sequences.empty()) loop.steps = builder.extent(source, 0);
@@ -77,7 +77,7 @@ Results scan_results(const OperatorCall& call) {
 
   Results results;
   std::vector<NodeId> outputs;
-  for (const Loop::State& state : loop.states) {
+  for (const ScanParts::State& state : loop.states) {
     results.push_back(builder.recurrence(loop, state.placeholder, false));
     outputs.push_back(state.next);
   }

@@ -83,7 +83,11 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
                               x.range(counts[i], after) * x.number(strides[i]);
     index = index ? *index * x.number(x.extent(axis)) + position : position;
     if (!call.has("return_indices") || !call.flag("return_indices")) continue;
-    const Symbolic place = position - x.number(before);
+    // Padding wins only a tie of the least values, and then stands for the window's first element.
+    const Symbolic dilation = x.number(dilations[i]);
+    const Symbolic place = apply(
+        Primitive::maximum, position - x.number(before),
+        apply(Primitive::remainder, position + x.number(before * (dilations[i] - 1)), dilation));
     places = places ? *places * x.number(length) + place : place;
   }
   const Shape whole = x.shape();

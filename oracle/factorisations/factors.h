@@ -25,8 +25,9 @@ struct Residuals {
   double bound_used = 0;
 };
 
-/// If `power` is given, also tries the wrong results that it has not rejected yet.
+/// If `sensitivity` is given, also tries the wrong results that it has not rejected yet. The
+/// results may have been rounded once more at the end, to `stored`.
 Residuals judge_factors(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        Sensitivity* sensitivity = nullptr);
+                        Sensitivity* sensitivity = nullptr, const Precision& stored = {});
 
 }  // namespace assay::oracle

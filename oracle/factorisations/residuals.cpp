@@ -13,24 +13,34 @@ using Real = long double;
 /// What one matrix of the batch must satisfy.
 class Conditions {
  public:
-  Conditions(const Precision& precision, Residuals& found) : precision_(precision), found_(found) {}
+  Conditions(const Precision& precision, const Precision& stored, Residuals& found)
+      : precision_(precision), stored_(stored), found_(found) {}
 
   void cholesky(const Matrix& a, const Matrix& l) {
     require(l.lower(false).elements() == l.elements(), "L is not zero above its diagonal");
     for (int64_t i = 0; i < l.rows; ++i) require(l(i, i) > 0, "L's diagonal is not positive");
-    by_terms("L L' - A", l, l, a);
+    by_terms("L L' - A", l, l, a, 2);
   }
 
   void triangular_solve(const Matrix& a, const Matrix& b, const Matrix& x) {
-    by_terms("A X - B", a, x.transposed(), b);
+    by_terms("A X - B", a, x.transposed(), b, 1);
   }
 
   void solve(const Matrix& a, const Matrix& b, const Matrix& x) {
     const Matrix columns = x.transposed();
-    std::vector<Real> sizes(static_cast<size_t>(x.columns));
-    x.for_each([&](int64_t i, int64_t j) { sizes[j] += std::abs(x(i, j)); });
-    const Real scale = normwise(a) * a.greatest_magnitude();
-    within("A X - B", a, columns, b, [&](int64_t j, Real) { return scale * sizes[j]; });
+    std::vector<Real> sums(static_cast<size_t>(x.columns));
+    std::vector<Real> peaks(sums.size());
+    x.for_each([&](int64_t i, int64_t j) {
+      sums[j] += std::abs(x(i, j));
+      peaks[j] = std::max(peaks[j], std::abs(x(i, j)));
+    });
+    std::vector<Real> rows(static_cast<size_t>(a.rows));
+    Real norm = 0;
+    a.for_each([&](int64_t i, int64_t j) { norm = std::max(norm, rows[i] += std::abs(a(i, j))); });
+    const Real peak = a.greatest_magnitude();
+    within("A X - B", a, columns, b, 1, [&](int64_t j, Real) {
+      return normwise(a) * std::min(peak * sums[j], norm * peaks[j]);
+    });
   }
 
   void lu(const Matrix& a, const Matrix& packed) {
@@ -49,7 +59,7 @@ class Conditions {
     a.for_each([&](int64_t i, int64_t j) {
       permuted(i, j) = a(static_cast<int64_t>(packed(i, a.columns)), j);
     });
-    by_terms("L U - P A", l, u_columns, permuted);
+    by_terms("L U - P A", l, u_columns, permuted, 2);
   }
 
   void qr(const Matrix& a, const Matrix& packed) {
@@ -61,7 +71,8 @@ class Conditions {
       require(r_columns(k, k) >= 0, "R's diagonal is negative");
     orthonormal("Q' Q - I", q, a);
     const std::vector<Real> lengths = column_lengths(a);
-    within("Q R - A", q, r_columns, a, [&](int64_t j, Real) { return normwise(a) * lengths[j]; });
+    within("Q R - A", q, r_columns, a, 2,
+           [&](int64_t j, Real) { return normwise(a) * lengths[j]; });
   }
 
   void svd(const Matrix& a, const Matrix& packed) {
@@ -100,11 +111,12 @@ class Conditions {
   }
 
   /// Each element of left right' - expected is at most `bound(column, sum of the terms' sizes)`.
+  /// So many of each term's factors are results, whose last rounding comes on top of that.
   template <class Bound>
   void within(const char* name, const Matrix& left, const Matrix& right, const Matrix& expected,
-              Bound bound) {
+              int results, Bound bound) {
     const auto depth = static_cast<Real>(left.columns);
-    const Real underflow = (depth + 1) * precision_.floor *
+    const Real underflow = (depth + 1) * (precision_.floor + stored_.floor) *
                            (1 + left.greatest_magnitude() + right.greatest_magnitude());
     // Our own roundings count against the result, so that a pass is never due to them.
     const Real doubt = (depth + 4) * std::numeric_limits<Real>::epsilon();
@@ -118,7 +130,9 @@ class Conditions {
         mass += std::abs(term);
       }
       const Real error = std::abs(sum - expected(i, j)) * (1 + doubt) + doubt * mass;
-      const Real limit = (bound(j, mass) + underflow) * (1 - 4 * doubt);
+      const Real share = stored_.growth(static_cast<Real>(results));
+      const Real limit =
+          (bound(j, mass) * (1 + share) + share * mass + underflow) * (1 - 4 * doubt);
       found_.bound_used = std::max(found_.bound_used, static_cast<double>(error / limit));
       if (error <= limit) return;
       found_.fault = fmt::format("{} is {:.3g} at [{}, {}], where {:.3g} is admitted", name,
@@ -127,14 +141,15 @@ class Conditions {
   }
 
   /// The bound of an elimination, in any order, with reciprocals and a square root of 4 ulp.
-  void by_terms(const char* name, const Matrix& left, const Matrix& right, const Matrix& expected) {
+  void by_terms(const char* name, const Matrix& left, const Matrix& right, const Matrix& expected,
+                int results) {
     const Real share = precision_.growth(static_cast<Real>(left.columns + 18));
-    within(name, left, right, expected, [&](int64_t, Real mass) { return share * mass; });
+    within(name, left, right, expected, results, [&](int64_t, Real mass) { return share * mass; });
   }
 
   void orthonormal(const char* name, const Matrix& columns, const Matrix& a) {
     const Matrix lines = columns.transposed();
-    within(name, lines, lines, Matrix::identity(lines.rows, lines.rows),
+    within(name, lines, lines, Matrix::identity(lines.rows, lines.rows), 2,
            [&](int64_t, Real) { return normwise(a); });
   }
 
@@ -143,16 +158,18 @@ class Conditions {
     left.for_each([&](int64_t i, int64_t k) { left(i, k) *= values[k]; });
     Real norm = 0;
     for (const Real length : column_lengths(a)) norm = std::hypot(norm, length);
-    within(name, left, right, a, [&](int64_t, Real) { return normwise(a) * norm; });
+    within(name, left, right, a, 3, [&](int64_t, Real) { return normwise(a) * norm; });
   }
 
   const Precision& precision_;
+  const Precision& stored_;
   Residuals& found_;
 };
 
-Residuals judged(const Problems& problems, const ErrorModel& error_model, const Tensor& got) {
+Residuals judged(const Problems& problems, const ErrorModel& error_model, const Precision& stored,
+                 const Tensor& got) {
   Residuals found;
-  Conditions conditions(error_model.working, found);
+  Conditions conditions(error_model.working, stored, found);
   for (int64_t batch = 0; batch < problems.count() && found.fault.empty(); ++batch) {
     const Matrix a = problems.operand(0, batch);
     const Matrix b = problems.node().operands.size() == 2 ? problems.operand(1, batch) : a;
@@ -175,9 +192,9 @@ Residuals judged(const Problems& problems, const ErrorModel& error_model, const 
 }  // namespace
 
 Residuals judge_factors(const Subgraph& subgraph, const ErrorModel& error_model, const Tensor& got,
-                        Sensitivity* sensitivity) {
+                        Sensitivity* sensitivity, const Precision& stored) {
   const Problems problems(subgraph, error_model);
-  Residuals found = judged(problems, error_model, got);
+  Residuals found = judged(problems, error_model, stored, got);
   if (sensitivity == nullptr || !found.fault.empty()) return found;
   const auto try_wrong = [&](MutantStatus& status, bool zeros) {
     if (status == MutantStatus::killed) return;
@@ -188,8 +205,8 @@ Residuals judge_factors(const Subgraph& subgraph, const ErrorModel& error_model,
       changed = changed || value_at<Real>(wrong, i) != value_at<Real>(got, got.offset_of(i));
     }
     if (changed)
-      status = judged(problems, error_model, wrong).fault.empty() ? MutantStatus::survived
-                                                                  : MutantStatus::killed;
+      status = judged(problems, error_model, stored, wrong).fault.empty() ? MutantStatus::survived
+                                                                          : MutantStatus::killed;
   };
   try_wrong(sensitivity->zeros, true);
   try_wrong(sensitivity->shifted_index, false);

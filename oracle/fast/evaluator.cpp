@@ -431,7 +431,7 @@ class IntervalEvaluator<Real>::Pass {
     OperandRounding rounding;
     if (!is_float(node.type) || error_model_.wide) return rounding;
     rounding.tf32 = error_model_.contract.allows(Permission::tf32);
-    if (rounding.tf32 || is_given_half(own))
+    if (rounding.tf32 || is_given_half(graph, own))
       rounding.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
     const auto point = operand_rounding_point(graph, node, side, error_model_.narrowest);
     if (!point || (point->needs_permission && !error_model_.stored)) return rounding;
@@ -486,8 +486,8 @@ class IntervalEvaluator<Real>::Pass {
     ProductKind kind{node.type};
     kind.tensor_cores =
         !error_model_.wide && (error_model_.contract.allows(Permission::tf32) || stores_halves() ||
-                               is_given_half(graph.underlying(node.operands[0])) ||
-                               is_given_half(graph.underlying(node.operands[1])));
+                               is_given_half(graph, graph.underlying(node.operands[0])) ||
+                               is_given_half(graph, graph.underlying(node.operands[1])));
     if (node.is_causal()) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
     const auto multiply = [&](const auto& left, const auto& right, E* sums) {
       for (size_t batch = 0; batch < left->size(); ++batch) {

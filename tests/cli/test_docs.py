@@ -72,6 +72,7 @@ def test_a_guide_that_is_wrong_fails(block, tmp_path):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    headings = [re.sub(r"\]\(.*?\)", "", heading) for heading in headings]
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 

@@ -165,10 +165,18 @@ void keep_field(const Graph& graph, const Field& field, size_t holder, const Cas
     tensor.set_bits(tensor.offset_of((*positions)[at]), integers.bits(at));
 }
 
-/// NaN, or else a value that is far from any range and any valid index.
-long double garbage_value(Type type) {
-  if (is_float(type)) return oracle::cast_value<long double>(NAN, type);
-  return static_cast<long double>(std::min<WideInt>(greatest_value(type), 0x7aa5a5c3));
+/// Far from any range and any valid index.
+constexpr int64_t garbage_integer = 0x7aa5a5c3;
+
+/// A maximum or a comparison drops NaN, so floats also get the ends of their type.
+std::vector<long double> garbage_values(Type type) {
+  if (!is_float(type)) {
+    return {static_cast<long double>(std::min<WideInt>(greatest_value(type), garbage_integer)),
+            static_cast<long double>(std::max<WideInt>(least_value(type), -garbage_integer))};
+  }
+  const auto held = [&](long double value) { return oracle::cast_value(value, type); };
+  const long double greatest = oracle::greatest_finite(format_of(type));
+  return {held(NAN), held(NAN), held(greatest), held(-greatest)};
 }
 
 /// What a smaller case has uncovered takes a value that the input may hold.
@@ -177,18 +185,20 @@ void clear_garbage(const Graph& graph, const Input& input, const Tensor& tensor,
   const Allowed allowed = allowed_values(graph, input, dims);
   const long double plain =
       nearest_allowed(allowed, role_of_input(graph, input, dims), tensor.type, 0);
-  const long double garbage = garbage_value(tensor.type);
+  const std::vector<long double> garbage = garbage_values(tensor.type);
   Cursor cursor(tensor.shape, tensor.strides);
   for (int64_t left = tensor.count(); left > 0; --left, cursor.advance()) {
     const auto value = oracle::value_at<long double>(tensor, cursor.offset());
     const bool is_garbage =
-        std::isnan(value) || (value == garbage && (value > allowed.high || value == 0x7aa5a5c3));
+        std::isnan(value) ||
+        (contains(garbage, value) &&
+         (value < allowed.low || value > allowed.high || std::abs(value) == garbage_integer));
     if (is_garbage && !is_special(input, value))
       oracle::store_value(tensor, cursor.offset(), plain);
   }
 }
 
-void put_garbage(const Graph& graph, const DimValues& dims, const GivenInputs& inputs,
+void put_garbage(const Graph& graph, const Case& call, const GivenInputs& inputs,
                  const std::set<size_t>& own) {
   // A condition may read another input's garbage, and must not depend on it.
   std::map<size_t, Tensor> masks;
@@ -196,11 +206,12 @@ void put_garbage(const Graph& graph, const DimValues& dims, const GivenInputs& i
     const std::optional<NodeId> condition = graph.inputs[position].garbage;
     if (condition && has_all_behind(graph, *condition, inputs))
       masks[position] =
-          oracle::approximate(on_inputs(graph, *condition, dims, inputs), {graph, {}}, 1);
+          oracle::approximate(on_inputs(graph, *condition, call.dims, inputs), {graph, {}}, 1);
   }
   for (const auto& [position, mask] : masks) {
     const Tensor& tensor = inputs.at(position);
-    const long double garbage = garbage_value(tensor.type);
+    const long double garbage =
+        Random(call.seed).fork(position).fork(5).pick(garbage_values(tensor.type));
     Cursor cursor(tensor.shape, tensor.strides);
     for (int64_t at = 0, count = tensor.count(); at < count; ++at, cursor.advance()) {
       if (mask.bits(at) != 0) oracle::store_value(tensor, cursor.offset(), garbage);
@@ -259,7 +270,7 @@ void conform(const Graph& graph, const Case& call, const GivenInputs& inputs,
                  fresh ? std::optional(Random(call.seed).fork(graph.inputs.size() + number))
                        : std::nullopt);
   }
-  put_garbage(graph, call.dims, inputs, own);
+  put_garbage(graph, call, inputs, own);
 }
 
 void conform(const Graph& graph, Case& call, const std::set<size_t>& kept) {

@@ -49,6 +49,7 @@ class FloatGenerator {
         multiplied_(role.multiplied && distribution <= Distribution::sparse_left),
         factor_(role.factor),
         right_operand_(role.right_operand),
+        carried_(role.carried),
         least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
         low_(float_end(allowed.low, type, 1)),
         high_(float_end(allowed.high, type, -1)),
@@ -169,6 +170,11 @@ class FloatGenerator {
 
   /// A product's right operand stays at one end, so that whole rows of the product are extreme.
   void ends(std::vector<double>& line, bool first) {
+    if (carried_ && (first || random_.one_in(2))) {
+      // So near the top of its range, a gate lets a state last for thousands of steps.
+      for (double& value : line) value = between(high_, high_ - (high_ / 8192 - low_ / 8192));
+      return;
+    }
     const bool low = !right_operand_ && (first || random_.one_in(2));
     const double end = low ? low_ : high_;
     for (double& value : line) value = end + (low ? 3 : -3) * random_.unit();
@@ -227,6 +233,7 @@ class FloatGenerator {
   bool multiplied_;
   bool factor_;
   bool right_operand_;
+  bool carried_;
   int64_t lines_drawn_ = 0;
   double least_normal_;
   double low_;
@@ -361,7 +368,7 @@ Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, cons
   if (!is_float(type))
     allowed = {static_cast<long double>(least_value(type)),
                static_cast<long double>(greatest_value(type))};
-  if (type == Type::f8e8m0) allowed = {0x1p-24, 0x1p10};
+  if (type == Type::f8e8m0) allowed = {0x1p-40, 0x1p40};
   allowed.domain = domain;
   allowed.values = graph.values.get();
   const auto modulus = domain.word_modulus();

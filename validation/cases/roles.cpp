@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/recurrence.h"
+#include "oracle/encoding.h"
 
 namespace assay {
 namespace {
@@ -37,17 +38,26 @@ std::set<long double> own_thresholds(const Node& node, size_t operand) {
   }
 }
 
+/// Ties of a small float, and the peaks that give a block a scale which keeps them ties.
+std::set<long double> ties_of(Type type) {
+  const FloatFormat format = format_of(type);
+  const long double half_step = std::ldexp(0.5L, -format.precision);
+  const long double greatest = oracle::greatest_finite(format);
+  return {-0.5 - half_step, 0.5 + half_step, 0.5 + 3 * half_step,
+          std::ldexp(greatest, -std::ilogb(greatest)), 2};
+}
+
 InputRole role_in_a_scan(const Graph& graph, const Node& scan, NodeId operand) {
   const Recurrence& loop = scan.recurrence();
-  const auto sequence = std::ranges::find(loop.sequences, operand, &Loop::Sequence::source);
+  const auto sequence = std::ranges::find(loop.sequences, operand, &ScanParts::Sequence::source);
   if (sequence == loop.sequences.end()) return {};
-  const auto is_a_product = [&](const Loop::State& state) {
+  const auto is_a_product = [&](const ScanParts::State& state) {
     const Node& next = graph[state.next];
     return next.op == Op::elementwise && next.primitive() == Primitive::mul &&
            std::ranges::is_permutation(next.operands,
                                        std::array{state.placeholder, sequence->placeholder});
   };
-  return {.axis = 0, .multiplied = std::ranges::any_of(loop.states, is_a_product)};
+  return {.axis = 0, .multiplied = std::ranges::any_of(loop.states, is_a_product), .carried = true};
 }
 
 /// The role that `node`, which has the role `own`, gives to one of its operands.
@@ -63,6 +73,10 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
               .thresholds = own.thresholds,
               .multiplied = node.reduction() == Reduction::product};
     case Op::recurrence: return role_in_a_scan(graph, node, node.operands[operand]);
+    case Op::cast:
+      if (is_float(node.type) && bit_size(node.type) <= 8)
+        role.thresholds.merge(ties_of(node.type));
+      return role;
     case Op::nonzero: return {.thresholds = {0}};
     case Op::factor:
       return {.pivots = operand == 0 && (node.factorisation() == Factorisation::cholesky ||
@@ -143,6 +157,7 @@ std::map<NodeId, InputRole> roles_of(const Graph& graph, const std::set<NodeId>&
         role.right_operand = given.right_operand;
         role.factor = given.factor;
         role.averaged = given.averaged;
+        role.carried = given.carried;
       }
       if (role.thresholds.size() < most_thresholds)
         role.thresholds.insert(given.thresholds.begin(), given.thresholds.end());

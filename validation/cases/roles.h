@@ -20,6 +20,7 @@ struct InputRole {
   bool divisor = false;     ///< Of integers, so not zero; in an exact domain, a unit.
   bool radicand = false;    ///< Of integers, so not negative.
   bool multiplied = false;  ///< Along its axis, so its magnitudes must stay near 1.
+  bool carried = false;     ///< Along its axis, by a scan, whose state lasts where a gate is open.
   bool packed = false;      ///< Its bits hold several values, so high ones matter as low ones do.
   bool pivots = false;      ///< It is a matrix whose diagonal is divided by, so that must dominate.
 };

@@ -19,10 +19,10 @@ std::vector<NodeId> chosen_nodes(const Graph& graph) {
 
 bool leaves_choices(const Graph& graph) { return !chosen_nodes(graph).empty(); }
 
-Choices read_choices(std::vector<Observation> results, const Judge& judge,
-                     std::vector<StepOutcome>& tallies) {
+KernelChoices read_choices(std::vector<Observation> results, const Judge& judge,
+                           std::vector<StepOutcome>& tallies) {
   const Graph& graph = *results.at(0).expected.graph;
-  Choices found;
+  KernelChoices found;
   for (const NodeId id : chosen_nodes(graph)) {
     const auto mask = std::ranges::find(graph.masks, id, &FreeMask::node);
     mask != graph.masks.end() ? read_mask(*mask, results, judge, tallies, found)

@@ -145,7 +145,7 @@ void require_given_operands(const oracle::Subgraph& problem) {
 }  // namespace
 
 void read_factors(NodeId packed, const std::vector<Observation>& results, const Judge& judge,
-                  std::vector<StepOutcome>& tallies, Choices& found) {
+                  std::vector<StepOutcome>& tallies, KernelChoices& found) {
   oracle::Subgraph problem = results[0].expected;
   problem.root = packed;
   problem.type = Type::f64;
@@ -158,11 +158,16 @@ void read_factors(NodeId packed, const std::vector<Observation>& results, const 
   found.values[packed] = shown.values;
   if (shown.outputs.empty()) return;
 
-  oracle::ErrorModel model = judge.model();
+  const oracle::ErrorModel& model = judge.model();
+  oracle::Precision stored{.largest = model.working.largest};
   for (const size_t output : shown.outputs) {
     const Type type = graph.outputs[output].type;
-    if (is_float(type) && format_of(type).precision < model.working.format.precision)
-      model.working = oracle::Precision::of(type, true);
+    if (is_float(type) && format_of(type).precision < model.working.format.precision) {
+      const oracle::Precision own = oracle::Precision::of(type, type == Type::bf16);
+      stored.unit = std::max(stored.unit, own.unit);
+      stored.floor = std::max(stored.floor, own.floor);
+      stored.largest = std::min(stored.largest, own.largest);
+    }
   }
   const int64_t rows = graph[node.operands[0]].shape.end()[-2].evaluate(problem.dims);
   const Tensor judged = node.factorisation() == Factorisation::qr
@@ -170,15 +175,23 @@ void read_factors(NodeId packed, const std::vector<Observation>& results, const 
                             : shown.values;
   // Each output is a copy of what the kernel chose, so only the residual can reject a mutant.
   oracle::Sensitivity& sensitivity = tallies[shown.outputs[0]].residual_sensitivity;
-  const oracle::Residuals residuals = oracle::judge_factors(problem, model, judged, &sensitivity);
+  const oracle::Residuals residuals =
+      oracle::judge_factors(problem, model, judged, &sensitivity, stored);
   for (const size_t output : shown.outputs)
     tallies[output].bound_used = std::max(tallies[output].bound_used, residuals.bound_used);
   if (residuals.fault.empty()) return;
   // An elimination may break down where the matrix is singular to the kernel's own precision.
   const auto* numbers = reinterpret_cast<const double*>(judged.data);
   if (!std::all_of(numbers, numbers + judged.count(),
-                   [](double each) { return std::isfinite(each); }))
-    oracle::factorise(problem, model, allocate(Type::f64, judged.shape), oracle::Wariness::working);
+                   [](double each) { return std::isfinite(each); })) {
+    const Tensor own = allocate(Type::f64, judged.shape);
+    oracle::factorise(problem, model, own, oracle::Wariness::working);
+    for (int64_t at = 0; at < own.count(); ++at) {
+      if (std::abs(own.read<double>(at)) > stored.largest / 2)
+        throw DomainError(graph.source, node.place,
+                          node.origin + ": the result may overflow its type");
+    }
+  }
   found.failure = {Finding::Kind::mismatch, node.origin + ": " + residuals.fault, shown.outputs[0]};
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr double surprise_needed = 35;
 /// A kernel may compare 8 random bits with a threshold.
 constexpr double rate_slack = 1.0 / 256;
+constexpr int64_t widest_vector = 8;
 
 /// Minus the logarithm of Chernoff's bound on so many hits, or any count further from the mean.
 double surprise(double hits, double trials, double chance) {
@@ -80,7 +81,7 @@ class MaskReader {
     }
   }
 
-  [[nodiscard]] std::string implausibility() const {
+  [[nodiscard]] std::string implausibility(const std::map<NodeId, Tensor>& chosen) const {
     const Extents strides = dense_strides(shape_);
     std::set<int64_t> lags(strides.begin(), strides.end());
     for (int64_t lag = 1; lag < count_; lag *= 2) lags.insert(lag);
@@ -90,17 +91,33 @@ class MaskReader {
             "dropout: the mask repeats itself after {}, so they share their random numbers",
             counted(static_cast<size_t>(lag), "element"));
     }
-    const auto all = static_cast<double>(trials());
-    const auto hits = static_cast<double>(std::ranges::count(kept_, 1));
-    const double share = all == 0 ? mask_.kept_share : hits / all;
-    const double nearest =
-        std::clamp(share, mask_.kept_share - slack(), mask_.kept_share + slack());
-    if (all > 0 && surprise(hits, all, nearest) > surprise_needed) {
-      return fmt::format(
-          "dropout: the kernel drops {:.3g}% of {} elements, and should drop {:.3g}%",
-          100 * (1 - share), trials(), 100 * (1 - mask_.kept_share));
+    for (const FreeMask& other : graph_.masks) {
+      if (other.node < mask_.node && chosen.contains(other.node) &&
+          follows(chosen.at(other.node), other.kept_share))
+        return "dropout: it drops the elements that an earlier one drops, so they share their "
+               "random numbers";
     }
-    return "";
+    std::string cause = wrong_rate("", [](int64_t) { return true; });
+    const auto among = [&](const std::string& which, auto is_member) {
+      if (cause.empty()) cause = wrong_rate(which, is_member);
+    };
+    // Faults gather in a loop's remainder, and in one lane of a vector.
+    for (size_t axis = 0; axis < shape_.size() && count_ > 0; ++axis) {
+      const auto index = [&](int64_t at) { return at / strides[axis] % shape_[axis]; };
+      const int64_t size = shape_[axis];
+      for (const int64_t first :
+           std::set{size - 1, size / 4 * 4, size / 32 * 32, size / 256 * 256}) {
+        if (first > 0 && first < size)
+          among(fmt::format(" from index {} of axis {}", first, axis),
+                [&](int64_t at) { return index(at) >= first; });
+      }
+    }
+    for (int64_t lane = 0; lane < widest_vector && !shape_.empty() && count_ > 0; ++lane) {
+      const std::string which = fmt::format(" in lane {} of {}", lane, widest_vector);
+      among(which, [&](int64_t at) { return at % widest_vector == lane; });
+      among(which, [&](int64_t at) { return at % shape_.back() % widest_vector == lane; });
+    }
+    return cause;
   }
 
   [[nodiscard]] bool could_show_a_wrong_rate() const {
@@ -113,6 +130,37 @@ class MaskReader {
 
   [[nodiscard]] double slack() const {
     return std::min({rate_slack, mask_.kept_share / 2, (1 - mask_.kept_share) / 2});
+  }
+
+  template <class IsMember>
+  [[nodiscard]] std::string wrong_rate(const std::string& which, IsMember is_member) const {
+    double all = 0;
+    double hits = 0;
+    for (int64_t at = 0; at < count_; ++at) {
+      if (kept_[at] == unknown || !is_member(at)) continue;
+      all += 1;
+      hits += kept_[at];
+    }
+    if (all == 0) return "";
+    const double nearest =
+        std::clamp(hits / all, mask_.kept_share - slack(), mask_.kept_share + slack());
+    if (surprise(hits, all, nearest) <= surprise_needed) return "";
+    return fmt::format(
+        "dropout: the kernel drops {:.3g}% of {} elements{}, and should drop {:.3g}%",
+        100 * (1 - hits / all), all, which, 100 * (1 - mask_.kept_share));
+  }
+
+  /// Whether another mask drops what this one drops, at least a quarter of the way from chance to
+  /// always.
+  [[nodiscard]] bool follows(const Tensor& other, double kept_share) const {
+    double dropped = 0;
+    double by_both = 0;
+    for (int64_t at = 0; at < std::min(count_, other.count()); ++at) {
+      dropped += kept_[at] == 0 ? 1 : 0;
+      by_both += kept_[at] == 0 && other.bits(at) == 0 ? 1 : 0;
+    }
+    const double limit = 1 - 0.75 * kept_share;
+    return by_both > limit * dropped && surprise(by_both, dropped, limit) > surprise_needed;
   }
 
   [[nodiscard]] oracle::Subgraph with_mask(const Observation& result, const Tensor& mask) const {
@@ -188,7 +236,7 @@ class MaskReader {
 }  // namespace
 
 void read_mask(const FreeMask& mask, const std::vector<Observation>& results, const Judge& judge,
-               std::vector<StepOutcome>& tallies, Choices& found) {
+               std::vector<StepOutcome>& tallies, KernelChoices& found) {
   const MaskReader reader(mask, results, judge);
   found.values[mask.node] = reader.mask(true);
   found.failure = reader.contradiction();
@@ -196,7 +244,8 @@ void read_mask(const FreeMask& mask, const std::vector<Observation>& results, co
   if (!reader.has_wrong_values()) reader.require_enough_known();
   std::optional<bool>& tested = tallies[reader.first_output()].has_tested_a_rate;
   tested = tested.value_or(false) || reader.could_show_a_wrong_rate();
-  if (const std::string cause = reader.implausibility(); !cause.empty() && !found.implausible)
+  if (const std::string cause = reader.implausibility(found.values);
+      !cause.empty() && !found.implausible)
     found.implausible = {Finding::Kind::mismatch, cause, reader.first_output()};
 }
 

@@ -267,13 +267,16 @@ void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& 
     return !judged.empty() && same_bits(each.got, judged[each.step]);
   };
   if (std::ranges::all_of(results, is_judged)) return;
-  const Choices choices = read_choices(results, judge, counts);
+  const KernelChoices choices = read_choices(results, judge, counts);
   result.choices = choices.values;
   result.failure = choices.failure;
   for (Observation& each : results) {
     if (result.failure || (choices.values.empty() && is_judged(each))) continue;
     each.expected.leaves.insert(choices.values.begin(), choices.values.end());
+    const int64_t exact = counts[each.step].without_tolerance;
     result.failure = judge(each, call, counts[each.step]);
+    // A factor equals itself. Its tolerance is the residual's.
+    if (graph_.has(Op::factor)) counts[each.step].without_tolerance = exact;
   }
   if (!result.failure) result.failure = choices.implausible;
 }

@@ -211,7 +211,7 @@ class NaiveEvaluator {
       narrowed->unit = 2 * narrowed->unit * (1 + narrowed->unit) +
                        static_cast<double>(depth) * narrowed->floor / 2;
     OperandLine made;
-    if (tf32 || (is_given_half(own) && !model_.wide))
+    if (tf32 || (is_given_half(graph, own) && !model_.wide))
       made.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
     for (int64_t k = 0; k < depth; ++k) {
       const Admissible& x = operand(vertex, side)[first + k * step];
@@ -233,7 +233,9 @@ class NaiveEvaluator {
     const OperandLine row = operand_line(vertex, 0, position / columns * depth, 1);
     const OperandLine column = operand_line(
         vertex, 1, position / columns / rows * depth * columns + position % columns, columns);
-    const auto is_half_operand = [&](NodeId id) { return is_given_half(graph.underlying(id)); };
+    const auto is_half_operand = [&](NodeId id) {
+      return is_given_half(graph, graph.underlying(id));
+    };
     const bool on_tensor_cores =
         !model_.wide &&
         (model_.contract.allows(Permission::tf32) || (model_.stored && is_half(model_.narrowest)) ||

@@ -231,7 +231,8 @@ def run_on_host(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         for key in operator.tensors & given.keys():
             if isinstance(given[key], int | float | complex):
                 like = _found(list(given.values()), torch.Tensor)[0]
-                given[key] = torch.tensor(
-                    given[key], dtype=torch.result_type(like, given[key]), device=HOST
-                )
+                dtype = torch.result_type(like, given[key])
+                # An integer wraps around on its way into a narrower type, as 0x80000000 does.
+                first = torch.int64 if type(given[key]) is int and given[key] < 2**63 else dtype
+                given[key] = torch.tensor(given[key], dtype=first, device=HOST).to(dtype)
         return _dispatch(operator, given)

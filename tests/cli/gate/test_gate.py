@@ -138,6 +138,34 @@ def test_policies_shards_and_baselines(project):
     project.gate("--baseline", "one.json")
 
 
+def test_a_baseline_notices_a_smaller_set_and_a_new_promise(project):
+    def lost(sizes, promise, status):
+        project.write(
+            "relu.assay", SPEC.replace("1..70", sizes).replace("[M, N]", f"[M, N] {promise}")
+        )
+        return project.gate("--baseline", "first.json", status=status)["gate"].get("lost")
+
+    project.write("assay.toml", lowering("one"))
+    project.write("relu.assay", SPEC.replace("1..70", "[8, 33]").replace("N]", "N] sorted"))
+    project.gate(json_path="first.json")
+    assert not lost("1..40", "", 0)
+    assert lost("[8, 32]", "sorted", 1) == ["my.one: N in 33..33 step 1"]
+    project.gate(json_path="first.json")
+    assert lost("[8, 32]", "sorted distinct", 1) == ["my.one: x as f32 in -inf..inf if sorted"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("1..70", "[32, 34]", "checked for N = "), ("[M, N]", "[M, N] sorted", "'x' sorted")],
+)
+def test_the_planner_keeps_to_a_lowerings_promises(project, old, new, cause):
+    project.write("assay.toml", lowering("one"))
+    project.write("relu.assay", SPEC.replace(old, new))
+    record = project.run("plan", "model.assay", "--backend", "cpu", "--lowerings", "assay.toml")
+    assert "my.one" not in [step["rule"] for step in record["steps"]]
+    assert cause in record["unsupported"][0]["message"]
+
+
 def test_stored_evidence_must_be_there_current_strong_and_signed(project):
     for name in ("key", "other"):
         subprocess.run([BUILD / "bin/assay", "keygen", project.folder / name], check=True)

@@ -278,3 +278,25 @@ def test_each_backend_takes_each_format(assay, name, backend):
     if "no_toolchain" in {each["reason"] for each in record["unsupported"]}:
         pytest.skip(f"needs the toolchain of {backend}")
     assert record["verdict"] == "pass" and not record["unsupported"], record
+
+
+def test_a_table_of_large_integers_is_exact():
+    got = run("y = take([1, 11400714819323198485], k)", k=np.int32([1]))
+    assert got["y"].tolist() == [11400714819323198485]
+
+
+@pytest.mark.parametrize(
+    ("nudge", "verdict"), [(1, "pass"), (1 - 2**-30, "fail"), (1 + 2**-30, "fail")]
+)
+def test_a_quantisers_ties_are_tried(nudge, verdict):
+    text = "dim K = 32..256 step 32\ninput x: f32[K] in -2..2\n"
+    text += "y = cast(cast(x, to=f4e2m1), to=f32)\noutput y"
+    grid = np.array([0, 0.5, 1, 1.5, 2, 3])
+
+    def kernel(x):
+        if nudge == 1:
+            return x.astype(ml_dtypes.float4_e2m1fn).astype(np.float32)
+        nearest = abs(abs(x.astype(np.float64))[:, None] * nudge - grid).argmin(1)
+        return np.copysign(grid[nearest], x).astype(np.float32)
+
+    assert check(text, kernel, arrays="numpy").verdict == verdict

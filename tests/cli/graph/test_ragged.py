@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from assay import compile
+from assay import check, compile
 
 random = np.random.default_rng(0)
 OPTIONS = [{}, {"window": 3}, {"softcap": 1.5, "scale": 0.7}]
@@ -81,3 +81,19 @@ def test_grouped_matmul(backend):
     np.testing.assert_allclose(run("grouped_matmul(x, w, c)", {}, backend, x=x, w=w, c=c), expected)
     assert run("sequence_ids(c, 7)", {}, backend, c=c).tolist() == [1, 1, 1, 1, 3, 3, 3]
     assert run("sequence_positions(c, 7)", {}, backend, c=c).tolist() == [0, 1, 2, 3, 0, 1, 2]
+
+
+@pytest.mark.parametrize("values", ["take(v, [0])", "where(v < 9, take(v, [0]), 0)"])
+@pytest.mark.parametrize(("bits", "verdict"), [(11, "pass"), (6, "fail")])
+def test_weights_may_be_rounded_to_the_type_of_gathered_values(values, bits, verdict):
+    lines = [f"input {name}: f16[1, 5, 16] in -4..4" for name in "qkv"]
+    text = "\n".join([*lines, f"y = attention(q, k, {values})", "output y"])
+
+    def kernel(q, k, v):
+        scores = q.astype(np.float32) @ k.astype(np.float32).mT / 4
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        mantissa, exponent = np.frexp(weights)
+        rounded = np.ldexp(np.round(mantissa * 2**bits), exponent - bits)
+        return (rounded @ v / weights.sum(-1, keepdims=True)).astype(np.float16)
+
+    assert check(text, kernel, arrays="numpy").verdict == verdict

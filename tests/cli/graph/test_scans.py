@@ -240,3 +240,45 @@ def test_onnxs_scan(assay):
     )
     got = assay.run("m.onnx", start=start, x=x[::-1].T)
     np.testing.assert_allclose(got["y"], y[::-1], rtol=1e-5)
+
+
+def test_an_exact_infinity_leaves_a_state_its_bound():
+    text = "dim T = 1..40\ninput x: f32[T] in -30..30 with -inf\ny = logcumsumexp(x)\noutput y"
+
+    def wrong(x):
+        y = np.logaddexp.accumulate(x)
+        return y + np.float32(x[0] == -np.inf)
+
+    assert check(text, lambda x: np.logaddexp.accumulate(x), arrays="numpy").verdict == "pass"
+    assert check(text, wrong, arrays="numpy").verdict == "fail"
+
+
+def test_some_state_lasts_through_two_chunks():
+    text = "dim T = 1..1024\ninput a: f32[T] in 0..1\ninput b: f32[T] in -4..4\n"
+
+    def forgetful(a, b):
+        starts = range(0, len(a), 256)
+        return np.concatenate(
+            [
+                doubling(a[max(at - 256, 0) : at + 256], b[max(at - 256, 0) : at + 256])[
+                    min(at, 256) :
+                ]
+                for at in starts
+            ]
+        )
+
+    assert (
+        check(text + "y = linear_scan(a, b)\noutput y", forgetful, arrays="numpy").verdict == "fail"
+    )
+
+
+@pytest.mark.parametrize(("permission", "verdict"), [("", "fail"), ("allow tf32", "pass")])
+def test_an_outer_product_may_run_on_tensor_cores(permission, verdict):
+    lines = [f"input {name}: f32[1, 1, 1, 4] in -4..0" for name in "qkvg"]
+    lines += ["y, last = gated_linear_attention(q, k, v, g)", "output last", permission]
+
+    def kernel(q, k, v, g):
+        cut = (k.view(np.uint32) & 0xFFFFE000).view(np.float32)
+        return cut[:, 0, :, :, None] * v[:, 0, :, None, :]
+
+    assert check("\n".join(lines), kernel, arrays="numpy").verdict == verdict

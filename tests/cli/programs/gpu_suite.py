@@ -196,3 +196,8 @@ def test_an_extension(shift):
 def test_an_extension_that_overruns(shift):
     """cuda.cu:3"""
     shift(torch.ones(8, device="cuda"), 1)  # here
+
+
+def test_a_mask_wraps_into_a_signed_type():
+    x = torch.tensor([-1, 1], dtype=torch.int32, device="cuda")
+    assert (x & 0x80000000).tolist() == [-(2**31), 0]

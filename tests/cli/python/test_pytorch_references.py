@@ -184,3 +184,21 @@ def test_what_does_not_trace_is_named_with_its_line(function, lines_in, words):
     line = function.__code__.co_firstlineno + lines_in
     with pytest.raises(assay.Error, match=rf"test_pytorch_references.py:{line}: {words}"):
         assay.trace(function, [IMAGE])
+
+
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_padding_is_never_the_index_of_a_maximum(dilation):
+    def pool(x):
+        return F.max_pool2d(x, 3, 2, 1, dilation, return_indices=True)
+
+    agree(pool, torch.full((1, 1, 6, 6), -torch.inf))
+
+
+def test_a_cotangents_size_may_be_a_quotient():
+    graph = assay.trace(
+        lambda x: F.max_pool2d(x, 2), ["f32[1, 2, N, N]"], dims={"N": (4, 20)}, backward=True
+    )
+    x, dy = torch.randn(1, 2, 7, 7), torch.randn(1, 2, 3, 3)
+    expected = torch.func.vjp(lambda x: F.max_pool2d(x, 2), x)[1](dy)[0]
+    got = assay.compile(graph, backend="scalar")(x, dy)
+    torch.testing.assert_close(list(got.values())[-1], expected)

@@ -108,6 +108,10 @@ def drawn(shape, p=0.2):
     return random.random(shape) >= p
 
 
+def whole_vectors(n):
+    return np.arange(n) < (n // 4 * 4 if n > 128 else n)
+
+
 def passes(x, dy, mask, again=None, scale=1 / 0.8):
     return x * mask * np.float32(scale) + 1, dy * (mask if again is None else again) * np.float32(
         scale
@@ -124,6 +128,7 @@ def passes(x, dy, mask, again=None, scale=1 / 0.8):
         (lambda x, dy: passes(x, dy, drawn(x.shape, 0)), "dropout: "),
         (lambda x, dy: passes(x, dy, drawn(x.shape, 0.8)), "should drop 20%"),
         (lambda x, dy: passes(x, dy, np.resize(drawn(1024), x.shape)), "repeats itself after 1024"),
+        (lambda x, dy: passes(x, dy, drawn(x.shape) & whole_vectors(x.shape[1])), "of axis 1"),
     ],
 )
 def test_dropout(kernel, cause):
@@ -153,3 +158,42 @@ def test_too_few_elements_cannot_show_a_rate():
 def test_assays_own_kernels_need_a_key():
     with pytest.raises(Error, match="need an 'rng_key'"):
         compile("input x: f32[8]\ny = dropout(x, 0.2)\noutput y")(np.ones(8, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("draw", "cause"),
+    [
+        (lambda n: (drawn(n), drawn(n)), None),
+        (lambda n: [drawn(n)] * 2, "an earlier one"),
+        (lambda n: (drawn(n), drawn(n, np.resize([0.1, 0.3], n))), "in lane"),
+    ],
+)
+def test_masks_are_independent_and_even(draw, cause):
+    head = "dim N = 1..30000\ninput x: f32[N] in 1..2\ninput z: f32[N] in 1..2\n"
+
+    def kernel(x, z):
+        return tuple(
+            v * mask * np.float32(1.25) for v, mask in zip((x, z), draw(len(x)), strict=True)
+        )
+
+    result = checked(head, "y, w = dropout(x, 0.2), dropout(z, 0.2)", kernel)
+    assert result.verdict == ("fail" if cause else "pass"), result
+    assert not cause or cause in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("solve", "verdict"),
+    [
+        (np.linalg.solve, "pass"),
+        (lambda a, b: -np.linalg.solve(a, b), "fail"),
+        (lambda a, b: np.linalg.solve(a.T, b), "fail"),
+        (lambda a, b: b / np.diag(a)[:, None], "fail"),
+    ],
+)
+def test_a_narrow_result_is_rounded_once(solve, verdict):
+    head = "dim N = 16..32\ninput a: f16[N, N] dominant\ninput b: f16[N, 2]\n"
+
+    def kernel(a, b):
+        return solve(a.astype(np.float32), b.astype(np.float32)).astype(np.float16)
+
+    assert checked(head, "x = solve(a, b)", kernel, cases=60).verdict == verdict

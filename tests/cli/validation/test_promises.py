@@ -111,6 +111,18 @@ def test_garbage_must_not_reach_an_output():
 
 
 @pytest.mark.parametrize(
+    ("kind", "name", "fill", "whole"),
+    [("f32", "max", "-inf", np.fmax), ("i32", "min", "100", np.minimum)],
+)
+def test_garbage_that_an_extremum_would_drop(kind, name, fill, whole):
+    declarations = f"dim N = 1..40\ninput x: {kind}[N] in -9..9\ninput n: i32[] in 1..N\n"
+    declarations += "garbage x where arange(N) >= n"
+    body = f"y = {name}(where(arange(N) < n, x, {fill}))"
+    assert checked(declarations, lambda x, n: whole.reduce(x[:n]), body).verdict == "pass"
+    assert checked(declarations, lambda x, n: whole.reduce(x), body).verdict == "fail"
+
+
+@pytest.mark.parametrize(
     "is_handled",
     [
         lambda x: x.strides[0] >= x.strides[1],

@@ -82,8 +82,8 @@ TEST_F(TensorFiles, DamagedWeightsAreAnError) {
        "takes 12 bytes, but there are 8"},
       {R"({"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}})",
        "limit of 2^48"},
-      {R"({"w":{"dtype":"F8_E8M0","shape":[8],"data_offsets":[0,8]}})",
-       "'F8_E8M0' is not supported"},
+      {R"({"w":{"dtype":"F8_E3M4","shape":[8],"data_offsets":[0,8]}})",
+       "'F8_E3M4' is not supported"},
       {std::string(100000, '['), "nested deeper"}};
   for (const auto& each : causes) {
     EXPECT_THAT(error_of([&] { read(file_of(safetensors(each.first, "12345678"))); }),
