@@ -27,7 +27,8 @@ std::vector<std::string> supports_of(const ManifestEntry& entry,
   for (size_t position = 0; position < fixed.size(); ++position) {
     const Dim& dim = graph.dims[position];
     const auto add = [&](int64_t low, int64_t high) {
-      lines.push_back(fmt::format("{} in {}..{} step {}", dim.name, low, high, dim.step));
+      lines.push_back(fmt::format("{} in {}..{} step {}", dim.name, low, high,
+                                  dim.values.empty() ? dim.step : 1));
     };
     if (dim.values.empty() || fixed[position]) {
       add(least[position], greatest[position]);

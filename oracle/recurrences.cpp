@@ -92,8 +92,12 @@ class BallEvaluator {
     } else {
       store_value(result_.centre, at, centre = std::floor(centre));
     }
-    const bool is_certain =
-        std::isnan(centre) ? !admitted.has_numbers() : admitted == Interval<Real>::of(centre);
+    // The bound of exp(-inf) has room for an underflow, so that of its logarithm is a half line. A
+    // ball can only be the infinity at its end, which is what exact operands give.
+    const bool is_end = std::isinf(centre) && subgraph_.radii.empty() && !admitted.nan &&
+                        std::isfinite(centre < 0 ? admitted.high : admitted.low);
+    const bool is_certain = std::isnan(centre) ? !admitted.has_numbers()
+                                               : is_end || admitted == Interval<Real>::of(centre);
     const bool is_bounded = std::isfinite(centre) && admitted.is_finite();
     result_.radius.write(at, is_certain   ? 0.0
                              : is_bounded ? static_cast<double>(admitted.reach_from(centre))
@@ -137,11 +141,14 @@ class ScanRun {
     const int64_t steps = loop_.steps.evaluate(outer_.dims);
     for (int64_t step = 0; step < steps; ++step) {
       move_to(step);
+      lost_in_a_chunk_ = underflow_ * std::min(static_cast<double>(step + 1), chunk_steps);
       advance();
       if (output_) {
         const Ball& seen = output_->evaluate();
         copy_dense(seen.centre, result.centre.data + step * seen.centre.bytes().size());
-        copy_dense(seen.radius, result.radius.data + step * seen.radius.bytes().size());
+        double* radii = doubles_of(result.radius) + step * seen.radius.count();
+        for (int64_t at = 0; at < seen.radius.count(); ++at)
+          radii[at] = doubles_of(seen.radius)[at] + (is_float(node_.type) ? lost_in_a_chunk_ : 0);
       }
       for (State& state : states_) {
         copy_dense(state.after.centre, state.before.centre.data);
@@ -229,6 +236,8 @@ class ScanRun {
                                 : error_model_.contract.allows(Permission::tf32) ? 0x1p-10
                                                                                  : 0;
     term_share_ = error_model_.working.growth(additions_of_a_term) + 4 * operand_unit;
+    if (operand_unit > 0 && error_model_.narrowest == Type::f16)
+      underflow_ = 2 * Precision::of(Type::f16, false).floor * greatest_half();
     for (State& state : states_) {
       const auto count = static_cast<size_t>(state.before.centre.count());
       const double* radii = doubles_of(state.before.radius);
@@ -240,6 +249,18 @@ class ScanRun {
         for (size_t at = 0; at < count; ++at) state.errors[probe][at] = any_sign(probe) * radii[at];
       }
     }
+  }
+
+  /// The greatest finite magnitude in the f16 sequences, or 1.
+  [[nodiscard]] double greatest_half() const {
+    double greatest = 1;
+    for (const auto& [leaf, whole] : sequences_) {
+      for (int64_t at = 0; graph_[leaf].type == Type::f16 && at < whole.centre.count(); ++at) {
+        const double size = std::abs(doubles_of(whole.centre)[at]);
+        if (std::isfinite(size)) greatest = std::max(greatest, size);
+      }
+    }
+    return greatest;
   }
 
   /// Where each element keeps to itself, the two probes are the two ends of its interval.
@@ -355,7 +376,8 @@ class ScanRun {
       // An infinity or a NaN that the step is sure to give has no rounding.
       if (regroups_ && std::isfinite(value)) {
         added =
-            2 * added + unit * std::abs(value) + term_share_ * std::abs(state.fresh[at]) +
+            2 * added + underflow_ + unit * std::abs(value) +
+            term_share_ * std::abs(state.fresh[at]) +
             logarithm_roundings * unit * state.logarithms[at] * std::abs(value - state.fresh[at]);
       }
       radii[at] = 0;
@@ -366,6 +388,7 @@ class ScanRun {
         if (!std::isfinite(error)) error = HUGE_VAL;
         radii[at] = std::max(radii[at], std::abs(error));
       }
+      if (regroups_) radii[at] += lost_in_a_chunk_;
     }
   }
 
@@ -384,6 +407,8 @@ class ScanRun {
   bool regroups_ = false;  ///< The states pass through sums or products.
   bool is_lost_ = false;   ///< An integer state is in doubt, so nothing has a bound any more.
   double term_share_ = 0;  ///< What regrouping may cost, of each term that enters a state.
+  double underflow_ = 0;   ///< What a term may lose where a product's operand is a subnormal f16.
+  double lost_in_a_chunk_ = 0;  ///< The same for a chunk's terms, which decay before they round.
 };
 
 }  // namespace

@@ -177,6 +177,23 @@ struct SizesAt {
   }
 };
 
+/// Sizes are printed with C's functions, for which a graph file has other spellings.
+std::string as_in_a_graph_file(std::string_view sizes) {
+  std::string text;
+  std::vector<bool> is_quotient;
+  for (const char each : sizes) {
+    if (each == '(') {
+      is_quotient.push_back(text.ends_with("floor_div"));
+      if (is_quotient.back()) text.replace(text.size() - 4, 4, "(");
+      if (text.ends_with("min") || text.ends_with("max")) text += "imum";
+    }
+    const bool divides = !is_quotient.empty() && is_quotient.back();
+    text += divides && each == ',' ? ") / (" : divides && each == ')' ? "))" : std::string(1, each);
+    if (each == ')') is_quotient.pop_back();
+  }
+  return text;
+}
+
 void add_programs(nb::module_& module) {
   nb::class_<api::Options>(module, "Options")
       .def(nb::init<>())
@@ -251,7 +268,7 @@ void add_programs(nb::module_& module) {
       .def("declaration",
            [](const GraphReader& self, const std::string& name) {
              const Node& node = self.graph()[self.node_named(name)];
-             return node.type_name() + self.graph().text(node.shape);
+             return node.type_name() + as_in_a_graph_file(self.graph().text(node.shape));
            })
       .def("shape_at", [](const GraphReader& self, const std::string& name, const nb::list& dims,
                           nb::handle minimum, nb::handle maximum) {

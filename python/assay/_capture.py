@@ -118,14 +118,9 @@ class Capture:
             return f"[{', '.join(map(self.spelled, value))}]"
         return self.constant(value).name
 
-    def _declaration(self, value: Tensor) -> str:
-        """Sizes are printed with C's names for their functions, and a graph has others."""
-        printed = self._reader.declaration(value.name)
-        return re.sub(r"\b(min|max)\(", r"\1imum(", re.sub(r"\bfloor_div\(", "div(", printed))
-
     def _gradients(self, results: Mapping[str, Any]) -> dict[str, Tensor]:
         pulled = [
-            vjp(y, self.input(f"d{key}", self._declaration(y)), self.differentiated)
+            vjp(y, self.input(f"d{key}", self._reader.declaration(y.name)), self.differentiated)
             for key, y in results.items()
             if isinstance(y, Tensor) and y.is_float
         ]

@@ -149,7 +149,8 @@ class RandomSearch {
         step.doubt = "factors of zeros, or shifted ones, would have a small enough residual too";
       if (step.has_tested_a_rate)
         outcome_.notes.insert(
-            "a dropout's random numbers, beyond each mask's rate and its repeats");
+            "a dropout's use of its seed, or its random numbers beyond each mask's rates and "
+            "repeats");
     }
     const std::vector<Distribution> left_out = made_.distributions_left_out(offered_);
     if (left_out.empty() || engine_.last.failure) return;

@@ -243,7 +243,8 @@ def test_onnxs_scan(assay):
 
 
 def test_an_exact_infinity_leaves_a_state_its_bound():
-    text = "dim T = 1..40\ninput x: f32[T] in -30..30 with -inf\ny = logcumsumexp(x)\noutput y"
+    text = "dim T = 1..40\ninput x: f32[T, 8] in -30..30 with -inf\n"
+    text += "y = logcumsumexp(x, 0)\noutput y"
 
     def wrong(x):
         y = np.logaddexp.accumulate(x)
@@ -280,5 +281,18 @@ def test_an_outer_product_may_run_on_tensor_cores(permission, verdict):
     def kernel(q, k, v, g):
         cut = (k.view(np.uint32) & 0xFFFFE000).view(np.float32)
         return cut[:, 0, :, :, None] * v[:, 0, :, None, :]
+
+    assert check("\n".join(lines), kernel, arrays="numpy").verdict == verdict
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (2**-12, "fail")])
+def test_an_operand_of_a_chunks_product_may_underflow(error, verdict):
+    lines = [f"input {name}: f16[1, 2, 1, 4] in -4..4" for name in "qkv"]
+    lines += ["input g: f32[1, 2, 1, 4] in -20..0"]
+    lines += ["y, last = gated_linear_attention(q, k, v, g)", "output last"]
+
+    def kernel(q, k, v, g):
+        decayed = np.stack([k[0, 0, 0] * np.exp(g[0, 1, 0]), k[0, 1, 0]]).astype(np.float16)
+        return (decayed.T @ v[0, :, 0].astype(np.float32) + np.float32(error))[None, None]
 
     assert check("\n".join(lines), kernel, arrays="numpy").verdict == verdict

@@ -196,4 +196,6 @@ def test_a_narrow_result_is_rounded_once(solve, verdict):
     def kernel(a, b):
         return solve(a.astype(np.float32), b.astype(np.float32)).astype(np.float16)
 
-    assert checked(head, "x = solve(a, b)", kernel, cases=60).verdict == verdict
+    result = check(head + "x = solve(a, b)\noutput x: f16", kernel, arrays="numpy", cases=60)
+    assert result.verdict == verdict, result
+    assert verdict == "pass" or "A X - B" in result.findings[0].message
