@@ -188,7 +188,8 @@ class StatementReader {
   bool layout_clause(Layout& layout, Type element, size_t rank) {
     const Token given = tokens_.peek(1);
     if (clause("strides")) {
-      if ((layout.is_free = tokens_.accept("any"))) return true;
+      layout.is_free = tokens_.accept("any");
+      if (layout.is_free) return true;
       layout.strides = sizes();
       if (layout.strides.size() != rank) {
         tokens_.fail_at(given,

@@ -1,6 +1,6 @@
 """Holds the translations of ATen's operators against eager PyTorch, on its own OpInfo samples.
 
-As a program it takes a sweep (`calls` or `functions`), a backend, and any names of OpInfos.
+As a program it takes a sweep (`calls`, `functions` or `f32`), a backend, and any names of OpInfos.
 """
 
 import collections
@@ -283,14 +283,17 @@ UNSPECIFIED = """empty empty_like empty_permuted empty_strided new_empty new_emp
 resize_as_ topk linalg.eigh linalg.qr linalg.svd svd"""
 
 
-def sweep_functions(ops, backend):
-    """Of each OpInfo, one seeded sample in each type."""
+def sweep_functions(ops, backend, in_one_type=False):
+    """Of each OpInfo, one seeded sample in each type; or else four in f32, or in its last type."""
     tally = Tally()
     for op in ops:
         chance = random.Random(op.full_name)
         if op.name in UNSPECIFIED.split():
             continue
-        for dtype in dtypes_of(op):
+        dtypes = dtypes_of(op)
+        if in_one_type:
+            dtypes = 4 * ([torch.float32] if torch.float32 in dtypes else dtypes[-1:])
+        for dtype in dtypes:
             if samples := list(itertools.islice(samples_of(op, dtype), 60)):
                 names = set()
                 attempt = functools.partial(
@@ -308,10 +311,17 @@ if __name__ == "__main__":
     if sweep == "calls":
         found = sweep_calls(filter(is_translated, chosen), backend)
     else:
-        found = sweep_functions(chosen, backend)
+        found = sweep_functions(chosen, backend, in_one_type=sweep == "f32")
     for (label, reason), count in sorted(found.refused.items()):
         print(f"refused: {label}, {count} times: {reason}")
     print(*found.wrong, sep="\n")
     print(found.agreed.total(), "agree,", found.refused.total(), "are refused,", end=" ")
     print(len(found.wrong), "are wrong;", len(found.reached), "operators")
+    refused = {label for label, _ in found.refused}
+    print(
+        len(found.agreed.keys() - refused),
+        "of",
+        len(found.agreed.keys() | refused),
+        "have no refusal",
+    )
     print("not reached:", *sorted(OPERATORS.keys() - found.reached))

@@ -42,7 +42,7 @@ class KernelExecutor final : public Executor {
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
                                const Judge& judge, CaseResult& result);
   // In sparse.cpp.
-  Reach run_sparse(const Case& call, bool last_block_only, const Judge& judge,
+  Reach run_sparse(const Case& wanted, bool last_block_only, const Judge& judge,
                    std::vector<StepOutcome>& tallies, CaseResult& result);
   void look_for_a_short_reach(const Case& call, const Reach& reach, const Judge& judge,
                               CaseResult& result) const;

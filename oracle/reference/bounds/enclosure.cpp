@@ -181,7 +181,7 @@ BigFloat cast(const BigFloat& value, Type type) {
   const FloatFormat format = format_of(type);
   const BigFloat greatest = greatest_finite(format);
   const BigFloat beyond = format.saturates ? greatest : BigFloat(HUGE_VAL);
-  const BigFloat least_normal = ldexp(BigFloat(1), format.min_exponent);
+  BigFloat least_normal = ldexp(BigFloat(1), format.min_exponent);
   if (format.is_scale && value < least_normal) return least_normal;
   if (value < 0) return -cast(-value, type);
   if (value == 0 || isinf(value)) return min(value, beyond);
