@@ -63,6 +63,9 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             if not isinstance(classes, int) or classes > 0:
                 # Its own check of the range would ask for the values.
                 return (args[0].unsqueeze(-1) == torch.arange(classes)).long()
+        if self.function == "max_pool1d":
+            # The form without indices would ask for the length as a number.
+            return torch.nn.functional.max_pool1d_with_indices(*args, **kwargs)[0]
         if function in _aten_recurrent.KINDS and _aten_recurrent.takes(args):
             return _aten_recurrent.layers(_aten_recurrent.KINDS[function], *args)
         return function(*args, **kwargs)

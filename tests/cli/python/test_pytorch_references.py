@@ -142,6 +142,7 @@ def test_pytorchs_scan():
         lambda x: x / (x.var(1, keepdim=True) + 1),
         lambda x: F.cross_entropy(x, x.argmax(1)),
         lambda x: x[:, 1:] * x[:, :-1],
+        lambda x: F.max_pool1d(x[None], 2),
         lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3),
     ],
 )
