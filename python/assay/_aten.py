@@ -27,7 +27,7 @@ from ._aten_operators import (
     VIEWS,
 )
 from ._aten_recurrent import recurrent_layer
-from ._aten_types import arithmetic_type, converted, promoted, rounded, scalar
+from ._aten_types import arithmetic_type, converted, promoted, require, rounded, scalar
 from ._capture import Tensor, current
 
 # These say where a result is kept. Its type comes from the trace.
@@ -259,6 +259,10 @@ def translated(
             result = function(*torch.fx.node.map_arg(node.args, value_of))
         else:
             args, kwargs = _arguments(node, value_of, rounding)
+            if name == "arange" and not _holds_floats(node):
+                # PyTorch truncates the start and the step, but counts the elements without that.
+                fractions = [each for each in args if isinstance(each, float) and each % 1]
+                require(not fractions, "a range of integers that is given by fractions")
             if _names_an_axis_of_a_scalar(node, args):
                 result = _on_a_scalar(function, args, kwargs, node.meta["val"])
             else:

@@ -168,7 +168,10 @@ def _constant(value: Any, shape: Any = ()) -> Any:
 
 def _arange(start: Any, end: Any = None, step: Any = 1) -> Any:
     start, end = (0, start) if end is None else (start, end)
-    if not any(isinstance(each, float | bool) for each in (start, end, step)):
+    start, end, step = (
+        int(each) if isinstance(each, bool) else each for each in (start, end, step)
+    )
+    if not any(isinstance(each, float) for each in (start, end, step)):
         return ops.arange(start, end, step)
     if not any(isinstance(each, Tensor) for each in (start, end, step)):
         return (

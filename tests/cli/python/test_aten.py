@@ -19,6 +19,7 @@ TRANSLATED = [op for op in op_db if aten_samples.is_translated(op)]
 
 WITHOUT_SAMPLES = {
     "reshape": "PyTorch makes a view or a copy of it before assay sees it",
+    "lift_fresh_copy": "it needs a tensor that the function makes from a list",
     "sym_numel": "it needs a size that varies, as in test_pytorch_meaning.py",
     "sym_size": "it needs a size that varies, as in test_pytorch_meaning.py",
 }

@@ -203,3 +203,9 @@ def test_a_cotangents_size_may_be_a_quotient():
     expected = torch.func.vjp(lambda x: F.max_pool2d(x, 2), x)[1](dy)[0]
     got = assay.compile(graph, backend="scalar")(x, dy)
     torch.testing.assert_close(list(got.values())[-1], expected)
+
+
+def test_a_range_of_integers_from_fractions_is_refused():
+    agree(lambda x: x + torch.arange(0, 2, 0.5), torch.ones(4))
+    with pytest.raises(assay.Error, match="given by fractions"):
+        assay.trace(lambda x: x + torch.arange(0, 2, 0.5, dtype=torch.int32), ["f32[4]"])
