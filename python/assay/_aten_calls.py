@@ -12,6 +12,7 @@ from torch.fx import traceback as fx_traceback
 from torch.overrides import TorchFunctionMode
 
 from . import _aten_recurrent
+from ._aten import refusal
 
 _NOT_THE_USERS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parent) + "/", "<")
 _NORMS = (torch.nn.functional.batch_norm, torch.nn.functional.instance_norm)
@@ -63,6 +64,10 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             if not isinstance(classes, int) or classes > 0:
                 # Its own check of the range would ask for the values.
                 return (args[0].unsqueeze(-1) == torch.arange(classes)).long()
+        blends = self.function == "interpolate" and "nearest" not in kwargs.get("mode", "nearest")
+        if blends and args[0].dtype == torch.uint8:
+            # Its kernel works in fixed point, and rounds otherwise than its decomposition.
+            raise refusal(self.line, self.function, "assay does not take a blend of u8 values")
         if self.function == "max_pool1d":
             # The form without indices would ask for the length as a number.
             return torch.nn.functional.max_pool1d_with_indices(*args, **kwargs)[0]

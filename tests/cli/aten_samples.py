@@ -280,7 +280,7 @@ def function_difference(op, sample, names, backend):
 
 # Their results are not fixed by their inputs.
 UNSPECIFIED = """empty empty_like empty_permuted empty_strided new_empty new_empty_strided resize_
-resize_as_ topk linalg.eigh linalg.qr linalg.svd svd"""
+resize_as_ topk kthvalue linalg.eigh linalg.qr linalg.svd svd"""
 
 
 def sweep_functions(ops, backend, in_one_type=False):
