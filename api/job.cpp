@@ -6,6 +6,7 @@
 #include "validation/cases/sweep.h"
 #include "validation/certificates/skips.h"
 #include "validation/first_run.h"
+#include "validation/recording/covered.h"
 #include "validation/recording/execution.h"
 #include "validation/recording/recording.h"
 #include "validation/tuning.h"
@@ -115,6 +116,7 @@ std::vector<Tensor> Job::check() {
   if_supported([&] {
     outcome = assay::check(executable_, checking_);
     record_outcome(record, executable_, outcome, checking_.dims);
+    record_covered(record, executable_.specification, outcome, checking_.inputs);
     record.check_seconds = outcome.seconds;
   });
   return std::move(outcome.outputs);

@@ -3,7 +3,7 @@
 namespace assay {
 
 std::string_view name_of(Permission permission) {
-  constexpr std::array names = {"tf32", "ftz", "approx", "narrow", "narrow_accumulate"};
+  constexpr std::array names = {"tf32", "ftz", "approx", "narrow", "narrow_accumulate", "eager"};
   return names[static_cast<size_t>(permission)];
 }
 

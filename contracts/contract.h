@@ -11,11 +11,14 @@
 
 namespace assay {
 
-enum class Permission : uint8_t { tf32, ftz, approx, narrow, narrow_accumulate };
+enum class Permission : uint8_t { tf32, ftz, approx, narrow, narrow_accumulate, eager };
 
-inline constexpr std::array all_permissions = {Permission::tf32, Permission::ftz,
-                                               Permission::approx, Permission::narrow,
-                                               Permission::narrow_accumulate};
+inline constexpr std::array all_permissions = {Permission::tf32,
+                                               Permission::ftz,
+                                               Permission::approx,
+                                               Permission::narrow,
+                                               Permission::narrow_accumulate,
+                                               Permission::eager};
 
 struct Contract {
   bool reproducible = false;

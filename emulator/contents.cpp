@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emulator/device_state.h"
 
@@ -22,7 +23,10 @@ bool are_all(const uint8_t* states, size_t bytes, uint8_t wanted) {
 
 std::byte* Device::data(Address address, size_t bytes, bool writes) {
   MemoryRegion& region = state_->memory.holding(address, bytes);
-  if (writes) region.fingerprint.reset();
+  if (writes) {
+    region.fingerprint.reset();
+    forget_cells(region, static_cast<int64_t>(address - region.address), bytes);
+  }
   return region.data + (address - region.address);
 }
 
@@ -90,6 +94,15 @@ std::vector<size_t> Device::pages_written(Address allocation) const {
       pages.push_back(page);
   }
   return pages;
+}
+
+void Device::watch_reads(Address allocation) {
+  MemoryRegion& region = state_->memory.holding(allocation, 0);
+  region.reads.assign(region.size, '\0');
+}
+
+std::string Device::take_reads(Address allocation) {
+  return std::exchange(state_->memory.holding(allocation, 0).reads, {});
 }
 
 bool Device::has_fingerprint(Address allocation) const {

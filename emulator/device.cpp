@@ -108,6 +108,10 @@ void Device::copy(Address to, Address from, size_t bytes) {
   if (!is_defined(from, bytes)) states = definedness(from, bytes);
   std::memmove(state_->overwrite(to, bytes), source.data + (from - source.address), bytes);
   set_definedness(to, states, from);
+  MemoryRegion& target = state_->memory.holding(to, bytes);
+  if (state_->shadows && &target != &source)
+    copy_cells(target, static_cast<int64_t>(to - target.address), source,
+               static_cast<int64_t>(from - source.address), bytes);
 }
 
 uint64_t Device::transfers_left_undone() const { return state_->transfers_left_undone; }
@@ -206,7 +210,8 @@ uint32_t Device::resident_blocks(const PtxKernel& kernel, uint32_t threads,
 
 LaunchReport Device::launch(const PtxKernel& kernel, const GridLaunch& launch) {
   Program& program = state_->loaded(kernel.program);
-  return launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings);
+  return launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings,
+                       state_->shadows ? &*state_->shadows : nullptr);
 }
 
 }  // namespace assay::emulator

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "emulator/shadow/value.h"
 #include "emulator/waivers.h"
 
 namespace assay::emulator {
@@ -41,6 +42,14 @@ struct DeviceSettings {
   size_t heap_bytes = 8 << 20;  ///< For all that kernels have from malloc at one time.
   size_t memory_bytes = usual_memory_bytes;
   std::vector<Waiver> waivers;
+  /// If there is one, it gets the operands of every comparison. `site` tells instructions apart.
+  std::function<void(uint64_t site, double left, double right, bool are_floats)> on_comparison;
+};
+
+struct ShadowSettings {
+  /// The shadow of each constant of this magnitude is too large by the share `nudge`.
+  double nudged = 0;
+  double nudge = 0;
 };
 
 struct Limits {
@@ -222,6 +231,22 @@ class Device {
   void poison(Address address, size_t bytes);
   /// While it is set, a kernel's store into the allocation at `address` is a finding.
   void set_read_only(Address address, bool read_only);
+
+  /// From now on, notes which of the allocation's bytes kernels read.
+  void watch_reads(Address allocation);
+  /// A 1 for each byte that they have read since. It ends the watch.
+  std::string take_reads(Address allocation);
+
+  /// Launches keep shadow values until `stop_shadows`, and are many times slower. They must not be
+  /// checked for races, since such a launch may be run again.
+  void start_shadows(const ShadowSettings& settings);
+  void stop_shadows();
+  /// The allocation holds inputs of this kind, and no results that the host may have rounded.
+  void take_as_exact(Address allocation, Kind kind);
+  [[nodiscard]] Shadowed shadow_at(Address address, Kind kind) const;
+  /// In the order of the bits of `Shadowed::losses`.
+  [[nodiscard]] std::vector<PrecisionLoss> precision_losses() const;
+  [[nodiscard]] std::vector<KernelConstant> constants_seen() const;
 
   /// Throws on malformed PTX. A kernel's body is decoded when the kernel is first asked for.
   Module load(std::string ptx, std::string name = "module.ptx");

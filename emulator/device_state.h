@@ -3,6 +3,8 @@
 
 #include "emulator/decode/program.h"
 #include "emulator/machine/memory.h"
+#include "emulator/shadow/cells.h"
+#include "emulator/shadow/shadows.h"
 #include "support/error.h"
 
 namespace assay::emulator {
@@ -11,6 +13,7 @@ struct Device::State {
   DeviceSettings settings;
   Memory memory;
   std::map<const Program*, std::unique_ptr<Program>> programs;
+  std::optional<ShadowValues> shadows;
 
   [[nodiscard]] Program& loaded(const Program* program) const {
     const auto found = programs.find(program);
@@ -35,6 +38,7 @@ struct Device::State {
   std::byte* overwrite(Address to, size_t bytes) {
     MemoryRegion& region = memory.holding(to, bytes);
     region.fingerprint.reset();
+    forget_cells(region, static_cast<int64_t>(to - region.address), bytes);
     if (bytes == region.size) region.define_all();
     region.set_states(to - region.address, bytes, defined);
     return region.data + (to - region.address);

@@ -259,6 +259,7 @@ class Judge {
     const auto dropped = sensitivity_->dropped_term.find(subgraph_.root);
     return sensitivity_->zeros == MutantStatus::killed &&
            sensitivity_->shifted_index == MutantStatus::killed &&
+           (!error_model_.is_for_a_user() || sensitivity_->slight_scale == MutantStatus::killed) &&
            dropped != sensitivity_->dropped_term.end() && dropped->second == MutantStatus::killed;
   }
 
@@ -414,6 +415,19 @@ class Judge {
     try_wrong(
         box, block, [&]() -> MutantStatus& { return sensitivity_->shifted_index; },
         [&] { return elements_of(block, 1); });
+    const auto try_scale = [&](MutantStatus Sensitivity::*status, Real share) {
+      try_wrong(
+          box, block, [&]() -> MutantStatus& { return sensitivity_->*status; },
+          [&] {
+            return [share, next = elements_of(block, 0)]() mutable {
+              return next() * Interval<Real>::of(1 + share);
+            };
+          });
+    };
+    if (is_float(subgraph_.type) && error_model_.is_for_a_user()) {
+      try_scale(&Sensitivity::scale, wrong_scale);
+      try_scale(&Sensitivity::slight_scale, slightly_wrong_scale);
+    }
     for (const NodeId reduction : reductions_) {
       try {
         try_wrong(

@@ -148,4 +148,28 @@ Tensor approximate(const Subgraph& subgraph, const ErrorModel& error_model, int 
   return result;
 }
 
+Margins margins(const Subgraph& subgraph, const ErrorModel& error_model, int threads) {
+  const Extents shape = evaluate((*subgraph.graph)[subgraph.root].shape, subgraph.dims);
+  Margins made{allocate(Type::f64, shape), allocate(Type::f64, shape), allocate(Type::f64, shape)};
+  const Subgraph prepared =
+      with_fixed_gathers_done(with_recurrences_computed(subgraph, error_model, true), error_model);
+  in_sufficient_real(error_model, [&]<class Real>(Real) {
+    IntervalEvaluator<Real> evaluator(prepared, error_model);
+    sweep(Chunks(evaluator.vertices()), threads, [&](const Box& box) {
+      const EstimateBlock<Real> block = evaluator.evaluate(box);
+      Walk source(box, block);
+      Walk target(box, made.exact.strides);
+      for (int64_t left = box.count(); left > 0; --left) {
+        const Estimate<Real> value = block[source.next()];
+        const Interval<Real> ends = charged(value, error_model);
+        const int64_t at = target.next();
+        made.exact.write(at, static_cast<double>(value.exact.middle()));
+        made.least.write(at, ends.nan ? -HUGE_VAL : static_cast<double>(ends.low));
+        made.greatest.write(at, ends.nan ? HUGE_VAL : static_cast<double>(ends.high));
+      }
+    });
+  });
+  return made;
+}
+
 }  // namespace assay::oracle

@@ -1,5 +1,6 @@
 #include "oracle/error_model.h"
 
+#include "graph/rounding.h"
 #include "oracle/encoding.h"
 
 namespace assay::oracle {
@@ -21,6 +22,29 @@ ErrorModel::ErrorModel(const Graph& graph, Contract promised)
       Precision::of(narrowest, narrowest != Type::f16 || contract.allows(Permission::ftz));
   accumulating = contract.allows(Permission::narrow_accumulate) ? narrow : working;
   if (contract.allows(Permission::narrow)) stored = narrow;
+}
+
+ErrorModel ErrorModel::for_a_user(const Graph& graph) const {
+  ErrorModel model = *this;
+  model.freedoms = std::make_shared<std::vector<NodeFreedom>>(freedoms_of(graph));
+  return model;
+}
+
+std::optional<Precision> ErrorModel::storage_of(const Node& node, NodeId id,
+                                                std::optional<Type> output) const {
+  if (stored && may_be_stored_narrow(node)) return stored;
+  const NodeFreedom freedom = freedom_at(id);
+  if (stored && freedom.is_inner) {
+    // A square that overflows inside a norm is a fault. An exponential that does is divided by.
+    Precision inner = *stored;
+    if (node.op != Op::elementwise || node.primitive() != Primitive::exp)
+      inner.largest = working.largest;
+    return inner;
+  }
+  // An output is rounded once in any case.
+  if (!contract.allows(Permission::eager) || !freedom.is_stored_eagerly || output == node.type)
+    return std::nullopt;
+  return Precision::of(node.type, node.type != Type::f16 || contract.allows(Permission::ftz));
 }
 
 }  // namespace assay::oracle

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
 
 #include "contracts/contract.h"
-#include "graph/graph.h"
+#include "graph/freedoms.h"
 
 namespace assay::oracle {
 
@@ -38,6 +39,9 @@ struct Precision {
   }
 };
 
+/// Beyond it an exponential overflows f16, in which a softmax's weights may be kept.
+inline constexpr double greatest_safe_exponent = 11;
+
 struct ErrorModel {
   Contract contract;
   Precision working;
@@ -45,12 +49,40 @@ struct ErrorModel {
   std::optional<Precision> stored;  ///< Of intermediates, under `allow narrow`.
   Type narrowest;                   ///< Of the graph's float inputs.
   bool wide = false;                ///< The graph computes in f64.
-  bool subgradients = false;        ///< At a tie or a kink, a derivative may be any subgradient.
+  /// By node, for a user's kernel. assay's own take none of these.
+  std::shared_ptr<const std::vector<NodeFreedom>> freedoms;
+  // These are as in the contract, but where a function is judged apart from its rounding.
+  bool narrows_operands = true;     ///< Of products, as graph/rounding.h says.
+  double library_roundings = 8;     ///< 4 ulp.
+  double most_rescales = HUGE_VAL;  ///< Of one term of a softmax.
 
   ErrorModel(const Graph& graph, Contract promised);
 
-  /// The relative error of a library function: 4 ulp.
-  [[nodiscard]] double library() const { return 8 * working.unit; }
+  /// The same for a user's kernel. At a tie or a kink, its derivative may be any subgradient too.
+  [[nodiscard]] ErrorModel for_a_user(const Graph& graph) const;
+  [[nodiscard]] bool is_for_a_user() const { return freedoms != nullptr; }
+  [[nodiscard]] NodeFreedom freedom_at(NodeId id) const {
+    return freedoms ? (*freedoms)[static_cast<size_t>(id)] : NodeFreedom{};
+  }
+
+  /// The relative error of a library function.
+  [[nodiscard]] double library() const { return library_roundings * working.unit; }
+  /// How far off the operands of a backward stable result may be, as a share of them.
+  [[nodiscard]] double perturbation() const { return 4 * working.unit; }
+  /// Whether a subnormal input of this type may be read as zero. Fast math flushes f32's.
+  [[nodiscard]] bool flushes(Type type) const {
+    return is_float(type) && (contract.allows(Permission::ftz) ||
+                              (approximates() && (type == Type::f32 || type == Type::bf16)));
+  }
+  [[nodiscard]] bool may_skip_cast(NodeId id) const {
+    return contract.allows(Permission::eager) && freedom_at(id).is_optional_cast;
+  }
+  /// The unit roundoff of a softmax's own intermediates, if they may be narrow; or else 0.
+  [[nodiscard]] double inner_unit() const { return is_for_a_user() && stored ? stored->unit : 0; }
+  /// What a kernel may round the node's value to. `output` is the type in which it is returned, if
+  /// it is.
+  [[nodiscard]] std::optional<Precision> storage_of(const Node& node, NodeId id,
+                                                    std::optional<Type> output) const;
   /// The GPU's f32 intrinsics are allowed.
   [[nodiscard]] bool approximates() const { return contract.allows(Permission::approx) && !wide; }
 };

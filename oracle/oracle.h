@@ -31,13 +31,28 @@ bool compute(const Subgraph& subgraph, const ErrorModel& error_model, const Tens
 /// The result to about 53 bits, as f64 where it is a float: for measuring, not for verdicts.
 Tensor approximate(const Subgraph& subgraph, const ErrorModel& error_model, int threads);
 
+/// The same with the ends of what is admitted, before the result's own rounding. All are dense f64.
+struct Margins {
+  Tensor exact;
+  Tensor least;
+  Tensor greatest;
+};
+Margins margins(const Subgraph& subgraph, const ErrorModel& error_model, int threads);
+
 /// How the bounds have fared against one wrong result.
 enum class MutantStatus : uint8_t { no_change, survived, killed };
+
+/// A pass must be able to reject a result that is too large by the first share, and says so if it
+/// could not reject the second.
+inline constexpr double wrong_scale = 1.0 / 32;
+inline constexpr double slightly_wrong_scale = 1e-4;
 
 /// Gathered over the cases of a check.
 struct Sensitivity {
   MutantStatus zeros = MutantStatus::no_change;
   MutantStatus shifted_index = MutantStatus::no_change;
+  MutantStatus scale = MutantStatus::no_change;
+  MutantStatus slight_scale = MutantStatus::no_change;
   std::map<NodeId, MutantStatus> dropped_term;  ///< For each reduction.
 };
 

@@ -32,6 +32,11 @@ bool is_whole(const Subgraph& subgraph, const Node& call) {
 
 }  // namespace
 
+std::optional<Type> output_type(const Subgraph& subgraph, const Vertex& vertex) {
+  if (vertex.node != &subgraph.graph->underlying(subgraph.root)) return std::nullopt;
+  return subgraph.type;
+}
+
 std::vector<Vertex> vertices_of(const Subgraph& subgraph) {
   const Graph& graph = *subgraph.graph;
   std::vector<Vertex> vertices;

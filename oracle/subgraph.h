@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "contracts/contract.h"
@@ -40,6 +41,9 @@ struct Vertex {
   /// definition.
   [[nodiscard]] bool has_own_bound() const { return node->op == Op::call && operands.size() == 2; }
 };
+
+/// The subgraph's type, if its result is the vertex's value or a view of that.
+std::optional<Type> output_type(const Subgraph& subgraph, const Vertex& vertex);
 
 /// In topological order, so the root is last.
 std::vector<Vertex> vertices_of(const Subgraph& subgraph);

@@ -307,6 +307,8 @@ void add_harness(nb::module_& module) {
       .def_ro("finish", &CallRequest::finish)
       .def_ro("buffers", &CallRequest::buffers)
       .def_ro("sparse", &CallRequest::sparse)
+      .def_ro("traces", &CallRequest::traces)
+      .def_ro("calls_reference", &CallRequest::calls_reference)
       .def_ro("candidate", &CallRequest::candidate);
   nb::class_<Reply>(module, "Reply")
       .def(nb::init<>())
@@ -322,6 +324,7 @@ void add_harness(nb::module_& module) {
                  std::tie(other.fault_kind, other.fault, other.unsupported);
              self.extent = std::max(self.extent, other.extent);
            })
+      .def("add_literal", [](Reply& self, double value) { self.literals.push_back({value}); })
       .def("add_buffer", [](Reply& self, nb::handle content) {
         self.buffers.push_back({{{0, bytes_in(content)}}});
       });

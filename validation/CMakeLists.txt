@@ -3,14 +3,16 @@
 assay_library(validation EXCEPT /executors/programs/ USES runtime LINKS nlohmann_json::nlohmann_json)
 
 set(folder validation/executors/programs)
-add_executable(assay_host_harness ${folder}/host.cpp ${folder}/openmp.cpp ${folder}/window.cpp)
+add_executable(assay_host_harness ${folder}/host.cpp ${folder}/openmp.cpp ${folder}/window.cpp
+                                  ${folder}/tracing.cpp)
 target_include_directories(assay_host_harness PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(assay_host_harness PRIVATE ${CMAKE_DL_LIBS})
 # Whichever sanitizer the kernel needs is preloaded, so the program has none of its own.
 target_compile_options(assay_host_harness PRIVATE -fno-sanitize=all)
 target_link_options(assay_host_harness PRIVATE -fno-sanitize=all)
 
-add_executable(assay_cuda_harness ${folder}/cuda.cpp validation/executors/cuda_server.cpp)
+add_executable(assay_cuda_harness ${folder}/cuda.cpp ${folder}/tracing.cpp
+                                  validation/executors/cuda_server.cpp)
 target_link_libraries(assay_cuda_harness PRIVATE assay_emulator_cuda)
 
 set_target_properties(

@@ -4,7 +4,8 @@
 #include "validation/cases/sweep_search.h"
 #include "validation/counterexample.h"
 #include "validation/executors/plan.h"
-#include "validation/explain.h"
+#include "validation/explanation/cause.h"
+#include "validation/explanation/explain.h"
 
 namespace assay {
 namespace {
@@ -28,7 +29,7 @@ std::optional<Counterexample> try_to_shrink(const Engine& engine, bool& is_fleet
   }
 }
 
-Finding diagnose(const Engine& engine) {
+Finding diagnose(Engine& engine) {
   const Subject& subject = engine.subject;
   const Graph& graph = subject.graph();
   const Case& first = engine.history.back();
@@ -41,6 +42,7 @@ Finding diagnose(const Engine& engine) {
     found = {{first}, engine.last};
     found->calls[0].variants = {failure.variant};
   }
+  if (recurs && subject.executor.traits.is_isolated) find_cause(subject, *found, first);
   Finding finding = explain(subject, *found, recurs);
   if (auto map = wrong_map_of(graph, first, failure)) finding.wrong_map = map;
   if (is_fleeting)
@@ -59,6 +61,7 @@ Finding diagnose(const Engine& engine) {
   } catch (const Error& error) {
     log_warning(fmt::format("the counterexample was not saved: {}", error.what()));
   }
+  engine.smallest = std::move(found);
   return finding;
 }
 

@@ -48,6 +48,12 @@ struct Subject {
   [[nodiscard]] Case with_constants(Case call) const;
 };
 
+/// Calls in one process, of which the last fails.
+struct Counterexample {
+  std::vector<Case> calls;
+  CaseResult result;
+};
+
 /// Runs a series of cases on one executor, so what a kernel keeps between calls is tested too.
 class Engine {
  public:
@@ -67,6 +73,7 @@ class Engine {
   std::vector<Case> history;  ///< The cases that may bear on the last one, and then that.
   CaseResult last;
   std::optional<DomainError> first_undefined;
+  std::optional<Counterexample> smallest;  ///< Once its failure has been explained.
 
  private:
   std::unique_ptr<Executor> executor_;

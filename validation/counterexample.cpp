@@ -47,6 +47,7 @@ Json call_json(const Graph& graph, const Case& call) {
                {"poison", poison_names[static_cast<size_t>(call.poison)]},
                {"design", name_of(call.distribution)},
                {"seed", call.seed}};
+  if (call.tests_bias) json["tests_bias"] = true;
   if (call.views != 0) json["views"] = call.views;
   if (call.mode == Mode::sampled) json["instruction_budget"] = call.instruction_budget;
   if (call.step) json["step"] = *call.step;
@@ -97,6 +98,7 @@ Case call_from(const Graph& graph, const Json& json, const fs::path& folder) {
             .variants = {chosen<Variant>(json, "variant", variant_names)}};
   for (const Dim& dim : graph.dims) call.dims.push_back(json.at("dims").at(dim.name));
   check_dims(graph, call.dims);
+  call.tests_bias = json.value("tests_bias", false);
   call.views = json.value("views", uint64_t{0});
   if (call.mode == Mode::sampled) call.instruction_budget = json.at("instruction_budget");
   if (json.contains("step")) {

@@ -32,6 +32,8 @@ oracle::Subgraph without_nan(oracle::Subgraph subgraph) {
   return subgraph;
 }
 
+}  // namespace
+
 Failure wrong_elements(const Observation& observed, const oracle::Mismatch& first,
                        std::vector<int64_t> all) {
   const Tensor& got = observed.got;
@@ -51,8 +53,6 @@ Failure wrong_elements(const Observation& observed, const oracle::Mismatch& firs
   failure.element = first;
   return failure;
 }
-
-}  // namespace
 
 std::string Observation::element_name(int64_t position) const {
   return name + (got.shape.empty() ? "" : extents_text(indices_of(position, got.shape)));
@@ -116,8 +116,7 @@ bool Judge::passes_at_random(const Observation& observed, StepOutcome& tally) co
 std::optional<Failure> Judge::compare(const Observation& observed, const Case& call,
                                       StepOutcome& tally) const {
   const auto& [step, name, expected, got, poison, author, longest_chain, only] = observed;
-  oracle::ErrorModel model = model_;
-  model.subgradients = author == Author::user;
+  oracle::ErrorModel model = author == Author::user ? users_model_ : model_;
   model.accumulating.longest_chain = longest_chain;
   oracle::CompareOptions options{
       .threads = threads_, .lists_wrong = true, .one_in = call.one_in, .turn = call.turn};

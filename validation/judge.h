@@ -42,7 +42,17 @@ struct Failure {
   std::optional<Observation> observed;
   std::optional<Case> isolated;  ///< The one step that failed, on the operands that it had.
   bool is_final = false;         ///< It has spoiled a GPU's context, so nothing can be run again.
+  // Of a user's kernel's mismatch.
+  Finding::Cause cause = Finding::Cause::unknown;
+  std::string evidence;  ///< For the cause, as a clause.
+  bool names_a_constant = false;
+  std::vector<harness::Loss> losses;
+  std::optional<long double> reference_value;  ///< What PyTorch gives for the element.
+  bool needs_random_values = false;            ///< A right kernel might fail on simpler ones too.
 };
+
+Failure wrong_elements(const Observation& observed, const oracle::Mismatch& first,
+                       std::vector<int64_t> all);
 
 /// These elements are at fault. `what` follows the name of the first.
 Failure failure_in(const Observation& observed, Finding::Kind kind, std::vector<int64_t> wrong,
@@ -56,7 +66,10 @@ class Judge {
  public:
   /// With `full_comparison`, no product is judged by Freivalds' test.
   Judge(const Graph& graph, const Contract& contract, int threads, bool full_comparison = true)
-      : model_(graph, contract), threads_(threads), full_comparison_(full_comparison) {}
+      : model_(graph, contract),
+        users_model_(model_.for_a_user(graph)),
+        threads_(threads),
+        full_comparison_(full_comparison) {}
 
   /// Throws a DomainError if the operands leave an operator no result.
   std::optional<Failure> operator()(const Observation& observed, const Case& call,
@@ -64,6 +77,7 @@ class Judge {
   /// To about 53 bits, for explaining and not for verdicts. It throws likewise.
   [[nodiscard]] Tensor approximate(const oracle::Subgraph& subgraph) const;
   [[nodiscard]] const oracle::ErrorModel& model() const { return model_; }
+  [[nodiscard]] const oracle::ErrorModel& users_model() const { return users_model_; }
   [[nodiscard]] int threads() const { return threads_; }
 
  private:
@@ -74,6 +88,7 @@ class Judge {
                                             StepOutcome& tally) const;
 
   oracle::ErrorModel model_;
+  oracle::ErrorModel users_model_;
   int threads_;
   bool full_comparison_;
 };

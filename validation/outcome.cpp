@@ -10,6 +10,7 @@ std::vector<std::string> StepOutcome::surviving_mutants() const {
   std::vector<std::string> missed;
   if (sensitivity.zeros == MutantStatus::survived) missed.emplace_back("a result of zeros");
   if (sensitivity.shifted_index == MutantStatus::survived) missed.emplace_back("a shifted index");
+  if (sensitivity.scale == MutantStatus::survived) missed.emplace_back("a scale that is 3% off");
   const auto is_missed = [](const auto& reduction) {
     return reduction.second == MutantStatus::survived;
   };

@@ -17,6 +17,8 @@ struct StepOutcome {
   int64_t uncompared = 0;  ///< Elements that sampling passed over.
   int64_t unbounded = 0;
   int64_t without_tolerance = 0;
+  int64_t shadowed = 0;
+  bool has_strayed_shadows = false;  ///< In some case, the results did not follow them.
   double bound_used = 0;
   oracle::WorstShares worst;
   std::optional<double> seconds;  ///< The shortest run at `Outcome::dims`.
@@ -56,6 +58,9 @@ struct Outcome {
   std::set<std::string> notes;                                         ///< What went unchecked.
   std::map<Variant, int64_t> cases_by_variant;
   DimValues largest;  ///< Of the case with the most work.
+
+  double magnitude = 0;  ///< Up to which inputs without a range went, if beyond the usual.
+  std::vector<std::string> exhaustive;
 
   void count_case(const Graph& graph, const Case& call);
   [[nodiscard]] bool is_sensitive() const;

@@ -55,7 +55,8 @@ class Shrinker {
     const auto [entry, fresh] = tried_.try_emplace(key_of(calls), false);
     if (!fresh) return entry->second;
     Counterexample run = run_afresh(subject_, calls);
-    spent_ += work_of_an_attempt + static_cast<double>(run.result.instructions);
+    spent_ +=
+        work_of_an_attempt + static_cast<double>(run.result.instructions) + run.result.shadow_work;
     for (const Case& call : run.calls)
       spent_ += call.mode == Mode::whole ? cost_of(call.dims) : 3 * work_of_an_attempt;
     const std::optional<Failure>& failure = run.result.failure;
@@ -303,6 +304,7 @@ class Shrinker {
   std::vector<Edit> simpler_values(const Cases& given) {
     const Cases& calls = kept(given);
     std::vector<Edit> edits;
+    if (calls.back().tests_bias) return edits;
     // A part that resisted once is not tried again, or every success would start the list over.
     for (int64_t parts = 1; parts <= most_parts; parts *= 2) {
       for (const auto& [position, tensor] : calls.back().inputs) {
@@ -356,6 +358,7 @@ std::optional<Counterexample> shrink(const Subject& subject, const std::vector<C
     if (!contains(call.variants, failure.variant) || call.mode != history.back().mode) continue;
     call.variants = {failure.variant};
     call.one_in = 1;
+    call.tests_bias = call.tests_bias && failure.needs_random_values;
     calls.push_back(call);
   }
   const Case& last = calls.back();

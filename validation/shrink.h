@@ -6,12 +6,6 @@
 
 namespace assay {
 
-/// Calls in one process, of which the last fails.
-struct Counterexample {
-  std::vector<Case> calls;
-  CaseResult result;
-};
-
 /// Stops at the first call that does not pass, and then leaves out those after it.
 Counterexample run_afresh(const Subject& subject, std::vector<Case> calls);
 

@@ -9,7 +9,11 @@
 #include "validation/counterexample.h"
 #include "validation/executors/plan.h"
 #include "validation/executors/user_kernel.h"
-#include "validation/explain.h"
+#include "validation/explanation/cause.h"
+#include "validation/explanation/explain.h"
+#include "validation/explanation/magnitudes.h"
+#include "validation/explanation/permissions.h"
+#include "validation/recording/covered.h"
 #include "validation/recording/recording.h"
 #include "validation/toolchains/loaded.h"
 
@@ -17,9 +21,6 @@ namespace assay {
 namespace {
 
 using harness::UserKernel;
-
-/// Each takes a whole search.
-constexpr size_t most_permissions_tried = 3;
 
 /// Once the kernel has run, since it may load more as it does.
 harness::Loaded record_sources(Record& record, const UserKernel& built) {
@@ -186,9 +187,22 @@ void record_coverage(Record& record, const Graph& graph, const UserKernel& built
   UserKernelRecord& kernel = *record.kernel;
   kernel.partial_cases = outcome.partial;
   kernel.lines_never_run = outcome.idle_lines;
-  for (const StepOutcome& step : outcome.steps) kernel.without_tolerance += step.without_tolerance;
+  for (size_t output = 0; output < outcome.steps.size(); ++output) {
+    const StepOutcome& step = outcome.steps[output];
+    const std::string& name = graph.outputs[output].name;
+    kernel.without_tolerance += step.without_tolerance;
+    kernel.shadowed += step.shadowed;
+    if (!outcome.findings.empty()) continue;
+    if (step.has_strayed_shadows)
+      record.non_claims.push_back(fmt::format(
+          "the shadow values of {} in some cases: its results did not follow them", name));
+    if (step.sensitivity.scale == oracle::MutantStatus::killed &&
+        step.sensitivity.slight_scale != oracle::MutantStatus::killed)
+      record.non_claims.push_back(
+          fmt::format("that a scale which is off by 1 part in 10,000 would show in {}", name));
+  }
   for (const auto& [variant, count] : outcome.cases_by_variant) {
-    if (variant != Variant::plain)
+    if (variant == Variant::addresses || variant == Variant::threads)
       kernel.sanitizers.emplace_back(
           variant == Variant::threads ? "ThreadSanitizer" : "AddressSanitizer", count);
   }
@@ -219,32 +233,6 @@ void settle_after_search(Record& record, UserKernel& built, Outcome& outcome) {
   if (!outcome.findings.empty()) return outcome.findings[0].details.push_back(cause);
   outcome.verdict = Verdict::inconclusive;
   for (StepOutcome& step : outcome.steps) step.doubt = cause;
-}
-
-/// Says which permission would admit the kernel, if a whole search under it finds nothing.
-void add_permission(Finding& finding, const Engine& failed, const Search& search) {
-  const Subject& subject = failed.subject;
-  std::vector<std::vector<Permission>> candidates =
-      permissions_for(subject, failed.history.back(), failed.last);
-  for (size_t tries = 0; tries < most_permissions_tried && !candidates.empty(); ++tries) {
-    const std::vector<Permission> tried = candidates.front();
-    Specification looser = subject.specification;
-    looser.contract.permissions.insert(tried.begin(), tried.end());
-    const Subject permitted{looser, subject.executor, subject.options};
-    Engine again(permitted);
-    search(again);
-    if (!again.last.failure) {
-      const auto has_no_doubt = [](const StepOutcome& step) { return step.doubt.empty(); };
-      if (again.last.unsupported || !again.outcome.is_sensitive() ||
-          !std::ranges::all_of(again.outcome.steps, has_no_doubt))
-        return;
-      finding.hint = permission_text(tried);
-      for (const Permission each : tried) finding.permissions.emplace_back(name_of(each));
-      return;
-    }
-    const auto still = permissions_for(subject, again.history.back(), again.last);
-    std::erase_if(candidates, [&](const auto& each) { return !contains(still, each); });
-  }
 }
 
 /// On the host, threads that no detector watches may go wrong in one run of many.
@@ -350,8 +338,6 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   draws.examples = kernel.examples;
   draws.samples_early = !built.source.task.empty();
-  if (built.language != harness::Language::library)
-    draws.tiles = numbers_in(map_file(built.source.path).bytes);
   draws.narrow_indices = executor.traits.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
   const Search search = [&](Engine& running) { random_search(running, draws); };
@@ -359,8 +345,11 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   Outcome outcome = check(engine, search);
   if (outcome.unsupported) record.unsupported.push_back(*outcome.unsupported);
   if (is_unsupported(record, built)) return record;
-  if (!outcome.findings.empty() && outcome.findings[0].kind == Finding::Kind::mismatch)
-    add_permission(outcome.findings[0], engine, search);
+  if (!outcome.findings.empty() && outcome.findings[0].kind == Finding::Kind::mismatch) {
+    Finding& finding = outcome.findings[0];
+    add_permission(finding, engine, search);
+    if (finding.hint.empty()) add_passing_range(finding, engine, search);
+  }
   if (built.python) settle_after_search(record, built, outcome);
   const harness::Loaded loaded = record_sources(record, built);
   record_steps(record, graph, built, outcome, loaded);
@@ -369,6 +358,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
     record.non_claims.push_back("races in the threads of " + loaded.starter_of_threads +
                                 ", which was not built for the race detector");
   record_cases(record, graph, outcome, options.dims);
+  record_covered(record, specification, outcome, options.inputs);
   record_coverage(record, graph, built, outcome);
   record.check_seconds = watch.seconds();
   return record;
@@ -393,12 +383,15 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   Record record = record_build(saved.specification, built, kernel, options.threads);
   record_saved_files(record);
   if (is_unsupported(record, built)) return record;
-  for (Case& call : saved.calls) {
-    if (!built.binaries.contains(call.variants[0])) call.variants = {Variant::plain};
-  }
   const KernelExecutor executor(saved.specification, built, kernel.timeout_seconds);
+  for (Case& call : saved.calls) {
+    if (call.variants[0] == Variant::reference ||
+        !executor.traits.variants.contains(call.variants[0]))
+      call.variants = {Variant::plain};
+  }
   const Subject subject{saved.specification, executor, options};
-  const Counterexample found = run_until_failure(subject, built, saved.calls);
+  Counterexample found = run_until_failure(subject, built, saved.calls);
+  if (found.result.failure) find_cause(subject, found, Case(found.calls.back()));
   if (found.result.unsupported) record.unsupported.push_back(*found.result.unsupported);
   if (is_unsupported(record, built)) return record;
   record_sources(record, built);

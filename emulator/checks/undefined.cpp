@@ -1,6 +1,7 @@
 #include "emulator/checks/undefined.h"
 
 #include "emulator/checks/findings.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -132,6 +133,7 @@ void copy_lanes(Warp& warp, const Operand& to, const Operand& from, Mask lanes) 
   for (const int lane : each(lanes)) {
     set_shadow(warp, to, lane, shadow_of(warp, from, lane));
     warp.set(to, lane, warp.get(from, lane));
+    if (warp.run->shadows != nullptr) set_cells(warp, to, lane, cells_of(warp, from, lane));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "emulator/decode/meaning.h"
 #include "emulator/ptx/syntax.h"
 
 namespace assay::emulator {
@@ -119,6 +120,7 @@ struct Detail {
   Scalar scalar = nullptr;
   Handler inner = nullptr;
   Propagation spread = Propagation::whole;
+  Meaning meaning;
   PtxType type;
   PtxType source_type;
   RoundingMode rounding = RoundingMode::nearest;

@@ -181,6 +181,7 @@ Detail& Decoder::emit(const LaneOperation& primitive, Operand out, std::vector<O
   Detail& detail = emit(primitive.run, {out}, std::move(in));
   detail.scalar = primitive.scalar;
   detail.spread = primitive.spread;
+  detail.meaning = primitive.meaning;
   return detail;
 }
 

@@ -18,6 +18,11 @@ struct LaneOperation {
   Handler run = nullptr;
   Scalar scalar = nullptr;
   Propagation spread = Propagation::whole;
+  Meaning meaning;
+
+  [[nodiscard]] LaneOperation that_means(const Meaning& own) const {
+    return {run, scalar, spread, own};
+  }
 };
 
 struct Reference {
@@ -153,6 +158,12 @@ class Decoder {
   size_t operands_used_ = 0;
   RegisterRow guard_ = zero_row;
 };
+
+/// For a step whose handler takes care of its shadow values.
+inline Detail& moves_shadows(Detail& detail) {
+  detail.meaning.operation = Meaning::Operation::itself;
+  return detail;
+}
 
 using Decode = void (*)(Decoder& decoder);
 using Opcodes = std::unordered_map<std::string_view, Decode>;

@@ -4,6 +4,7 @@
 #include "emulator/checks/undefined.h"
 #include "emulator/instructions/arithmetic/formats.h"
 #include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -49,6 +50,19 @@ ASSAY_CLONED void find_partners(uint32_t mode, const uint32_t* amounts, const ui
   }
 }
 
+void shuffle_cells(Warp& warp, const Detail& detail, Mask lanes, const int32_t* partners) {
+  std::array<ShadowCells, widest_warp> cells;
+  for (const int lane : each(lanes)) {
+    if (has(lanes, partners[lane]))
+      cells[lane] = through_address(warp, detail.in[1], lane,
+                                    cells_leaving(warp, detail.in[0], partners[lane]));
+  }
+  for (const int lane : each(lanes)) {
+    set_cells(warp, detail.out[0], lane, cells[lane]);
+    set_plain(warp, detail.out[1], lane, Trust::sure);
+  }
+}
+
 /// With `zeroes`, a lane that takes no part gives zero, as on AMD's GPUs. Our HIP headers ask for
 /// that with the modifier .zero, which PTX lacks.
 template <bool zeroes>
@@ -62,6 +76,7 @@ void shuffle(Warp& warp, const DecodedInstruction& step, Mask lanes) {
                 in_range.data());
   const uint32_t* const row = warp.row(in[0].low);
   for (int lane = 0; lane < warp.width; ++lane) values[lane] = row[partners[lane]];
+  if (warp.run->shadows != nullptr) shuffle_cells(warp, detail, lanes, partners.data());
 
   const Mask doubtful = warp.doubtful(in[0]) | warp.doubtful(in[1]) | warp.doubtful(in[2]);
   std::vector<std::array<Shadow, 2>> shadows;
@@ -204,8 +219,9 @@ void add_warp_opcodes(Opcodes& table) {
   table["shfl"] = [](Decoder& decoder) {
     decoder.require({"b32"});
     decoder.supported_if(decoder.has("sync"));
-    emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
-                    {decoder.result(0, b32), decoder.partner(0)}, sources(decoder, b32, 3))
+    moves_shadows(emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
+                                  {decoder.result(0, b32), decoder.partner(0)},
+                                  sources(decoder, b32, 3)))
         .mode = decoder.require({"up", "down", "bfly", "idx"});
   };
   table["vote"] = [](Decoder& decoder) {

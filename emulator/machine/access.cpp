@@ -266,6 +266,8 @@ bool all_defined(const Span& span) {
 }
 
 bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span) {
+  for (const int lane : each(span.region->reads.empty() ? 0 : span.lanes()))
+    std::fill_n(&span.region->reads[span.offset(lane)], span.pattern->bytes, '\1');
   if (!warp.block->copied_words.empty()) check_completions(warp, step, span, false);
   if (History* const history = history_of(warp, *span.region)) history->read(warp, step, span);
   if (all_defined(span)) return true;

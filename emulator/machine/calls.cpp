@@ -1,6 +1,7 @@
 // Calls and returns. Each routine has rows of its own, so only recursion has to save any.
 #include "emulator/checks/findings.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -13,13 +14,38 @@ constexpr uint32_t return_address_bytes = 8;
 struct Parcel {
   std::vector<std::byte> bytes;
   std::vector<uint8_t> states;
+  std::vector<std::vector<ShadowCells>> cells;  ///< Of each slot, for each 8 bytes.
 };
+
+int64_t local_offset(const Warp& warp, int lane, uint32_t frame, const Slot& slot) {
+  return int64_t{warp.local_stride} * lane + frame + slot.offset;
+}
+
+std::vector<ShadowCells> cells_in_slot(const Warp& warp, int lane, const Slot& slot,
+                                       uint32_t frame) {
+  if (slot.value) return {cells_of(warp, *slot.value, lane)};
+  std::vector<ShadowCells> cells;
+  for (uint32_t at = 0; at < slot.bytes; at += 8)
+    cells.push_back(load_cells(warp.local, local_offset(warp, lane, frame, slot) + at,
+                               std::min(slot.bytes - at, 8U)));
+  return cells;
+}
+
+void deliver_cells(Warp& warp, int lane, const std::vector<ShadowCells>& cells, const Slot& slot,
+                   uint32_t frame) {
+  if (slot.value && !cells.empty()) return set_cells(warp, *slot.value, lane, cells[0]);
+  for (uint32_t at = 0; at < std::min<size_t>(slot.bytes, 8 * cells.size()); at += 8)
+    store_cells(warp.local, local_offset(warp, lane, frame, slot) + at,
+                std::min(slot.bytes - at, 8U), cells[at / 8]);
+}
 
 Parcel pick_up(Warp& warp, int lane, const std::vector<Slot>& slots, uint32_t frame) {
   Parcel parcel;
   for (const Slot& slot : slots) {
+    if (warp.run->shadows != nullptr)
+      parcel.cells.push_back(cells_in_slot(warp, lane, slot, frame));
     if (!slot.value) {
-      const size_t offset = size_t{warp.local_stride} * lane + frame + slot.offset;
+      const int64_t offset = local_offset(warp, lane, frame, slot);
       const uint8_t* const states = warp.local.states.get() + offset;
       parcel.bytes.insert(parcel.bytes.end(), warp.local.data + offset,
                           warp.local.data + offset + slot.bytes);
@@ -51,10 +77,11 @@ void deliver(Warp& warp, int lane, const Parcel& parcel, const std::vector<Slot>
       warp.set(*slot.value, lane, bytes == 0 ? 0 : load_bytes(&parcel.bytes[at], bytes));
       set_shadow(warp, *slot.value, lane, shadow);
     } else {
-      const size_t offset = size_t{warp.local_stride} * lane + frame + slot.offset;
+      const int64_t offset = local_offset(warp, lane, frame, slot);
       std::copy_n(parcel.bytes.data() + at, bytes, warp.local.data + offset);
       std::copy_n(parcel.states.data() + at, bytes, warp.local.states.get() + offset);
     }
+    if (!parcel.cells.empty()) deliver_cells(warp, lane, parcel.cells[index], slot, frame);
     at += held;
   }
 }
@@ -75,6 +102,8 @@ void restore_rows(Warp& warp, const Routine& routine, Mask lanes, const StackFra
   for (const SavedRow& saved : call.saved) {
     blend(warp.row(row), saved.values.data(), lanes, warp.width);
     for (const int lane : each(lanes)) set_shadow(warp, {row}, lane, {saved.shadow[lane]});
+    for (const int lane : each(warp.run->shadows != nullptr ? lanes : 0))
+      set_plain(warp, {row}, lane, Trust::opaque);
     ++row;
   }
 }
@@ -165,6 +194,9 @@ void reserve_local(Warp& warp, uint32_t bytes) {
     std::memcpy(grown.data + lane * stride, warp.local.data + from, warp.local_stride);
     std::memcpy(grown.states.get() + lane * stride, warp.local.states.get() + from,
                 warp.local_stride);
+    if (!warp.local.cells.empty())
+      copy_cells(grown, static_cast<int64_t>(lane * stride), warp.local, static_cast<int64_t>(from),
+                 warp.local_stride);
   }
   warp.local = std::move(grown);
   warp.local_stride = stride;

@@ -45,6 +45,7 @@ void build_warp(GridRun& run, ThreadBlock& block, uint32_t number) {
   warp.undefined_storage.resize(run.code.rows);
   warp.undefined = warp.undefined_storage.data();
   warp.taints.resize(run.code.rows);
+  if (run.shadows != nullptr) warp.cells.resize(size_t{run.code.rows} * run.width * 2);
   for (const auto& [row, value] : run.code.constants) std::fill_n(warp.row(row), run.width, value);
   reserve_local(warp, run.code.routines[0].frame_bytes);
 }
@@ -69,6 +70,8 @@ void start_warp(const GridRun& run, Warp& warp) {
   std::fill(warp.taints.begin() + kernel.first_row, warp.taints.begin() + kernel.end_row, Taint{});
   for (const SpecialRow& special : run.code.specials) special.fill(warp, special);
   if (kernel.frame_bytes > 0) warp.local.set_states(0, warp.local.size, 0);
+  if (run.shadows != nullptr) warp.marked.assign(run.code.rows, 0);
+  warp.astray = 0;
   warp.arrived = {};
   warp.view = {};
   warp.lane_views.clear();

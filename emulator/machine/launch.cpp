@@ -152,12 +152,14 @@ void tidy(GridRun& run) {
 
 LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
                       const DeviceSettings& settings, uint64_t capacity, UnusedLoads& unused_loads,
-                      UndoLog& undo) {
+                      UndoLog& undo, ShadowValues* shadows) {
   const PtxKernel& kernel = decoded.kernel;
   Memory& memory = *kernel.program->memory;
   GridRun run{*kernel.program, decoded.code, kernel,
               launch,          settings,     memory,
               unused_loads,    undo,         settings.warp_width};
+  run.shadows = shadows;
+  run.name_hash = std::hash<std::string>()(kernel.name);
   run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
   run.parameters.provide(kernel.parameter_bytes);
   run.parameters.define_all();
@@ -269,7 +271,7 @@ uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t
 }
 
 LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
-                           const DeviceSettings& settings) {
+                           const DeviceSettings& settings, ShadowValues* shadows) {
   if (settings.warp_width != 32 && settings.warp_width != 64) {
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }
@@ -287,7 +289,7 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
   UnusedLoads unused_loads;
   UndoLog undo;
   const auto run = [&] {
-    return run_once(decoded, launch, settings, capacity, unused_loads, undo);
+    return run_once(decoded, launch, settings, capacity, unused_loads, undo, shadows);
   };
   LaunchReport report = run();
   // A race may hide another, of a load that has not been followed yet. The heap cannot be undone.

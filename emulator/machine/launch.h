@@ -6,10 +6,12 @@
 
 namespace assay::emulator {
 
+class ShadowValues;
+
 uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes);
 
 LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
-                           const DeviceSettings& settings);
+                           const DeviceSettings& settings, ShadowValues* shadows);
 
 }  // namespace assay::emulator

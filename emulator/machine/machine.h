@@ -84,6 +84,7 @@ struct MemoryTimes {
 };
 
 struct ThreadBlock;
+class ShadowValues;
 
 struct Warp {
   uint32_t* values = nullptr;
@@ -122,6 +123,11 @@ struct Warp {
   std::vector<Mask> undefined_storage;
   std::vector<Taint> taints;
   std::vector<uint32_t> shadow;
+
+  // While the launch keeps shadow values.
+  std::vector<ShadowCell> cells;  ///< Two for each lane of each row.
+  std::vector<Mask> marked;       ///< For each row, the lanes whose cells say anything.
+  Mask astray = 0;                ///< Lanes that took a branch which their shadows would not have.
 
   [[nodiscard]] uint32_t* row(RegisterRow index) const { return values + size_t{index} * width; }
 
@@ -214,6 +220,9 @@ struct GridRun {
   const DecodedInstruction* partial_wait =
       nullptr;  ///< An s_waitcnt that ran with a count above zero.
 
+  ShadowValues* shadows = nullptr;
+  uint64_t name_hash = 0;  ///< Of the kernel.
+
   std::map<Address, uint64_t> most_written_by_a_block;  ///< Bytes, in a sampled launch.
   LaunchReport report;
   MemoryRegion parameters;
@@ -238,6 +247,7 @@ struct GridRun {
   std::map<std::tuple<FaultKind, uint32_t, uint32_t>, bool> waived_at;
 
   Time tick();
+  [[nodiscard]] bool is_observed() const { return shadows != nullptr || settings.on_comparison; }
   [[nodiscard]] uint32_t block_at(Time time) const {
     return time >= turns.back().first ? turns.back().second : earlier_block_at(time);
   }

@@ -56,6 +56,10 @@ struct MemoryRegion {
   std::vector<bool> filled;
 
   std::optional<uint64_t> fingerprint;
+  std::string reads;  ///< While they are watched, a 1 for each byte that was read.
+
+  std::vector<ShadowCell> cells;   ///< For each two bytes, once one has a shadow.
+  std::optional<Kind> exact_kind;  ///< Of the inputs that it holds where no cell is set.
 
   // Of the launch that is running.
   History* history = nullptr;
@@ -93,6 +97,7 @@ class Memory {
 
   [[nodiscard]] size_t allocated_bytes() const { return allocated_; }
   [[nodiscard]] std::map<Address, MemoryRegion>& host_regions() { return host_; }
+  [[nodiscard]] std::deque<MemoryRegion>& device_regions() { return device_; }
   [[nodiscard]] static bool is_device_address(Address address);
 
  private:

@@ -2,6 +2,7 @@
 // different times, and even at different places in the code.
 #include "emulator/checks/findings.h"
 #include "emulator/checks/undefined.h"
+#include "emulator/machine/observation.h"
 
 namespace assay::emulator {
 namespace {
@@ -66,7 +67,7 @@ void run_apart(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   });
   // The step keeps its place in the code, by which findings know it.
   std::swap(*step.detail, detail);
-  step.run(warp, step, lanes);
+  run_step(warp, step, lanes, warp.run->is_observed());
   std::swap(*step.detail, detail);
   for_each_party([&](const Detail& own, Mask party) {
     for (size_t index = 0; index < own.out.size(); ++index) {
@@ -80,7 +81,7 @@ void release(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   if (std::all_of(warp.paths.begin(), warp.paths.end(), [&](const Path& path) {
         return (path.lanes & lanes) == 0 || &step_of(warp, path) == &step;
       })) {
-    step.run(warp, step, lanes);
+    run_step(warp, step, lanes, warp.run->is_observed());
   } else {
     run_apart(warp, step, lanes);
   }

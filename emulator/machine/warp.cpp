@@ -1,6 +1,8 @@
 // The interpreter's loop, and the choice of which path of a warp runs next.
 #include "emulator/checks/findings.h"
 #include "emulator/checks/undefined.h"
+#include "emulator/machine/observation.h"
+#include "emulator/shadow/shadows.h"
 
 namespace assay::emulator {
 namespace {
@@ -57,6 +59,8 @@ Mask undefined_guard(Warp& warp, const DecodedInstruction& step, Mask lanes, Mas
 }
 
 inline Mask passing_lanes(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  if (warp.run->shadows != nullptr) [[unlikely]]
+    follow_guard(warp, step, lanes);
   const Mask set = true_lanes(warp.row(step.guard), warp.width);
   const Mask passing = lanes & (step.negated ? ~set : set);
   if ((warp.undefined[step.guard] & lanes) != 0) return undefined_guard(warp, step, lanes, passing);
@@ -82,13 +86,14 @@ class Turn {
     const Mask present = path.lanes;
     Warp& warp = warp_;
     const bool follows_loads = warp.run->unused_loads.is_following();
+    const bool is_observed = warp.run->is_observed();
     for (const DecodedInstruction* step = steps + path.at;;) {
       ++step->executions;
       const Mask lanes = step->guard == zero_row ? present : passing_lanes(warp, *step, present);
       if (follows_loads) [[unlikely]]
         warp.run->unused_loads.follow(warp, *step, present, lanes);
       if (step->flow == Flow::plain) [[likely]] {
-        if (lanes != 0) step->run(warp, *step, lanes);
+        if (lanes != 0) run_step(warp, *step, lanes, is_observed);
       } else if (lanes != 0) {
         path.at = step - steps;
         if (step->flow == Flow::branch && lanes == present && alone) {
@@ -103,7 +108,7 @@ class Turn {
           if (lanes != present) jump(path, present & ~lanes, path.at + 1);
           return divert(path, *step, lanes);
         }
-        step->run(warp, *step, lanes);
+        run_step(warp, *step, lanes, is_observed);
       }
       ++step;
       if (!alone && step->joins) {

@@ -154,6 +154,7 @@ Json finding_json(const Finding& finding) {
                {"message", finding.message},
                {"dims", object(finding.dims)},
                {"step", finding.step}};
+  if (finding.cause) json["cause"] = cause_names[static_cast<size_t>(*finding.cause)];
   if (!finding.pattern.empty()) json["pattern"] = finding.pattern;
   if (const auto& wrong = finding.element) {
     json["element"] = {{"output", wrong->output}, {"indices", wrong->indices},
@@ -202,6 +203,7 @@ Json user_kernel_json(const UserKernelRecord& kernel) {
       {"partial_cases", list(kernel.partial_cases, partial)},
       {"lines_never_run", kernel.lines_never_run ? Json(*kernel.lines_never_run) : Json()}};
   if (!kernel.waivers.empty()) json["waivers"] = kernel.waivers;
+  if (kernel.shadowed > 0) json["elements_shadowed"] = kernel.shadowed;
   if (const auto& search = kernel.search) {
     json["search"] = {{"fixed_dims", object(search->fixed_dims)},
                       {"given_inputs", search->given_inputs},
@@ -305,6 +307,9 @@ std::string to_json(const Record& record) {
   json["dims"] = object(record.dims);
   if (record.cases > 0)
     json["dims_checked"] = dims_checked(record.least_dims, record.greatest_dims);
+  for (const auto& [name, values, layout] : record.covered)
+    json["covered"].push_back({{"input", name}, {"values", values}, {"layout", layout}});
+  put_if_any(json, "exhaustive", record.exhaustive);
   if (record.kernel) json["kernel"] = user_kernel_json(*record.kernel);
   if (record.execution) json["execution"] = execution_json(*record.execution);
   put_if_known(json, "temporary_bytes", record.temporary_bytes);

@@ -134,6 +134,8 @@ Finding read_finding(const Field& field) {
                                 each["values"].texts(),
                                 each["count"].count()};
   });
+  finding.cause = field["cause"].maybe(
+      [](const Field& each) { return each.one_of<Finding::Cause>(cause_names); });
   finding.details = field["details"].texts();
   finding.permissions = field["permissions"].texts();
   finding.hint = field["hint"].text();
@@ -271,7 +273,8 @@ UserKernelRecord read_user_kernel(const Field& field) {
           field["partial_cases"].list(partial),
           field["lines_never_run"].maybe(idle),
           field["search"].maybe(search),
-          field["waivers"].texts()};
+          field["waivers"].texts(),
+          field["elements_shadowed"].count()};
 }
 
 SourceRecord read_source(const Field& field) {
@@ -346,6 +349,10 @@ Record parse_record(std::string_view text, const std::string& name) {
   record.end_to_end = top["end_to_end"].maybe([](const Field& each) {
     return EndToEnd{each["greatest_error"].number(), each["greatest_value"].number()};
   });
+  record.covered = top["covered"].list([](const Field& each) {
+    return CoveredInput{each["input"].text(), each["values"].text(), each["layout"].text()};
+  });
+  record.exhaustive = top["exhaustive"].texts();
   record.non_claims = top["non_claims"].texts();
   record.files = top["files"].texts();
   record.compile_seconds = top["compile_seconds"].maybe(&Field::number);

@@ -82,6 +82,9 @@ struct Finding {
     obstruction  ///< The kernels did right, and the sections that were given do not glue.
   };
 
+  /// Of a mismatch: whether it would be there without any rounding too.
+  enum class Cause : uint8_t { unknown, function, rounding };
+
   /// The numbers are text, since they may be infinite, NaN or wider than a double.
   struct Element {
     std::string output;
@@ -114,7 +117,10 @@ struct Finding {
   std::vector<Location> locations;    ///< The offending lines, the chief one first.
   std::optional<WrongMap> wrong_map;  ///< Of the first case that failed.
   std::optional<Obstruction> obstruction;
+  std::optional<Cause> cause;  ///< Every new mismatch has one.
 };
+
+inline constexpr std::array<std::string_view, 3> cause_names = {"unknown", "function", "rounding"};
 
 inline constexpr std::array<std::string_view, 13> finding_names = {
     "mismatch", "unwritten_output",   "input_modified",     "out_of_bounds",  "misaligned",
@@ -263,6 +269,14 @@ struct UserKernelRecord {
   std::optional<std::map<std::string, std::set<int64_t>>> lines_never_run;
   std::optional<SearchRecord> search;
   std::vector<std::string> waivers;
+  int64_t shadowed = 0;  ///< Elements whose shadow values were judged.
+};
+
+/// What a check's cases gave one input, in words.
+struct CoveredInput {
+  std::string name;
+  std::string values;
+  std::string layout;
 };
 
 /// The whole graph's error on one case, against f64 arithmetic. A measurement, not a bound.
@@ -357,6 +371,8 @@ struct Record {
   std::optional<GateRecord> gate;  ///< Its items' findings are in `findings` too.
   std::vector<BuildRecord> builds;
   std::vector<SourceRecord> installed;  ///< What users' kernels loaded of packages and the system.
+  std::vector<CoveredInput> covered;
+  std::vector<std::string> exhaustive;  ///< What was swept whole, such as "every size of N".
   // These are known of a record that was read. A new one takes this build's.
   std::string assay_version;
   std::string assay_source_hash;

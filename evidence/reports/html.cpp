@@ -311,6 +311,7 @@ std::string to_html(const Record& record) {
   add("findings", "What is wrong", html::failures(record));
   if (record.gate) add("lost", "Support lost since the baseline", html::bullets(record.gate->lost));
   add("unsupported", "Unsupported", html::unsupported(record));
+  add("covered", "Covered", html::bullets(covered_lines(record)));
   add("non-claims", "Not claimed", html::bullets(record.non_claims));
   if (record.gate) add("items", "Items", html::gate_items(*record.gate));
   add("graph", "Graph", html::graph(record));

@@ -30,12 +30,16 @@ std::string covered_text(const Record& record) {
                           100 * *step.bound_used);
   }
   if (elements > 0) {
-    text += fmt::format("{}% of the elements had to match exactly{}\n",
-                        100 * kernel.without_tolerance / elements,
-                        record.verdict == Verdict::pass
-                            ? "; the bounds would reject zeros, a dropped term and a shifted index"
-                            : "");
+    text += fmt::format(
+        "{}% of the elements had to match exactly{}\n", 100 * kernel.without_tolerance / elements,
+        record.verdict == Verdict::pass
+            ? "; the bounds would reject zeros, a dropped term, a shifted index and a wrong scale"
+            : "");
   }
+  if (kernel.shadowed > 0)
+    text += fmt::format("{} also judged without their rounding, by shadow values\n",
+                        counted(static_cast<size_t>(kernel.shadowed), "element"));
+  for (const std::string& line : covered_lines(record)) text += line + '\n';
   for (const auto& [name, cases] : kernel.sanitizers)
     text += fmt::format("{} ran under {}\n", counted(static_cast<size_t>(cases), "case"), name);
   for (const PartialCase& each : kernel.partial_cases) {

@@ -165,6 +165,7 @@ std::string to_markdown(const Record& record) {
   Lines unsupported;
   for (const Unsupported& each : record.unsupported) unsupported.push_back(unsupported_text(each));
   text += section("Unsupported", markdown_bullets(unsupported, most_failures)) +
+          section("Covered", markdown_bullets(covered_lines(record))) +
           section("Not claimed", markdown_bullets(record.non_claims));
   if (record.seal.holds())
     text +=

@@ -144,6 +144,22 @@ std::vector<std::string> finding_lines(const Finding& finding, bool shrunk) {
   return lines;
 }
 
+std::vector<std::string> covered_lines(const Record& record) {
+  std::vector<std::string> kinds;
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& [name, values, layout] : record.covered) {
+    const std::string kind = fmt::format("{}; {}", values, layout);
+    if (names[kind].empty()) kinds.push_back(kind);
+    names[kind].push_back(name);
+  }
+  std::vector<std::string> lines;
+  lines.reserve(kinds.size() + record.exhaustive.size());
+  for (const std::string& kind : kinds)
+    lines.push_back(fmt::format("covered {}: {}", printable(join(names[kind]), 100), kind));
+  for (const std::string& each : record.exhaustive) lines.push_back("exhaustive: " + each);
+  return lines;
+}
+
 std::string finding_text(const Finding& finding, bool shrunk) {
   std::string text = fmt::format("{}: {}\n", name_of(finding.kind), finding.message);
   for (const std::string& line : finding_lines(finding, shrunk)) text += "  " + line + '\n';

@@ -34,6 +34,8 @@ uint64_t elements_checked(const Record& record);
 
 /// What a finding says beside its message, a line each. `shrunk` if its case is the smallest.
 std::vector<std::string> finding_lines(const Finding& finding, bool shrunk);
+/// The values and layouts that a check covered. Inputs that are alike share a line.
+std::vector<std::string> covered_lines(const Record& record);
 std::string finding_text(const Finding& finding, bool shrunk);
 /// Whether the record's findings are of the smallest failing case.
 bool is_shrunk(const Record& record);

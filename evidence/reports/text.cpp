@@ -158,6 +158,8 @@ std::string to_text(const Record& record) {
     text += fmt::format("median {}; compiled in {}\n", duration_text(*record.median_seconds),
                         duration_text(record.compile_seconds.value_or(0)));
   }
+  for (const std::string& line : brief ? std::vector<std::string>{} : covered_lines(record))
+    text += line + '\n';
   for (const std::string& claim : brief ? std::vector<std::string>{} : record.non_claims)
     text += fmt::format("not claimed: {}\n", claim);
   for (const std::string& file : record.files) text += fmt::format("wrote {}\n", file);

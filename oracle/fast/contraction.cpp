@@ -10,6 +10,7 @@ namespace {
 template <class Real>
 Interval<Real> as_multiplied(Interval<Real> admitted, const OperandRounding& rounding) {
   if (rounding.narrowed) admitted = maybe_rounded(admitted, *rounding.narrowed);
+  if (rounding.scaling > 0) admitted = stretched<Real>(admitted, rounding.scaling);
   // TF32 may truncate, so it loses up to a whole unit in the eleventh bit.
   const bool fits = admitted.magnitude() < quantum_of(admitted) * 0x1p11;
   return rounding.tf32 && !fits ? stretched<Real>(admitted, 0x1p-10) : admitted;
@@ -176,7 +177,8 @@ template <class Real>
 FactorLines<Real>::FactorLines(const Source& source, const OperandRounding& rounding,
                                const ErrorModel& error_model)
     : facts(static_cast<size_t>(source.lines)), middle(source.lines, source.depth) {
-  const bool untouched = !source.block.flushes && !rounding.tf32 && !rounding.narrowed;
+  const bool untouched =
+      !source.block.flushes && !rounding.tf32 && !rounding.narrowed && rounding.scaling == 0;
   if (source.block.leaf == nullptr || !untouched || !read_in_place(source)) {
     exact_radius = Panels<Real>(source.lines, source.depth);
     admitted_radius = Panels<Real>(source.lines, source.depth);

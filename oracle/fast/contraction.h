@@ -16,6 +16,7 @@ namespace assay::oracle {
 struct OperandRounding {
   bool tf32 = false;
   std::optional<Precision> narrowed;
+  double scaling = 0;  ///< The relative error of folding a scale into it.
   /// Tensor cores do not normalise a subnormal, so it costs a sum as much as this number would.
   double least_normal = 0;
 };

@@ -126,9 +126,10 @@ class IntervalEvaluator<Real>::Pass {
   const Vertex& source(const Vertex& vertex, size_t i) { return vertices_[vertex.operands[i]]; }
   [[nodiscard]] bool drops(const Vertex& vertex) const { return vertex.id == evaluator_.dropping_; }
 
-  /// Whether a kernel may store the vertex in a narrow type.
-  bool narrows(const Vertex& vertex) {
-    return error_model_.stored && may_be_stored_narrow(*vertex.node);
+  /// The narrow type that a kernel may store the vertex in, if there is one.
+  std::optional<Precision> narrows(const Vertex& vertex) {
+    return error_model_.storage_of(*vertex.node, vertex.id,
+                                   output_type(evaluator_.subgraph_, vertex));
   }
 
   /// Whether it is a call that is nothing but its definition.
@@ -141,18 +142,16 @@ class IntervalEvaluator<Real>::Pass {
     const Node& node = *vertex.node;
     if (vertex.radii != nullptr) return within_radii(vertex);
     if (vertex.leaf != nullptr) {
-      const bool flushes =
-          error_model_.contract.allows(Permission::ftz) && is_float(vertex.leaf->type);
-      return {vertex.leaf, flushes, nullptr, vertex.leaf->strides};
+      return {vertex.leaf, error_model_.flushes(vertex.leaf->type), nullptr, vertex.leaf->strides};
     }
-    const bool narrowed = narrows(vertex);
+    const std::optional<Precision> narrowed = narrows(vertex);
     if (is_view(vertices_, vertex) && !(narrowed && node.op == Op::reshape)) return view(vertex);
     if (passes_through(vertex)) return operand(vertex, 0);
     EstimateBlock<Real> block = EstimateBlock<Real>::over(box);
     fill(at, box, block);
     for (int64_t i = 0, count = narrowed ? box.count() : 0; i < count; ++i) {
       E& element = block.values[i] = settled(block.values[i], error_model_);
-      element = E::of(element.exact, maybe_rounded(element.admitted, *error_model_.stored));
+      element = E::of(element.exact, maybe_rounded(element.admitted, *narrowed));
     }
     return block;
   }
@@ -243,9 +242,15 @@ class IntervalEvaluator<Real>::Pass {
     walks.reserve(vertex.operands.size());
     for (const size_t from : vertex.operands) walks.emplace_back(box, blocks_[from]);
     const Type from = source(vertex, 0).node->type;
-    const bool at_ties = error_model_.subgradients && node.tag.kind == Tag::Kind::tie;
+    const bool at_ties = error_model_.is_for_a_user() && node.tag.kind == Tag::Kind::tie;
     const bool is_cast = node.op == Op::cast;
     const Primitive primitive = is_cast ? Primitive{} : node.primitive();
+    const bool is_optional = error_model_.may_skip_cast(vertex.id);
+    const NodeFreedom freedom = error_model_.freedom_at(vertex.id);
+    std::array<bool, 2> is_perturbed{};
+    for (size_t i = 0; i < walks.size() && freedom.perturbs_operands; ++i)
+      is_perturbed[i] =
+          !source(vertex, i).node->literal && !(i == 1 && primitive == Primitive::pow);
     std::array<E, 3> from_leaves{};
     Operands<Real> operands{};
     for (E* const end = values + box.count(); values != end; ++values) {
@@ -255,8 +260,14 @@ class IntervalEvaluator<Real>::Pass {
         operands[i] = block.values ? &block.values[offset] : &(from_leaves[i] = block[offset]);
       }
       if (walks.size() == 1) operands[1] = operands[0];
+      for (size_t i = 0; i < is_perturbed.size(); ++i) {
+        if (is_perturbed[i] && may_perturb(primitive, *operands[i], *operands[1 - i], freedom))
+          operands[i] = &(from_leaves[i] = perturbed(primitive, *operands[i], error_model_));
+      }
       if (is_cast) {
         *values = cast(*operands[0], from, node.type, error_model_);
+        if (is_optional)
+          values->admitted = hull(values->admitted, charged(*operands[0], error_model_));
       } else if (primitive == Primitive::bitcast) {
         *values = reinterpreted(*operands[0], from, node.type, operand(vertex, 0).leaf != nullptr,
                                 error_model_);
@@ -425,11 +436,15 @@ class IntervalEvaluator<Real>::Pass {
     return error_model_.stored && error_model_.stored->format.precision < 24;
   }
 
-  OperandRounding rounding_of(const Node& node, size_t side, int64_t depth) {
+  OperandRounding rounding_of(const Vertex& product, size_t side, int64_t depth) {
+    const Node& node = *product.node;
     const Graph& graph = *evaluator_.subgraph_.graph;
     const Node& own = graph.underlying(node.operands[side]);
     OperandRounding rounding;
-    if (!is_float(node.type) || error_model_.wide) return rounding;
+    if (!is_float(node.type) || error_model_.wide || !error_model_.narrows_operands)
+      return rounding;
+    if (side == 1 && error_model_.freedom_at(product.id).is_scaled)
+      rounding.scaling = error_model_.inner_unit();
     rounding.tf32 = error_model_.contract.allows(Permission::tf32);
     if (rounding.tf32 || is_given_half(graph, own))
       rounding.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
@@ -464,7 +479,7 @@ class IntervalEvaluator<Real>::Pass {
     const Box batches = box.with_axis(across, box.first[across], 1).with_axis(along, 0, 1);
     const EstimateBlock<Real>& block = operand(vertex, side);
     const int64_t skipped = first + (drops(vertex) && first == 0 && last > 0 ? 1 : 0);
-    const OperandRounding rounding = rounding_of(*vertex.node, side, box.extent[along]);
+    const OperandRounding rounding = rounding_of(vertex, side, box.extent[along]);
     auto lines = std::make_shared<std::vector<FactorLines<Real>>>();
     Walk start(batches, block);
     for (int64_t left = batches.count(); left > 0; --left) {

@@ -155,17 +155,53 @@ template <class Real>
   return quotient;
 }
 
+/// __sinf and __cosf: an absolute 2^-21.19, and the rounding of the angle to a number of turns.
 template <class Real>
-Interval<Real> with_function_error(Primitive primitive, const Interval<Real>& argument,
-                                   const Interval<Real>& result, const ErrorModel& error_model) {
+Real fast_wave_error(const Interval<Real>& angle) {
+  return 4.2e-7 + 0x1p-22 * angle.finite_magnitude();
+}
+
+/// __log2f's absolute error near 1.
+constexpr double fast_log2_error = 0x1p-22;
+
+/// What else the GPU's fast intrinsics may give, for the functions whose error is not relative.
+template <class Real>
+Interval<Real> with_fast_math(Primitive primitive, const Interval<Real>& a, const Interval<Real>& b,
+                              const Interval<Real>& result, const ErrorModel& error_model) {
+  const auto wave = [&](Primitive which) {
+    return widened(image(which, a, a), fast_wave_error(a));
+  };
+  const Real library = error_model.library();
+  switch (primitive) {
+    case log: return widened<Real>(result, log_error(error_model));
+    case log2: return widened<Real>(result, fast_log2_error);
+    case sin:
+    case cos: return widened(result, fast_wave_error(a));
+    case tan: return hull(result, with_error(wave(sin) / wave(cos), library, error_model.working));
+    case pow: {
+      // exp2(b log2 a). That is NaN for a negative base, which stays a fault.
+      if (!(a.low > 0) || !a.is_finite() || !b.is_finite()) return result;
+      const Real exponent =
+          b.magnitude() * (fast_log2_error + library * image(log2, a, a).magnitude());
+      return with_error(result, std::expm1(std::min(exponent, Real{0.5})), error_model.working);
+    }
+    default: return result;
+  }
+}
+
+template <class Real>
+Interval<Real> with_function_error(Primitive primitive, const Interval<Real>& a,
+                                   const Interval<Real>& b, const Interval<Real>& result,
+                                   const ErrorModel& error_model) {
   Real relative = error_model.library();
   if (primitive == exp) {
     // Beyond this the result has underflowed or overflowed anyway.
-    relative = exp_error(std::min(argument.finite_magnitude(), Real{200}), error_model);
+    relative = exp_error(std::min(a.finite_magnitude(), Real{200}), error_model);
   }
   if (primitive == tanh && error_model.approximates()) relative = 0x1p-11;  // tanh.approx.f32
   const Interval<Real> admitted = with_error(result, relative, error_model.working);
-  return primitive == log ? widened<Real>(admitted, log_error(error_model)) : admitted;
+  return error_model.approximates() ? with_fast_math(primitive, a, b, admitted, error_model)
+                                    : admitted;
 }
 
 template <class Real>
@@ -201,7 +237,7 @@ template <class Real>
   const Interval<Real> admitted = x == a.exact && y == b.exact ? exact : image(primitive, x, y);
   const bool rounds = primitive == sqrt || primitive == remainder || is_transcendental(primitive);
   Estimate<Real> result = Estimate<Real>::of(
-      exact, rounds ? with_function_error(primitive, x, admitted, error_model) : admitted);
+      exact, rounds ? with_function_error(primitive, x, y, admitted, error_model) : admitted);
   if (has_jumps(primitive)) result.fringe = fringe_of(primitive, x, y, result.admitted);
   return result;
 }

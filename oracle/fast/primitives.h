@@ -40,6 +40,28 @@ Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bo
 template <class Real>
 Interval<Real> within_type(const Interval<Real>& a, Type type);
 
+/// Whether a backward stable result may be that of another value than this operand. One that was
+/// computed has its own error already, and a sum's scale is a factor of each term.
+template <class Real>
+bool may_perturb(Primitive primitive, const Estimate<Real>& operand, const Estimate<Real>& other,
+                 const NodeFreedom& freedom) {
+  const Interval<Real>& value = operand.admitted;
+  if (operand.deferred.open || !value.is_point() || !std::isnormal(value.low)) return false;
+  if (primitive == Primitive::mul && other.deferred.open && other.deferred.reduction) return false;
+  return !freedom.spares_short_operands ||
+         std::abs(value.low) >= quantum_of(value) * (1 << short_operand_bits);
+}
+
+/// A term keeps its quantum, so a long sum that it joins stays free of its own roundings.
+template <class Real>
+Estimate<Real> perturbed(Primitive primitive, Estimate<Real> operand,
+                         const ErrorModel& error_model) {
+  if (primitive == Primitive::add || primitive == Primitive::sub)
+    operand.deferred = one_term(operand.admitted);
+  operand.admitted = stretched<Real>(operand.admitted, error_model.perturbation());
+  return operand;
+}
+
 /// The relative error of exp at an argument of this size.
 template <class Real>
 Real exp_error(Real argument, const ErrorModel& error_model) {

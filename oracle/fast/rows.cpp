@@ -214,9 +214,11 @@ struct Exponents {
   Intervals<Real> terms;
   Interval<Real> log_total{};  ///< Of the computed sum of the terms' exponentials.
   Real most_rescaling = 0;
+  Real heavy = 0;  ///< How many terms can round their sum.
 
   Exponents(const Intervals<Real>& row, const ErrorModel& error_model) : terms(row) {
     const Real unit = error_model.working.unit;
+    const Real inner = error_model.inner_unit();
     Real top = -infinity<Real>;
     Real second = top;
     Real bottom = infinity<Real>;
@@ -227,7 +229,6 @@ struct Exponents {
     }
     // Terms below this are too small to round a sum by a whole unit, and are charged by size.
     const Real heavy_edge = top + 2 * std::log(unit);
-    Real heavy = 0;
     Real live = 0;
     Real above_bottom = 0;
     for (const Interval<Real>& x : row) {
@@ -236,19 +237,22 @@ struct Exponents {
       live += x.high > -infinity<Real> ? 1 : 0;
     }
     const Real each_rescale = error_model.library() + error_model.accumulating.unit;
-    most_rescaling = live * each_rescale;
+    most_rescaling = live * each_rescale + 2 * inner;
     for (Interval<Real>& x : terms) {
       // A term is rescaled at most once for each that may be greater.
       const bool greatest = x.low >= (x.high == top ? second : top);
-      const Real rescales =
-          greatest ? 0 : std::min((x.low >= heavy_edge ? heavy : live) - 1, above_bottom);
+      const Real rescales = greatest ? 0
+                                     : std::min<Real>({(x.low >= heavy_edge ? heavy : live) - 1,
+                                                       above_bottom, error_model.most_rescales});
       const Real gap = (x - Interval<Real>::of(top)).finite_magnitude();
       const Real argument = unit * (x.finite_magnitude() + 2 * std::abs(top) + 3 * gap);
-      const Real relative = exp_error(gap, error_model) + rescales * each_rescale;
+      const Real relative =
+          exp_error(gap, error_model) + rescales * each_rescale + inner * (gap + 1);
       x = widened(x, argument + relative * (1 + 16 * error_model.accumulating.unit));
     }
     const Real summing = error_model.accumulating.growth(error_model.accumulating.chain(heavy)) +
-                         3 * live * unit * unit;
+                         3 * live * unit * unit +
+                         (inner > 0 ? inner + live * error_model.stored->floor : 0);
     log_total = stretched_log(log_sum_exp(), summing);
   }
 
@@ -289,8 +293,20 @@ Intervals<Real> exponential_bound(Composite composite, const Intervals<Real>& ro
       error_model.library() * std::log(static_cast<Real>(row.size()) + 1) + log_error(error_model);
   const Interval<Real> log_total =
       widened(exponents.log_total, composite == Composite::softmax ? 0 : in_log);
-  if (composite == Composite::logsumexp)
-    return {with_error<Real>(log_total, precision.unit, precision)};
+  // A score that is rounded for the maximum, and fused with its subtraction, may overflow.
+  const Real top = std::ranges::max(row, {}, &Interval<Real>::low).low;
+  const auto may_overflow = [&](const Interval<Real>& x) {
+    return x.high - top > greatest_safe_exponent;
+  };
+  if (error_model.is_for_a_user() && std::ranges::any_of(row, may_overflow))
+    return Intervals<Real>(row.size(), Interval<Real>::anything());
+  if (composite == Composite::logsumexp) {
+    // It may be a chain of logaddexp, each of which rounds a running result.
+    const Real steps =
+        error_model.is_for_a_user() ? error_model.accumulating.chain(exponents.heavy - 1) : 0;
+    const Real chained = precision.growth(steps) * (log_total.finite_magnitude() + 2);
+    return {with_error<Real>(widened(log_total, chained), precision.unit, precision)};
+  }
 
   const Real ceiling = exponents.most_rescaling + in_log + error_model.library();
   Intervals<Real> results;

@@ -91,6 +91,18 @@ def names_behind(function: Callable[..., Any]) -> set[str]:
     return {name for name in named if isinstance(name, str)}
 
 
+def numbers_behind(function: Callable[..., Any]) -> set[float]:
+    """Those in its compiled code and its helpers', and those that their names stand for."""
+    things = list(_behind(function, True))
+    constants = (each for code in _own_code(things) for each in _names_in(code, "LOAD_CONST"))
+    found = (
+        each
+        for thing in (*things, *constants)
+        for each in (thing if type(thing) in (tuple, frozenset) else [thing])
+    )
+    return {float(each) for each in found if type(each) in (int, float) and abs(each) < 2**127}
+
+
 def _takes_torch(function: Callable[..., Any]) -> bool:
     annotations = str(getattr(function, "__annotations__", "")).lower()
     if "ndarray" in annotations:
@@ -110,6 +122,8 @@ class Subject:
     names_a_gpu: bool
     # Those of its own that belong on the GPU, if it is given a GPU's.
     tensors: Sequence[Any] = ()
+    # The PyTorch function that its graph was traced from.
+    reference: Callable[..., Any] | None = None
 
 
 def subject_of(kernel: Callable[..., Any], arrays: str | None = None) -> Subject:

@@ -19,7 +19,7 @@ from ._arrays import (
     on_host,
     type_named,
 )
-from ._callables import Subject, name_of
+from ._callables import Subject, name_of, numbers_behind
 from ._lacks import described, lack_behind
 
 _PAGE = 4096
@@ -102,7 +102,10 @@ class Caller:
     def answer(self, request: _core.Request) -> _core.Reply:
         try:
             ports = self._begin(request)
-            return self._end(ports, self._call(ports))
+            reply = self._end(ports, self._call(ports, request.calls_reference))
+            for number in numbers_behind(self._subject.kernel) if request.traces else ():
+                reply.add_literal(number)
+            return reply
         except MemoryError:
             return unsupported("this machine has too little memory for the call's arrays").reply
         except Ended as ended:
@@ -116,11 +119,13 @@ class Caller:
             raise abandoned()
         return [Port(buffer) for buffer in request.buffers]
 
-    def _call(self, ports: list[Port]) -> Any:
+    def _call(self, ports: list[Port], calls_reference: bool) -> Any:
         inputs = [port for port in ports if port.buffer.is_input and not port.buffer.is_held]
-        arguments = [port.argument(self._subject.takes_torch) for port in inputs]
+        reference = self._subject.reference if calls_reference else None
+        as_torch = self._subject.takes_torch or calls_reference
+        arguments = [port.argument(as_torch) for port in inputs]
         try:
-            return self._subject.kernel(*arguments)
+            return (self._subject.kernel if reference is None else reference)(*arguments)
         except (Exception, SystemExit) as error:
             what = described(error, name_of(self._subject.kernel))
             if lack := lack_behind(error, self.has_a_gpu):

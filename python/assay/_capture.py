@@ -26,6 +26,7 @@ class Graph:
     weights: dict[str, Any] = field(default_factory=dict, repr=False)
     # What a function called an output, where an input has that name already.
     aliases: dict[str, str] = field(default_factory=dict, repr=False)
+    is_traced_by_pytorch: bool = field(default=False, repr=False)
 
     def input_names(self) -> list[str]:
         return re.findall(r"^input (\w+):", self.text, re.MULTILINE)

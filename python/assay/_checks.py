@@ -74,6 +74,7 @@ def _with_kernel(
     backward_inputs: int = 0,
     entry: str = "",
     rest: tuple[str, float, str] = ("", 10, ""),
+    reference: Callable[..., Any] | None = None,
 ) -> Result:
     """`rest` has the compiler's flags, the time limit and the folder for a counterexample."""
     waivers = [waive] if isinstance(waive, str) else list(waive)
@@ -89,9 +90,13 @@ def _with_kernel(
     subject = subject_of(kernel, "torch" if backward_inputs else arrays)
     if backward_inputs:
         subject = replace(subject, kernel=_with_backward(kernel, backward_inputs))
+        reference = None if reference is None else _with_backward(reference, backward_inputs)
     with tempfile.TemporaryDirectory() as folder:
         pickled = os.path.join(folder, "kernel.pickle")
-        send(subject, pickled)
+        try:
+            send(replace(subject, reference=reference), pickled)
+        except _core.Error:
+            send(subject, pickled)  # The graph alone then judges it.
         caller = _core.Caller(sys.executable, str(Path(__file__).parents[1]), pickled)
         path = _file_of(kernel, folder)
         return Result(*work(_core.Kernel(path, name_of(kernel), *rest, caller, waivers)))
@@ -160,6 +165,7 @@ def check(
         len(inputs or ()) if backward else 0,
         entry or "launch",
         (cflags or "", 10 if timeout is None else timeout, os.fspath(output or "")),
+        graph if callable(graph) and spec.is_traced_by_pytorch else None,
     )
 
 

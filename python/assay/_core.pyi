@@ -82,6 +82,8 @@ class Request:
     finish: bool
     buffers: list[Buffer]
     sparse: bool
+    traces: bool
+    calls_reference: bool
     candidate: int
 
 class Reply:
@@ -92,6 +94,7 @@ class Reply:
     candidate: str
     def take_ending(self, other: Reply, /) -> None: ...
     def abandon(self) -> None: ...
+    def add_literal(self, value: float) -> None: ...
     def add_buffer(self, content: bytes, /) -> None: ...
 
 def next_request(channel: int, /) -> Request: ...

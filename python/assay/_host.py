@@ -47,7 +47,10 @@ class Host:
         names_a_gpu = self._subject.names_a_gpu or has_device_code()
         children = set()
         try:
-            control.sendall(_MESSAGE.pack(self._has_cuda_tensors + 2 * names_a_gpu))
+            has_reference = self._subject.reference is not None
+            control.sendall(
+                _MESSAGE.pack(self._has_cuda_tensors + 2 * names_a_gpu + 4 * has_reference)
+            )
             while True:
                 message, descriptors, _, _ = socket.recv_fds(control, _MESSAGE.size, 3)
                 if not message:
@@ -137,7 +140,9 @@ def _load(pickled: str, path: str, entry: str, task: str, dims: Sequence[str]) -
     with _task.own_build_folder(path):
         given = _task.Task(task, _task.dims_in(dims))
         solution = _task.solution_of(given, _from_file(path, entry, given.names()))
-    return Subject(solution, takes_torch=True, names_a_gpu=True)
+    return Subject(
+        solution, takes_torch=True, names_a_gpu=True, reference=_task.reference_of(given)
+    )
 
 
 def _main(

@@ -7,6 +7,7 @@ validation/toolchains/task.cpp. It takes the folder, the task's file, and NAME=N
 import ast
 import contextlib
 import fcntl
+import functools
 import hashlib
 import inspect
 import json
@@ -233,6 +234,12 @@ def solution_of(task: Task, model_new: Callable[..., Any]) -> Callable[..., Any]
             if not _has_the_values(ours, theirs):
                 ours.copy_(theirs)
     return _first_call_of(model.cuda(), outlines)
+
+
+def reference_of(task: Task) -> Callable[..., Any]:
+    """Its `Model` on the host, which is built only if it is called."""
+    built = functools.cache(lambda: _first_call_of(task.built().cpu(), task.outlines()))
+    return lambda *given: built()(*given)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import math
 import numbers
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -89,7 +90,12 @@ def traced_by_pytorch(
 
     declare({})  # Mistakes in the dims are reported in the words of a graph file.
     sizes = {key: _sizes_of(dim) for key, dim in dims.items()}
-    return traced(function, name_of(function), declare, sizes)
+    graph = traced(function, name_of(function), declare, sizes)
+    graph.is_traced_by_pytorch = True
+    # PyTorch rounds each result to its type, so a kernel may too.
+    if re.search(r"\bb?f16\b", graph.text) and "allow eager" not in contract:
+        graph.text += "allow eager\n"
+    return graph
 
 
 def trace(

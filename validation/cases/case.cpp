@@ -110,9 +110,17 @@ std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Ca
     } else if (given != call.inputs.end()) {
       copy_elements(given->second, tensors.emplace_back(guards.poisoned(port, call.poison)));
     } else {
-      fill(tensors.emplace_back(guards.poisoned(port, call.poison)),
-           allowed_values(graph, port, call.dims), roles[port.node], call.distribution,
-           Random(call.seed).fork(port.stream));
+      Allowed allowed = allowed_values(graph, port, call.dims);
+      // Products of large values overflow, so some cases have just one input that is large.
+      const bool is_large =
+          call.distribution != Distribution::offset || position == call.seed % graph.inputs.size();
+      if (call.magnitude > 0 && is_large && takes_any_magnitude(*port.declared, port.type))
+        allowed.low = -(allowed.high = call.magnitude);
+      InputRole role = roles[port.node];
+      if (!call.thresholds.empty())
+        role.thresholds = {call.thresholds.begin(), call.thresholds.end()};
+      fill(tensors.emplace_back(guards.poisoned(port, call.poison)), allowed, role,
+           call.distribution, Random(call.seed).fork(port.stream));
     }
   }
   if (call.step) return tensors;

@@ -54,6 +54,10 @@ struct Case {
   double streaming_seconds =
       0;  ///< A streamed case that needs more is given up. 0 for the default.
   uint64_t instruction_budget = 0;  ///< Of a sampled case.
+  double magnitude = 0;  ///< Up to which floats without a range are drawn. 0 for the usual.
+  std::vector<long double> thresholds;  ///< Beside the graph's own, for that distribution.
+  bool tests_bias = false;              ///< Its values are typical ones, so see function/bias.h.
+  bool is_swept = false;                ///< One of very many, which run on the plain build alone.
 };
 
 struct Port {

@@ -50,7 +50,9 @@ class FloatGenerator {
         factor_(role.factor),
         right_operand_(role.right_operand),
         carried_(role.carried),
+        scored_(role.scored),
         least_normal_(std::ldexp(1.0, format_of(type).min_exponent)),
+        epsilon_(std::ldexp(1.0, 1 - format_of(type).precision)),
         low_(float_end(allowed.low, type, 1)),
         high_(float_end(allowed.high, type, -1)),
         distribution_(distribution),
@@ -101,6 +103,11 @@ class FloatGenerator {
         return each([&] { return base_ + std::ldexp(between(-2, 2), exponent); });
       }
       case Distribution::ramps: return ramp(line, first);
+      case Distribution::saturated: {
+        const double end = -low_ > high_ || (low_ == -high_ && sign_ < 0) ? low_ : high_;
+        return each([&] { return scored_ && factor_ ? base_ : end * (1 - random_.unit() / 64); });
+      }
+      case Distribution::boundaries: return each([&] { return boundary(); });
       case Distribution::thresholds:
       case Distribution::specials: return each([&] { return typical(); });
     }
@@ -139,6 +146,17 @@ class FloatGenerator {
     const double first = std::max(std::ceil(low_ / grid_), centre - reach);
     const double last = std::min(std::floor(high_ / grid_), centre + reach);
     return (first + std::floor(random_.unit() * (last - first + 1))) * grid_;
+  }
+
+  /// A number of few bits, which is a tie for some narrower float, or a neighbour of such.
+  double boundary() {
+    const int bits = random_.pick<int>({1, 1, 2, 4, 5, 9, 9, 12, 12});
+    const double odd = 2 * std::floor(std::ldexp(between(0.5, 1), bits - 1)) + 1;
+    const int exponent =
+        static_cast<int>(random_.one_in(4) ? random_.below(20) - 10 : random_.below(4) - 2);
+    const double value =
+        std::ldexp(odd, exponent + 1 - bits) * (low_ < 0 && random_.one_in(2) ? -1 : 1);
+    return base_ + value * (1 + epsilon_ * random_.pick<double>({0, 0, -1, 1}));
   }
 
   /// No partial product leaves the range of an f32. Of the integers, all are exact.
@@ -234,8 +252,10 @@ class FloatGenerator {
   bool factor_;
   bool right_operand_;
   bool carried_;
+  bool scored_;
   int64_t lines_drawn_ = 0;
   double least_normal_;
+  double epsilon_;
   double low_;
   double high_;
   double base_ = 0;  ///< The value nearest to zero.
@@ -284,6 +304,17 @@ void fill_floats(const Tensor& tensor, const Allowed& allowed, const InputRole& 
   store_held();
 }
 
+WideInt near_a_power_of_two(WideInt low, WideInt high, Random& random) {
+  const auto bits =
+      static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(std::max(high, -low))));
+  const int64_t exponent = random.below(bits + 1);
+  // A bit further down makes a tie for some float, or just misses one.
+  const int64_t lower = exponent - random.pick<int64_t>({8, 11, 24, 53, 64, 64});
+  const WideInt value =
+      (WideInt{1} << exponent) + (lower >= 0 ? WideInt{1} << lower : 0) + random.below(3) - 1;
+  return std::clamp(low < 0 && random.one_in(2) ? -value : value, low, high);
+}
+
 void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole& role,
                    Distribution distribution, Random random) {
   auto low = static_cast<WideInt>(oracle::cast_value(std::ceil(allowed.low), tensor.type));
@@ -313,6 +344,9 @@ void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole
           first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
       if (whole_range && random.one_in(8))
         value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
+      if (distribution == Distribution::saturated && !whole_range)
+        value = std::max(low, high - random.below(3));
+      if (distribution == Distribution::boundaries) value = near_a_power_of_two(low, high, random);
       // Enough even factors would wrap any product to 0.
       if (role.multiplied && distribution != Distribution::ties && value < high) value |= 1;
       if (role.divisor && value == 0) value = high > 0 ? 1 : std::max<WideInt>(low, -1);
@@ -364,7 +398,7 @@ Allowed allowed_values(const Graph& graph, const Input& input, const DimValues& 
 
 Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, const Input* input,
                        const DimValues& dims) {
-  Allowed allowed{-1000, 1000};
+  Allowed allowed{-usual_magnitude, usual_magnitude};
   if (!is_float(type))
     allowed = {static_cast<long double>(least_value(type)),
                static_cast<long double>(greatest_value(type))};

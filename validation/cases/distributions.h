@@ -27,14 +27,16 @@ enum class Distribution : uint8_t {
   thresholds,    ///< The numbers that the graph compares with, and their neighbours.
   ends,  ///< Whole rows at one end of the range, where a finite stand-in for infinity shows.
   negative_zeros,
-  scales,  ///< Each row at a magnitude of its own, from tiny to where exp overflows.
-  ramps,   ///< Rising or falling rows, so that a running maximum keeps moving or never does.
+  scales,      ///< Each row at a magnitude of its own, from tiny to where exp overflows.
+  ramps,       ///< Rising or falling rows, so that a running maximum keeps moving or never does.
+  saturated,   ///< All at the far end of the range, under flat scores, so that sums are extreme.
+  boundaries,  ///< Ties of the narrower floats, and the neighbours of powers of two.
 };
 
 inline constexpr std::array distribution_names = {
-    "typical",    "integers", "sparse left",    "offset",       "spikes",
-    "wide",       "ties",     "same sign",      "sparse right", "specials",
-    "thresholds", "ends",     "negative zeros", "scales",       "ramps"};
+    "typical",        "integers",  "sparse left",  "offset",    "spikes",     "wide",
+    "ties",           "same sign", "sparse right", "specials",  "thresholds", "ends",
+    "negative zeros", "scales",    "ramps",        "saturated", "boundaries"};
 
 constexpr std::string_view name_of(Distribution distribution) {
   return distribution_names[static_cast<size_t>(distribution)];
@@ -52,7 +54,15 @@ struct Allowed {
       false;  ///< They are positions or lengths, so large ones are as usual as small.
 };
 
-/// -1000..1000 for floats and the whole type or domain otherwise, unless `input` declares a range.
+/// Up to which most cases draw a float that has no range.
+inline constexpr double usual_magnitude = 1000;
+
+inline bool takes_any_magnitude(const Input& input, Type type) {
+  return is_float(type) && type != Type::f8e8m0 && !input.range;
+}
+
+/// The usual magnitudes for floats and the whole type or domain otherwise, unless `input` declares
+/// a range.
 Allowed allowed_values(const Graph& graph, Type type, const Domain& domain, const Input* input,
                        const DimValues& dims);
 Allowed allowed_values(const Graph& graph, const Input& input, const DimValues& dims);

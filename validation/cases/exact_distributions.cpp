@@ -40,6 +40,7 @@ class ElementDrawer {
   /// `depth` is from 0 to 1, and the same throughout a block.
   Number next(double depth) {
     switch (distribution_) {
+      case Distribution::saturated:
       case Distribution::ends: return high_;
       case Distribution::offset: return within(high_ - random_.below(4));
       case Distribution::same_sign: return within(high_ - below(high_ / 16 + 1));
@@ -49,6 +50,7 @@ class ElementDrawer {
       case Distribution::spikes: return random_.one_in(16) ? high_ : within(random_.below(2));
       case Distribution::ties: return random_.pick(few_);
       case Distribution::negative_zeros: return within(0);
+      case Distribution::boundaries:
       case Distribution::thresholds: return edge();
       case Distribution::wide: return random_.one_in(4) ? edge() : any();
       case Distribution::specials: return multiple(random_.unit());

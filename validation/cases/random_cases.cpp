@@ -6,7 +6,6 @@ namespace assay {
 namespace {
 
 constexpr int64_t random_cases = 120;
-constexpr size_t most_numbers = 24;
 /// Past these, even the least sizes run only in part.
 constexpr double most_whole_work = 3e8;
 constexpr int64_t most_sparse_bytes = int64_t{1} << 36;
@@ -152,6 +151,10 @@ class Drawer {
 
   void draw_whole(const DimValues& large) {
     std::vector<Case>& usual = draws_.usual;
+    for (const DimValues& dims : {odd(small_share), odd(middling_share)}) {
+      if (sizes_.is_valid(dims) && !contains(draws_.ragged, dims)) draws_.ragged.push_back(dims);
+    }
+    if (draws_.ragged.empty()) draws_.ragged = {large};
     add_every_distribution(odd(small_share));
     add_least_sizes();
     std::vector<DimValues> edges = sizes_.edge_sizes();
@@ -285,7 +288,8 @@ class Drawer {
       seen.push_back(dims);
       for (const Distribution distribution :
            {Distribution::integers, Distribution::spikes, Distribution::ends,
-            Distribution::negative_zeros, Distribution::offset, Distribution::specials})
+            Distribution::negative_zeros, Distribution::offset, Distribution::specials,
+            Distribution::saturated, Distribution::typical})
         add(draws_.usual, dims, distribution);
     }
   }
@@ -511,27 +515,6 @@ Budget usual_budget() {
 
 Draws draw_cases(const Graph& graph, const DrawOptions& options) {
   return Drawer(graph, options).run();
-}
-
-std::set<int64_t> numbers_in(std::string_view source) {
-  const auto is_word = [&](size_t at) {
-    return at < source.size() && (std::isalnum(static_cast<unsigned char>(source[at])) != 0 ||
-                                  source[at] == '_' || source[at] == '.');
-  };
-  std::set<int64_t> numbers;
-  for (size_t at = 0; at < source.size() && numbers.size() < most_numbers; ++at) {
-    if (source.substr(at).starts_with("//")) at = std::min(source.find('\n', at), source.size());
-    const size_t start = at;
-    while (is_word(at)) ++at;
-    std::string_view word = source.substr(start, at - start);
-    word = word.substr(0, word.find_last_not_of("uUlL") + 1);
-    if (word.empty() || word.size() > 9 ||
-        word.find_first_not_of("0123456789") != std::string_view::npos)
-      continue;
-    const uint64_t number = std::stoul(std::string(word));
-    if (number > 2 && !std::has_single_bit(number)) numbers.insert(static_cast<int64_t>(number));
-  }
-  return numbers;
 }
 
 }  // namespace assay

@@ -1,6 +1,5 @@
 // The calls that a check makes: each distribution at several sizes, every edge of every range, and
-// then random ones. They depend on the graph, the kernel's text and the seed, and nothing
-// else.
+// then random ones. They depend on the graph and the seed, and nothing else.
 #pragma once
 
 #include "validation/cases/diversity.h"
@@ -20,6 +19,7 @@ struct Draws {
   std::vector<Case> streamed;
   std::vector<Case>
       sampled;  ///< In place of all those, at fixed sizes that are too large for them.
+  std::vector<DimValues> ragged;  ///< Sizes to aim further cases from, the smaller first.
   bool skips_undefined_sizes = false;
 };
 
@@ -36,9 +36,6 @@ struct DrawOptions {
 };
 
 Draws draw_cases(const Graph& graph, const DrawOptions& options);
-
-/// The whole numbers that a source spells, which are its tiles and thresholds among others.
-std::set<int64_t> numbers_in(std::string_view source);
 
 /// What a search of a user's kernel affords.
 Budget usual_budget();

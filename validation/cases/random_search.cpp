@@ -2,8 +2,10 @@
 
 #include "support/log.h"
 #include "support/text.h"
+#include "validation/cases/aimed_search.h"
 #include "validation/cases/conforming.h"
 #include "validation/choices/choices.h"
+#include "validation/function/bias.h"
 #include "validation/shrink.h"
 #include "validation/trivial.h"
 
@@ -31,6 +33,14 @@ constexpr uint64_t most_sampled_budget = 3'000'000'000;
 constexpr int64_t cases_for_garbage = 24;
 /// About so many small cases run under ThreadSanitizer.
 constexpr double cheap_cases_under_threads = 40;
+
+constexpr double instructions_in_a_second = 3e7;
+/// What the oracle evaluates in a second, in the units of Sizes::work.
+constexpr double searched_in_a_second = 3e7;
+/// Of the calls that also run with shadow values. The first runs whatever it costs, up to the
+/// limit.
+constexpr double all_shadowed_instructions = 1.5e6;
+constexpr double most_shadowed_instructions = 3e7;
 
 /// Foretells a call's instructions from earlier calls'. A kernel's work grows no faster than each
 /// extent does, or than the graph's operations do.
@@ -113,7 +123,11 @@ class RandomSearch {
     // An example's values are the user's, so it stands for no distribution.
     made_ = {graph_, options_.dims};
     each(draws.usual, &RandomSearch::make_usual);
+    const bool aims =
+        !options_.cases && !draws.ragged.empty() && given_.size() < graph_.inputs.size();
+    if (aims) aim(draws.ragged, {follow_comparisons, test_reach, try_large_values});
     each(draws.costly, &RandomSearch::make_costly);
+    if (aims) aim(draws.ragged, {sweep_values, sweep_sizes});
     each(draws.huge, &RandomSearch::make_huge);
     each(draws.streamed, &RandomSearch::make_streamed);
     each(draws.sampled, &RandomSearch::make_sampled);
@@ -124,6 +138,53 @@ class RandomSearch {
   }
 
  private:
+  void aim(const std::vector<DimValues>& ragged,
+           std::initializer_list<void (*)(SearchContext&)> parts) {
+    const auto make_aimed = [this](Case call) -> const CaseResult* {
+      if (engine_.is_over()) return nullptr;
+      make(std::move(call));
+      const CaseResult& result = engine_.last;
+      return engine_.is_over() || result.undefined || result.outputs.empty() ? nullptr : &result;
+    };
+    const auto cost = [this](const DimValues& dims) {
+      return traits_.call_seconds + sizes_.work(dims) / searched_in_a_second +
+             forecast_.instructions(dims) / instructions_in_a_second;
+    };
+    SearchContext context{engine_,    sizes_, offered_.free_dims(),         {},
+                          make_aimed, cost,   Random(options_.seed).fork(2)};
+    for (const DimValues& dims : ragged) {
+      const std::optional<DimValues> cheap =
+          context.affordable(dims, {}, 4 * traits_.call_seconds + 0.01);
+      if (cheap && sizes_.is_valid(*cheap) && !contains(context.bases, *cheap))
+        context.bases.push_back(*cheap);
+    }
+    if (context.bases.empty()) context.bases = {ragged.front()};
+    for (const auto part : parts) {
+      if (!engine_.is_over()) part(context);
+    }
+  }
+
+  /// Each distribution has one case with shadow values, and so has each kind of size and address
+  /// that may take a path of its own.
+  bool deserves_shadows(const Case& call) {
+    const double instructions = forecast_.instructions(call.dims);
+    // Until some call has run, nothing says what one costs.
+    if (instructions == 0 || !offered_.is_roomy(call.dims) ||
+        instructions > (shadowed_.empty() ? most_shadowed_instructions : shadowed_left_ / 4))
+      return false;
+    Extents kind = {std::ranges::count(call.offsets, 0) == std::ssize(call.offsets)};
+    for (const size_t dim : offered_.free_dims())
+      kind.insert(kind.end(), {call.dims[dim] % 8 == 0, call.dims[dim] > 256});
+    const bool is_telling =
+        contains(std::array{Distribution::typical, Distribution::integers, Distribution::scales,
+                            Distribution::same_sign, Distribution::ramps},
+                 call.distribution);
+    const bool is_new = shadowed_.insert({static_cast<int64_t>(call.distribution)}).second;
+    if (!(is_telling && shadowed_.insert(kind).second) && !is_new) return false;
+    shadowed_left_ -= instructions;
+    return true;
+  }
+
   void note_doubts() {
     const std::vector<std::string> gaps = made_.gaps(offered_);
     const std::string about_all =
@@ -264,6 +325,16 @@ class RandomSearch {
     });
   }
 
+  void choose_tests(Case& call, bool is_generated) {
+    const double row = longest_row(graph_, call.dims);
+    call.tests_bias = is_generated && call.distribution == Distribution::typical &&
+                      row > 1.25 * longest_unbiased_ &&
+                      may_hide_a_bias(graph_, subject_.specification.contract, call.dims);
+    if (call.tests_bias && offered_.is_roomy(call.dims)) longest_unbiased_ = row;
+    if (traits_.variants.contains(Variant::shadowed) && deserves_shadows(call))
+      call.variants.push_back(Variant::shadowed);
+  }
+
   void choose_variants(Case& call) {
     const double work = operations(graph_, call.dims);
     const auto& variants = traits_.variants;
@@ -285,11 +356,18 @@ class RandomSearch {
     if (call.mode == Mode::few_blocks && abandoned_ >= most_abandoned) return;
     const bool all_given = given_.size() == graph_.inputs.size();
     if (call.mode == Mode::whole) {
+      const bool is_generated =
+          call.inputs.empty() && std::ranges::all_of(given_, [&](const auto& each) {
+            return subject_.is_constant(each.first);
+          });
       if (!all_given || engine_.history.empty()) {
         for (const auto& [position, tensor] : given_) call.inputs[position] = tensor;
         if (!given_.empty()) call.views = 0;
       }
-      choose_variants(call);
+      if (!call.is_swept) {
+        choose_variants(call);
+        choose_tests(call, is_generated);
+      }
       // Some distributions always leave an operator without a result, and can only be tried.
       made_.add_distribution(call);
     }
@@ -307,7 +385,7 @@ class RandomSearch {
     if (result.extent == Completion::abandoned) return;
     if (!result.failure && !result.unsupported) trivial_.try_on(call, result);
     made_.add_sizes(call.dims);
-    forecast_.learn(call.dims, result.instructions);
+    if (!call.is_swept) forecast_.learn(call.dims, result.instructions);
     // A limit that an earlier call has raised stays raised, so these are tried without one too.
     const auto is_near_a_limit = [](int64_t size) {
       return contains(shared_rows, size) || contains(shared_rows, size + 1);
@@ -388,6 +466,9 @@ class RandomSearch {
   double largest_under_threads_ = 0;
   std::set<DimValues> under_threads_;
   std::vector<DimValues> streamed_;  ///< To their ends.
+  std::set<Extents> shadowed_;
+  double shadowed_left_ = all_shadowed_instructions;
+  double longest_unbiased_ = 0;
   int abandoned_ = 0;
   uint64_t sampled_budget_ = least_sampled_budget;
   bool is_sampled_ = false;

@@ -91,7 +91,8 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
               .right_operand = operand == 1,
               .factor = true,
               .averaged = operand == 1 && (weights == OperatorFamily::attention ||
-                                           weights == OperatorFamily::softmax)};
+                                           weights == OperatorFamily::softmax),
+              .scored = operand == 0 && own.scored};
     }
     case Op::gather:
     case Op::scatter:
@@ -102,6 +103,7 @@ InputRole operand_role(const Graph& graph, const Node& node, size_t operand, con
     case Op::elementwise: {
       const bool integers = !is_float(node.type);
       role.index_limit.reset();
+      role.scored = own.scored || node.primitive() == Primitive::exp;
       const auto is = [&](Primitive primitive, size_t which) {
         return integers && node.primitive() == primitive && operand == which;
       };
@@ -168,6 +170,7 @@ std::map<NodeId, InputRole> roles_of(const Graph& graph, const std::set<NodeId>&
       role.radicand = role.radicand || given.radicand;
       role.multiplied = role.multiplied || given.multiplied;
       role.packed = role.packed || given.packed;
+      role.scored = role.scored || given.scored;
       role.pivots = role.pivots || given.pivots;
     }
   }

@@ -17,6 +17,7 @@ struct InputRole {
   std::set<long double> thresholds;  ///< Numbers that it, or a value made of it, is compared with.
   std::optional<int64_t> index_limit;
   bool averaged = false;    ///< By a softmax's weights, as attention's values are.
+  bool scored = false;      ///< It goes into an exponent. A product's right operand does not count.
   bool divisor = false;     ///< Of integers, so not zero; in an exact domain, a unit.
   bool radicand = false;    ///< Of integers, so not negative.
   bool multiplied = false;  ///< Along its axis, so its magnitudes must stay near 1.

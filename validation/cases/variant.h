@@ -1,4 +1,4 @@
-// The builds of a user's kernel that a case may run on.
+// The builds of a user's kernel that a case may run on, and the ways of watching one.
 #pragma once
 
 #include <array>
@@ -12,10 +12,14 @@ enum class Variant : uint8_t {
   addresses,
   plain,
   threads,
-  wrapping,  ///< Its signed integers wrap, where an optimiser may have widened them.
+  wrapping,   ///< Its signed integers wrap, where an optimiser may have widened them.
+  traced,     ///< It tells of its comparisons, and of the elements that it reads.
+  shadowed,   ///< On the emulator, with shadow values.
+  reference,  ///< Not the kernel, but the PyTorch function that its graph was traced from.
 };
 
-inline constexpr std::array variant_names = {"addresses", "plain", "threads", "wrapping"};
+inline constexpr std::array variant_names = {"addresses", "plain",    "threads",  "wrapping",
+                                             "traced",    "shadowed", "reference"};
 
 constexpr std::string_view name_of(Variant variant) {
   return variant_names[static_cast<size_t>(variant)];

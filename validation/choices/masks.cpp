@@ -171,8 +171,7 @@ class MaskReader {
 
   void read(const Observation& result, const Extents& positions) {
     std::array<std::vector<bool>, 2> is_wrong_if;
-    oracle::ErrorModel model = judge_.model();
-    model.subgradients = true;
+    const oracle::ErrorModel& model = judge_.users_model();
     for (const int kept : {0, 1}) {
       const Tensor all = allocate(Type::boolean, shape_);
       fill_with_bits(all, kept);

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "emulator/amd.h"
 #include "emulator/cuda/api/streams.h"
 #include "emulator/cuda/entries.h"
@@ -27,6 +29,19 @@ constexpr size_t largest_sampled_transfer = size_t{1} << 30;
 constexpr size_t sparse_memory_bytes = size_t{1} << 38;
 /// However much a call has spent, each launch gets this share of its budget.
 constexpr uint64_t launches_in_a_budget = 16;
+
+using NamedKind = std::pair<const char*, emulator::Kind>;
+constexpr std::array<NamedKind, 4> float_kinds = {{{"f16", emulator::Kind::f16},
+                                                   {"bf16", emulator::Kind::bf16},
+                                                   {"tf32", emulator::Kind::tf32},
+                                                   {"f32", emulator::Kind::f32}}};
+
+/// Untyped, unless its elements have shadow values.
+emulator::Kind kind_of(const BufferMessage& buffer) {
+  const auto* found = std::ranges::find_if(
+      float_kinds, [&](const NamedKind& each) { return buffer.type == each.first; });
+  return found == float_kinds.end() ? emulator::Kind::untyped : found->second;
+}
 
 emulator::Device& served_device() { return *api::primary_context().device; }
 
@@ -105,8 +120,8 @@ std::vector<uint64_t> CudaServer::begin(const CallRequest& request, bool places_
   may_be_stale_ = false;
   api::enter_runtime();
   emulator::DeviceSettings& settings = served_device().settings();
-  settings.check_races = !request.sparse || is_sampled();
-  settings.seed = settings.check_races ? request.schedule : 0;
+  settings.check_races = (!request.sparse || is_sampled()) && !request.keeps_shadows;
+  settings.seed = !request.sparse || is_sampled() ? request.schedule : 0;
   settings.loop_budget = request.loop_budget;
   settings.largest_transfer = is_sampled()     ? largest_sampled_transfer
                               : request.sparse ? largest_sparse_transfer
@@ -120,7 +135,50 @@ std::vector<uint64_t> CudaServer::begin(const CallRequest& request, bool places_
     if (!request.buffers[i].is_held) place(held_[i], request.buffers[i]);
     pointers.push_back(held_[i].address + request.buffers[i].origin);
   }
+  start_observing();
   return pointers;
+}
+
+void CudaServer::start_observing() {
+  emulator::Device& device = served_device();
+  device.settings().on_comparison = nullptr;
+  if (request_->traces)
+    device.settings().on_comparison = std::bind_front(&ComparisonTable::add, &comparisons_);
+  if (request_->keeps_shadows)
+    device.start_shadows({request_->nudging.nudged, request_->nudging.nudge});
+  for (size_t i = 0; i < held_.size(); ++i) {
+    const BufferMessage& buffer = request_->buffers[i];
+    if (buffer.is_held || buffer.access == Direction::write) continue;
+    if (request_->traces && buffer.passing == Passing::pointer)
+      device.watch_reads(held_[i].address);
+    if (request_->keeps_shadows) device.take_as_exact(held_[i].address, kind_of(buffer));
+  }
+}
+
+void CudaServer::add_observations() {
+  emulator::Device& device = served_device();
+  reply_.comparisons = comparisons_.take();
+  for (size_t i = 0; i < reply_.buffers.size(); ++i) {
+    const BufferMessage& buffer = request_->buffers[i];
+    Contents& contents = reply_.buffers[i];
+    if (request_->traces && !buffer.is_held) contents.reads = device.take_reads(held_[i].address);
+    if (!request_->keeps_shadows || buffer.output < 0 || kind_of(buffer) == emulator::Kind::untyped)
+      continue;
+    for (int64_t at = 0; at < buffer.bytes; at += buffer.element_bytes) {
+      const emulator::Shadowed number = device.shadow_at(held_[i].result() + at, kind_of(buffer));
+      contents.shadows.push_back(number.trust == emulator::Trust::sure ? number.value : NAN);
+      contents.losses.push_back(number.losses);
+    }
+  }
+  if (!request_->keeps_shadows) return;
+  for (const auto& [value, place] : device.constants_seen())
+    reply_.literals.push_back({value, place});
+  for (const auto& [way, type, place] : device.precision_losses()) {
+    const auto* name = std::ranges::find(float_kinds, type, &NamedKind::second);
+    reply_.losses.push_back(
+        {static_cast<Loss::Way>(way), name == float_kinds.end() ? "f64" : name->first, place});
+  }
+  device.stop_shadows();
 }
 
 void CudaServer::adopt(size_t buffer, Address address) { held_.at(buffer).adopted = address; }
@@ -130,6 +188,7 @@ Reply CudaServer::end(bool has_results) {
   if (served_device().transfers_left_undone() > 0) reply_.extent = Completion::faults_only;
   for (size_t i = 0; i < held_.size() && has_results; ++i)
     reply_.buffers.push_back(contents_of(held_[i], request_->buffers[i]));
+  add_observations();
   request_ = nullptr;
   return std::move(reply_);
 }

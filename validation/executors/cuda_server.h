@@ -7,7 +7,7 @@
 
 #include "emulator/cuda/activity.h"
 #include "emulator/device.h"
-#include "validation/executors/protocol.h"
+#include "validation/executors/comparisons.h"
 
 namespace assay::harness {
 
@@ -31,6 +31,9 @@ class CudaServer {
   Reply end(bool has_results = true);
   /// What the reply holds so far. A fault's reply has its candidates too.
   Reply& reply() { return reply_; }
+
+  /// Those of a traced call. Its launcher's may be added to its kernels'.
+  ComparisonTable& comparisons() { return comparisons_; }
 
   static Reply idle_lines();
 
@@ -57,6 +60,10 @@ class CudaServer {
   [[nodiscard]] Contents contents_of(const Held& held, const BufferMessage& buffer) const;
   [[nodiscard]] Contents pages_of(const Held& held, const BufferMessage& buffer) const;
 
+  void start_observing();
+  void add_observations();
+
+  ComparisonTable comparisons_;
   int channel_ = -1;
   const CallRequest* request_ = nullptr;
   Reply reply_;

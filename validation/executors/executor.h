@@ -6,7 +6,7 @@
 
 #include "runtime/executable.h"
 #include "runtime/obstructions.h"
-#include "validation/judge.h"
+#include "validation/function/shadow_judge.h"
 #include "validation/toolchains/build.h"
 
 namespace assay {
@@ -27,6 +27,8 @@ struct ExecutorTraits {
   double timeout_seconds = 0;  ///< For a small case. A large one gets more.
   /// What a case's work costs, beside a user's kernel in a process of its own.
   double relative_cost = 1;
+  double call_seconds = 0;  ///< What the least call is taken to cost.
+  bool sees_reads = false;  ///< In a traced call.
 };
 
 struct CaseResult {
@@ -43,6 +45,13 @@ struct CaseResult {
   std::map<NodeId, Tensor> choices;  ///< That a user's kernel made. See choices/choices.h.
   std::vector<Tensor> values;        ///< Of a plan: its inputs and outputs, as they were judged.
   std::set<std::string> notes;       ///< What went unchecked.
+  // Of a traced call.
+  std::vector<harness::ComparisonSite> comparisons;
+  std::vector<harness::Literal> literals;
+  std::map<size_t, std::vector<int64_t>> unread;  ///< By input, the positions of such elements.
+  // Of one with shadow values.
+  ShadowRun shadows;
+  double shadow_work = 0;  ///< In the plain instructions that would take as long.
 };
 
 /// How to make the same kernel again.
@@ -59,6 +68,10 @@ class Executor {
 
   /// Another of the same kernel, with no state. Its time limits are these times `patience`.
   [[nodiscard]] virtual std::unique_ptr<Executor> fresh(double patience) const = 0;
+  /// The same under other ranges or permissions, which must outlive it.
+  [[nodiscard]] virtual std::unique_ptr<Executor> under(const Specification& /*other*/) const {
+    return fresh(1);
+  }
   [[nodiscard]] virtual Ports ports(const Case& call) const = 0;
   /// Throws a DomainError if the inputs leave an operator without a result.
   virtual CaseResult run(const Case& call, const Judge& judge,

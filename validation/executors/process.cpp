@@ -132,6 +132,8 @@ std::string last_line(std::string_view output) {
 KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
     : built_(built), variant_(variant) {
   const fs::path shims = emulator::shim_directory();
+  const bool is_reference = variant == Variant::reference;
+  if (is_reference) variant = variant_ = Variant::plain;
   std::vector<std::string> command = {
       shims.parent_path() / (built.on_emulator ? "assay_cuda_harness" : "assay_host_harness"),
       built.binaries.at(variant).path, built.source.entry};
@@ -145,7 +147,7 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
   printed_.emplace(pipe[0]);
   if (built.python) {
     child_ = built.python->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
-                                built.takes_cuda_tensors);
+                                built.takes_cuda_tensors && !is_reference);
   } else {
     const FixedAddresses fixed;
     child_ = spawn(command, environment_for(built, variant, scratch_), Descriptor(pipe[1]).get(),

@@ -72,6 +72,14 @@ struct BufferMessage {
   }
 };
 
+/// Which constant's shadow is made too large, and by what share.
+struct Nudging {
+  double nudged = 0;
+  double nudge = 0;
+
+  auto fields() { return std::tie(nudged, nudge); }
+};
+
 struct CallRequest {
   bool finish = false;  ///< Asks for the lines that never ran, and then to exit.
   std::vector<BufferMessage> buffers;
@@ -91,11 +99,15 @@ struct CallRequest {
   uint64_t instruction_budget = 0;
   bool returns_outputs = false;  ///< The kernel makes them, as a Python function does.
   std::vector<std::string> waivers;
+  bool traces = false;  ///< Asks for its comparisons, and for the bytes that it read.
+  bool keeps_shadows = false;
+  Nudging nudging;
+  bool calls_reference = false;  ///< In the kernel's place, the PyTorch function of the graph.
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
                     walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget,
-                    returns_outputs, waivers);
+                    returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference);
   }
 };
 
@@ -111,8 +123,49 @@ struct Chunk {
 struct Contents {
   std::vector<Chunk> pieces;
   std::string origin;  ///< Of an undefined value in it.
+  std::string reads;   ///< Of an input in a traced call, a 1 for each byte that was read.
+  // For each element of an output, its gaps included.
+  std::vector<double> shadows;   ///< NaN where one was lost.
+  std::vector<uint64_t> losses;  ///< A bit for each of the reply's.
 
-  auto fields() { return std::tie(pieces, origin); }
+  auto fields() { return std::tie(pieces, origin, reads, shadows, losses); }
+};
+
+/// What one comparison in the code saw.
+struct ComparisonSite {
+  static constexpr uint8_t equal = 2;
+
+  uint64_t site = 0;
+  bool are_floats = false;
+  double left = 0;  ///< Of the pair that were nearest to each other.
+  double right = 0;
+  uint8_t outcomes = 0;  ///< A bit each for less, equal and greater.
+  bool left_varies = false;
+  bool right_varies = false;
+
+  auto fields() {
+    return std::tie(site, are_floats, left, right, outcomes, left_varies, right_varies);
+  }
+};
+
+/// A number in a kernel's compiled code.
+struct Literal {
+  double value = 0;
+  std::string place;
+
+  auto fields() { return std::tie(value, place); }
+};
+
+/// A line at which a value parted from its shadow.
+struct Loss {
+  /// As emulator::PrecisionLoss numbers them.
+  enum Way : uint8_t { rounds, overflows, underflows, flushes, approximates, cancels };
+
+  Way way = rounds;
+  std::string type;
+  std::string place;
+
+  auto fields() { return std::tie(way, type, place); }
 };
 
 /// How much of a call ran, and so what may be concluded from it.
@@ -143,11 +196,14 @@ struct Reply {
   uint64_t instructions = 0;
   std::vector<SourceLineNumber> idle_lines;
   int64_t candidates = 1;
-  std::string candidate;  ///< The one that ran, in words.
+  std::string candidate;                    ///< The one that ran, in words.
+  std::vector<ComparisonSite> comparisons;  ///< In the order of their sites.
+  std::vector<Literal> literals;            ///< That shadows saw, or of a traced Python function.
+  std::vector<Loss> losses;
 
   auto fields() {
     return std::tie(error, fault_kind, fault, unsupported, instruction, extent, buffers, notes,
-                    instructions, idle_lines, candidates, candidate);
+                    instructions, idle_lines, candidates, candidate, comparisons, literals, losses);
   }
 };
 

@@ -17,6 +17,8 @@ class PythonHost {
   [[nodiscard]] bool has_cuda_tensors() const { return (greeting_ & 1) != 0; }
   /// Whether its code is plainly written for a GPU.
   [[nodiscard]] bool names_a_gpu() const { return (greeting_ & 2) != 0; }
+  /// Whether it also holds the PyTorch function that the graph was traced from.
+  [[nodiscard]] bool has_reference() const { return (greeting_ & 4) != 0; }
 
   /// As `spawn` does.
   pid_t fork(int output, int socket, bool gives_cuda_tensors);

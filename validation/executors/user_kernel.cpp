@@ -4,6 +4,7 @@
 #include "support/text.h"
 #include "validation/cases/guarded.h"
 #include "validation/choices/choices.h"
+#include "validation/function/bias.h"
 
 namespace assay {
 namespace {
@@ -25,6 +26,10 @@ constexpr double least_instructions_in_a_second = 3e6;
 constexpr double rounds_in_a_second = 4e5;
 constexpr double rounds_for_an_operation = 16;
 constexpr uint64_t partial_loop_budget = 1 << 20;
+
+/// A shadowed instruction takes as long as so many plain ones, and a further call as the second.
+constexpr double shadows_slowdown = 12;
+constexpr double instructions_for_a_call = 2e4;
 
 using harness::Completion;
 using Kind = Finding::Kind;
@@ -96,7 +101,25 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
       .narrow_indices = built.on_emulator ? NarrowIndices::none : built.narrow_indices,
       .timeout_seconds = timeout_seconds};
   for (const auto& [variant, binary] : built.binaries) traits.variants.insert(variant);
+  if (built.on_emulator || built.python) traits.variants.insert(Variant::traced);
+  if (built.on_emulator && (!built.python || built.takes_cuda_tensors) &&
+      ShadowJudge::applies_to(graph))
+    traits.variants.insert(Variant::shadowed);
+  traits.sees_reads = built.python ? built.on_emulator && built.takes_cuda_tensors
+                                   : traits.variants.contains(Variant::traced);
+  // Triton may compile anew for each size.
+  traits.call_seconds = !built.python ? 1.5e-4 : built.on_emulator ? 0.04 : 4e-3;
   return traits;
+}
+
+std::vector<int64_t> unread_elements(const Port& port, const std::string& reads) {
+  std::vector<int64_t> positions;
+  Cursor cursor(port.shape, port.strides);
+  for (int64_t at = 0, count = element_count(port.shape); at < count; ++at, cursor.advance()) {
+    if (reads.at((cursor.offset() - port.span().first) * byte_size(port.type)) == 0)
+      positions.push_back(at);
+  }
+  return positions;
 }
 
 }  // namespace
@@ -142,12 +165,21 @@ std::unique_ptr<Executor> KernelExecutor::fresh(double patience) const {
                                           patience * traits.timeout_seconds);
 }
 
+std::unique_ptr<Executor> KernelExecutor::under(const Specification& other) const {
+  return std::make_unique<KernelExecutor>(other, built_, traits.timeout_seconds);
+}
+
 std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant variant,
                                                   harness::CallRequest request,
                                                   CaseResult& result) {
-  auto& process = processes_[variant];
+  request.traces = variant == Variant::traced;
+  request.keeps_shadows = variant == Variant::shadowed;
+  request.calls_reference = variant == Variant::reference;
+  const Variant build =
+      built_.binaries.contains(variant) || request.calls_reference ? variant : Variant::plain;
+  auto& process = processes_[build];
   if (!process || !process->is_alive())
-    process = std::make_unique<harness::KernelProcess>(built_, variant);
+    process = std::make_unique<harness::KernelProcess>(built_, build);
   request.dims = call.dims;
   request.schedule = call.schedule;
   request.at_end = call.at_end;
@@ -185,13 +217,16 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   const double seconds =
       (sampled ? traits.timeout_seconds * emulated_patience +
                      static_cast<double>(call.instruction_budget) / least_instructions_in_a_second
-               : traits.timeout_seconds * patience) +
+               : traits.timeout_seconds * patience *
+                     (variant >= Variant::traced ? shadows_slowdown : 1)) +
       (!may_compile ? 0
        : partial    ? partial_compile_seconds
                     : compile_seconds);
   harness::Reply reply = process->call(std::move(request), seconds);
-  candidates_ = reply.candidates;
-  candidate_text_ = reply.candidate;
+  if (variant != Variant::reference) {
+    candidates_ = reply.candidates;
+    candidate_text_ = reply.candidate;
+  }
   result.notes.insert(reply.notes.begin(), reply.notes.end());
   const bool cut_short =
       reply.fault_kind == "timeout" || reply.fault_kind == "crash" || !reply.unsupported.empty();
@@ -221,10 +256,11 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
 
 std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant,
                                                const std::vector<Tensor>& inputs,
-                                               CaseResult& result) {
+                                               CaseResult& result,
+                                               const harness::Nudging& nudging) {
   const Ports own = ports(call);
   std::vector<Tensor> outputs(graph_.outputs.size());
-  harness::CallRequest request;
+  harness::CallRequest request{.nudging = nudging};
   for (size_t position = 0; position < own.size(); ++position) {
     const Port& port = own[position];
     if (port.output) outputs[*port.output] = Guards().poisoned(port, call.poison);
@@ -240,10 +276,22 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
   }
   const std::optional<harness::Reply> reply = ask(call, variant, std::move(request), result);
   if (!reply) return {};
+  if (variant == Variant::traced) {
+    result.comparisons = reply->comparisons;
+    result.literals = reply->literals;
+  } else if (variant == Variant::shadowed) {
+    result.shadows = shadows_of(call, *reply);
+    result.shadow_work +=
+        shadows_slowdown * static_cast<double>(reply->instructions) + instructions_for_a_call;
+  }
   for (size_t position = 0; position < own.size(); ++position) {
     const Port& port = own[position];
-    if (!port.output) continue;
     const harness::Contents& contents = reply->buffers.at(position);
+    if (auto unread =
+            contents.reads.empty() ? std::vector<int64_t>() : unread_elements(port, contents.reads);
+        !unread.empty())
+      result.unread[position] = std::move(unread);
+    if (!port.output) continue;
     contents.pieces.at(0).bytes.copy(span_of(outputs[*port.output]), port.bytes());
     if (!result.failure)
       result.failure = memory_fault(
@@ -255,7 +303,7 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
 /// Results that equal those `judged` already, of another build, are right too.
 void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& inputs,
                                    const Judge& judge, const std::vector<Tensor>& judged,
-                                   std::vector<StepOutcome>& tallies, CaseResult& result) const {
+                                   std::vector<StepOutcome>& tallies, CaseResult& result) {
   std::vector<StepOutcome> uncounted(tallies.size());
   std::vector<StepOutcome>& counts = judged.empty() ? tallies : uncounted;
   std::vector<Observation> results;
@@ -275,6 +323,11 @@ void KernelExecutor::judge_outputs(const Case& call, const std::vector<Tensor>& 
     each.expected.leaves.insert(choices.values.begin(), choices.values.end());
     const int64_t exact = counts[each.step].without_tolerance;
     result.failure = judge(each, call, counts[each.step]);
+    excuse_by_reference(call, inputs, judge, result);
+    if (!result.failure && call.tests_bias) {
+      result.failure = find_bias(each, judge, counts[each.step]);
+      excuse_by_reference(call, inputs, judge, result);
+    }
     // A factor equals itself. Its tolerance is the residual's.
     if (graph_.has(Op::factor)) counts[each.step].without_tolerance = exact;
   }
@@ -286,13 +339,16 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
                                CaseResult& result) {
   std::vector<Tensor> judged;
   for (const Variant variant : call.variants) {
-    if (!built_.binaries.contains(variant)) continue;
+    if (!traits.variants.contains(variant)) continue;
     result.outputs = outputs_of(call, variant, inputs, result);
     // Another build may round otherwise, and the oracle is too slow to judge a large call twice.
     const bool judges = variant == Variant::plain || call.variants.size() == 1 ||
                         largest_bytes(graph_, call.dims) < 1 << 16;
     if (judges && !result.outputs.empty() && !result.failure)
       judge_outputs(call, inputs, judge, judged, tallies, result);
+    if (variant == Variant::shadowed && !result.outputs.empty() &&
+        (!result.failure || result.failure->kind == Kind::mismatch))
+      judge_shadows(call, inputs, judge, tallies, result);
     if (variant == Variant::plain && specification_.contract.reproducible &&
         !result.outputs.empty() && !result.failure)
       look_for_nondeterminism(call, inputs, judge, result);
@@ -346,6 +402,7 @@ CaseResult KernelExecutor::run(const Case& call, const Judge& judge,
     return result;
   }
   const std::vector<Tensor> inputs = laid_inputs(graph_, call);
+  reference_outputs_.reset();
   uint64_t instructions = 0;
   for (candidate_ = 0, candidates_ = 1; candidate_ < candidates_; ++candidate_) {
     run_whole(call, inputs, judge, tallies, result);

@@ -13,6 +13,7 @@ class KernelExecutor final : public Executor {
                  double timeout_seconds);
 
   [[nodiscard]] std::unique_ptr<Executor> fresh(double patience) const override;
+  [[nodiscard]] std::unique_ptr<Executor> under(const Specification& other) const override;
   [[nodiscard]] Ports ports(const Case& call) const override { return ports_of(graph_, call); }
   CaseResult run(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies) override;
   std::optional<harness::LinesByFile> finish() override;
@@ -31,12 +32,21 @@ class KernelExecutor final : public Executor {
                                     CaseResult& result);
   /// Returns the outputs, whose memory has been judged but not their values.
   std::vector<Tensor> outputs_of(const Case& call, Variant variant,
-                                 const std::vector<Tensor>& inputs, CaseResult& result);
+                                 const std::vector<Tensor>& inputs, CaseResult& result,
+                                 const harness::Nudging& nudging = {});
   void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                  std::vector<StepOutcome>& tallies, CaseResult& result);
   void judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                      const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies,
-                     CaseResult& result) const;
+                     CaseResult& result);
+  // In shadowed.cpp.
+  [[nodiscard]] ShadowRun shadows_of(const Case& call, const harness::Reply& reply) const;
+  /// Finds a wrong function, or the cause of the mismatch that `result` has already.
+  void judge_shadows(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
+                     std::vector<StepOutcome>& tallies, CaseResult& result);
+  /// In reference.cpp. It may clear the result's failure.
+  void excuse_by_reference(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
+                           CaseResult& result);
   CaseResult run_sampled(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies);
   /// In determinism.cpp.
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
@@ -55,6 +65,7 @@ class KernelExecutor final : public Executor {
   int64_t candidate_ = 0;
   int64_t candidates_ = 1;
   std::string candidate_text_;
+  std::optional<std::vector<Tensor>> reference_outputs_;  ///< Of the case that is running.
 };
 
 /// With no content yet.

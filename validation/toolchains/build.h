@@ -72,6 +72,7 @@ struct UserKernel {
   bool takes_cuda_tensors = false;
   std::string passing;  ///< A Passing for each parameter, unless all tensors go by pointer.
 
+  [[nodiscard]] bool has_reference() const { return python && python->has_reference(); }
   /// With the paths of its files as the user would write them.
   [[nodiscard]] std::string with_short_paths(std::string text) const;
 };

@@ -13,7 +13,8 @@ class CudaBuilder final : public SourceBuilder {
  private:
   void build_variants() override {
     read_sources();
-    add(Variant::plain, {});
+    // The launcher tells of its comparisons. Its kernels' are the emulator's to see.
+    add(Variant::plain, {"-Xcompiler=-fsanitize-coverage=trace-cmp"});
   }
 
   /// nvcc hands it to a shell.

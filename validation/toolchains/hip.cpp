@@ -25,7 +25,10 @@ class HipBuilder final : public SourceBuilder {
     std::optional<ProcessResult> failure;
     try {
       read_sources();
-      add(Variant::plain, {});
+      // Past the driver, which would link a runtime of its own for the launcher's comparisons.
+      add(Variant::plain,
+          {"-Xclang", "-fsanitize-coverage-type=1", "-Xclang", "-fsanitize-coverage-trace-pc",
+           "-Xclang", "-fsanitize-coverage-trace-cmp"});
     } catch (const CompileFailure& thrown) {
       if (is_shortage(thrown.result.output)) fail_with(thrown.result);
       failure = thrown.result;

@@ -53,6 +53,11 @@ class HostBuilder final : public SourceBuilder {
     if (may_pass_32_bits(graph_)) add_wrapping();
     const Abilities can = abilities_of(built_.binaries[Variant::plain].path);
     std::vector<Variant> checked = {Variant::addresses};
+    if (is_gcc()) {
+      checked.push_back(Variant::traced);
+    } else {
+      built_.non_claims.emplace_back("a search by coverage: that needs GCC");
+    }
     if (can.llvm_openmp) {
       built_.non_claims.emplace_back("races: the detector knows GCC's OpenMP only");
     } else if (can.gnu_threads) {
@@ -62,7 +67,8 @@ class HostBuilder final : public SourceBuilder {
       built_.non_claims.emplace_back("races between OpenMP tasks, which the detector ran at once");
     for (const Variant variant : checked) built_.binaries[variant];
     parallel_for(std::ssize(checked), 1, default_threads(), [&](int64_t first, int64_t last, int) {
-      for (int64_t i = first; i < last; ++i) add_sanitized(checked[i]);
+      for (int64_t i = first; i < last; ++i)
+        checked[i] == Variant::traced ? add_traced() : add_sanitized(checked[i]);
     });
     for (const Variant variant : checked) {
       if (!built_.binaries[variant].path.empty()) continue;
@@ -75,11 +81,20 @@ class HostBuilder final : public SourceBuilder {
     built_.gcov = find_program(environment("ASSAY_GCOV", "gcov")).value_or("");
   }
 
+  [[nodiscard]] bool is_gcc() const { return built_.toolchain.find("clang") == std::string::npos; }
+
+  /// The kernel's AddressSanitizer has no runtime, and calls ours for each load.
+  void add_traced() {
+    add(Variant::traced,
+        {"-O1", "-fsanitize-coverage=trace-cmp", "-fsanitize=kernel-address",
+         "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-instrument-writes=0",
+         "--param=asan-stack=0", "--param=asan-globals=0"});
+  }
+
   /// Only a kernel that widens a 32-bit integer is worth the time of 2^31 elements.
   void add_wrapping() {
-    const bool has_rtl = built_.toolchain.find("clang") == std::string::npos;
-    built_.narrow_indices = narrow_indices_in(
-        add(Variant::wrapping, has_rtl ? Words{"-fwrapv", "-fdump-rtl-expand"} : Words{"-fwrapv"}));
+    built_.narrow_indices = narrow_indices_in(add(
+        Variant::wrapping, is_gcc() ? Words{"-fwrapv", "-fdump-rtl-expand"} : Words{"-fwrapv"}));
   }
 
   void add_sanitized(Variant variant) {

@@ -265,7 +265,8 @@ std::string SourceBuilder::add(Variant variant, const Words& extra) {
   const std::string library = built_.directory->file(name + ".so");
   const Words flags = extra + compiler_.library_words();
   // A sanitizer defines macros of its own.
-  const bool is_sanitized = variant == Variant::addresses || variant == Variant::threads;
+  const bool is_sanitized =
+      variant == Variant::addresses || variant == Variant::threads || variant == Variant::traced;
   const std::string key =
       "user-" + digest({built_.key, linked_hashes_, join(flags, "\n"),
                         is_sanitized ? compiler_.preprocess(name, extra).hash : ""});

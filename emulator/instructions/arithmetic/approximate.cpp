@@ -107,23 +107,35 @@ uint64_t upper_inverse(const Detail& /*detail*/, Inputs in) {
   return std::isnan(result) ? uint64_t{canonical_nan} << 32 : (to_bits(result) + bit(31)) & upper;
 }
 
+LaneOperation nearly(const LaneOperation& primitive, Meaning::Operation operation,
+                     Kind kind = Kind::f32) {
+  return primitive.that_means({operation, kind, kind, true});
+}
+
 }  // namespace
 
 LaneOperation approximation(std::string_view opcode, PtxType type) {
-  if (opcode == "ex2") return in_precision<power_of_two>(type);
-  if (opcode == "tanh") return in_precision<tangent>(type);
-  if (opcode == "rcp") return lanewise<reciprocal>();
-  if (opcode == "sqrt") return lanewise<approximate_root>();
-  if (opcode == "rsqrt") return lanewise<reciprocal_root>();
-  if (opcode == "div") return lanewise<approximate_quotient<false>>();
-  return rare(opcode == "lg2" ? logarithm : opcode == "sin" ? sine : cosine);
+  using Operation = Meaning::Operation;
+  if (opcode == "ex2") return nearly(in_precision<power_of_two>(type), Operation::exp2);
+  if (opcode == "tanh") return nearly(in_precision<tangent>(type), Operation::tanh);
+  if (opcode == "rcp") return nearly(lanewise<reciprocal>(), Operation::reciprocal);
+  if (opcode == "sqrt") return nearly(lanewise<approximate_root>(), Operation::root);
+  if (opcode == "rsqrt") return nearly(lanewise<reciprocal_root>(), Operation::reciprocal_root);
+  if (opcode == "div") return nearly(lanewise<approximate_quotient<false>>(), Operation::divide);
+  if (opcode == "lg2") return nearly(rare(logarithm), Operation::log2);
+  return opcode == "sin" ? nearly(rare(sine), Operation::sine)
+                         : nearly(rare(cosine), Operation::cosine);
 }
 
-LaneOperation full_range_quotient() { return lanewise<approximate_quotient<true>>(); }
+LaneOperation full_range_quotient() {
+  return nearly(lanewise<approximate_quotient<true>>(), Meaning::Operation::divide);
+}
 
 LaneOperation double_approximation(std::string_view opcode, bool upper_only) {
-  if (opcode == "rcp") return rare(upper_inverse<false>);
-  return upper_only ? rare(upper_inverse<true>) : lanewise<inverse<true>>();
+  if (opcode == "rcp")
+    return nearly(rare(upper_inverse<false>), Meaning::Operation::reciprocal, Kind::f64);
+  return nearly(upper_only ? rare(upper_inverse<true>) : lanewise<inverse<true>>(),
+                Meaning::Operation::reciprocal_root, Kind::f64);
 }
 
 }  // namespace assay::emulator

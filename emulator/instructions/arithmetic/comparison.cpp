@@ -43,7 +43,11 @@ Operand emit_comparison(Decoder& decoder, const Comparison& comparison, Operand 
       : a.wide() ? lanewise<compared<uint64_t>>(spread)
                  : lanewise<compared<uint32_t>>(spread);
   if (!out) out = decoder.temporary(1);
-  decoder.emit(primitive, *out, {a, b, decoder.constant(comparison.outcomes)});
+  const Meaning meaning =
+      type.is_float()
+          ? Meaning{Meaning::Operation::compare, a.wide() ? Kind::f64 : Kind::f32, Kind::predicate}
+          : Meaning{Meaning::Operation::compare_integers, type.kind, Kind::predicate};
+  decoder.emit(primitive.that_means(meaning), *out, {a, b, decoder.constant(comparison.outcomes)});
   return *out;
 }
 

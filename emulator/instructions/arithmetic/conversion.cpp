@@ -90,13 +90,25 @@ uint32_t tf32_away(uint32_t bits) {
   return rounded >> tf32_padding << tf32_padding;
 }
 
+Meaning meaning_of(const Conversion& conversion) {
+  using Operation = Meaning::Operation;
+  const auto [to, from, rounding, mode, flushes] = conversion;
+  if (from.is_integer())
+    return to.is_integer() ? Meaning{} : Meaning{Operation::from_integer, from.kind, to.kind};
+  return {(mode & to_integral) != 0 ? Operation::to_integral
+          : (mode & saturates) != 0 ? Operation::saturate
+          : (mode & rectifies) != 0 ? Operation::rectify
+                                    : Operation::convert,
+          from.kind, to.kind};
+}
+
 /// False if the conversion has no quick form. The rounding mode is the host's in these.
 bool emit_quick(Decoder& decoder, const Conversion& conversion, Operand out, Operand value) {
   const auto [to, from, rounding, mode, flushes] = conversion;
   constexpr PtxType s32{Kind::signed_integer, 32};
   constexpr PtxType u32{Kind::unsigned_integer, 32};
   const auto emit = [&](const LaneOperation& primitive, RoundingMode host = RoundingMode::nearest) {
-    decoder.emit(primitive, out, {value});
+    decoder.emit(primitive.that_means(meaning_of(conversion)), out, {value});
     round_last_step(decoder, host);
     return true;
   };
@@ -109,10 +121,13 @@ bool emit_quick(Decoder& decoder, const Conversion& conversion, Operand out, Ope
     if (to == f32) return emit(lanewise<nearest_integral>(), rounding);
     if (to != s32) return false;
     if (rounding != RoundingMode::inward) {
-      value = decoder.compute(lanewise<nearest_integral>(), {value});
+      value = decoder.compute(
+          lanewise<nearest_integral>().that_means({Meaning::Operation::to_integral}), {value});
       round_last_step(decoder, rounding);
     }
-    return emit(lanewise<truncated>());
+    emit(lanewise<truncated>());
+    decoder.code().details.back().rounding = RoundingMode::inward;
+    return true;
   }
   if (mode != 0) return false;
   if (to == f32 && from.is_half()) {
@@ -141,7 +156,8 @@ void emit_element(Decoder& decoder, Conversion conversion, Operand out, Operand 
   const bool extends = out.bits > conversion.to.bits;
   const Operand exact = flushes_result || extends ? decoder.temporary(conversion.to.bits) : out;
   if (!emit_quick(decoder, conversion, exact, value)) {
-    Detail& detail = decoder.emit(rare(converted), exact, {value});
+    Detail& detail =
+        decoder.emit(rare(converted).that_means(meaning_of(conversion)), exact, {value});
     detail.type = conversion.to;
     detail.source_type = conversion.from;
     detail.rounding = conversion.rounding;

@@ -69,18 +69,23 @@ float fused_to_odd(float a, float b, float c) {
 
 template <class Real>
 LaneOperation exact_operation(std::string_view name) {
-  if (name == "add") return lanewise<float_sum<Real>>();
-  if (name == "sub") return lanewise<float_difference<Real>>();
-  if (name == "mul") return lanewise<product<Real>>();
-  if (name == "div" || name == "rcp") return lanewise<quotient<Real>>();
-  if (name == "sqrt") return lanewise<root<Real>>();
-  if (name == "min") return lanewise<float_extreme<Real, false>>();
-  if (name == "max") return lanewise<float_extreme<Real, true>>();
-  return lanewise<fused<Real>>();
+  using enum Meaning::Operation;
+  const auto as = [](const LaneOperation& primitive, Meaning::Operation operation) {
+    return primitive.that_means({operation, sizeof(Real) == 8 ? Kind::f64 : Kind::f32});
+  };
+  if (name == "add") return as(lanewise<float_sum<Real>>(), add);
+  if (name == "sub") return as(lanewise<float_difference<Real>>(), subtract);
+  if (name == "mul") return as(lanewise<product<Real>>(), multiply);
+  if (name == "div" || name == "rcp") return as(lanewise<quotient<Real>>(), divide);
+  if (name == "sqrt") return as(lanewise<emulator::root<Real>>(), Meaning::Operation::root);
+  if (name == "min") return as(lanewise<float_extreme<Real, false>>(), minimum);
+  if (name == "max") return as(lanewise<float_extreme<Real, true>>(), maximum);
+  return as(lanewise<emulator::fused<Real>>(), Meaning::Operation::fused);
 }
 
 LaneOperation exact_operation(std::string_view name, PtxType type) {
-  if (type.is_half() && (name == "fma" || name == "mad")) return lanewise<fused_to_odd>();
+  if (type.is_half() && (name == "fma" || name == "mad"))
+    return lanewise<fused_to_odd>().that_means({Meaning::Operation::fused});
   return type.kind == Kind::f64 ? exact_operation<double>(name) : exact_operation<float>(name);
 }
 
@@ -106,8 +111,12 @@ void emit_framed(Decoder& decoder, PtxType type, size_t count, const ElementWork
     if (!flushes && !saturates && !type.is_half()) return work(out, in);
     Operand value = decoder.temporary();
     work(value, in);
-    if (saturates) value = decoder.compute(lanewise<clamped_to_unit>(), {value});
-    if (rectifies) value = decoder.compute(lanewise<rectified>(), {value});
+    if (saturates)
+      value = decoder.compute(
+          lanewise<clamped_to_unit>().that_means({Meaning::Operation::saturate}), {value});
+    if (rectifies)
+      value =
+          decoder.compute(lanewise<rectified>().that_means({Meaning::Operation::rectify}), {value});
     if (type.is_half()) {
       const Operand small = flushes ? decoder.temporary(16) : out;
       narrow(decoder, small, value, type.kind);
@@ -168,7 +177,9 @@ void decode_float_extreme(Decoder& decoder, PtxType type) {
     Operand best = in[0];
     for (size_t index = 1; index < in.size(); ++index) {
       const Operand chosen = decoder.compute(primitive, {best, in[index]}, out.bits);
-      best = keeps_nan ? decoder.compute(lanewise<nan_if_either>(), {chosen, best, in[index]})
+      best = keeps_nan ? decoder.compute(
+                             lanewise<nan_if_either>().that_means({Meaning::Operation::convert}),
+                             {chosen, best, in[index]})
                        : chosen;
     }
     decoder.move(out, signs ? decoder.compute(rare(with_sign), {best, given[0], given[1]}) : best);
@@ -200,7 +211,9 @@ void decode_copy_sign(Decoder& decoder) {
     return (in.a & sign) | (in.b & ~sign);
   };
   decoder
-      .emit(rare(scalar, Propagation::merged), decoder.result(0, type), sources(decoder, type, 2))
+      .emit(
+          rare(scalar, Propagation::merged).that_means({Meaning::Operation::copy_sign, type.kind}),
+          decoder.result(0, type), sources(decoder, type, 2))
       .type = type;
 }
 
@@ -220,6 +233,7 @@ void decode_test(Decoder& decoder) {
   Detail& detail = decoder.emit(rare(scalar), decoder.result(0, pred), sources(decoder, type, 1));
   detail.type = type;
   detail.mode = test;
+  detail.meaning = {Meaning::Operation::classify, type.kind, Kind::predicate};
 }
 
 }  // namespace

@@ -112,17 +112,20 @@ uint64_t encode(long double value, const Format& format, RoundingMode rounding, 
 
 Operand widen(Decoder& decoder, Operand value, Kind kind) {
   if (kind != Kind::f16 && kind != Kind::bf16) return value;
-  return decoder.compute(kind == Kind::f16 ? lanewise<from_half>() : lanewise<from_brain>(),
+  return decoder.compute((kind == Kind::f16 ? lanewise<from_half>() : lanewise<from_brain>())
+                             .that_means({Meaning::Operation::convert, kind, Kind::f32}),
                          {value});
 }
 
 void narrow(Decoder& decoder, Operand out, Operand value, Kind kind) {
-  decoder.emit(kind == Kind::f16 ? lanewise<to_half>() : lanewise<to_brain>(), out, {value});
+  decoder.emit((kind == Kind::f16 ? lanewise<to_half>() : lanewise<to_brain>())
+                   .that_means({Meaning::Operation::convert, Kind::f32, kind}),
+               out, {value});
 }
 
 void flush(Decoder& decoder, Operand out, Operand value, Kind kind) {
   const Format format = format_of(kind);
-  decoder.emit(lanewise<without_subnormal>(), out,
+  decoder.emit(lanewise<without_subnormal>().that_means({Meaning::Operation::convert, kind}), out,
                {value, decoder.constant(format.exponent_mask()), decoder.constant(format.sign())});
 }
 

@@ -13,6 +13,7 @@ struct MathFunction {
   size_t arguments;
   Scalar narrow;
   Scalar wide;
+  double (*real)(double, double);
 };
 
 template <class Value, class Wider, class PtxFunction>
@@ -24,7 +25,8 @@ uint64_t rounded(const Detail& /*detail*/, Inputs inputs) {
 template <class PtxFunction>
 constexpr MathFunction of(std::string_view name, size_t arguments, PtxFunction /*function*/) {
   return {name, arguments, rounded<float, double, PtxFunction>,
-          rounded<double, long double, PtxFunction>};
+          rounded<double, long double, PtxFunction>,
+          [](double a, double b) -> double { return PtxFunction()(a, b); }};
 }
 
 #define ASSAY_UNARY(name) of(#name, 1, [](auto x, auto) { return std::name(x); })
@@ -71,8 +73,10 @@ void decode_function(Decoder& decoder) {
   decoder.supported_if(function != functions.end());
   const PtxType type = decoder.type();
   decoder.supported_if(type == f32 || type == f64);
-  decoder.emit(rare(type == f32 ? function->narrow : function->wide), decoder.result(0, type),
-               sources(decoder, type, function->arguments));
+  decoder.emit(
+      rare(type == f32 ? function->narrow : function->wide)
+          .that_means({Meaning::Operation::library, type.kind, type.kind, false, function->real}),
+      decoder.result(0, type), sources(decoder, type, function->arguments));
 }
 
 }  // namespace

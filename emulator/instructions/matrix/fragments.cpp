@@ -7,6 +7,7 @@
 #include "emulator/instructions/matrix/matrix.h"
 #include "emulator/instructions/memory/memory.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -33,8 +34,18 @@ void transpose(uint32_t* tile) {
   std::memcpy(tile, rows.data(), sizeof rows);
 }
 
+void transpose_cells(Warp& warp, const Operand& tile) {
+  std::array<ShadowCells, run_lanes> cells;
+  for (int from = 0; from < 2 * run_lanes; ++from) {
+    const int to = from % 8 * 8 + from / 8;
+    cells[to / 2][to % 2] = cells_leaving(warp, tile, from / 2)[from % 2];
+  }
+  for (int lane = 0; lane < run_lanes; ++lane) set_cells(warp, tile, lane, cells[lane]);
+}
+
 void transpose_register(Warp& warp, const Operand& tile) {
   transpose(warp.row(tile.low));
+  if (warp.run->shadows != nullptr) transpose_cells(warp, tile);
   if (warp.doubtful(tile) == 0) return;
   std::array<uint32_t, run_lanes> undefined;
   Shadow shadow;
@@ -61,6 +72,11 @@ void load_tiles(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     const std::byte* const data = span.region->data;
     for (const int lane : each(span.lanes())) {
       std::memcpy(&words[4 * lane], data + span.offset(lane), row_bytes);
+    }
+    for (const int lane : each(warp.run->shadows != nullptr ? span.lanes() : 0)) {
+      for (int word = 0; word < 4; ++word)
+        set_cells(warp, tiles[lane / 8], lane % 8 * 4 + word,
+                  load_cells(*span.region, span.offset(lane) + 4 * word, 4));
     }
     if (note_read(warp, step, span)) return;
     shadows.resize(words.size());
@@ -95,6 +111,9 @@ void store_tiles(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       for (int word = 0; word < 4; ++word) {
         store_shadow(warp, step, *span.region, span.offset(lane) + 4 * word, 4,
                      shadow_of(warp, tile, lane % 8 * 4 + word));
+        if (warp.run->shadows != nullptr)
+          store_cells(*span.region, span.offset(lane) + 4 * word, 4,
+                      cells_leaving(warp, tile, lane % 8 * 4 + word));
       }
     }
     note_write(warp, step, span, 0);
@@ -119,14 +138,15 @@ void decode_tiles(Decoder& decoder) {
   std::vector<Operand> tiles = fragment(decoder, stores ? 1 : 0, b32, count, !stores);
   const Reference place = decoder.reference(stores ? 0 : 1, decoder.space());
   if (!stores) {
-    emit_access(decoder, load_tiles, {.bytes = row_bytes}, place, tiles, {}, Flow::aligned).mode =
-        transposed ? 1 : 0;
+    moves_shadows(
+        emit_access(decoder, load_tiles, {.bytes = row_bytes}, place, tiles, {}, Flow::aligned))
+        .mode = transposed ? 1 : 0;
     return;
   }
   for (Operand& tile : tiles) {
     if (!transposed) break;
     const Operand moved = decoder.temporary();
-    decoder.emit(move_transposed, {moved}, {tile}, Flow::aligned);
+    moves_shadows(decoder.emit(move_transposed, {moved}, {tile}, Flow::aligned));
     tile = moved;
   }
   emit_access(decoder, store_tiles, {.bytes = row_bytes}, place, {}, tiles, Flow::aligned);
@@ -259,8 +279,8 @@ void add_fragment_opcodes(Opcodes& table) {
   table["movmatrix"] = [](Decoder& decoder) {
     require_tile_form(decoder);
     decoder.require({"trans"});
-    decoder.emit(move_transposed, {decoder.result(0, b32)}, {decoder.source(1, b32)},
-                 Flow::aligned);
+    moves_shadows(decoder.emit(move_transposed, {decoder.result(0, b32)}, {decoder.source(1, b32)},
+                               Flow::aligned));
   };
   table["wmma"] = [](Decoder& decoder) {
     if (decoder.take("mma")) return decode_opaque_product(decoder);

@@ -10,6 +10,8 @@
 #include "emulator/instructions/arithmetic/lanewise.h"
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/instructions/matrix/tensor_core.h"
+#include "emulator/shadow/arithmetic.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -300,9 +302,55 @@ void multiply_doubles(Warp& warp, const DecodedInstruction& step, Mask /*lanes*/
   }
 }
 
+/// The shadows of D's elements, in row-major order. They are taken before D is written.
+std::vector<ShadowSum> shadow_sums(const Warp& warp, const DecodedInstruction& step) {
+  const MatrixShape& shape = step.detail->matrix;
+  const auto [a, b, c, d] = operands_of(*step.detail);
+  const auto element = [&](const Spot& spot, PtxType type) {
+    Shadowed number = float_in(&cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
+                               bits_at(warp, spot), type.kind);
+    if (const double cut = value_in(bits_at(warp, spot) >> 13 << 13, Kind::f32);
+        type.kind == Kind::tf32 && std::exchange(number.real, cut) != cut)
+      number.losses |= warp.run->shadows->loss(warp, step, PrecisionLoss::Way::rounds, Kind::tf32);
+    return number;
+  };
+  const auto lines_of = [&](const Factor& factor) {
+    std::vector<Shadowed> lines(static_cast<size_t>(factor.rows) * shape.k);
+    for (int index = 0; index < factor.rows * shape.k; ++index)
+      lines[index] = element(factor.at(index / shape.k, index % shape.k), factor.type);
+    return lines;
+  };
+  const std::vector<Shadowed> rows = lines_of(a);
+  const std::vector<Shadowed> columns = lines_of(b);
+  std::vector<ShadowSum> sums(static_cast<size_t>(shape.m) * shape.n);
+  for (int index = 0; index < shape.m * shape.n; ++index) {
+    sums[index].add(element(c.at(index / shape.n, index % shape.n), c.type));
+    for (int depth = 0; depth < shape.k; ++depth)
+      sums[index].add(rows[index / shape.n * shape.k + depth],
+                      columns[index % shape.n * shape.k + depth]);
+  }
+  return sums;
+}
+
+void set_shadow_sums(Warp& warp, const DecodedInstruction& step,
+                     const std::vector<ShadowSum>& sums) {
+  const Sums d = operands_of(*step.detail).d;
+  for (int index = 0; index < std::ssize(sums); ++index) {
+    const Spot spot = d.at(index / step.detail->matrix.n, index % step.detail->matrix.n);
+    const uint64_t bits = bits_at(warp, spot);
+    ShadowCells cells = cells_of(warp, spot.word, spot.lane);
+    put_float(&cells[spot.shift / 16], bits, d.type.kind,
+              sums[index].rounded(warp, step, value_in(bits, d.type.kind), d.type.kind));
+    set_cells(warp, spot.word, spot.lane, cells);
+  }
+}
+
 void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   const std::vector<Shadow> shadows = result_shadows(warp, detail);
+  const std::vector<ShadowSum> sums = warp.run->shadows != nullptr && detail.matrix.a.is_float()
+                                          ? shadow_sums(warp, step)
+                                          : std::vector<ShadowSum>();
   if (detail.matrix.a == f64) {
     multiply_doubles(warp, step, lanes);
   } else if (detail.matrix.a.is_float()) {
@@ -311,6 +359,7 @@ void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     multiply_integers(warp, detail);
   }
   set_result_shadows(warp, detail, shadows);
+  set_shadow_sums(warp, step, sums);
   order_reads(warp, lanes);
 }
 
@@ -355,6 +404,7 @@ void emit_product(Decoder& decoder, MatrixShape shape, bool opaque) {
   const std::vector<Operand> out =
       fragment(decoder, 0, shape.d, words_for(shape.m, shape.n, shape.d), true);
   Detail& detail = decoder.emit(multiply, out, in, Flow::aligned);
+  if (shape.a.is_float()) moves_shadows(detail);
   detail.matrix = shape;
   detail.mode = mode;
   if (shape.a == f64) round_last_step(decoder, decoder.rounding().value_or(RoundingMode::nearest));

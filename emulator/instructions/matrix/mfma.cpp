@@ -7,6 +7,8 @@
 #include "emulator/instructions/arithmetic/formats.h"
 #include "emulator/instructions/arithmetic/lanewise.h"
 #include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/shadow/arithmetic.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -38,6 +40,7 @@ struct Controls {
 struct Lines {
   std::array<std::array<double, deepest>, wave> values;
   std::array<Shadow, wave> shadows;
+  std::vector<Shadowed> numbers;  ///< As `values`, with their shadow values if those are kept.
 };
 
 double element_value(uint64_t bits, PtxType type) {
@@ -56,12 +59,18 @@ void unpack(const Warp& warp, const Detail& detail, Input input, const Source& s
   const int count = detail.matrix.m * static_cast<int>(detail.mode);
   const int each_lane = detail.matrix.k * count / wave;
   const Operand& operand = detail.in[input];
+  if (warp.run->shadows != nullptr && detail.type.is_float()) lines.numbers.resize(wave * deepest);
   for (int lane = 0; lane < wave; ++lane) {
     const int from = source(lane);
     const uint64_t bits = warp.get(operand, from);
     double* const part = &lines.values[lane % count][lane / count * each_lane];
     for (int item = 0; item < each_lane; ++item)
       part[item] = element_value(bits >> item * detail.type.bits, detail.type);
+    for (int item = 0; item < each_lane && !lines.numbers.empty(); ++item) {
+      const int shift = item * detail.type.bits;
+      lines.numbers[lane % count * deepest + lane / count * each_lane + item] = float_in(
+          &cells_leaving(warp, operand, from)[shift / 16], bits >> shift, detail.type.kind);
+    }
     if (has(warp.doubtful(operand), from))
       lines.shadows[lane % count] |= shadow_of(warp, operand, from);
   }
@@ -124,6 +133,7 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 
   // A lane holds runs of `height` rows of one column. One item, across the wave, has a row from
   // each of `runs` runs, in each of `abreast` blocks.
+  const Kind held = detail.type == f64 ? Kind::f64 : Kind::f32;
   const int side = detail.matrix.m;
   const int height = detail.type == f64 ? 1 : 4;
   const int abreast = std::max(wave * height / (side * side), 1);
@@ -132,6 +142,7 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (int lane = 0; lane < wave; ++lane) {
     std::array<uint64_t, items> sums;
     std::array<Shadow, items> shadows;
+    std::array<ShadowSum, items> totals;
     for (int index = 0; index < items; ++index) {
       const int item = controls.group * items + index;
       const int block = item / height / rounds * abreast + lane / side / runs;
@@ -141,6 +152,11 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       const Operand& sum = detail.in[first_sum + index];
       sums[index] = accumulate(detail.type, rows.values[row].data(), columns.values[column].data(),
                                detail.matrix.k, warp.get(sum, lane));
+      if (!rows.numbers.empty()) {
+        totals[index].add(float_in(cells_of(warp, sum, lane).data(), warp.get(sum, lane), held));
+        for (int k = 0; k < detail.matrix.k; ++k)
+          totals[index].add(rows.numbers[row * deepest + k], columns.numbers[column * deepest + k]);
+      }
       shadows[index] = rows.shadows[row];
       shadows[index] |= columns.shadows[column];
       if (has(warp.doubtful(sum), lane)) shadows[index] |= shadow_of(warp, sum, lane);
@@ -148,6 +164,9 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     for (int index = 0; index < items; ++index) {
       warp.set(detail.out[index], lane, sums[index]);
       warp.define(detail.out[index], bit(lane));
+      if (!rows.numbers.empty())
+        set_float(warp, detail.out[index], lane, held,
+                  totals[index].rounded(warp, step, value_in(sums[index], held), held));
       if (shadows[index].bits != 0)
         set_shadow(warp, detail.out[index], lane, shadows[index].smeared());
     }
@@ -173,6 +192,7 @@ void decode_mfma_product(Decoder& decoder) {
   const uint64_t factors = side * depth * blocks;
   decoder.supported_if(factors > 0 && factors % wave == 0 && factors / wave * type.bits <= 64);
   Detail& detail = decoder.emit(multiply_mfma, out, in);
+  if (type.is_float()) moves_shadows(detail);
   detail.type = type;
   detail.matrix = {static_cast<int>(side), static_cast<int>(side), static_cast<int>(depth)};
   detail.mode = blocks;

@@ -6,6 +6,7 @@
 #include "emulator/instructions/memory/memory.h"
 #include "emulator/instructions/memory/phase_barrier.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -29,6 +30,8 @@ void read_source(Warp& warp, const DecodedInstruction& step, const Span& to, con
     } else {
       std::memcpy(target, origin, bytes);
     }
+    if (warp.run->shadows != nullptr)
+      copy_cells(*to.region, to.offset(lane), *from.region, from.offset(lane), bytes);
     if (all_defined) continue;
     copy.states.resize(size_t{size} * warp.width, defined);
     for (uint32_t byte = 0; byte < bytes; ++byte) {
@@ -59,6 +62,7 @@ void start_span(Warp& warp, const DecodedInstruction& step, const Span& to) {
     }
     for (const int lane : each(bytes < size ? alike : 0)) {
       std::memset(to.region->data + to.offset(lane), 0, size);
+      forget_cells(*to.region, to.offset(lane), size);
     }
     if (bytes == 0) continue;
     const MemoryRequest request{

@@ -7,6 +7,8 @@
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/instructions/memory/memory.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/arithmetic.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -95,6 +97,36 @@ void update_shadows(Warp& warp, const DecodedInstruction& step, const Span& span
   set_shadow(warp, detail.out[0], lane, before);
 }
 
+/// Before memory takes `value` in the place of `old`.
+void update_shadow_values(Warp& warp, const DecodedInstruction& step, const Span& span, int lane,
+                          uint64_t old, uint64_t value) {
+  const Detail& detail = *step.detail;
+  const PtxType type = detail.type;
+  const ShadowCells before = load_cells(*span.region, span.offset(lane), detail.memory.bytes);
+  const uint64_t operand = warp.get(detail.in[1], lane);
+  const ShadowCells given = cells_leaving(warp, detail.in[1], lane);
+  ShadowCells after = detail.mode == exchange ? given : before;
+  if (detail.mode == compare_and_swap && old == operand) {
+    after = cells_leaving(warp, detail.in[2], lane);
+  } else if (detail.mode == add && type.is_float()) {
+    for (int shift = 0; shift < type.bits; shift += type.element_bits()) {
+      ShadowSum sum;
+      sum.add(float_in(&before[shift / 16], old >> shift, type.kind));
+      sum.add(float_in(&given[shift / 16], operand >> shift, type.kind));
+      put_float(&after[shift / 16], value >> shift, type.kind,
+                sum.rounded(warp, step, value_in(value >> shift, type.kind), type.kind));
+    }
+  } else if (detail.mode < exchange) {
+    Trust trust = Trust::sure;
+    for (int piece = 0; piece < cells_in(type.bits); ++piece)
+      trust = std::max({trust, trust_as_bits(before[piece]), trust_as_bits(given[piece])});
+    after.fill({.trust = trust});
+  }
+  store_cells(*span.region, span.offset(lane), detail.memory.bytes,
+              through_address(warp, detail.in[0], lane, after));
+  set_cells(warp, detail.out[0], lane, before);
+}
+
 void update_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
   const Detail& detail = *step.detail;
   const uint32_t bytes = detail.memory.bytes;
@@ -111,6 +143,7 @@ void update_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
     const uint64_t value = combine(detail, old, warp.get(detail.in[1], lane),
                                    warp.get(detail.in[2], lane), span.region->space);
     if (tracks) update_shadows(warp, step, span, lane, old);
+    if (warp.run->shadows != nullptr) update_shadow_values(warp, step, span, lane, old, value);
     if (value == old) unchanged |= bit(lane);
     std::memcpy(data, &value, bytes);
     warp.set(detail.out[0], lane, old);
@@ -160,7 +193,7 @@ void decode_atomic(Decoder& decoder) {
     const Operand given = decoder.source(value, type);
     olds.push_back(returns ? decoder.temporary(type.bits) : sink.narrowed(type.bits));
     Detail& detail = emit_access(decoder, update, traits, place, {olds.back()}, {given, swapped});
-    detail.type = type;
+    moves_shadows(detail).type = type;
     detail.mode = operation;
     place.offset += traits.bytes;
   }

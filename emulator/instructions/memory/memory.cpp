@@ -3,6 +3,7 @@
 #include "emulator/checks/ordering.h"
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -72,6 +73,18 @@ ASSAY_CLONED void gather(const Span& span, const Rows& rows, int width) {
   }
 }
 
+void load_shadow_values(Warp& warp, const Detail& detail, const Span& span) {
+  for (const int lane : each(span.lanes())) {
+    const bool is_astray = is_in_doubt(trust_as_bits(warp, detail.in[0], lane));
+    for (int64_t word = 0; word < std::ssize(detail.out); ++word) {
+      set_cells(warp, detail.out[word], lane,
+                load_cells(*span.region, span.offset(lane) + 4 * word,
+                           std::min(detail.memory.bytes, 4U)));
+      if (is_astray) set_plain(warp, detail.out[word], lane, Trust::lost);
+    }
+  }
+}
+
 void load_span(Warp& warp, const DecodedInstruction& step, const Span& span, bool may_race) {
   const Detail& detail = *step.detail;
   const Mask lanes = span.lanes();
@@ -83,6 +96,7 @@ void load_span(Warp& warp, const DecodedInstruction& step, const Span& span, boo
     warp.undefined[detail.out[word].low] &= ~lanes;
   }
   gather(span, rows, warp.width);
+  if (warp.run->shadows != nullptr) load_shadow_values(warp, detail, span);
   for (size_t word = 0; word < detail.out.size() && (lanes != warp.all || !all_defined); ++word) {
     if (lanes != warp.all) blend(warp.row(detail.out[word].low), rows[word], lanes, warp.width);
     for (const int lane : each(all_defined ? 0 : lanes)) {
@@ -140,6 +154,10 @@ void store_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
                      : bytes == 2 ? scatter<uint16_t>
                                   : scatter<uint32_t>;
     changed |= put(span, span.region->data + span.base + 4 * word, warp.row(value.low));
+    for (const int lane : each(warp.run->shadows != nullptr ? span.lanes() : 0)) {
+      store_cells(*span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
+                  through_address(warp, detail.in[0], lane, cells_leaving(warp, value, lane)));
+    }
     for (const int lane : each(warp.doubtful(value) & span.lanes())) {
       store_shadow(warp, step, *span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
                    shadow_of(warp, value, lane));
@@ -245,7 +263,7 @@ void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, Pt
   const bool direct = type.bits >= 32 || (elements.size() == 1 && !type.is_signed());
   if (direct) words = words_of(elements, type);
   while (4 * words.size() < traits.bytes) words.push_back(decoder.temporary());
-  emit_access(decoder, load, traits, place, words, {}).type = type;
+  moves_shadows(emit_access(decoder, load, traits, place, words, {})).type = type;
   for (int index = 0; index < static_cast<int>(elements.size()); ++index) {
     const Operand& element = elements[index];
     if (!direct) {
@@ -268,7 +286,7 @@ void emit_store(Decoder& decoder, MemoryTraits traits, const Reference& place, P
   for (auto first = elements.begin(); 4 * words.size() < traits.bytes; first += each_word) {
     pack(decoder, words.emplace_back(decoder.temporary()), {first, first + each_word});
   }
-  emit_access(decoder, store, traits, place, {}, words).type = type;
+  moves_shadows(emit_access(decoder, store, traits, place, {}, words)).type = type;
 }
 
 void note_poll(Warp& warp, Space space) {

@@ -8,6 +8,7 @@
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/instructions/memory/memory.h"
 #include "emulator/machine/access.h"
+#include "emulator/shadow/cells.h"
 
 namespace assay::emulator {
 namespace {
@@ -210,6 +211,8 @@ void copy_in_bulk(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       admit_write(warp, step, to);
       note_read(warp, step, from);
       std::memcpy(to.region->data + to.base, from.region->data + from.base, piece);
+      if (warp.run->shadows != nullptr)
+        copy_cells(*to.region, to.base, *from.region, from.base, piece);
       for (uint32_t byte = 0; byte < piece; ++byte) {
         to.region->set_states(to.base + byte, 1, from.region->state(from.base + byte));
       }

@@ -87,17 +87,38 @@ Admissible quotient(const Admissible& a, const Admissible& b, const ErrorModel& 
   return result;
 }
 
+/// `approx`: the GPU's intrinsics for logarithms, waves and powers, beyond a relative error.
+std::optional<Enclosure> with_fast_math(Primitive primitive, const Enclosure& a, const Enclosure& b,
+                                        const Enclosure& result, const ErrorModel& model) {
+  const BigFloat of_a_wave = pow(BigFloat(2), -21.19) + a.size() * 0x1p-22;
+  const BigFloat of_log2 = 0x1p-22;
+  if (primitive == Primitive::log) return plus_or_minus(result, log_error(model));
+  if (primitive == Primitive::log2) return plus_or_minus(result, of_log2);
+  if (primitive == Primitive::sin || primitive == Primitive::cos)
+    return plus_or_minus(result, of_a_wave);
+  if (primitive == Primitive::tan) {
+    const Enclosure cosine = plus_or_minus(*image(Primitive::cos, a, a), of_a_wave);
+    if (cosine.holds(0)) return std::nullopt;
+    return hull(result, after_error(plus_or_minus(*image(Primitive::sin, a, a), of_a_wave) / cosine,
+                                    model.library(), model.working));
+  }
+  if (primitive != Primitive::pow || a.low <= 0 || !a.is_finite() || !b.is_finite()) return result;
+  const BigFloat exponent =
+      b.size() * (of_log2 + model.library() * image(Primitive::log2, a, a)->size());
+  return after_error(result, expm1(min(exponent, BigFloat(0.5))), model.working);
+}
+
 /// Library functions: 4 ulp, and under `approx` what the GPU's intrinsics have.
-Enclosure after_function(Primitive primitive, const Enclosure& argument, const Enclosure& result,
-                         const ErrorModel& model) {
+std::optional<Enclosure> after_function(Primitive primitive, const Enclosure& a, const Enclosure& b,
+                                        const Enclosure& result, const ErrorModel& model) {
   // Beyond this an exponential has underflowed or overflowed in f32.
-  const BigFloat reach = min(argument.size(), BigFloat(200));
+  const BigFloat reach = min(a.size(), BigFloat(200));
   const BigFloat relative = primitive == Primitive::exp ? exp_error(reach, model)
                             : primitive == Primitive::tanh && model.approximates()
                                 ? BigFloat(0x1p-11)
                                 : BigFloat(model.library());
-  return plus_or_minus(after_error(result, relative, model.working),
-                       primitive == Primitive::log ? log_error(model) : BigFloat(0));
+  const Enclosure rounded = after_error(result, relative, model.working);
+  return model.approximates() ? with_fast_math(primitive, a, b, rounded, model) : rounded;
 }
 
 }  // namespace
@@ -218,13 +239,28 @@ Admissible apply(Primitive primitive, const Admissible& a, const Admissible& b,
   if (primitive == Primitive::promote) values = after_rounding(*values, model.working);
   if (primitive == Primitive::sqrt || primitive == Primitive::remainder ||
       is_transcendental(primitive))
-    values = after_function(primitive, argument, *values, model);
+    values = after_function(primitive, argument, admitted(b, model), *values, model);
+  if (!values) return {.is_stated = false};
   return {*exact, *values, {}, a.is_stated && b.is_stated};
+}
+
+Admissible perturbed(Primitive primitive, const Admissible& operand, const Admissible& other,
+                     const NodeFreedom& freedom, const ErrorModel& model) {
+  const Enclosure& x = operand.values;
+  const bool scales_a_sum =
+      primitive == Primitive::mul && other.pending && other.pending->is_reduction;
+  if (operand.pending || !x.is_point() || !x.is_finite() || x.is_zero() || scales_a_sum ||
+      (freedom.spares_short_operands && x.size() < ldexp(quantum(x), short_operand_bits)))
+    return operand;
+  Admissible moved = operand;
+  moved.values = times_one_plus_or_minus(x, model.perturbation());
+  if (primitive == Primitive::add || primitive == Primitive::sub) moved.pending = as_sum(x);
+  return moved;
 }
 
 BigFloat exp_error(const BigFloat& argument, const ErrorModel& model) {
   const BigFloat ulp = 2 * model.working.unit;
-  return 4 * ulp + (model.approximates() ? 1.173 * argument * ulp : BigFloat(0));
+  return model.library() + (model.approximates() ? 1.173 * argument * ulp : BigFloat(0));
 }
 
 BigFloat log_error(const ErrorModel& model) {

@@ -60,6 +60,10 @@ Admissible product(const Admissible& a, const Admissible& b, const ErrorModel& m
 Admissible apply(Primitive primitive, const Admissible& a, const Admissible& b,
                  const ErrorModel& model);
 
+/// Backward stability: an operand that is known exactly may be taken a few roundings off.
+Admissible perturbed(Primitive primitive, const Admissible& operand, const Admissible& other,
+                     const NodeFreedom& freedom, const ErrorModel& model);
+
 BigFloat exp_error(const BigFloat& argument, const ErrorModel& model);
 BigFloat log_error(const ErrorModel& model);
 

@@ -30,13 +30,13 @@ class NaiveEvaluator {
       for (int64_t position = 0; position < element_count(vertex.shape); ++position) {
         Admissible value =
             vertex.leaf != nullptr ? given(*vertex.leaf, position) : computed(vertex, position);
-        // `narrow`: an operator's result may be stored in the narrow type.
-        if (vertex.leaf == nullptr && model_.stored && may_be_stored_narrow(*vertex.node) &&
+        // `narrow` and `eager`: a value may be stored in a narrow type.
+        const auto stored =
+            model_.storage_of(*vertex.node, vertex.id, output_type(subgraph_, vertex));
+        if (vertex.leaf == nullptr && stored &&
             (!vertex.node->is_index_map() || vertex.node->op == Op::reshape))
-          value = {value.exact,
-                   after_rounding(admitted(value, model_), *model_.stored),
-                   {},
-                   value.is_stated};
+          value = {
+              value.exact, after_rounding(admitted(value, model_), *stored), {}, value.is_stated};
         elements.push_back(value);
       }
     }
@@ -54,8 +54,7 @@ class NaiveEvaluator {
   /// `ftz`: a subnormal input may be read as zero.
   [[nodiscard]] Admissible given(const Tensor& tensor, int64_t position) const {
     Admissible value = Admissible::of(value_at<long double>(tensor, tensor.offset_of(position)));
-    if (model_.contract.allows(Permission::ftz) && is_float(tensor.type) &&
-        value.exact.is_finite() &&
+    if (model_.flushes(tensor.type) && value.exact.is_finite() &&
         value.exact.size() < ldexp(BigFloat(1), format_of(tensor.type).min_exponent))
       value.values = hull(value.values, Enclosure::of(0));
     return value;
@@ -106,7 +105,14 @@ class NaiveEvaluator {
         return {exact, after_rounding(exact, model_.working)};
       }
       case Op::elementwise: return elementwise(vertex, position);
-      case Op::cast: return converted(operand(vertex, 0)[position], node.type);
+      case Op::cast: {
+        const Admissible& given = operand(vertex, 0)[position];
+        Admissible result = converted(given, node.type);
+        // `eager`: a kernel may be more precise.
+        if (model_.may_skip_cast(vertex.id))
+          result.values = hull(result.values, admitted(given, model_));
+        return result;
+      }
       case Op::reduce: return reduced(node.reduction(), line(vertex, 0, position));
       case Op::contract: return matrix_product(vertex, position);
       case Op::call: return composite(vertex, position);
@@ -121,11 +127,19 @@ class NaiveEvaluator {
     const Admissible& first = operand(vertex, 0)[position];
     const Admissible& last = operand(vertex, vertex.operands.size() - 1)[position];
     if (vertex.node->primitive() == Primitive::bitcast) return unstated();
-    if (vertex.node->primitive() != Primitive::where)
-      return apply(vertex.node->primitive(), first, last, model_);
+    if (const Primitive primitive = vertex.node->primitive(); primitive != Primitive::where) {
+      const NodeFreedom freedom = model_.freedom_at(vertex.id);
+      const auto taken = [&](size_t which, const Admissible& own, const Admissible& other) {
+        const bool stays = !freedom.perturbs_operands || source(vertex, which).node->literal ||
+                           (which == 1 && primitive == Primitive::pow);
+        return stays ? own : perturbed(primitive, own, other, freedom, model_);
+      };
+      return apply(primitive, taken(0, first, last), taken(vertex.operands.size() - 1, last, first),
+                   model_);
+    }
     const Admissible& then = operand(vertex, 1)[position];
     const bool at_a_tie =
-        model_.subgradients && vertex.node->tag.kind == Tag::Kind::tie && first.values.high != 0;
+        model_.is_for_a_user() && vertex.node->tag.kind == Tag::Kind::tie && first.values.high != 0;
     const Admissible& chosen = first.exact.low != 0 ? then : last;
     if (is_certain(first) && !at_a_tie) return chosen;
     // Within its bound of a threshold, either outcome is admitted.
@@ -217,6 +231,9 @@ class NaiveEvaluator {
       const Admissible& x = operand(vertex, side)[first + k * step];
       Enclosure values = admitted(x, model_);
       if (narrowed) values = after_rounding(values, *narrowed);
+      // `narrow`: the product's scale may be folded into its right operand, which is then rounded.
+      if (side == 1 && !model_.wide && model_.freedom_at(vertex.id).is_scaled)
+        values = times_one_plus_or_minus(values, model_.inner_unit());
       // `tf32`: cut to 11 bits, by rounding or truncation.
       if (tf32 && values.size() >= quantum(values) * 0x1p11)
         values = times_one_plus_or_minus(values, 0x1p-10);

@@ -74,11 +74,15 @@ BigFloat log_sum_exp(const Enclosures& row, BigFloat Enclosure::*end) {
 
 Enclosures softmax_bound(Composite composite, const Enclosures& row, const ErrorModel& model) {
   const BigFloat u = model.working.unit;
+  const BigFloat v = model.inner_unit();
   const auto count_from = [&](const BigFloat& edge) {
     return std::ranges::count_if(
         row, [&](const Enclosure& x) { return x.high >= edge && !isinf(x.high); });
   };
   const BigFloat top = std::ranges::max(row, {}, &Enclosure::high).high;
+  if (model.is_for_a_user() &&
+      top - std::ranges::max(row, {}, &Enclosure::low).low > greatest_safe_exponent)
+    return Enclosures(row.size(), {-HUGE_VAL, HUGE_VAL, true});
   BigFloat bottom = HUGE_VAL;
   for (const Enclosure& x : row) bottom = isinf(x.high) ? bottom : min(bottom, x.low);
   // The sum is charged for the terms above u² of the greatest, and the others by their size.
@@ -92,10 +96,13 @@ Enclosures softmax_bound(Composite composite, const Enclosures& row, const Error
   for (const Enclosure& x : row) {
     const bool is_greatest = std::ranges::all_of(
         row, [&](const Enclosure& other) { return &other == &x || other.high <= x.low; });
-    const int64_t rescales =
-        is_greatest ? 0 : std::min((x.low >= heavy_edge ? heavy : live) - 1, above_bottom);
+    const BigFloat rescales =
+        min(BigFloat(
+                is_greatest ? 0 : std::min((x.low >= heavy_edge ? heavy : live) - 1, above_bottom)),
+            BigFloat(model.most_rescales));
     const BigFloat gap = (x + Enclosure::of(-top)).size();
-    const BigFloat relative = exp_error(gap, model) + rescales * rescale;
+    // `narrow`: the difference from the maximum is rounded, and so is its exponential.
+    const BigFloat relative = exp_error(gap, model) + rescales * rescale + v * (gap + 1);
     // The last factor turns a relative error into one of the exponent.
     exponents.push_back(plus_or_minus(x, u * (x.size() + 2 * abs(top) + 3 * gap) +
                                              relative * (1 + 16 * model.accumulating.unit)));
@@ -103,18 +110,25 @@ Enclosures softmax_bound(Composite composite, const Enclosures& row, const Error
   const Precision& sums = model.accumulating;
   const BigFloat summing =
       gamma(min(BigFloat(heavy), sums.longest_chain + heavy * BigFloat(sums.unit)), sums) +
-      3 * live * u * u;
+      3 * live * u * u + (v > 0 ? v + live * BigFloat(model.stored->floor) : BigFloat(0));
   const BigFloat in_log = model.library() * log(BigFloat(row.size() + 1)) + log_error(model);
   const Enclosure log_total =
       plus_or_minus({log_sum_exp(exponents, &Enclosure::low) + log(max(1 - summing, BigFloat(0))),
                      log_sum_exp(exponents, &Enclosure::high) + log(1 + summing)},
                     composite == Composite::softmax ? BigFloat(0) : in_log);
-  if (composite == Composite::logsumexp) return {after_error(log_total, u, model.working)};
+  if (composite == Composite::logsumexp) {
+    // A chain of logaddexp rounds its running result for each further term that counts.
+    const BigFloat steps = model.is_for_a_user() ? heavy - 1 : 0;
+    const BigFloat chained =
+        gamma(min(steps, sums.longest_chain + steps * sums.unit), model.working) *
+        (log_total.size() + 2);
+    return {after_error(plus_or_minus(log_total, chained), u, model.working)};
+  }
   Enclosures results;
   for (const Enclosure& exponent : exponents) {
     Enclosure share = isinf(exponent.high) ? exponent : exponent + -log_total;
     // A term is a part of its own sum.
-    share.high = min(share.high, live * rescale + in_log + model.library());
+    share.high = min(share.high, live * rescale + 2 * v + in_log + model.library());
     if (composite == Composite::softmax) share = *image(Primitive::exp, share, share);
     results.push_back(after_error(share, 6 * u, model.working));
   }

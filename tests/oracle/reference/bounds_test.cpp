@@ -76,7 +76,8 @@ void compare_graph(const std::string& text, uint64_t seed, BoundsTally& tally,
   const auto distribution = static_cast<Distribution>(seed % distribution_names.size());
   const oracle::Subgraph subgraph = whole_subgraph(
       graph, with_inputs(graph, ports_of(graph, dims), {dims, distribution, seed}).inputs);
-  const oracle::ErrorModel model(graph, specification.contract);
+  const oracle::ErrorModel own(graph, specification.contract);
+  const oracle::ErrorModel model = seed % 2 == 0 ? own : own.for_a_user(graph);
   oracle::ErrorModel changed = model;
   if (change) change(changed);
   try {
@@ -88,9 +89,13 @@ void compare_graph(const std::string& text, uint64_t seed, BoundsTally& tally,
 }
 
 TEST(ReferenceBounds, AreTheFastPathsOnRandomGraphs) {
-  const std::vector<std::string> permissions = {
-      "", "allow narrow\n", "allow approx, ftz\n", "allow tf32\n", "allow narrow_accumulate\n", "",
-      ""};
+  const std::vector<std::string> permissions = {"",
+                                                "allow narrow\n",
+                                                "allow approx, ftz\n",
+                                                "allow tf32\n",
+                                                "allow narrow_accumulate\n",
+                                                "allow eager\n",
+                                                ""};
   BoundsTally tally;
   for (uint64_t seed = 0; seed < (is_full_run() ? 20000 : 1500); ++seed) {
     const std::string text = permissions[seed % permissions.size()] + random_graph(seed, false);
@@ -126,8 +131,8 @@ TEST(ReferenceBounds, AreTheFastPathsForEachOperatorTypeAndPermission) {
   uint64_t seed = 0;
   for (const std::string& expression : bounded_operators) {
     for (const std::string type : {"f32", "f64", "f16", "bf16"}) {
-      for (const std::string allow :
-           {"", "allow narrow, tf32\n", "allow narrow_accumulate, approx, ftz\n"}) {
+      for (const std::string allow : {"", "allow narrow, tf32\n",
+                                      "allow narrow_accumulate, approx, ftz\n", "allow eager\n"}) {
         const std::string text = operator_graph(expression, type) + allow;
         for (int round = 0; round < (is_full_run() ? 30 : 2); ++round) {
           compare_graph(text, ++seed, tally);

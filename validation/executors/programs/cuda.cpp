@@ -3,6 +3,7 @@
 #include "emulator/cuda/entries.h"
 #include "validation/executors/cuda_server.h"
 #include "validation/executors/programs/common.h"
+#include "validation/executors/programs/tracing.h"
 
 namespace assay::harness {
 namespace {
@@ -35,6 +36,7 @@ int main(int count, char** words) try {
   server.reply_to(channel);
   void* entry = load_entry(words);
   for (CallRequest request = next_request(); !request.finish; request = next_request()) {
+    trace.comparisons = request.traces ? &server.comparisons() : nullptr;
     call_entry(entry, server.begin(request), request);
     send_reply(server.end());
   }

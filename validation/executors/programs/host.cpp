@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "validation/executors/programs/common.h"
+#include "validation/executors/programs/tracing.h"
 #include "validation/executors/programs/window.h"
 #include "validation/executors/tiling.h"
 
@@ -289,7 +290,15 @@ Reply serve(void* entry, const CallRequest& request) {
   const rlimit own{most_own_bytes, most_own_bytes};
   if (request.few_blocks || streams) ::setrlimit(RLIMIT_DATA, &own);
   if (streams) on_fatal_signals(on_signal, false);
+  ComparisonTable comparisons;
+  for (size_t i = 0; i < placed.size() && request.traces; ++i) {
+    const BufferMessage& buffer = request.buffers[i];
+    trace.comparisons = &comparisons;
+    trace.buffers.push_back(
+        {placed[i].first, std::string(buffer.access == Direction::write ? 0 : buffer.bytes, '\0')});
+  }
   streams ? call_streaming(entry, pointers, request) : call_entry(entry, pointers, request);
+  Trace traced = std::exchange(trace, {});
   if (request.few_blocks && errno == ENOMEM) Mapping::abandon();
   Reply reply{.extent = some_window_is_stale() ? Completion::faults_only : Completion::whole};
   reply.buffers.reserve(placed.size());
@@ -297,6 +306,9 @@ Reply serve(void* entry, const CallRequest& request) {
     reply.buffers.push_back(contents_of(at, request.sparse));
     at.buffer = nullptr;
   }
+  reply.comparisons = comparisons.take();
+  for (size_t i = 0; i < traced.buffers.size(); ++i)
+    reply.buffers[i].reads = std::move(traced.buffers[i].reads);
   return reply;
 }
 

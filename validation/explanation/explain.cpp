@@ -1,38 +1,20 @@
-#include "validation/explain.h"
+#include "validation/explanation/explain.h"
 
 #include "evidence/record/wrong_map.h"
 #include "oracle/encoding.h"
 #include "support/text.h"
-#include "validation/choices/choices.h"
-#include "validation/pattern.h"
+#include "validation/explanation/cause.h"
+#include "validation/explanation/inputs.h"
+#include "validation/explanation/pattern.h"
 
 namespace assay {
 namespace {
 
 using Kind = Finding::Kind;
 
-constexpr int64_t most_values_shown = 12;
-
 bool passes(const Subject& subject, const std::vector<Case>& calls) {
   const CaseResult result = run_afresh(subject, calls).result;
   return !result.failure && !result.unsupported && !result.undefined;
-}
-
-/// Such as "[1, 0, 0 (30 times)]"; empty if that would be long.
-std::string values_text(const Tensor& tensor) {
-  std::vector<std::string> runs;
-  for (int64_t at = 0, end = 0; at < tensor.count(); at = end) {
-    while (end < tensor.count() && tensor.bits(end) == tensor.bits(at)) ++end;
-    const std::string value =
-        oracle::value_text(oracle::value_at<long double>(tensor, at), tensor.type);
-    if (end - at > 3) {
-      runs.push_back(fmt::format("{} ({} times)", value, end - at));
-    } else {
-      runs.insert(runs.end(), end - at, value);
-    }
-    if (std::ssize(runs) > most_values_shown) return "";
-  }
-  return '[' + join(runs) + ']';
 }
 
 std::string history_text(const Graph& graph, const std::vector<Case>& calls) {
@@ -51,7 +33,6 @@ std::string history_text(const Graph& graph, const std::vector<Case>& calls) {
 }
 
 void add_circumstances(Finding& finding, const Subject& subject, const Counterexample& found) {
-  const Graph& graph = subject.graph();
   const Case& call = found.calls.back();
   const Ports ports = subject.executor.ports(call);
   std::vector<std::string>& details = finding.details;
@@ -80,12 +61,7 @@ void add_circumstances(Finding& finding, const Subject& subject, const Counterex
       details.push_back(fmt::format("{} has the strides {}, as `strides any` allows", port.name,
                                     extents_text(port.strides)));
   }
-  if (finding.kind != Kind::mismatch && finding.kind != Kind::nondeterminism) return;
-  for (const auto& [position, tensor] : call.inputs) {
-    if (graph[ports[position].node].domain.has_handles() || !tensor.is_dense()) continue;
-    const std::string values = values_text(tensor);
-    if (!values.empty()) details.push_back(fmt::format("{} = {}", ports[position].name, values));
-  }
+  std::ranges::copy(input_lines(subject, found), std::back_inserter(details));
 }
 
 /// Whether the wrong values come from memory whose contents the graph does not promise.
@@ -157,51 +133,10 @@ Finding explain(const Subject& subject, const Counterexample& found, bool experi
   add_circumstances(finding, subject, found);
   if (experiments && subject.executor.traits.is_isolated)
     add_memory_causes(finding, subject, found);
+  if (finding.kind != Kind::mismatch) return finding;
+  finding.cause = failure.cause;
+  std::ranges::copy(cause_lines(failure), std::back_inserter(finding.details));
   return finding;
-}
-
-std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Case& call,
-                                                     const CaseResult& result) {
-  if (call.mode != Mode::whole || result.failure->kind != Kind::mismatch || result.outputs.empty())
-    return {};
-  const Graph& graph = subject.graph();
-  // No permission bears on a residual, or on a mask.
-  if (leaves_choices(graph) && !result.failure->element) return {};
-  const Contract& contract = subject.specification.contract;
-  const std::vector<Tensor> inputs = laid_inputs(graph, call);
-  std::vector<std::vector<Permission>> found;
-  for (size_t count = 1; count <= 2; ++count) {
-    for (unsigned set = 1; set < 1U << all_permissions.size(); ++set) {
-      std::vector<Permission> added;
-      Contract looser = contract;
-      for (size_t bit = 0; bit < all_permissions.size(); ++bit) {
-        if ((set >> bit & 1) != 0 && looser.permissions.insert(all_permissions[bit]).second)
-          added.push_back(all_permissions[bit]);
-      }
-      if (std::popcount(set) != static_cast<int>(count) || added.size() != count) continue;
-      const Judge judge(graph, looser, subject.options.threads);
-      StepOutcome tally;
-      const auto admits = [&](const Port& port) {
-        return !port.output || !judge(observe_output(graph, port, call, inputs,
-                                                     result.outputs[*port.output], result.choices),
-                                      call, tally);
-      };
-      if (std::ranges::all_of(ports_of(graph, call.dims), admits)) found.push_back(added);
-    }
-  }
-  return found;
-}
-
-std::string permission_text(const std::vector<Permission>& permissions) {
-  constexpr std::array behaviours = {"behaves as TF32", "flushes subnormals to zero",
-                                     "errs no more than the GPU's fast intrinsics",
-                                     "behaves as if it stored intermediates in the narrow type",
-                                     "behaves as if it summed in the narrow type"};
-  return fmt::format(
-      "{}; passes with `allow {}`",
-      join(permissions, ", and ",
-           [&](Permission each) { return std::string(behaviours[static_cast<size_t>(each)]); }),
-      join(permissions, ", ", [](Permission each) { return std::string(name_of(each)); }));
 }
 
 }  // namespace assay

@@ -9,13 +9,6 @@ namespace assay {
 /// Unless it `experiments`, it runs nothing.
 Finding explain(const Subject& subject, const Counterexample& found, bool experiments = true);
 
-/// The fewest further permissions under which the outputs of these calls are admitted.
-std::vector<std::vector<Permission>> permissions_for(const Subject& subject, const Case& call,
-                                                     const CaseResult& result);
-
-/// As "behaves as TF32; passes with `allow tf32`".
-std::string permission_text(const std::vector<Permission>& permissions);
-
 /// Which elements of the output were wrong; empty if the failure has none.
 std::string pattern_in(const Failure& failure);
 /// The same, for a picture.

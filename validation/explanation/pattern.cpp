@@ -1,4 +1,4 @@
-#include "validation/pattern.h"
+#include "validation/explanation/pattern.h"
 
 #include <numeric>
 #include <set>
