@@ -20,6 +20,8 @@ using Edit = std::function<std::optional<Cases>()>;
 constexpr double most_work = 2e8;
 constexpr double work_of_an_attempt = 3e5;
 constexpr double work_of_a_hang = 5e7;
+/// A wrong function shows at most sizes and values, so little is gained by a long search.
+constexpr double weight_of_shadows = 12;
 /// A tensor's values are simplified in so many parts at most.
 constexpr int64_t most_parts = 32;
 /// Below so many steps, every smaller size is tried.
@@ -55,8 +57,8 @@ class Shrinker {
     const auto [entry, fresh] = tried_.try_emplace(key_of(calls), false);
     if (!fresh) return entry->second;
     Counterexample run = run_afresh(subject_, calls);
-    spent_ +=
-        work_of_an_attempt + static_cast<double>(run.result.instructions) + run.result.shadow_work;
+    spent_ += work_of_an_attempt + static_cast<double>(run.result.instructions) +
+              weight_of_shadows * run.result.shadow_work;
     for (const Case& call : run.calls)
       spent_ += call.mode == Mode::whole ? cost_of(call.dims) : 3 * work_of_an_attempt;
     const std::optional<Failure>& failure = run.result.failure;

@@ -154,7 +154,9 @@ template <class Real>
   const bool infinite = a.admitted.low == a.admitted.high && std::isinf(a.admitted.low);
   if (deferred.positive && !infinite) a.admitted.high = infinity<Real>;
   if (deferred.negative && !infinite) a.admitted.low = -infinity<Real>;
-  a.admitted.nan = a.admitted.nan || opposed;
+  // A compensated sum subtracts its infinite total from itself.
+  const bool may_compensate = error_model.is_for_a_user() && deferred.reduction && !infinite;
+  a.admitted.nan = a.admitted.nan || opposed || may_compensate;
 }
 
 template <class Real>

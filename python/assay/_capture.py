@@ -125,8 +125,12 @@ class Capture:
             for key, y in results.items()
             if isinstance(y, Tensor) and y.is_float
         ]
+
+        def typed_as(x: Tensor, gradient: Tensor) -> Tensor:
+            return gradient if gradient.type == x.type else call("cast", gradient, x.type)[0]
+
         return {
-            f"d{x.name}": sum(parts[1:], parts[0])
+            f"d{x.name}": typed_as(x, sum(parts[1:], parts[0]))
             for x, *parts in zip(self.differentiated, *pulled, strict=True)
             if parts
         }

@@ -11,11 +11,15 @@ namespace {
 
 constexpr float unit = 0x1p-24F;
 
-oracle::Comparison judge(const std::string& text, const NamedValues& inputs, const Values& got) {
+enum class Author : uint8_t { assay, user };
+
+oracle::Comparison judge(const std::string& text, const NamedValues& inputs, const Values& got,
+                         Author author = Author::assay) {
   const Specification specification = parse(text);
   const Graph& graph = specification.graph;
   const oracle::Subgraph subgraph = whole_subgraph(graph, given_of(graph, inputs));
-  return oracle::compare(subgraph, {graph, specification.contract},
+  const oracle::ErrorModel model(graph, specification.contract);
+  return oracle::compare(subgraph, author == Author::user ? model.for_a_user(graph) : model,
                          tensor_of(subgraph.type, evaluate(graph[subgraph.root].shape, {}), got),
                          {});
 }
@@ -189,9 +193,14 @@ TEST(Bounds, EachPermissionAdmitsWhatItNames) {
   };
   const std::vector<Loose> cases = {
       {"tf32", "input x: f32[1]\ny = matmul(x, x)", {1 + 0x1.fp-11L}, 1},
-      {"ftz", "input x: f32[1]\ny = x * 1e30", {1e-40L}, 0},
+      {"ftz", "input x: f16[1]\ny = x * 1e30", {0x1p-20L}, 0},
       {"approx", "input x: f32[1]\ny = exp(x)", {60}, std::exp(60.0L) * (1 + 100 * unit)},
       {"approx", "input x: f32[1]\ny = log(x)", {1}, 3e-7L},
+      {"approx", "input x: f32[1]\ny = sin(x)", {0x1p-10L}, std::sin(0x1p-10L) + 4e-7L},
+      {"approx", "input x: f32[1]\ny = cos(x)", {1000}, std::cos(1000 * (1 + 0x1p-23L))},
+      {"approx", "input x: f32[1]\ny = tan(x)", {0x1p-10L}, std::tan(0x1p-10L) + 4e-7L},
+      {"approx", "input x: f32[1]\ny = log2(x)", {1}, 2.3e-7L},
+      {"approx", "input x: f32[1]\ny = pow(x, 50.5)", {1}, std::exp2(50.5L * 0x1p-22L)},
       {"narrow", "input x: f16[1]\ny = exp(x) - 1", {0x1p-12L}, 0},
       {"narrow_accumulate", "input x: f16[3000]\ny = sum(x)", Values(3000, 1), 2048}};
   for (const Loose& each : cases) {
@@ -203,6 +212,77 @@ TEST(Bounds, EachPermissionAdmitsWhatItNames) {
           << text;
     }
   }
+}
+
+/// One element that a user's kernel may give, and one a little further off that it may not.
+struct UsersFreedom {
+  std::string graph;
+  NamedValues inputs;
+  long double admitted, rejected;
+};
+
+void expect_only_of_a_user(const UsersFreedom& freedom) {
+  const auto admits_of = [&](Author author, long double got) {
+    return judge(freedom.graph, freedom.inputs, {got}, author).wrong == 0;
+  };
+  EXPECT_TRUE(admits_of(Author::user, freedom.admitted)) << freedom.graph;
+  EXPECT_FALSE(admits_of(Author::assay, freedom.admitted)) << freedom.graph;
+  EXPECT_FALSE(admits_of(Author::user, freedom.rejected)) << freedom.graph;
+}
+
+TEST(Bounds, AUsersResultMayBeBackwardStable) {
+  // The sum cancels, so all that is left is the rounding of a term that the graph does not have.
+  const long double a = 1 + 0x1p-23L;
+  expect_only_of_a_user({"input a: f32[1]\ninput b: f32[1]\ny = a - b\noutput y",
+                         {{"a", {a}}, {"b", {a}}},
+                         7 * unit,
+                         10 * unit});
+}
+
+TEST(Bounds, SmallIntegersAreNotPerturbed) {
+  const std::string graph = "input a: f32[1]\ninput b: f32[1]\ny = a - b\noutput y";
+  EXPECT_EQ(judge(graph, {{"a", {4095}}, {"b", {4095}}}, {unit}, Author::user).wrong, 1);
+}
+
+TEST(Bounds, AUsersLogsumexpMayBeAChain) {
+  // Each term adds less than half a unit to a running result of 1024, and so is lost.
+  Values x(200, 1024 - 9.8L);
+  x[0] = 1024;
+  expect_only_of_a_user(
+      {"input x: f32[200]\ny = logsumexp(x)\noutput y", {{"x", x}}, 1024, 1023.9});
+}
+
+TEST(Bounds, AUsersCompensatedSumMayOverflowToNaN) {
+  expect_only_of_a_user(
+      {"input x: f32[3]\ny = sum(x)\noutput y", {{"x", {3e38L, 3e38L, 1}}}, NAN, -HUGE_VAL});
+}
+
+TEST(Bounds, NarrowReachesInsideAnOperator) {
+  // The square is 1 + 2^-9 + 2^-20, which f16 rounds down.
+  const long double x = 1 + 0x1p-10L;
+  expect_only_of_a_user({"input x: f16[1]\ny = rms_norm(x, eps=0)\noutput y: f32\nallow narrow",
+                         {{"x", {x}}},
+                         x / std::sqrt(1 + 0x1p-9L) + 0x1p-10L,
+                         1.01L});
+}
+
+TEST(Bounds, NarrowCoversASubnormalIntermediate) {
+  const std::string graph = "input x: f16[1]\ny = x * x * 4096\noutput y: f32\nallow narrow";
+  const NamedValues inputs = {{"x", {0x1.8p-13L}}};
+  EXPECT_EQ(judge(graph, inputs, {0x1p-12L}, Author::user).wrong, 0);
+  EXPECT_EQ(judge(graph, inputs, {1}, Author::user).wrong, 1);
+}
+
+TEST(Bounds, EagerAdmitsEachOperatorsRoundingAndNone) {
+  expect_only_of_a_user({"input x: f16[1]\ny = exp(x) - 1\noutput y: f32\nallow eager",
+                         {{"x", {0x1p-12L}}},
+                         0,
+                         -0x1p-10L});
+  const long double x = 1 + 0x1p-12L;
+  expect_only_of_a_user({"input x: f32[1]\ny = cast(cast(x, f16), f32) * 3\noutput y\nallow eager",
+                         {{"x", {x}}},
+                         3 * x,
+                         3 + 0x1p-9L});
 }
 
 }  // namespace

@@ -252,7 +252,8 @@ void CudaServer::adjust(emulator::GridLaunch& launch) {
   const bool is_valid = launch.grid.count() > 0;
   if (!request_->few_blocks || !is_valid) return;
   launch.only_blocks = blocks_at_the_ends(launch.grid, request_->walked_bytes);
-  if (request_->last_block_only) launch.only_blocks.resize(1);
+  if (request_->blocks != Blocks::both_ends) launch.only_blocks.resize(1);
+  if (request_->blocks == Blocks::first) launch.only_blocks[0] = {0, 0, 0};
   if (launch.only_blocks.size() < launch.grid.count() && reply_.extent == Completion::whole)
     reply_.extent = Completion::some_blocks;
 }

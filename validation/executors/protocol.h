@@ -80,6 +80,9 @@ struct Nudging {
   auto fields() { return std::tie(nudged, nudge); }
 };
 
+/// Those of each grid that run, in a call of few blocks.
+enum class Blocks : uint8_t { both_ends, first, last };
+
 struct CallRequest {
   bool finish = false;  ///< Asks for the lines that never ran, and then to exit.
   std::vector<BufferMessage> buffers;
@@ -88,7 +91,7 @@ struct CallRequest {
   bool at_end = false;    ///< On the host, buffers end at a guard page rather than start at one.
   bool sparse = false;    ///< Memory is filled on demand.
   bool few_blocks = false;
-  bool last_block_only = false;
+  Blocks blocks = Blocks::both_ends;
   int64_t walked_bytes = 0;  ///< Of the largest buffer that a grid goes all through.
   uint64_t loop_budget = 0;
   /// If there are any, a sparse call on the host streams through its buffers, and is given up once
@@ -105,7 +108,7 @@ struct CallRequest {
   bool calls_reference = false;  ///< In the kernel's place, the PyTorch function of the graph.
 
   auto fields() {
-    return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, last_block_only,
+    return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, blocks,
                     walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget,
                     returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference);
   }

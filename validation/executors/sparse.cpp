@@ -14,6 +14,7 @@ namespace assay {
 namespace {
 
 using emulator::Definedness;
+using harness::Blocks;
 using harness::Completion;
 using harness::page_bytes;
 
@@ -217,7 +218,7 @@ DimValues scaled_down(const Graph& graph, DimValues dims, int64_t bytes) {
 
 }  // namespace
 
-KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, bool last_block_only,
+KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, Blocks blocks,
                                                  const Judge& judge,
                                                  std::vector<StepOutcome>& tallies,
                                                  CaseResult& result) {
@@ -228,7 +229,7 @@ KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, bool last_b
   }
   const Case& call = *structured;
   const Ports own = ports_of(graph_, call.dims);
-  harness::CallRequest request{.last_block_only = last_block_only};
+  harness::CallRequest request{.blocks = blocks};
   for (size_t position = 0; position < own.size(); ++position) {
     request.buffers.push_back(sparse_buffer(graph_, own[position], position, call));
     const auto looks_it_up = [&](const Node& node) {
@@ -257,7 +258,8 @@ KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, bool last_b
     }
     const double share = static_cast<double>(written.furthest + 1) * byte_size(port.type) /
                          static_cast<double>(port.bytes());
-    if (share > reach.share) reach = {true, share, *port.output};
+    if (share > reach.share) reach = {true, true, share, *port.output};
+    reach.touched = reach.touched || written.undefined;
     if (result.extent == Completion::faults_only) continue;
     std::vector<oracle::Stretch> some =
         (call.mode == Mode::sampled ? interleaved : spread_over)(written.stretches);
@@ -280,6 +282,36 @@ KernelExecutor::Reach KernelExecutor::run_sparse(const Case& wanted, bool last_b
   return reach;
 }
 
+std::optional<KernelExecutor::Reach> KernelExecutor::reach_at(Case call, const DimValues& dims,
+                                                              Blocks blocks, Completion extent,
+                                                              const Judge& judge) const {
+  call.dims = dims;
+  CaseResult found;
+  std::vector<StepOutcome> uncounted(graph_.outputs.size());
+  const Reach reached = KernelExecutor(specification_, built_, traits.timeout_seconds)
+                            .run_sparse(call, blocks, judge, uncounted, found);
+  return found.extent == extent && !found.failure ? std::optional(reached) : std::nullopt;
+}
+
+// A count that has wrapped to a negative number leaves every block with nothing to do. A first
+// block may be idle by design too, so it is compared with one at a large size that cannot overflow.
+void KernelExecutor::look_for_idle_blocks(const Case& call, const Judge& judge,
+                                          CaseResult& result) const {
+  if (!traits.is_emulated || largest_bytes(graph_, call.dims) <= INT32_MAX ||
+      result.extent == Completion::whole || result.extent == Completion::abandoned)
+    return;
+  const std::optional<Reach> here = reach_at(call, call.dims, Blocks::first, result.extent, judge);
+  if (!here || here->touched) return;
+  const DimValues smaller = scaled_down(graph_, call.dims, INT32_MAX);
+  const std::optional<Reach> there = reach_at(call, smaller, Blocks::first, result.extent, judge);
+  if (!there || !there->touched) return;
+  result.failure = {Finding::Kind::unwritten_output,
+                    fmt::format("at a smaller size ({}) the first block writes to {}, but at this "
+                                "one the blocks at both ends write nothing: a size has overflowed",
+                                dims_text(graph_, smaller), graph_.outputs[there->output].name),
+                    there->output};
+}
+
 // An index that wraps alike for the inputs and the output gives right values, in the wrong place,
 // and so does a grid that is cut short. That shows only beside the same blocks at a smaller size.
 void KernelExecutor::look_for_a_short_reach(const Case& call, const Reach& reach,
@@ -289,23 +321,17 @@ void KernelExecutor::look_for_a_short_reach(const Case& call, const Reach& reach
   constexpr double nearly_half = 0.45;
   constexpr double the_end = 0.99;
   if (reach.share > nearly_half || largest_bytes(graph_, call.dims) < 2 * safe_bytes) return;
-  const auto reach_at = [&](const DimValues& dims, bool last_block_only) {
-    Case other = call;
-    other.dims = dims;
-    CaseResult found;
-    std::vector<StepOutcome> uncounted(graph_.outputs.size());
-    const Reach reached = KernelExecutor(specification_, built_, traits.timeout_seconds)
-                              .run_sparse(other, last_block_only, judge, uncounted, found);
-    return found.extent == Completion::some_blocks && !found.failure ? std::optional(reached)
-                                                                     : std::nullopt;
+  const auto at = [&](const DimValues& dims) {
+    return reach_at(call, dims, reach.wrote ? Blocks::last : Blocks::both_ends,
+                    Completion::some_blocks, judge);
   };
   // Blocks past the end of the data write nothing, and are no fault.
-  const std::optional<Reach> last = reach.wrote ? reach_at(call.dims, true) : reach;
+  const std::optional<Reach> last = reach.wrote ? at(call.dims) : reach;
   if (!last || last->wrote != reach.wrote) return;
   DimValues smaller;
   for (const int64_t bytes : {safe_bytes / 7, safe_bytes}) {
     smaller = scaled_down(graph_, call.dims, bytes);
-    const std::optional<Reach> there = reach_at(smaller, reach.wrote);
+    const std::optional<Reach> there = at(smaller);
     if (!there || there->share < the_end) return;
   }
   const std::string& name = graph_.outputs[last->output].name;

@@ -365,7 +365,7 @@ CaseResult KernelExecutor::run_sampled(const Case& call, const Judge& judge,
   for (candidate_ = 0, candidates_ = 1; candidate_ < candidates_; ++candidate_) {
     // The last call may have left undefined what the kernel keeps.
     processes_.clear();
-    run_sparse(call, false, judge, tallies, result);
+    run_sparse(call, harness::Blocks::both_ends, judge, tallies, result);
     result.instructions = instructions += result.instructions;
     if (result.failure || result.unsupported || result.extent == Completion::abandoned) break;
   }
@@ -375,7 +375,7 @@ CaseResult KernelExecutor::run_sampled(const Case& call, const Judge& judge,
     ++second.seed;
     CaseResult later;
     std::vector<StepOutcome> uncounted(tallies.size());
-    run_sparse(second, false, judge, uncounted, later);
+    run_sparse(second, harness::Blocks::both_ends, judge, uncounted, later);
     if (later.failure && later.failure->kind == Kind::mismatch) {
       result.failure = std::move(later.failure);
       result.failure->message += ", in a second call on other values";
@@ -395,9 +395,10 @@ CaseResult KernelExecutor::run(const Case& call, const Judge& judge,
     if (call.mode == Mode::sampled) return run_sampled(call, judge, tallies);
     std::vector<StepOutcome> uncounted(tallies.size());
     const Reach reach = KernelExecutor(specification_, built_, traits.timeout_seconds)
-                            .run_sparse(call, false, judge, uncounted, result);
+                            .run_sparse(call, harness::Blocks::both_ends, judge, uncounted, result);
     if (!result.failure && result.extent == Completion::some_blocks)
       look_for_a_short_reach(call, reach, judge, result);
+    if (!result.failure && !reach.touched) look_for_idle_blocks(call, judge, result);
     result.notes.clear();
     return result;
   }

@@ -23,7 +23,8 @@ class KernelExecutor final : public Executor {
  private:
   struct Reach {
     bool wrote = false;
-    double share = 0;  ///< How far into an output's span.
+    bool touched = false;  ///< It wrote something, if only undefined values.
+    double share = 0;      ///< How far into an output's span.
     size_t output = 0;
   };
 
@@ -52,8 +53,13 @@ class KernelExecutor final : public Executor {
   void look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
                                const Judge& judge, CaseResult& result);
   // In sparse.cpp.
-  Reach run_sparse(const Case& wanted, bool last_block_only, const Judge& judge,
+  Reach run_sparse(const Case& wanted, harness::Blocks blocks, const Judge& judge,
                    std::vector<StepOutcome>& tallies, CaseResult& result);
+  /// In a process of its own. Nothing if it fails, or does not end as `extent` says.
+  [[nodiscard]] std::optional<Reach> reach_at(Case call, const DimValues& dims,
+                                              harness::Blocks blocks, harness::Completion extent,
+                                              const Judge& judge) const;
+  void look_for_idle_blocks(const Case& call, const Judge& judge, CaseResult& result) const;
   void look_for_a_short_reach(const Case& call, const Reach& reach, const Judge& judge,
                               CaseResult& result) const;
 

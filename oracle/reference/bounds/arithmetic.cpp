@@ -51,6 +51,8 @@ Admissible with_overflow(Admissible a, const ErrorModel& model) {
   if (a.values.low < a.values.high || !a.values.holds_infinity()) {
     if (totals.positive) a.values.high = HUGE_VAL;
     if (totals.negative) a.values.low = -HUGE_VAL;
+    // A compensated sum that overflows is NaN.
+    a.values.nan = a.values.nan || (model.is_for_a_user() && a.pending->is_reduction);
   }
   a.values.nan = a.values.nan || (totals.positive && totals.negative && n >= 2);
   return a;
