@@ -20,13 +20,16 @@ bool is_given_half(const Graph& graph, const Node& node) {
   return false;
 }
 
+bool are_softmax_weights(const Node& node) {
+  return node.family == OperatorFamily::attention || node.family == OperatorFamily::softmax;
+}
+
 std::optional<OperandRoundingPoint> operand_rounding_point(const Graph& graph, const Node& product,
                                                            size_t side, Type narrowest) {
   const Node& own = graph.underlying(product.operands[side]);
   const Node& other = graph.underlying(product.operands[1 - side]);
   if (!is_float(product.type) || own.op == Op::input || own.op == Op::cast) return std::nullopt;
-  const bool twice =
-      own.family == OperatorFamily::attention || own.family == OperatorFamily::softmax;
+  const bool twice = are_softmax_weights(own);
   if (own.op != Op::placeholder && is_given_half(graph, own)) return std::nullopt;
   if (is_given_half(graph, other)) return OperandRoundingPoint{other.type, false, twice};
   // An operator's result of that type has had its rounding. Attention's weights have not.

@@ -14,6 +14,9 @@ bool may_be_stored_narrow(const Node& node);
 /// So are those that a scan's body is given in such a type, for the sake of its chunks' products.
 bool is_given_half(const Graph& graph, const Node& node);
 
+/// The weights of a softmax, which a kernel may normalise only after it has multiplied them.
+bool are_softmax_weights(const Node& node);
+
 /// A rounding of a computed operand, on its way into a matrix product.
 struct OperandRoundingPoint {
   Type type = Type::f16;

@@ -336,6 +336,12 @@ template <class Real>
       admit_overflow(element, error_model);
     }
   }
+  for (int64_t column = 0; column < columns && kind.normalises_last; ++column) {
+    Real total = 0;
+    for (int64_t k = 0; k < right.size.depth(); ++k) total += right.size.at(column, k);
+    for (int64_t row = 0; row < rows && 2 * total > error_model.working.largest; ++row)
+      (result - rows * columns)[row * columns + column].admitted = Interval<Real>::anything();
+  }
 }
 
 std::optional<std::vector<AdmittedRow>> admit_quickly(const FactorLines<double>& left,

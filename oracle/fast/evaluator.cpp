@@ -503,6 +503,8 @@ class IntervalEvaluator<Real>::Pass {
         !error_model_.wide && (error_model_.contract.allows(Permission::tf32) || stores_halves() ||
                                is_given_half(graph, graph.underlying(node.operands[0])) ||
                                is_given_half(graph, graph.underlying(node.operands[1])));
+    kind.normalises_last =
+        error_model_.is_for_a_user() && are_softmax_weights(graph.underlying(node.operands[0]));
     if (node.is_causal()) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);
     const auto multiply = [&](const auto& left, const auto& right, E* sums) {
       for (size_t batch = 0; batch < left->size(); ++batch) {

@@ -257,6 +257,17 @@ TEST(Bounds, AUsersCompensatedSumMayOverflowToNaN) {
       {"input x: f32[3]\ny = sum(x)\noutput y", {{"x", {3e38L, 3e38L, 1}}}, NAN, -HUGE_VAL});
 }
 
+TEST(Bounds, AUsersAttentionMayDivideLast) {
+  const std::string graph =
+      "input s: f32[1, 2]\ninput v: f32[2, 1]\ny = matmul(softmax(s), v)\noutput y";
+  const auto wrong = [&](long double v, Author author) {
+    return judge(graph, {{"s", {0, 0}}, {"v", {v, v}}}, {HUGE_VAL}, author).wrong;
+  };
+  EXPECT_EQ(wrong(2e38L, Author::user), 0);
+  EXPECT_EQ(wrong(2e38L, Author::assay), 1);
+  EXPECT_EQ(wrong(5e37L, Author::user), 1);
+}
+
 TEST(Bounds, NarrowReachesInsideAnOperator) {
   // The square is 1 + 2^-9 + 2^-20, which f16 rounds down.
   const long double x = 1 + 0x1p-10L;

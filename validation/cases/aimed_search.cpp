@@ -11,6 +11,7 @@ namespace assay {
 namespace {
 
 constexpr double seconds_for_an_aimed_case = 0.05;
+constexpr double seconds_for_a_base = 0.004;
 constexpr double seconds_for_sizes = 0.6;
 constexpr size_t most_bases = 8;
 constexpr size_t most_joint_sizes = 12;
@@ -23,6 +24,14 @@ class ComparisonSearch {
       : search_(search), bases_(search.bases.begin(), search.bases.end()) {}
 
   void run() {
+    // Only a size beyond a remainder's period shows where that comes round again.
+    for (const size_t dim : search_.free_dims) {
+      const auto large =
+          search_.affordable(with_dim(bases_.front(), dim, search_.sizes.tops()[dim] * 5 / 7), dim,
+                             seconds_for_a_base);
+      if (large && search_.sizes.is_valid(*large) && (*large)[dim] > 4 * bases_.front()[dim])
+        bases_.push_back(*large);
+    }
     for (size_t count = 0; count < most_bases && !bases_.empty(); ++count) {
       const DimValues base = bases_.front();
       bases_.pop_front();

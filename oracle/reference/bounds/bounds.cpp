@@ -258,6 +258,13 @@ class NaiveEvaluator {
         (model_.contract.allows(Permission::tf32) || (model_.stored && is_half(model_.narrowest)) ||
          std::ranges::any_of(vertex.node->operands, is_half_operand));
     Admissible result = dot_product(row, column, on_tensor_cores, model_);
+    // A softmax's weights may be as large as 1 until the sum is divided, so that may overflow.
+    BigFloat total = 0;
+    for (const Admissible& each : column.elements)
+      total += each.values.is_finite() ? each.values.size() : BigFloat(0);
+    if (model_.is_for_a_user() && 2 * total > model_.working.largest &&
+        are_softmax_weights(graph.underlying(vertex.node->operands[0])))
+      result.values = {-HUGE_VAL, HUGE_VAL, true};
     // A causal product's masked weights are zero. That matters only beside what is not finite.
     if (vertex.node->is_causal() && !result.values.is_finite()) result.is_stated = false;
     return result;

@@ -9,13 +9,15 @@ needs_nvcc = pytest.mark.skipif(NVCC is None, reason="needs nvcc")
 ELEMENTWISE = """#include <cstdint>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-__global__ void each(const T* xs, T* ys, int n) {{
+__global__ void each(const REAL* xs, REAL* ys, int n) {{
   const int i = blockIdx.x * 64 + threadIdx.x;
   if (i >= n) return;
   const float x = xs[i];
   {body}
 }}
-extern "C" void launch(const T* x, T* y, int64_t N) {{ each<<<(N + 63) / 64, 64>>>(x, y, N); }}
+extern "C" void launch(const REAL* x, REAL* y, int64_t N) {{
+  each<<<(N + 63) / 64, 64>>>(x, y, N);
+}}
 """
 C_TYPES = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
 ALL = "allow tf32, ftz, approx, narrow, narrow_accumulate"
@@ -24,7 +26,7 @@ ALL = "allow tf32, ftz, approx, narrow, narrow_accumulate"
 def elementwise(assay, kind, result, body, more=""):
     (assay.folder / "k.cu").write_text(ELEMENTWISE.format(body=body))
     graph = f"dim N = 1..200\ninput x: {kind}[N] in -4..4\ny = {result}\noutput y\n{more}"
-    return ["check", assay.graph(graph), "--kernel", "k.cu", f"-DT={C_TYPES[kind]}"]
+    return ["check", assay.graph(graph), "--kernel", "k.cu", f"-DREAL={C_TYPES[kind]}"]
 
 
 @needs_nvcc
@@ -50,7 +52,7 @@ def test_a_constant_may_be_rounded_only_to_a_type_that_is_admitted(assay):
 
 @needs_nvcc
 def test_rounding_is_named_by_its_line(assay):
-    body = "const T gate = 1 / (1 + expf(-x));\n  ys[i] = x * float(gate);"
+    body = "const REAL gate = 1 / (1 + expf(-x));\n  ys[i] = x * float(gate);"
     found = finding(assay, *elementwise(assay, "bf16", "x * sigmoid(x)", body))
     assert (found["cause"], found["permissions"]) == ("rounding", ["narrow"])
     assert "rounds to bf16 at k.cu:8" in " ".join(found["details"])
