@@ -1,7 +1,7 @@
 """The search is steered by what the kernel compares and reads, and covers the declared values."""
 
 import pytest
-from test_kernels import FEW, RIGHT, finding, kernel
+from test_kernels import RIGHT, finding, kernel
 from test_verdicts import needs_nvcc
 
 WIDE = "dim M = 1..3000\ndim N = 1..50000\ninput x: f32[M, N]\ny = x * 2\noutput y"
@@ -26,7 +26,7 @@ def test_a_comment_changes_no_case(assay):
         assay.record(*kernel(assay, RIGHT + comment)) for comment in ("", "  // 17, 33.5 or 61")
     )
     assert first["cases"] == second["cases"]
-    assert first["steps"][0]["elements"] == second["steps"][0]["elements"]
+    assert first["steps"][0]["elements_checked"] == second["steps"][0]["elements_checked"]
 
 
 def test_comparisons_lead_to_a_value(assay):
@@ -82,7 +82,7 @@ __global__ void twice(const float* x, float* y, int n) {
   const int64_t step = int64_t{gridDim.x} * 256;
   for (int64_t i = blockIdx.x * 256 + threadIdx.x; i < n; i += step) y[i] = 2 * x[i];
 }
-extern "C" void launch(const float* x, float* y, int64_t N) { twice<<<4096, 256>>>(x, y, N); }
+extern "C" void launch(const float* x, float* y, int64_t N) { twice<<<8, 256>>>(x, y, N); }
 """
 
 
@@ -90,5 +90,5 @@ extern "C" void launch(const float* x, float* y, int64_t N) { twice<<<4096, 256>
 def test_a_huge_case_in_which_nothing_is_written_is_a_finding(assay):
     (assay.folder / "k.cu").write_text(IDLE)
     graph = assay.graph("dim N = 1..3000000000\ninput x: f32[N]\ny = x * 2\noutput y")
-    found = finding(assay, "check", graph, "--kernel", "k.cu", *FEW)
+    found = finding(assay, "check", graph, "--kernel", "k.cu")
     assert (found["kind"], found["dims"]) == ("unwritten_output", {"N": 2**31})

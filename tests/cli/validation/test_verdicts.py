@@ -86,7 +86,8 @@ extern "C" void launch(const float* x, float* y, int64_t N) { variance<<<1, 1>>>
 @needs_nvcc
 def test_a_one_pass_variance_fails_by_cancellation(assay):
     (assay.folder / "k.cu").write_text(VARIANCE)
-    graph = assay.graph("dim N = 2..64\ninput x: f32[N] in -1000..1000\ny = var(x)\noutput y")
+    inputs = "dim N = 2..64\ninput x: f32[N] in -1000..1000\n"
+    graph = assay.graph(f"{inputs}y = var(x, correction=0)\noutput y")
     found = finding(assay, "check", graph, "--kernel", "k.cu")
     assert found["cause"] == "rounding" and not found.get("permissions")
     assert "cancels at k.cu:6" in " ".join(found["details"])
