@@ -96,7 +96,9 @@ std::vector<NodeFreedom> freedoms_of(const Graph& graph) {
     own.is_inner = computes_a_float(node) && node.rounding == RoundingPoint::none;
     own.is_optional_cast = node.op == Op::cast && is_half(node.type) && !decides[id] &&
                            is_float(graph[node.operands[0]].type);
-    if (node.is_operator_result() && is_half(node.type) && computes_a_float(graph.underlying(id)))
+    // PyTorch's backward pass is made of operators too, with formulas of its own.
+    const bool is_stored = node.is_operator_result() || node.origin == "vjp";
+    if (is_stored && is_half(node.type) && computes_a_float(graph.underlying(id)))
       freedoms[viewed_node(graph, id)].is_stored_eagerly = true;
     for (const NodeId operand : node.is_index_map() ? std::vector<NodeId>{} : node.operands) {
       const Node& source = graph.underlying(operand);

@@ -122,10 +122,7 @@ Shadowed float_in(const ShadowCell* cells, uint64_t bits, Kind kind) {
     is_whole = is_whole && (cell.part == Part::tail ? cell.bits : 0) == piece_of(bits, piece);
   }
   if (is_whole) return {real, head.value, head.losses, trust == Trust::sure ? trust : Trust::lost};
-  // No rounding on the host is likely to have made a zero or an infinity.
-  const bool is_sure =
-      trust == Trust::sure || (trust == Trust::opaque && (real == 0 || std::isinf(real)));
-  return {real, real, 0, is_bare && is_sure ? Trust::sure : Trust::lost, true};
+  return {real, real, 0, is_bare && trust == Trust::sure ? Trust::sure : Trust::lost, true};
 }
 
 void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& number) {
@@ -185,6 +182,11 @@ void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes) {
   make_room(region);
   std::fill(&region.cells[offset / 2], &region.cells[(offset + bytes - 1) / 2] + 1,
             ShadowCell{.trust = Trust::opaque});
+}
+
+void clear_cells(MemoryRegion& region, int64_t offset, size_t bytes) {
+  make_room(region);
+  std::fill_n(&region.cells[offset / 2], bytes / 2, ShadowCell{});
 }
 
 void copy_cells(MemoryRegion& to, int64_t to_offset, const MemoryRegion& from, int64_t from_offset,

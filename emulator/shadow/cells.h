@@ -46,6 +46,8 @@ ShadowCells load_cells(const MemoryRegion& region, int64_t offset, uint32_t byte
 void store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells);
 /// The bytes are about to be written by something that knows nothing of shadows.
 void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes);
+/// The bytes hold exact zeros.
+void clear_cells(MemoryRegion& region, int64_t offset, size_t bytes);
 void copy_cells(MemoryRegion& to, int64_t to_offset, const MemoryRegion& from, int64_t from_offset,
                 size_t bytes);
 

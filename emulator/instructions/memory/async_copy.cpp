@@ -62,7 +62,7 @@ void start_span(Warp& warp, const DecodedInstruction& step, const Span& to) {
     }
     for (const int lane : each(bytes < size ? alike : 0)) {
       std::memset(to.region->data + to.offset(lane), 0, size);
-      forget_cells(*to.region, to.offset(lane), size);
+      if (warp.run->shadows != nullptr) clear_cells(*to.region, to.offset(lane), size);
     }
     if (bytes == 0) continue;
     const MemoryRequest request{

@@ -111,7 +111,10 @@ void update_shadow_values(Warp& warp, const DecodedInstruction& step, const Span
   } else if (detail.mode == add && type.is_float()) {
     for (int shift = 0; shift < type.bits; shift += type.element_bits()) {
       ShadowSum sum;
-      sum.add(float_in(&before[shift / 16], old >> shift, type.kind));
+      // A total that the host left at zero was cleared, and is no rounded result.
+      const bool was_cleared =
+          before[shift / 16].trust == Trust::opaque && value_in(old >> shift, type.kind) == 0;
+      if (!was_cleared) sum.add(float_in(&before[shift / 16], old >> shift, type.kind));
       sum.add(float_in(&given[shift / 16], operand >> shift, type.kind));
       put_float(&after[shift / 16], value >> shift, type.kind,
                 sum.rounded(warp, step, value_in(value >> shift, type.kind), type.kind));

@@ -77,6 +77,26 @@ def test_another_function_fails_beside_the_references_own_error():
     assert "in PyTorch: it is off by" in result.text and "passes with" not in result.text
 
 
+def test_a_backward_pass_may_round_where_pytorchs_does_not():
+    class Softmax(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(y := torch.softmax(x, -1))
+            return y
+
+        @staticmethod
+        def backward(context, dy):
+            (y,) = context.saved_tensors
+            return y * (dy - (dy * y).sum(-1, keepdim=True))
+
+    def reference(x: torch.Tensor):
+        return torch.softmax(x, -1)
+
+    inputs = ["bf16[3, 40] in -8..8"]
+    result = assay.check(reference, lambda x: Softmax.apply(x), inputs=inputs, backward=True)
+    assert result.verdict == "pass", result.text
+
+
 def test_a_gradient_has_the_type_of_its_input():
     def norm(x: torch.Tensor):
         wide = x.float()

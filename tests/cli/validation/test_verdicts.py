@@ -72,6 +72,29 @@ def test_code_that_rounds_on_purpose_is_no_false_alarm(assay, result, body):
     assay(*elementwise(assay, "f16", result, body))
 
 
+BY_THE_HOST = """#include <cstdint>
+#include <cuda_bf16.h>
+using Half = __nv_bfloat16;
+__global__ void twice(Half* y, int n) {
+  if (threadIdx.x < n) y[threadIdx.x] = 2 * float(y[threadIdx.x]);
+}
+extern "C" void launch(const Half* x, Half* y, int64_t N) {
+  Half values[64];
+  cudaMemcpy(values, x, 2 * N, cudaMemcpyDeviceToHost);
+  for (int i = 0; i < N; ++i) values[i] = float(Half(float(values[i]) + 3)) - 3;
+  cudaMemcpy(y, values, 2 * N, cudaMemcpyHostToDevice);
+  twice<<<1, 64>>>(y, N);
+}
+"""
+
+
+@needs_nvcc
+def test_a_zero_that_the_host_rounded_to_is_not_taken_as_exact(assay):
+    (assay.folder / "k.cu").write_text(BY_THE_HOST)
+    graph = "dim N = 1..64\ninput x: bf16[N] in -4..4\ny = (x + 3 - 3) * 2\noutput y\nallow narrow"
+    assay("check", assay.graph(graph), "--kernel", "k.cu")
+
+
 VARIANCE = """#include <cstdint>
 __global__ void variance(const float* x, float* y, int n) {
   float sum = 0, squares = 0;
