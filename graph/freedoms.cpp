@@ -84,6 +84,11 @@ std::vector<NodeFreedom> freedoms_of(const Graph& graph) {
   const std::vector<bool> decides = behind_any(graph, needed, is_a_jump);
   const std::vector<bool> is_summed = behind_any(graph, needed, adds_up);
   const bool polynomial = is_polynomial(graph, needed);
+  const bool pulls_back_a_loss = std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.origin == "vjp" && std::ranges::any_of(node.operands, [&](NodeId operand) {
+             return graph[operand].op == Op::input && graph[operand].shape.empty();
+           });
+  });
   std::vector<NodeFreedom> freedoms(graph.nodes.size());
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph[id];
@@ -100,6 +105,9 @@ std::vector<NodeFreedom> freedoms_of(const Graph& graph) {
     const bool is_stored = node.is_operator_result() || node.origin == "vjp";
     if (is_stored && is_half(node.type) && computes_a_float(graph.underlying(id)))
       freedoms[viewed_node(graph, id)].is_stored_eagerly = true;
+    if (pulls_back_a_loss && node.origin == "vjp" && node.is_operator_result() &&
+        is_half(node.type))
+      freedoms[viewed_node(graph, id)].is_stored_unscaled = true;
     for (const NodeId operand : node.is_index_map() ? std::vector<NodeId>{} : node.operands) {
       const Node& source = graph.underlying(operand);
       NodeFreedom& theirs = freedoms[viewed_node(graph, operand)];

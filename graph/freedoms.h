@@ -17,6 +17,8 @@ struct NodeFreedom {
   bool is_scaled = false;
   /// An operator's 16-bit result, which `allow eager` lets a kernel round to its own type.
   bool is_stored_eagerly = false;
+  /// A 16-bit gradient of a loss, which `allow eager` lets a kernel store before it is scaled.
+  bool is_stored_unscaled = false;
   /// A cast to a 16-bit float, which `allow eager` lets a kernel leave out.
   bool is_optional_cast = false;
 };

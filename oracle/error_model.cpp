@@ -32,8 +32,10 @@ ErrorModel ErrorModel::for_a_user(const Graph& graph) const {
 
 std::optional<Precision> ErrorModel::storage_of(const Node& node, NodeId id,
                                                 std::optional<Type> output) const {
-  if (stored && may_be_stored_narrow(node)) return stored;
   const NodeFreedom freedom = freedom_at(id);
+  const bool is_unscaled = contract.allows(Permission::eager) && freedom.is_stored_unscaled;
+  if (is_unscaled || (stored && may_be_stored_narrow(node)))
+    return stored ? *stored : Precision::of(node.type, true);
   if (stored && freedom.is_inner) {
     // A square that overflows inside a norm is a fault. An exponential that does is divided by.
     Precision inner = *stored;

@@ -62,6 +62,14 @@ std::optional<double> least_failing_magnitude(const Subject& subject, const Case
   return high;
 }
 
+/// An error in the last bits comes and goes with any change of the values, whatever their size.
+bool is_a_near_miss(const Failure& failure) {
+  if (!failure.element || !is_float(failure.observed->got.type)) return false;
+  const int precision = format_of(failure.observed->got.type).precision;
+  return std::abs(failure.element->got - failure.element->expected) <
+         std::ldexp(std::abs(failure.element->expected), 3 - precision);
+}
+
 /// The greatest number of one digit that is clearly below it.
 double round_below(double value) {
   const double unit = std::pow(10, std::floor(std::log10(value / 1.03)));
@@ -92,6 +100,7 @@ std::optional<std::string> narrow_ranges(Graph& graph, const std::vector<size_t>
 void add_passing_range(Finding& finding, const Engine& failed, const Search& search) {
   const Subject& subject = failed.subject;
   const std::vector<Case>& calls = failed.smallest.value().calls;
+  if (is_a_near_miss(failed.smallest->result.failure.value())) return;
   std::optional<double> least =
       calls.size() == 1 ? least_failing_magnitude(subject, calls[0]) : std::nullopt;
   double limit = HUGE_VAL;

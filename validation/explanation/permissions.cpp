@@ -15,8 +15,12 @@ constexpr size_t most_permissions_tried = 3;
 constexpr std::array suggestible = {Permission::tf32, Permission::ftz, Permission::approx,
                                     Permission::narrow, Permission::narrow_accumulate};
 
+/// A rounding that really happens uses more of its bound than this, even in a long sum.
+constexpr double least_share_of_a_bound = 0.002;
+
+/// The errors are tallied in `tally`, if there is one.
 bool admits(const Subject& subject, const Permissions& added, const Case& call,
-            const CaseResult& result) {
+            const CaseResult& result, StepOutcome* tally = nullptr) {
   const Graph& graph = subject.graph();
   if (call.mode != Mode::whole || result.failure->kind != Finding::Kind::mismatch ||
       result.outputs.empty())
@@ -27,11 +31,11 @@ bool admits(const Subject& subject, const Permissions& added, const Case& call,
   looser.permissions.insert(added.begin(), added.end());
   const Judge judge(graph, looser, subject.options.threads);
   const std::vector<Tensor> inputs = laid_inputs(graph, call);
+  StepOutcome uncounted;
   return std::ranges::all_of(ports_of(graph, call.dims), [&](const Port& port) {
-    StepOutcome uncounted;
     return !port.output || !judge(observe_output(graph, port, call, inputs,
                                                  result.outputs[*port.output], result.choices),
-                                  call, uncounted);
+                                  call, tally != nullptr ? *tally : uncounted);
   });
 }
 
@@ -115,6 +119,14 @@ void add_permission(Finding& finding, const Engine& failed, const Search& search
     });
   };
   keep_those_for(failed);
+  // Where no line is known, the errors must at least have the size of those that TF32 makes.
+  const auto is_far_too_wide = [&](const Permissions& each) {
+    StepOutcome tally;
+    return contains(each, Permission::tf32) &&
+           admits(subject, each, failed.history.back(), failed.last, &tally) &&
+           tally.bound_used < least_share_of_a_bound;
+  };
+  if (failed.smallest->result.failure->losses.empty()) std::erase_if(candidates, is_far_too_wide);
   for (size_t tries = 0; tries < most_permissions_tried && !candidates.empty(); ++tries) {
     const Permissions tried = candidates.front();
     candidates.erase(candidates.begin());
