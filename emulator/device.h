@@ -42,7 +42,8 @@ struct DeviceSettings {
   size_t heap_bytes = 8 << 20;  ///< For all that kernels have from malloc at one time.
   size_t memory_bytes = usual_memory_bytes;
   std::vector<Waiver> waivers;
-  /// If there is one, it gets the operands of every comparison. `site` tells instructions apart.
+  /// If there is one, it gets the operands of every comparison, minimum and maximum. `site` tells
+  /// instructions apart.
   std::function<void(uint64_t site, double left, double right, bool are_floats)> on_comparison;
 };
 

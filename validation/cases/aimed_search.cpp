@@ -102,6 +102,24 @@ class ComparisonSearch {
     trace_of(*dims, true);
   }
 
+  void aim_at_pairs(const DimValues& base, size_t one, size_t other) {
+    const std::array ranges = {range_of(search_.graph().dims[one], base),
+                               range_of(search_.graph().dims[other], base)};
+    std::array<CallTrace, 4> traces;
+    for (int64_t corner = 0; corner < 4; ++corner) {
+      DimValues dims = base;
+      dims[one] += corner % 2 * ranges[0].step;
+      dims[other] += corner / 2 * ranges[1].step;
+      if (search_.sizes.at(dims) != dims || !search_.sizes.is_valid(dims)) return;
+      traces[corner] = trace_of(dims, false);
+    }
+    for (const auto& [first, second] :
+         guidance_.joint_meeting_points(traces, {base[one], base[other]}, ranges)) {
+      const DimValues dims = with_dim(with_dim(base, one, first), other, second);
+      if (search_.cost(dims) <= 4 * seconds_for_an_aimed_case) try_sizes(dims, true);
+    }
+  }
+
   void aim_from(const DimValues& base) {
     trace_of(base, false);
     std::vector<DimValues> joint = {base};
@@ -127,6 +145,13 @@ class ComparisonSearch {
     }
     for (const DimValues& dims : joint) {
       if (search_.cost(dims) <= seconds_for_an_aimed_case) try_sizes(dims, true);
+    }
+    // A product of two dims, such as a count of elements, meets few numbers along either alone.
+    for (const size_t one : search_.free_dims) {
+      for (const size_t other : search_.free_dims) {
+        if (one < other && seconds_left_ > 0 && search_.cost(base) <= seconds_for_a_base * 4)
+          aim_at_pairs(base, one, other);
+      }
     }
   }
 

@@ -2,6 +2,7 @@
 // the kernel was seen to do, and the sweeps.
 #pragma once
 
+#include "validation/cases/distributions.h"
 #include "validation/cases/sizes.h"
 #include "validation/check.h"
 
@@ -32,13 +33,16 @@ struct SearchContext {
 
 /// Sizes at which the sides of the kernel's comparisons meet, and values that it compares with.
 void follow_comparisons(SearchContext& search);
-/// Cases in which elements that the kernel never read would matter, and in which each place of a
-/// row holds its greatest value in turn.
+/// Cases in which elements that the kernel never read or never compared would matter, and in which
+/// each place of a row holds its greatest value in turn.
 void test_reach(SearchContext& search);
 /// Inputs without a range take magnitudes up to their types' greatest.
 void try_large_values(SearchContext& search);
 /// Every size, and every value of a 16-bit input, where that is cheap.
 void sweep_sizes(SearchContext& search);
 void sweep_values(SearchContext& search);
+
+/// Of a type of at most 16 bits, the finite ones that are allowed, from the least magnitude up.
+std::vector<uint64_t> every_pattern(Type type, const Allowed& allowed);
 
 }  // namespace assay

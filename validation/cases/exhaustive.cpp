@@ -54,24 +54,6 @@ bool sweep(SearchContext& search, std::span<const size_t> swept, const DimValues
   return true;
 }
 
-/// From the least magnitude to the greatest.
-std::vector<uint64_t> every_pattern(Type type, const Allowed& allowed) {
-  std::multimap<long double, uint64_t> ordered;
-  const Tensor one = allocate(type, {});
-  for (uint64_t bits = 0; bits < uint64_t{1} << (type == Type::boolean ? 1 : bit_size(type));
-       ++bits) {
-    one.set_bits(0, bits);
-    const auto value = oracle::value_at<long double>(one, 0);
-    if (std::isfinite(value) &&
-        (!allowed.declared || (allowed.low <= value && value <= allowed.high)))
-      ordered.emplace(std::abs(value), bits);
-  }
-  std::vector<uint64_t> patterns;
-  patterns.reserve(ordered.size());
-  for (const auto& [magnitude, bits] : ordered) patterns.push_back(bits);
-  return patterns;
-}
-
 bool sweep_input(SearchContext& search, size_t input, const DimValues& dims, double& seconds) {
   const Graph& graph = search.graph();
   const Ports ports = ports_of(graph, dims);
@@ -99,6 +81,23 @@ bool sweep_input(SearchContext& search, size_t input, const DimValues& dims, dou
 }
 
 }  // namespace
+
+std::vector<uint64_t> every_pattern(Type type, const Allowed& allowed) {
+  std::multimap<long double, uint64_t> ordered;
+  const Tensor one = allocate(type, {});
+  for (uint64_t bits = 0; bits < uint64_t{1} << (type == Type::boolean ? 1 : bit_size(type));
+       ++bits) {
+    one.set_bits(0, bits);
+    const auto value = oracle::value_at<long double>(one, 0);
+    if (std::isfinite(value) &&
+        (!allowed.declared || (allowed.low <= value && value <= allowed.high)))
+      ordered.emplace(std::abs(value), bits);
+  }
+  std::vector<uint64_t> patterns;
+  patterns.reserve(ordered.size());
+  for (const auto& [magnitude, bits] : ordered) patterns.push_back(bits);
+  return patterns;
+}
 
 void sweep_sizes(SearchContext& search) {
   const Graph& graph = search.graph();

@@ -42,6 +42,39 @@ std::set<int64_t> Guidance::meeting_points(const CallTrace& base, int64_t base_s
   return points;
 }
 
+std::set<std::array<int64_t, 2>> Guidance::joint_meeting_points(
+    const std::array<CallTrace, 4>& traces, std::array<int64_t, 2> base,
+    const std::array<DimRange, 2>& ranges) const {
+  constexpr int64_t most_steps = 1 << 16;
+  const auto& [one, other] = ranges;
+  std::set<std::array<int64_t, 2>> points;
+  for (const ComparisonSite& first : traces[0]) {
+    std::vector<double> gaps;
+    for (const CallTrace& trace : traces) {
+      const auto seen = std::ranges::lower_bound(trace, first.site, {}, &ComparisonSite::site);
+      if (seen != trace.end() && seen->site == first.site && !seen->are_floats &&
+          !seen->left_varies && !seen->right_varies)
+        gaps.push_back(seen->left - seen->right);
+    }
+    if (gaps.size() < traces.size() || gaps[1] == gaps[0] || gaps[2] == gaps[0] ||
+        (sites_.at(first.site).outcomes & ComparisonSite::equal) != 0)
+      continue;
+    const int64_t last = std::min(one.high, one.low + most_steps * one.step);
+    for (int64_t size = one.low; size <= last; size += one.step) {
+      const double along = static_cast<double>(size - base[0]) / static_cast<double>(one.step);
+      const double gap = gaps[0] + along * (gaps[1] - gaps[0]);
+      const double across = gap / (gap - (gaps[2] + along * (gaps[3] - gaps[2])));
+      const double wanted = static_cast<double>(base[1]) + across * static_cast<double>(other.step);
+      if (across != std::round(across) ||
+          !(static_cast<double>(other.low) <= wanted && wanted <= static_cast<double>(other.high)))
+        continue;
+      points.insert({size, std::llround(wanted)});
+      break;
+    }
+  }
+  return points;
+}
+
 std::vector<long double> Guidance::thresholds() const {
   std::set<long double> floats(literals_.begin(), literals_.end());
   std::set<long double> integers;

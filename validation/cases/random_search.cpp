@@ -35,6 +35,8 @@ constexpr int64_t cases_for_garbage = 24;
 constexpr double cheap_cases_under_threads = 40;
 
 constexpr double instructions_in_a_second = 3e7;
+/// Of a tensor's span, with its gaps.
+constexpr double bytes_in_a_second = 5e8;
 /// What the oracle evaluates in a second, in the units of Sizes::work.
 constexpr double searched_in_a_second = 3e7;
 /// Of the calls that also run with shadow values. The first runs whatever it costs, up to the
@@ -148,7 +150,8 @@ class RandomSearch {
     };
     const auto cost = [this](const DimValues& dims) {
       return traits_.call_seconds + sizes_.work(dims) / searched_in_a_second +
-             forecast_.instructions(dims) / instructions_in_a_second;
+             forecast_.instructions(dims) / instructions_in_a_second +
+             static_cast<double>(largest_bytes(graph_, dims)) / bytes_in_a_second;
     };
     SearchContext context{engine_,    sizes_, offered_.free_dims(),         {},
                           make_aimed, cost,   Random(options_.seed).fork(2)};

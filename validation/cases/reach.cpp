@@ -8,6 +8,11 @@ namespace {
 
 constexpr double seconds_for_a_trace = 0.1;
 constexpr double seconds_for_a_walk = 0.15;
+/// For a softmax, where each call tries many places.
+constexpr double seconds_for_a_walk_in_groups = 0.8;
+/// Beside more equal terms, one that is left out would be within the bound of their sum.
+constexpr int most_bits_of_a_group = 9;
+constexpr size_t most_uncompared_tried = 24;
 
 /// Well beyond typical values, where the range has room for that.
 long double outstanding(const Allowed& allowed, Type type, int sign) {
@@ -39,26 +44,90 @@ void aim_at_unread(SearchContext& search, const DimValues& dims) {
   }
 }
 
-/// A kernel may read an element and then drop it. Only a row whose extreme is there shows that.
-void walk_along_rows(SearchContext& search, size_t input, int sign) {
+/// Values that all differ tell which elements some comparison had. One that none had may have been
+/// read and dropped. Each is tried alone, since a greater one that is not dropped would hide it.
+void aim_at_uncompared(SearchContext& search, const DimValues& dims, size_t input, int sign) {
   const Graph& graph = search.graph();
+  const Ports ports = ports_of(graph, dims);
+  const Port& port = ports[input];
+  if (!is_float(port.type) ||
+      !search.may_plant_in(input, input_roles(graph, ports, dims)[port.node]))
+    return;
+  const Allowed allowed = allowed_values(graph, port, dims);
+  const long double peak = outstanding(allowed, port.type, sign);
+  Case call = with_inputs(
+      graph, ports,
+      search.engine.subject.with_constants(search.case_at(dims, Distribution::typical)));
+  const Tensor values = call.inputs[input];
+  if (bit_size(port.type) <= 16) {
+    const std::vector<uint64_t> patterns = every_pattern(
+        port.type,
+        {std::max(allowed.low, peak - 240), std::min(allowed.high, peak + 240), {}, true});
+    for (int64_t at = 0; at < values.count() && !patterns.empty(); ++at)
+      values.set_bits(at, patterns[patterns.size() - 1 - at % patterns.size()]);
+  }
+  call.variants = {Variant::plain, Variant::traced};
+  const CaseResult* const result = search.make(call);
+  std::vector<int64_t> places;
+  for (int64_t at = 0; result != nullptr && at < values.count(); ++at) {
+    if (!std::ranges::binary_search(result->compared_floats, oracle::value_at<float>(values, at)))
+      places.push_back(at);
+  }
+  // Then it compares something else, such as the values after a scale.
+  if (std::ssize(places) > values.count() / 2) return;
+  const size_t tried = std::min(places.size(), most_uncompared_tried);
+  for (size_t each = 0; each < tried; ++each) {
+    Case aimed = with_inputs(
+        graph, ports,
+        search.engine.subject.with_constants(search.case_at(dims, Distribution::typical)));
+    oracle::store_value(aimed.inputs[input], places[each * places.size() / tried], peak);
+    if (search.make(std::move(aimed)) == nullptr) return;
+  }
+}
+
+/// How many places of a row can be tried at once: one for a maximum, and for a softmax as many as
+/// its results tell apart.
+int64_t group_for(const Graph& graph) {
+  const auto sums_exponentials = [](const Node& node) {
+    return node.op == Op::call && node.call().composite >= Composite::softmax;
+  };
+  if (std::ranges::none_of(graph.nodes, sums_exponentials)) return 1;
+  int bits = most_bits_of_a_group;
+  for (const Output& output : graph.outputs) {
+    if (is_float(output.type)) bits = std::min(bits, format_of(output.type).precision - 3);
+  }
+  return int64_t{1} << std::max(bits, 0);
+}
+
+/// A kernel may read an element and then drop it. Only a row whose extreme is there shows that.
+void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t group) {
+  const Graph& graph = search.graph();
+  const double allowance = group > 1 ? seconds_for_a_walk_in_groups : seconds_for_a_walk;
   const auto calls_at = [&](const DimValues& dims) -> int64_t {
     const Ports ports = ports_of(graph, dims);
     const InputRole role = input_roles(graph, ports, dims)[ports[input].node];
     const int64_t count = element_count(ports[input].shape);
     if (!role.axis || role.factor || count == 0 || !search.may_plant_in(input, role)) return 0;
     const int64_t length = ports[input].shape[*role.axis];
-    return (length + count / length - 1) / (count / length);
+    const int64_t in_a_call = count / length * group;
+    return (length + in_a_call - 1) / in_a_call;
   };
   std::optional<DimValues> dims;
   for (double seconds = seconds_for_a_walk; !dims && seconds > seconds_for_a_walk / 300;
        seconds /= 4) {
     dims = search.affordable(search.sizes.tops(), {}, seconds);
     if (dims && (!search.sizes.is_valid(*dims) ||
-                 static_cast<double>(calls_at(*dims)) * search.cost(*dims) > seconds_for_a_walk))
+                 static_cast<double>(calls_at(*dims)) * search.cost(*dims) > allowance))
       dims.reset();
   }
-  if (!dims) return;
+  if (!dims) {
+    const DimValues least = search.sizes.at(DimValues(graph.dims.size(), 1));
+    if (calls_at(least) > 0)
+      search.engine.outcome.notes.insert(fmt::format(
+          "that each place in a row of {} counts: the rows are too long to try them all",
+          graph.inputs[input].name));
+    return;
+  }
   const Ports ports = ports_of(graph, *dims);
   const Port& port = ports[input];
   const long double value = outstanding(allowed_values(graph, port, *dims), port.type, sign);
@@ -67,12 +136,15 @@ void walk_along_rows(SearchContext& search, size_t input, int sign) {
     Case call = with_inputs(
         graph, ports,
         search.engine.subject.with_constants(search.case_at(*dims, Distribution::typical)));
+    call.is_swept = true;
     const int64_t length = port.shape[axis];
     const int64_t stride = dense_strides(port.shape)[axis];
-    for (int64_t line = 0; line < element_count(port.shape) / length; ++line, ++place)
+    for (int64_t each = 0; each < element_count(port.shape) / length * group; ++each, ++place) {
+      const int64_t line = each / group;
       oracle::store_value(call.inputs[input],
                           (line / stride * length + place % length) * stride + line % stride,
                           value);
+    }
     if (search.make(std::move(call)) == nullptr) return;
   }
 }
@@ -102,8 +174,14 @@ void test_reach(SearchContext& search) {
     if (std::ranges::none_of(graph.nodes, selects) &&
         (sign > 0 || std::ranges::none_of(graph.nodes, negates)))
       continue;
-    for (size_t input = 0; input < graph.inputs.size(); ++input)
-      walk_along_rows(search, input, sign);
+    const int64_t group = sign > 0 ? group_for(graph) : 1;
+    for (size_t input = 0; input < graph.inputs.size(); ++input) {
+      for (const DimValues& dims : sizes) {
+        if (search.engine.subject.executor.traits.sees_reads && group == 1)
+          aim_at_uncompared(search, dims, input, sign);
+      }
+      walk_along_rows(search, input, sign, group);
+    }
   }
 }
 

@@ -157,7 +157,7 @@ void CudaServer::start_observing() {
 
 void CudaServer::add_observations() {
   emulator::Device& device = served_device();
-  reply_.comparisons = comparisons_.take();
+  comparisons_.move_into(reply_);
   for (size_t i = 0; i < reply_.buffers.size(); ++i) {
     const BufferMessage& buffer = request_->buffers[i];
     Contents& contents = reply_.buffers[i];

@@ -278,6 +278,7 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
   if (!reply) return {};
   if (variant == Variant::traced) {
     result.comparisons = reply->comparisons;
+    result.compared_floats = reply->compared_floats;
     result.literals = reply->literals;
   } else if (variant == Variant::shadowed) {
     result.shadows = shadows_of(call, *reply);

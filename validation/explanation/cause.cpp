@@ -112,7 +112,16 @@ void find_cause(const Subject& subject, Counterexample& found, const Case& first
   const auto rounds = [&, id = size_t{0}](const Node& node) mutable {
     return id < needed.size() && needed[id++] && is_float(node.type) && !node.literal;
   };
-  if (std::ranges::none_of(graph.nodes, rounds)) failure.cause = Cause::function;
+  if (std::ranges::none_of(graph.nodes, rounds)) {
+    const auto& element = failure.element;
+    const long double size = element ? std::abs(element->expected) : 0;
+    const bool was_a_float = size > 0x1p24 &&
+                             std::abs(element->got - element->expected) < size / 4096 &&
+                             static_cast<float>(element->got) == element->got;
+    failure.cause = was_a_float ? Cause::rounding : Cause::function;
+    if (was_a_float)
+      failure.evidence = "the result is an f32's, which holds integers only up to 2^24";
+  }
   if (found.calls.back().mode != Mode::whole || failure.needs_random_values) return;
   const auto adopt = [&](const Failure& seen) {
     std::tie(failure.cause, failure.evidence, failure.losses) =

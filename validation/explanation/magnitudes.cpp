@@ -114,7 +114,13 @@ void add_passing_range(Finding& finding, const Engine& failed, const Search& sea
     const std::unique_ptr<Executor> executor = subject.executor.under(narrower);
     const Subject within{narrower, *executor, subject.options};
     Engine again(within);
-    if (passes_search(again, search)) {
+    try {
+      search(again);
+    } catch (const Error&) {
+      // An example lies outside the narrower range, so that would not do.
+      return;
+    }
+    if (has_passed(again)) {
       finding.details.push_back(fmt::format(
           "it needs large values: it fails from a magnitude of about {:.3g}, and passes with {}",
           *least, *clauses));

@@ -103,8 +103,7 @@ bool is_within_some_permission(const Subject& subject, const Case& call, const C
   return admits(subject, {suggestible.begin(), suggestible.end()}, call, result);
 }
 
-bool passes_search(Engine& again, const Search& search) {
-  search(again);
+bool has_passed(const Engine& again) {
   const auto has_no_doubt = [](const StepOutcome& step) { return step.doubt.empty(); };
   return !again.is_over() && again.outcome.is_sensitive() &&
          std::ranges::all_of(again.outcome.steps, has_no_doubt);
@@ -135,7 +134,8 @@ void add_permission(Finding& finding, const Engine& failed, const Search& search
     const std::unique_ptr<Executor> executor = subject.executor.under(looser);
     const Subject permitted{looser, *executor, subject.options};
     Engine again(permitted);
-    if (passes_search(again, search)) {
+    search(again);
+    if (has_passed(again)) {
       finding.hint = permission_text(tried);
       for (const Permission each : tried) finding.permissions.emplace_back(name_of(each));
       return;

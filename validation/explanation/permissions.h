@@ -12,7 +12,7 @@ bool is_within_some_permission(const Subject& subject, const Case& call, const C
 /// search under that finds nothing.
 void add_permission(Finding& finding, const Engine& failed, const Search& search);
 
-/// Whether a whole search under this specification ends in a pass. It leaves `again` as it ended.
-bool passes_search(Engine& again, const Search& search);
+/// Whether the whole search that it has run ended in a pass.
+bool has_passed(const Engine& again);
 
 }  // namespace assay

@@ -1,6 +1,7 @@
 #include "validation/function/bias.h"
 
 #include "oracle/encoding.h"
+#include "support/text.h"
 #include "validation/cases/sizes.h"
 #include "validation/choices/choices.h"
 
@@ -8,7 +9,8 @@ namespace assay {
 namespace {
 
 constexpr double shortest_row = 128;
-constexpr int64_t least_wrong_elements = 16;
+/// So many must be wrong, or else half of all.
+constexpr int64_t enough_wrong_elements = 16;
 /// In standard deviations of n independent roundings, it is about ten.
 constexpr double roundings_for_each_root = 3;
 constexpr int64_t lines_tried = 8;
@@ -97,8 +99,9 @@ bool may_hide_a_bias(const Graph& graph, const Contract& contract, const DimValu
 std::optional<Failure> find_bias(const Observation& observed, const Judge& judge,
                                  StepOutcome& tally) {
   const oracle::Subgraph& expected = observed.expected;
-  if (!is_float(observed.got.type) || observed.got.count() < least_wrong_elements)
-    return std::nullopt;
+  if (!is_float(observed.got.type) || observed.got.count() == 0) return std::nullopt;
+  const int64_t least_wrong_elements =
+      std::min(enough_wrong_elements, (observed.got.count() + 1) / 2);
   oracle::ErrorModel model = judge.users_model();
   double chain = roundings_for_each_root * std::sqrt(longest_row(*expected.graph, expected.dims)) +
                  truncations(*expected.graph, model, expected.dims);
@@ -118,8 +121,8 @@ std::optional<Failure> find_bias(const Observation& observed, const Judge& judge
   Failure failure = wrong_elements(observed, *found.first_wrong, std::move(found.all_wrong));
   failure.cause = Finding::Cause::function;
   failure.evidence = fmt::format(
-      "the error is systematic: {} elements are further off than sums of such random values drift",
-      found.wrong);
+      "the error is systematic: in {}, it is more than sums of such random values drift",
+      counted(static_cast<size_t>(found.wrong), "element"));
   failure.needs_random_values = true;
   return failure;
 }

@@ -119,11 +119,6 @@ std::vector<WrongConstant> ConstantFit::culprits() const {
     if (std::abs(share) > term.tolerance && std::ranges::all_of(elements_, is_right))
       found.push_back({term.constant, term.constant.value * (1 + share)});
   }
-  // Any constant may fit at a wild value, such as one of the other sign.
-  const auto is_wild = [](const WrongConstant& each) {
-    return !(std::abs(std::log10(each.right / each.given.value)) <= 3);
-  };
-  if (!std::ranges::all_of(found, is_wild)) std::erase_if(found, is_wild);
   return found;
 }
 

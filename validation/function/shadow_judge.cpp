@@ -77,7 +77,7 @@ Failure wrong_function(const Observation& observed, const std::vector<Deviation>
   return failure;
 }
 
-void blame_constants(Failure& failure, const std::vector<WrongConstant>& culprits,
+void blame_constants(Failure& failure, std::vector<WrongConstant> culprits,
                      std::optional<Type> narrow) {
   for (const auto& [given, right] : culprits) {
     if (!narrow || std::abs(right / given.value - 1) > rounding_share(given.value, *narrow))
@@ -89,6 +89,12 @@ void blame_constants(Failure& failure, const std::vector<WrongConstant>& culprit
                                    number_text(right), name_of(*narrow));
     return;
   }
+  // Some constant may fit at a wild value, such as an epsilon of the other sign.
+  std::erase_if(culprits, [](const WrongConstant& each) {
+    const double ratio = each.right / each.given.value;
+    return !(std::abs(std::log10(ratio)) <= 1.001) && std::abs(ratio + 1) > 1e-3 &&
+           !(std::abs(std::remainder(std::log10(ratio), 1)) < 1e-3);
+  });
   if (culprits.empty() || culprits.size() > 3) return;
   failure.names_a_constant = true;
   failure.evidence =
@@ -139,9 +145,15 @@ std::optional<Failure> ShadowJudge::operator()(const Observation& observed, cons
   const OutputShadows& shadows = run.outputs[observed.step];
   if (std::ranges::none_of(shadows.values, [](double each) { return std::isfinite(each); }))
     return std::nullopt;
-  const std::vector<Deviation> elements =
-      deviations_of(margins_of(observed, model_.library_roundings), shadows);
+  const oracle::Margins margins = margins_of(observed, model_.library_roundings);
+  const std::vector<Deviation> elements = deviations_of(margins, shadows);
   tally.shadowed += std::ssize(elements);
+  // What a loose contract's bounds would let through, the shadows may not.
+  if (std::ssize(elements) == margins.exact.count() && !tally.surviving_mutants().empty()) {
+    const oracle::Subgraph& whole = observed.expected;
+    oracle::compare({&ideal_, whole.dims, whole.root, Type::f64, whole.leaves}, model_,
+                    margins.exact, {.threads = threads_}, &tally.sensitivity);
+  }
   const auto shows_a_scale = [](const Deviation& each) {
     return oracle::slightly_wrong_scale * std::abs(each.exact) > 4 * each.radius;
   };

@@ -237,7 +237,9 @@ Admissible apply(Primitive primitive, const Admissible& a, const Admissible& b,
   const Enclosure argument = admitted(a, model);
   const std::optional<Enclosure> exact = image(primitive, a.exact, b.exact);
   std::optional<Enclosure> values = image(primitive, argument, admitted(b, model));
-  if (!exact || !values) return {.is_stated = false};
+  const bool is_beyond_mpfr = (primitive == Primitive::exp || primitive == Primitive::exp2) &&
+                              exact && a.exact.is_finite() && !exact->is_finite();
+  if (!exact || !values || is_beyond_mpfr) return {.is_stated = false};
   if (primitive == Primitive::promote) values = after_rounding(*values, model.working);
   if (primitive == Primitive::sqrt || primitive == Primitive::remainder ||
       is_transcendental(primitive))

@@ -188,7 +188,7 @@ def test_a_report_of_a_changed_record_says_so(assay):
 def hostile_records(assay):
     """Every string that is free to be anything is hostile, and long."""
     failed = assay.record(*kernel_check(assay, WRONG_COLUMN), status=1)
-    closed = {"verdict", "executed_on", "status", "required", "reason"}
+    closed = {"verdict", "executed_on", "status", "required", "reason", "cause"}
     for record in [failed, gate_record(failed), assay.record("check", assay.graph(FALLS_BACK))]:
         if "gate" in record:
             record["gate"]["items"] = record["gate"]["items"][-5:]

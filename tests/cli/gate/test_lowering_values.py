@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-# It is right on -1000..1000, where it is checked, and marks its results with the sign of zero.
+# It marks its results with the sign of zero.
 KERNEL = """#include <stdint.h>
 void launch(const float* x, float* y, int64_t N) {
-  for (int64_t i = 0; i < N; i++) y[i] = x[i] > 1000 ? 1000 : x[i] > 0 ? x[i] : -0.0f;
+  for (int64_t i = 0; i < N; i++) y[i] = x[i] > 0 ? x[i] : -0.0f;
 }
 """
 PLANNING = ["--backend", "cpu", "--lowerings", "assay.toml"]

@@ -4,7 +4,7 @@ import pytest
 from test_kernels import RIGHT, finding, kernel
 from test_verdicts import needs_nvcc
 
-WIDE = "dim M = 1..3000\ndim N = 1..50000\ninput x: f32[M, N]\ny = x * 2\noutput y"
+WIDE = "dim M = 1..100\ndim N = 1..50000\ninput x: f32[M, N]\ny = x * 2\noutput y"
 VECTOR = "void launch(const float* x, float* y, int64_t N)"
 
 
@@ -14,7 +14,8 @@ def of_a_vector(assay, body, result, declared="", dims="1..300"):
 
 
 @pytest.mark.parametrize(
-    "condition", ["N == 12 * 641", "N % 9601 == 7 && N > 7", "M == 77 && N * 3 == 3003"]
+    "condition",
+    ["N == 12 * 641", "N % 9601 == 7 && N > 7", "M == 77 && N * 3 == 3003", "M * N == 89 * 3001"],
 )
 def test_comparisons_lead_to_a_size(assay, condition):
     found = finding(assay, *kernel(assay, f"{RIGHT}\nif ({condition}) y[0] += 1;", graph=WIDE))
@@ -59,6 +60,39 @@ def test_an_element_that_is_never_read_is_aimed_at(assay):
     assert finding(assay, *words)["kind"] == "mismatch"
 
 
+def test_an_element_that_is_left_out_of_one_pass_is_found(assay):
+    body = """float top = x[0], sum = 0;
+      for (int i = 0; i < N; ++i) top = fmaxf(top, x[i]);
+      for (int i = 0; i < N; ++i) sum += i % 20011 == 20010 ? 0 : expf(x[i] - top);
+      *y = top + logf(sum);"""
+    words = of_a_vector(assay, body, "logsumexp(x, keepdims=true)", "in -20..20", "30000")
+    assert finding(assay, *words)["kind"] == "mismatch"
+
+
+DROPS_A_LANE = """#include <cstdint>
+__global__ void greatest(const float4* x, float* y, int n) {
+  float top = -INFINITY;
+  for (int i = threadIdx.x; i < n / 4; i += 32) {
+    const float4 v = x[i];
+    top = fmaxf(fmaxf(top, v.x), fmaxf(v.y, v.z));
+    if (i != 1234) top = fmaxf(top, v.w);
+  }
+  for (int lane = 16; lane > 0; lane /= 2) top = fmaxf(top, __shfl_xor_sync(~0u, top, lane));
+  if (threadIdx.x == 0) *y = top;
+}
+extern "C" void launch(const float* x, float* y, int64_t N) {
+  greatest<<<1, 32>>>(reinterpret_cast<const float4*>(x), y, N);
+}
+"""
+
+
+@needs_nvcc
+def test_an_element_that_is_read_but_never_compared_is_aimed_at(assay):
+    (assay.folder / "k.cu").write_text(DROPS_A_LANE)
+    graph = assay.graph("dim N = 32000\ninput x: f32[N] in -20..20\ny = max(x)\noutput y")
+    assert finding(assay, "check", graph, "--kernel", "k.cu")["kind"] == "mismatch"
+
+
 def test_a_failure_at_large_values_gives_the_range_that_passes(assay):
     body = "for (int i = 0; i < N; ++i) y[i] = sqrtf(x[i] * x[i]) * (fabsf(x[i]) > 1e-9f) +"
     body += " fabsf(x[i]) * (fabsf(x[i]) <= 1e-9f);"
@@ -74,7 +108,7 @@ def test_an_integer_sum_is_driven_past_what_a_float_holds(assay):
     signature = "void launch(const int8_t* a, const int8_t* b, int32_t* y, int64_t N)"
     body = "SUM sum = 0;\nfor (int i = 0; i < N; ++i) sum += a[i] * b[i];\n*y = sum;"
     words = kernel(assay, body, signature=signature, graph=graph)
-    assert finding(assay, *words, "-DSUM=float")["kind"] == "mismatch"
+    assert finding(assay, *words, "-DSUM=float")["cause"] == "rounding"
 
 
 IDLE = """#include <cstdint>

@@ -31,7 +31,8 @@ def test_a_pass_says_what_it_covered(assay):
     assert (record["backend"], record["executed_on"]) == ("cpu", "host")
     assert record["dims_checked"] == {"least": {"M": 1, "N": 1}, "greatest": {"M": 40, "N": 70}}
     assert record["kernel"]["lines_never_run"] == {"k.c": [8]}
-    assert record["kernel"]["sanitizers"] == {"AddressSanitizer": record["cases"]}
+    assert record["exhaustive"] == ["every size of M and N"]
+    assert record["kernel"]["sanitizers"] == {"AddressSanitizer": record["cases"] - 40 * 70}
     assert record["kernel"]["elements_without_tolerance"] > 0
     assert "never ran: k.c:8\n" in assay(*words).stdout
 

@@ -158,6 +158,14 @@ def test_a_systematic_error_shows_on_the_host(assay):
     assay(*words, "-DCOUNT=N")
 
 
+def test_a_systematic_error_shows_in_a_single_result(assay):
+    graph = "input x: f32[8192] in -4..4\ny = mean(x * x)\noutput y"
+    body = "float sum = 0;\nfor (int i = 0; i < 8192; ++i) sum += x[i] * x[i];\n*y = sum / COUNT;"
+    words = kernel(assay, body, signature="void launch(const float* x, float* y)", graph=graph)
+    assert finding(assay, *words, "-DCOUNT=8191")["cause"] == "function"
+    assay(*words, "-DCOUNT=8192")
+
+
 def test_a_report_shows_the_index_that_matters(assay):
     graph = "input x: f32[500]\ninput at: i32[1] in 0..499\ny = take(x, at)\noutput y"
     signature = "void launch(const float* x, const int32_t* at, float* y)"

@@ -306,7 +306,7 @@ Reply serve(void* entry, const CallRequest& request) {
     reply.buffers.push_back(contents_of(at, request.sparse));
     at.buffer = nullptr;
   }
-  reply.comparisons = comparisons.take();
+  comparisons.move_into(reply);
   for (size_t i = 0; i < traced.buffers.size(); ++i)
     reply.buffers[i].reads = std::move(traced.buffers[i].reads);
   return reply;
