@@ -33,7 +33,7 @@ struct SearchContext {
 
 /// Sizes at which the sides of the kernel's comparisons meet, and values that it compares with.
 void follow_comparisons(SearchContext& search);
-/// Cases in which elements that the kernel never read or never compared would matter, and in which
+/// Cases in which elements that the kernel never read, or dropped, would matter, and in which
 /// each place of a row holds its greatest value in turn.
 void test_reach(SearchContext& search);
 /// Inputs without a range take magnitudes up to their types' greatest.

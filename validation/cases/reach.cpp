@@ -1,4 +1,6 @@
 // Whether each input element that an output should depend on reaches it.
+#include <unordered_set>
+
 #include "oracle/encoding.h"
 #include "support/text.h"
 #include "validation/cases/aimed_search.h"
@@ -8,11 +10,11 @@ namespace {
 
 constexpr double seconds_for_a_trace = 0.1;
 constexpr double seconds_for_a_walk = 0.15;
-/// For a softmax, where each call tries many places.
-constexpr double seconds_for_a_walk_in_groups = 0.8;
+/// Where even the shortest rows need more than that.
+constexpr double most_seconds_for_a_walk = 4;
 /// Beside more equal terms, one that is left out would be within the bound of their sum.
 constexpr int most_bits_of_a_group = 9;
-constexpr size_t most_uncompared_tried = 24;
+constexpr size_t most_unbeaten_tried = 12;
 
 /// Well beyond typical values, where the range has room for that.
 long double outstanding(const Allowed& allowed, Type type, int sign) {
@@ -44,44 +46,64 @@ void aim_at_unread(SearchContext& search, const DimValues& dims) {
   }
 }
 
-/// Values that all differ tell which elements some comparison had. One that none had may have been
-/// read and dropped. Each is tried alone, since a greater one that is not dropped would hide it.
-void aim_at_uncompared(SearchContext& search, const DimValues& dims, size_t input, int sign) {
+/// In ascending order, and as far as its type allows, all different.
+std::vector<double> distinct_values(const Tensor& drawn, const Allowed& allowed) {
+  const Tensor tensor = dense_copy(drawn);
+  if (bit_size(tensor.type) <= 16) {
+    const std::vector<uint64_t> patterns = every_pattern(tensor.type, allowed);
+    for (int64_t at = 0; at < tensor.count() && !patterns.empty(); ++at)
+      tensor.set_bits(at, patterns[patterns.size() - 1 - at % patterns.size()]);
+  }
+  std::vector<double> values(tensor.count());
+  for (int64_t at = 0; at < tensor.count(); ++at) values[at] = oracle::value_at<double>(tensor, at);
+  std::ranges::sort(values);
+  return values;
+}
+
+/// Every element but a row's extreme must lose some comparison. In a row that is sorted one way or
+/// the other, an element that the kernel drops loses none. Each such is then tried alone as the
+/// extreme, since one that is not dropped would hide it.
+void aim_at_unbeaten(SearchContext& search, const DimValues& dims, size_t input, int sign) {
   const Graph& graph = search.graph();
   const Ports ports = ports_of(graph, dims);
   const Port& port = ports[input];
-  if (!is_float(port.type) ||
-      !search.may_plant_in(input, input_roles(graph, ports, dims)[port.node]))
+  const InputRole role = input_roles(graph, ports, dims)[port.node];
+  if (!is_float(port.type) || !role.axis || role.factor || !search.may_plant_in(input, role))
     return;
   const Allowed allowed = allowed_values(graph, port, dims);
-  const long double peak = outstanding(allowed, port.type, sign);
-  Case call = with_inputs(
-      graph, ports,
-      search.engine.subject.with_constants(search.case_at(dims, Distribution::typical)));
-  const Tensor values = call.inputs[input];
-  if (bit_size(port.type) <= 16) {
-    const std::vector<uint64_t> patterns = every_pattern(
-        port.type,
-        {std::max(allowed.low, peak - 240), std::min(allowed.high, peak + 240), {}, true});
-    for (int64_t at = 0; at < values.count() && !patterns.empty(); ++at)
-      values.set_bits(at, patterns[patterns.size() - 1 - at % patterns.size()]);
-  }
-  call.variants = {Variant::plain, Variant::traced};
-  const CaseResult* const result = search.make(call);
-  std::vector<int64_t> places;
-  for (int64_t at = 0; result != nullptr && at < values.count(); ++at) {
-    if (!std::ranges::binary_search(result->compared_floats, oracle::value_at<float>(values, at)))
-      places.push_back(at);
-  }
-  // Then it compares something else, such as the values after a scale.
-  if (std::ssize(places) > values.count() / 2) return;
-  const size_t tried = std::min(places.size(), most_uncompared_tried);
-  for (size_t each = 0; each < tried; ++each) {
-    Case aimed = with_inputs(
-        graph, ports,
-        search.engine.subject.with_constants(search.case_at(dims, Distribution::typical)));
-    oracle::store_value(aimed.inputs[input], places[each * places.size() / tried], peak);
-    if (search.make(std::move(aimed)) == nullptr) return;
+  const auto drawn = [&] {
+    const Case call = search.case_at(dims, Distribution::typical);
+    return with_inputs(graph, ports, search.engine.subject.with_constants(call));
+  };
+  const int64_t length = port.shape[*role.axis];
+  const int64_t stride = dense_strides(port.shape)[*role.axis];
+  for (const bool ascends : {true, false}) {
+    Case call = drawn();
+    std::vector<double> values =
+        distinct_values(call.inputs[input], {allowed.low, allowed.high, {}, true});
+    if (!ascends) std::ranges::reverse(values);
+    for (int64_t at = 0; at < std::ssize(values); ++at)
+      oracle::store_value(call.inputs[input], at, values[at]);
+    call.variants = {Variant::plain, Variant::traced};
+    const CaseResult* const result = search.make(std::move(call));
+    if (result == nullptr) return;
+    const std::vector<double>& listed = sign > 0 ? result->lesser_floats : result->greater_floats;
+    const std::unordered_set<double> beaten(listed.begin(), listed.end());
+    const int64_t extreme = ascends == (sign > 0) ? length - 1 : 0;
+    std::vector<int64_t> places;
+    for (int64_t at = 0; at < std::ssize(values); ++at) {
+      if (at / stride % length != extreme && !beaten.contains(static_cast<float>(values[at])))
+        places.push_back(at);
+    }
+    // Then it compares something else, such as the values after a scale.
+    if (places.size() > values.size() / 2) return;
+    const size_t tried = std::min(places.size(), most_unbeaten_tried);
+    for (size_t each = 0; each < tried; ++each) {
+      Case aimed = drawn();
+      oracle::store_value(aimed.inputs[input], places[each * places.size() / tried],
+                          outstanding(allowed, port.type, sign));
+      if (search.make(std::move(aimed)) == nullptr) return;
+    }
   }
 }
 
@@ -102,7 +124,6 @@ int64_t group_for(const Graph& graph) {
 /// A kernel may read an element and then drop it. Only a row whose extreme is there shows that.
 void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t group) {
   const Graph& graph = search.graph();
-  const double allowance = group > 1 ? seconds_for_a_walk_in_groups : seconds_for_a_walk;
   const auto calls_at = [&](const DimValues& dims) -> int64_t {
     const Ports ports = ports_of(graph, dims);
     const InputRole role = input_roles(graph, ports, dims)[ports[input].node];
@@ -117,26 +138,31 @@ void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t grou
        seconds /= 4) {
     dims = search.affordable(search.sizes.tops(), {}, seconds);
     if (dims && (!search.sizes.is_valid(*dims) ||
-                 static_cast<double>(calls_at(*dims)) * search.cost(*dims) > allowance))
+                 static_cast<double>(calls_at(*dims)) * search.cost(*dims) > seconds_for_a_walk))
       dims.reset();
   }
-  if (!dims) {
-    const DimValues least = search.sizes.at(DimValues(graph.dims.size(), 1));
-    if (calls_at(least) > 0)
-      search.engine.outcome.notes.insert(fmt::format(
-          "that each place in a row of {} counts: the rows are too long to try them all",
-          graph.inputs[input].name));
+  if (!dims) dims = search.sizes.at(DimValues(graph.dims.size(), 1));
+  if (!search.sizes.is_valid(*dims)) return;
+  if (static_cast<double>(calls_at(*dims)) * search.cost(*dims) > most_seconds_for_a_walk) {
+    search.engine.outcome.notes.insert(
+        fmt::format("a case with the extreme at each place of a row of {}: the rows are too long",
+                    graph.inputs[input].name));
     return;
   }
   const Ports ports = ports_of(graph, *dims);
   const Port& port = ports[input];
-  const long double value = outstanding(allowed_values(graph, port, *dims), port.type, sign);
+  const Allowed allowed = allowed_values(graph, port, *dims);
+  const long double value = outstanding(allowed, port.type, sign);
+  const long double far_below = outstanding(allowed, port.type, -sign);
   const size_t axis = input_roles(graph, ports, *dims)[port.node].axis.value_or(0);
   for (int64_t left = calls_at(*dims), place = 0; left > 0; --left) {
     Case call = with_inputs(
         graph, ports,
         search.engine.subject.with_constants(search.case_at(*dims, Distribution::typical)));
     call.is_swept = true;
+    // Terms that are far below the rest add nothing to the bound of their sum.
+    for (int64_t at = 0; at < element_count(port.shape) && group > 1; ++at)
+      oracle::store_value(call.inputs[input], at, far_below);
     const int64_t length = port.shape[axis];
     const int64_t stride = dense_strides(port.shape)[axis];
     for (int64_t each = 0; each < element_count(port.shape) / length * group; ++each, ++place) {
@@ -178,7 +204,7 @@ void test_reach(SearchContext& search) {
     for (size_t input = 0; input < graph.inputs.size(); ++input) {
       for (const DimValues& dims : sizes) {
         if (search.engine.subject.executor.traits.sees_reads && group == 1)
-          aim_at_uncompared(search, dims, input, sign);
+          aim_at_unbeaten(search, dims, input, sign);
       }
       walk_along_rows(search, input, sign, group);
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <unordered_set>
@@ -16,8 +17,10 @@ class ComparisonTable {
  public:
   void add(uint64_t site, double left, double right, bool are_floats) {
     if (std::isnan(left) || std::isnan(right)) return;
-    if (are_floats && floats_.size() < most_floats)
-      floats_.insert({static_cast<float>(left), static_cast<float>(right)});
+    if (are_floats && left != right && beaten_[0].size() + beaten_[1].size() < most_floats) {
+      beaten_[0].insert(static_cast<float>(std::min(left, right)));
+      beaten_[1].insert(static_cast<float>(std::max(left, right)));
+    }
     const ComparisonSite seen{site, are_floats, left, right};
     ComparisonSite& known = sites_.try_emplace(site, seen).first->second;
     known.outcomes |= left < right ? 1 : left == right ? ComparisonSite::equal : 4;
@@ -30,16 +33,16 @@ class ComparisonTable {
 
   void move_into(Reply& reply) {
     for (const auto& [site, known] : sites_) reply.comparisons.push_back(known);
-    if (floats_.size() < most_floats) reply.compared_floats.assign(floats_.begin(), floats_.end());
-    std::ranges::sort(reply.compared_floats);
+    reply.lesser_floats.assign(beaten_[0].begin(), beaten_[0].end());
+    reply.greater_floats.assign(beaten_[1].begin(), beaten_[1].end());
     *this = {};
   }
 
  private:
-  static constexpr size_t most_floats = 1 << 20;
+  static constexpr size_t most_floats = 1 << 21;
 
   std::map<uint64_t, ComparisonSite> sites_;
-  std::unordered_set<float> floats_;
+  std::array<std::unordered_set<float>, 2> beaten_;
 };
 
 }  // namespace assay::harness

@@ -47,7 +47,8 @@ struct CaseResult {
   std::set<std::string> notes;       ///< What went unchecked.
   // Of a traced call.
   std::vector<harness::ComparisonSite> comparisons;
-  std::vector<double> compared_floats;
+  std::vector<double> lesser_floats;
+  std::vector<double> greater_floats;
   std::vector<harness::Literal> literals;
   std::map<size_t, std::vector<int64_t>> unread;  ///< By input, the positions of such elements.
   // Of one with shadow values.

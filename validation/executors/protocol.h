@@ -201,14 +201,16 @@ struct Reply {
   int64_t candidates = 1;
   std::string candidate;                    ///< The one that ran, in words.
   std::vector<ComparisonSite> comparisons;  ///< In the order of their sites.
-  std::vector<double> compared_floats;      ///< Ascending, as f32. None if they were too many.
-  std::vector<Literal> literals;            ///< That shadows saw, or of a traced Python function.
+  /// As f32, those that were the lesser in some comparison, and those that were the greater.
+  std::vector<double> lesser_floats;
+  std::vector<double> greater_floats;
+  std::vector<Literal> literals;  ///< That shadows saw, or of a traced Python function.
   std::vector<Loss> losses;
 
   auto fields() {
     return std::tie(error, fault_kind, fault, unsupported, instruction, extent, buffers, notes,
-                    instructions, idle_lines, candidates, candidate, comparisons, compared_floats,
-                    literals, losses);
+                    instructions, idle_lines, candidates, candidate, comparisons, lesser_floats,
+                    greater_floats, literals, losses);
   }
 };
 

@@ -278,7 +278,8 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
   if (!reply) return {};
   if (variant == Variant::traced) {
     result.comparisons = reply->comparisons;
-    result.compared_floats = reply->compared_floats;
+    result.lesser_floats = reply->lesser_floats;
+    result.greater_floats = reply->greater_floats;
     result.literals = reply->literals;
   } else if (variant == Variant::shadowed) {
     result.shadows = shadows_of(call, *reply);

@@ -89,11 +89,13 @@ void blame_constants(Failure& failure, std::vector<WrongConstant> culprits,
                                    number_text(right), name_of(*narrow));
     return;
   }
-  // Some constant may fit at a wild value, such as an epsilon of the other sign.
+  // An epsilon can make up for any small scale, on one row. So a large change must be a plain slip:
+  // of the sign, or by a power of two or of ten.
   std::erase_if(culprits, [](const WrongConstant& each) {
     const double ratio = each.right / each.given.value;
-    return !(std::abs(std::log10(ratio)) <= 1.001) && std::abs(ratio + 1) > 1e-3 &&
-           !(std::abs(std::remainder(std::log10(ratio), 1)) < 1e-3);
+    const auto is_whole = [](double power) { return std::abs(std::remainder(power, 1)) < 2e-3; };
+    return std::abs(ratio - 1) > 0.25 && !is_whole(std::log2(std::abs(ratio))) &&
+           !is_whole(std::log10(std::abs(ratio)));
   });
   if (culprits.empty() || culprits.size() > 3) return;
   failure.names_a_constant = true;

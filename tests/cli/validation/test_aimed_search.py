@@ -87,7 +87,7 @@ extern "C" void launch(const float* x, float* y, int64_t N) {
 
 
 @needs_nvcc
-def test_an_element_that_is_read_but_never_compared_is_aimed_at(assay):
+def test_an_element_that_is_read_and_dropped_is_aimed_at(assay):
     (assay.folder / "k.cu").write_text(DROPS_A_LANE)
     graph = assay.graph("dim N = 32000\ninput x: f32[N] in -20..20\ny = max(x)\noutput y")
     assert finding(assay, "check", graph, "--kernel", "k.cu")["kind"] == "mismatch"
