@@ -54,7 +54,9 @@ class ComparisonSearch {
   /// One that makes some comparison come out in a new way is aimed from in its turn, if `may_lead`.
   const CallTrace& trace_of(const DimValues& dims, bool may_lead) {
     const auto [entry, is_new] = traces_.try_emplace(dims);
-    if (!is_new) return entry->second;
+    // One step in a dim may cost much more, as a second row does with a huge pitch.
+    const double most = 4 * std::max(seconds_for_an_aimed_case, search_.cost(search_.bases.back()));
+    if (!is_new || search_.cost(dims) > most) return entry->second;
     Case call = search_.case_at(dims, Distribution::typical);
     call.variants = {Variant::plain, Variant::traced};
     if (const CaseResult* result = search_.make(call)) {
@@ -197,6 +199,8 @@ void follow_comparisons(SearchContext& search) {
 
 void try_large_values(SearchContext& search) {
   const Graph& graph = search.graph();
+  // A residual's bound has no term for overflow.
+  if (graph.has(Op::factor)) return;
   double greatest = 0;
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     const Input& input = graph.inputs[position];
