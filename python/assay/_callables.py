@@ -100,7 +100,7 @@ def numbers_behind(function: Callable[..., Any]) -> set[float]:
         for thing in (*things, *constants)
         for each in (thing if type(thing) in (tuple, frozenset) else [thing])
     )
-    return {float(each) for each in found if type(each) in (int, float) and abs(each) < 2**127}
+    return {float(each) for each in found if isinstance(each, int | float) and abs(each) < 2**127}
 
 
 def _takes_torch(function: Callable[..., Any]) -> bool:

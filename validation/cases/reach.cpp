@@ -134,9 +134,9 @@ void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t grou
     return (length + in_a_call - 1) / in_a_call;
   };
   std::optional<DimValues> dims;
-  for (double seconds = seconds_for_a_walk; !dims && seconds > seconds_for_a_walk / 300;
-       seconds /= 4) {
-    dims = search.affordable(search.sizes.tops(), {}, seconds);
+  for (int64_t calls = 1; !dims && calls <= 256; calls *= 4) {
+    dims =
+        search.affordable(search.sizes.tops(), {}, seconds_for_a_walk / static_cast<double>(calls));
     if (dims && (!search.sizes.is_valid(*dims) ||
                  static_cast<double>(calls_at(*dims)) * search.cost(*dims) > seconds_for_a_walk))
       dims.reset();

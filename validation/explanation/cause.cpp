@@ -109,10 +109,10 @@ void find_cause(const Subject& subject, Counterexample& found, const Case& first
   Failure& failure = *found.result.failure;
   if (failure.kind != Finding::Kind::mismatch || !failure.observed) return;
   const std::vector<bool> needed = graph.behind(failure.observed->expected.root);
-  const auto rounds = [&, id = size_t{0}](const Node& node) mutable {
-    return id < needed.size() && needed[id++] && is_float(node.type) && !node.literal;
-  };
-  if (std::ranges::none_of(graph.nodes, rounds)) {
+  bool rounds = false;
+  for (NodeId id = 0; id < std::ssize(needed); ++id)
+    rounds = rounds || (needed[id] && is_float(graph[id].type) && !graph[id].literal);
+  if (!rounds) {
     const auto& element = failure.element;
     const long double size = element ? std::abs(element->expected) : 0;
     const bool was_a_float = size > 0x1p24 &&
