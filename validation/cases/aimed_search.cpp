@@ -107,16 +107,29 @@ class ComparisonSearch {
   void aim_at_pairs(const DimValues& base, size_t one, size_t other) {
     const std::array ranges = {range_of(search_.graph().dims[one], base),
                                range_of(search_.graph().dims[other], base)};
-    std::array<CallTrace, 4> traces;
     for (int64_t corner = 0; corner < 4; ++corner) {
       DimValues dims = base;
       dims[one] += corner % 2 * ranges[0].step;
       dims[other] += corner / 2 * ranges[1].step;
       if (search_.sizes.at(dims) != dims || !search_.sizes.is_valid(dims)) return;
-      traces[corner] = trace_of(dims, false);
+      trace_of(dims, false);
+    }
+    // Sizes that are far from the base in both dims show a remainder's period.
+    for (const int64_t sevenths : {3, 5}) {
+      const DimValues& tops = search_.sizes.tops();
+      const auto far = search_.affordable(with_dim(with_dim(base, one, tops[one] * sevenths / 7),
+                                                   other, tops[other] * sevenths / 7),
+                                          {}, seconds_for_a_base * 4);
+      if (far && search_.sizes.is_valid(*far)) trace_of(*far, false);
+    }
+    std::map<SizePair, const CallTrace*> traces;
+    for (const auto& [dims, trace] : traces_) {
+      DimValues others = dims;
+      std::tie(others[one], others[other]) = std::tie(base[one], base[other]);
+      if (others == base) traces[{dims[one], dims[other]}] = &trace;
     }
     for (const auto& [first, second] :
-         guidance_.joint_meeting_points(traces, {base[one], base[other]}, ranges)) {
+         Guidance::joint_meeting_points(traces, {base[one], base[other]}, ranges)) {
       const DimValues dims = with_dim(with_dim(base, one, first), other, second);
       if (search_.cost(dims) <= 4 * seconds_for_an_aimed_case) try_sizes(dims, true);
     }
@@ -183,6 +196,11 @@ std::optional<DimValues> SearchContext::affordable(DimValues dims, std::optional
     dims = *best;
   }
   return dims;
+}
+
+Case SearchContext::typical_inputs_at(const DimValues& dims) {
+  return with_inputs(graph(), ports_of(graph(), dims),
+                     engine.subject.with_constants(case_at(dims, Distribution::typical)));
 }
 
 bool SearchContext::may_plant_in(size_t input, const InputRole& role) const {

@@ -24,6 +24,8 @@ struct SearchContext {
   Case case_at(const DimValues& dims, Distribution distribution) {
     return {dims, distribution, static_cast<uint64_t>(random.below(INT32_MAX))};
   }
+  /// A case whose inputs are drawn already, so that values can be planted in them.
+  Case typical_inputs_at(const DimValues& dims);
   /// With the other dims halved until it costs no more than `seconds`, if that can be done.
   [[nodiscard]] std::optional<DimValues> affordable(DimValues dims, std::optional<size_t> kept,
                                                     double seconds) const;

@@ -48,7 +48,7 @@ bool sweep(SearchContext& search, std::span<const size_t> swept, const DimValues
         search.case_at(dims, std::ranges::any_of(graph.nodes, is_a_sum) ? Distribution::integers
                                                                         : Distribution::typical);
     call.at_end = true;
-    call.is_swept = true;
+    call.is_one_of_many = true;
     if (search.make(std::move(call)) == nullptr) return false;
   }
   return true;
@@ -69,10 +69,8 @@ bool sweep_input(SearchContext& search, size_t input, const DimValues& dims, dou
   if (cost > seconds || patterns.empty()) return false;
   seconds -= cost;
   for (size_t first = 0; first < patterns.size(); first += count) {
-    Case call = with_inputs(
-        graph, ports,
-        search.engine.subject.with_constants(search.case_at(dims, Distribution::typical)));
-    call.is_swept = true;
+    Case call = search.typical_inputs_at(dims);
+    call.is_one_of_many = true;
     for (size_t at = 0; at < std::min(count, patterns.size() - first); ++at)
       call.inputs[input].set_bits(static_cast<int64_t>(at), patterns[first + at]);
     if (search.make(std::move(call)) == nullptr) return false;

@@ -2,10 +2,59 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace assay {
 
 using harness::ComparisonSite;
+
+namespace {
+
+constexpr int64_t most_steps_along_a_dim = 1 << 16;
+constexpr int64_t most_periods_tried = 64;
+/// For one comparison. The first may be a case of its own, as 1 is among the sizes of 4096k + 1.
+constexpr size_t most_periods_met = 3;
+
+/// Between the sides of a comparison that depends on the sizes alone.
+std::optional<double> gap_of_sizes(const CallTrace& trace, uint64_t site) {
+  const auto seen = std::ranges::lower_bound(trace, site, {}, &ComparisonSite::site);
+  if (seen == trace.end() || seen->site != site || seen->are_floats || seen->left_varies ||
+      seen->right_varies)
+    return std::nullopt;
+  return seen->left - seen->right;
+}
+
+/// A gap that is linear in each of two dims, by its values at the corners of one step in both.
+struct BilinearGap {
+  SizePair base;
+  std::array<DimRange, 2> ranges;
+  std::vector<double> corners;
+
+  [[nodiscard]] double at(SizePair sizes) const {
+    const auto steps = [&](size_t dim) {
+      return static_cast<double>(sizes[dim] - base[dim]) / static_cast<double>(ranges[dim].step);
+    };
+    const double near = corners[0] + steps(0) * (corners[1] - corners[0]);
+    const double far = corners[2] + steps(0) * (corners[3] - corners[2]);
+    return near + steps(1) * (far - near);
+  }
+
+  [[nodiscard]] std::optional<SizePair> sizes_giving(double wanted) const {
+    const auto& [one, other] = ranges;
+    const int64_t last = std::min(one.high, one.low + most_steps_along_a_dim * one.step);
+    for (int64_t size = one.low; size <= last; size += one.step) {
+      const double near = at({size, base[1]});
+      const double steps = (wanted - near) / (at({size, base[1] + other.step}) - near);
+      const double second = static_cast<double>(base[1]) + steps * static_cast<double>(other.step);
+      if (steps == std::round(steps) && static_cast<double>(other.low) <= second &&
+          second <= static_cast<double>(other.high))
+        return SizePair{size, std::llround(second)};
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace
 
 bool Guidance::learn(const CallTrace& trace) {
   bool is_new = false;
@@ -42,34 +91,38 @@ std::set<int64_t> Guidance::meeting_points(const CallTrace& base, int64_t base_s
   return points;
 }
 
-std::set<std::array<int64_t, 2>> Guidance::joint_meeting_points(
-    const std::array<CallTrace, 4>& traces, std::array<int64_t, 2> base,
-    const std::array<DimRange, 2>& ranges) const {
-  constexpr int64_t most_steps = 1 << 16;
-  const auto& [one, other] = ranges;
-  std::set<std::array<int64_t, 2>> points;
-  for (const ComparisonSite& first : traces[0]) {
-    std::vector<double> gaps;
-    for (const CallTrace& trace : traces) {
-      const auto seen = std::ranges::lower_bound(trace, first.site, {}, &ComparisonSite::site);
-      if (seen != trace.end() && seen->site == first.site && !seen->are_floats &&
-          !seen->left_varies && !seen->right_varies)
-        gaps.push_back(seen->left - seen->right);
+std::set<SizePair> Guidance::joint_meeting_points(
+    const std::map<SizePair, const CallTrace*>& traces, SizePair base,
+    const std::array<DimRange, 2>& ranges) {
+  std::set<SizePair> points;
+  for (const ComparisonSite& first : *traces.at(base)) {
+    BilinearGap gap{base, ranges, {}};
+    for (int64_t corner = 0; corner < 4; ++corner) {
+      const SizePair sizes = {base[0] + corner % 2 * ranges[0].step,
+                              base[1] + corner / 2 * ranges[1].step};
+      if (const auto seen = gap_of_sizes(*traces.at(sizes), first.site))
+        gap.corners.push_back(*seen);
     }
-    if (gaps.size() < traces.size() || gaps[1] == gaps[0] || gaps[2] == gaps[0] ||
-        (sites_.at(first.site).outcomes & ComparisonSite::equal) != 0)
+    if (gap.corners.size() < 4 || gap.corners[1] == gap.corners[0] ||
+        gap.corners[2] == gap.corners[0])
       continue;
-    const int64_t last = std::min(one.high, one.low + most_steps * one.step);
-    for (int64_t size = one.low; size <= last; size += one.step) {
-      const double along = static_cast<double>(size - base[0]) / static_cast<double>(one.step);
-      const double gap = gaps[0] + along * (gaps[1] - gaps[0]);
-      const double across = gap / (gap - (gaps[2] + along * (gaps[3] - gaps[2])));
-      const double wanted = static_cast<double>(base[1]) + across * static_cast<double>(other.step);
-      if (across != std::round(across) ||
-          !(static_cast<double>(other.low) <= wanted && wanted <= static_cast<double>(other.high)))
-        continue;
-      points.insert({size, std::llround(wanted)});
-      break;
+    // A remainder falls short of its dividend by whole periods.
+    int64_t period = 0;
+    for (const auto& [sizes, trace] : traces) {
+      const std::optional<double> seen = gap_of_sizes(*trace, first.site);
+      if (seen && std::abs(gap.at(sizes) - *seen) < 0x1p53)
+        period = std::gcd(period, std::llround(gap.at(sizes) - *seen));
+    }
+    const double least = gap.at({ranges[0].low, ranges[1].low});
+    const double stride = std::copysign(static_cast<double>(period), gap.at(base) - least);
+    const double start = period > 1 ? std::ceil(least / stride) * stride : 0;
+    size_t met = 0;
+    for (int64_t turn = 0; turn < (period > 1 ? most_periods_tried : 1) && met < most_periods_met;
+         ++turn) {
+      if (const auto sizes = gap.sizes_giving(start + static_cast<double>(turn) * stride)) {
+        points.insert(*sizes);
+        ++met;
+      }
     }
   }
   return points;

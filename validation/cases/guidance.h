@@ -7,6 +7,7 @@
 namespace assay {
 
 using CallTrace = std::vector<harness::ComparisonSite>;
+using SizePair = std::array<int64_t, 2>;
 
 class Guidance {
  public:
@@ -19,12 +20,12 @@ class Guidance {
   /// through two calls that differ in that dim alone.
   [[nodiscard]] std::set<int64_t> meeting_points(const CallTrace& base, int64_t base_size,
                                                  const CallTrace& probe, int64_t probe_size) const;
-  /// The sizes of two dims at which a comparison of sizes that has never been equal would be, if
-  /// its gap is linear in each. The traces are at the base, and a step on in the first dim, in the
-  /// second, and in both.
-  [[nodiscard]] std::set<std::array<int64_t, 2>> joint_meeting_points(
-      const std::array<CallTrace, 4>& traces, std::array<int64_t, 2> base,
-      const std::array<DimRange, 2>& ranges) const;
+  /// The sizes of two dims at which a comparison of sizes would be equal, if its gap is linear in
+  /// each, or is a remainder of what is. `traces` has calls at the base, a step on in either dim
+  /// and in both, and any others, which show a remainder's period.
+  [[nodiscard]] static std::set<SizePair> joint_meeting_points(
+      const std::map<SizePair, const CallTrace*>& traces, SizePair base,
+      const std::array<DimRange, 2>& ranges);
   /// The numbers that values which vary are compared with.
   [[nodiscard]] std::vector<long double> thresholds() const;
   [[nodiscard]] const std::set<double>& literals() const { return literals_; }

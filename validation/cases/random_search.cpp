@@ -367,7 +367,7 @@ class RandomSearch {
         for (const auto& [position, tensor] : given_) call.inputs[position] = tensor;
         if (!given_.empty()) call.views = 0;
       }
-      if (!call.is_swept) {
+      if (!call.is_one_of_many) {
         choose_variants(call);
         choose_tests(call, is_generated);
       }
@@ -388,7 +388,7 @@ class RandomSearch {
     if (result.extent == Completion::abandoned) return;
     if (!result.failure && !result.unsupported) trivial_.try_on(call, result);
     made_.add_sizes(call.dims);
-    if (!call.is_swept) forecast_.learn(call.dims, result.instructions);
+    if (!call.is_one_of_many) forecast_.learn(call.dims, result.instructions);
     // A limit that an earlier call has raised stays raised, so these are tried without one too.
     const auto is_near_a_limit = [](int64_t size) {
       return contains(shared_rows, size) || contains(shared_rows, size + 1);

@@ -71,14 +71,10 @@ void aim_at_unbeaten(SearchContext& search, const DimValues& dims, size_t input,
   if (!is_float(port.type) || !role.axis || role.factor || !search.may_plant_in(input, role))
     return;
   const Allowed allowed = allowed_values(graph, port, dims);
-  const auto drawn = [&] {
-    const Case call = search.case_at(dims, Distribution::typical);
-    return with_inputs(graph, ports, search.engine.subject.with_constants(call));
-  };
   const int64_t length = port.shape[*role.axis];
   const int64_t stride = dense_strides(port.shape)[*role.axis];
   for (const bool ascends : {true, false}) {
-    Case call = drawn();
+    Case call = search.typical_inputs_at(dims);
     std::vector<double> values =
         distinct_values(call.inputs[input], {allowed.low, allowed.high, {}, true});
     if (!ascends) std::ranges::reverse(values);
@@ -99,7 +95,7 @@ void aim_at_unbeaten(SearchContext& search, const DimValues& dims, size_t input,
     if (places.size() > values.size() / 2) return;
     const size_t tried = std::min(places.size(), most_unbeaten_tried);
     for (size_t each = 0; each < tried; ++each) {
-      Case aimed = drawn();
+      Case aimed = search.typical_inputs_at(dims);
       oracle::store_value(aimed.inputs[input], places[each * places.size() / tried],
                           outstanding(allowed, port.type, sign));
       if (search.make(std::move(aimed)) == nullptr) return;
@@ -119,6 +115,14 @@ int64_t group_for(const Graph& graph) {
     if (is_float(output.type)) bits = std::min(bits, format_of(output.type).precision - 3);
   }
   return int64_t{1} << std::max(bits, 0);
+}
+
+/// Whether one of a group's exponentials is within the bound of their sum, when the rest of the row
+/// is `gap` below them. Adding a term errs by no more than the term, nor than a rounding of the
+/// sum.
+bool hides_a_term(int64_t length, int64_t group, long double gap) {
+  const long double rest = length * std::exp(-gap);
+  return std::min(rest, length * (group + rest) * 0x1p-24L) > 0.25;
 }
 
 /// A kernel may read an element and then drop it. Only a row whose extreme is there shows that.
@@ -155,15 +159,19 @@ void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t grou
   const long double value = outstanding(allowed, port.type, sign);
   const long double far_below = outstanding(allowed, port.type, -sign);
   const size_t axis = input_roles(graph, ports, *dims)[port.node].axis.value_or(0);
+  const int64_t length = port.shape[axis];
+  if (group > 1 && hides_a_term(length, group, value - far_below)) {
+    search.engine.outcome.notes.insert(fmt::format(
+        "a term that is dropped from a row of {}: its range is too narrow for one to stand out",
+        graph.inputs[input].name));
+    return;
+  }
   for (int64_t left = calls_at(*dims), place = 0; left > 0; --left) {
-    Case call = with_inputs(
-        graph, ports,
-        search.engine.subject.with_constants(search.case_at(*dims, Distribution::typical)));
-    call.is_swept = true;
+    Case call = search.typical_inputs_at(*dims);
+    call.is_one_of_many = true;
     // Terms that are far below the rest add nothing to the bound of their sum.
     for (int64_t at = 0; at < element_count(port.shape) && group > 1; ++at)
       oracle::store_value(call.inputs[input], at, far_below);
-    const int64_t length = port.shape[axis];
     const int64_t stride = dense_strides(port.shape)[axis];
     for (int64_t each = 0; each < element_count(port.shape) / length * group; ++each, ++place) {
       const int64_t line = each / group;

@@ -70,6 +70,13 @@ std::vector<double> ConstantFit::moves_by(double constant, double share) const {
   return moves;
 }
 
+double ConstantFit::energy_of(const std::vector<double>& errors) const {
+  double total = 0;
+  for (size_t at = 0; at < errors.size(); ++at)
+    total += std::pow(errors[at] / elements_[at].radius, 2);
+  return total;
+}
+
 double ConstantFit::best_step(const std::vector<double>& slopes,
                               const std::vector<double>& errors) const {
   double along = 0;
@@ -93,16 +100,10 @@ double ConstantFit::unexplained(size_t element) const {
 std::vector<WrongConstant> ConstantFit::culprits() const {
   std::vector<WrongConstant> found;
   std::vector<double> errors(elements_.size());
-  const auto energy = [&] {
-    double total = 0;
-    for (size_t at = 0; at < errors.size(); ++at)
-      total += std::pow(errors[at] / elements_[at].radius, 2);
-    return total;
-  };
   for (const Term& term : terms_) {
     if (changes_a_base(term.constant.value)) continue;
     for (size_t at = 0; at < errors.size(); ++at) errors[at] = elements_[at].error();
-    const double before = energy();
+    const double before = energy_of(errors);
     double share = 0;
     double left = before;
     // Newton's method, for as long as it converges fast.
@@ -111,13 +112,14 @@ std::vector<WrongConstant> ConstantFit::culprits() const {
       if (std::abs(step) <= 0x1p-24) break;
       const std::vector<double> moves = moves_by(term.constant.value, share += step);
       for (size_t at = 0; at < errors.size(); ++at) errors[at] = elements_[at].error() + moves[at];
-      if (std::exchange(left, energy()) < 4 * left) break;
+      if (std::exchange(left, energy_of(errors)) < 4 * left) break;
     }
     const auto is_right = [&, at = size_t{0}](const Deviation& each) mutable {
       return std::abs(errors[at++]) <= 2 * each.radius + std::abs(each.error()) / 64;
     };
     if (std::abs(share) > term.tolerance && std::ranges::all_of(elements_, is_right))
-      found.push_back({term.constant, term.constant.value * (1 + share)});
+      found.push_back({term.constant, term.constant.value * (1 + share),
+                       std::abs(share) > 4 * term.tolerance && 16 * left < energy_of(residuals_)});
   }
   return found;
 }

@@ -20,6 +20,8 @@ struct Deviation {
 struct WrongConstant {
   harness::Literal given;
   double right = 0;
+  /// It accounts for the errors far better than the rounding of all the constants can.
+  bool beats_rounding = false;
 };
 
 class ConstantFit {
@@ -43,6 +45,8 @@ class ConstantFit {
   };
 
   [[nodiscard]] std::vector<double> moves_by(double constant, double share) const;
+  /// The sum of their squares, each in units of its element's radius.
+  [[nodiscard]] double energy_of(const std::vector<double>& errors) const;
   /// The multiple of `slopes` that best cancels `errors`.
   [[nodiscard]] double best_step(const std::vector<double>& slopes,
                                  const std::vector<double>& errors) const;

@@ -79,7 +79,7 @@ Failure wrong_function(const Observation& observed, const std::vector<Deviation>
 
 void blame_constants(Failure& failure, std::vector<WrongConstant> culprits,
                      std::optional<Type> narrow) {
-  for (const auto& [given, right] : culprits) {
+  for (const auto& [given, right, beats_rounding] : culprits) {
     if (!narrow || std::abs(right / given.value - 1) > rounding_share(given.value, *narrow))
       continue;
     failure.cause = Finding::Cause::rounding;
@@ -175,10 +175,15 @@ std::optional<Failure> ShadowJudge::operator()(const Observation& observed, cons
     wrong.push_back(elements[at]);
     excesses.push_back(fit.unexplained(at));
   }
-  if (wrong.empty()) return std::nullopt;
-  const std::vector<WrongConstant> culprits =
-      wrong.size() >= least_elements_for_blame ? fit.culprits() : std::vector<WrongConstant>();
-  if (culprits.empty()) {
+  std::vector<Deviation> off;
+  std::ranges::copy_if(elements, std::back_inserter(off), is_off);
+  std::vector<WrongConstant> culprits;
+  if (off.size() >= least_elements_for_blame) culprits = fit.culprits();
+  // What the other constants may move can hide a wrong one, but does not fit its errors' shape.
+  if (wrong.size() < least_elements_for_blame)
+    std::erase_if(culprits, [](const WrongConstant& each) { return !each.beats_rounding; });
+  if (!culprits.empty() && wrong.size() < least_elements_for_blame) wrong = off;
+  if (culprits.empty() && !wrong.empty()) {
     const oracle::Margins loose = margins_of(observed, roundings_of_a_polynomial);
     std::erase_if(wrong, [&, at = size_t{0}](const Deviation& each) mutable {
       return 2 * (excesses[at++] - 2 * each.radius) <=

@@ -15,7 +15,13 @@ def of_a_vector(assay, body, result, declared="", dims="1..300"):
 
 @pytest.mark.parametrize(
     "condition",
-    ["N == 12 * 641", "N % 9601 == 7 && N > 7", "M == 77 && N * 3 == 3003", "M * N == 89 * 3001"],
+    [
+        "M * N % 40961 == 1 && M > 1 && N > 1",
+        "N == 12 * 641",
+        "N % 9601 == 7 && N > 7",
+        "M == 77 && N * 3 == 3003",
+        "M * N == 89 * 3001",
+    ],
 )
 def test_comparisons_lead_to_a_size(assay, condition):
     found = finding(assay, *kernel(assay, f"{RIGHT}\nif ({condition}) y[0] += 1;", graph=WIDE))
@@ -67,6 +73,14 @@ def test_an_element_that_is_left_out_of_one_pass_is_found(assay):
       *y = top + logf(sum);"""
     words = of_a_vector(assay, body, "logsumexp(x, keepdims=true)", "in -20..20", "30000")
     assert finding(assay, *words)["kind"] == "mismatch"
+
+
+def test_a_range_that_hides_a_dropped_term_is_a_non_claim(assay):
+    body = """double sum = 0;
+      for (int i = 0; i < N; ++i) sum += exp(x[i]);
+      *y = log(sum);"""
+    words = of_a_vector(assay, body, "logsumexp(x, keepdims=true)", "in -4..4", "30000")
+    assert "too narrow for one to stand out" in str(assay.record(*words)["non_claims"])
 
 
 DROPS_A_LANE = """#include <cstdint>

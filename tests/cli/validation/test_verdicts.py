@@ -44,6 +44,16 @@ def test_a_constant_that_is_off_by_one_in_ten_thousand_fails(assay, kind):
 
 
 @needs_nvcc
+def test_a_wrong_constant_does_not_hide_behind_the_rounding_of_another(assay):
+    result = "0.5 * x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))"
+    body = "ys[i] = 0.5f * x * (1 + tanhf(ROOT * (x + CUBIC * x * x * x)));"
+    words = elementwise(assay, "bf16", result, body, ALL)
+    found = finding(assay, *words, "-DROOT=0.79788456f", "-DCUBIC=0.04472f")
+    assert "the constant 0.04472 at k.cu:8 were 0.044715" in " ".join(found["details"])
+    assert assay.record(*words, "-DROOT=0.79788f", "-DCUBIC=0.044715f")["verdict"] == "pass"
+
+
+@needs_nvcc
 def test_a_constant_may_be_rounded_only_to_a_type_that_is_admitted(assay):
     body = "ys[i] = x * 1.703125f;"
     found = finding(assay, *elementwise(assay, "bf16", "x * 1.702", body))
