@@ -143,6 +143,7 @@ struct PtxKernel {
   Program* program = nullptr;
   PtxFunction* function = nullptr;
   uint32_t registers = 0;  ///< For each thread; 0 until `Device::set_resources` gives them.
+  std::optional<Dim3> required_cluster;
 };
 
 /// The largest block that the kernel's registers allow.
@@ -176,7 +177,12 @@ struct GridLaunch {
   /// If the grid would take more warp instructions, only a sample of its blocks runs. That needs
   /// the tracing of writes. 0 for no limit.
   uint64_t instruction_budget = 0;
+  std::optional<Dim3> cluster;  ///< In blocks. The kernel may give it instead.
+  bool allows_large_clusters = false;
 };
+
+inline constexpr uint32_t most_portable_cluster_blocks = 8;
+inline constexpr uint32_t most_cluster_blocks = 16;
 
 /// Parameter bytes from one pointer for each parameter, as cuLaunchKernel takes them.
 std::vector<std::byte> pack_parameters(const PtxKernel& kernel, const void* const* values);

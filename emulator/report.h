@@ -96,6 +96,8 @@ struct InstructionCounters {
 
 struct Counters {
   uint64_t warp_instructions = 0;
+  /// What its asynchronous copies and products cost the emulator, in ordinary instructions.
+  uint64_t async_work = 0;
   MemoryCounters memory;
   std::vector<InstructionCounters> instructions;  ///< Memory instructions that ran, in text order.
 };

@@ -1,5 +1,6 @@
 #include "gate/built_in.h"
 
+#include "backends/cuda/target.h"
 #include "gate/examples.h"
 #include "kernel/verifier/solver.h"
 #include "oracle/encoding.h"
@@ -254,13 +255,15 @@ std::vector<Task> built_in_tasks(const Selection& scope, const Policy& policy, R
   Lister lister(scope, policy);
   std::vector<std::string> targets = {"all"};
   std::vector<std::string> left_out;
+  std::vector<std::string> asked;
+  std::ranges::transform(scope.targets, std::back_inserter(asked), cuda::plain_target_name);
   for (const BackendRecord& backend :
        survey_backends(Cache(), scope.backend == "auto" ? "" : scope.backend)) {
     const Capabilities& can = backend.capabilities;
     if (can.target.empty()) continue;
     if (scope.backend != "auto" && scope.backend != can.backend) continue;
     targets.push_back(can.target);
-    const bool named = contains(scope.targets, can.target);
+    const bool named = contains(asked, can.target);
     const bool wanted =
         scope.targets.empty() ? backend.is_default : named || contains(scope.targets, "all");
     // A processor or a compiler may well lack some targets.
@@ -275,7 +278,7 @@ std::vector<Task> built_in_tasks(const Selection& scope, const Policy& policy, R
   }
   if (scope.backend != "auto" && targets.size() == 1)
     fail("the gate has no backend '{}'; it has cpu, cuda and hip", printable(scope.backend));
-  for (const std::string& target : scope.targets) {
+  for (const std::string& target : asked) {
     if (!contains(targets, target))
       fail("there is no target '{}'; there are {}", printable(target), join(targets));
   }

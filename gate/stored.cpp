@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "backends/cuda/target.h"
 #include "evidence/record/sources.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -60,7 +61,7 @@ std::string flaw_in(const Record& record, const ManifestEntry& entry,
   };
   if (record.kernel->entry != source.entry ||
       without_paths(record.kernel->flags) != without_paths(source.flags) ||
-      (!source.target.empty() && source.target != record.target))
+      (!source.target.empty() && cuda::plain_target_name(source.target) != record.target))
     return "is stale: it was made with another entry, target or flags";
   const auto is_granted = [&](const std::string& waiver) {
     return contains(source.waivers, waiver);

@@ -47,9 +47,15 @@ const std::vector<Target>& all_targets() {
   return targets;
 }
 
+std::string plain_target_name(const std::string& name) {
+  return contains(std::array{"sm_90a", "sm_100a", "sm_100f", "sm_120a", "sm_120f"}, name)
+             ? name.substr(0, name.size() - 1)
+             : name;
+}
+
 const Target& target_named(const std::string& name) {
   for (const Target& target : all_targets()) {
-    if (target.name() == (name.empty() ? "sm_90" : name)) return target;
+    if (target.name() == (name.empty() ? "sm_90" : plain_target_name(name))) return target;
   }
   fail("the cuda backend has no target '{}'; it has {}", printable(name),
        join(all_targets(), ", ", [](const Target& target) { return target.name(); }));

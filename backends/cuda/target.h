@@ -23,6 +23,8 @@ struct Target {
 
 /// The oldest first.
 const std::vector<Target>& all_targets();
+/// sm_90 for sm_90a. They are one GPU, whose own instructions both names allow.
+std::string plain_target_name(const std::string& name);
 
 /// An empty name picks the one that the emulator is by default.
 const Target& target_named(const std::string& name);

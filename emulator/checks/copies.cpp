@@ -3,12 +3,9 @@
 #include <cstring>
 
 #include "emulator/checks/findings.h"
-#include "emulator/checks/ordering.h"
 
 namespace assay::emulator {
 namespace {
-
-constexpr uint32_t word_bytes = 4;
 
 /// The lane of a request that comes too soon.
 struct Intrusion {
@@ -19,18 +16,16 @@ struct Intrusion {
   bool writes;
 };
 
-void report_intrusion(const Intrusion& intrusion, const Actor& copier, bool on_mbarrier) {
+void report_intrusion(const Intrusion& intrusion, const Actor& copier) {
   GridRun& run = *intrusion.warp.run;
   const MemoryRegion& region = *intrusion.span.region;
   const Actor who = actor(intrusion.warp, intrusion.lane, intrusion.step);
   report(run, FaultKind::race, who, copier, [&] {
-    const std::string owner = thread_text(run, copier, false);
     return fmt::format(
-        "race on {} memory: {} {} {} {} asynchronous copy {} it ({})", name(region.space),
-        thread_text(run, who), intrusion.writes ? "writes" : "reads",
+        "race on {} memory: {} {} {} before {} has waited for its asynchronous copy {} it ({})",
+        name(region.space), thread_text(run, who), intrusion.writes ? "writes" : "reads",
         element_text(run, region, intrusion.span.offset(intrusion.lane), intrusion.step),
-        on_mbarrier ? fmt::format("with no wait at the mbarrier for {}'s", owner)
-                    : fmt::format("before {} has waited for its", owner),
+        thread_text(run, copier, copier.block != who.block),
         region.space == Space::shared ? "into" : "from",
         other_line_text(run, *copier.step, intrusion.step));
   });
@@ -49,7 +44,7 @@ bool report_overlap(Warp& warp, const DecodedInstruction& step, const Span& span
     for (const int other : each(copy.lanes & side.lanes)) {
       const int64_t distance = span.offset(lane) - base - side.deltas[other];
       if (distance >= side.bytes || -distance >= pattern.bytes) continue;
-      report_intrusion({warp, step, span, lane, writes}, actor(copier, other, *copy.step), false);
+      report_intrusion({warp, step, span, lane, writes}, actor(copier, other, *copy.step));
       return true;
     }
   }
@@ -64,23 +59,17 @@ bool touches_bytes_in_flight(const Span& span) {
   return false;
 }
 
-const CopyCompletion* completion_at(const ThreadBlock& block, const MemoryRegion& region,
-                                    int64_t offset) {
-  if (region.space == Space::shared) return &block.copied_words[offset / word_bytes];
-  const auto found = block.bulk_sources.find((region.address + offset) / bulk_piece_bytes);
-  return found != block.bulk_sources.end() ? &found->second : nullptr;
-}
-
 }  // namespace
 
 void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Span& span,
                             bool writes) {
-  if (warp.block->copies_in_flight == 0 || !warp.run->settings.check_races) return;
+  const ThreadBlock& block = span.region->owner != nullptr ? *span.region->owner : *warp.block;
+  if (block.copies_in_flight == 0 || !warp.run->settings.check_races) return;
   const Space space = span.region->space;
   if (space == Space::shared ? !touches_bytes_in_flight(span) : space != Space::global || !writes) {
     return;
   }
-  for (const Warp& copier : warp.block->warps) {
+  for (const Warp& copier : block.warps) {
     for (const PendingCopy& copy : copier.copies) {
       const auto reported = [&](const AddressPattern& side, int64_t base) {
         return report_overlap(warp, step, span, writes, copier, copy, side, base);
@@ -89,29 +78,6 @@ void check_copies_in_flight(Warp& warp, const DecodedInstruction& step, const Sp
       for (const PendingCopy::Source& source : copy.sources) {
         if (source.region == span.region && reported(*source.pattern, source.base)) return;
       }
-    }
-  }
-}
-
-void expect_completion(ThreadBlock& block, int64_t offset, uint32_t bytes,
-                       const CopyCompletion& completion) {
-  block.copied_words.resize(block.shared.size / word_bytes + 1);
-  std::fill_n(block.copied_words.begin() + offset / word_bytes, bytes / word_bytes, completion);
-}
-
-void check_completions(Warp& warp, const DecodedInstruction& step, const Span& span, bool writes) {
-  const ThreadBlock& block = *warp.block;
-  const MemoryRegion& region = *span.region;
-  if (region.space != Space::shared && (region.space != Space::global || !writes)) return;
-  for (const int lane : each(span.lanes())) {
-    for (uint32_t byte = 0; byte < span.pattern->bytes; byte += word_bytes) {
-      const CopyCompletion* const copy = completion_at(block, region, span.offset(lane) + byte);
-      if (copy == nullptr || copy->time == 0 ||
-          lanes_after(warp, bit(lane), copy->key, copy->time) != 0) {
-        continue;
-      }
-      return report_intrusion({warp, step, span, lane, writes},
-                              {block.serial, copy->thread, copy->step}, true);
     }
   }
 }

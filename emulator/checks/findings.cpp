@@ -35,10 +35,33 @@ std::string_view explanation(Conflict why) {
              "of its own kernel";
     case Conflict::bare_barrier:
       return "; s_barrier orders only what a fence or an s_waitcnt before it has completed";
-    case Conflict::other_proxy: return "; a bulk copy needs fence.proxy.async after the write";
+    case Conflict::other_proxy:
+      return "; it goes through the async proxy, and needs fence.proxy.async after the write";
+    case Conflict::stale_map:
+      return "; a tensor map that was written needs fence.proxy.tensormap::generic.acquire";
     case Conflict::unordered: break;
   }
   return "";
+}
+
+struct AgentText {
+  std::string_view name;
+  std::string_view wait;
+};
+
+AgentText text_of(Agent agent) {
+  constexpr std::string_view at_mbarrier = "wait at its mbarrier";
+  switch (agent) {
+    case Agent::copy: return {"asynchronous copy", at_mbarrier};
+    case Agent::bulk_copy: return {"bulk copy", at_mbarrier};
+    case Agent::bulk_store: return {"bulk copy", "cp.async.bulk.wait_group"};
+    case Agent::store: return {"asynchronous store", at_mbarrier};
+    case Agent::product: return {"wgmma", "wgmma.wait_group"};
+    case Agent::tensor_core: return {"tcgen05 operation", "wait for a tcgen05.commit"};
+    case Agent::tensor_load: return {"tcgen05.ld", "tcgen05.wait::ld"};
+    case Agent::tensor_store: break;
+  }
+  return {"tcgen05.st", "tcgen05.wait::st"};
 }
 
 }  // namespace
@@ -129,26 +152,52 @@ void stop_as_unsupported(Warp& warp, const DecodedInstruction& step, Mask /*lane
   stop_lacking(*warp.run, step, step.detail->lacking);
 }
 
-bool report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
-                 const Span& span, Epoch earlier, bool earlier_writes, Conflict why) {
-  GridRun& run = *warp.run;
+void stop_misused(Warp& warp, int lane, const DecodedInstruction& step, FaultKind kind,
+                  std::string_view deed) {
+  const Ending ending = kind == FaultKind::barrier_divergence ? Ending::hung
+                        : kind == FaultKind::misaligned       ? Ending::misaligned_address
+                        : kind == FaultKind::out_of_bounds    ? Ending::illegal_address
+                                                              : Ending::trap;
+  stop(warp, lane, step, kind, ending,
+       fmt::format("{} {}", thread_text(*warp.run, actor(warp, lane, step)), deed));
+}
+
+Actor actor(const GridRun& run, Epoch epoch) {
+  return {run.block_at(epoch.time()), epoch.thread(), &run.code.steps[epoch.step()]};
+}
+
+std::string accessor_text(const GridRun& run, Epoch epoch, bool with_block) {
+  const std::string thread = thread_text(run, actor(run, epoch), with_block);
+  if (!is_async(epoch.time())) return thread;
+  return fmt::format("the {} of {}", text_of(run.operation_at(epoch.time()).agent).name, thread);
+}
+
+bool report_race(const RacingAccess& access, Epoch earlier, bool earlier_writes, Conflict why) {
+  GridRun& run = *access.warp.run;
   if (why == Conflict::bare_barrier && run.partial_wait != nullptr) {
     stop_lacking(run, *run.partial_wait,
                  "AMD's machine code, which decides what an s_waitcnt above zero waits for");
   }
-  const Actor first = actor(warp, lane, step);
-  const Actor second{run.block_at(earlier.time()), earlier.thread(),
-                     &run.code.steps[earlier.step()]};
+  const Actor first = actor(access.warp, access.lane, access.step);
+  const Actor second = actor(run, earlier);
   if (is_waived(run, FaultKind::race, first, second)) return false;
-  if (!writes) run.unused_loads.suspect(run.code, step);
+  if (!access.writes) run.unused_loads.suspect(run.code, access.step);
   if (!earlier_writes) run.unused_loads.suspect(run.code, *second.step);
   report(run, FaultKind::race, first, second, [&] {
-    return fmt::format(
-        "race on {} memory: {} {} {} while {} {} it ({}){}", name(span.region->space),
-        thread_text(run, first), writes ? "writes" : "reads",
-        element_text(run, *span.region, span.offset(lane), step),
-        thread_text(run, second, second.block != first.block), earlier_writes ? "writes" : "reads",
-        other_line_text(run, *second.step, *first.step), explanation(why));
+    const Epoch own(access.operation != nullptr ? access.operation->time : run.clock, first.thread,
+                    Strength::weak, 0);
+    const std::string remedy =
+        is_async(earlier.time()) && why == Conflict::unordered
+            ? fmt::format("; no {} comes between them",
+                          text_of(run.operation_at(earlier.time()).agent).wait)
+            : std::string(explanation(why));
+    return fmt::format("race on {} memory: {} {} {} while {} {} it ({}){}",
+                       name(access.region.space), accessor_text(run, own, true),
+                       access.writes ? "writes" : "reads",
+                       element_text(run, access.region, access.offset, access.step),
+                       accessor_text(run, earlier, second.block != first.block),
+                       earlier_writes ? "writes" : "reads",
+                       other_line_text(run, *second.step, *first.step), remedy);
   });
   return true;
 }
@@ -184,6 +233,10 @@ std::string origin_text(const GridRun& run, uint32_t origin, const DecodedInstru
 
 std::string element_text(const GridRun& run, const MemoryRegion& region, int64_t offset,
                          const DecodedInstruction& step) {
+  if (region.space == Space::tensor) {
+    return fmt::format("lane {}, column {}", offset / tensor_lane_bytes,
+                       offset % tensor_lane_bytes / 4);
+  }
   std::string owner = region.name;
   if (region.space == Space::shared) {
     const SharedVariable* holder = run.code.shared.data();

@@ -35,9 +35,28 @@ void report(GridRun& run, FaultKind kind, const Actor& first, const std::optiona
 [[noreturn]] void stop_lacking(GridRun& run, const DecodedInstruction& step,
                                const std::string& what);
 
+/// The later access of a race.
+struct RacingAccess {
+  Warp& warp;
+  const DecodedInstruction& step;
+  int lane;
+  bool writes;
+  const MemoryRegion& region;
+  int64_t offset;
+  const AsyncOperation* operation = nullptr;
+};
+
 /// Returns false if it is waived.
-bool report_race(Warp& warp, const DecodedInstruction& step, int lane, bool writes,
-                 const Span& span, Epoch earlier, bool earlier_writes, Conflict why);
+bool report_race(const RacingAccess& access, Epoch earlier, bool earlier_writes, Conflict why);
+
+/// Stops the launch at an instruction whose rules were broken. `deed` continues "thread 3 ...".
+[[noreturn]] void stop_misused(Warp& warp, int lane, const DecodedInstruction& step, FaultKind kind,
+                               std::string_view deed);
+
+Actor actor(const GridRun& run, Epoch epoch);
+
+/// "thread 3", or "the bulk copy of thread 3" for an access that an agent makes.
+std::string accessor_text(const GridRun& run, Epoch epoch, bool with_block);
 
 /// "thread 32", or "thread (0, 1) of block 3" where the launch has such shapes.
 std::string thread_text(const GridRun& run, const Actor& who, bool with_block = true);

@@ -65,14 +65,6 @@ void gather_lane_views(Warp& warp) {
   warp.lane_views.clear();
 }
 
-void gather_warp_views(ThreadBlock& block) {
-  for (Warp& warp : block.warps) {
-    gather_lane_views(warp);
-    block.view |= warp.view;
-    warp.view = {};
-  }
-}
-
 /// Whether `holds` of one of the views that a lane has.
 template <class Predicate>
 bool in_any_view(const Warp& warp, int lane, const Predicate& holds) {
@@ -87,6 +79,16 @@ bool knows(const VectorClock& clock, const EarlierAccess& earlier, int width) {
           earlier.time < clock.before(thread_key(earlier.block, earlier.thread)));
 }
 
+bool knows_completion(const GridRun& run, const VectorClock& clock, Time time) {
+  return std::ranges::any_of(run.operation_at(time).keys,
+                             [&](uint64_t key) { return key != 0 && time < clock.before(key); });
+}
+
+template <class Predicate>
+bool in_any_lane(const Warp& warp, const Predicate& holds) {
+  return holds(warp.block->view) || holds(warp.view) || std::ranges::any_of(warp.lane_views, holds);
+}
+
 Message* find_message(Warp& warp, int lane, const Span& span, bool create) {
   const auto look = [create](auto& messages, auto key) -> Message* {
     if (create) return &messages[key];
@@ -94,15 +96,19 @@ Message* find_message(Warp& warp, int lane, const Span& span, bool create) {
     return found == messages.end() ? nullptr : &found->second;
   };
   return span.region->space == Space::shared
-             ? look(warp.block->messages, span.offset(lane))
+             ? look(span.region->owner->messages, span.offset(lane))
              : look(warp.run->messages, span.region->address + span.offset(lane));
 }
 
 }  // namespace
 
 bool is_ordered(const EarlierAccess& earlier, const Warp& warp, int lane, bool cached) {
-  const bool same_block = earlier.block == warp.block->serial;
-  if (same_block) {
+  if (is_async(earlier.time)) {
+    return in_any_view(warp, lane, [&](const ThreadClocks& view) {
+      return knows_completion(*warp.run, view.observed, earlier.time);
+    });
+  }
+  if (earlier.block == warp.block->serial) {
     if (earlier.time < warp.block->barrier_time) return true;
     const uint32_t other = earlier.thread - warp.first_thread;
     if (other < static_cast<uint32_t>(warp.width)) {
@@ -119,7 +125,8 @@ bool is_ordered(const EarlierAccess& earlier, const Warp& warp, int lane, bool c
     const MemoryTimes& published = warp.block->warps[earlier.thread / warp.width].published;
     if (earlier.time < (earlier.in_shared ? published.shared : published.global)) return true;
   }
-  const auto part = cached && !same_block ? &ThreadClocks::acquired : &ThreadClocks::observed;
+  const bool is_near = warp.run->in_one_cluster(earlier.block, warp.block->serial);
+  const auto part = cached && !is_near ? &ThreadClocks::acquired : &ThreadClocks::observed;
   return in_any_view(
       warp, lane, [&](const ThreadClocks& view) { return knows(view.*part, earlier, warp.width); });
 }
@@ -132,12 +139,40 @@ bool is_ordered_by_ticket(const EarlierAccess& earlier, const Warp& warp, int la
   });
 }
 
-bool is_visible_to_bulk_copy(const EarlierAccess& earlier, const Warp& warp, int lane) {
-  // A fence for the whole device has taken the write to the L2 cache, where the copy reads.
-  const uint64_t proxy_fence = event_key(ClockEvent::proxy_fence, earlier.block);
+bool crosses_proxies(const EarlierAccess& earlier, const Warp& warp, int lane) {
   return in_any_view(warp, lane, [&](const ThreadClocks& view) {
-    return earlier.time < view.observed.before(proxy_fence) ||
+    if (earlier.in_shared) return knows(view.proxied_shared, earlier, warp.width);
+    // A fence for the whole device has taken the write to the L2 cache, where a copy reads.
+    return knows(view.proxied_global, earlier, warp.width) ||
            knows(view.acquired, earlier, warp.width);
+  });
+}
+
+bool has_run_before(const EarlierAccess& earlier, const Warp& warp) {
+  const bool is_own = earlier.block == warp.block->serial &&
+                      earlier.thread - warp.first_thread < static_cast<uint32_t>(warp.width);
+  if ((is_own && !is_async(earlier.time)) || is_ordered(earlier, warp, 0, false)) return true;
+  return in_any_lane(warp, [&](const ThreadClocks& view) {
+    const auto holds = [&](const VectorClock& clock) {
+      return is_async(earlier.time) ? knows_completion(*warp.run, clock, earlier.time)
+                                    : knows(clock, earlier, warp.width);
+    };
+    return holds(view.observed) || holds(view.executed) || holds(view.awaiting_fence);
+  });
+}
+
+bool warp_has_run_before(const EarlierAccess& earlier, const ThreadClocks& view, int width) {
+  EarlierAccess lane = earlier;
+  for (int index = 0; index < width; ++index) {
+    lane.thread = earlier.thread ^ index;
+    if (knows(view.observed, lane, width) || knows(view.executed, lane, width)) return true;
+  }
+  return false;
+}
+
+bool has_heard_of(const Warp& warp, uint32_t block) {
+  return in_any_lane(warp, [&](const ThreadClocks& view) {
+    return view.observed.before(block_key(block)) > 0 || view.executed.before(block_key(block)) > 0;
   });
 }
 
@@ -155,11 +190,20 @@ Mask lanes_after(const Warp& warp, Mask lanes, uint64_t key, Time time) {
   return after;
 }
 
+void gather_views(ThreadBlock& block) {
+  for (Warp& warp : block.warps) {
+    gather_lane_views(warp);
+    block.view |= warp.view;
+    warp.view = {};
+  }
+}
+
 void order_block(ThreadBlock& block) {
   GridRun& run = *block.warps.front().run;
   block.barrier_time = run.tick();
-  if (block.history) block.history->forget();
-  if (run.code.orders_threads) gather_warp_views(block);
+  // The barrier orders neither the cluster's other blocks nor asynchronous agents.
+  if (block.history && run.cluster_blocks == 1 && !run.code.has_agents) block.history->forget();
+  if (run.code.orders_threads) gather_views(block);
 }
 
 void order_completed(ThreadBlock& block) {
@@ -168,7 +212,7 @@ void order_completed(ThreadBlock& block) {
   for (Warp& warp : block.warps) {
     warp.published = warp.live != 0 ? warp.completed : MemoryTimes{now, now};
   }
-  gather_warp_views(block);
+  gather_views(block);
 }
 
 void order_lanes(Warp& warp, Mask lanes) {
@@ -194,6 +238,8 @@ void order_reads(Warp& warp, Mask lanes) {
     joint.observed |= warp.lane_views[lane].observed;
     joint.acquired |= warp.lane_views[lane].acquired;
     joint.drawn |= warp.lane_views[lane].drawn;
+    joint.executed |= warp.lane_views[lane].executed;
+    joint.proxied_shared |= warp.lane_views[lane].proxied_shared;
   }
   if (!joint.observed.empty()) learn(warp, lanes, joint);
   if (lanes == warp.live) {
@@ -206,6 +252,7 @@ void order_reads(Warp& warp, Mask lanes) {
 ThreadClocks past_of(Warp& warp, Mask lanes) {
   const Time now = warp.run->tick();
   ThreadClocks view = warp.view;
+  if (warp.run->cluster_blocks > 1) view |= warp.block->view;
   view.observed |= common_past(warp);
   if (lanes == warp.live)
     view.observed |= VectorClock(warp_key(warp.block->serial, warp.number), now);
@@ -214,6 +261,19 @@ ThreadClocks past_of(Warp& warp, Mask lanes) {
     if (!warp.lane_views.empty()) view |= warp.lane_views[lane];
   }
   return view;
+}
+
+ThreadClocks relaxed_past_of(Warp& warp, Mask lanes) {
+  const ThreadClocks past = past_of(warp, lanes);
+  ThreadClocks told{.executed = past.executed};
+  told.executed |= past.awaiting_fence;
+  told.executed |= past.observed;
+  for (const int lane : each(lanes)) told.observed |= gathered(warp, lane, &ThreadClocks::fenced);
+  if (!told.observed.empty()) {
+    told.proxied_shared = past.proxied_shared;
+    told.proxied_global = past.proxied_global;
+  }
+  return told;
 }
 
 void learn(Warp& warp, Mask lanes, const ThreadClocks& view) {
@@ -240,16 +300,14 @@ void fence(Warp& warp, Mask lanes, const MemoryTraits& traits) {
   }
 }
 
-VectorClock fenced_past(const Warp& warp, int lane) {
-  return gathered(warp, lane, &ThreadClocks::fenced);
-}
-
 void receive(Warp& warp, int lane, const MemoryTraits& traits, const Span& span) {
   const Message* const message = find_message(warp, lane, span, false);
   if (message == nullptr) return;
   ThreadClocks& learner = warp.run->settings.lockstep ? warp.view : lane_view(warp, lane);
   learner.observed |= message->to_all;
-  if (message->block == warp.block->serial) learner.observed |= message->to_block;
+  if (message->reaches_cluster ? warp.run->in_one_cluster(message->block, warp.block->serial)
+                               : message->block == warp.block->serial)
+    learner.observed |= message->to_block;
   if (traits.acquires) learner.acquired |= message->to_all;
 }
 
@@ -262,8 +320,10 @@ void draw_ticket(Warp& warp, int lane, const Span& span) {
 }
 
 void send(Warp& warp, int lane, const MemoryTraits& traits, const Span& span, bool adds) {
-  Message sent{gathered(warp, lane, &ThreadClocks::released),
-               gathered(warp, lane, &ThreadClocks::fenced), warp.block->serial};
+  Message sent{
+      gathered(warp, lane, &ThreadClocks::released), gathered(warp, lane, &ThreadClocks::fenced),
+      warp.block->serial,
+      warp.run->code.orders_clusters && (traits.in_cluster || traits.strength == Strength::device)};
   if (traits.releases) {
     warp.run->tick();
     sent.to_block = own_past(warp, lane);
@@ -274,7 +334,9 @@ void send(Warp& warp, int lane, const MemoryTraits& traits, const Span& span, bo
   if (message == nullptr) return;
   if (adds) {
     sent.to_all |= message->to_all;
-    if (message->block == sent.block) sent.to_block |= message->to_block;
+    if (message->block == sent.block ||
+        (message->reaches_cluster && warp.run->in_one_cluster(message->block, sent.block)))
+      sent.to_block |= message->to_block;
   }
   *message = std::move(sent);
 }

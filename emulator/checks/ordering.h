@@ -14,7 +14,12 @@ struct EarlierAccess {
   bool in_shared;
 };
 
-/// `cached` is for a load that a stale line in its multiprocessor's cache could serve.
+inline EarlierAccess access_at(const GridRun& run, Epoch epoch) {
+  return {run.block_at(epoch.time()), epoch.thread(), epoch.time(), false, true};
+}
+
+/// `cached` is for a load that a stale line in its multiprocessor's cache could serve. An
+/// asynchronous access is ordered only before what comes after its completion.
 bool is_ordered(const EarlierAccess& earlier, const Warp& warp, int lane, bool cached);
 
 /// Whether a cached load is safe with no acquire, as CUDA's way to find the last block needs: a
@@ -22,8 +27,14 @@ bool is_ordered(const EarlierAccess& earlier, const Warp& warp, int lane, bool c
 bool is_ordered_by_ticket(const EarlierAccess& earlier, const Warp& warp, int lane,
                           Time first_cached);
 
-/// Whether a bulk copy sees a write of its own block's that is ordered before it.
-bool is_visible_to_bulk_copy(const EarlierAccess& earlier, const Warp& warp, int lane);
+/// Whether an asynchronous agent sees a write that is ordered before its issue.
+bool crosses_proxies(const EarlierAccess& earlier, const Warp& warp, int lane);
+/// Whether some lane of the warp runs after it, even if its effects are not visible there.
+bool has_run_before(const EarlierAccess& earlier, const Warp& warp);
+/// The same for whoever has these clocks, and for any lane of the earlier warp.
+bool warp_has_run_before(const EarlierAccess& earlier, const ThreadClocks& view, int width);
+/// Whether the warp comes after the start of that block.
+bool has_heard_of(const Warp& warp, uint32_t block);
 
 /// Tells `lanes`, and all that come after them, that the event has happened now.
 void record_event(Warp& warp, Mask lanes, uint64_t key);
@@ -32,6 +43,8 @@ Mask lanes_after(const Warp& warp, Mask lanes, uint64_t key, Time time = 1);
 
 /// A barrier of the whole block.
 void order_block(ThreadBlock& block);
+/// Gives the block's own view all that any of its threads knows.
+void gather_views(ThreadBlock& block);
 /// AMD's s_barrier. It orders only the accesses that each wave had waited for.
 void order_completed(ThreadBlock& block);
 /// bar.warp.sync among `lanes`.
@@ -41,11 +54,11 @@ void order_reads(Warp& warp, Mask lanes);
 
 /// All that these lanes have done or know of, for another to learn at a barrier.
 ThreadClocks past_of(Warp& warp, Mask lanes);
+/// The same, as a relaxed arrival tells it: only that it has run, and what a fence has released.
+ThreadClocks relaxed_past_of(Warp& warp, Mask lanes);
 void learn(Warp& warp, Mask lanes, const ThreadClocks& view);
 
 void fence(Warp& warp, Mask lanes, const MemoryTraits& traits);
-/// What a lane's release fences have put before its next flag, for its own block.
-VectorClock fenced_past(const Warp& warp, int lane);
 /// A lane's strong read of a flag.
 void receive(Warp& warp, int lane, const MemoryTraits& traits, const Span& span);
 /// A lane's step of a counter, whose result it uses.

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "emulator/checks/findings.h"
+#include "support/text.h"
 
 namespace assay::emulator {
 namespace {
@@ -36,8 +37,7 @@ void add_warp(Fingerprint& print, const Warp& warp) {
   }
 }
 
-uint64_t fingerprint(const ThreadBlock& block) {
-  Fingerprint print;
+void add_block(Fingerprint& print, const ThreadBlock& block) {
   print.add(block.shared.data, block.shared.size);
   for (const Warp& warp : block.warps) add_warp(print, warp);
   for (const Barrier& barrier : block.barriers) print.add(barrier.arrivals);
@@ -46,62 +46,131 @@ uint64_t fingerprint(const ThreadBlock& block) {
     print.add(barrier.pending);
     print.add(barrier.transactions);
   }
+}
+
+uint64_t fingerprint(const Cluster& cluster) {
+  Fingerprint print;
+  print.add(cluster.phase);
+  for (const auto& block : cluster.blocks) add_block(print, *block);
   return print.get();
+}
+
+constexpr size_t most_waiters_named = 4;
+
+struct Waiter {
+  Actor who;
+  std::string place;  ///< Continues "waits at ...".
+};
+
+std::string lack_text(const PhaseBarrier& barrier) {
+  std::vector<std::string> parts;
+  if (barrier.pending > 0) {
+    parts.push_back(
+        fmt::format("lacks {} of {}", barrier.pending, counted(barrier.expected, "arrival")));
+  }
+  if (barrier.transactions > 0)
+    parts.push_back(fmt::format("lacks {}", counted(barrier.transactions, "expected byte")));
+  if (barrier.transactions < 0)
+    parts.push_back(
+        fmt::format("has {} more than expected", counted(-barrier.transactions, "byte")));
+  return fmt::format("for phase {}, which {}", barrier.phase, join(parts, " and "));
+}
+
+std::optional<Waiter> mbarrier_waiter(const Warp& warp) {
+  const FailedWait& wait = warp.agents.failed_wait;
+  const auto barrier = warp.block->phase_barriers.find(wait.offset);
+  if (wait.step == nullptr || warp.live == 0 || barrier == warp.block->phase_barriers.end())
+    return std::nullopt;
+  return Waiter{{warp.block->serial, wait.thread, wait.step},
+                fmt::format("the mbarrier at {} {}",
+                            element_text(*warp.run, warp.block->shared, wait.offset, *wait.step),
+                            lack_text(barrier->second))};
+}
+
+/// One for each place. Lanes that wait for their own warp are the likelier cause, so they come
+/// first, and then those whose mbarrier has a wrong count of bytes.
+std::vector<Waiter> waiters_of(const Cluster& cluster) {
+  std::multimap<int, Waiter> ranked;
+  for (const auto& block : cluster.blocks) {
+    for (const Warp& warp : block->warps) {
+      if (const std::optional<Waiter> waiter = mbarrier_waiter(warp)) {
+        const PhaseBarrier& barrier = block->phase_barriers.at(warp.agents.failed_wait.offset);
+        ranked.emplace(barrier.transactions != 0 ? 1 : 2, *waiter);
+      }
+      for (const Path& path : warp.paths) {
+        const Actor who = actor(warp, path);
+        if (path.wait != Wait::nothing)
+          ranked.emplace(path.wait == Wait::lanes ? 0 : 3, Waiter{who, std::string(who.opcode)});
+      }
+    }
+  }
+  std::vector<Waiter> waiters;
+  for (const auto& [rank, waiter] : ranked) {
+    const auto is_same = [&, &own = waiter](const Waiter& known) {
+      return known.who.step == own.who.step;
+    };
+    if (waiters.size() < most_waiters_named && std::ranges::none_of(waiters, is_same))
+      waiters.push_back(waiter);
+  }
+  return waiters;
 }
 
 }  // namespace
 
 // Brent's search for a cycle: each sample is compared with the one at the last power of two.
-bool has_come_round(const GridRun& run, ThreadBlock& block) {
-  if (block.sample_changes != run.changes) {
-    block.sample_changes = run.changes;
-    block.samples = 0;
-    return block.stuck = false;
+bool has_come_round(const GridRun& run, Cluster& cluster) {
+  if (cluster.sample_changes != run.changes) {
+    cluster.sample_changes = run.changes;
+    cluster.samples = 0;
+    return cluster.stuck = false;
   }
-  if (block.stuck) return true;
-  const uint64_t sample = fingerprint(block);
-  if (block.samples > 0 && sample == block.sample) return block.stuck = true;
-  if (std::has_single_bit(++block.samples)) {
-    block.sample = sample;
-    block.polled_since_sample = false;
+  if (cluster.stuck) return true;
+  const uint64_t sample = fingerprint(cluster);
+  if (cluster.samples > 0 && sample == cluster.sample) return cluster.stuck = true;
+  if (std::has_single_bit(++cluster.samples)) {
+    cluster.sample = sample;
+    cluster.polled_since_sample = false;
   }
   return false;
 }
 
-void stop_deadlocked(ThreadBlock& block) {
-  std::optional<Actor> first;
-  std::optional<Actor> second;
-  // Lanes that wait for their own warp are the likelier cause, so they come first.
-  for (const Wait wait : {Wait::lanes, Wait::barrier}) {
-    for (const Warp& warp : block.warps) {
-      for (const Path& path : warp.paths) {
-        if (path.wait != wait) continue;
-        const Actor who = actor(warp, path);
-        if (!first) first = who;
-        if (!second && who.step != first->step) second = who;
-      }
-    }
-  }
-  GridRun& run = *block.warps.front().run;
-  report(run, FaultKind::barrier_divergence, *first, second, [&] {
+bool waits_at_an_mbarrier(const Cluster& cluster) {
+  return std::ranges::any_of(cluster.blocks, [](const auto& block) {
+    return std::ranges::any_of(block->warps,
+                               [](const Warp& warp) { return mbarrier_waiter(warp).has_value(); });
+  });
+}
+
+void stop_deadlocked(Cluster& cluster) {
+  const std::vector<Waiter> waiters = waiters_of(cluster);
+  const Actor& first = waiters.at(0).who;
+  GridRun& run = *cluster.blocks.front()->warps.front().run;
+  const auto second = waiters.size() > 1 ? std::optional(waiters[1].who) : std::nullopt;
+  report(run, FaultKind::barrier_divergence, first, second, [&] {
     const std::string start =
-        fmt::format("deadlock: {} waits at {}", thread_text(run, *first), first->opcode);
-    if (!second) return start + " for threads that never come";
-    return fmt::format("{} while {} waits at {} ({})", start, thread_text(run, *second, false),
-                       second->opcode, other_line_text(run, *second->step, *first->step));
+        fmt::format("deadlock: {} waits at {}", thread_text(run, first), waiters[0].place);
+    if (!second) return start + (first.opcode.empty() ? "" : " for threads that never come");
+    return start + " while " +
+           join(std::span(waiters).subspan(1), ", and ", [&](const Waiter& each) {
+             return fmt::format("{} waits at {} ({})",
+                                thread_text(run, each.who, each.who.block != first.block),
+                                each.place, other_line_text(run, *each.who.step, *first.step));
+           });
   });
   throw Stop{Ending::hung};
 }
 
-void stop_looping(ThreadBlock& block, const std::string& cause) {
+void stop_looping(Cluster& cluster, const std::string& cause) {
   Warp* looping = nullptr;
   const Path* chosen = nullptr;
-  for (Warp& warp : block.warps) {
-    for (const Path& path : warp.paths) {
-      if (chosen == nullptr ||
-          std::pair(path.wait, path.rank) < std::pair(chosen->wait, chosen->rank)) {
-        looping = &warp;
-        chosen = &path;
+  for (const auto& block : cluster.blocks) {
+    for (Warp& warp : block->warps) {
+      for (const Path& path : warp.paths) {
+        if (chosen == nullptr ||
+            std::pair(path.wait, path.rank) < std::pair(chosen->wait, chosen->rank)) {
+          looping = &warp;
+          chosen = &path;
+        }
       }
     }
   }

@@ -6,12 +6,16 @@
 
 namespace assay::emulator {
 
-/// Whether the block is as it was at an earlier sample, with global memory unchanged since.
-bool has_come_round(const GridRun& run, ThreadBlock& block);
+/// Whether the cluster is as it was at an earlier sample, with global memory unchanged since.
+bool has_come_round(const GridRun& run, Cluster& cluster);
 
-[[noreturn]] void stop_deadlocked(ThreadBlock& block);
+/// Whether some warp's last wait at an mbarrier failed.
+bool waits_at_an_mbarrier(const Cluster& cluster);
 
-/// `cause` continues "thread 3 ...", about a thread of the block that is in a loop.
-[[noreturn]] void stop_looping(ThreadBlock& block, const std::string& cause);
+/// Says who waits for what.
+[[noreturn]] void stop_deadlocked(Cluster& cluster);
+
+/// `cause` continues "thread 3 ...", about a thread of the cluster that is in a loop.
+[[noreturn]] void stop_looping(Cluster& cluster, const std::string& cause);
 
 }  // namespace assay::emulator

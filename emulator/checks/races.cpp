@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/checks/findings.h"
+#include "emulator/checks/lifetimes.h"
 #include "emulator/checks/ordering.h"
 
 namespace assay::emulator {
@@ -15,6 +16,20 @@ bool is_cached(const MemoryTraits& load) {
   return load.strength == Strength::weak && !load.uncached;
 }
 
+/// Whether the later one waits for the earlier by itself, once it is issued after it.
+bool is_pipelined(const AsyncOperation& earlier, const AsyncOperation* later, bool is_same_warp,
+                  Space space) {
+  // No thread reaches tensor memory but to free it, which waits for loads and stores.
+  if (later == nullptr) return space == Space::tensor && earlier.agent != Agent::tensor_core;
+  if (later->agent == Agent::tensor_core) return earlier.agent == Agent::tensor_core;
+  return later->agent == Agent::tensor_store && earlier.agent != Agent::tensor_core && is_same_warp;
+}
+
+bool goes_by_proxy(Agent agent) {
+  return agent == Agent::bulk_copy || agent == Agent::bulk_store || agent == Agent::product ||
+         agent == Agent::tensor_core;
+}
+
 }  // namespace
 
 struct History::Access {
@@ -23,15 +38,24 @@ struct History::Access {
   const Span& span;
   Strength strength;
   bool writes;
+  const AsyncOperation* operation;
   Mask unchanged = 0;
   bool raced = false;
   bool after_atomics = false;
+  /// An operation's pieces all get one answer about an earlier access, so the last is kept.
+  std::array<std::optional<Epoch>, 2> cleared;
+
+  /// The lane whose clocks count for that piece of the span.
+  [[nodiscard]] int lane_of(int piece) const {
+    return operation != nullptr ? static_cast<int>(operation->thread - warp.first_thread) : piece;
+  }
 };
 
 History::History(GridRun& run, const MemoryRegion& region)
     : run_(run),
       footprint_(run, region),
-      shared_(region.space == Space::shared),
+      shared_(region.space != Space::global),
+      is_private_(shared_ && run.cluster_blocks == 1),
       zone_bits_(static_cast<int>(std::bit_width(region.size / zones))) {}
 
 template <class Visit>
@@ -115,11 +139,23 @@ void History::forget() {
   spare_access_sets_.clear();
 }
 
-Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step) const {
+Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step,
+                        const AsyncOperation* operation) const {
+  const uint32_t number = run_.code.index(blamed(run_.code, step, warp.call));
+  if (operation != nullptr)
+    return {operation->time, operation->thread, operation->strength, number};
   Strength strength = step.detail->memory.strength;
-  if (shared_ && strength == Strength::block) strength = Strength::device;
-  return {run_.clock, warp.first_thread, strength,
-          run_.code.index(blamed(run_.code, step, warp.call))};
+  if (shared_ && strength == Strength::block && (is_private_ || step.detail->memory.in_cluster))
+    strength = Strength::device;
+  return {run_.clock, warp.first_thread, strength, number};
+}
+
+uint32_t History::block_of(Epoch epoch) const {
+  return is_private_ ? 0 : run_.block_at(epoch.time());
+}
+
+uint64_t History::agent_of(Epoch epoch) const {
+  return is_async(epoch.time()) ? run_.operation_at(epoch.time()).keys[0] : 0;
 }
 
 /// Whether all that will race with `added` races with `kept` too: its block is over, and the
@@ -137,8 +173,8 @@ void History::add(Epoch& set, Epoch added, Time barrier) {
   } else if (!stands_for(set, added)) {
     const Epoch kept = set;
     if ((kept.thread() == added.thread() || kept.time() < barrier) &&
-        added.strength() <= kept.strength() &&
-        (shared_ || run_.block_at(kept.time()) == run_.block_at(added.time()))) {
+        added.strength() <= kept.strength() && block_of(kept) == block_of(added) &&
+        agent_of(kept) == agent_of(added)) {
       set = added;
       return;
     }
@@ -153,14 +189,14 @@ void History::add(Epoch& set, Epoch added, Time barrier) {
 void History::add_to_access_set(AccessSet& access_set, Epoch added, Time barrier) {
   std::vector<Epoch>& epochs = access_set.epochs;
   if (stands_for(epochs.front(), added)) return;
-  const uint32_t block = shared_ ? 0 : run_.block_at(added.time());
-  const auto block_of = [&](Epoch epoch) { return shared_ ? 0 : run_.block_at(epoch.time()); };
+  const uint32_t block = block_of(added);
   const auto is_peer = [&](Epoch epoch) {
     return epoch.time() >= barrier && epoch.strength() <= added.strength() &&
            block_of(epoch) == block;
   };
   const Epoch last = epochs.back();
-  if (last.thread() == added.thread() && last.strength() == added.strength() && is_peer(last)) {
+  if (last.thread() == added.thread() && last.strength() == added.strength() && is_peer(last) &&
+      agent_of(last) == agent_of(added)) {
     epochs.back() = added;
     return;
   }
@@ -174,7 +210,7 @@ void History::add_to_access_set(AccessSet& access_set, Epoch added, Time barrier
   }
   if (epochs.size() == epochs.capacity() && epochs.size() >= smallest_pruned_set) {
     const auto who = [&](Epoch epoch) {
-      return std::tuple(block_of(epoch), epoch.thread(), epoch.strength());
+      return std::tuple(block_of(epoch), epoch.thread(), epoch.strength(), agent_of(epoch));
     };
     std::sort(epochs.begin(), epochs.end(), [&](Epoch left, Epoch right) {
       return std::pair(who(left), right.time()) < std::pair(who(right), left.time());
@@ -189,34 +225,78 @@ void History::add_to_access_set(AccessSet& access_set, Epoch added, Time barrier
   access_set.strongest = std::max(access_set.strongest, added.strength());
 }
 
-std::optional<Conflict> History::conflict(const Access& access, int lane, Epoch earlier,
+bool History::are_atomic(const Access& access, Epoch earlier, uint32_t block) const {
+  const Strength weaker = std::min(earlier.strength(), access.strength);
+  if (weaker != Strength::block) return weaker == Strength::device;
+  const uint32_t own = access.warp.block->serial;
+  const auto reaches = [](Strength strength, const DecodedInstruction& step) {
+    return strength == Strength::device || step.detail->memory.in_cluster;
+  };
+  return block == own ||
+         (run_.in_one_cluster(block, own) && reaches(access.strength, access.step) &&
+          reaches(earlier.strength(), run_.code.steps[earlier.step()]));
+}
+
+/// Of an earlier access that is ordered before this one.
+std::optional<Conflict> History::proxy_conflict(const Access& access, int lane,
+                                                const EarlierAccess& other, Epoch earlier) const {
+  const Warp& warp = access.warp;
+  if (access.operation == nullptr) {
+    const bool is_stale =
+        access.step.detail->memory.reads_map && !shared_ &&
+        lanes_after(warp, bit(lane), event_key(ClockEvent::tensor_map_fence), other.time + 1) == 0;
+    return is_stale ? std::optional(Conflict::stale_map) : std::nullopt;
+  }
+  if (other.is_read || is_async(other.time) || !goes_by_proxy(access.operation->agent) ||
+      access.span.region->space == Space::tensor || (!shared_ && other.block != warp.block->serial))
+    return std::nullopt;
+  // CUTLASS and Triton have wgmma read what cp.async wrote, with no fence.
+  const std::string_view opcode = run_.code.details[earlier.step()].opcode;
+  if (opcode.starts_with("cp.") || opcode.starts_with("mbarrier") ||
+      crosses_proxies(other, warp, lane))
+    return std::nullopt;
+  return Conflict::other_proxy;
+}
+
+std::optional<Conflict> History::conflict(const Access& access, int piece, Epoch earlier,
                                           bool is_read) const {
   const Warp& warp = access.warp;
+  const int lane = access.lane_of(piece);
   const MemoryTraits& traits = access.step.detail->memory;
-  const uint32_t block = shared_ ? warp.block->serial : run_.block_at(earlier.time());
+  const uint32_t block = is_private_ ? warp.block->serial : run_.block_at(earlier.time());
   const bool same_block = block == warp.block->serial;
   const Strength needed = same_block ? Strength::block : Strength::device;
-  if (std::min(earlier.strength(), access.strength) >= needed) return std::nullopt;
+  if (are_atomic(access, earlier, block)) return std::nullopt;
   if (traits.non_coherent && !shared_ && access.strength == Strength::weak) {
     return Conflict::non_coherent;
   }
-  if (access.after_atomics && earlier.strength() >= needed) return std::nullopt;
-  if (!is_read && has(access.unchanged, lane) && earlier.strength() == Strength::weak) {
+  if (access.after_atomics && earlier.strength() >= needed && !is_async(earlier.time()))
+    return std::nullopt;
+  if (!is_read && has(access.unchanged, piece) && earlier.strength() == Strength::weak) {
     return std::nullopt;
   }
-  if (shared_ && run_.code.lanes_may_compete && access.writes &&
-      earlier.step() == epoch_of(warp, access.step).step()) {
+  if (shared_ && run_.code.lanes_may_compete && access.writes && same_block &&
+      access.operation == nullptr &&
+      earlier.step() == epoch_of(warp, access.step, nullptr).step()) {
     return std::nullopt;
   }
-  const EarlierAccess other{block, earlier.thread(), earlier.time(), is_read, shared_};
+  EarlierAccess other{block, earlier.thread(), earlier.time(), is_read, shared_};
   const bool cached = !access.writes && is_cached(traits);
-  if (is_ordered(other, warp, lane, cached)) {
-    const bool crosses_proxies = traits.in_bulk && !shared_ && same_block;
-    if (!crosses_proxies || is_visible_to_bulk_copy(other, warp, lane)) return std::nullopt;
-    return Conflict::other_proxy;
+  if (is_ordered(other, warp, lane, cached)) return proxy_conflict(access, lane, other, earlier);
+  if (is_async(other.time)) {
+    const bool is_same_warp = same_block && other.thread / warp.width == warp.number;
+    const bool follows = is_pipelined(run_.operation_at(other.time), access.operation, is_same_warp,
+                                      access.span.region->space);
+    --other.time;
+    if (follows && is_ordered(other, warp, lane, false)) return std::nullopt;
+    return Conflict::unordered;
   }
+  if (run_.cluster_blocks > 1 &&
+      run_.code.details[earlier.step()].opcode.starts_with("mbarrier.init") &&
+      has_run_before(other, warp))
+    return std::nullopt;
   if (cached && is_ordered(other, warp, lane, false)) {
-    const auto line = first_cached_.find(access.span.offset(lane) >> line_bits);
+    const auto line = first_cached_.find(access.span.offset(piece) >> line_bits);
     if (line != first_cached_.end() && is_ordered_by_ticket(other, warp, lane, line->second)) {
       return std::nullopt;
     }
@@ -236,13 +316,17 @@ void History::check(Access& access, int lane, Epoch set, bool of_reads) const {
     epochs = access_set.epochs;
   }
   for (const Epoch earlier : epochs) {
+    std::optional<Epoch>& cleared = access.cleared[of_reads ? 1 : 0];
+    if (cleared == earlier) continue;
     const std::optional<Conflict> why = conflict(access, lane, earlier, of_reads);
+    if (!why && access.operation != nullptr && access.unchanged == 0) cleared = earlier;
     if (!why) continue;
     // A replaced write is checked as a read is, since its value gives it no excuse.
     const auto* detail = run_.code.steps[earlier.step()].detail;
     const bool wrote = !of_reads || (detail && detail->memory.bytes > 0 && !detail->memory.loads);
-    access.raced = report_race(access.warp, access.step, lane, access.writes, access.span, earlier,
-                               wrote, *why);
+    access.raced = report_race({access.warp, access.step, access.lane_of(lane), access.writes,
+                                *access.span.region, access.span.offset(lane), access.operation},
+                               earlier, wrote, *why);
     if (access.raced) return;
   }
 }
@@ -267,9 +351,12 @@ void History::spread_log() {
   logged_ = {};
 }
 
-Mask History::early_lanes(const Warp& warp, const Span& span) const {
+Mask History::early_lanes(const Access& access) const {
   if (shared_ || !run_.launch.dependent) return 0;
-  return span.lanes() & ~lanes_after(warp, span.lanes(), event_key(ClockEvent::dependency_wait));
+  const Mask lanes = access.operation != nullptr ? bit(access.lane_of(0)) : access.span.lanes();
+  const Mask early =
+      lanes & ~lanes_after(access.warp, lanes, event_key(ClockEvent::dependency_wait));
+  return access.operation != nullptr && early != 0 ? access.span.lanes() : early;
 }
 
 void History::note_cached_lines(const Span& span) {
@@ -281,38 +368,41 @@ void History::note_cached_lines(const Span& span) {
   }
 }
 
-void History::read(Warp& warp, const DecodedInstruction& step, const Span& span) {
+void History::read(Warp& warp, const DecodedInstruction& step, const Span& span,
+                   const AsyncOperation* operation) {
   if (log_.size() == longest_log) spread_log();
   Mask near_writes = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
     near_writes |= written_[word] & mask;
     logged_[word] |= mask;
   });
-  const Epoch epoch = epoch_of(warp, step);
-  footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span));
+  const Epoch epoch = epoch_of(warp, step, operation);
+  Access access{warp, step, span, epoch.strength(), false, operation};
+  footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(access));
+  if (shared_) note_visit(warp, span, epoch);
   if (run_.code.counts && run_.code.orders_blocks && !shared_ && is_cached(step.detail->memory)) {
     note_cached_lines(span);
   }
   log_.push_back({span.pattern, span.base, epoch, warp.block->barrier_time});
   if (near_writes == 0) return;
-  Access access{warp, step, span, epoch.strength(), false};
   visit_cells(*span.pattern, span.base, span.lanes(), [&](const Cell& cell, int lane) {
     if (!empty(cell.writes)) check_writes(access, lane, cell);
   });
 }
 
 void History::write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
-                    Mask unchanged) {
+                    Mask unchanged, const AsyncOperation* operation) {
   Mask near_reads = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
     near_reads |= logged_[word] & mask;
     written_[word] |= mask;
   });
   if (near_reads != 0) spread_log();
-  const Epoch epoch = epoch_of(warp, step);
-  footprint_.write(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span));
+  const Epoch epoch = epoch_of(warp, step, operation);
   const bool weak = epoch.strength() == Strength::weak;
-  Access access{warp, step, span, epoch.strength(), true, weak ? unchanged : 0};
+  Access access{warp, step, span, epoch.strength(), true, operation, weak ? unchanged : 0};
+  footprint_.write(step, epoch.step(), *span.pattern, span.base, early_lanes(access));
+  if (shared_) note_visit(warp, span, epoch);
   visit_cells(*span.pattern, span.base, lanes, [&](Cell& cell, int lane) {
     if (!empty(cell.reads)) check(access, lane, cell.reads, true);
     if (empty(cell.writes)) {
@@ -332,7 +422,8 @@ void History::write(Warp& warp, const DecodedInstruction& step, const Span& span
         const Epoch other = cell.writes.is_access_set()
                                 ? access_sets_[cell.writes.access_set()].epochs.back()
                                 : cell.writes;
-        access.raced = report_race(warp, step, lane, true, span, other, true, Conflict::unordered);
+        access.raced = report_race({warp, step, lane, true, *span.region, span.offset(lane)}, other,
+                                   true, Conflict::unordered);
       }
       clear(cell.replaced);
       std::swap(cell.replaced, empty(cell.reads) ? cell.writes : cell.reads);

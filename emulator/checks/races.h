@@ -37,7 +37,11 @@ class Epoch {
   [[nodiscard]] Strength strength() const { return static_cast<Strength>(rest_ >> 30); }
   [[nodiscard]] bool is_access_set() const { return rest_ >> 30 == 3; }
   [[nodiscard]] uint32_t access_set() const { return rest_ & low_bits(30); }
-  [[nodiscard]] Epoch in_lane(int lane) const { return {time_, rest_ + lane}; }
+  [[nodiscard]] Epoch in_lane(int lane) const {
+    return {time_, rest_ + (is_async(time_) ? 0 : lane)};
+  }
+
+  bool operator==(const Epoch&) const = default;
 
  private:
   Epoch(Time time, uint32_t rest) : time_(time), rest_(rest) {}
@@ -52,19 +56,43 @@ enum class Conflict : uint8_t {
   stale_line,    ///< A flag orders them, but no acquire keeps a cached load from an old line.
   non_coherent,  ///< An ld.nc follows a write.
   bare_barrier,  ///< Only AMD's s_barrier is between them.
-  other_proxy,   ///< A bulk copy follows a write, with no proxy fence between them.
+  other_proxy,   ///< An agent follows a thread's write, with no proxy fence between them.
+  stale_map,     ///< A copy uses a tensor map that was written, with no fence for its proxy.
 };
 
+/// What makes accesses for a thread, at any time from their issue until a wait that covers them.
+enum class Agent : uint8_t {
+  copy,         ///< cp.async, once it is handed to an mbarrier.
+  bulk_copy,    ///< One that completes on an mbarrier.
+  bulk_store,   ///< One that completes in a bulk group.
+  store,        ///< st.async and its like.
+  product,      ///< wgmma
+  tensor_core,  ///< tcgen05.mma and tcgen05.cp
+  tensor_load,
+  tensor_store,
+};
+
+struct AsyncOperation {
+  Time time = 0;
+  uint32_t thread = 0;  ///< That issued it.
+  Agent agent = Agent::copy;
+  Strength strength = Strength::weak;
+  std::array<uint64_t, 2> keys{};  ///< Of the events, either of which completes it.
+};
+
+struct EarlierAccess;
 struct GridRun;
 
 class History {
  public:
   History(GridRun& run, const MemoryRegion& region);
 
-  void read(Warp& warp, const DecodedInstruction& step, const Span& span);
+  /// With an `operation`, the span's lanes are pieces of that, and no threads.
+  void read(Warp& warp, const DecodedInstruction& step, const Span& span,
+            const AsyncOperation* operation = nullptr);
   /// Lanes in `unchanged` stored the value that was there.
   void write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
-             Mask unchanged);
+             Mask unchanged, const AsyncOperation* operation = nullptr);
 
   /// Every access so far is ordered before all that will come.
   void forget();
@@ -114,22 +142,31 @@ class History {
   void split(Page& page, int cell_bits);
 
   [[nodiscard]] bool empty(Epoch set) const { return set.time() < forgotten_; }
-  [[nodiscard]] Epoch epoch_of(const Warp& warp, const DecodedInstruction& step) const;
+  [[nodiscard]] Epoch epoch_of(const Warp& warp, const DecodedInstruction& step,
+                               const AsyncOperation* operation) const;
+  [[nodiscard]] uint32_t block_of(Epoch epoch) const;
+  /// What tells the accesses of one agent, which complete in order, from those of the others.
+  [[nodiscard]] uint64_t agent_of(Epoch epoch) const;
   [[nodiscard]] bool stands_for(Epoch kept, Epoch added) const;
   void add(Epoch& set, Epoch added, Time barrier);
   void add_to_access_set(AccessSet& access_set, Epoch added, Time barrier);
   void clear(Epoch& set);
   uint32_t new_access_set();
-  [[nodiscard]] Mask early_lanes(const Warp& warp, const Span& span) const;
+  [[nodiscard]] Mask early_lanes(const Access& access) const;
   void note_cached_lines(const Span& span);
   void check(Access& access, int lane, Epoch set, bool of_reads) const;
   void check_writes(Access& access, int lane, const Cell& cell) const;
-  [[nodiscard]] std::optional<Conflict> conflict(const Access& access, int lane, Epoch earlier,
+  [[nodiscard]] std::optional<Conflict> conflict(const Access& access, int piece, Epoch earlier,
                                                  bool is_read) const;
+  [[nodiscard]] bool are_atomic(const Access& access, Epoch earlier, uint32_t block) const;
+  [[nodiscard]] std::optional<Conflict> proxy_conflict(const Access& access, int lane,
+                                                       const EarlierAccess& other,
+                                                       Epoch earlier) const;
 
   GridRun& run_;
   UsedBytes footprint_;
-  bool shared_;
+  bool shared_;      ///< Or tensor memory: it belongs to a block.
+  bool is_private_;  ///< No other block can reach it.
   int zone_bits_;
   Time forgotten_ = 1;
   Zones written_{};

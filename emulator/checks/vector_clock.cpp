@@ -64,6 +64,9 @@ ThreadClocks& ThreadClocks::operator|=(const ThreadClocks& other) {
   awaiting_fence |= other.awaiting_fence;
   fenced |= other.fenced;
   released |= other.released;
+  executed |= other.executed;
+  proxied_shared |= other.proxied_shared;
+  proxied_global |= other.proxied_global;
   return *this;
 }
 

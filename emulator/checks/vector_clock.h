@@ -7,7 +7,10 @@
 
 namespace assay::emulator {
 
+/// Threads act at even times. Each asynchronous operation has an odd one to itself.
 using Time = uint32_t;
+
+constexpr bool is_async(Time time) { return time % 2 != 0; }
 
 class VectorClock {
  public:
@@ -41,9 +44,16 @@ constexpr uint64_t block_key(uint32_t block) { return thread_key(block, 2047); }
 enum class ClockEvent : uint8_t {
   dependency_wait = 1,  ///< griddepcontrol.wait
   ticket,
-  proxy_fence,
-  bulk_copy,  ///< Its completion, by the offset of its mbarrier.
-  copy,       ///< The completion of a cp.async, by its thread.
+  tensor_map_fence,
+  // Each of these completes the operations that were given its key before its time.
+  phase,          ///< An mbarrier's, by its offset.
+  copy,           ///< A thread's wait for its cp.async.
+  bulk_reads,     ///< A thread's wait for the sources of its bulk groups.
+  bulk_writes,    ///< And for their destinations.
+  product,        ///< A warp's wgmma groups.
+  tensor_core,    ///< A thread's tcgen05.commit.
+  tensor_loads,   ///< A warp's tcgen05.wait::ld.
+  tensor_stores,  ///< A warp's tcgen05.wait::st.
 };
 
 constexpr uint64_t event_key(ClockEvent event, uint32_t block = 0, uint32_t which = 0) {
@@ -58,6 +68,10 @@ struct ThreadClocks {
   VectorClock awaiting_fence;  ///< From relaxed waits at an mbarrier. An acquire makes it observed.
   VectorClock fenced;          ///< What its next flag will tell threads of its own block.
   VectorClock released;        ///< What it will tell every block.
+  /// What has run before it, though no release or acquire has made that visible.
+  VectorClock executed;
+  VectorClock proxied_shared;  ///< What a proxy fence has shown to asynchronous agents.
+  VectorClock proxied_global;
 
   ThreadClocks& operator|=(const ThreadClocks& other);
 };
@@ -67,6 +81,7 @@ struct Message {
   VectorClock to_all;
   VectorClock to_block;
   uint32_t block = 0;
+  bool reaches_cluster = false;  ///< `to_block` does.
 };
 
 }  // namespace assay::emulator

@@ -56,6 +56,7 @@ enum class ApiStatus : int {
   captured_event = 907,
   capture_wrong_thread = 908,
   graph_update_failed = 910,
+  invalid_cluster_size = 912,
   unknown = 999,
 };
 
@@ -99,6 +100,8 @@ enum class DeviceAttribute : int {
   blocks_per_multiprocessor = 106,
   reserved_shared_per_block = 111,
   memory_pools = 115,
+  cluster_launch = 120,
+  tensor_maps = 127,
   end = 148,
 };
 
@@ -112,7 +115,12 @@ enum class FunctionAttribute : int {
   binary_version = 6,
   dynamic_shared_limit = 8,
   carveout = 9,
-  first_of_clusters = 10,
+  needs_a_cluster = 10,
+  cluster_x = 11,
+  cluster_y = 12,
+  cluster_z = 13,
+  allows_large_clusters = 14,
+  cluster_scheduling = 15,
   end = 16,
 };
 
@@ -165,7 +173,11 @@ struct FunctionAttributes {
   int cache_mode = 0;
   int dynamic_shared_limit = 0;
   int carveout = 0;
-  std::array<int, 22> clusters_and_reserved{};
+  int needs_a_cluster = 0;
+  Dim3 cluster{0, 0, 0};
+  int cluster_scheduling = 0;
+  int allows_large_clusters = 0;
+  std::array<int, 16> reserved{};
 };
 
 /// CUDA 13 follows these with reserved words, which CUDA 12 has no room for.

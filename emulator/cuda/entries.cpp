@@ -148,10 +148,11 @@ const Table& table() {
   static const Table* const entries = [] {
     auto* all = new Table;
     for (const auto list :
-         {allocation_entries, blas_entries, light_blas_entries, framework_entries, capture_entries,
-          context_entries, device_entries, event_entries, graph_entries, hip_entries,
-          kernel_entries, launch_entries, lookup_entries, module_entries, pool_entries,
-          registration_entries, status_entries, stream_entries, transfer_entries}) {
+         {allocation_entries, blas_entries,    light_blas_entries, framework_entries,
+          capture_entries,    context_entries, device_entries,     event_entries,
+          graph_entries,      hip_entries,     kernel_entries,     launch_entries,
+          lookup_entries,     module_entries,  pool_entries,       registration_entries,
+          status_entries,     stream_entries,  tensor_map_entries, transfer_entries}) {
       for (auto [symbols, function] : list()) {
         while (!symbols.empty()) {
           const size_t length = std::min(symbols.find(' '), symbols.size());

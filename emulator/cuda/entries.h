@@ -76,6 +76,7 @@ std::vector<EntryPoint> pool_entries();
 std::vector<EntryPoint> registration_entries();
 std::vector<EntryPoint> status_entries();
 std::vector<EntryPoint> stream_entries();
+std::vector<EntryPoint> tensor_map_entries();
 std::vector<EntryPoint> transfer_entries();
 
 /// HIP's functions that are CUDA's in all but name, each with that name.

@@ -173,6 +173,8 @@ struct ModuleKernel {
   const PtxKernel* kernel = nullptr;
   std::optional<size_t> dynamic_shared_limit;
   int carveout = -1;
+  Dim3 cluster{0, 0, 0};  ///< That the program has set for it.
+  bool allows_large_clusters = false;
 };
 
 struct Work {

@@ -71,6 +71,7 @@ enum class Flow : uint8_t {
   members,  ///< Waits for the lanes named by its last input.
   aligned,  ///< Waits for the whole warp.
   barrier,
+  blocking,  ///< Waits until its `is_ready` holds.
   branch,
   indexed_branch,
   call,
@@ -93,7 +94,8 @@ struct MemoryTraits {
   bool is_volatile = false;
   bool uncached = false;      ///< Cannot see a stale line in the multiprocessor's cache.
   bool non_coherent = false;  ///< ld.nc: it may miss any write of its own kernel.
-  bool in_bulk = false;       ///< A bulk copy, which goes through the async proxy.
+  bool in_cluster = false;    ///< Its `block` strength reaches the whole cluster.
+  bool reads_map = false;     ///< Of a tensor map, which has a proxy of its own.
   bool counts = false;        ///< An atomic add, inc or dec that names no order.
   bool loads = false;         ///< A load and nothing else.
   bool compares = false;      ///< atom.cas
@@ -119,6 +121,7 @@ struct Detail {
   std::vector<Operand> in;
   Scalar scalar = nullptr;
   Handler inner = nullptr;
+  bool (*is_ready)(Warp& warp, const DecodedInstruction& step, Mask lanes) = nullptr;
   Propagation spread = Propagation::whole;
   Meaning meaning;
   PtxType type;
@@ -180,6 +183,9 @@ struct Routine {
 /// Variables lie far apart in shared addresses, so that a stray index cannot reach a neighbour.
 /// The low bits of an address are its offset in the block's memory, and so decide its bank.
 inline constexpr int shared_spacing = 19;
+/// In a cluster, an address has its block's rank here. Programs rely on that to reach a peer.
+inline constexpr int rank_shift = 24;
+inline constexpr uint32_t rank_field = 15U << rank_shift;
 
 struct SharedVariable {
   std::string_view name;
@@ -207,10 +213,15 @@ struct Code {
   std::vector<SharedVariable> shared{1};  ///< The dynamic memory first.
   uint32_t static_shared_bytes = 0;
   std::optional<size_t> reserved_shared;  ///< The variable that starts as zeros, if there is one.
-  bool orders_blocks = false;   ///< It has a way to order one block's accesses before another's.
-  bool orders_threads = false;  ///< It has a way to order only some of a block's warps.
-  bool waits = false;           ///< It has a loop that ends on what an atomic or a flag holds.
-  bool counts = false;          ///< It has an atomic that may draw a ticket.
+  bool orders_blocks = false;    ///< It has a way to order one block's accesses before another's.
+  bool orders_threads = false;   ///< It has a way to order only some of a block's warps.
+  bool orders_clusters = false;  ///< It has a fence or a release whose scope is the cluster.
+  bool has_agents = false;       ///< Of asynchronous work that may outlast the block's barrier.
+  bool has_warpgroup_products = false;
+  bool has_tensor_memory = false;
+  bool has_relaxed_barriers = false;
+  bool waits = false;   ///< It has a loop that ends on what an atomic or a flag holds.
+  bool counts = false;  ///< It has an atomic that may draw a ticket.
   /// One store's lanes, in any warps, may put different values at one shared address.
   bool lanes_may_compete = false;
 
@@ -224,6 +235,14 @@ inline constexpr uint32_t shared_window = 0x8000;
 inline constexpr uint32_t local_window = 0x8001;
 inline constexpr uint32_t parameter_window = 0x8002;
 inline constexpr uint32_t function_window = 0x8003;
+
+/// 0 for a space whose addresses are generic already.
+constexpr uint32_t window_of(Space space) {
+  return space == Space::shared      ? shared_window
+         : space == Space::local     ? local_window
+         : space == Space::parameter ? parameter_window
+                                     : 0;
+}
 
 constexpr uint64_t in_window(uint32_t window, uint32_t offset) {
   return uint64_t{window} << 32 | offset;

@@ -12,6 +12,8 @@ constexpr size_t step_limit = (size_t{1} << 20) - 1;
 
 }  // namespace
 
+void do_nothing(Warp& /*warp*/, const DecodedInstruction& /*step*/, Mask /*lanes*/) {}
+
 Decoder::Decoder(Linker& linker, uint32_t routine)
     : linker_(linker),
       number_(routine),

@@ -38,7 +38,7 @@ struct Linker {
   std::vector<KernelParameter> parameters;
   std::unordered_map<uint32_t, RegisterRow> constants;
   std::map<std::string, RegisterRow, std::less<>> specials;
-  std::map<std::pair<int, int>, uint32_t> shared_addresses;
+  std::map<std::pair<int, int>, RegisterRow> shared_rows;
   size_t dynamic_alignment = 16;
   size_t reserved_shared_bytes = 0;  ///< Which do not count against the kernel's limit.
   RegisterRow dynamic_row = zero_row;
@@ -92,6 +92,8 @@ class Decoder {
   /// 0 if the operand is no register.
   int register_bits(size_t index);
   Reference reference(size_t index, Space space);
+  /// An address in brackets, with its offset added. Whatever follows it in them is left alone.
+  Operand address(size_t index, Space space);
   /// The state space of the variable that `term` names.
   std::optional<Space> space_of(const PtxTerm& term);
   uint32_t label(const PtxTerm& term);
@@ -134,6 +136,7 @@ class Decoder {
   };
 
   Named find(const PtxTerm& term);
+  Reference reference_to(const PtxTerm& address, Space space);
   Operand rows_of(const Named& named, int part = 0);
   Reference address_of_variable(const Variable& variable);
   Operand symbol_value(const PtxTerm& term, const Variable* variable, int bits);
@@ -173,8 +176,12 @@ const Opcodes& opcodes();
 
 /// The value of a special register that stays the same for a warp's life.
 std::optional<SpecialRow> fixed_special(std::string_view name);
+/// The row that holds the address of a shared variable, by its number.
+SpecialRow shared_address_row(size_t variable, RegisterRow row);
 /// Emits the reading of one that does not, such as %clock.
 std::optional<Operand> changing_special(Decoder& decoder, std::string_view name);
+
+void do_nothing(Warp& warp, const DecodedInstruction& step, Mask lanes);
 
 /// The handler of a step that stands for what the machine lacks.
 void stop_as_unsupported(Warp& warp, const DecodedInstruction& step, Mask lanes);

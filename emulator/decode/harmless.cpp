@@ -26,7 +26,9 @@ constexpr auto table = std::to_array<Harmless>({
     {"pmevent", "mask", "Only a profiler sees the event."},
     {"bra brx call ret", "uni", "It promises that the lanes agree. Each is followed anyway."},
     {"bar barrier", "cta", "It is the default."},
-    {"mbarrier", "cta cluster", "Every block is a cluster of its own."},
+    {"mbarrier", "cta cluster", "An mbarrier orders the whole cluster in either scope."},
+    {"tcgen05", "collector::a::fill collector::a::use collector::a::lastuse collector::a::discard",
+     "They let the tensor core keep an operand that it may also read again."},
 });
 
 bool has_word(std::string_view words, std::string_view word) {

@@ -70,13 +70,13 @@ RegisterRow Linker::shared_address(const Variable& variable) {
   if (variable.external) {
     dynamic_alignment = std::max(dynamic_alignment, variable.alignment);
     if (dynamic_row == zero_row) {
-      dynamic_row = new_row();
+      code.specials.push_back(shared_address_row(0, dynamic_row = new_row()));
       code.shared[0].name = variable.name;
     }
     return dynamic_row;
   }
-  uint32_t& address = shared_addresses[{variable.place.line, variable.place.column}];
-  if (address == 0) {
+  RegisterRow& row = shared_rows[{variable.place.line, variable.place.column}];
+  if (row == zero_row) {
     const size_t offset = round_up(code.static_shared_bytes, variable.alignment);
     if (offset + variable.bytes > shared_limit || code.shared.size() > shared_variable_limit) {
       throw Error(program.source, variable.place, "the kernel has too much shared memory");
@@ -84,9 +84,9 @@ RegisterRow Linker::shared_address(const Variable& variable) {
     code.shared.push_back(
         {variable.name, static_cast<uint32_t>(offset), static_cast<uint32_t>(variable.bytes)});
     code.static_shared_bytes = offset + variable.bytes;
-    address = code.shared.size() << shared_spacing | offset;
+    code.specials.push_back(shared_address_row(code.shared.size() - 1, row = new_row()));
   }
-  return constant(address);
+  return row;
 }
 
 std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& function) {
@@ -98,9 +98,6 @@ std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& func
   decode_routines(linker);
 
   code.shared[0].offset = round_up(code.static_shared_bytes, linker.dynamic_alignment);
-  if (linker.dynamic_row != zero_row) {
-    code.constants.emplace_back(linker.dynamic_row, 1U << shared_spacing | code.shared[0].offset);
-  }
   // Triton's kernels are known by these two. Its reductions end with every lane storing its own
   // rounding of the total at one address.
   code.lanes_may_compete =
@@ -118,7 +115,8 @@ std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& func
                      .max_threads = function.max_threads,
                      .required_block = function.required_block,
                      .program = &program,
-                     .function = &function};
+                     .function = &function,
+                     .required_cluster = function.required_cluster};
   if (const auto known = program.resources.find(function.name); known != program.resources.end()) {
     decoded->kernel.registers = known->second.registers;
   }

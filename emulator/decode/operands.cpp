@@ -279,10 +279,23 @@ int Decoder::register_bits(size_t index) {
 }
 
 Reference Decoder::reference(size_t index, Space space) {
-  const PtxTerm& address = term(index);
+  const Reference place = reference_to(term(index), space);
+  supported_if(term(index).items.empty());
+  return place;
+}
+
+Operand Decoder::address(size_t index, Space space) {
+  const Reference place = reference_to(term(index), space);
+  const Operand sum = place.offset == 0 ? place.base
+                                        : compute(primitives().add_wide,
+                                                  {place.base, constant(place.offset, 64)}, 64);
+  if (space != Space::generic || window_of(place.space) == 0) return sum;
+  return {sum.low, constant(window_of(place.space)).low, 64};
+}
+
+Reference Decoder::reference_to(const PtxTerm& address, Space space) {
   if (address.form != PtxTerm::Form::address)
     reject(address.place, "expected an address in brackets");
-  supported_if(address.items.empty());
   if (address.name.empty()) return {constant(0, 64), address.number.bits, space};
   const Named named = find(address);
   if (named.variable == nullptr) {

@@ -47,7 +47,7 @@ void decode_call(Decoder& decoder) {
 
 void decode_barrier(Decoder& decoder) {
   if (decoder.take("warp")) return decode_warp_barrier(decoder);
-  decoder.supported_if(!decoder.has("cluster"));
+  if (decoder.take("cluster")) return decode_cluster_barrier(decoder);
   uint32_t action = decoder.require({"sync", "arrive", "red"});
   const bool reduces = action == barrier_count_true;
   std::vector<Operand> out;

@@ -1,4 +1,4 @@
-// Special registers. Every block is a cluster of its own.
+// Special registers.
 #include <charconv>
 
 #include "emulator/decode/decoder.h"
@@ -55,9 +55,25 @@ uint32_t block_size(const Warp& warp, int axis) {
 }
 uint32_t grid_size(const Warp& warp, int axis) { return component_of(warp.run->launch.grid, axis); }
 uint32_t block_index(const Warp& warp, int axis) { return component_of(warp.block->index, axis); }
+uint32_t cluster_size(const Warp& warp, int axis) { return component_of(warp.run->cluster, axis); }
+uint32_t cluster_index(const Warp& warp, int axis) {
+  return block_index(warp, axis) / cluster_size(warp, axis);
+}
+uint32_t cluster_count(const Warp& warp, int axis) {
+  return grid_size(warp, axis) / cluster_size(warp, axis);
+}
+uint32_t index_in_cluster(const Warp& warp, int axis) {
+  return block_index(warp, axis) % cluster_size(warp, axis);
+}
+uint32_t block_rank(const Warp& warp, int) { return warp.block->rank; }
+uint32_t cluster_blocks(const Warp& warp, int) { return warp.run->cluster_blocks; }
+uint32_t has_explicit_cluster(const Warp& warp, int) { return warp.run->launch.cluster ? 1 : 0; }
+uint32_t address_of_shared(const Warp& warp, int variable) {
+  return warp.block->rank << rank_shift | (variable + 1U) << shared_spacing |
+         warp.run->code.shared[variable].offset;
+}
 uint32_t warp_size(const Warp& warp, int) { return warp.width; }
 uint32_t warp_number(const Warp& warp, int) { return warp.number; }
-uint32_t always_zero(const Warp&, int) { return 0; }
 uint32_t always_one(const Warp&, int) { return 1; }
 uint32_t multiprocessors(const Warp& warp, int) {
   return limits_of(warp.run->settings).multiprocessors;
@@ -98,10 +114,10 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
       {"%ntid", fill_alike<block_size>},
       {"%ctaid", fill_alike<block_index>},
       {"%nctaid", fill_alike<grid_size>},
-      {"%clusterid", fill_alike<block_index>},
-      {"%nclusterid", fill_alike<grid_size>},
-      {"%cluster_ctaid", fill_alike<always_zero>},
-      {"%cluster_nctaid", fill_alike<always_one>}};
+      {"%clusterid", fill_alike<cluster_index>},
+      {"%nclusterid", fill_alike<cluster_count>},
+      {"%cluster_ctaid", fill_alike<index_in_cluster>},
+      {"%cluster_nctaid", fill_alike<cluster_size>}};
   static const std::unordered_map<std::string_view, Fill> scalars = {
       {"WARP_SZ", fill_alike<warp_size>},
       {"%laneid", fill_by_lane<lane_number>},
@@ -117,9 +133,9 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
       {"%lanemask_gt", fill_by_lane<lanes_above>},
       {"%dynamic_smem_size", fill_alike<dynamic_shared>},
       {"%total_smem_size", fill_alike<total_shared>},
-      {"%cluster_ctarank", fill_alike<always_zero>},
-      {"%cluster_nctarank", fill_alike<always_one>},
-      {"%is_explicit_cluster", fill_alike<always_zero>}};
+      {"%cluster_ctarank", fill_alike<block_rank>},
+      {"%cluster_nctarank", fill_alike<cluster_blocks>},
+      {"%is_explicit_cluster", fill_alike<has_explicit_cluster>}};
   if (const auto found = scalars.find(name); found != scalars.end())
     return SpecialRow{found->second};
   if (constexpr std::string_view prefix = "%envreg"; name.starts_with(prefix)) {
@@ -133,6 +149,10 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
     return std::nullopt;
   }
   return SpecialRow{found->second, name.back() - 'x'};
+}
+
+SpecialRow shared_address_row(size_t variable, RegisterRow row) {
+  return {fill_alike<address_of_shared>, static_cast<int>(variable), row};
 }
 
 std::optional<Operand> changing_special(Decoder& decoder, std::string_view name) {

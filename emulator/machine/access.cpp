@@ -2,6 +2,7 @@
 
 #include "emulator/checks/copies.h"
 #include "emulator/checks/findings.h"
+#include "emulator/shadow/cells.h"
 #include "support/text.h"
 
 namespace assay::emulator {
@@ -24,12 +25,19 @@ struct Target {
 
 inline Target shared_target(Warp& warp, uint32_t address) {
   const std::vector<SharedVariable>& variables = warp.run->code.shared;
+  ThreadBlock* block = warp.block;
+  if (warp.run->cluster_blocks > 1) {
+    const uint32_t rank = address >> rank_shift;
+    if (rank >= warp.run->cluster_blocks) return {};
+    block = block->cluster->blocks[rank].get();
+    address &= ~rank_field;
+  }
   const uint32_t slot = (address + (1U << (shared_spacing - 2))) >> shared_spacing;
   if (slot - 1 >= variables.size()) return {};
   const SharedVariable& variable = variables[slot - 1];
   const size_t bytes = slot == 1 ? warp.run->launch.dynamic_shared_bytes : variable.bytes;
-  return {&warp.block->shared, static_cast<int32_t>(address - (slot << shared_spacing)),
-          variable.offset, static_cast<int64_t>(variable.offset + bytes), &variable};
+  return {&block->shared, static_cast<int32_t>(address - (slot << shared_spacing)), variable.offset,
+          static_cast<int64_t>(variable.offset + bytes), &variable};
 }
 
 inline Target target_of(Warp& warp, Space space, uint64_t address) {
@@ -103,8 +111,7 @@ uint32_t alignment_of(const MemoryRequest& request) {
 }
 
 [[noreturn]] void stop_at_fault(Warp& warp, const DecodedInstruction& step,
-                                const MemoryRequest& request, int lane) {
-  const uint64_t address = warp.get(request.base, lane) + request.offset;
+                                const MemoryRequest& request, int lane, uint64_t address) {
   const Target target = target_of(warp, request.space, address);
   const std::string action =
       fmt::format("{} {} {}", thread_text(*warp.run, actor(warp, lane, step)),
@@ -137,6 +144,16 @@ uint32_t alignment_of(const MemoryRequest& request) {
                    action, place, address % alignment_of(request), alignment_of(request)));
 }
 
+void require_reach(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                   int lane, const MemoryRegion& region) {
+  if (region.owner == nullptr || region.owner == warp.block || request.space == Space::generic ||
+      step.detail->opcode.find("shared::cluster") != std::string_view::npos)
+    return;
+  stop_misused(warp, lane, step, FaultKind::out_of_bounds,
+               fmt::format("gives {} an address in another block, which needs .shared::cluster",
+                           step.detail->opcode));
+}
+
 /// For lanes in several regions, in local memory, or at fault.
 Span locate_lane_by_lane(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                          Mask lanes) {
@@ -147,8 +164,9 @@ Span locate_lane_by_lane(Warp& warp, const DecodedInstruction& step, const Memor
     const uint64_t address = warp.get(request.base, lane) + request.offset;
     Target target = target_of(warp, request.space, address);
     if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0) {
-      stop_at_fault(warp, step, request, lane);
+      stop_at_fault(warp, step, request, lane, address);
     }
+    require_reach(warp, step, request, lane, *target.region);
     if (target.region == &warp.local) target.offset += int64_t{lane} * warp.local_stride;
     if (together == 0) span = {target.region, nullptr, target.offset};
     if (target.region == span.region && std::abs(target.offset - span.base) < farthest_delta) {
@@ -212,10 +230,52 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
     if (pattern != nullptr &&
         target.holds(pattern->lowest, int64_t{pattern->highest} + request.bytes) &&
         ((address | pattern->spacing) & (alignment_of(request) - 1)) == 0) {
+      if (warp.run->cluster_blocks > 1)
+        require_reach(warp, step, request, first_lane(lanes), *target.region);
       return {target.region, pattern, target.offset};
     }
   }
   return locate_lane_by_lane(warp, step, request, lanes);
+}
+
+Location locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                        int lane, uint64_t address) {
+  const Target target = target_of(warp, request.space, address);
+  if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0 ||
+      target.region == nullptr)
+    stop_at_fault(warp, step, request, lane, address);
+  require_reach(warp, step, request, lane, *target.region);
+  target.region->touch(target.offset, request.bytes);
+  return {target.region, target.offset};
+}
+
+Location in_block(Warp& warp, const DecodedInstruction& step, int lane, const Location& own,
+                  uint32_t rank) {
+  if (rank >= warp.run->cluster_blocks) {
+    stop_misused(warp, lane, step, FaultKind::out_of_bounds,
+                 fmt::format("reaches for the block of rank {}, in a cluster of {}", rank,
+                             warp.run->cluster_blocks));
+  }
+  ThreadBlock& block = *warp.block->cluster->blocks[rank];
+  return {own.region->space == Space::tensor ? &block.tensor.region : &block.shared, own.offset};
+}
+
+Span span_at(Warp& warp, int lane, const Location& place, uint32_t bytes) {
+  return {place.region, warp.run->patterns.intern({}, bit(lane), bytes, warp.width), place.offset};
+}
+
+void move_bytes(const GridRun& run, const Location& to, const Location& from, uint32_t bytes) {
+  std::memmove(to.data(), from.data(), bytes);
+  if (run.shadows != nullptr) copy_cells(*to.region, to.offset, *from.region, from.offset, bytes);
+  if (from.region->is_defined(from.offset, bytes))
+    return to.region->set_states(to.offset, bytes, defined);
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    const uint8_t state = from.region->state(from.offset + byte);
+    const auto moved = static_cast<uint8_t>(Definedness::stored_undefined);
+    to.region->set_states(
+        to.offset + byte, 1,
+        run.settings.check_initialization ? std::clamp(state, moved, defined) : defined);
+  }
 }
 
 Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
@@ -265,11 +325,12 @@ bool all_defined(const Span& span) {
                         : all_states_are<uint8_t>(span, wanted);
 }
 
-bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span) {
+bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
+               const AsyncOperation* operation) {
   for (const int lane : each(span.region->reads.empty() ? 0 : span.lanes()))
     std::fill_n(&span.region->reads[span.offset(lane)], span.pattern->bytes, '\1');
-  if (!warp.block->copied_words.empty()) check_completions(warp, step, span, false);
-  if (History* const history = history_of(warp, *span.region)) history->read(warp, step, span);
+  if (History* const history = history_of(warp, *span.region))
+    history->read(warp, step, span, operation);
   if (all_defined(span)) return true;
   check_copies_in_flight(warp, step, span, false);
   return false;
@@ -280,7 +341,6 @@ void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
   region.fingerprint.reset();
   if (region.space == Space::global && warp.run->settings.check_races) warp.run->undo.save(span);
   check_copies_in_flight(warp, step, span, true);
-  if (!warp.block->copied_words.empty()) check_completions(warp, step, span, true);
   if (!region.read_only && !region.constant) return;
   const int lane = first_lane(span.lanes());
   const Actor who = actor(warp, lane, step);
@@ -295,12 +355,13 @@ void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
   });
 }
 
-void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged) {
+void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged,
+                const AsyncOperation* operation) {
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(warp, *span.region)) {
     const bool compete = warp.run->code.lanes_may_compete && span.region->space == Space::shared;
     history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
-                   unchanged);
+                   unchanged, operation);
   }
 }
 

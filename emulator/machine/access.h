@@ -27,6 +27,26 @@ inline MemoryRequest request_of(const DecodedInstruction& step, bool writes) {
 /// The first of `lanes`, with the others that are in its region. Stops the launch at a fault.
 Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request, Mask lanes);
 
+/// Bytes of a region.
+struct Location {
+  MemoryRegion* region = nullptr;
+  int64_t offset = 0;
+
+  [[nodiscard]] std::byte* data() const { return region->data + offset; }
+  [[nodiscard]] Location operator+(int64_t bytes) const { return {region, offset + bytes}; }
+};
+
+/// For an address that one lane has worked out. The request's base and offset play no part.
+Location locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+                        int lane, uint64_t address);
+/// The same bytes in another block of the cluster.
+Location in_block(Warp& warp, const DecodedInstruction& step, int lane, const Location& own,
+                  uint32_t rank);
+/// One lane's access, as a span.
+Span span_at(Warp& warp, int lane, const Location& place, uint32_t bytes);
+/// With their definedness and their shadow values.
+void move_bytes(const GridRun& run, const Location& to, const Location& from, uint32_t bytes);
+
 /// The lanes that stray from a live allocation, if that is waived here.
 Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                    Mask lanes);
@@ -48,11 +68,13 @@ void for_each_span(Warp& warp, const DecodedInstruction& step, const MemoryReque
 bool all_defined(const Span& span);
 
 /// Checks a read for races, and tells whether all its bytes are defined.
-bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span);
+bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
+               const AsyncOperation* operation = nullptr);
 /// Before a write: checks that it may be made.
 void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span);
 /// After a write: checks it for races. Lanes in `unchanged` stored what was there.
-void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged);
+void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged,
+                const AsyncOperation* operation = nullptr);
 
 void set_byte_states(const Span& span, Mask lanes, uint8_t state);
 inline void define_bytes(const Span& span, Mask lanes) { set_byte_states(span, lanes, defined); }

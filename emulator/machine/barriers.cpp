@@ -1,5 +1,7 @@
-// A block's sixteen barriers. They count whole warps, and threads that have exited do not count.
+// A block's sixteen barriers, and the cluster's one. They count whole warps, and threads that have
+// exited do not count.
 #include "emulator/checks/findings.h"
+#include "emulator/checks/lifetimes.h"
 #include "emulator/checks/ordering.h"
 #include "emulator/checks/undefined.h"
 
@@ -139,7 +141,26 @@ void exit_lanes(Warp& warp, Mask lanes) {
     count_warp_if_complete(warp, number);
     release_if_complete(block, number);
   }
+  if (warp.run->code.orders_threads) release_cluster(*block.cluster);
+  if (block.live_warps == 0) check_exit(block);
   release_lanes(warp);
+}
+
+void release_cluster(Cluster& cluster) {
+  bool has_arrivals = false;
+  for (const auto& block : cluster.blocks) {
+    for (const Warp& warp : block->warps) {
+      if ((warp.live & ~warp.agents.at_cluster_barrier) != 0) return;
+      has_arrivals = has_arrivals || warp.agents.at_cluster_barrier != 0;
+    }
+  }
+  if (!has_arrivals) return;
+  ++cluster.phase;
+  cluster.completed = cluster.arriving;
+  for (const auto& block : cluster.blocks) {
+    for (Warp& warp : block->warps)
+      warp.agents.past_cluster_barrier |= std::exchange(warp.agents.at_cluster_barrier, 0);
+  }
 }
 
 }  // namespace assay::emulator

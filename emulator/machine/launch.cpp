@@ -95,6 +95,41 @@ std::optional<std::string> objection(const PtxKernel& kernel, const GridLaunch& 
   return std::nullopt;
 }
 
+std::optional<std::string> cluster_objection(const PtxKernel& kernel, const GridLaunch& launch,
+                                             const DeviceSettings& settings) {
+  const PtxFunction& function = *kernel.function;
+  if (!launch.cluster) {
+    if (function.needs_a_cluster) return "the kernel needs the size of its cluster";
+    return std::nullopt;
+  }
+  const Dim3 cluster = *launch.cluster;
+  if (kernel.required_cluster && cluster != kernel.required_cluster) {
+    return fmt::format("the cluster is {}, but the kernel requires {}", text_of(cluster),
+                       text_of(*kernel.required_cluster));
+  }
+  uint32_t most = settings.compute_capability < 90 || settings.amd != nullptr ? 1
+                  : launch.allows_large_clusters                              ? most_cluster_blocks
+                                                 : most_portable_cluster_blocks;
+  if (function.most_cluster_blocks != 0) most = std::min(most, function.most_cluster_blocks);
+  if (!within(cluster, {most, most, most}) || cluster.count() > most)
+    return fmt::format("the cluster is {}, but must have from 1 to {} blocks", text_of(cluster),
+                       most);
+  if (launch.grid.x % cluster.x + launch.grid.y % cluster.y + launch.grid.z % cluster.z != 0) {
+    return fmt::format("the grid is {}, which is no multiple of its cluster, {}",
+                       text_of(launch.grid), text_of(cluster));
+  }
+  return std::nullopt;
+}
+
+/// With the cluster that the kernel itself gives, and a grid that counts blocks.
+GridLaunch with_cluster(const PtxKernel& kernel, GridLaunch launch) {
+  if (!launch.cluster) launch.cluster = kernel.required_cluster;
+  if (const auto cluster = launch.cluster; cluster && kernel.function->counts_clusters)
+    launch.grid = {launch.grid.x * cluster->x, launch.grid.y * cluster->y,
+                   launch.grid.z * cluster->z};
+  return launch;
+}
+
 LaunchReport refusal(const PtxKernel& kernel, const std::string& cause) {
   const int line = kernel.function->body->place.line;
   LaunchReport report{.ending = Ending::refused};
@@ -158,6 +193,8 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
   GridRun run{*kernel.program, decoded.code, kernel,
               launch,          settings,     memory,
               unused_loads,    undo,         settings.warp_width};
+  run.cluster = launch.cluster.value_or(Dim3{});
+  run.cluster_blocks = run.cluster.count();
   run.shadows = shadows;
   run.name_hash = std::hash<std::string>()(kernel.name);
   run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
@@ -175,8 +212,9 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
 
   const DefaultFloatEnvironment environment;
   try {
-    if (kernel.function->needs_clusters) stop_lacking(run, run.code.steps[0], "clusters of blocks");
-    run_grid(run, capacity);
+    if (run.cluster_blocks > 1 && run.code.shared.size() >= 1U << (rank_shift - shared_spacing))
+      stop_lacking(run, run.code.steps[0], "room for more than 30 shared variables in a cluster");
+    run_grid(run, std::max<uint64_t>(capacity / run.cluster_blocks, 1));
   } catch (const Stop& stop) {
     run.report.ending = stop.ending;
   } catch (...) {
@@ -270,14 +308,17 @@ uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t
                            limits.shared_bytes_per_multiprocessor / std::max<size_t>(shared, 1)});
 }
 
-LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
+LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
                            const DeviceSettings& settings, ShadowValues* shadows) {
   if (settings.warp_width != 32 && settings.warp_width != 64) {
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }
   const PtxKernel& kernel = decoded.kernel;
   const Limits limits = limits_of(settings);
+  const GridLaunch launch = with_cluster(kernel, given);
   if (const auto cause = objection(kernel, launch, limits)) return refusal(kernel, *cause);
+  if (const auto cause = cluster_objection(kernel, launch, settings))
+    return refusal(kernel, *cause);
   const uint64_t capacity =
       uint64_t{limits.multiprocessors} *
       resident_blocks(limits, kernel, launch.block.count(), launch.dynamic_shared_bytes);

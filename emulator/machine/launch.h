@@ -11,7 +11,7 @@ class ShadowValues;
 uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes);
 
-LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& launch,
+LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
                            const DeviceSettings& settings, ShadowValues* shadows);
 
 }  // namespace assay::emulator

@@ -7,6 +7,7 @@
 #include "emulator/checks/races.h"
 #include "emulator/checks/unused_loads.h"
 #include "emulator/decode/program.h"
+#include "emulator/machine/async_state.h"
 #include "emulator/machine/undo.h"
 
 namespace assay::emulator {
@@ -41,7 +42,7 @@ struct StackFrame {
   std::vector<SavedRow> saved;  ///< The rows of an outer call of the same routine.
 };
 
-enum class Wait : uint8_t { nothing, lanes, barrier };
+enum class Wait : uint8_t { nothing, lanes, barrier, condition };
 
 struct Path {
   uint32_t at = 0;
@@ -55,7 +56,7 @@ struct Path {
 
 struct PendingCopy {
   struct Source {
-    const MemoryRegion* region = nullptr;
+    MemoryRegion* region = nullptr;
     std::shared_ptr<AddressPattern> pattern;
     int64_t base = 0;
   };
@@ -69,21 +70,13 @@ struct PendingCopy {
   std::vector<Source> sources;  ///< Those that the kernel could write.
 };
 
-/// A copy that completes on an mbarrier. Only a thread that knows of that may use its bytes.
-struct CopyCompletion {
-  uint64_t key = 0;
-  Time time = 0;  ///< 0 for no copy.
-  uint32_t thread = 0;
-  const DecodedInstruction* step = nullptr;
-};
-
 /// A time for each of the memories that an AMD GPU counts accesses to.
 struct MemoryTimes {
   Time shared = 0;
   Time global = 0;
 };
 
-struct ThreadBlock;
+struct Cluster;
 class ShadowValues;
 
 struct Warp {
@@ -108,6 +101,7 @@ struct Warp {
   const StackFrame* call = nullptr;
   uint32_t frame_end = 0;
   std::vector<PendingCopy> copies;
+  WarpAgents agents;
 
   Time sync_time = 0;           ///< Its accesses before this are ordered before all its lanes'.
   Time reconvergence_time = 0;  ///< The same for reads only.
@@ -163,19 +157,11 @@ struct Barrier {
   ThreadClocks view;
 };
 
-/// The object behind an mbarrier.
-struct PhaseBarrier {
-  int64_t expected = 0;
-  int64_t pending = 0;
-  int64_t transactions = 0;
-  uint64_t phase = 0;
-  ThreadClocks arriving;
-  ThreadClocks completed;
-};
-
 struct ThreadBlock {
   Dim3 index;
   uint32_t serial = 0;  ///< In the order of starting.
+  Cluster* cluster = nullptr;
+  uint32_t rank = 0;
   std::vector<Warp> warps;
   std::vector<uint32_t> order;
   Mask live_warps = 0;
@@ -184,8 +170,9 @@ struct ThreadBlock {
   std::array<Barrier, barrier_count> barriers;
   std::map<int64_t, PhaseBarrier> phase_barriers;
   size_t copies_in_flight = 0;
-  std::vector<CopyCompletion> copied_words;  ///< For each word of shared memory, once there is one.
-  std::unordered_map<Address, CopyCompletion> bulk_sources;  ///< For each 16 bytes.
+  TensorMemory tensor;
+  /// The latest access of each thread or agent of another block.
+  std::unordered_map<uint64_t, Epoch> visitors;
 
   Time barrier_time = 0;  ///< Its accesses before this are ordered before all its threads'.
   Time bare_barrier_time = 0;
@@ -194,6 +181,18 @@ struct ThreadBlock {
 
   bool waited_for_dependency = false;
   bool triggered_before_wait = false;
+};
+
+/// The blocks that run together. Without clusters, each has one to itself.
+struct Cluster {
+  std::vector<std::unique_ptr<ThreadBlock>> blocks;  ///< By rank.
+
+  // Its barrier.
+  uint64_t phase = 0;
+  ThreadClocks arriving;
+  ThreadClocks completed;
+
+  uint32_t cancellations_left = 0;  ///< Of other clusters, whose work it then does.
 
   // The search for a state that comes again.
   bool polled_global = false;
@@ -220,6 +219,13 @@ struct GridRun {
   const DecodedInstruction* partial_wait =
       nullptr;  ///< An s_waitcnt that ran with a count above zero.
 
+  Dim3 cluster;
+  uint32_t cluster_blocks = 1;
+  /// Takes a cluster out of those that have yet to start, and gives its first block.
+  std::function<std::optional<Dim3>()> cancel_cluster;
+  std::vector<AsyncOperation> operations;  ///< In the order of their times.
+  mutable size_t recent_operation = 0;
+
   ShadowValues* shadows = nullptr;
   uint64_t name_hash = 0;  ///< Of the kernel.
 
@@ -232,7 +238,7 @@ struct GridRun {
   std::unordered_map<Address, Message> messages;
 
   /// Advances at every synchronisation, and whenever another block gets its turn.
-  Time clock = 1;
+  Time clock = 2;
   std::vector<std::pair<Time, uint32_t>> turns;  ///< When each began, and the block's serial.
   mutable size_t recent_turn = 0;
   std::vector<Dim3> started;
@@ -240,6 +246,7 @@ struct GridRun {
 
   uint64_t changes = 0;  ///< To global memory, or to anything else that a loop could wait on.
   uint64_t loops = 0;    ///< Backward branches taken.
+  uint64_t round = 0;    ///< In each, every warp of a cluster has a turn.
   uint64_t cycles = 0;   ///< What %clock last read.
 
   /// Which finding, if any, stands for a kind of fault at a pair of steps.
@@ -247,7 +254,14 @@ struct GridRun {
   std::map<std::tuple<FaultKind, uint32_t, uint32_t>, bool> waived_at;
 
   Time tick();
-  [[nodiscard]] bool is_observed() const { return shadows != nullptr || settings.on_comparison; }
+  [[nodiscard]] bool is_observed() const {
+    return shadows != nullptr || settings.on_comparison || code.has_warpgroup_products;
+  }
+  [[nodiscard]] const AsyncOperation& operation_at(Time time) const;
+  /// Of two blocks, by their serials.
+  [[nodiscard]] bool in_one_cluster(uint32_t one, uint32_t other) const {
+    return one == other || (cluster_blocks > 1 && one / cluster_blocks == other / cluster_blocks);
+  }
   [[nodiscard]] uint32_t block_at(Time time) const {
     return time >= turns.back().first ? turns.back().second : earlier_block_at(time);
   }
@@ -265,7 +279,7 @@ inline const DecodedInstruction& blamed(const Code& code, const DecodedInstructi
   return step;
 }
 
-/// Runs every block, with at most `capacity` of them under way at once. Throws Stop.
+/// Runs every block, with at most `capacity` clusters under way at once. Throws Stop.
 void run_grid(GridRun& run, uint64_t capacity);
 
 /// Runs the warp until all its lanes wait or it has had its turn. False if it could not move.
@@ -293,6 +307,8 @@ inline constexpr uint32_t barrier_bare = 16;  ///< AMD's s_barrier, which is no 
 
 void arrive_at_barrier(Warp& warp, const Path& path, Mask lanes);
 void exit_lanes(Warp& warp, Mask lanes);
+/// Completes the phase of the cluster's barrier, if every thread that is left has arrived.
+void release_cluster(Cluster& cluster);
 
 void call(Warp& warp, const Path& path, Mask lanes);
 void leave(Warp& warp, const Path& path, Mask lanes);

@@ -33,6 +33,12 @@ inline constexpr uint8_t in_flight = 4;
 inline constexpr auto defined = static_cast<uint8_t>(Definedness::defined);
 
 class History;
+struct ThreadBlock;
+
+// A block's tensor memory is a region of rows, one for each of its lanes.
+inline constexpr int tensor_lanes = 128;
+inline constexpr int tensor_columns = 512;
+inline constexpr int tensor_lane_bytes = 4 * tensor_columns;
 
 struct MemoryRegion {
   Address address = 0;
@@ -45,6 +51,7 @@ struct MemoryRegion {
   bool constant = false;
   bool in_heap = false;  ///< It is from a kernel's malloc.
   std::string undefined_origin;
+  ThreadBlock* owner = nullptr;  ///< Of shared and tensor memory.
 
   std::byte* data = nullptr;
   Zeroed storage;
@@ -71,6 +78,12 @@ struct MemoryRegion {
   void set_states(size_t offset, size_t bytes, uint8_t state);
   [[nodiscard]] uint8_t state(size_t offset) const {
     return states.get() == nullptr ? defined : states.get()[offset] ^ fresh;
+  }
+  [[nodiscard]] bool is_defined(size_t offset, size_t bytes) const {
+    uint8_t difference = 0;
+    for (size_t at = 0; at < bytes && states.get() != nullptr; ++at)
+      difference |= states.get()[offset + at] ^ fresh ^ defined;
+    return difference == 0;
   }
   /// Fills the pieces of a sparse region that these bytes are in.
   void touch(size_t offset, size_t bytes);

@@ -1,5 +1,6 @@
 #include "emulator/machine/observation.h"
 
+#include "emulator/checks/accumulators.h"
 #include "emulator/shadow/cells.h"
 #include "emulator/shadow/shadows.h"
 
@@ -34,6 +35,7 @@ void tell_comparisons(const Warp& warp, const DecodedInstruction& step, Mask lan
 void run_observed(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   using enum Meaning::Operation;
   const Meaning::Operation operation = step.detail->meaning.operation;
+  if (warp.agents.products.is_busy()) check_accumulators(warp, step, lanes);
   if (warp.run->settings.on_comparison && (operation == compare || operation == compare_integers ||
                                            operation == minimum || operation == maximum))
     tell_comparisons(warp, step, lanes);

@@ -1,4 +1,4 @@
-// Runs steps for a caller that watches their comparisons, or keeps shadow values.
+// Runs steps whose comparisons, shadow values or accumulators are watched.
 #pragma once
 
 #include "emulator/machine/machine.h"

@@ -13,7 +13,7 @@ constexpr size_t neighbours = 4;
 constexpr uint64_t parts_of_the_budget = 4;
 
 uint64_t instructions_so_far(const GridRun& run) {
-  uint64_t total = 0;
+  uint64_t total = run.report.counters.async_work;
   for (const DecodedInstruction& step : run.code.steps)
     total += step.detail->starts_statement ? step.executions : 0;
   return total;
@@ -46,7 +46,7 @@ bool may_fall_short(GridRun& run, const AllocationUse& use) {
 bool BlockSample::applies_to(const GridRun& run) {
   const GridLaunch& launch = run.launch;
   return launch.instruction_budget > 0 && launch.only_blocks.empty() && !launch.cooperative &&
-         !run.code.waits && launch.grid.count() > trial_blocks;
+         run.cluster_blocks == 1 && !run.code.waits && launch.grid.count() > trial_blocks;
 }
 
 uint64_t BlockSample::next() {

@@ -165,6 +165,14 @@ class Turn {
         warp_.paths.back().wait = Wait::lanes;
         return release_lanes(warp_);
       case Flow::barrier: return arrive_at_barrier(warp_, path, lanes);
+      case Flow::blocking:
+        if (!step.detail->is_ready(warp_, step, lanes)) {
+          park(warp_, path, lanes, path.at);
+          warp_.paths.back().wait = Wait::condition;
+          return;
+        }
+        run_step(warp_, step, lanes, warp_.run->is_observed());
+        return jump(path, lanes, path.at + 1);
       case Flow::branch: return jump(path, lanes, step.detail->targets[0]);
       case Flow::indexed_branch: return jump_by_index(path, step, lanes);
       case Flow::call:
@@ -191,6 +199,11 @@ void park(Warp& warp, const Path& path, Mask lanes, uint32_t at) {
 bool run_warp(Warp& warp) {
   Turn turn(warp);
   bool moved = false;
+  for (Path& path : warp.paths) {
+    if (path.wait != Wait::condition) continue;
+    const DecodedInstruction& step = warp.run->code.steps[path.at];
+    if (step.detail->is_ready(warp, step, path.lanes)) path.wait = Wait::nothing;
+  }
   while (!turn.over()) {
     std::optional<Path> path = take_path(warp);
     if (!path) break;

@@ -28,23 +28,22 @@ Dim3 parse_extents(Lexer& lexer) {
 }
 
 void parse_tuning(Lexer& lexer, PtxFunction& function) {
-  bool is_explicit = false;
-  bool counts_clusters = false;
-  std::optional<Dim3> cluster;
   while (true) {
     if (lexer.take(".maxntid")) {
       function.max_threads = std::min<uint64_t>(parse_extents(lexer).count(), 1 << 16);
     } else if (lexer.take(".reqntid")) {
       function.required_block = parse_extents(lexer);
     } else if (lexer.take(".reqnctapercluster")) {
-      cluster = parse_extents(lexer);
+      function.required_cluster = parse_extents(lexer);
     } else if (lexer.take(".explicitcluster")) {
-      is_explicit = true;
+      function.needs_a_cluster = true;
     } else if (lexer.take(".blocksareclusters")) {
-      counts_clusters = true;
+      function.counts_clusters = true;
+    } else if (lexer.take(".maxclusterrank")) {
+      function.most_cluster_blocks = lexer.natural(1 << 16, "a count");
     } else if (lexer.take(".minnctapersm") || lexer.take(".maxnctapersm") ||
-               lexer.take(".maxnreg") || lexer.take(".maxclusterrank") ||
-               lexer.take(".abi_preserve") || lexer.take(".abi_preserve_control")) {
+               lexer.take(".maxnreg") || lexer.take(".abi_preserve") ||
+               lexer.take(".abi_preserve_control")) {
       lexer.natural(1 << 16, "a count");
     } else if (lexer.take(".pragma")) {
       while (lexer.peek().kind == TokenKind::string || lexer.at(",")) lexer.next();
@@ -53,7 +52,6 @@ void parse_tuning(Lexer& lexer, PtxFunction& function) {
       break;
     }
   }
-  function.needs_clusters = counts_clusters || (cluster ? cluster->count() > 1 : is_explicit);
 }
 
 void parse_function(Lexer& lexer, ModuleSyntax& module) {

@@ -47,7 +47,10 @@ struct PtxFunction {
   std::optional<PtxToken> body;  ///< Its opening brace.
   uint32_t max_threads = 0;
   std::optional<Dim3> required_block;
-  bool needs_clusters = false;
+  std::optional<Dim3> required_cluster;
+  bool needs_a_cluster = false;  ///< .explicitcluster
+  bool counts_clusters = false;  ///< .blocksareclusters: the grid is given in them.
+  uint32_t most_cluster_blocks = 0;
 };
 
 struct ModuleSyntax {

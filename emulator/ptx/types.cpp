@@ -36,6 +36,9 @@ std::optional<PtxType> type_named(std::string_view name) {
       {"f64", {f64, 64}},
       {"e4m3", {e4m3, 8}},
       {"e5m2", {e5m2, 8}},
+      {"e2m3", {e2m3, 6}},
+      {"e3m2", {e3m2, 6}},
+      {"e2m1", {e2m1, 4}},
       {"e4m3x2", {e4m3, 16, 2}},
       {"e5m2x2", {e5m2, 16, 2}},
       {"e2m3x2", {e2m3, 16, 2}},
@@ -64,6 +67,7 @@ std::string_view name(Space space) {
     case Space::local: return "local";
     case Space::constant: return "constant";
     case Space::parameter: return "parameter";
+    case Space::tensor: return "tensor";
     case Space::registers: break;
   }
   return "register";

@@ -49,7 +49,16 @@ inline constexpr PtxType pred{Kind::predicate, 1};
 /// `name` has no leading dot.
 std::optional<PtxType> type_named(std::string_view name);
 
-enum class Space : uint8_t { generic, global, shared, local, constant, parameter, registers };
+enum class Space : uint8_t {
+  generic,
+  global,
+  shared,
+  local,
+  constant,
+  parameter,
+  tensor,
+  registers
+};
 
 std::optional<Space> space_named(std::string_view name);
 std::string_view name(Space space);

@@ -226,7 +226,8 @@ void CudaServer::observe(const emulator::Activity& activity) {
 void CudaServer::count(const emulator::KernelRun& run) {
   // A wave of 64 takes the time of two warps.
   reply_.instructions +=
-      run.counters.warp_instructions * served_device().settings().warp_width / 32;
+      run.counters.warp_instructions * served_device().settings().warp_width / 32 +
+      run.counters.async_work;
   if (run.left_blocks_out && reply_.extent == Completion::whole)
     reply_.extent = Completion::some_blocks;
   // The emulator has made undefined all that a sample leaves unfinished.

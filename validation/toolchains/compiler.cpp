@@ -265,11 +265,11 @@ Words Compiler::architecture_words(const Words& given) const {
   };
   if (!has_flag(given, "-arch") && !has_flag(given, "-gpu-architecture")) {
     // Code for sm_90a is not for plain sm_90, and the user's own flag has ptxas judge it.
-    const bool is_specific = mentions("sm_" + number + 'a') || mentions("sm_" + number + 'f');
-    return {fmt::format(
-        fmt::runtime(is_specific ? "-gencode=arch=compute_{0},code=compute_{0}"
-                                 : "-gencode=arch=compute_{0},code=[compute_{0},sm_{0}]"),
-        number)};
+    if (mentions("sm_" + number + 'a') || mentions("sm_" + number + 'f'))
+      return {fmt::format("-gencode=arch=compute_{0},code=compute_{0}", number)};
+    const bool has_own_instructions = std::stoi(number) >= 90;
+    return {fmt::format("-gencode=arch=compute_{0},code=[compute_{0},sm_{0}]",
+                        has_own_instructions ? number + 'a' : number)};
   }
   if (mentions("sm_" + number)) return {};
   // The driver would compile the newest PTX that the target can take.

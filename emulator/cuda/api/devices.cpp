@@ -43,6 +43,8 @@ size_t value_of(DeviceAttribute attribute) {
     case registers_per_multiprocessor: return limits.registers_per_multiprocessor;
     case reserved_shared_per_block:
       return limits.shared_bytes_per_multiprocessor - limits.shared_bytes_opt_in;
+    case cluster_launch:
+    case tensor_maps: return settings.amd == nullptr && settings.compute_capability >= 90 ? 1 : 0;
     case copy_engines: return 2;
     case clock_rate:
     case memory_clock_rate: return 1'000'000;

@@ -4,6 +4,7 @@
 
 #include "emulator/cuda/api/modules.h"
 #include "emulator/cuda/entries.h"
+#include "emulator/ptx/syntax.h"
 
 namespace assay::emulator::cuda {
 namespace {
@@ -26,6 +27,7 @@ size_t dynamic_shared_limit(const ModuleKernel& loaded) {
 
 size_t value_of(const ModuleKernel& loaded, FunctionAttribute attribute) {
   using enum FunctionAttribute;
+  const Dim3 cluster = loaded.kernel->required_cluster.value_or(loaded.cluster);
   switch (attribute) {
     case threads_per_block: return most_threads(loaded);
     case shared_bytes: return loaded.kernel->static_shared_bytes;
@@ -36,8 +38,13 @@ size_t value_of(const ModuleKernel& loaded, FunctionAttribute attribute) {
     case binary_version: return device_with(loaded).settings().compute_capability;
     case FunctionAttribute::dynamic_shared_limit: return cuda::dynamic_shared_limit(loaded);
     case carveout: return loaded.carveout;
+    case needs_a_cluster: return loaded.kernel->function->needs_a_cluster ? 1 : 0;
+    case cluster_x: return cluster.x;
+    case cluster_y: return cluster.y;
+    case cluster_z: return cluster.z;
+    case allows_large_clusters: return loaded.allows_large_clusters ? 1 : 0;
     case constant_bytes:
-    case first_of_clusters:
+    case cluster_scheduling:
     case end: break;
   }
   return 0;
@@ -60,7 +67,10 @@ void get_attributes(FunctionAttributes* attributes, const void* handle) {
                     .ptx_version = number(FunctionAttribute::ptx_version),
                     .binary_version = number(FunctionAttribute::binary_version),
                     .dynamic_shared_limit = number(FunctionAttribute::dynamic_shared_limit),
-                    .carveout = loaded.carveout};
+                    .carveout = loaded.carveout,
+                    .needs_a_cluster = number(FunctionAttribute::needs_a_cluster),
+                    .cluster = loaded.kernel->required_cluster.value_or(loaded.cluster),
+                    .allows_large_clusters = number(FunctionAttribute::allows_large_clusters)};
 }
 
 void set_attribute(const void* handle, FunctionAttribute attribute, int value) {
@@ -72,10 +82,15 @@ void set_attribute(const void* handle, FunctionAttribute attribute, int value) {
   } else if (attribute == FunctionAttribute::carveout) {
     require(value >= -1 && value <= 100);
     loaded.carveout = value;
-  } else {
-    require(attribute >= FunctionAttribute::first_of_clusters &&
-            attribute < FunctionAttribute::end);
-    lack("thread block clusters are not emulated");
+  } else if (attribute == FunctionAttribute::allows_large_clusters) {
+    loaded.allows_large_clusters = value != 0;
+  } else if (attribute != FunctionAttribute::cluster_scheduling) {
+    require(attribute >= FunctionAttribute::cluster_x &&
+            attribute <= FunctionAttribute::cluster_z && value >= 0 &&
+            !loaded.kernel->required_cluster);
+    (attribute == FunctionAttribute::cluster_x   ? loaded.cluster.x
+     : attribute == FunctionAttribute::cluster_y ? loaded.cluster.y
+                                                 : loaded.cluster.z) = value;
   }
 }
 

@@ -59,14 +59,19 @@ ApiStatus refusal_of(Precondition api, const ModuleKernel& loaded, const GridLau
     return ApiStatus::launch_out_of_resources;
   const bool block_fits =
       resident_blocks(loaded, launch.block.count(), launch.dynamic_shared_bytes) > 0;
+  if (block_fits && !launch.cooperative && (launch.cluster || loaded.kernel->required_cluster))
+    return ApiStatus::invalid_cluster_size;
   return launch.cooperative && block_fits ? ApiStatus::cooperative_launch_too_large
                                           : ApiStatus::invalid_value;
 }
 
 std::string key_of(const PtxKernel& kernel, const GridLaunch& launch) {
   const auto& [grid, block] = std::tie(launch.grid, launch.block);
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} ", static_cast<const void*>(&kernel),
-                     grid.x, grid.y, grid.z, block.x, block.y, block.z, launch.dynamic_shared_bytes,
+  const Dim3 cluster = launch.cluster.value_or(Dim3{0, 0, 0});
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} ",
+                     static_cast<const void*>(&kernel), cluster.x, cluster.y, cluster.z,
+                     launch.allows_large_clusters, grid.x, grid.y, grid.z, block.x, block.y,
+                     block.z, launch.dynamic_shared_bytes,
                      launch.dynamic_shared_limit.value_or(SIZE_MAX), launch.cooperative,
                      launch.dependent, static_cast<int>(launch.tracing))
       .append(reinterpret_cast<const char*>(launch.parameters.data()), launch.parameters.size());
@@ -156,6 +161,9 @@ Work work_for(LaunchRequest request) {
   request.launch.parameters = or_reject("the kernel's arguments are missing or cut short",
                                         [&] { return parameters_of(*loaded->kernel, request); });
   request.launch.dynamic_shared_limit = loaded->dynamic_shared_limit;
+  request.launch.allows_large_clusters = loaded->allows_large_clusters;
+  if (!request.launch.cluster && loaded->cluster.count() > 0)
+    request.launch.cluster = loaded->cluster;
   return {[api = request.api, loaded, launch = std::move(request.launch)] {
             return run(api, loaded, launch);
           },
@@ -207,8 +215,7 @@ void apply(const LaunchAttribute& attribute, GridLaunch& launch) {
       launch.dependent = value[0] != 0 && current_settings().compute_capability >= 90;
       return;
     case LaunchAttribute::cluster_dimension:
-      if (Dim3{value[0], value[1], value[2]}.count() > 1)
-        lack("thread block clusters are not emulated");
+      if (value[0] + value[1] + value[2] != 0) launch.cluster = {value[0], value[1], value[2]};
       return;
     case LaunchAttribute::programmatic_event:
     case LaunchAttribute::completion_event:
@@ -216,7 +223,7 @@ void apply(const LaunchAttribute& attribute, GridLaunch& launch) {
     case LaunchAttribute::device_updatable:
       if (value[0] != 0) lack("graph nodes that a kernel may update are not emulated");
       return;
-    // These matter only to a launch with clusters.
+    // The device may ignore these, and launch the clusters that are required.
     case LaunchAttribute::cluster_scheduling:
     case LaunchAttribute::preferred_cluster_dimension:
     // These steer caches and scheduling, and no order of blocks or streams is assumed anyway.
@@ -253,6 +260,28 @@ void runtime_launch_configured(const LaunchConfiguration<size_t>* configuration,
                                const void* function, void** arguments) {
   start({Precondition::runtime, function, launch_from(at(configuration)), configuration->stream,
          arguments});
+}
+
+template <class Size>
+void count_active_clusters(int* count, const void* function,
+                           const LaunchConfiguration<Size>* configuration) {
+  const ModuleKernel& loaded = kernel_from(function);
+  const GridLaunch launch = launch_from(at(configuration));
+  const Dim3 cluster =
+      launch.cluster.value_or(loaded.kernel->required_cluster.value_or(loaded.cluster));
+  require(cluster.count() > 0 && cluster.count() <= most_cluster_blocks,
+          ApiStatus::invalid_cluster_size);
+  at(count) = static_cast<int>(
+      uint64_t{current().device->limits().multiprocessors} *
+      resident_blocks(loaded, launch.block.count(), launch.dynamic_shared_bytes) / cluster.count());
+}
+
+void get_largest_cluster(int* blocks, const void* function) {
+  const ModuleKernel& loaded = kernel_from(function);
+  const std::optional<Dim3>& required = loaded.kernel->required_cluster;
+  at(blocks) = static_cast<int>(required                       ? required->count()
+                                : loaded.allows_large_clusters ? most_cluster_blocks
+                                                               : most_portable_cluster_blocks);
 }
 
 /// What stands between <<< and >>>. An argument may launch kernels too, so these nest.
@@ -292,10 +321,14 @@ std::vector<EntryPoint> launch_entries() {
       driver_call<driver_launch<false>>("cuLaunchKernel"),
       driver_call<driver_launch_cooperative>("cuLaunchCooperativeKernel"),
       driver_call<driver_launch_configured>("cuLaunchKernelEx"),
+      driver_call<count_active_clusters<unsigned>>("cuOccupancyMaxActiveClusters"),
+      driver_call<get_largest_cluster>("cuOccupancyMaxPotentialClusterSize"),
 
       runtime_call<runtime_launch<false>>("cudaLaunchKernel __cudaLaunchKernel"),
       runtime_call<runtime_launch<true>>("cudaLaunchCooperativeKernel"),
       runtime_call<runtime_launch_configured>("cudaLaunchKernelExC"),
+      runtime_call<count_active_clusters<size_t>>("cudaOccupancyMaxActiveClusters"),
+      runtime_call<get_largest_cluster>("cudaOccupancyMaxPotentialClusterSize"),
       runtime_call<push_configuration>("__cudaPushCallConfiguration"),
       runtime_call<pop_configuration>("__cudaPopCallConfiguration"),
   };

@@ -67,13 +67,6 @@ void decode_move(Decoder& decoder) {
 }
 
 /// 0 for global and constant memory, whose addresses are generic already.
-uint32_t window_of(Space space) {
-  return space == Space::shared      ? shared_window
-         : space == Space::local     ? local_window
-         : space == Space::parameter ? parameter_window
-                                     : 0;
-}
-
 void decode_address_conversion(Decoder& decoder) {
   const bool from_generic = decoder.take("to");
   Space space = decoder.space();

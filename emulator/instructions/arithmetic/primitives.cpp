@@ -140,11 +140,14 @@ const Opcodes& opcodes() {
       table[name] = decode_arithmetic;
     }
     for (const auto add :
-         {add_integer_opcodes, add_bit_opcodes, add_stack_opcodes, add_fence_opcodes,
-          add_video_opcodes, add_float_opcodes, add_comparison_opcodes, add_conversion_opcodes,
-          add_move_opcodes, add_memory_opcodes, add_atomic_opcodes, add_copy_opcodes,
-          add_phase_barrier_opcodes, add_warp_opcodes, add_control_opcodes, add_matrix_opcodes,
-          add_fragment_opcodes, add_mfma_opcodes, add_library_opcodes}) {
+         {add_integer_opcodes,       add_bit_opcodes,        add_stack_opcodes,
+          add_fence_opcodes,         add_video_opcodes,      add_float_opcodes,
+          add_comparison_opcodes,    add_conversion_opcodes, add_move_opcodes,
+          add_memory_opcodes,        add_atomic_opcodes,     add_copy_opcodes,
+          add_phase_barrier_opcodes, add_warp_opcodes,       add_control_opcodes,
+          add_matrix_opcodes,        add_fragment_opcodes,   add_mfma_opcodes,
+          add_library_opcodes,       add_cluster_opcodes,    add_register_opcodes,
+          add_tensor_map_opcodes,    add_warpgroup_opcodes,  add_tensor_memory_opcodes}) {
       add(table);
     }
     return table;

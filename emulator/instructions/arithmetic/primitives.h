@@ -66,5 +66,12 @@ void add_matrix_opcodes(Opcodes& table);
 void add_fragment_opcodes(Opcodes& table);
 void add_mfma_opcodes(Opcodes& table);
 void add_library_opcodes(Opcodes& table);
+void add_cluster_opcodes(Opcodes& table);
+void add_register_opcodes(Opcodes& table);
+void add_tensor_map_opcodes(Opcodes& table);
+void add_warpgroup_opcodes(Opcodes& table);
+void add_tensor_memory_opcodes(Opcodes& table);
+
+void decode_cluster_barrier(Decoder& decoder);
 
 }  // namespace assay::emulator

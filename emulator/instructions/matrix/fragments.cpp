@@ -130,7 +130,42 @@ void require_tile_form(Decoder& decoder) {
   for (const char* modifier : {"sync", "aligned", "m8n8", "b16"}) decoder.require({modifier});
 }
 
+std::vector<Operand> temporaries(Decoder& decoder, size_t count) {
+  std::vector<Operand> words(count);
+  for (Operand& word : words) word = decoder.temporary();
+  return words;
+}
+
+/// m8n16, m16n16 and m16n8, whose elements are bytes.
+void decode_byte_tiles(Decoder& decoder) {
+  const bool stores = decoder.opcode() == "stmatrix";
+  for (const char* modifier : {"sync", "aligned"}) decoder.require({modifier});
+  const bool is_square = !stores && decoder.take("m16n16");
+  if (!is_square) decoder.require({stores ? "m16n8" : "m8n16"});
+  const int count = (is_square ? 2 : 1) << decoder.require({"x1", "x2", "x4"});
+  const auto packing = stores ? std::nullopt : decoder.choose({"b4x16_p64", "b6x16_p32"});
+  decoder.require({packing ? "b8x16" : "b8"});
+  decoder.supported_if(count <= 4 && decoder.take("trans") == (stores || is_square));
+  const std::vector<Operand> tiles = fragment(decoder, stores ? 1 : 0, b32, count, !stores);
+  const Reference place = decoder.reference(stores ? 0 : 1, decoder.space());
+  std::vector<Operand> words = temporaries(decoder, count);
+  if (stores) {
+    rearrange_bytes(decoder, ByteTiles::stored_transposed, words, tiles);
+    emit_access(decoder, store_tiles, {.bytes = row_bytes}, place, {}, words, Flow::aligned);
+    return;
+  }
+  moves_shadows(
+      emit_access(decoder, load_tiles, {.bytes = row_bytes}, place, words, {}, Flow::aligned));
+  if (packing) {
+    const std::vector<Operand> unpacked = is_square ? temporaries(decoder, count) : tiles;
+    rearrange_bytes(decoder, static_cast<ByteTiles>(*packing), unpacked, words);
+    words = unpacked;
+  }
+  if (is_square) rearrange_bytes(decoder, ByteTiles::loaded_transposed, tiles, words);
+}
+
 void decode_tiles(Decoder& decoder) {
+  if (!decoder.has("m8n8")) return decode_byte_tiles(decoder);
   require_tile_form(decoder);
   const bool stores = decoder.opcode() == "stmatrix";
   const int count = 1 << decoder.require({"x1", "x2", "x4"});

@@ -9,9 +9,7 @@
 #include "emulator/checks/undefined.h"
 #include "emulator/instructions/arithmetic/lanewise.h"
 #include "emulator/instructions/arithmetic/primitives.h"
-#include "emulator/instructions/matrix/tensor_core.h"
-#include "emulator/shadow/arithmetic.h"
-#include "emulator/shadow/cells.h"
+#include "emulator/instructions/matrix/registers.h"
 
 namespace assay::emulator {
 namespace {
@@ -21,45 +19,6 @@ enum Mode : uint32_t { saturates = 1, counts_differences = 2 };
 constexpr int most_sums = 256;
 constexpr int most_factors = 16 * 256;
 constexpr int most_floats = 32 * 32;
-
-/// Where one element of a fragment is.
-struct Spot {
-  Operand word;  ///< Two words, for f64.
-  int lane = 0;
-  int shift = 0;
-  int bits = 0;
-};
-
-/// A, or B with its columns as rows.
-struct Factor {
-  const Operand* words;
-  int rows;
-  PtxType type;
-
-  [[nodiscard]] Spot at(int row, int depth) const {
-    const int each_lane = std::max(32 / type.bits, 1);
-    const int tile = depth / (4 * each_lane) * (rows / 8) + row / 8;
-    const int lane = row % 8 * 4 + depth / each_lane % 4;
-    if (type.bits == 64) return {{words[2 * tile].low, words[2 * tile + 1].low, 64}, lane, 0, 64};
-    return {words[tile], lane, depth % each_lane * type.bits, type.bits};
-  }
-};
-
-/// C or D. Each lane has two neighbours in a row of each 8 by 8 tile.
-struct Sums {
-  const Operand* words;
-  int rows;
-  PtxType type;
-
-  [[nodiscard]] Spot at(int row, int column) const {
-    const int tile = column / 8 * (rows / 8) + row / 8;
-    const int lane = row % 8 * 4 + column % 8 / 2;
-    const int index = 2 * tile + column % 2;
-    if (type.bits == 64) return {{words[2 * index].low, words[2 * index + 1].low, 64}, lane, 0, 64};
-    return type.bits == 32 ? Spot{words[index], lane, 0, 32}
-                           : Spot{words[tile], lane, column % 2 * 16, 16};
-  }
-};
 
 struct Operands {
   Factor a, b;
@@ -73,61 +32,6 @@ Operands operands_of(const Detail& detail) {
           {b, shape.n, shape.b},
           {b + shape.b_registers, shape.m, shape.c},
           {detail.out.data(), shape.m, shape.d}};
-}
-
-uint64_t bits_at(const Warp& warp, const Spot& spot) {
-  return warp.get(spot.word, spot.lane) >> spot.shift & low_bits(spot.bits);
-}
-
-void put(Warp& warp, const Spot& spot, uint64_t bits) {
-  const uint64_t others = warp.get(spot.word, spot.lane) & ~(low_bits(spot.bits) << spot.shift);
-  warp.set(spot.word, spot.lane, others | (bits & low_bits(spot.bits)) << spot.shift);
-}
-
-Shadow shadow_at(const Warp& warp, const Spot& spot) {
-  Shadow shadow = shadow_of(warp, spot.word, spot.lane);
-  shadow.bits = shadow.bits >> spot.shift & low_bits(spot.bits);
-  return shadow;
-}
-
-/// An element of D is undefined if its element of C, its row of A or its column of B has an
-/// undefined part. Empty if nothing is.
-std::vector<Shadow> result_shadows(const Warp& warp, const Detail& detail) {
-  Mask doubtful = 0;
-  for (const Operand& word : detail.in) doubtful |= warp.undefined[word.low];
-  if (doubtful == 0) return {};
-  const MatrixShape& shape = detail.matrix;
-  const auto [a, b, c, d] = operands_of(detail);
-  const auto line_shadows = [&](const Factor& factor) {
-    std::vector<Shadow> lines(factor.rows);
-    for (int row = 0; row < factor.rows; ++row) {
-      for (int depth = 0; depth < shape.k; ++depth)
-        lines[row] |= shadow_at(warp, factor.at(row, depth));
-    }
-    return lines;
-  };
-  const std::vector<Shadow> rows = line_shadows(a);
-  const std::vector<Shadow> columns = line_shadows(b);
-  std::vector<Shadow> shadows;
-  for (int index = 0; index < shape.m * shape.n; ++index) {
-    Shadow shadow = shadow_at(warp, c.at(index / shape.n, index % shape.n));
-    shadow |= rows[index / shape.n];
-    shadow |= columns[index % shape.n];
-    shadows.push_back(shadow.smeared());
-  }
-  return shadows;
-}
-
-void set_result_shadows(Warp& warp, const Detail& detail, const std::vector<Shadow>& shadows) {
-  for (const Operand& word : detail.out) warp.undefined[word.low] = 0;
-  for (int index = 0; index < static_cast<int>(shadows.size()); ++index) {
-    if (shadows[index].bits == 0) continue;
-    const Spot spot = operands_of(detail).d.at(index / detail.matrix.n, index % detail.matrix.n);
-    Shadow shadow = shadows[index];
-    shadow.bits = low_bits(spot.bits) << spot.shift;
-    shadow |= shadow_of(warp, spot.word, spot.lane);
-    set_shadow(warp, spot.word, spot.lane, shadow);
-  }
 }
 
 /// Unpacks a factor into rows of `depth` elements. `convert` gets a register and an element's
@@ -302,55 +206,22 @@ void multiply_doubles(Warp& warp, const DecodedInstruction& step, Mask /*lanes*/
   }
 }
 
-/// The shadows of D's elements, in row-major order. They are taken before D is written.
-std::vector<ShadowSum> shadow_sums(const Warp& warp, const DecodedInstruction& step) {
+/// What the results' definedness and shadows will be, if there is anything to say of them.
+std::optional<Accumulators> trace_operands(const Warp& warp, const DecodedInstruction& step) {
   const MatrixShape& shape = step.detail->matrix;
+  Mask doubtful = 0;
+  for (const Operand& word : step.detail->in) doubtful |= warp.undefined[word.low];
+  if (doubtful == 0 && warp.run->shadows == nullptr) return std::nullopt;
   const auto [a, b, c, d] = operands_of(*step.detail);
-  const auto element = [&](const Spot& spot, PtxType type) {
-    Shadowed number = float_in(&cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
-                               bits_at(warp, spot), type.kind);
-    if (const double cut = value_in(bits_at(warp, spot) >> 13 << 13, Kind::f32);
-        type.kind == Kind::tf32 && std::exchange(number.real, cut) != cut)
-      number.losses |= warp.run->shadows->loss(warp, step, PrecisionLoss::Way::rounds, Kind::tf32);
-    return number;
-  };
-  const auto lines_of = [&](const Factor& factor) {
-    std::vector<Shadowed> lines(static_cast<size_t>(factor.rows) * shape.k);
-    for (int index = 0; index < factor.rows * shape.k; ++index)
-      lines[index] = element(factor.at(index / shape.k, index % shape.k), factor.type);
-    return lines;
-  };
-  const std::vector<Shadowed> rows = lines_of(a);
-  const std::vector<Shadowed> columns = lines_of(b);
-  std::vector<ShadowSum> sums(static_cast<size_t>(shape.m) * shape.n);
-  for (int index = 0; index < shape.m * shape.n; ++index) {
-    sums[index].add(element(c.at(index / shape.n, index % shape.n), c.type));
-    for (int depth = 0; depth < shape.k; ++depth)
-      sums[index].add(rows[index / shape.n * shape.k + depth],
-                      columns[index % shape.n * shape.k + depth]);
-  }
+  Accumulators sums = load_sums(warp, c, shape.n);
+  trace_product(load_factor(warp, step, a, shape.k, shape.a),
+                load_factor(warp, step, b, shape.k, shape.b), sums);
   return sums;
-}
-
-void set_shadow_sums(Warp& warp, const DecodedInstruction& step,
-                     const std::vector<ShadowSum>& sums) {
-  const Sums d = operands_of(*step.detail).d;
-  for (int index = 0; index < std::ssize(sums); ++index) {
-    const Spot spot = d.at(index / step.detail->matrix.n, index % step.detail->matrix.n);
-    const uint64_t bits = bits_at(warp, spot);
-    ShadowCells cells = cells_of(warp, spot.word, spot.lane);
-    put_float(&cells[spot.shift / 16], bits, d.type.kind,
-              sums[index].rounded(warp, step, value_in(bits, d.type.kind), d.type.kind));
-    set_cells(warp, spot.word, spot.lane, cells);
-  }
 }
 
 void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
-  const std::vector<Shadow> shadows = result_shadows(warp, detail);
-  const std::vector<ShadowSum> sums = warp.run->shadows != nullptr && detail.matrix.a.is_float()
-                                          ? shadow_sums(warp, step)
-                                          : std::vector<ShadowSum>();
+  const std::optional<Accumulators> traced = trace_operands(warp, step);
   if (detail.matrix.a == f64) {
     multiply_doubles(warp, step, lanes);
   } else if (detail.matrix.a.is_float()) {
@@ -358,8 +229,8 @@ void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   } else {
     multiply_integers(warp, detail);
   }
-  set_result_shadows(warp, detail, shadows);
-  set_shadow_sums(warp, step, sums);
+  for (const Operand& word : detail.out) warp.undefined[word.low] = 0;
+  if (traced) mark_sums(warp, step, operands_of(detail).d, *traced);
   order_reads(warp, lanes);
 }
 
@@ -375,15 +246,14 @@ bool is_supported(const MatrixShape& shape) {
            shape.c.bits == 32 && shape.d == shape.c &&
            std::max(shape.m, shape.n) * shape.k <= most_factors;
   }
-  return shape.a != f32 && shape.b.is_float() && shape.k <= 32 && is_sum(shape.c) &&
-         is_sum(shape.d);
+  return shape.a != f32 && shape.b.is_float() && shape.k <= 32 && shape.a.bits >= 8 &&
+         is_sum(shape.c) && is_sum(shape.d);
 }
 
 void emit_product(Decoder& decoder, MatrixShape shape, bool opaque) {
   decoder.require({"sync"});
   decoder.require({"aligned"});
-  decoder.supported_if(is_supported(shape) && !decoder.take_prefixed("sp") &&
-                       !decoder.take_prefixed("kind") && !decoder.has("block_scale"));
+  decoder.supported_if(is_supported(shape) && !decoder.take_prefixed("sp"));
   uint32_t mode = shape.a.is_integer() && decoder.take("satfinite") ? saturates : 0U;
   if (shape.a.bits == 1) {
     mode = decoder.require({"and", "xor"}) * counts_differences;
@@ -415,6 +285,8 @@ void decode_product(Decoder& decoder) {
   decoder.require({"row"});
   decoder.require({"col"});
   for (PtxType* type : {&shape.d, &shape.a, &shape.b, &shape.c}) *type = decoder.type();
+  if (const auto kind = decoder.take_prefixed("kind::"))
+    return decode_narrow_product(decoder, shape, *kind);
   emit_product(decoder, shape, false);
 }
 

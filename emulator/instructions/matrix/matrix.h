@@ -18,6 +18,14 @@ constexpr int words_for(int rows, int columns, PtxType type) {
 std::vector<Operand> fragment(Decoder& decoder, size_t index, PtxType type, int words,
                               bool is_result);
 
+/// An mma with a .kind, whose factors have 8 bits or fewer, and may have scales.
+void decode_narrow_product(Decoder& decoder, MatrixShape shape, std::string_view kind);
+
+/// The tiles of bytes that ldmatrix and stmatrix move, from or to the words of b16 tiles.
+enum class ByteTiles : uint8_t { of_4_bits, of_6_bits, loaded_transposed, stored_transposed };
+void rearrange_bytes(Decoder& decoder, ByteTiles way, const std::vector<Operand>& out,
+                     const std::vector<Operand>& in);
+
 /// wmma.mma
 void decode_opaque_product(Decoder& decoder);
 

@@ -14,14 +14,24 @@ constexpr int most_rows = 32;
 
 using Floats = float __attribute__((vector_size(32)));
 using Integers = int32_t __attribute__((vector_size(32)));
+using Doubles = double __attribute__((vector_size(64)));
+using Longs = int64_t __attribute__((vector_size(64)));
 
 constexpr int32_t exponent_field = 0x7f800000;
 constexpr int32_t field_of(int exponent) { return (exponent + 127) << 23; }
 
 int least_exponent(Kind kind) { return 1 - format_of(kind).bias(); }
 
+float truncated(double total, int fraction_bits) {
+  if (std::abs(total) >= 0x1p128) return std::copysign(INFINITY, static_cast<float>(total));
+  auto near = static_cast<float>(total);
+  if (std::abs(double{near}) > std::abs(total)) near = std::nextafter(near, 0.0F);
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(near) &
+                              ~static_cast<uint32_t>(low_bits(23 - fraction_bits)));
+}
+
 float accumulate_block(const Adder& adder, const float* a, const float* b, int b_stride, int count,
-                       float c, Kind input, Kind output) {
+                       float c, FactorKinds input, Kind output, int term_scale) {
   // A product is not normalised: its exponent is the sum of its factors'.
   const auto exponent = [](float value, Kind kind) {
     return std::max(std::ilogb(value), least_exponent(kind));
@@ -33,20 +43,20 @@ float accumulate_block(const Adder& adder, const float* a, const float* b, int b
   int largest = c == 0 ? -1000 : exponent(c, output);
   for (int index = 0; index < count; ++index) {
     if (a[index] == 0 || b[index * b_stride] == 0) continue;
-    largest = std::max(largest, exponent(a[index], input) + exponent(b[index * b_stride], input));
+    largest = std::max(
+        largest, exponent(a[index], input.a) + exponent(b[index * b_stride], input.b) + term_scale);
   }
   if (largest == -1000) return 0;
   const double scale = std::ldexp(1.0, adder.fraction_bits - largest);
   double total = 0.0 + std::trunc(c * scale);
+  const double scale_of_terms = std::ldexp(scale, term_scale);
   for (int index = 0; index < count; ++index) {
-    total += std::trunc(double{a[index]} * b[index * b_stride] * scale);
+    total += std::trunc(double{a[index]} * b[index * b_stride] * scale_of_terms);
   }
   total /= scale;
   if (output == Kind::f16)
     return half_value(encode(total, format_of(output), RoundingMode::nearest));
-  if (std::abs(total) >= 0x1p128) return std::copysign(INFINITY, static_cast<float>(total));
-  const uint64_t bits = encode(total, format_of(output), RoundingMode::inward);
-  return std::bit_cast<float>(static_cast<uint32_t>(bits & ~low_bits(23 - adder.sum_bits)));
+  return truncated(total, adder.sum_bits);
 }
 
 /// Where a term stands once the even pairs have been put before the odd ones.
@@ -114,28 +124,45 @@ Adder adder_of(int compute_capability, Kind input) {
   return compute_capability >= 90 ? Adder{256 / bits, 25} : Adder{128 / bits, 24};
 }
 
+Adder async_adder_of(int compute_capability, Kind input) {
+  if (input < Kind::e4m3) return adder_of(compute_capability, input);
+  return compute_capability < 100 ? Adder{32, 13, 13} : Adder{32, 25};
+}
+
+float accumulate_groups(std::span<const ScaledGroup> groups, float c) {
+  constexpr int fraction_bits = 35;
+  double plain = c;
+  int largest = std::max(std::ilogb(c), least_exponent(Kind::f32));
+  for (const ScaledGroup& group : groups) {
+    plain += group.value;
+    largest = std::max(largest, group.exponent);
+  }
+  if (!std::isfinite(plain)) return canonical(static_cast<float>(plain));
+  const double scale = std::ldexp(1.0, fraction_bits - largest);
+  double total = 0.0 + std::trunc(c * scale);
+  for (const ScaledGroup& group : groups) total += std::trunc(group.value * scale);
+  return truncated(total / scale, 23);
+}
+
 float accumulate(const Adder& adder, const float* a, const float* b, int b_stride, int count,
-                 float c, Kind input, Kind output) {
+                 float c, FactorKinds input, Kind output, int scale) {
   if (adder.through_f16) return accumulate_through_f16(adder, a, b, b_stride, count, c, output);
   for (int first = 0; first < count; first += adder.terms) {
     c = accumulate_block(adder, a + first, b + first * b_stride, b_stride,
-                         std::min(adder.terms, count - first), c, input, output);
+                         std::min(adder.terms, count - first), c, input, output, scale);
   }
   return c;
 }
 
 ASSAY_CLONED bool accumulate_tile(const Adder& adder, const float* a, const float* b, int rows,
-                                  int count, float* c, Kind input) {
+                                  int count, float* c, FactorKinds input) {
   if (adder.through_f16) return accumulate_tile_through_f16(adder, a, b, rows, count, c);
-  // The sum of a longer block may not fit in 32 bits.
-  if (adder.terms > 16) return false;
   alignas(32) std::array<float, most_rows * most_terms> a_magnitudes;
   std::array<Floats, most_terms> b_magnitudes;
   std::array<Floats, most_terms> b_rows;
   std::array<Floats, most_rows> scratch;
-  const int least = least_exponent(input);
-  if (!find_magnitudes(a, rows * count, least, 36, a_magnitudes.data()) ||
-      !find_magnitudes(b, count * tile_columns, least, 36,
+  if (!find_magnitudes(a, rows * count, least_exponent(input.a), 36, a_magnitudes.data()) ||
+      !find_magnitudes(b, count * tile_columns, least_exponent(input.b), 36,
                        reinterpret_cast<float*>(&b_magnitudes)) ||
       !find_magnitudes(c, rows * tile_columns, -126, 99, reinterpret_cast<float*>(&scratch))) {
     return false;
@@ -143,6 +170,7 @@ ASSAY_CLONED bool accumulate_tile(const Adder& adder, const float* a, const floa
   std::memcpy(b_rows.data(), b, count * sizeof(Floats));
   const int terms = std::min(adder.terms, count);
   const int32_t shift = adder.fraction_bits << 23;
+  const auto kept_bits = static_cast<int64_t>(~low_bits(52 - adder.sum_bits));
   const int32_t smallest = field_of(-100);  // For a block of zeros, whose scale would overflow.
   for (int first = 0; first < count; first += terms) {
     for (int row = 0; row < rows; ++row) {
@@ -159,26 +187,18 @@ ASSAY_CLONED bool accumulate_tile(const Adder& adder, const float* a, const floa
       }
       largest = largest > smallest ? largest : smallest;
       const auto scale = reinterpret_cast<Floats>((field_of(127) - largest) + shift);
-      Integers total{};
+      // Sixteen terms fit in 32 bits, and their total with the accumulator in a double.
+      Doubles total =
+          __builtin_convertvector(__builtin_convertvector(sum * scale, Integers), Doubles);
+      for (int start = 0; start < terms; start += 16) {
+        Integers part{};
 #pragma GCC unroll 4
-      for (int term = 0; term < terms; ++term) {
-        total += __builtin_convertvector(values[term] * b_rows[first + term] * scale, Integers);
+        for (int term = start; term < std::min(terms, start + 16); ++term)
+          part += __builtin_convertvector(values[term] * b_rows[first + term] * scale, Integers);
+        total += __builtin_convertvector(part, Doubles);
       }
-      // With the accumulator, the sum may need all 32 bits for its magnitude.
-      using Naturals = uint32_t __attribute__((vector_size(32)));
-      const Integers carried = __builtin_convertvector(sum * scale, Integers);
-      const Integers negative = total < -carried;
-      const auto signs = reinterpret_cast<Naturals>(negative);
-      const Naturals size =
-          ((reinterpret_cast<Naturals>(total) + reinterpret_cast<Naturals>(carried)) ^ signs) -
-          signs;
-      // Truncate: `top` is exact, and tells how many bits too many there are.
-      const Floats top = __builtin_convertvector(reinterpret_cast<Integers>(size >> 8), Floats);
-      Integers excess = (reinterpret_cast<Integers>(top) >> 23) - (127 - 8 + adder.sum_bits);
-      excess = excess > 0 ? excess : 0;
-      const auto kept = reinterpret_cast<Integers>(size >> reinterpret_cast<Naturals>(excess));
-      const auto unit = reinterpret_cast<Floats>(largest - shift + (excess << 23));
-      sum = __builtin_convertvector((kept ^ negative) - negative, Floats) * unit;
+      const auto kept = reinterpret_cast<Doubles>(reinterpret_cast<Longs>(total) & kept_bits);
+      sum = __builtin_convertvector(kept, Floats) * reinterpret_cast<Floats>(largest - shift);
       std::memcpy(c + row * tile_columns, &sum, sizeof sum);
     }
   }

@@ -3,6 +3,7 @@
 #include "emulator/checks/findings.h"
 #include "emulator/checks/ordering.h"
 #include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/instructions/memory/bulk_copy.h"
 #include "emulator/instructions/memory/memory.h"
 #include "emulator/instructions/memory/phase_barrier.h"
 #include "emulator/machine/access.h"
@@ -97,7 +98,7 @@ void commit(Warp& warp, const DecodedInstruction& /*step*/, Mask lanes) {
 void wait(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   land_copies(warp, lanes, step.detail->mode);
   // It also covers the copies that these threads have handed to an mbarrier.
-  for (const int lane : each(warp.block->copied_words.empty() ? 0 : lanes)) {
+  for (const int lane : each(warp.agents.handed_copies & lanes)) {
     record_event(warp, bit(lane),
                  event_key(ClockEvent::copy, warp.block->serial, warp.first_thread + lane));
   }

@@ -2,6 +2,7 @@
 // AMD's s_waitcnt, which our HIP headers spell `waitcnt.shared n` and `waitcnt.global n`.
 #include "emulator/checks/ordering.h"
 #include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/tensor_map.h"
 
 namespace assay::emulator {
 namespace {
@@ -10,26 +11,50 @@ void run_fence(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   fence(warp, lanes, step.detail->memory);
 }
 
-void fence_global_proxies(Warp& warp, const DecodedInstruction& /*step*/, Mask lanes) {
-  record_event(warp, lanes, event_key(ClockEvent::proxy_fence, warp.block->serial));
+/// The mode is the state space, or generic for both.
+void fence_proxies(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  if (!warp.run->settings.check_races) return;
+  const auto space = static_cast<Space>(step.detail->mode);
+  const VectorClock past = past_of(warp, lanes).observed;
+  learn(warp, lanes,
+        {.proxied_shared = space != Space::global ? past : VectorClock(),
+         .proxied_global = space != Space::shared ? past : VectorClock()});
 }
 
-void order_nothing(Warp& /*warp*/, const DecodedInstruction& /*step*/, Mask /*lanes*/) {}
+void acquire_tensor_map(Warp& warp, const DecodedInstruction& /*step*/, Mask lanes) {
+  record_event(warp, lanes, event_key(ClockEvent::tensor_map_fence));
+}
 
 void decode_proxy_fence(Decoder& decoder) {
-  const bool is_async = decoder.require({"async", "alias"}) == 0;
-  const bool covers_global = is_async && decoder.space() != Space::shared;
-  decoder.emit(covers_global ? fence_global_proxies : order_nothing, {}, {});
+  const uint32_t proxy =
+      decoder.require({"async", "async::generic", "tensormap::generic", "alias"});
+  decoder.code().orders_threads |= proxy != 3;
+  const bool is_one_way = proxy == 1 || proxy == 2;
+  const bool acquires = is_one_way && decoder.require({"acquire", "release"}) == 0;
+  if (is_one_way) decoder.require({"cta", "cluster", "gpu", "sys"});
+  if (proxy < 2) {
+    const Space space = decoder.take_prefixed("sync_restrict") ? Space::shared : decoder.space();
+    decoder.emit(fence_proxies, {}, {}).mode = static_cast<uint32_t>(space);
+  } else if (acquires) {
+    decoder.address(0, Space::generic);
+    decoder.supported_if(decoder.immediate(1) == tensor_map_bytes);
+    decoder.emit(acquire_tensor_map, {}, {});
+  } else {
+    decoder.emit(do_nothing, {}, {});
+  }
 }
 
 void decode_fence(Decoder& decoder) {
   if (decoder.take("proxy")) return decode_proxy_fence(decoder);
   if (decoder.take("mbarrier_init")) {
-    // It is for the other blocks of a cluster, and there are none.
     decoder.supported_if(decoder.take("release") && decoder.take("cluster"));
-    decoder.emit(order_nothing, {}, {});
+    // Any barrier of the cluster orders an initialisation here: CUTLASS leaves some unfenced.
+    decoder.emit(do_nothing, {}, {});
     return;
   }
+  // It is taken for a fence of every state space.
+  decoder.take_prefixed("sync_restrict");
+  decoder.code().orders_clusters |= decoder.has("cluster");
   const auto order = decoder.choose({"acquire", "release", "acq_rel", "sc"});
   const bool wide = decoder.require({"cta", "cluster", "gl", "gpu", "sys"}) >= 2;
   decoder.code().orders_threads = true;

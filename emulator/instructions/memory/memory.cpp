@@ -2,6 +2,7 @@
 
 #include "emulator/checks/ordering.h"
 #include "emulator/instructions/arithmetic/primitives.h"
+#include "emulator/instructions/memory/bulk_copy.h"
 #include "emulator/machine/access.h"
 #include "emulator/shadow/cells.h"
 
@@ -190,13 +191,14 @@ uint32_t size_of(Decoder& decoder, PtxType type, size_t count) {
 
 void decode_transfer(Decoder& decoder) {
   const bool stores = decoder.opcode() == "st";
+  if (stores && decoder.take("async")) return decode_async_store(decoder);
+  if (stores && decoder.take("bulk")) return decode_bulk_fill(decoder);
   MemoryTraits traits = read_traits(decoder);
   traits.uncached |= decoder.choose({"cg", "cv"}).has_value();
   traits.non_coherent = decoder.opcode() == "ldu" || (!stores && decoder.take("nc"));
   take_cache_policy(decoder, 2);
   const auto vector = decoder.choose({"v2", "v4", "v8"});
   const PtxType type = decoder.type();
-  decoder.supported_if(!decoder.has("async") && !decoder.has("bulk"));
   std::vector<Operand> elements;
   for (const PtxTerm& part : decoder.elements(stores ? 1 : 0, vector ? 2 << *vector : 1)) {
     if (type.bits == 128) {
@@ -208,9 +210,6 @@ void decode_transfer(Decoder& decoder) {
   const Reference place = decoder.reference(stores ? 0 : 1, traits.space);
   (stores ? emit_store : emit_load)(decoder, traits, place, type, elements);
 }
-
-/// For what changes only the speed of a real device.
-void do_nothing(Warp& /*warp*/, const DecodedInstruction& /*step*/, Mask /*lanes*/) {}
 
 void decode_hint(Decoder& decoder) {
   if (decoder.count() > 0) decoder.term(decoder.count() - 1);
@@ -232,10 +231,12 @@ MemoryTraits read_traits(Decoder& decoder) {
   if (order || scope || traits.is_volatile) {
     traits.strength = scope.value_or(2) < 2 ? Strength::block : Strength::device;
   }
+  traits.in_cluster = scope == 1U;
   traits.acquires = has(order.value_or(0), 0);
   traits.releases = has(order.value_or(0), 1);
   if (traits.releases) {
     decoder.code().orders_threads = true;
+    decoder.code().orders_clusters |= traits.in_cluster;
     decoder.code().orders_blocks |= traits.strength == Strength::device;
   }
   return traits;
@@ -292,7 +293,7 @@ void emit_store(Decoder& decoder, MemoryTraits traits, const Reference& place, P
 void note_poll(Warp& warp, Space space) {
   if (space == Space::local) return;
   warp.polled = true;
-  warp.block->polled_global |= space == Space::global;
+  warp.block->cluster->polled_global |= space == Space::global;
 }
 
 void add_memory_opcodes(Opcodes& table) {

@@ -1,15 +1,28 @@
-// The copies that complete on an mbarrier.
-// They are spelled as forms of cp.async, which is decoded elsewhere.
+// What asynchronous work does to the mbarrier on which it completes.
 #pragma once
 
 #include "emulator/decode/decoder.h"
+#include "emulator/machine/async_access.h"
 
 namespace assay::emulator {
 
 /// cp.async.mbarrier.arrive
 void decode_copy_arrival(Decoder& decoder);
 
-/// cp.async.bulk, from global to shared memory.
-void decode_bulk_copy(Decoder& decoder);
+Location locate_barrier(Warp& warp, const DecodedInstruction& step, int lane, Space space,
+                        uint64_t address);
+
+/// The event that a wait at this mbarrier tells of.
+inline uint64_t phase_key(const Location& barrier) {
+  return event_key(ClockEvent::phase, barrier.region->owner->serial, barrier.offset);
+}
+
+/// The operation has moved that many bytes. Those who wait learn nothing else of its thread.
+void complete_bytes(Warp& warp, const DecodedInstruction& step, const Location& barrier,
+                    const AsyncOperation& operation, uint32_t bytes);
+
+/// One arrival, once the operation is complete. It also tells all that its thread has done.
+void arrive_after(Warp& warp, const DecodedInstruction& step, const Location& barrier,
+                  const AsyncOperation& operation);
 
 }  // namespace assay::emulator
