@@ -13,7 +13,7 @@ import tomllib
 ROOT = Path(__file__).resolve().parents[2]
 GALLERY = ROOT / "examples" / "gallery"
 BUILD = Path(os.environ.get("ASSAY_BUILD", ROOT / "build"))
-HEADER = "reduce.cuh"
+HEADERS = ["reduce.cuh", "pipeline.cuh"]
 
 
 @dataclass
@@ -21,7 +21,8 @@ class Kernel:
     name: str
     file: str
     spec: Path
-    texts: dict[str, str]  # By file name: the kernel, and the header that it may include.
+    texts: dict[str, str]  # By file name: the kernel, and the headers that it may include.
+    target: str = ""
     fault: str = ""  # Empty for a right kernel.
     kinds: list[str] = field(default_factory=list)
     allow: str = ""
@@ -38,6 +39,7 @@ class Kernel:
         """The evidence record, with the process's peak memory as `peak_bytes`."""
         folder = self.written().parent
         words = ["check", str(self.spec), "--kernel", self.file, "--json", "record.json", *flags]
+        words += ["--target", self.target] if self.target else []
         with (folder / "log").open("w") as log:
             process = subprocess.Popen(
                 [BUILD.resolve() / "bin" / "assay", *words], cwd=folder, stdout=log, stderr=log
@@ -60,8 +62,9 @@ def all_kernels() -> list[Kernel]:
     listing = tomllib.loads((GALLERY / "gallery.toml").read_text())
 
     def right(name: str, file: str) -> Kernel:
-        texts = {each: (GALLERY / "right" / each).read_text() for each in [file, HEADER]}
-        return Kernel(name, file, GALLERY / "specs" / f"{listing['right'][file]}.assay", texts)
+        texts = {each: (GALLERY / "right" / each).read_text() for each in [file, *HEADERS]}
+        spec = GALLERY / "specs" / f"{listing['right'][file]}.assay"
+        return Kernel(name, file, spec, texts, listing["targets"].get(file, ""))
 
     kernels = [right(Path(file).stem, file) for file in listing["right"]]
     for name, entry in listing["wrong"].items():

@@ -247,12 +247,12 @@ std::optional<Conflict> History::proxy_conflict(const Access& access, int lane,
         lanes_after(warp, bit(lane), event_key(ClockEvent::tensor_map_fence), other.time + 1) == 0;
     return is_stale ? std::optional(Conflict::stale_map) : std::nullopt;
   }
-  if (other.is_read || is_async(other.time) || !goes_by_proxy(access.operation->agent) ||
+  // Neither cuda::memcpy_async nor Triton has a fence before a copy overwrites shared memory.
+  if (access.writes || is_async(other.time) || !goes_by_proxy(access.operation->agent) ||
       access.span.region->space == Space::tensor || (!shared_ && other.block != warp.block->serial))
     return std::nullopt;
   // CUTLASS and Triton have wgmma read what cp.async wrote, with no fence.
-  const std::string_view opcode = run_.code.details[earlier.step()].opcode;
-  if (opcode.starts_with("cp.") || opcode.starts_with("mbarrier") ||
+  if (run_.code.details[earlier.step()].opcode.starts_with("cp.") ||
       crosses_proxies(other, warp, lane))
     return std::nullopt;
   return Conflict::other_proxy;

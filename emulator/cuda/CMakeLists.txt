@@ -77,6 +77,12 @@ set(static_runtime ${shim_directory}/linker/libcudart_static.a)
 file(CONFIGURE OUTPUT ${static_runtime} CONTENT "INPUT(-lcudart)\n")
 install(FILES ${PROJECT_BINARY_DIR}/${static_runtime} DESTINATION ${shim_directory}/linker)
 
+# For programs that open cuBLAS by its bare name, as Triton does. A linker must not find it.
+set(bare_blas ${PROJECT_BINARY_DIR}/${shim_directory}/loader/libcublas.so)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory}/loader)
+file(CREATE_LINK ../libassay_blas.so.1 ${bare_blas} SYMBOLIC)
+install(FILES ${bare_blas} DESTINATION ${shim_directory}/loader)
+
 set_target_properties(${shims} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                               ${PROJECT_BINARY_DIR}/${shim_directory})
 install(TARGETS ${shims} LIBRARY DESTINATION ${shim_directory})

@@ -136,6 +136,7 @@ void put_shims_in_place(Environment& environment, const TemporaryDirectory& scra
        {"libassay_blas.so.1", "libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}) {
     environment.put_first("LD_PRELOAD", fmt::format("{}/{}", directory, library));
   }
+  environment.put_first("LD_LIBRARY_PATH", directory + "/loader");
   environment.put_first("LD_LIBRARY_PATH", directory);
   offer_nvcc(environment);
   // NVIDIA's Python packages have no libcudart.so for a linker to find.

@@ -10,7 +10,7 @@ from test_hip_kernels import HAS_CLANG
 
 KERNELS = all_kernels()
 QUICK_RIGHT = {"matmul_mma", "total_last_block", "total_openmp", "softmax_online", "matmul_avx2"}
-QUICK_RIGHT |= {"ntt_butterflies"}
+QUICK_RIGHT |= {"ntt_butterflies", "matmul_wgmma", "matmul_tcgen05"}
 QUICK_WRONG = {
     *{kernel.fault: kernel.name for kernel in reversed(KERNELS) if kernel.fault}.values(),
     *["unsigned_thread_index", "pitch_overflows", "aligned_host_load", "host_scatter_races"],
