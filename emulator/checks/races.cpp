@@ -22,7 +22,8 @@ bool is_pipelined(const AsyncOperation& earlier, const AsyncOperation* later, bo
   // No thread reaches tensor memory but to free it, which waits for loads and stores.
   if (later == nullptr) return space == Space::tensor && earlier.agent != Agent::tensor_core;
   if (later->agent == Agent::tensor_core) return earlier.agent == Agent::tensor_core;
-  return later->agent == Agent::tensor_store && earlier.agent != Agent::tensor_core && is_same_warp;
+  // CUTLASS has a warp load what it stored, with no wait.
+  return space == Space::tensor && earlier.agent != Agent::tensor_core && is_same_warp;
 }
 
 bool goes_by_proxy(Agent agent) {

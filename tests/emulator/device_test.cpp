@@ -106,7 +106,7 @@ TEST(Device, InvalidLaunchesAreRefused) {
 TEST(Device, WhatItLacksIsUnsupportedOnlyWhenItIsReached) {
   for (const std::string lacking :
        {"tex.1d.v4.f32.s32 {%r0, %r1, %r2, %r3}, [%d1, {%t}];", "add.wrong.s32 %r0, %t, 1;",
-        "call elsewhere;", "wgmma.fence.sync.aligned;"}) {
+        "call elsewhere;", "tcgen05.shift.cta_group::1.down [%r1];"}) {
     const auto with_threads = [&](uint32_t threads) {
       return run_body("setp.eq.u32 %p1, %t, 40; @%p1 " + lacking,
                       {.threads = threads, .declarations = ".extern .func elsewhere();"})

@@ -62,8 +62,9 @@ Outcome run_body(const std::string& body, const Scenario& scenario) {
           scenario.settings);
   Outcome outcome{.out = Words(scenario.out_words != 0 ? scenario.out_words : scenario.threads)};
   const Address out = rig.upload(outcome.out, "out");
-  outcome.report =
-      rig.run("k", {{scenario.blocks}, {scenario.threads}}, {rig.upload(scenario.in, "in"), out});
+  GridLaunch launch{{scenario.blocks}, {scenario.threads}};
+  if (scenario.cluster != 0) launch.cluster = Dim3{scenario.cluster};
+  outcome.report = rig.run("k", launch, {rig.upload(scenario.in, "in"), out});
   rig.device.read(outcome.out.data(), out, 4 * outcome.out.size());
   outcome.states = rig.device.definedness(out, 4 * outcome.out.size());
   return outcome;

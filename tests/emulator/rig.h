@@ -90,7 +90,8 @@ struct Scenario {
   size_t out_words = 0;  ///< One for each thread unless it is set.
   DeviceSettings settings{.compute_capability = 100};
   std::string declarations;
-  bool keeps = true;  ///< Whether `keep` comes after the body.
+  bool keeps = true;     ///< Whether `keep` comes after the body.
+  uint32_t cluster = 0;  ///< Its blocks, if there is one.
 };
 
 /// A load races only if its value is used. This uses %r0.

@@ -191,7 +191,7 @@ TEST(Races, AnMbarrierOrdersWhatCameBeforeItsArrivals) {
       "wait: mbarrier.test_wait.shared.b64 %p2, [s+2048], %d1; @!%p2 bra wait;";
   EXPECT_EQ(judged(start + write_own + arrive + wait + read_of(32), 64), "clean");
   EXPECT_EQ(judged(start + arrive + write_own + wait + read_of(32), 64), "race");
-  EXPECT_EQ(judged(start + arrive + wait, 32), "timeout");
+  EXPECT_EQ(judged(start + arrive + wait, 32), "barrier_divergence");
   EXPECT_EQ(judged(arrive), "barrier_divergence");
 }
 

@@ -140,7 +140,15 @@ TEST(Abi, OtherConstants) {
   SAME(FunctionAttribute::binary_version, CU_FUNC_ATTRIBUTE_BINARY_VERSION);
   SAME(FunctionAttribute::dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   SAME(FunctionAttribute::carveout, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
-  SAME(FunctionAttribute::first_of_clusters, CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET);
+  SAME(FunctionAttribute::needs_a_cluster, CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET);
+  SAME(FunctionAttribute::cluster_x, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH);
+  SAME(FunctionAttribute::cluster_z, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH);
+  SAME(FunctionAttribute::allows_large_clusters,
+       CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+  SAME(FunctionAttribute::cluster_scheduling,
+       CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE);
+  SAME(DeviceAttribute::cluster_launch, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
+  SAME(DeviceAttribute::tensor_maps, CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED);
   SAME(PointerAttribute::context, CU_POINTER_ATTRIBUTE_CONTEXT);
   SAME(PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
   SAME(PointerAttribute::device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER);

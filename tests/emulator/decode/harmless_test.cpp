@@ -17,7 +17,7 @@ TEST(Modifiers, OnlyTheListedOnesAreLeftAlone) {
       {"fence.proxy.alias", "fence.proxy.other"},
       {"bar.cta.sync 0", "bar.uni.sync 0"},
       {"griddepcontrol.wait", "griddepcontrol.other"},
-      {"pmevent.mask 1", "setmaxnreg.inc.sync.aligned.u32 232"}};
+      {"pmevent.mask 1", "pmevent.other 1"}};
   for (const auto& [listed, other] : listed_and_not) {
     EXPECT_THAT(run_body(fmt::format("mov.b16 %h0, 0; {};", listed)).report, IsClean()) << listed;
     EXPECT_THAT(run_body(fmt::format("{};", other)).report, Finds("unsupported")) << other;
