@@ -57,11 +57,12 @@ constexpr std::string_view name_of(Pattern pattern) {
 }
 
 /// The layouts of its operands that a rule covers.
-enum class Layouts : uint8_t { any, right_rows_contiguous, crossed };
+enum class Layouts : uint8_t { any, right_rows_contiguous, crossed, tensor_maps };
 
 constexpr std::string_view name_of(Layouts layouts) {
   constexpr std::array names = {"any strides", "right operand's rows contiguous",
-                                "an operand runs across the result's rows"};
+                                "an operand runs across the result's rows",
+                                "up to 5 axes of up to 2^30, and heads of up to 128"};
   return names[static_cast<size_t>(layouts)];
 }
 

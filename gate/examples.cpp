@@ -76,6 +76,7 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
   std::string start = large ? "dim M = 0..140\ndim N = 0..200\ndim K = 0..70\n"
                             : "dim M = 1..9\ndim N = 1..35\ndim K = 1..18\n";
   if (type == Type::f32 && !rule.operand_types.empty()) start += "allow tf32\n";
+  if (is_fp8(type) && rule.layouts == Layouts::tensor_maps) start += "allow narrow_accumulate\n";
   if (rule.flushes_operands) start += "allow ftz\n";
   std::vector<std::string> examples = forms_of(pattern, type);
   // Only cpu reads windows in place, and only at fixed sizes.

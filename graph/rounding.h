@@ -14,6 +14,12 @@ bool may_be_stored_narrow(const Node& node);
 /// So are those that a scan's body is given in such a type, for the sake of its chunks' products.
 bool is_given_half(const Graph& graph, const Node& node);
 
+/// The same, or of an 8-bit float type. Tensor cores multiply either as it is.
+bool is_given_narrow(const Graph& graph, const Node& node);
+
+/// On tensor cores, a subnormal operand of this type weighs as much as this. Any other is TF32.
+double least_normal_operand(Type type);
+
 /// The weights of a softmax, which a kernel may normalise only after it has multiplied them.
 bool are_softmax_weights(const Node& node);
 

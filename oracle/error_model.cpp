@@ -21,6 +21,12 @@ ErrorModel::ErrorModel(const Graph& graph, Contract promised)
   const Precision narrow =
       Precision::of(narrowest, narrowest != Type::f16 || contract.allows(Permission::ftz));
   accumulating = contract.allows(Permission::narrow_accumulate) ? narrow : working;
+  const auto has_fp8 = [](const Node& node) { return is_fp8(node.type); };
+  if (contract.allows(Permission::narrow_accumulate) && !wide && !is_half(narrowest) &&
+      std::ranges::any_of(graph.nodes, has_fp8)) {
+    accumulating.format.precision = fp8_sum_bits;
+    accumulating.unit = std::ldexp(1.0, -fp8_sum_bits);
+  }
   if (contract.allows(Permission::narrow)) stored = narrow;
 }
 

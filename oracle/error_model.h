@@ -42,6 +42,9 @@ struct Precision {
 /// Beyond it an exponential overflows f16, in which a softmax's weights may be kept.
 inline constexpr double greatest_safe_exponent = 11;
 
+/// The fraction bits that Ada's and Hopper's tensor cores keep of a sum of 8-bit floats' products.
+inline constexpr int fp8_sum_bits = 13;
+
 struct ErrorModel {
   Contract contract;
   Precision working;

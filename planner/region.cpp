@@ -77,14 +77,18 @@ void split_at_digits(Region& region, size_t free_axes) {
 
 }  // namespace
 
+bool Region::may_exceed(int64_t count, const Size& extent) const {
+  return std::ranges::any_of(extreme_dims, [&](const Extents& dims) {
+    try {
+      return extent.evaluate(dims) > count;
+    } catch (const Error&) {
+      return true;  // It is beyond 64 bits.
+    }
+  });
+}
+
 bool Region::may_sum_more_than(int64_t count, const Size& extent, Type type) const {
-  return is_float(type) && std::ranges::any_of(extreme_dims, [&](const Extents& dims) {
-           try {
-             return extent.evaluate(dims) > count;
-           } catch (const Error&) {
-             return true;  // It is beyond 64 bits.
-           }
-         });
+  return is_float(type) && may_exceed(count, extent);
 }
 
 size_t Region::core_term() const {

@@ -73,7 +73,8 @@ struct Region {
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> operand_type;    ///< See narrow_factors.
   bool may_flush = false;
-  bool reproducible = false;  ///< It rounds floats, in the order that the contract lays down.
+  bool may_sum_narrow = false;  ///< Under `allow narrow_accumulate`.
+  bool reproducible = false;    ///< It rounds floats, in the order that the contract lays down.
   std::vector<std::pair<const Rewrite*, Type>> rewrites;  ///< Applied to terms of that type.
   std::vector<Domain> domains;  ///< The exact ones that any of its values is in.
   /// Of all the graph's inputs, at the typical sizes. It says which cache they stay in between
@@ -81,6 +82,7 @@ struct Region {
   double given_bytes = 0;
   std::vector<Extents> extreme_dims;  ///< The least and the greatest that the plan will serve.
 
+  [[nodiscard]] bool may_exceed(int64_t count, const Size& extent) const;
   /// Whether a float sum over this extent may have more terms than `count`.
   [[nodiscard]] bool may_sum_more_than(int64_t count, const Size& extent, Type type) const;
   [[nodiscard]] bool has_iteration_space() const { return pattern < Pattern::attention; }

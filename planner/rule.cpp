@@ -1,5 +1,6 @@
 #include "planner/rule.h"
 
+#include "planner/passes/operand_types.h"
 #include "support/text.h"
 
 namespace assay {
@@ -8,6 +9,20 @@ namespace {
 /// Of two views, with nothing after it.
 bool is_bare_product(const Region& region) {
   return region.pattern == Pattern::matmul && region.views.size() == 2 && region.terms.size() == 3;
+}
+
+bool fits_tensor_maps(const Region& region) {
+  const bool is_attention = region.pattern == Pattern::attention;
+  const auto is_long = [&](const Size& size) {
+    return region.may_exceed(longest_mapped_axis, size);
+  };
+  // A product's result has an axis for the depth, which its operands share.
+  return region.result.shape.size() <= kernel::most_mapped_axes + (is_attention ? 0 : 1) &&
+         std::ranges::none_of(region.iteration_space, is_long) &&
+         std::ranges::none_of(
+             region.views,
+             [&](const View& view) { return std::ranges::any_of(view.shape, is_long); }) &&
+         !(is_attention && region.may_exceed(widest_mapped_head, region.views[0].shape.back()));
 }
 
 }  // namespace
@@ -116,11 +131,15 @@ bool covers(const RuleDeclaration& rule, const Region& region) {
                    [&](Type type) { return contains(rule.types, type); })) {
     return false;
   }
-  if (!rule.operand_types.empty() &&
-      !(region.operand_type && contains(rule.operand_types, *region.operand_type)))
+  const auto takes = [&](std::optional<Type> type) {
+    return type && contains(rule.operand_types, *type);
+  };
+  if (!rule.operand_types.empty() && !takes(region.operand_type) &&
+      !takes(fp8_operand_type(region)))
     return false;
   if (rule.flushes_operands && is_float(*region.operand_type) && !region.may_flush) return false;
   if (rule.layouts == Layouts::any) return true;
+  if (rule.layouts == Layouts::tensor_maps) return fits_tensor_maps(region);
   if (rule.layouts == Layouts::crossed) return crossing_of(region).has_value();
   return region.views[region.operand_view(1)].strides[region.iteration_space.size() - 2] == 1;
 }

@@ -71,6 +71,10 @@ struct Backend {
   bool reads_windows = false;  ///< Its rules take views with digits.
 };
 
+/// The limits of Layouts::tensor_maps.
+inline constexpr int64_t longest_mapped_axis = int64_t{1} << 30;
+inline constexpr int64_t widest_mapped_head = 128;
+
 /// A rule for every type, with the obligations and the evidence that all kernels owe.
 RuleDeclaration declare(std::string id, std::vector<Pattern> patterns,
                         Layouts layouts = Layouts::any);

@@ -1,5 +1,7 @@
 #include "runtime/call.h"
 
+#include "backends/gpu/pipeline_printer.h"
+
 namespace assay {
 
 KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimValues& dims)
@@ -9,7 +11,9 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     ensure(!kernel.parameters[i].is_extent || arguments[i] >= 0, "the premises of the proofs hold");
     if (kernel.parameters[i].is_extent && arguments[i] > kernel.parameters[i].most)
-      fail("an axis is longer than the limit of 2^48 elements");
+      fail("an axis is longer than {}", kernel.parameters[i].most > INT32_MAX
+                                            ? "the limit of 2^48 elements"
+                                            : "its kernel was planned for");
     symbols[static_cast<size_t>(kernel.parameters[i].symbol)] = arguments[i];
   }
   for (size_t i = 0; i <= region.views.size(); ++i) {
@@ -23,6 +27,10 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   tasks = 1;
   for (const kernel::GridAxis& axis : kernel.grid) tasks *= axis.extent.evaluate(symbols);
   scratch_bytes = evaluate(kernel.scratch_offsets(), symbols).back();
+  for (const gpu::TensorMapLayout& map : gpu::tensor_maps_of(kernel))
+    maps.emplace_back(map.buffer,
+                      gpu::TensorMap{0, byte_size(map.type), evaluate(map.sizes, symbols),
+                                     evaluate(map.byte_strides, symbols), map.box_rows});
 }
 
 int64_t KernelCall::offset_in(size_t buffer, const Tensor& stored) const {

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "backends/gpu/driver.h"
 #include "domains/tensor/tensor.h"
 #include "planner/plan.h"
 
@@ -17,6 +18,8 @@ struct KernelCall {
   Extents arguments;
   int64_t tasks = 0;
   int64_t scratch_bytes = 0;  ///< For one task.
+  /// Each with the number of the buffer whose address it lacks.
+  std::vector<std::pair<size_t, gpu::TensorMap>> maps;
 
   /// The bytes from a stored value's first element to that of the view, or after the views, of the
   /// result. The proofs keep a kernel inside its buffers; this keeps them inside their memory.

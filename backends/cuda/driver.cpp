@@ -2,9 +2,11 @@
 
 #include <array>
 
+#include "kernel/ir/ir.h"
 #include "support/library.h"
 #include "support/log.h"
 #include "support/process.h"
+#include "support/text.h"
 
 namespace assay::cuda {
 namespace {
@@ -13,6 +15,13 @@ namespace {
 constexpr int attribute_capability_major = 75;
 constexpr int attribute_capability_minor = 76;
 constexpr int attribute_max_dynamic_shared_bytes = 8;
+constexpr int attribute_multiprocessors = 16;
+constexpr int swizzle_128_bytes = 3;
+constexpr int promote_128_bytes = 2;
+
+struct alignas(64) EncodedMap {
+  std::array<uint64_t, 16> opaque{};
+};
 
 std::string describe(const gpu::Api& api, int status) {
   const auto text = [&](const std::string& name, const std::string& otherwise) {
@@ -90,6 +99,10 @@ Driver::Driver(EntryPoints entry_points, bool machine_code)
   api_.call("cuCtxCreate_v2", &context_, 0U, first_ordinal(api_));
   void* popped = nullptr;
   api_.call("cuCtxPopCurrent_v2", &popped);
+  int multiprocessors = 0;
+  api_.call("cuDeviceGetAttribute", &multiprocessors, attribute_multiprocessors,
+            first_ordinal(api_));
+  resident_blocks_ = multiprocessors;
 }
 
 Driver::~Driver() {
@@ -110,6 +123,25 @@ gpu::Function Driver::load(const gpu::CompiledKernel& kernel, int64_t shared_byt
   call("cuFuncSetAttribute", function.get(), attribute_max_dynamic_shared_bytes,
        static_cast<int>(shared_bytes));
   return function;
+}
+
+void Driver::launch(const gpu::Function& function, gpu::Launch launch) {
+  std::vector<EncodedMap> encoded(launch.maps.size());
+  std::vector<void*> pointers;
+  for (const gpu::TensorMap& map : launch.maps) {
+    pointers.push_back(&encoded[pointers.size()]);
+    const std::array<uint32_t, kernel::most_mapped_axes> box = {
+        static_cast<uint32_t>(kernel::panel_row_bytes / map.element_bytes),
+        static_cast<uint32_t>(map.box_rows), 1, 1, 1};
+    const std::array<uint32_t, kernel::most_mapped_axes> steps = {1, 1, 1, 1, 1};
+    // No map can be empty, and no kernel copies from an operand that is.
+    if (contains(map.sizes, 0)) continue;
+    call("cuTensorMapEncodeTiled", pointers.back(), map.element_bytes - 1 /* UINT8 or UINT16 */,
+         static_cast<uint32_t>(map.sizes.size()), map.address, map.sizes.data(),
+         map.byte_strides.data(), box.data(), steps.data(), 0, swizzle_128_bytes, promote_128_bytes,
+         0);
+  }
+  start(function, std::move(launch), pointers);
 }
 
 void Driver::synchronise() { call(vocabulary.synchronise); }

@@ -31,7 +31,10 @@ class Driver final : public gpu::Driver {
 
   [[nodiscard]] gpu::Function load(const gpu::CompiledKernel& kernel,
                                    int64_t shared_bytes) override;
+  void launch(const gpu::Function& function, gpu::Launch launch) override;
   void synchronise() override;
+  /// By default a persistent launch has a block for each multiprocessor.
+  void limit_resident_blocks(int64_t count) { resident_blocks_ = count; }
 
  private:
   [[nodiscard]] std::shared_ptr<void> enter() const override;

@@ -213,3 +213,127 @@ ASSAY_DEVICE void multiply_i8(const u32* a, const u32* b, i32& c0, i32& c1, i32&
 ASSAY_DEVICE void multiply_u8(const u32* a, const u32* b, i32& c0, i32& c1, i32& c2, i32& c3) {
   ASSAY_MMA_BYTES("s32.u8.u8.s32");
 }
+
+// part: TensorMap map
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+// Each stage has a barrier that completes when it is full, and one when every wave has released it.
+// A thread counts the stages for itself.
+template <int Stages>
+struct Pipeline {
+  u32 barriers;
+  int stage = Stages - 1;  // The last that was filled or received.
+  u32 parity = 1;
+  int held = 0;
+
+  __device__ Pipeline(u64* memory, int waves) : barriers(shared_address(memory)) {
+    if (threadIdx.x != 0) return;
+    for (int i = 0; i < 2 * Stages; ++i) {
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barriers + 8 * i),
+                   "r"(i < Stages ? 1 : waves)
+                   : "memory");
+    }
+    asm volatile("fence.proxy.async;" ::: "memory");
+  }
+
+  __device__ u32 full() const { return barriers + 8 * stage; }
+
+  __device__ void advance() {
+    parity ^= stage == Stages - 1;
+    stage = stage == Stages - 1 ? 0 : stage + 1;
+  }
+
+  ASSAY_DEVICE void wait(u32 barrier, u32 phase) {
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+        "@!done bra again; }" ::"r"(barrier),
+        "r"(phase)
+        : "memory");
+  }
+
+  // A new barrier passes a wait for the phase before its first.
+  __device__ void start_filling(u32 bytes) {
+    advance();
+    wait(full() + 8 * Stages, parity ^ 1);
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full()), "r"(bytes)
+                 : "memory");
+  }
+
+  __device__ void receive() {
+    advance();
+    wait(full(), parity);
+    ++held;
+  }
+
+  __device__ void release(int kept) {
+    const int oldest = stage - held + 1 + (stage < held - 1 ? Stages : 0);
+    asm volatile(
+        "{ .reg .pred goes; setp.ne.u32 goes, %1, 0;"
+        "@goes mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(barriers + 8 * (Stages + oldest)),
+        "r"(u32(held > kept && threadIdx.x % 32 == 0))
+        : "memory");
+    held -= held > kept;
+  }
+};
+
+// Parts the block's groups. Beside two groups of consumers, the producer's gives them its
+// registers.
+template <int Consumers>
+ASSAY_DEVICE bool is_producer() {
+  static_assert(Consumers <= 256);
+  if (__shfl_sync(0xffffffff, threadIdx.x, 0) >= Consumers) {
+    if (Consumers == 256) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    return true;
+  }
+  if (Consumers == 256) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+  return false;
+}
+
+template <int Consumers>
+ASSAY_DEVICE void consumer_barrier() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Consumers) : "memory");
+}
+
+template <class... Indices>
+ASSAY_DEVICE void copy_panel(u32 to, const TensorMap& map, u32 barrier, Indices... corner) {
+  const int at[5] = {corner...};
+#define ASSAY_COPY_PANEL(RANK, CORNER)                                                             \
+  if constexpr (sizeof...(corner) == RANK)                                                         \
+  asm volatile("cp.async.bulk.tensor." #RANK                                                       \
+               "d.shared::cluster.global.mbarrier::complete_tx::"                                  \
+               "bytes [%0], [%1, {" CORNER "}], [%2];" ::"r"(to),                                  \
+               "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
+               : "memory")
+  ASSAY_COPY_PANEL(2, "%3, %4");
+  ASSAY_COPY_PANEL(3, "%3, %4, %5");
+  ASSAY_COPY_PANEL(4, "%3, %4, %5, %6");
+  ASSAY_COPY_PANEL(5, "%3, %4, %5, %6, %7");
+}
+
+// Panels of 128-byte rows, swizzled, in which 8 rows take 1,024 bytes.
+ASSAY_DEVICE u64 describe_tile(u32 address, u32 panel_bytes) {
+  return (address >> 4 & 0x3fff) | panel_bytes >> 4 << 16 | u64(1024 >> 4) << 32 | u64(1) << 62;
+}
+
+// The compiler may move no use of these registers past this point.
+template <int N>
+ASSAY_DEVICE void pin(f32 (&registers)[N]) {
+#pragma unroll
+  for (f32& each : registers) asm volatile("" : "+f"(each)::"memory");
+}
+template <int N>
+ASSAY_DEVICE void pin(u32 (&registers)[N]) {
+#pragma unroll
+  for (u32& each : registers) asm volatile("" : "+r"(each)::"memory");
+}
+
+ASSAY_DEVICE void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+ASSAY_DEVICE void commit_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+template <int Pending>
+ASSAY_DEVICE void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}

@@ -24,6 +24,7 @@ Target target_of(const Card& card) {
                 {Type::f16, Type::i8, Type::u8}};
   if (ampere)
     target.operand_types.insert(target.operand_types.begin() + 1, {Type::bf16, Type::f32});
+  if (card.capability == 90) target.warpgroup_rate = 2048 * hertz;
   return target;
 }
 

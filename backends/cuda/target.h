@@ -15,6 +15,7 @@ struct Target {
   gpu::Machine machine;
   double half_rate = 0;  ///< Multiply-adds a second, on one multiprocessor's tensor cores.
   std::vector<Type> operand_types;  ///< What those multiply. f32 stands for TF32.
+  double warpgroup_rate = 0;        ///< The same with wgmma, which no other target has than sm_90.
 
   /// Whether a device loads machine code for this target. Any later one compiles its PTX.
   [[nodiscard]] bool machine_code_runs_on(int device_capability) const;

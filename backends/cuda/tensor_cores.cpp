@@ -171,12 +171,8 @@ class TensorCores final : public ProductUnit {
           };
           for (const int64_t half : {0, 1}) {
             a.put(pair, group, half,
-                  type == Type::f32
-                      ? bits_of(own(half))
-                      : out.define(Type::u32, {0,
-                                               Operation::pair_of,
-                                               {own(2 * half).id, own(2 * half + 1).id},
-                                               static_cast<uint64_t>(type)}));
+                  type == Type::f32 ? bits_of(own(half))
+                                    : out.pair_of(own(2 * half), own(2 * half + 1), type));
           }
         }
       });

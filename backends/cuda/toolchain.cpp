@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "backends/cuda/driver.h"
+#include "backends/cuda/warpgroups/instructions.h"
 #include "backends/gpu/printer.h"
 #include "support/hash.h"
 #include "support/installation.h"
@@ -173,6 +174,7 @@ std::vector<std::string> Toolchain::run(const std::string& symbol,
   std::vector<const char*> options;
   options.reserve(options_.size());
   for (const std::string& option : options_) options.push_back(option.c_str());
+  if (needs_sm_90a(source)) options.front() = "--gpu-architecture=sm_90a";
   if (library_.call<int>("nvrtcCompileProgram", program, static_cast<int>(options.size()),
                          options.data()) != 0)
     fail("{} failed on the generated kernel {}:\n{}", version(), symbol,
@@ -204,11 +206,16 @@ gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::str
           products[2],
           reported(report, " registers"),
           reported(report, " bytes spill stores") + reported(report, " bytes spill loads"),
-          reported(report, " bytes stack frame")};
+          reported(report, " bytes stack frame"),
+          std::nullopt,
+          report.find("Potential Performance Loss") != std::string::npos};
 }
 
 std::string translation_unit(const std::string& kernels) {
-  return gpu::with_prelude(prelude, kernels);
+  static const std::string dialect = std::string(prelude) + product_instructions();
+  return gpu::with_prelude(dialect, kernels);
 }
+
+bool needs_sm_90a(const std::string& source) { return source.find("wgmma.") != std::string::npos; }
 
 }  // namespace assay::cuda

@@ -52,5 +52,7 @@ class Toolchain {
 
 /// Printed kernels as a whole translation unit of CUDA, which includes no header.
 std::string translation_unit(const std::string& kernels);
+/// Whether such a unit has instructions that only Hopper runs.
+bool needs_sm_90a(const std::string& source);
 
 }  // namespace assay::cuda

@@ -53,6 +53,11 @@ class BlockLowering : public Lowering {
 
   Value from_partner(Value value, int64_t distance);
   Value from_thread(Value value, const Index& place);
+  /// Two f32, rounded to a 16-bit type, as one word.
+  Value pair_of(Value low, Value high, Type type) {
+    return define(Type::u32,
+                  {0, kernel::Operation::pair_of, {low.id, high.id}, static_cast<uint64_t>(type)});
+  }
   /// Whether `slack` >= 0, which must fit in 32 bits.
   Value holds(const Index& slack);
 

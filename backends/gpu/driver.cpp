@@ -82,6 +82,10 @@ Function Driver::load(const CompiledKernel& kernel, int64_t /*shared_bytes*/) {
 }
 
 void Driver::launch(const Function& function, Launch launch) {
+  start(function, std::move(launch), {});
+}
+
+void Driver::start(const Function& function, Launch launch, const std::vector<void*>& more) {
   if (launch.blocks > most_blocks) {
     throw DriverError(Cause::environment,
                       fmt::format("a kernel needs {} blocks, but a launch has at most {}",
@@ -90,6 +94,8 @@ void Driver::launch(const Function& function, Launch launch) {
   std::vector<void*> pointers;
   pointers.reserve(launch.arguments.size());
   for (uint64_t& argument : launch.arguments) pointers.push_back(&argument);
+  pointers.insert(pointers.end(), more.begin(), more.end());
+  if (launch.persistent) launch.blocks = std::min(launch.blocks, resident_blocks_);
   call(api_.names.launch, function.get(), static_cast<unsigned>(launch.blocks), 1U, 1U,
        static_cast<unsigned>(launch.threads), 1U, 1U, static_cast<unsigned>(launch.shared_bytes),
        stream_, pointers.data(), nullptr);

@@ -41,16 +41,28 @@ struct CompiledKernel {
   int64_t spill_bytes = 0;  ///< Stored and loaded.
   int64_t stack_bytes = 0;  ///< Of local memory: spills, and arrays that did not stay in registers.
   std::optional<int64_t> shared_bytes;  ///< If the code declares them, and no launch has to.
+  bool serialises_products = false;     ///< The assembler made each wait for the last.
 };
 
 /// A kernel on a device. It keeps its module loaded.
 using Function = std::shared_ptr<void>;
+
+/// For copies of boxes of 128-byte rows. Its axes begin with the contiguous one.
+struct TensorMap {
+  Address address = 0;
+  int element_bytes = 0;
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> byte_strides;  ///< Of all axes but the first.
+  int64_t box_rows = 0;
+};
 
 struct Launch {
   int64_t blocks = 0;
   int64_t threads = 0;
   int64_t shared_bytes = 0;
   std::vector<uint64_t> arguments;
+  std::vector<TensorMap> maps;  ///< They follow the arguments.
+  bool persistent = false;      ///< No more blocks start than can run at once.
 };
 
 /// The function that the vendor's library exports under this name, or null.
@@ -122,6 +134,9 @@ class Driver {
   /// Makes the device the calling thread's, for as long as the result lives.
   [[nodiscard]] virtual std::shared_ptr<void> enter() const = 0;
 
+  /// `more` points to the arguments that follow the launch's own.
+  void start(const Function& function, Launch launch, const std::vector<void*>& more);
+
   template <class... Arguments>
   void call(const std::string& name, Arguments... arguments) const {
     const std::shared_ptr<void> entered = enter();
@@ -132,6 +147,7 @@ class Driver {
 
   Api api_;
   void* stream_ = nullptr;
+  int64_t resident_blocks_ = INT32_MAX;  ///< Of a persistent launch.
 
  private:
   bool machine_code_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backends/gpu/machine.h"
+#include "backends/gpu/pipeline_printer.h"
 #include "kernel/ir/index_codegen.h"
 #include "kernel/ir/listing.h"
 #include "support/error.h"
@@ -39,7 +40,8 @@ std::string wrapping(Type type, const std::string& a, std::string_view symbol,
 
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel), codegen_(kernel) {
+  explicit Printer(const Kernel& kernel)
+      : kernel_(kernel), codegen_(kernel), pipelines_(kernel, codegen_, out_) {
     ensure(kernel.lanes == 1, "a thread's values have one lane");
   }
 
@@ -49,8 +51,12 @@ class Printer {
     out_.depth = 1;
     parameters();
     memory();
-    position();
-    block(kernel_.body);
+    if (kernel_.pipelines.empty()) {
+      position("blockIdx.x");
+      block(kernel_.body);
+    } else {
+      pipelines_.roles([&] { position("task"); }, [&] { block(kernel_.body); });
+    }
     return out_.text + "}\n";
   }
 
@@ -73,12 +79,15 @@ class Printer {
     for (const Parameter& parameter : kernel_.parameters)
       list.push_back(codegen_.declaration(parameter.symbol));
     if (can_fault(kernel_)) list.emplace_back("int* fault");
+    std::ranges::move(pipelines_.parameters(), std::back_inserter(list));
     out_.line("  {}) {{", join(list, ",\n    "));
   }
 
   void memory() {
     const Extents offsets = kernel_.shared_offsets();
-    if (offsets.size() > 1) out_.line("ASSAY_SHARED({}, {});", bank_line_bytes, offsets.back());
+    if (offsets.size() > 1)
+      out_.line("ASSAY_SHARED({}, {});",
+                kernel_.pipelines.empty() ? bank_line_bytes : panel_alignment, offsets.back());
     size_t next = 0;
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& each = kernel_.buffers[i];
@@ -94,9 +103,9 @@ class Printer {
   }
 
   /// A launch has fewer than 2^31 blocks, so every extent of its grid fits in 32 bits.
-  void position() {
+  void position(const char* task) {
     for (const auto& [axes, number] :
-         {std::pair{&kernel_.grid, "blockIdx.x"}, {&kernel_.threads, "threadIdx.x"}}) {
+         {std::pair{&kernel_.grid, task}, {&kernel_.threads, "threadIdx.x"}}) {
       std::string rest = number;
       for (size_t at = axes->size(); at-- > 0;) {
         const GridAxis& axis = (*axes)[at];
@@ -247,7 +256,8 @@ class Printer {
 
   void print(const Synchronise& synchronise) {
     switch (synchronise.kind) {
-      case Synchronise::Kind::task: return out_.line("__syncthreads();");
+      case Synchronise::Kind::task:
+        return kernel_.pipelines.empty() ? out_.line("__syncthreads();") : pipelines_.barrier();
       case Synchronise::Kind::wave: return out_.line("wave_barrier();");
       case Synchronise::Kind::commit: return out_.line("commit_copies();");
       case Synchronise::Kind::await: return out_.line("await_copies<{}>();", synchronise.pending);
@@ -264,11 +274,14 @@ class Printer {
               join(product.sums, ", ", [&](const Access& sum) { return scalar(sum); }));
   }
 
+  void print(const Receive& receive) { pipelines_.print(receive); }
+  void print(const Release& release) { pipelines_.print(release); }
+  void print(const MultiplyTiles& product) { pipelines_.print(product); }
+  void print(const AwaitProducts& await) { pipelines_.print(await); }
+
   void print(const Loop& loop) {
     out_.line("#pragma unroll{}", loop.unrolled ? "" : " 1");
-    const std::string extent = text(loop.extent);
-    out_.line("for ({0} = 0; {1} < {2}; ++{1}) {{", codegen_.declaration(loop.symbol),
-              symbol_name(loop.symbol), extent);
+    out_.line("{}", codegen_.loop_header(loop));
     out_.nest([&] { block(loop.body); });
   }
 
@@ -287,6 +300,7 @@ class Printer {
   const Kernel& kernel_;
   IndexCodegen codegen_;
   Listing out_;
+  PipelinePrinter pipelines_;
 };
 
 }  // namespace
@@ -307,7 +321,7 @@ PrintedKernel print_kernel(const CheckedKernel& checked, std::string_view name) 
   // Unless told that one block is enough, the assembler may spill to make room for one more.
   const bool has_tiles = checked->shared_offsets().back() >= 16 << 10;
   return {symbol, fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}",
-                              checked->thread_count(), has_tiles ? ", 1" : "", symbol, rest)};
+                              checked->block_threads(), has_tiles ? ", 1" : "", symbol, rest)};
 }
 
 std::string with_prelude(std::string_view dialect, const std::string& kernels) {

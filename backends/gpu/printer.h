@@ -11,7 +11,8 @@ namespace assay::gpu {
 
 /// Its parameters are the buffers that are arguments, the kernel's parameters, and last, if it can
 /// fault, the address of an int that it then sets. The grid is one row of blocks, one for each
-/// task.
+/// task. With pipelines the number of tasks and the tensor maps follow, and the blocks may be
+/// fewer.
 struct PrintedKernel {
   std::string symbol;  ///< The name, and a digest of the rest.
   std::string text;

@@ -68,6 +68,7 @@ constexpr bool is_integer(Type type) { return type >= Type::i8 && type <= Type::
 /// These are only stored. Arithmetic on them is done in i8.
 constexpr bool is_nibble(Type type) { return type == Type::i4 || type == Type::u4; }
 constexpr bool is_half(Type type) { return type == Type::f16 || type == Type::bf16; }
+constexpr bool is_fp8(Type type) { return type == Type::f8e4m3 || type == Type::f8e5m2; }
 constexpr bool is_minifloat(Type type) { return type >= Type::f8e4m3 && type <= Type::f4e2m1; }
 constexpr bool is_complex(Type type) { return type >= Type::c64; }
 

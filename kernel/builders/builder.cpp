@@ -42,13 +42,19 @@ Index Builder::parameter(bool is_extent) {
 
 void Builder::limit(const Index& extent, int64_t most) {
   for (Parameter& each : kernel_.parameters) {
-    if (extent.mentions(each.symbol)) each.most = std::min(each.most, most);
+    if (const int64_t factor = extent.coefficient(each.symbol); factor > 0)
+      each.most = std::min(each.most, most / factor);
   }
 }
 
 int Builder::add_reduction(ReductionDomain reduction) {
   kernel_.reductions.push_back(std::move(reduction));
   return static_cast<int>(kernel_.reductions.size()) - 1;
+}
+
+int Builder::add_pipeline(Pipeline pipeline) {
+  kernel_.pipelines.push_back(std::move(pipeline));
+  return static_cast<int>(kernel_.pipelines.size()) - 1;
 }
 
 int Builder::add_buffer(Buffer buffer) {

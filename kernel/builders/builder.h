@@ -34,7 +34,7 @@ class Builder {
   [[nodiscard]] const Buffer& buffer(int number) const;
 
   Index parameter(bool is_extent);
-  /// Lowers the greatest value of an extent, which must be a parameter.
+  /// Lowers the greatest value of an extent, which must be a multiple of a parameter.
   void limit(const Index& extent, int64_t most);
   int add_reduction(ReductionDomain reduction);
   int add_buffer(Buffer buffer);
@@ -50,6 +50,9 @@ class Builder {
   void allow_skips(int reduction) {
     kernel_.reductions.at(static_cast<size_t>(reduction)).skips = true;
   }
+  int add_pipeline(Pipeline pipeline);
+  [[nodiscard]] bool has_pipelines() const { return !kernel_.pipelines.empty(); }
+  void make_persistent() { kernel_.persistent = true; }
   Index grid_axis(const Index& extent);
   Index thread_axis(int64_t extent);
   /// The thread's number in its task, and how many there are. All thread axes must be declared.

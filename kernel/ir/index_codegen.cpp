@@ -155,6 +155,11 @@ std::string IndexCodegen::declaration(int symbol) const {
   return fmt::format("{} {}", name_of(width_of(symbol)), symbol_name(symbol));
 }
 
+std::string IndexCodegen::loop_header(const Loop& loop) const {
+  return fmt::format("for ({0} = 0; {1} < {2}; ++{1}) {{", declaration(loop.symbol),
+                     symbol_name(loop.symbol), of(loop.extent).text());
+}
+
 bool IndexCodegen::is_data(const Index& index) const {
   return std::ranges::any_of(kernel_.parameters, [&](const Parameter& each) {
     return !each.is_extent && index == Index::symbol(each.symbol) * index.coefficient(each.symbol);

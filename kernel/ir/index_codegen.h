@@ -45,6 +45,9 @@ class IndexCodegen {
   /// The symbol's C declaration, without a value.
   [[nodiscard]] std::string declaration(int symbol) const;
 
+  /// Up to its opening brace.
+  [[nodiscard]] std::string loop_header(const Loop& loop) const;
+
   [[nodiscard]] IndexExpression of(const Index& index) const { return sum(index, Width::wide); }
   /// For a value that is known to fit in 64 bits, though its parts may not.
   [[nodiscard]] IndexExpression wrapped(const Index& index) const;

@@ -78,6 +78,7 @@ Extents Kernel::shared_offsets() const {
   for (const Buffer& buffer : buffers) {
     if (buffer.role != Buffer::Role::shared) continue;
     int64_t& end = ends[buffer.phase];
+    end += (buffer.alignment - end % buffer.alignment) % buffer.alignment;
     offsets.push_back(end);
     end += bytes_of(buffer, buffer.alignment).evaluate({});
     last = std::max(last, end);
@@ -96,6 +97,27 @@ Index Kernel::thread() const {
   Index number;
   for (const GridAxis& axis : threads) number = number * axis.extent + Index::symbol(axis.symbol);
   return number;
+}
+
+std::optional<TileGeometry> staged_in(const Kernel& kernel, int buffer) {
+  for (int pipeline = 0; pipeline < std::ssize(kernel.pipelines); ++pipeline) {
+    for (const StagedTile& tile : kernel.pipelines[static_cast<size_t>(pipeline)].tiles) {
+      if (tile.buffer != buffer) continue;
+      const Buffer& memory = kernel.buffers.at(static_cast<size_t>(buffer));
+      return TileGeometry{pipeline, &tile, memory.type, memory.shape.at(1).evaluate({}),
+                          memory.shape.at(2).evaluate({})};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<size_t> mapped_axes(const Kernel& kernel, const StagedTile& tile) {
+  const Shape& shape = kernel.buffers.at(static_cast<size_t>(tile.source)).shape;
+  std::vector<size_t> axes = {tile.column_axis(), tile.row_axis()};
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] != 1 && axis != tile.line_axis && axis != tile.depth_axis) axes.push_back(axis);
+  }
+  return axes;
 }
 
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit) {

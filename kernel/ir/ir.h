@@ -227,6 +227,70 @@ struct MultiplyFragments {
   std::vector<Terms> terms;  ///< For each of the sums.
 };
 
+/// The threads that multiply tiles together, and the rows of the product that they hold.
+inline constexpr int64_t group_threads = 128;
+inline constexpr int64_t group_rows = 64;
+/// What a tensor copy can do.
+inline constexpr size_t most_mapped_axes = 5;
+inline constexpr int64_t panel_row_bytes = 128;
+inline constexpr int64_t most_panel_rows = 256;
+/// The swizzle of a panel repeats after 8 rows.
+inline constexpr int64_t panel_alignment = 8 * panel_row_bytes;
+
+/// A tile of a product's operand that tensor copies fill. Its lines are rows of a left operand, or
+/// columns of a right one. Its buffer is [stages, panels, rows, 128 bytes], and the panels lie side
+/// by side along the source's contiguous axis. No Access may name that buffer.
+struct StagedTile {
+  int source = 0;
+  int buffer = 0;
+  size_t line_axis = 0;  ///< Of the source.
+  size_t depth_axis = 0;
+  bool along_depth = true;  ///< Which of the two is contiguous.
+
+  [[nodiscard]] size_t column_axis() const { return along_depth ? depth_axis : line_axis; }
+  [[nodiscard]] size_t row_axis() const { return along_depth ? line_axis : depth_axis; }
+};
+
+/// A ring of stages in shared memory. One more thread than the task's own, the producer, runs
+/// ahead through the task's loops and fills them.
+struct Pipeline {
+  int64_t stages = 1;
+  std::vector<StagedTile> tiles;
+  int barriers = 0;  ///< A shared u64[2, stages], which no Access may name.
+};
+
+/// The task takes hold of a pipeline's next stage. Each tile there has its source's elements from
+/// its corner on, and zeros for those outside the source.
+struct Receive {
+  int pipeline = 0;
+  std::vector<Shape> corners;
+};
+
+/// Gives back the oldest stage that the task holds, if it holds more than `kept`.
+struct Release {
+  int pipeline = 0;
+  int kept = 0;
+};
+
+/// A group of threads starts a product of the tiles that were last received. It goes on until an
+/// AwaitProducts covers it.
+struct MultiplyTiles {
+  int left = 0;  ///< A staged tile's buffer, or each thread's words: u32[depth / 16, 4].
+  Index first_row;
+  int right = 0;
+  int64_t depth = 0;
+  int sums = 0;      ///< Each thread's f32[2, columns / 4], laid out as for MultiplyFragments.
+  bool adds = true;  ///< Or else it replaces them.
+  Terms terms;       ///< Of the whole group.
+};
+
+/// Waits until only the last `pending` products may be unfinished. Those of the scratch `buffers`
+/// that none of them uses are then the thread's again.
+struct AwaitProducts {
+  int pending = 0;
+  std::vector<int> buffers;
+};
+
 /// Gives a symbol the value of an integer read from memory. The kernel stops with a fault unless
 /// it is in [0, limit).
 struct Bind {
@@ -261,7 +325,8 @@ struct Branch {
 
 struct Statement {
   std::variant<Define, Assign, Store, Prefetch, Bind, Trap, Loop, Branch, Copy, AtomicAdd,
-               Synchronise, LoadFragments, MultiplyFragments>
+               Synchronise, LoadFragments, MultiplyFragments, Receive, Release, MultiplyTiles,
+               AwaitProducts>
       what;
 };
 
@@ -309,15 +374,43 @@ struct Kernel {
   bool narrow_indices = false;  ///< They are computed in 32 bits wherever they fit.
   std::vector<Reduced> reduced;
   std::vector<std::string> theorems;  ///< In proofs/, on which its way of multiplying rests.
+  std::vector<Pipeline> pipelines;
+  /// With pipelines: a launch has a block for each multiprocessor, which takes task after task.
+  bool persistent = false;
 
   /// Where each scratch buffer starts, in bytes, and then where the last ends.
   [[nodiscard]] Shape scratch_offsets() const;
   /// The same for the shared buffers.
   [[nodiscard]] Extents shared_offsets() const;
   [[nodiscard]] int64_t thread_count() const;
+  /// With the producer's group, if there is one.
+  [[nodiscard]] int64_t block_threads() const {
+    return thread_count() + (pipelines.empty() ? 0 : group_threads);
+  }
   /// A thread's number in its task.
   [[nodiscard]] Index thread() const;
 };
+
+/// A staged tile, with its sizes.
+struct TileGeometry {
+  int pipeline = 0;
+  const StagedTile* tile = nullptr;
+  Type type = Type::f16;
+  int64_t panels = 0;
+  int64_t rows = 0;
+
+  [[nodiscard]] int64_t row_length() const { return panel_row_bytes / byte_size(type); }
+  [[nodiscard]] int64_t panel_bytes() const { return rows * panel_row_bytes; }
+  [[nodiscard]] int64_t lines() const { return tile->along_depth ? rows : panels * row_length(); }
+  [[nodiscard]] int64_t depth() const { return tile->along_depth ? panels * row_length() : rows; }
+};
+
+/// None if no pipeline fills the buffer.
+std::optional<TileGeometry> staged_in(const Kernel& kernel, int buffer);
+
+/// The source's axes in the order of the tile's tensor map: the contiguous one, that of the rows,
+/// and the others that are longer than 1.
+std::vector<size_t> mapped_axes(const Kernel& kernel, const StagedTile& tile);
 
 /// Changes with everything that the kernel holds.
 std::string digest_of(const Kernel& kernel);

@@ -75,6 +75,19 @@ void list(const Kernel& kernel, const Block& block, Listing& out) {
         out.line("{}{}", waits[static_cast<size_t>(it.kind)],
                  it.kind == Synchronise::Kind::await ? fmt::format(" {}", it.pending) : "");
       },
+      [&](const Receive& it) {
+        out.line("receive p{} from {}", it.pipeline,
+                 join(it.corners, ", ", [](const Shape& corner) { return text_of(corner); }));
+      },
+      [&](const Release& it) { out.line("release p{} beyond {}", it.pipeline, it.kept); },
+      [&](const MultiplyTiles& it) {
+        out.line("multiply_tiles b{} {} b{}[{}], b{}{}", it.sums, it.adds ? "+=" : ":=", it.left,
+                 text_of(it.first_row), it.right, text_of(std::optional(it.terms)));
+      },
+      [&](const AwaitProducts& it) {
+        out.line("await_products {}{}", it.pending,
+                 join(it.buffers, "", [](int buffer) { return fmt::format(" b{}", buffer); }));
+      },
       [&](const Prefetch& it) { out.line("prefetch {}", text_of(it.access)); },
       [&](const Trap& it) { out.line("trap_if {}", value_name(it.condition)); },
       [&](const Bind& it) {
@@ -113,6 +126,13 @@ std::string to_text(const Kernel& kernel) {
       const ReductionDomain& each = kernel.reductions[number];
       out.line("reduction r{}: {} along axis {}  # {}", number, text_of(each.shape), each.axis,
                each.name);
+    }
+    for (size_t number = 0; number < kernel.pipelines.size(); ++number) {
+      const Pipeline& each = kernel.pipelines[number];
+      out.line("pipeline p{}: {} of {}", number, counted(static_cast<size_t>(each.stages), "stage"),
+               join(each.tiles, ", ", [](const StagedTile& tile) {
+                 return fmt::format("b{} <- b{}", tile.buffer, tile.source);
+               }));
     }
     for (const GridAxis& axis : kernel.grid)
       out.line("tasks {} < {}", symbol_name(axis.symbol), text_of(axis.extent));

@@ -61,7 +61,10 @@ void AccessAnalysis::add_accesses(const StatementSite& site) {
               for (const Access& sum : product.sums) add(sum, write);
             },
             [](const Bind&) {}, [](const Loop&) {}, [](const Branch&) {}, [](const Synchronise&) {},
-            [](const Assign&) {}, [](const Trap&) {}, [](const Prefetch&) {}},
+            [](const Assign&) {}, [](const Trap&) {}, [](const Prefetch&) {},
+            // These touch whole tiles and whole scratch buffers, which pipelines.cpp follows.
+            [](const Receive&) {}, [](const Release&) {}, [](const MultiplyTiles&) {},
+            [](const AwaitProducts&) {}},
       site.path.back().statement().what);
 }
 

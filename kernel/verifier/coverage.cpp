@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "kernel/ir/ranges.h"
 #include "kernel/verifier/merging.h"
 #include "kernel/verifier/queries.h"
 #include "support/error.h"
@@ -116,7 +117,9 @@ class Takes {
   bool any_skipped = false;  ///< In a reduction that does not say that it skips.
 
   explicit Takes(const AccessAnalysis& analysis)
-      : by_reduction(analysis.kernel.reductions.size()), kernel_(analysis.kernel) {
+      : by_reduction(analysis.kernel.reductions.size()),
+        kernel_(analysis.kernel),
+        last_of_group_(remainder(kernel_.thread(), group_threads) - (group_threads - 1)) {
     for (const StatementSite& site : analysis.sites) {
       if (const auto* define = site.as<Define>()) definitions_[define->value] = define;
       add(site, site.as<Assign>());
@@ -124,6 +127,12 @@ class Takes {
       add(site, site.as<AtomicAdd>());
       if (const auto* product = site.as<MultiplyFragments>()) {
         for (const Terms& terms : product->terms) add(site, terms);
+      }
+      if (const auto* product = site.as<MultiplyTiles>()) {
+        // One thread stands for its group.
+        StatementSite once = site;
+        once.scopes.push_back({Binder::Kind::branch, -1, &last_of_group_});
+        add(once, product->terms);
       }
     }
   }
@@ -155,6 +164,7 @@ class Takes {
   }
 
   const Kernel& kernel_;
+  Index last_of_group_;
   std::map<int, const Define*> definitions_;
 };
 

@@ -40,6 +40,12 @@ ASSAY_MEMBERS(AtomicAdd, access, value, terms)
 ASSAY_MEMBERS(Synchronise, kind, pending)
 ASSAY_MEMBERS(LoadFragments, row, words, transposed)
 ASSAY_MEMBERS(MultiplyFragments, type, left, right, sums, terms)
+ASSAY_MEMBERS(StagedTile, source, buffer, line_axis, depth_axis, along_depth)
+ASSAY_MEMBERS(Pipeline, stages, tiles, barriers)
+ASSAY_MEMBERS(Receive, pipeline, corners)
+ASSAY_MEMBERS(Release, pipeline, kept)
+ASSAY_MEMBERS(MultiplyTiles, left, first_row, right, depth, sums, adds, terms)
+ASSAY_MEMBERS(AwaitProducts, pending, buffers)
 ASSAY_MEMBERS(Bind, symbol, value, limit)
 ASSAY_MEMBERS(Trap, condition)
 ASSAY_MEMBERS(Loop, symbol, extent, body, unrolled)
@@ -47,7 +53,8 @@ ASSAY_MEMBERS(Branch, slack, body, condition)
 ASSAY_MEMBERS(Parameter, symbol, is_extent, most)
 ASSAY_MEMBERS(GridAxis, symbol, extent)
 ASSAY_MEMBERS(Kernel, lanes, lane_bytes, parameters, buffers, grid, threads, value_types,
-              symbol_count, body, reductions, wave, narrow_indices, reduced, theorems)
+              symbol_count, body, reductions, wave, narrow_indices, reduced, theorems, pipelines,
+              persistent)
 
 #undef ASSAY_MEMBERS
 

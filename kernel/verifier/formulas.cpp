@@ -26,6 +26,9 @@ Questions questions_about(const Kernel& kernel) {
     if (!parameter.is_extent) continue;
     const SmtConstant extent = Instance(kernel, 'a').name(parameter.symbol);
     questions.premises.push_back(integer(extent) >= integer(0));
+    // The usual limit is so far off that only overflows need it.
+    if (parameter.most <= INT32_MAX)
+      questions.premises.push_back(integer(extent) <= integer(parameter.most));
     questions.reported.push_back(extent.name);
   }
   return questions;

@@ -11,7 +11,7 @@ namespace assay::kernel {
 IntegerTerm element(size_t axis);
 
 /// Declares the symbols of the instances a and b, and states the premises. Those bound distinct
-/// symbols from below, so they can always hold together.
+/// symbols, and admit 0 for each, so they can always hold together.
 Questions questions_about(const Kernel& kernel);
 
 class Instance {

@@ -82,6 +82,14 @@ class Overflows {
     if (const auto* bind = site.as<Bind>()) declare(bind->symbol, bind->limit);
     if (const auto* branch = site.as<Branch>()) span(branch->slack);
     if (const auto* hint = site.as<Prefetch>()) visit(hint->access);
+    if (const auto* product = site.as<MultiplyTiles>()) span(product->first_row);
+    if (const auto* receive = site.as<Receive>()) {
+      // There is room to add where a panel starts.
+      const Span room{INT32_MIN, INT32_MAX - most_panel_rows};
+      for (const Shape& corner : receive->corners) {
+        for (const Index& index : corner) confine(index, room);
+      }
+    }
     const auto* define = site.as<Define>();
     if (define == nullptr) return;
     if (define->operation == Operation::from_thread) confine(define->index, {0, kernel_.wave - 1});

@@ -23,5 +23,7 @@ Queries overflow_queries(const AccessAnalysis& analysis);
 Queries coverage_queries(const AccessAnalysis& analysis);
 /// uniform_barriers, and race_free, which presumes that and written_once.
 Queries ordering_queries(const AccessAnalysis& analysis);
+/// What pipelines and their products add to in_bounds and race_free.
+Queries pipeline_queries(const AccessAnalysis& analysis);
 
 }  // namespace assay::kernel

@@ -35,6 +35,9 @@ struct Pair {
 std::optional<Kind> barrier_at(const StatementSite& site) {
   if (const auto* synchronise = site.as<Synchronise>(); synchronise != nullptr)
     return synchronise->kind <= Kind::wave ? std::optional(synchronise->kind) : std::nullopt;
+  if (site.as<Receive>() != nullptr || site.as<Release>() != nullptr ||
+      site.as<MultiplyTiles>() != nullptr || site.as<AwaitProducts>() != nullptr)
+    return Kind::task;
   const auto* define = site.as<Define>();
   const bool exchanges = define != nullptr && (define->operation == Operation::from_partner ||
                                                define->operation == Operation::from_thread);

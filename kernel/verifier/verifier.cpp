@@ -31,7 +31,8 @@ Obligation& obligation_for(Claim claim, Verification& found) {
 void ask(const Kernel& kernel, const Cache& cache, Verification& found) {
   const AccessAnalysis analysis(kernel);
   Queries queries;
-  for (const auto derive : {access_queries, overflow_queries, coverage_queries, ordering_queries})
+  for (const auto derive :
+       {access_queries, overflow_queries, coverage_queries, ordering_queries, pipeline_queries})
     std::ranges::move(derive(analysis), std::back_inserter(queries));
   // Each claim gets an answer, even one that raises no question, as barriers on a CPU.
   for (const Claim claim : kernel_claims) queries.push_back({claim, "", truth(false)});

@@ -24,6 +24,7 @@ class FormChecker {
   void run() {
     require(kernel_.lanes > 0 && kernel_.wave > 0, "vectors and waves are not empty");
     for (const Parameter& each : kernel_.parameters) declare(each.symbol);
+    for (const Parameter& each : kernel_.parameters) require(each.most >= 0, "an extent may be 0");
     for (const Buffer& each : kernel_.buffers) check(each);
     for (const ReductionDomain& each : kernel_.reductions) {
       require(each.axis < each.shape.size(), "a reduction has its axis");
@@ -35,6 +36,7 @@ class FormChecker {
       require(axis.extent.constant() > 0, "a task has a fixed number of threads");
       declare(axis.symbol);
     }
+    for (const Pipeline& each : kernel_.pipelines) check(each);
     walk(kernel_.body);
   }
 
@@ -81,12 +83,62 @@ class FormChecker {
 
   const Buffer& check(const Access& access) const {  // NOLINT(modernize-use-nodiscard)
     const Buffer& memory = buffer(access.buffer);
+    require(!reserved_.contains(memory.alias.value_or(access.buffer)),
+            "only its own statements touch a pipeline");
     require(access.indices.size() == memory.shape.size(), "an access has an index for each axis");
     require(!access.lane_axis || *access.lane_axis < memory.shape.size(), "a lane axis exists");
     require(access.width.value_or(1) > 0, "a vector is not empty");
     check(access.indices);
     check(access.count);
     return memory;
+  }
+
+  /// No other buffer shares its memory.
+  const Buffer& reserve(int number) {
+    const Buffer& memory = buffer(number);
+    const auto is_apart = [&](const Buffer& other) {
+      return other.role != Buffer::Role::shared || other.phase == memory.phase;
+    };
+    require(memory.role == Buffer::Role::shared && !memory.alias &&
+                std::ranges::all_of(kernel_.buffers, is_apart) && reserved_.insert(number).second,
+            "a pipeline has shared memory of its own");
+    return memory;
+  }
+
+  void check(const Pipeline& pipeline) {
+    require(kernel_.wave == 32 && kernel_.thread_count() % group_threads == 0,
+            "a task with pipelines is made of whole groups");
+    const Buffer& barriers = reserve(pipeline.barriers);
+    require(pipeline.stages > 0 && !pipeline.tiles.empty() && barriers.type == Type::u64 &&
+                barriers.shape == Shape{2, pipeline.stages},
+            "a pipeline has tiles, and two barriers for each stage");
+    for (const StagedTile& tile : pipeline.tiles) {
+      const Buffer& memory = reserve(tile.buffer);
+      const Buffer& source = buffer(tile.source);
+      require(memory.shape.size() == 4 && memory.shape[0] == pipeline.stages &&
+                  memory.shape[3] * byte_size(memory.type) == panel_row_bytes &&
+                  memory.alignment % panel_alignment == 0 && memory.type == source.type,
+              "a staged tile is made of aligned panels");
+      const TileGeometry sizes = *staged_in(kernel_, tile.buffer);
+      require(sizes.rows > 0 && sizes.panel_bytes() % panel_alignment == 0 && sizes.panels > 0 &&
+                  std::max(sizes.lines(), sizes.depth()) <= most_panel_rows,
+              "a tensor copy can fill a staged tile");
+      const auto is_its_alias = [&](const Buffer& other) { return other.alias == tile.source; };
+      require(source.role == Buffer::Role::input && !source.alias &&
+                  std::ranges::none_of(kernel_.buffers, is_its_alias),
+              "nothing writes what a pipeline reads");
+      require(tile.line_axis != tile.depth_axis &&
+                  std::max(tile.line_axis, tile.depth_axis) < source.shape.size() &&
+                  source.strides[tile.column_axis()] == 1 &&
+                  mapped_axes(kernel_, tile).size() <= most_mapped_axes,
+              "a tensor map can describe a staged tile's source");
+    }
+  }
+
+  [[nodiscard]] const Pipeline& pipeline(int number) const {
+    check_collective();
+    require(number >= 0 && number < std::ssize(kernel_.pipelines), "a pipeline exists");
+    return kernel_.pipelines[static_cast<size_t>(number)];
   }
 
   void check(const std::optional<Terms>& terms) const {
@@ -182,6 +234,51 @@ class FormChecker {
     require(synchronise.pending >= 0, "an await leaves no fewer than no groups");
   }
 
+  void visit(const Receive& receive) const {
+    const std::vector<StagedTile>& tiles = pipeline(receive.pipeline).tiles;
+    require(receive.corners.size() == tiles.size(), "each staged tile has a corner");
+    for (size_t at = 0; at < tiles.size(); ++at)
+      check(Access{tiles[at].source, receive.corners[at]});
+  }
+
+  void visit(const Release& release) const {
+    require(release.kept >= 0 && release.kept < pipeline(release.pipeline).stages,
+            "a release keeps fewer stages than there are");
+  }
+
+  void visit(const MultiplyTiles& product) const {
+    check_collective();
+    check(product.first_row);
+    check(product.terms);
+    const std::optional<TileGeometry> left = staged_in(kernel_, product.left);
+    const std::optional<TileGeometry> right = staged_in(kernel_, product.right);
+    require(right.has_value(), "a product's right operand is staged");
+    const auto suits = [&](const TileGeometry& tile) {
+      return tile.type == right->type && product.depth <= tile.depth() &&
+             (is_half(tile.type) || (is_fp8(tile.type) && tile.tile->along_depth));
+    };
+    const auto is_scratch = [&](int number, Type type, const Shape& shape) {
+      const Buffer& memory = buffer(number);
+      return memory.role == Buffer::Role::scratch && !memory.alias && memory.type == type &&
+             memory.shape == shape;
+    };
+    const int64_t bytes = product.depth * byte_size(right->type);
+    require(bytes > 0 && bytes % 32 == 0 && suits(*right) &&
+                (left ? suits(*left) : is_scratch(product.left, Type::u32, {bytes / 32, 4})) &&
+                is_scratch(product.sums, Type::f32, {2, right->lines() / 4}),
+            "a product's operands and sums fit together");
+    require(!kernel_.reductions[static_cast<size_t>(product.terms.reduction)].exact &&
+                !buffer(product.sums).bounds,
+            "nothing bounds a product of tiles");
+  }
+
+  void visit(const AwaitProducts& await) const {
+    check_collective();
+    require(await.pending >= 0, "an await leaves no fewer than no products");
+    for (const int number : await.buffers)
+      require(buffer(number).role == Buffer::Role::scratch, "a thread awaits its own registers");
+  }
+
   void visit(const Prefetch& hint) const { check(hint.access); }
 
   void visit(const Trap& trap) const {
@@ -222,6 +319,7 @@ class FormChecker {
 
   const Kernel& kernel_;
   std::set<int> symbols_;
+  std::set<int> reserved_;  ///< The pipelines' buffers.
   std::vector<State> values_;
   bool is_conditional_ = false;
 };

@@ -446,8 +446,8 @@ class IntervalEvaluator<Real>::Pass {
     if (side == 1 && error_model_.freedom_at(product.id).is_scaled)
       rounding.scaling = error_model_.inner_unit();
     rounding.tf32 = error_model_.contract.allows(Permission::tf32);
-    if (rounding.tf32 || is_given_half(graph, own))
-      rounding.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
+    if (rounding.tf32 || is_given_narrow(graph, own))
+      rounding.least_normal = least_normal_operand(own.type);
     const auto point = operand_rounding_point(graph, node, side, error_model_.narrowest);
     if (!point || (point->needs_permission && !error_model_.stored)) return rounding;
     rounding.narrowed = point->needs_permission
@@ -501,8 +501,8 @@ class IntervalEvaluator<Real>::Pass {
     ProductKind kind{node.type};
     kind.tensor_cores =
         !error_model_.wide && (error_model_.contract.allows(Permission::tf32) || stores_halves() ||
-                               is_given_half(graph, graph.underlying(node.operands[0])) ||
-                               is_given_half(graph, graph.underlying(node.operands[1])));
+                               is_given_narrow(graph, graph.underlying(node.operands[0])) ||
+                               is_given_narrow(graph, graph.underlying(node.operands[1])));
     kind.normalises_last =
         error_model_.is_for_a_user() && are_softmax_weights(graph.underlying(node.operands[0]));
     if (node.is_causal()) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);

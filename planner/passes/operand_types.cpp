@@ -21,6 +21,10 @@ bool is_exact(const Region& region, size_t side) {
          (term.op == Op::input && region.views[term.which].type == term.type);
 }
 
+bool is_fp8_operand(const Region& region, size_t side) {
+  return is_fp8(operand_term(region, side).type) && is_exact(region, side);
+}
+
 bool is_computed(const Graph& graph, const Region& region, size_t side) {
   const Term& term = operand_term(region, side);
   if (term.op != Op::input) return false;
@@ -33,10 +37,11 @@ std::optional<Type> half_factors(const Graph& graph, const Region& region,
   if (region.pattern == Pattern::attention) {
     const Type type = region.views.front().type;
     const auto is_alike = [&](const View& view) { return view.type == type; };
-    const bool all =
-        is_half(type) && std::all_of(region.views.begin(), region.views.end(), is_alike);
-    return all ? std::optional(type) : std::nullopt;
+    if (!std::ranges::all_of(region.views, is_alike)) return std::nullopt;
+    if (is_fp8(type) && !is_half(graph.narrowest_input_type())) return Type::f16;
+    return is_half(type) ? std::optional(type) : std::nullopt;
   }
+  if (is_fp8_operand(region, 0) && is_fp8_operand(region, 1)) return Type::f16;
   for (const size_t side : {0, 1}) {
     const Type type = operand_term(region, side).type;
     if (!is_half(type) || !is_exact(region, side)) continue;
@@ -59,6 +64,15 @@ std::optional<Type> unchanged_type(const Region& region, size_t side) {
     if (!holds_all(term->type, stored)) return std::nullopt;
   }
   return stored;
+}
+
+std::optional<Type> fp8_operand_type(const Region& region) {
+  if (region.operand_type != Type::f16) return std::nullopt;
+  const auto type_of = [&](size_t side) {
+    if (region.pattern == Pattern::attention) return region.views[side].type;
+    return is_fp8_operand(region, side) ? operand_term(region, side).type : Type::f16;
+  };
+  return is_fp8(type_of(0)) && type_of(0) == type_of(1) ? std::optional(type_of(0)) : std::nullopt;
 }
 
 std::optional<Type> narrow_storage(const Graph& graph, const Contract& contract) {

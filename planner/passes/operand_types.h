@@ -13,6 +13,9 @@ namespace assay {
 std::optional<Type> narrow_operand_type(const Graph& graph, const Region& region,
                                         const Contract& contract);
 
+/// The 8-bit float type that both operands have, if they do. Of attention's, the scores'.
+std::optional<Type> fp8_operand_type(const Region& region);
+
 /// The type of a matmul operand's view, if the casts on the way to the product change no value.
 std::optional<Type> unchanged_type(const Region& region, size_t side);
 

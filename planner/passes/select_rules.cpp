@@ -11,6 +11,7 @@ namespace {
 void apply_contract(Region& region, const Graph& graph, const Contract& contract) {
   if (region.domains.empty()) region.operand_type = narrow_operand_type(graph, region, contract);
   region.may_flush = contract.allows(Permission::ftz);
+  region.may_sum_narrow = contract.allows(Permission::narrow_accumulate);
   region.reproducible = contract.reproducible && rounds_floats(region);
   // Rules need an axis of rows to lay lanes or teams along.
   if (region.reproducible && region.iteration_space.size() == 1 &&

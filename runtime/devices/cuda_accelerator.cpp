@@ -47,6 +47,7 @@ class CudaAccelerator final : public Accelerator {
   void fit_to(int capability) {
     // That spares the driver a PTX version that may be newer than it is.
     if (target_.machine_code_runs_on(capability)) code_ = "cubin";
+    if (capability != target_.capability) target_.warpgroup_rate = 0;
     // A later GPU may have less: sm_86 than sm_80, and sm_120 than sm_90.
     int64_t& shared_bytes = target_.machine.shared_bytes;
     shared_bytes = std::min(shared_bytes, cuda::shared_bytes_on(capability));
@@ -78,6 +79,7 @@ class CudaAccelerator final : public Accelerator {
     if (emulated_) {
       context_ = made->context();
       emulator::device_of(context_).settings().compute_capability = target_.capability;
+      made->limit_resident_blocks(2);  // So that in small cases too, a block takes several tasks.
     }
     driver_ = std::move(made);
   }

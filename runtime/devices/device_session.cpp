@@ -62,7 +62,7 @@ bool DeviceSession::launch(size_t number, const std::vector<Placed>& buffers,
     const kernel::Kernel& kernel =
         **executable_.plan.steps[number].generated[position].proof.kernel;
     if (call.tasks == 0) continue;
-    gpu::Launch launch{call.tasks, kernel.thread_count(), kernel.shared_offsets().back()};
+    gpu::Launch launch{call.tasks, kernel.block_threads(), kernel.shared_offsets().back()};
     for (size_t i = 0; i < buffers.size(); ++i) {
       const auto& [layout, origin] = buffers[i];
       launch.arguments.push_back(origin + call.offset_in(i, *layout));
@@ -75,6 +75,10 @@ bool DeviceSession::launch(size_t number, const std::vector<Placed>& buffers,
     int fault = 0;
     const int64_t flag_bytes = gpu::can_fault(kernel) ? sizeof fault : 0;
     if (flag_bytes > 0) launch.arguments.push_back(fault_flag_.origin);
+    if (!call.maps.empty()) launch.arguments.push_back(call.tasks);
+    for (const auto& [buffer, map] : call.maps)
+      launch.maps.emplace_back(map).address = launch.arguments[buffer];
+    launch.persistent = kernel.persistent;
     traffic_[number][position] = accelerator_.watch([&] {
       driver.upload(fault_flag_.origin, &fault, flag_bytes);
       driver.launch(executable_.binaries[number][position].on_device, launch);

@@ -14,7 +14,7 @@ std::vector<KernelRecord> record_kernels(const Step& step, std::span<const Kerne
   for (const GeneratedKernel& built : step.generated) {
     const kernel::Kernel& kernel = **built.proof.kernel;
     KernelRecord record{built.symbol, digest({built.source}),
-                        calls.empty() ? 0 : calls[records.size()].tasks, kernel.thread_count(),
+                        calls.empty() ? 0 : calls[records.size()].tasks, kernel.block_threads(),
                         kernel.shared_offsets().back()};
     if (!binaries.empty()) {
       const gpu::CompiledKernel& compiled = *binaries[records.size()].compiled;

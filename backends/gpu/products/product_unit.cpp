@@ -21,15 +21,16 @@ void WaveSums::for_each(BlockLowering& out,
   });
 }
 
-void WaveSums::store_rows(
-    BlockLowering& out, const Index& first, int64_t count,
+void WaveSums::store_part(
+    BlockLowering& out, const Index& first_row, int64_t row_count, const Index& first_column,
+    int64_t column_count,
     const std::function<Access(const Index&, const Index&, int64_t)>& place) const {
-  out.unrolled(count, [&](const Index& row) {
-    out.unrolled(columns.count / columns.run, [&](const Index& run) {
+  out.unrolled(row_count, [&](const Index& row) {
+    out.unrolled(column_count / columns.run, [&](const Index& run) {
       const Index column = run * columns.run;
       out.store_vector(place(rows.at(row), columns.at(column), columns.run), columns.run,
                        [&](const Index& offset) {
-                         return out.get(buffer, {first + row, column + offset});
+                         return out.get(buffer, {first_row + row, first_column + column + offset});
                        });
     });
   });
@@ -85,44 +86,53 @@ void ProductUnit::add_product_of_sums(BlockLowering& out, const WaveSums& sums,
   out.wave_barrier();
 }
 
-Drain::Drain(BlockLowering& out, int64_t wave_columns, int64_t width)
+Drain::Drain(BlockLowering& out, int64_t columns, int64_t width)
     : out_(out),
+      columns_(columns),
       width_(width),
-      threads_across_(std::min(wave_columns / width, out.machine.wave)),
+      threads_across_(std::min(columns / width, out.machine.wave)),
       row_(out.thread_axis(out.machine.wave / threads_across_)),
       column_(out.thread_axis(threads_across_)) {}
 
 void Drain::run(const WaveSums& sums,
                 const std::function<void(const Index&, const Index&, const Elements&)>& use) const {
   const int64_t wave = out_.machine.wave;
-  const int64_t columns = sums.columns.extent();
   // A slice of the rows at a time needs less memory than the tiles had.
   const int64_t own_rows = std::clamp(16 / sums.rows.threads, sums.rows.run, sums.rows.count);
   const int64_t rows = own_rows * sums.rows.threads;
   const int64_t run_bytes =
       std::min(sums.columns.run * sums.columns.threads * byte_size(sums.type), bank_line_bytes);
-  const int slices = out_.shared(sums.type, {out_.thread_count() / wave, rows, columns},
-                                 swizzle_for(sums.type, columns, run_bytes, sums.rows.run), 1);
+  const bool reuses_tiles = !out_.has_pipelines();
+  const int slices =
+      out_.shared(sums.type, {out_.thread_count() / wave, rows, columns_},
+                  swizzle_for(sums.type, columns_, run_bytes, sums.rows.run), reuses_tiles ? 1 : 0);
   const auto at = [&](const Index& row, const Index& column, int64_t width) {
     return BlockLowering::vector(slices, {floor_div(out_.thread(), wave), row, column}, width);
   };
-  if (out_.machine.copies_asynchronously) out_.synchronise(kernel::Synchronise::Kind::await);
-  out_.barrier();
+  if (reuses_tiles) {
+    if (out_.machine.copies_asynchronously) out_.synchronise(kernel::Synchronise::Kind::await);
+    out_.barrier();
+  }
   const int held = out_.registers(sums.type, {width_});
   const int64_t threads_down = wave / threads_across_;
-  out_.unrolled(sums.rows.count / own_rows, [&](const Index& slice) {
-    sums.store_rows(out_, slice * own_rows, own_rows, at);
+  const int64_t own_columns = columns_ / sums.columns.threads;
+  const auto pass_on = [&](const Index& slice, const Index& part) {
+    sums.store_part(out_, slice * own_rows, own_rows, part * own_columns, own_columns, at);
     out_.wave_barrier();
     out_.loop(rows / threads_down, [&](const Index& down) {
-      out_.loop(columns / (threads_across_ * width_), [&](const Index& across) {
+      out_.loop(columns_ / (threads_across_ * width_), [&](const Index& across) {
         const Index row = down * threads_down + row_;
         const Index column = (across * threads_across_ + column_) * width_;
         out_.copy(at(row, column, width_), BlockLowering::vector(held, {0}, width_));
-        use(slice * rows + row, column,
+        use(slice * rows + row, part * columns_ + column,
             [&](const Index& place) { return out_.get(held, {place}); });
       });
     });
     out_.wave_barrier();
+  };
+  out_.unrolled(sums.rows.count / own_rows, [&](const Index& slice) {
+    out_.unrolled(sums.columns.count / own_columns,
+                  [&](const Index& part) { pass_on(slice, part); });
   });
 }
 

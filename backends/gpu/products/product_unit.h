@@ -38,6 +38,13 @@ struct WaveSums {
   /// Stores `count` of the thread's rows, from `first` on, where `place` says a row and column go.
   void store_rows(BlockLowering& out, const Index& first, int64_t count,
                   const std::function<Access(const Index& row, const Index& column, int64_t width)>&
+                      place) const {
+    store_part(out, first, count, 0, columns.count, place);
+  }
+  /// The same for some of its columns, which `place` is given as if they were the first.
+  void store_part(BlockLowering& out, const Index& first_row, int64_t row_count,
+                  const Index& first_column, int64_t column_count,
+                  const std::function<Access(const Index& row, const Index& column, int64_t width)>&
                       place) const;
 };
 
@@ -139,16 +146,18 @@ std::shared_ptr<const ProductUnit> modular_unit();
 /// row, so that the result is written in whole lines whatever the unit's layout.
 class Drain {
  public:
-  /// Declares the last thread axes, which make up a wave.
-  Drain(BlockLowering& out, int64_t wave_columns, int64_t width);
+  /// Declares the last thread axes, which make up a wave. It passes on `columns` at a time.
+  Drain(BlockLowering& out, int64_t columns, int64_t width);
 
-  /// The tiles' memory is used again, so every thread of the block must call this.
+  /// The tiles' memory is used again, unless a pipeline has it. So every thread of the block must
+  /// call this.
   void run(
       const WaveSums& sums,
       const std::function<void(const Index& row, const Index& column, const Elements&)>& use) const;
 
  private:
   BlockLowering& out_;
+  int64_t columns_;
   int64_t width_;
   int64_t threads_across_;
   Index row_;

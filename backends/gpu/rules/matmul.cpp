@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/gpu/products/matmul_parts.h"
 #include "backends/gpu/rules/rules.h"
-#include "kernel/math/math.h"
 #include "planner/passes/operand_types.h"
 
 namespace assay::gpu {
@@ -18,7 +18,7 @@ struct MatmulSchedule {
   int64_t depth = 0;
   int64_t stages = 2;
   int64_t splits = 1;
-  int64_t band = 1;  ///< Blocks that follow each other go this far down, and share the L2 cache.
+  int64_t band = 1;
   double seconds = HUGE_VAL;
 };
 
@@ -100,24 +100,6 @@ MatmulSchedule schedule_for(const Region& region, const Machine& machine, const 
   return best;
 }
 
-/// An operand that repeats along its lines or its depth gets that axis with a stride of 0, since a
-/// tile needs to know where it ends.
-Region with_whole_operands(Region region) {
-  const size_t k = region.iteration_space.size() - 1;
-  for (const size_t side : {0, 1}) {
-    View& view = region.views[region.operand_view(side)];
-    for (const size_t axis : {k - 2 + side, k}) {
-      if (std::exchange(view.shape[axis], region.iteration_space[axis]) == 1)
-        view.strides[axis] = 0;
-    }
-  }
-  return region;
-}
-
-int64_t result_width(const Region& region, Type operand_types) {
-  return std::min(vector_width(region), vector_bytes / std::max(byte_size(operand_types), 4));
-}
-
 /// [batches..., M, N] for each split.
 int partial_sums(BlockLowering& out, Type type, int64_t splits, Role role) {
   Shape shape(out.iteration_space().begin(), out.iteration_space().end() - 1);
@@ -131,14 +113,6 @@ Access partial_at(int partials, const Index& split, const Site& site, size_t ran
   return {partials, indices, rank, site.count, width};
 }
 
-void finish(BlockLowering& out, const Site& site, int64_t width, const Elements& sums) {
-  const size_t product = out.region.core_term();
-  const Type type = out.computed(out.region.terms[product].type);
-  out.finish_vector(
-      site, width,
-      {{product, [&](const Index& place) { return out.reduced(convert(sums(place), type)); }}});
-}
-
 class MatmulKernel {
  public:
   MatmulKernel(const Region& region, const Machine& machine, const ProductUnit& unit,
@@ -150,25 +124,15 @@ class MatmulKernel {
         operand_type_(unit.operand_type(region)),
         width_(result_width(region, operand_type_)),
         k_axis_(region.iteration_space.size() - 1),
-        rows_(out_.iteration_space()[k_axis_ - 2]),
-        columns_(out_.iteration_space()[k_axis_ - 1]),
         wave_row_(out_.thread_axis(block_.waves_down) * block_.wave_rows),
         wave_column_(out_.thread_axis(block_.waves_across) * block_.wave_columns),
-        drain_(out_, block_.wave_columns, width_) {
-    for (size_t axis = 0; axis + 2 < k_axis_; ++axis)
-      corner_.push_back(out_.grid_axis(out_.iteration_space()[axis]));
-    split_ = out_.grid_axis(schedule.splits);
-    const int64_t band_rows = schedule.band * block_.rows();
-    const Index band = out_.grid_axis(ceil_div(rows_, band_rows)) * band_rows;
-    const Index column = out_.grid_axis(ceil_div(columns_, block_.columns())) * block_.columns();
-    corner_.insert(corner_.end(),
-                   {band + out_.grid_axis(schedule.band) * block_.rows(), column, 0});
-  }
+        drain_(out_, block_.wave_columns, width_),
+        tile_(out_, block_.rows(), block_.columns(), schedule.band, schedule.splits) {}
 
   /// Also gives the type of the sums.
   std::pair<Lowered, Type> lower() {
     Type type = operand_type_;
-    out_.when(schedule_.band > 1 ? rows_ - 1 - corner_[k_axis_ - 2] : 0, [&] {
+    out_.when(tile_.exists(), [&] {
       const WaveSums sums = unit_.finished(out_, multiply());
       type = sums.type;
       write(sums);
@@ -191,15 +155,10 @@ class MatmulKernel {
 
   TileLoader loader_for(size_t side, const Tile& tile) {
     const Region& region = out_.region;
-    TileSource source{region.operand_view(side), corner_, k_axis_ - 2 + side, k_axis_};
+    TileSource source{region.operand_view(side), tile_.corner, k_axis_ - 2 + side, k_axis_};
     if (needs_conversion(region, side, operand_type_)) {
       source.convert = [this, side](Value loaded) {
-        const std::vector<Term>& terms = out_.region.terms;
-        const size_t operand = terms[out_.region.core_term()].operands[side];
-        size_t input = operand;
-        while (terms[input].op != Op::input) input = terms[input].operands[0];
-        TermValues known = {{input, loaded}};
-        return kernel::cast(out_.term(operand, {}, known), operand_type_);
+        return operand_as(out_, side, loaded, operand_type_);
       };
     }
     return {out_, tile, source};
@@ -211,16 +170,16 @@ class MatmulKernel {
     WaveSums sums = unit_.start(out_, block_.wave_rows, block_.wave_columns, tiles[0], tiles[1]);
     // The splits take the tiles of the depth in turn.
     const Index depth = out_.iteration_space()[k_axis_];
-    const Index steps = ceil_div(ceil_div(depth, schedule_.depth) - split_, schedule_.splits);
+    const Index steps = ceil_div(ceil_div(depth, schedule_.depth) - tile_.split, schedule_.splits);
     const auto first_k = [&](const Index& step) {
-      return (step * schedule_.splits + split_) * schedule_.depth;
+      return (step * schedule_.splits + tile_.split) * schedule_.depth;
     };
     const int reduction = out_.reduction(out_.region.core_term(), Order::tree, true);
     const auto load_during = [&](const Index& step, const std::function<void()>& work) {
       const Index stage = kernel::remainder(step, schedule_.stages);
       out_.when(steps - 1 - step, [&] {
         for (const size_t side : {0, 1})
-          loaders[side].start(stage, corner_[k_axis_ - 2 + side], first_k(step));
+          loaders[side].start(stage, tile_.corner[k_axis_ - 2 + side], first_k(step));
       });
       if (out_.machine.copies_asynchronously) out_.synchronise(Kind::commit);
       work();
@@ -240,10 +199,10 @@ class MatmulKernel {
       out_.barrier();
       load_during(step + ahead, [&] {
         const Index stage = kernel::remainder(step, schedule_.stages);
-        out_.when(inside(0, 0), [&] {
-          const Site corner = Site{corner_}
-                                  .moved(k_axis_ - 2, corner_[k_axis_ - 2] + wave_row_)
-                                  .moved(k_axis_ - 1, corner_[k_axis_ - 1] + wave_column_)
+        out_.when(tile_.inside(wave_row_, wave_column_), [&] {
+          const Site corner = Site{tile_.corner}
+                                  .moved(k_axis_ - 2, tile_.corner[k_axis_ - 2] + wave_row_)
+                                  .moved(k_axis_ - 1, tile_.corner[k_axis_ - 1] + wave_column_)
                                   .moved(k_axis_, first_k(step));
           unit_.add_product(out_, sums, {tiles[0], stage, wave_row_},
                             {tiles[1], stage, wave_column_}, schedule_.depth,
@@ -256,25 +215,15 @@ class MatmulKernel {
     return sums;
   }
 
-  /// At least 0 if this element of the wave's tile is one of the result's.
-  [[nodiscard]] Index inside(const Index& row, const Index& column) const {
-    return min(rows_ - corner_[k_axis_ - 2] - wave_row_ - row,
-               columns_ - corner_[k_axis_ - 1] - wave_column_ - column) -
-           1;
-  }
-
   void write(const WaveSums& sums) {
     const int partials =
         schedule_.splits > 1 ? partial_sums(out_, sums.type, schedule_.splits, Role::output) : 0;
     drain_.run(sums, [&](const Index& row, const Index& column, const Elements& elements) {
-      Shape indices = corner_;
-      indices[k_axis_ - 2] = indices[k_axis_ - 2] + wave_row_ + row;
-      indices[k_axis_ - 1] = indices[k_axis_ - 1] + wave_column_ + column;
-      const Site site =
-          BlockLowering::vector_site(indices, k_axis_ - 1, columns_ - indices[k_axis_ - 1], width_);
-      out_.when(inside(row, column), [&] {
-        if (schedule_.splits == 1) return finish(out_, site, width_, elements);
-        out_.store_vector(partial_at(partials, split_, site, k_axis_, width_), width_, elements);
+      const Site site = tile_.site(wave_row_ + row, wave_column_ + column, width_);
+      out_.when(tile_.inside(wave_row_ + row, wave_column_ + column), [&] {
+        if (schedule_.splits == 1) return finish_product(out_, site, width_, elements);
+        out_.store_vector(partial_at(partials, tile_.split, site, k_axis_, width_), width_,
+                          elements);
       });
     });
   }
@@ -286,11 +235,9 @@ class MatmulKernel {
   Type operand_type_;
   int64_t width_;
   size_t k_axis_;
-  Index rows_, columns_;
   Index wave_row_, wave_column_;  ///< Of the wave's tile, within the block's.
   Drain drain_;
-  Shape corner_;  ///< Of the block's tile, in the iteration space.
-  Index split_;
+  ResultTile tile_;
 };
 
 Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, int64_t splits,
@@ -310,7 +257,7 @@ Lowered sum_of_splits(const Region& region, const Machine& machine, Type type, i
                           out.copy(partial_at(partials, split, site, rank, width),
                                    BlockLowering::vector(parts, {split, 0}, width));
                         });
-                        finish(out, site, width, [&](const Index& place) {
+                        finish_product(out, site, width, [&](const Index& place) {
                           const Value sum = out.variable(out.get(parts, {0, place}));
                           out.unrolled(splits - 1, [&](const Index& split) {
                             const Site element = BlockLowering::element_site(site, place);

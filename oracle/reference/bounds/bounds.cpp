@@ -225,8 +225,8 @@ class NaiveEvaluator {
       narrowed->unit = 2 * narrowed->unit * (1 + narrowed->unit) +
                        static_cast<double>(depth) * narrowed->floor / 2;
     OperandLine made;
-    if (tf32 || (is_given_half(graph, own) && !model_.wide))
-      made.least_normal = own.type == Type::f16 ? 0x1p-14 : 0x1p-126;
+    if (tf32 || (is_given_narrow(graph, own) && !model_.wide))
+      made.least_normal = least_normal_operand(own.type);
     for (int64_t k = 0; k < depth; ++k) {
       const Admissible& x = operand(vertex, side)[first + k * step];
       Enclosure values = admitted(x, model_);
@@ -250,13 +250,13 @@ class NaiveEvaluator {
     const OperandLine row = operand_line(vertex, 0, position / columns * depth, 1);
     const OperandLine column = operand_line(
         vertex, 1, position / columns / rows * depth * columns + position % columns, columns);
-    const auto is_half_operand = [&](NodeId id) {
-      return is_given_half(graph, graph.underlying(id));
+    const auto is_narrow_operand = [&](NodeId id) {
+      return is_given_narrow(graph, graph.underlying(id));
     };
     const bool on_tensor_cores =
         !model_.wide &&
         (model_.contract.allows(Permission::tf32) || (model_.stored && is_half(model_.narrowest)) ||
-         std::ranges::any_of(vertex.node->operands, is_half_operand));
+         std::ranges::any_of(vertex.node->operands, is_narrow_operand));
     Admissible result = dot_product(row, column, on_tensor_cores, model_);
     // A softmax's weights may be as large as 1 until the sum is divided, so that may overflow.
     BigFloat total = 0;
