@@ -7,6 +7,7 @@
 #include "api/job.h"
 #include "formats/models/models.h"
 #include "validation/executors/cuda_server.h"
+#include "validation/executors/device_server.h"
 #include "validation/user_kernel.h"
 
 namespace assay {

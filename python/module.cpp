@@ -338,6 +338,13 @@ void add_harness(nb::module_& module) {
       .def("end", &CudaServer::end)
       .def("reply", &CudaServer::reply, nb::rv_policy::reference_internal)
       .def_static("idle_lines", &CudaServer::idle_lines);
+  nb::class_<DeviceServer>(module, "DeviceServer")
+      .def(nb::init<>())
+      .def("reply_to", &DeviceServer::reply_to)
+      .def("begin", &DeviceServer::begin)
+      .def("adopt", &DeviceServer::adopt)
+      .def("end", &DeviceServer::end)
+      .def("reply", &DeviceServer::reply, nb::rv_policy::reference_internal);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-# The check engine, and the two programs that hold users' kernels.
+# The check engine, and the programs that hold users' kernels.
 # Included from the top, so paths start at the repository's root.
 assay_library(validation EXCEPT /executors/programs/ USES runtime LINKS nlohmann_json::nlohmann_json)
 
@@ -15,8 +15,15 @@ add_executable(assay_cuda_harness ${folder}/cuda.cpp ${folder}/tracing.cpp
                                   validation/executors/cuda_server.cpp)
 target_link_libraries(assay_cuda_harness PRIVATE assay_emulator_cuda)
 
+add_executable(assay_device_harness ${folder}/device.cpp ${folder}/tracing.cpp
+                                    validation/executors/device_server.cpp)
+target_link_libraries(assay_device_harness PRIVATE assay_runtime)
+# Unlike the emulator's program, it must not answer for a GPU's libraries.
+target_link_options(assay_device_harness PRIVATE LINKER:--exclude-libs,ALL)
+
+set(programs assay_host_harness assay_cuda_harness assay_device_harness)
 set_target_properties(
-  assay_host_harness assay_cuda_harness
+  ${programs}
   PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/assay)
-install(TARGETS assay_host_harness assay_cuda_harness RUNTIME DESTINATION lib/assay)
-add_dependencies(assay_shims assay_host_harness assay_cuda_harness)
+install(TARGETS ${programs} RUNTIME DESTINATION lib/assay)
+add_dependencies(assay_shims ${programs})

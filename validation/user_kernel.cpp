@@ -15,6 +15,7 @@
 #include "validation/explanation/permissions.h"
 #include "validation/recording/covered.h"
 #include "validation/recording/recording.h"
+#include "validation/toolchains/device.h"
 #include "validation/toolchains/loaded.h"
 
 namespace assay {
@@ -78,10 +79,16 @@ Record record_build(const Specification& specification, const UserKernel& built,
   record.kernel = {built.source.path, built.source.entry, built.source.flags, built.source_hash};
   record.kernel->waivers = built.source.waivers;
   if (built.unsupported) record.unsupported.push_back(*built.unsupported);
-  if (kernel.on == "device")
-    record.unsupported.push_back({"kernel", record.backend, Reason::no_device,
-                                  "a kernel of your own runs on the emulator only"});
   return record;
+}
+
+/// With `--on device` the kernel runs there alone. By default a GPU joins the emulator, if it can.
+void choose_device(Record& record, UserKernel& built, const std::string& on) {
+  if (on == "emulator" || built.backend == "cpu" || built.unsupported) return;
+  const std::optional<std::string> lack = harness::attach_device(built);
+  if (on != "device") return log_debug(lack.value_or("a GPU joins the emulator"));
+  if (lack) return record.unsupported.push_back({"kernel", built.backend, Reason::no_device, *lack});
+  built.on_emulator = false;
 }
 
 void vet(const KernelOptions& kernel) {
@@ -122,11 +129,18 @@ bool is_unsupported(Record& record, const UserKernel& built) {
   return true;
 }
 
-void record_execution_target(Record& record, const UserKernel& built) {
-  record.executed_on = built.on_emulator ? ExecutionTarget::emulator : ExecutionTarget::host;
+/// `on_device`: some case ran there.
+void record_execution_target(Record& record, const UserKernel& built, bool on_device) {
+  record.executed_on = on_device ? ExecutionTarget::device : built.on_emulator ? ExecutionTarget::emulator : ExecutionTarget::host;
   std::vector<std::string>& claims = record.non_claims;
   claims.emplace_back("values are tested on these cases, not proved for all");
-  if (built.on_emulator) {
+  if (on_device) {
+    record.execution = {.device = built.device->description.name, .driver = built.device->description.driver,
+                        .code = built.has_machine_code || built.python ? "cubin" : "ptx"};
+    claims.emplace_back(built.on_emulator
+                            ? "races and stray accesses at sizes that only the GPU ran"
+                            : "races, stray accesses that changed no result, and 32-bit overflow: only the emulator sees them");
+  } else if (built.on_emulator) {
     claims.emplace_back("not run on a GPU");
     claims.emplace_back(
         built.has_machine_code
@@ -144,7 +158,7 @@ Obligation race_freedom(const UserKernel& built, const Outcome& outcome,
     return {
         Claim::race_free, Status::tested,
         std::ranges::any_of(built.source.waivers, is_of_a_race) ? "but for what is waived" : ""};
-  if (built.python || built.language == harness::Language::library)
+  if (built.device || built.python || built.language == harness::Language::library)
     return {Claim::race_free, Status::not_run};
   if (loaded.starter_of_threads.empty())
     return {Claim::race_free, Status::tested, "it calls nothing that starts a thread"};
@@ -223,6 +237,7 @@ void record_coverage(Record& record, const Graph& graph, const UserKernel& built
 
 /// A function may launch only at some sizes. A solution that never does has left all to PyTorch.
 void settle_after_search(Record& record, UserKernel& built, Outcome& outcome) {
+  if (built.is_only_on_device()) return;
   const bool launches = outcome.instructions > 0;
   if (built.source.task.empty()) {
     if (launches || outcome.findings.empty()) harness::settle_python_target(built, launches);
@@ -235,15 +250,16 @@ void settle_after_search(Record& record, UserKernel& built, Outcome& outcome) {
   for (StepOutcome& step : outcome.steps) step.doubt = cause;
 }
 
-/// On the host, threads that no detector watches may go wrong in one run of many.
+/// On the host or a GPU, threads that no detector watches may go wrong in one run of many.
 Counterexample run_until_failure(const Subject& subject, const UserKernel& built,
                                  const std::vector<Case>& calls) {
   constexpr double seconds_of_retries = 1;
   const Stopwatch watch;
   for (;;) {
     Counterexample run = run_afresh(subject, calls);
-    if (run.result.failure || built.on_emulator || watch.seconds() > seconds_of_retries ||
-        harness::loaded_by(built).starter_of_threads.empty())
+    const bool may_vary = built.is_only_on_device() || calls.back().variants[0] == Variant::device ||
+                          (!built.on_emulator && !harness::loaded_by(built).starter_of_threads.empty());
+    if (run.result.failure || !may_vary || watch.seconds() > seconds_of_retries)
       return run;
   }
 }
@@ -307,7 +323,7 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
     as_declared(graph, position, tensor,
                 nearest_dims(graph, options.dims, DimValues(graph.dims.size(), INT32_MAX)));
   const Stopwatch watch;
-  UserKernel built = harness::build(graph, kernel.source, Cache());
+  UserKernel built = harness::build(graph, kernel.on == "emulator" ? kernel.source : harness::aimed_at_the_gpu(kernel.source), Cache());
   const double seconds = watch.seconds();
   Record record = check_kernel(specification, built, kernel, options);
   record.compile_seconds = seconds;
@@ -325,6 +341,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
     }
   }
   Record record = record_build(specification, built, kernel, options.threads);
+  choose_device(record, built, kernel.on);
   record.seed = options.seed;
   record.kernel->search = search_record(specification, kernel, options);
   if (is_unsupported(record, built)) return record;
@@ -338,6 +355,7 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   DrawOptions draws{options.dims, options.seed, options.cases, built.on_emulator};
   draws.examples = kernel.examples;
   draws.samples_early = !built.source.task.empty();
+  draws.has_a_gpu = built.device.has_value();
   draws.narrow_indices = executor.traits.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
   const Search search = [&](Engine& running) { random_search(running, draws); };
@@ -353,8 +371,11 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   if (built.python) settle_after_search(record, built, outcome);
   const harness::Loaded loaded = record_sources(record, built);
   record_steps(record, graph, built, outcome, loaded);
-  record_execution_target(record, built);
-  if (loaded.library_starts_threads && !built.on_emulator)
+  const bool fails_on_device = engine.last.failure && engine.last.failure->variant == Variant::device;
+  if (fails_on_device)
+    outcome.findings[0].details.push_back("it was seen on " + built.device->description.name + ", and not on the emulator");
+  record_execution_target(record, built, built.is_only_on_device() || fails_on_device || outcome.cases_by_variant.contains(Variant::device));
+  if (loaded.library_starts_threads && built.backend == "cpu")
     record.non_claims.push_back("races in the threads of " + loaded.starter_of_threads +
                                 ", which was not built for the race detector");
   record_cases(record, graph, outcome, options.dims);
@@ -381,6 +402,7 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   if (built.python && saved.calls.back().mode == Mode::whole)
     look_for_launches(built, saved.specification, saved.calls.back());
   Record record = record_build(saved.specification, built, kernel, options.threads);
+  if (kernel.on == "device" || saved.calls.back().variants[0] == Variant::device) choose_device(record, built, kernel.on);
   record_saved_files(record);
   if (is_unsupported(record, built)) return record;
   const KernelExecutor executor(saved.specification, built, kernel.timeout_seconds);
@@ -395,7 +417,7 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   if (found.result.unsupported) record.unsupported.push_back(*found.result.unsupported);
   if (is_unsupported(record, built)) return record;
   record_sources(record, built);
-  record_execution_target(record, built);
+  record_execution_target(record, built, built.device.has_value());
   record_replay(record, subject, found);
   if (saved.uses_the_copy && given.path.empty())
     record.non_claims.emplace_back(

@@ -105,9 +105,14 @@ Driver::Driver(EntryPoints entry_points, bool machine_code)
   resident_blocks_ = multiprocessors;
 }
 
+Driver::Driver(EntryPoints entry_points)
+    : gpu::Driver({std::move(entry_points), vocabulary}, true), owns_context_(false) {
+  api_.call("cuDevicePrimaryCtxRetain", &context_, first_ordinal(api_));
+}
+
 Driver::~Driver() {
   try {
-    api_.call("cuCtxDestroy_v2", context_);
+    if (owns_context_) api_.call("cuCtxDestroy_v2", context_);
   } catch (const std::exception& error) {
     log_debug(error.what());
   }

@@ -18,11 +18,13 @@ int driver_version(const EntryPoints& entry_points);
 /// "12.9" for 12090.
 std::string version_text(int version);
 
-/// A context of its own, on the first device.
+/// A context on the first device.
 class Driver final : public gpu::Driver {
  public:
   /// With `machine_code`, kernels load as ptxas assembled them; otherwise as PTX.
   Driver(EntryPoints entry_points, bool machine_code);
+  /// In the primary context, which CUDA's runtime uses. The other has a context of its own.
+  explicit Driver(EntryPoints entry_points);
   ~Driver() override;
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
@@ -40,6 +42,7 @@ class Driver final : public gpu::Driver {
   [[nodiscard]] std::shared_ptr<void> enter() const override;
 
   void* context_ = nullptr;
+  bool owns_context_ = true;
 };
 
 }  // namespace assay::cuda

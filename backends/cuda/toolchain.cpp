@@ -38,15 +38,6 @@ std::vector<fs::path> library_directories() {
   return directories;
 }
 
-std::vector<std::string> library_names() {
-  if (const std::string chosen = environment("ASSAY_NVRTC"); !chosen.empty()) return {chosen};
-  std::vector<std::string> names;
-  for (const fs::path& directory : library_directories()) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) names.push_back(directory / name);
-  }
-  return names;
-}
-
 int version_of(const Library& library) {
   int major = 0;
   int minor = 0;
@@ -100,6 +91,15 @@ int64_t reported(const std::string& report, std::string_view words) {
 
 }  // namespace
 
+std::vector<std::string> library_names(const std::string& stem, const char* variable) {
+  if (const std::string chosen = environment(variable); !chosen.empty()) return {chosen};
+  std::vector<std::string> names;
+  for (const fs::path& directory : library_directories()) {
+    for (const char* ending : {".so.13", ".so.12"}) names.push_back(directory / (stem + ending));
+  }
+  return names;
+}
+
 Toolchain::Toolchain(Library library, std::string library_hash, const Target& target)
     : library_(library),
       library_hash_(std::move(library_hash)),
@@ -117,7 +117,7 @@ Toolchain::Toolchain(Library library, std::string library_hash, const Target& ta
 std::optional<Toolchain> Toolchain::find(const Target& target,
                                          const std::function<bool(const Toolchain&)>& suitable) {
   std::optional<Toolchain> first;
-  for (const std::string& name : library_names()) {
+  for (const std::string& name : library_names("libnvrtc", "ASSAY_NVRTC")) {
     const std::optional<Nvrtc>& nvrtc = loaded(name);
     if (!nvrtc) continue;
     Toolchain found(nvrtc->library, nvrtc->hash, target);

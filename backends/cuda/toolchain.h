@@ -50,6 +50,9 @@ class Toolchain {
   std::vector<std::string> options_;
 };
 
+/// Where one of the toolkit's libraries may be, unless the variable names it.
+std::vector<std::string> library_names(const std::string& stem, const char* variable);
+
 /// Printed kernels as a whole translation unit of CUDA, which includes no header.
 std::string translation_unit(const std::string& kernels);
 /// Whether such a unit has instructions that only Hopper runs.

@@ -9,7 +9,8 @@ using Cause = DriverError::Cause;
 
 constexpr int64_t most_blocks = INT32_MAX;
 
-/// The two vendors number these alike.
+}  // namespace
+
 Cause cause_of(bool launching, int status) {
   switch (status) {
     case 1:  // INVALID_VALUE
@@ -28,8 +29,6 @@ Cause cause_of(bool launching, int status) {
     default: return Cause::environment;
   }
 }
-
-}  // namespace
 
 void* Api::find(const std::string& name) const {
   void* function = entry_points(name);

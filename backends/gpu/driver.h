@@ -32,6 +32,9 @@ class DriverError : public Error {
   Cause cause;
 };
 
+/// Both vendors' drivers and runtimes number these statuses alike.
+DriverError::Cause cause_of(bool launching, int status);
+
 /// One kernel, as a toolchain made it.
 struct CompiledKernel {
   std::string symbol;

@@ -24,6 +24,8 @@ from ._lacks import described, lack_behind
 
 _PAGE = 4096
 
+Server = _core.Server | _core.DeviceServer
+
 
 class Ended(BaseException):
     """Ends the call with this reply. No `except Exception` in a kernel stops it."""
@@ -93,7 +95,7 @@ class Caller:
 
     has_a_gpu = False
 
-    def __init__(self, subject: Subject, server: _core.Server) -> None:
+    def __init__(self, subject: Subject, server: Server) -> None:
         self._subject, self._server = subject, server
         # Overflow and NaN are among the values that it is given.
         warnings.simplefilter("ignore")

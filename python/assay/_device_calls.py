@@ -8,7 +8,7 @@ import torch
 from . import _core
 from ._arrays import bits_of, from_bits, is_torch, torch_dtype
 from ._callables import Subject
-from ._calls import Caller, Port, abandoned, unsupported
+from ._calls import Caller, Port, Server, abandoned, unsupported
 
 
 def warm_up() -> None:
@@ -24,7 +24,7 @@ def warm_up() -> None:
 class _Candidates:
     """An autotuner may choose any of its configurations, so each call is told which."""
 
-    def __init__(self, server: _core.Server) -> None:
+    def __init__(self, server: Server) -> None:
         self._server = server
         self._number = 0
         self._choices: dict[str, int] = {}
@@ -93,7 +93,7 @@ class _DevicePort(Port):
 class DeviceCaller(Caller):
     has_a_gpu = True
 
-    def __init__(self, subject: Subject, server: _core.Server) -> None:
+    def __init__(self, subject: Subject, server: Server) -> None:
         super().__init__(subject, server)
         self._candidates = _Candidates(server)
         self._is_sparse = False

@@ -1,7 +1,8 @@
 """A fresh process that holds a Python kernel, and forks whenever assay wants another to call it in.
 
 validation/executors/python_host.h is the other end, and validation/toolchains/python.cpp gives the
-arguments. The process sees the emulated GPU, whose driver is the one in this package's module.
+arguments. With the shims' folder among them, the process sees the emulated GPU, whose driver is the
+one in this package's module. Otherwise it sees the real one.
 """
 
 import contextlib
@@ -13,13 +14,14 @@ import socket
 import struct
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from . import _core
 from ._callables import Subject, subject_of
-from ._calls import Caller
+from ._calls import Caller, Server
 from ._imports import Imports
 from ._lacks import exit_with, has_device_code
 
@@ -35,22 +37,15 @@ def _has_cuda_tensors(subject: Subject) -> bool:
 
 
 class Host:
-    def __init__(self, subject: Subject, server: _core.Server, imports: Imports) -> None:
-        self._subject, self._server, self._imports = subject, server, imports
-        self._has_cuda_tensors = _has_cuda_tensors(subject)
-        if self._has_cuda_tensors:
-            from . import _device_calls
+    """Each child gets its server and its caller from `start`, by whether it takes CUDA tensors."""
 
-            _device_calls.warm_up()
+    def __init__(self, start: Callable[[bool], tuple[Server, Caller]], imports: Imports) -> None:
+        self._start, self._imports = start, imports
 
-    def serve(self, control: socket.socket) -> None:
-        names_a_gpu = self._subject.names_a_gpu or has_device_code()
+    def serve(self, control: socket.socket, greeting: int) -> None:
         children = set()
         try:
-            has_reference = self._subject.reference is not None
-            control.sendall(
-                _MESSAGE.pack(self._has_cuda_tensors + 2 * names_a_gpu + 4 * has_reference)
-            )
+            control.sendall(_MESSAGE.pack(greeting))
             while True:
                 message, descriptors, _, _ = socket.recv_fds(control, _MESSAGE.size, 3)
                 if not message:
@@ -82,13 +77,6 @@ class Host:
             os.close(descriptor)
         return child
 
-    def _caller(self, on_device: bool) -> Caller:
-        if not on_device:
-            return Caller(self._subject, self._server)
-        from ._device_calls import DeviceCaller
-
-        return DeviceCaller(self._subject, self._server)
-
     def _be_the_child(self, output: int, channel: int, log: int, on_device: bool) -> NoReturn:
         status = 1
         try:
@@ -100,14 +88,15 @@ class Host:
             sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1)
             for fatal in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGABRT):
                 signal.signal(fatal, signal.SIG_DFL)
-            caller = self._caller(on_device)
-            self._server.reply_to(channel)
+            server, caller = self._start(on_device)
+            server.reply_to(channel)
             _core.send_reply(_core.Reply(), channel)
             while not (request := _core.next_request(channel)).finish:
                 reply = caller.answer(request)
                 self._imports.report(log)
                 _core.send_reply(reply, channel)
-            _core.send_reply(self._server.idle_lines(), channel)
+            is_emulated = isinstance(server, _core.Server)
+            _core.send_reply(_core.Server.idle_lines() if is_emulated else _core.Reply(), channel)
             status = 0
         except BaseException:
             traceback.print_exc()
@@ -145,20 +134,52 @@ def _load(pickled: str, path: str, entry: str, task: str, dims: Sequence[str]) -
     )
 
 
-def _main(
-    shims: str, target: str, pickled: str, path: str, entry: str, task: str, *dims: str
+def _caller(subject: Subject, server: Server, on_device: bool) -> tuple[Server, Caller]:
+    if not on_device:
+        return server, Caller(subject, server)
+    from ._device_calls import DeviceCaller
+
+    return server, DeviceCaller(subject, server)
+
+
+def _serve_the_emulator(
+    control: socket.socket, load: Callable[[], Subject], shims: str, target: str
 ) -> None:
-    control = socket.socket(fileno=3)
-    control.set_inheritable(False)
     ctypes.CDLL(_core.__file__, ctypes.RTLD_GLOBAL)
     server = _core.Server(shims, target)
     imports = Imports()
     imports.before_the_kernel()
     try:
-        host = Host(_load(pickled, path, entry, task, dims), server, imports)
+        subject = load()
+        if has_cuda_tensors := _has_cuda_tensors(subject):
+            from . import _device_calls
+
+            _device_calls.warm_up()
     except Exception as error:
         exit_with(error)
-    host.serve(control)
+    names_a_gpu = subject.names_a_gpu or has_device_code()
+    greeting = has_cuda_tensors + 2 * names_a_gpu + 4 * (subject.reference is not None)
+    Host(partial(_caller, subject, server), imports).serve(control, greeting)
+
+
+def _serve_a_gpu(control: socket.socket, load: Callable[[], Subject]) -> None:
+    """A real driver does not survive a fork, and a kernel's file may start it as it loads."""
+    imports = Imports()
+    imports.before_the_kernel()
+    importlib.import_module("torch")
+    Host(lambda _: _caller(load(), _core.DeviceServer(), True), imports).serve(control, 1)
+
+
+def _main(
+    shims: str, target: str, pickled: str, path: str, entry: str, task: str, *dims: str
+) -> None:
+    control = socket.socket(fileno=3)
+    control.set_inheritable(False)
+    load = partial(_load, pickled, path, entry, task, dims)
+    if shims:
+        _serve_the_emulator(control, load, shims, target)
+    else:
+        _serve_a_gpu(control, load)
     os._exit(0)
 
 

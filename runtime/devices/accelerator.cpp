@@ -8,7 +8,6 @@
 #include "support/text.h"
 
 namespace assay {
-namespace {
 
 using Cause = gpu::DriverError::Cause;
 
@@ -21,8 +20,6 @@ Finding::Kind kind_of(Cause cause) {
     default: return Finding::Kind::crash;
   }
 }
-
-}  // namespace
 
 Finding::Kind kind_of(emulator::FaultKind kind) {
   const auto found = std::find(finding_names.begin(), finding_names.end(), emulator::name(kind));

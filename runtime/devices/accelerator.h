@@ -75,5 +75,6 @@ inline constexpr const char* no_nvrtc =
     "NVRTC was not found; install the CUDA toolkit, run ./dev nvrtc, or set ASSAY_NVRTC";
 
 Finding::Kind kind_of(emulator::FaultKind kind);
+Finding::Kind kind_of(gpu::DriverError::Cause cause);
 
 }  // namespace assay

@@ -57,7 +57,7 @@ struct Case {
   double magnitude = 0;  ///< Up to which floats without a range are drawn. 0 for the usual.
   std::vector<long double> thresholds;  ///< Beside the graph's own, for that distribution.
   bool tests_bias = false;              ///< Its values are typical ones, so see function/bias.h.
-  bool is_one_of_many = false;          ///< Such cases run on the plain build alone.
+  bool is_one_of_many = false;          ///< Such cases run on no further build.
 };
 
 struct Port {

@@ -10,6 +10,10 @@ constexpr int64_t random_cases = 120;
 constexpr double most_whole_work = 3e8;
 constexpr int64_t most_sparse_bytes = int64_t{1} << 36;
 constexpr double most_sparse_work = 1e5;
+/// A case on a real GPU has room for a product of 4,096 a side.
+constexpr double full_work = 2e8;
+constexpr double products_on_a_gpu = 1000;
+constexpr int64_t most_full_bytes = int64_t{1} << 31;
 /// For the dims that a huge case does not need.
 constexpr int64_t small_size = 33;
 /// Beyond any range, so that `Sizes::at` gives the greatest value.
@@ -51,11 +55,13 @@ class Drawer {
     if (options_.on_emulator && draws_.offered.free_dims().empty() && sizes_.work(large) > most &&
         largest_bytes(graph_, large) <= most_sparse_bytes) {
       draw_sampled(large);
+      draw_full();
       return draws_;
     }
     if (sizes_.work(large) <= most_whole_work) draw_whole(large);
     if (!options_.cases || draws_.usual.empty()) draw_huge();
     if (!options_.examples.empty() && !draws_.usual.empty()) add_example();
+    draw_full();
     draws_.skips_undefined_sizes = sizes_.skips_undefined();
     return draws_;
   }
@@ -194,6 +200,31 @@ class Drawer {
       call.mode = Mode::sampled;
       call.schedule = number;
       draws_.offered.add(call);
+    }
+  }
+
+  /// The greatest sizes that memory affords, and ragged ones just under them. The oracle is slower
+  /// than a GPU, so it judges a share of the tiles.
+  void draw_full() {
+    if (!options_.has_a_gpu) return;
+    Budget budget = usual_budget();
+    budget.products = products_on_a_gpu;
+    budget.usual = full_work;
+    const DimValues all = Sizes(graph_, options_.dims, budget, {}, random_).shrunk(sizes_.tops());
+    DimValues ragged = all;
+    for (int64_t& size : ragged) size = (size - size / 8) | 1;
+    ragged = sizes_.at(ragged);
+    const bool stands_alone = draws_.usual.empty() && draws_.sampled.empty();
+    for (size_t number = 0; number < distribution_names.size(); ++number) {
+      const auto distribution = static_cast<Distribution>(number);
+      const bool is_usual = distribution == Distribution::typical || distribution == Distribution::integers;
+      if (!is_usual && !(stands_alone && draws_.offered.needs(distribution))) continue;
+      const DimValues& dims = distribution == Distribution::integers && sizes_.is_valid(ragged) ? ragged : all;
+      if (!sizes_.is_valid(dims) || largest_bytes(graph_, dims) > most_full_bytes) continue;
+      Case& call = draws_.full.emplace_back(call_at(dims, distribution));
+      call.one_in = static_cast<int64_t>(std::ceil(sizes_.work(dims) / (4 * usual_budget().most)));
+      call.turn = static_cast<int64_t>(number);
+      if (stands_alone) draws_.offered.add(call);
     }
   }
 

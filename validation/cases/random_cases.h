@@ -19,6 +19,7 @@ struct Draws {
   std::vector<Case> streamed;
   std::vector<Case>
       sampled;  ///< In place of all those, at fixed sizes that are too large for them.
+  std::vector<Case> full;         ///< At sizes that only a real GPU affords.
   std::vector<DimValues> ragged;  ///< Sizes to aim further cases from, the smaller first.
   bool skips_undefined_sizes = false;
 };
@@ -33,6 +34,7 @@ struct DrawOptions {
   GivenInputs examples;
   /// A task's sizes are meant for a GPU, so they are sampled sooner than a graph file's.
   bool samples_early = false;
+  bool has_a_gpu = false;
 };
 
 Draws draw_cases(const Graph& graph, const DrawOptions& options);

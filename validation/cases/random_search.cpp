@@ -114,7 +114,7 @@ class RandomSearch {
     outcome_.skipped_undefined_sizes = draws.skips_undefined_sizes;
     Progress progress("checking", std::ssize(draws.usual) + std::ssize(draws.costly) +
                                       std::ssize(draws.huge) + std::ssize(draws.streamed) +
-                                      std::ssize(draws.sampled));
+                                      std::ssize(draws.sampled) + std::ssize(draws.full));
     const auto each = [&](const std::vector<Case>& calls, void (RandomSearch::*way)(Case)) {
       for (const Case& call : calls) {
         if (!engine_.is_over()) (this->*way)(call);
@@ -133,6 +133,7 @@ class RandomSearch {
     each(draws.huge, &RandomSearch::make_huge);
     each(draws.streamed, &RandomSearch::make_streamed);
     each(draws.sampled, &RandomSearch::make_sampled);
+    each(draws.full, &RandomSearch::make_full);
     is_sampled_ = !draws.sampled.empty();
     if (outcome_.cases == 0 && engine_.first_undefined) throw Error(*engine_.first_undefined);
     note_doubts();
@@ -301,6 +302,15 @@ class RandomSearch {
     if (!has_covered(call.dims)) make(std::move(call));
   }
 
+  void make_full(Case call) {
+    if (has_covered(call.dims) && made_.closed_by(call, offered_) == 0) return;
+    if (!traits_.is_only_on_device) call.variants = {Variant::device};
+    call.is_one_of_many = true;
+    if (call.one_in > 1)
+      outcome_.notes.insert("all values at the greatest sizes: a share of their tiles was judged");
+    make(std::move(call));
+  }
+
   /// These share one allowance of time.
   void make_streamed(Case call) {
     const auto covers = [&](const DimValues& dims) {
@@ -344,6 +354,7 @@ class RandomSearch {
     if (variants.contains(Variant::addresses) &&
         (work <= most_under_addresses || outcome_.cases == 0))
       call.variants.insert(call.variants.begin(), Variant::addresses);
+    if (variants.contains(Variant::device)) call.variants.push_back(Variant::device);
     // A kernel may start its threads only past some size, so each new largest case is among them.
     const bool is_largest = work > 2 * largest_under_threads_ && work <= all_under_threads / 2;
     const bool is_cheap = work <= threads_left_ / cheap_cases_under_threads &&

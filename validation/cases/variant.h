@@ -16,10 +16,11 @@ enum class Variant : uint8_t {
   traced,     ///< It tells of its comparisons, and of the elements that it reads.
   shadowed,   ///< On the emulator, with shadow values.
   reference,  ///< Not the kernel, but the PyTorch function that its graph was traced from.
+  device,     ///< On a real GPU, where nothing watches it.
 };
 
 inline constexpr std::array variant_names = {"addresses", "plain",    "threads",  "wrapping",
-                                             "traced",    "shadowed", "reference"};
+                                             "traced",    "shadowed", "reference", "device"};
 
 constexpr std::string_view name_of(Variant variant) {
   return variant_names[static_cast<size_t>(variant)];

@@ -133,11 +133,14 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
     : built_(built), variant_(variant) {
   const fs::path shims = emulator::shim_directory();
   const bool is_reference = variant == Variant::reference;
-  if (is_reference) variant = variant_ = Variant::plain;
+  on_device_ = !is_reference && (variant == Variant::device || built.is_only_on_device());
+  if (is_reference || on_device_) variant = variant_ = Variant::plain;
+  python_ = on_device_ ? built.device->python : built.python;
   std::vector<std::string> command = {
-      shims.parent_path() / (built.on_emulator ? "assay_cuda_harness" : "assay_host_harness"),
+      shims.parent_path() / (on_device_ ? "assay_device_harness" : built.on_emulator ? "assay_cuda_harness" : "assay_host_harness"),
       built.binaries.at(variant).path, built.source.entry};
-  if (built.on_emulator) command.insert(command.end(), {shims, built.target});
+  if (on_device_) command.push_back(built.device->runtime);
+  if (built.on_emulator && !on_device_) command.insert(command.end(), {shims, built.target});
   std::array<int, 2> sockets{};
   std::array<int, 2> pipe{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0 ||
@@ -146,7 +149,7 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
   channel_.emplace(sockets[0]);
   printed_.emplace(pipe[0]);
   if (built.python) {
-    child_ = built.python->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
+    child_ = python_->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
                                 built.takes_cuda_tensors && !is_reference);
   } else {
     const FixedAddresses fixed;
@@ -192,7 +195,7 @@ int KernelProcess::stop() {
   if (child_ == 0) return 0;
   ::kill(-child_, SIGKILL);
   const pid_t child = std::exchange(child_, 0);
-  return built_.python ? built_.python->wait_for(child) : wait_for(child);
+  return python_ ? python_->wait_for(child) : wait_for(child);
 }
 
 bool KernelProcess::read_output() {
@@ -261,6 +264,7 @@ Reply KernelProcess::call(CallRequest request, double timeout_seconds) {
 std::optional<LinesByFile> KernelProcess::finish() {
   if (!is_alive()) return std::nullopt;
   const Reply reply = call({.finish = true}, loading_seconds);
+  if (on_device_) return std::nullopt;
   if (built_.on_emulator) {
     if (!reply.fault_kind.empty() || built_.files.empty()) return std::nullopt;
     LinesByFile lines;

@@ -24,6 +24,8 @@ class KernelProcess {
 
   Reply call(CallRequest request, double timeout_seconds);
   [[nodiscard]] bool is_alive() const { return child_ != 0; }
+  /// Empty unless the machine's lack ended the process before its first call.
+  [[nodiscard]] std::string why_unsupported() const { return early_ ? early_->unsupported : ""; }
   /// Whether a host kernel has looked for a GPU's driver, and found none. Its launches then fail
   /// without a word.
   [[nodiscard]] bool lacks_a_driver() const;
@@ -41,6 +43,8 @@ class KernelProcess {
 
   const UserKernel& built_;
   Variant variant_;
+  bool on_device_ = false;
+  std::shared_ptr<PythonHost> python_;
   TemporaryDirectory scratch_;
   std::optional<Descriptor> channel_;
   std::optional<Descriptor> printed_;

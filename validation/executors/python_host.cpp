@@ -13,14 +13,14 @@
 namespace assay::harness {
 
 PythonHost::PythonHost(const std::string& path, const std::vector<std::string>& words,
-                       const std::string& loaded, const PythonCaller& caller)
+                       const std::string& loaded, const PythonCaller& caller, bool emulates)
     : loaded_(::open(loaded.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) {
   if (loaded_.get() < 0) fail("{}: cannot write: {}", loaded, std::strerror(errno));
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail("cannot start Python: too many open files");
   control_.emplace(ends[0]);
-  process_.emplace("assay._host", words, caller, Descriptor(ends[1]).get());
+  process_.emplace("assay._host", words, caller, Descriptor(ends[1]).get(), emulates);
   greeting_ = answer().value_or(-1);
   if (greeting_ >= 0) return;
   process_->wait(path);

@@ -11,7 +11,7 @@ class PythonHost {
   /// `words` say where the kernel is, and `path` is its file, for messages. The host lists the
   /// modules and the libraries that it loads in the file `loaded`.
   PythonHost(const std::string& path, const std::vector<std::string>& words,
-             const std::string& loaded, const PythonCaller& caller);
+             const std::string& loaded, const PythonCaller& caller, bool emulates);
 
   /// Whether the kernel takes PyTorch's tensors, and those can be a GPU's.
   [[nodiscard]] bool has_cuda_tensors() const { return (greeting_ & 1) != 0; }

@@ -12,14 +12,14 @@
 namespace assay::harness {
 
 PythonProcess::PythonProcess(const std::string& module, const std::vector<std::string>& arguments,
-                             const PythonCaller& caller, int socket)
+                             const PythonCaller& caller, int socket, bool emulates)
     : interpreter_(caller.function.empty() ? environment("ASSAY_PYTHON", caller.interpreter)
                                            : caller.interpreter) {
   const auto python = find_program(interpreter_);
   if (!python) throw NoPython("python3 was not found; set ASSAY_PYTHON");
   Environment made;
   if (!caller.function.empty()) made.put_first("PYTHONPATH", caller.packages);
-  emulator::put_shims_in_place(made, scratch_);
+  if (emulates) emulator::put_shims_in_place(made, scratch_);
   // Pools of threads do not survive a fork.
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"})
     made.set(name, "1");

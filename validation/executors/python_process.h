@@ -1,4 +1,4 @@
-// One of the package's modules, run as a program in a fresh Python that sees the emulated GPU.
+// One of the package's modules, run as a program in a fresh Python.
 #pragma once
 
 #include <sys/types.h>
@@ -26,9 +26,9 @@ struct PythonCaller {
 
 class PythonProcess {
  public:
-  /// `socket`, if there is one, becomes its descriptor 3.
+  /// `socket`, if there is one, becomes its descriptor 3. With `emulates`, its GPU is the emulator.
   PythonProcess(const std::string& module, const std::vector<std::string>& arguments,
-                const PythonCaller& caller, int socket = -1);
+                const PythonCaller& caller, int socket = -1, bool emulates = true);
   ~PythonProcess();
   PythonProcess(const PythonProcess&) = delete;
   PythonProcess& operator=(const PythonProcess&) = delete;

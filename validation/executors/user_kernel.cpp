@@ -97,18 +97,19 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
       .is_emulated = built.on_emulator,
       .is_isolated = true,
       .keeps_state = true,
-      .runs_huge_cases = !built.python || (built.on_emulator && built.takes_cuda_tensors),
-      .narrow_indices = built.on_emulator ? NarrowIndices::none : built.narrow_indices,
-      .timeout_seconds = timeout_seconds};
+      .runs_huge_cases = built.python ? built.on_emulator && built.takes_cuda_tensors : !built.is_only_on_device(),
+      .narrow_indices = built.on_emulator || built.device ? NarrowIndices::none : built.narrow_indices,
+      .timeout_seconds = timeout_seconds, .is_only_on_device = built.is_only_on_device()};
   for (const auto& [variant, binary] : built.binaries) traits.variants.insert(variant);
-  if (built.on_emulator || built.python) traits.variants.insert(Variant::traced);
+  if (built.on_emulator && built.device) traits.variants.insert(Variant::device);
+  if (built.on_emulator || (built.python && !built.device)) traits.variants.insert(Variant::traced);
   if (built.on_emulator && (!built.python || built.takes_cuda_tensors) &&
       ShadowJudge::applies_to(graph))
     traits.variants.insert(Variant::shadowed);
   traits.sees_reads = built.python ? built.on_emulator && built.takes_cuda_tensors
                                    : traits.variants.contains(Variant::traced);
   // Triton may compile anew for each size.
-  traits.call_seconds = !built.python ? 1.5e-4 : built.on_emulator ? 0.04 : 4e-3;
+  traits.call_seconds = !built.python ? (built.is_only_on_device() ? 1e-3 : 1.5e-4) : built.backend == "cuda" ? 0.04 : 4e-3;
   return traits;
 }
 
@@ -176,7 +177,7 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   request.keeps_shadows = variant == Variant::shadowed;
   request.calls_reference = variant == Variant::reference;
   const Variant build =
-      built_.binaries.contains(variant) || request.calls_reference ? variant : Variant::plain;
+      built_.binaries.contains(variant) || variant >= Variant::reference ? variant : Variant::plain;
   auto& process = processes_[build];
   if (!process || !process->is_alive())
     process = std::make_unique<harness::KernelProcess>(built_, build);
@@ -234,7 +235,7 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   const bool is_excused =
       partial || (sampled && (reply.extent != Completion::whole || reply.fault_kind == "timeout"));
   result.extent = is_excused && cut_short ? Completion::abandoned : reply.extent;
-  result.instructions = reply.instructions;
+  if (variant != Variant::device) result.instructions = reply.instructions;
   if (result.extent == Completion::abandoned) return std::nullopt;
   if (!reply.fault_kind.empty()) {
     result.failure = {
@@ -242,7 +243,7 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   } else if (!reply.unsupported.empty()) {
     const bool emulated = built_.on_emulator;
     result.unsupported = {reply.instruction.empty() ? "kernel" : reply.instruction, built_.backend,
-                          !emulated                   ? Reason::no_toolchain
+                          variant == Variant::device || built_.is_only_on_device() ? Reason::no_device : !emulated                   ? Reason::no_toolchain
                           : reply.instruction.empty() ? Reason::no_kernel
                                                       : Reason::instruction,
                           reply.unsupported};
@@ -344,7 +345,7 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
     if (!traits.variants.contains(variant)) continue;
     result.outputs = outputs_of(call, variant, inputs, result);
     // Another build may round otherwise, and the oracle is too slow to judge a large call twice.
-    const bool judges = variant == Variant::plain || call.variants.size() == 1 ||
+    const bool judges = variant == Variant::plain || variant == Variant::device || call.variants.size() == 1 ||
                         largest_bytes(graph_, call.dims) < 1 << 16;
     if (judges && !result.outputs.empty() && !result.failure)
       judge_outputs(call, inputs, judge, judged, tallies, result);

@@ -1,5 +1,5 @@
-// Runs a user's kernel in processes of its own: host code, the emulator or Python, as its toolchain
-// chose. The processes live from one case to the next.
+// Runs a user's kernel in processes of its own: host code, the emulator, a GPU or Python, as its
+// toolchain chose. The processes live from one case to the next.
 #pragma once
 
 #include "validation/executors/executor.h"

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "backends/gpu/driver.h"
 #include "contracts/unsupported.h"
 #include "evidence/record/record.h"
 #include "support/cache.h"
@@ -45,6 +46,13 @@ class Interference : public Error {
 /// Whether a message says that the machine ran out of disk, memory or the like.
 bool is_shortage(const std::string& message);
 
+/// A real GPU that can run a kernel.
+struct AttachedDevice {
+  gpu::DeviceDescription description;
+  std::string runtime;                 ///< CUDA's library, for a compiled launcher.
+  std::shared_ptr<PythonHost> python;  ///< One that sees this GPU, for a Python kernel.
+};
+
 struct UserKernel {
   KernelSource source;
   Language language = Language::library;
@@ -71,7 +79,10 @@ struct UserKernel {
   std::shared_ptr<PythonHost> python;  ///< If that is its language.
   bool takes_cuda_tensors = false;
   std::string passing;  ///< A Passing for each parameter, unless all tensors go by pointer.
+  std::optional<AttachedDevice> device;
 
+  /// Then that is where its plain variant runs.
+  [[nodiscard]] bool is_only_on_device() const { return device && !on_emulator; }
   [[nodiscard]] bool has_reference() const { return python && python->has_reference(); }
   /// With the paths of its files as the user would write them.
   [[nodiscard]] std::string with_short_paths(std::string text) const;

@@ -93,7 +93,7 @@ bool is_runtime_library(const std::string& path) {
   const std::string stem = name.substr(0, name.find('.'));
   constexpr const char* stems =
       "@(crt@(i|n|begin*|end*|fastmath|offload*)|ld-linux*|linux-vdso|lib@(c|m|mvec|dl|rt|pthread|"
-      "gcc|gcc_s|atomic|stdc++|c++|c++abi|gomp|omp|asan|tsan|ubsan|cudadevrt|cudart|cuda)"
+      "gcc|gcc_s|atomic|stdc++|c++|c++abi|gomp|omp|asan|tsan|ubsan|cudadevrt|cudart|cuda|nvidia-*)"
       "?(_nonshared))";
   return ::fnmatch(stems, stem.c_str(), FNM_EXTMATCH) == 0;
 }

@@ -16,6 +16,18 @@ std::string target_of(const KernelSource& source) {
 
 }  // namespace
 
+std::shared_ptr<PythonHost> start_python(const UserKernel& built, bool on_device) {
+  const KernelSource& source = built.source;
+  std::vector<std::string> words = {on_device ? "" : emulator::shim_directory(),
+                                    target_of(source),
+                                    source.python.function,
+                                    source.path,
+                                    source.entry,
+                                    source.task};
+  words.insert(words.end(), source.task_dims.begin(), source.task_dims.end());
+  return std::make_shared<PythonHost>(source.path, words, built.directory->file(python_log), source.python, !on_device);
+}
+
 void take_python(UserKernel& built, const Graph& /*graph*/, std::string_view bytes,
                  const Cache& /*cache*/) {
   if (!built.source.flags.empty())
@@ -25,16 +37,8 @@ void take_python(UserKernel& built, const Graph& /*graph*/, std::string_view byt
   built.files[std::filesystem::absolute(built.source.path).lexically_normal()] = built.source.path;
   built.toolchain = "Python";
   const KernelSource& source = built.source;
-  std::vector<std::string> words = {emulator::shim_directory(),
-                                    target_of(source),
-                                    source.python.function,
-                                    source.path,
-                                    source.entry,
-                                    source.task};
-  words.insert(words.end(), source.task_dims.begin(), source.task_dims.end());
   try {
-    built.python = std::make_shared<PythonHost>(source.path, words,
-                                                built.directory->file(python_log), source.python);
+    built.python = start_python(built, false);
   } catch (const NoPython& lack) {
     built.unsupported = {"kernel", built.backend, Reason::no_toolchain, lack.what()};
     return;

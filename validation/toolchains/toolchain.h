@@ -16,6 +16,9 @@ LanguageToolchain build_hip_source;
 LanguageToolchain take_library;
 LanguageToolchain take_python;
 
+/// A process that holds a Python kernel, and sees the emulated GPU or else the real one.
+std::shared_ptr<PythonHost> start_python(const UserKernel& built, bool on_device);
+
 /// These set the backend, the target and the signature. A library's follow from what it holds.
 void aim_at_host(UserKernel& built, const Graph& graph, Language language);
 void aim_at_cuda(UserKernel& built, const Graph& graph);

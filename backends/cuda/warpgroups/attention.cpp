@@ -43,10 +43,9 @@ class WarpgroupAttention {
         vector_width_(std::min<int64_t>(vector_width(region), 4)),
         drain_(out_, drained_columns, vector_width_),
         block_queries_(schedule.queries),
+        keys_(schedule.keys),
         // Compensated sums take as many registers again.
-        keys_(unit_->may_be_long(region, region.views[keys].shape[token_axis_]) ? 64
-                                                                                : schedule.keys),
-        width_(power_of_two(region.result.shape.back().evaluate(typical), 64, 128)),
+        width_(unit_->may_be_long(region, region.views[keys].shape[token_axis_]) ? 64 : power_of_two(region.result.shape.back().evaluate(typical), 64, 128)),
         corner_(attention_corner(out_, block_queries_, width_)) {
     const int64_t size = byte_size(warpgroup_type(region));
     while (region.may_exceed(depth_, region.views[keys].shape.back())) depth_ += 32;
@@ -81,22 +80,27 @@ class WarpgroupAttention {
           weights, 0, out_.tile(values), keys_, sums.buffer, true,
           out_.group_terms(softmax.placement(weighted_values, {step * keys_}), width_, keys_)}});
     };
+    const auto take_weights = [&] {
+      await(0, {sums.buffer, weights}, values);
+      softmax.rescale();
+      round(scores, weights);
+    };
     out_.when(steps - 1, [&] {
       receive(queries, corner_[token_axis_], 0);
       start_scores(0);
       await(0, {scores.buffer}, keys);
       softmax.weigh(scores, 0);
-      round(scores, weights);
+      // A round ends between the softmax and the wait that follows it. In straight code, ptxas would
+      // move the wait up, and nothing would overlap.
       out_.loop(steps - 1, [&](const Index& step) {
+        take_weights();
+        softmax.carry(step);
         start_scores(step + 1);
         start_sums(step);
         await(1, {scores.buffer}, keys);
         softmax.weigh(scores, (step + 1) * keys_);
-        await(0, {sums.buffer, weights}, values);
-        softmax.carry(step);
-        softmax.rescale();
-        round(scores, weights);
       });
+      take_weights();
       out_.add({kernel::Release{pipelines_[queries]}});
       start_sums(steps - 1);
       await(0, {sums.buffer, weights}, values);

@@ -1,4 +1,4 @@
-// How both programs start, and how they tell of a fault when the process can no longer be trusted.
+// How the programs start, and how they tell of a fault when the process can no longer be trusted.
 // Their command line is the kernel's library and its entry, and then their own arguments.
 #pragma once
 
