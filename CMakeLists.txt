@@ -146,6 +146,7 @@ endfunction()
 foreach(backend cpu gpu cuda hip)
   assay_embed(assay_${backend} ${backend}_prelude backends/${backend}/prelude.inc)
 endforeach()
+assay_embed(assay_hip hip_builtins backends/hip/builtins.inc)
 assay_embed(assay_contracts theorems proofs/theorems.txt)
 add_custom_target(assay_preludes DEPENDS ${preludes})
 

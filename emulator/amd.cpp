@@ -8,9 +8,11 @@
 namespace assay::emulator {
 namespace {
 
-// The sizes are those of the MI210, the MI300X, the Radeon RX 6900 XT and the RX 7900 XTX.
-constexpr std::array<AmdTarget, 4> targets = {{{"gfx90a", 64, 9, 0, 104},
+// The sizes are those of the MI210, the MI300X, the MI355X, the Radeon RX 6900 XT and the RX 7900
+// XTX.
+constexpr std::array<AmdTarget, 5> targets = {{{"gfx90a", 64, 9, 0, 104},
                                                {"gfx942", 64, 9, 4, 304},
+                                               {"gfx950", 64, 9, 5, 256, 160 << 10},
                                                {"gfx1030", 32, 10, 3, 40},
                                                {"gfx1100", 32, 11, 0, 48}}};
 

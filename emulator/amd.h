@@ -14,6 +14,7 @@ struct AmdTarget {
   int major = 0;
   int minor = 0;
   uint32_t compute_units = 0;
+  size_t local_data_share = 64 << 10;
 };
 
 inline constexpr std::string_view usual_amd_target = "gfx90a";

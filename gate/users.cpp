@@ -141,7 +141,9 @@ struct Decider {
          join(options.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); }),
          fmt::format("{} {} {}", options.seed, options.cases.value_or(0),
                      entry.kernel.timeout_seconds),
-         built->backend == "cuda" ? find_real_gpu("cuda").device.value_or(gpu::DeviceDescription{}).name : ""});
+         built->backend == "cuda"
+             ? find_real_gpu("cuda").device.value_or(gpu::DeviceDescription{}).name
+             : ""});
   }
 
   void check(Decision& decision, const harness::Loaded& loaded) const {

@@ -195,7 +195,8 @@ std::string save_counterexample(const Subject& subject, const Counterexample& fo
   std::string values;
   for (const Case& call : found.calls) {
     json["calls"].push_back(call_json(graph, call));
-    if (subject.executor.traits.is_only_on_device) json["calls"].back()["variant"] = name_of(Variant::device);
+    if (subject.executor.traits.is_only_on_device)
+      json["calls"].back()["variant"] = name_of(Variant::device);
     const Ports ports = subject.executor.ports(call);
     for (const auto& [position, tensor] :
          calls.emplace_back(with_inputs(graph, ports, call)).inputs) {

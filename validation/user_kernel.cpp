@@ -87,7 +87,8 @@ void choose_device(Record& record, UserKernel& built, const std::string& on) {
   if (on == "emulator" || built.backend == "cpu" || built.unsupported) return;
   const std::optional<std::string> lack = harness::attach_device(built);
   if (on != "device") return log_debug(lack.value_or("a GPU joins the emulator"));
-  if (lack) return record.unsupported.push_back({"kernel", built.backend, Reason::no_device, *lack});
+  if (lack)
+    return record.unsupported.push_back({"kernel", built.backend, Reason::no_device, *lack});
   built.on_emulator = false;
 }
 
@@ -131,15 +132,19 @@ bool is_unsupported(Record& record, const UserKernel& built) {
 
 /// `on_device`: some case ran there.
 void record_execution_target(Record& record, const UserKernel& built, bool on_device) {
-  record.executed_on = on_device ? ExecutionTarget::device : built.on_emulator ? ExecutionTarget::emulator : ExecutionTarget::host;
+  record.executed_on = on_device           ? ExecutionTarget::device
+                       : built.on_emulator ? ExecutionTarget::emulator
+                                           : ExecutionTarget::host;
   std::vector<std::string>& claims = record.non_claims;
   claims.emplace_back("values are tested on these cases, not proved for all");
   if (on_device) {
-    record.execution = {.device = built.device->description.name, .driver = built.device->description.driver,
+    record.execution = {.device = built.device->description.name,
+                        .driver = built.device->description.driver,
                         .code = built.has_machine_code || built.python ? "cubin" : "ptx"};
     claims.emplace_back(built.on_emulator
                             ? "races and stray accesses at sizes that only the GPU ran"
-                            : "races, stray accesses that changed no result, and 32-bit overflow: only the emulator sees them");
+                            : "races, stray accesses that changed no result, and 32-bit overflow: "
+                              "only the emulator sees them");
   } else if (built.on_emulator) {
     claims.emplace_back("not run on a GPU");
     claims.emplace_back(
@@ -257,10 +262,10 @@ Counterexample run_until_failure(const Subject& subject, const UserKernel& built
   const Stopwatch watch;
   for (;;) {
     Counterexample run = run_afresh(subject, calls);
-    const bool may_vary = built.is_only_on_device() || calls.back().variants[0] == Variant::device ||
-                          (!built.on_emulator && !harness::loaded_by(built).starter_of_threads.empty());
-    if (run.result.failure || !may_vary || watch.seconds() > seconds_of_retries)
-      return run;
+    const bool may_vary =
+        built.is_only_on_device() || calls.back().variants[0] == Variant::device ||
+        (!built.on_emulator && !harness::loaded_by(built).starter_of_threads.empty());
+    if (run.result.failure || !may_vary || watch.seconds() > seconds_of_retries) return run;
   }
 }
 
@@ -323,7 +328,9 @@ Record check_kernel(const Specification& specification, const KernelOptions& ker
     as_declared(graph, position, tensor,
                 nearest_dims(graph, options.dims, DimValues(graph.dims.size(), INT32_MAX)));
   const Stopwatch watch;
-  UserKernel built = harness::build(graph, kernel.on == "emulator" ? kernel.source : harness::aimed_at_the_gpu(kernel.source), Cache());
+  UserKernel built = harness::build(
+      graph, kernel.on == "emulator" ? kernel.source : harness::aimed_at_the_gpu(kernel.source),
+      Cache());
   const double seconds = watch.seconds();
   Record record = check_kernel(specification, built, kernel, options);
   record.compile_seconds = seconds;
@@ -371,10 +378,14 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   if (built.python) settle_after_search(record, built, outcome);
   const harness::Loaded loaded = record_sources(record, built);
   record_steps(record, graph, built, outcome, loaded);
-  const bool fails_on_device = engine.last.failure && engine.last.failure->variant == Variant::device;
+  const bool fails_on_device =
+      engine.last.failure && engine.last.failure->variant == Variant::device;
   if (fails_on_device)
-    outcome.findings[0].details.push_back("it was seen on " + built.device->description.name + ", and not on the emulator");
-  record_execution_target(record, built, built.is_only_on_device() || fails_on_device || outcome.cases_by_variant.contains(Variant::device));
+    outcome.findings[0].details.push_back("it was seen on " + built.device->description.name +
+                                          ", and not on the emulator");
+  record_execution_target(record, built,
+                          built.is_only_on_device() || fails_on_device ||
+                              outcome.cases_by_variant.contains(Variant::device));
   if (loaded.library_starts_threads && built.backend == "cpu")
     record.non_claims.push_back("races in the threads of " + loaded.starter_of_threads +
                                 ", which was not built for the race detector");
@@ -402,7 +413,8 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   if (built.python && saved.calls.back().mode == Mode::whole)
     look_for_launches(built, saved.specification, saved.calls.back());
   Record record = record_build(saved.specification, built, kernel, options.threads);
-  if (kernel.on == "device" || saved.calls.back().variants[0] == Variant::device) choose_device(record, built, kernel.on);
+  if (kernel.on == "device" || saved.calls.back().variants[0] == Variant::device)
+    choose_device(record, built, kernel.on);
   record_saved_files(record);
   if (is_unsupported(record, built)) return record;
   const KernelExecutor executor(saved.specification, built, kernel.timeout_seconds);

@@ -7,6 +7,7 @@
 
 #include "backends/gpu/rules/rules.h"
 #include "backends/hip/toolchain.h"
+#include "planner/passes/operand_types.h"
 
 namespace assay::hip {
 namespace {
@@ -35,27 +36,34 @@ int load_operand(BlockLowering& out, const Slab& slab, int64_t lines, const Inde
   return held;
 }
 
-/// One unit multiplies f32 and f64 as they are, and another the narrow types.
 class MatrixCores final : public ProductUnit {
  public:
-  MatrixCores(const Target& target, bool narrow) : target_(target), narrow_(narrow) {}
+  /// The first multiplies f32 and f64 as they are.
+  enum class Operands : uint8_t { wide, narrow, fp8 };
 
-  [[nodiscard]] std::string_view name() const override { return narrow_ ? "mfma_narrow" : "mfma"; }
-  [[nodiscard]] std::vector<Type> operand_types() const override {
-    return narrow_ ? std::vector{Type::f16, Type::bf16, Type::i8} : std::vector<Type>{};
+  MatrixCores(const Target& target, Operands operands) : target_(target), operands_(operands) {}
+
+  [[nodiscard]] std::string_view name() const override {
+    return std::array{"mfma", "mfma_narrow", "mfma_fp8"}[static_cast<size_t>(operands_)];
   }
+  [[nodiscard]] std::vector<Type> operand_types() const override {
+    if (operands_ == Operands::fp8) return {Type::f8e4m3, Type::f8e5m2};
+    return is_wide() ? std::vector<Type>{} : std::vector{Type::f16, Type::bf16, Type::i8};
+  }
+  [[nodiscard]] bool takes_attention() const override { return operands_ != Operands::fp8; }
   void amend(RuleDeclaration& rule) const override {
-    rule.flushes_operands = narrow_ && target_.flushes_halves;
+    rule.flushes_operands = !is_wide() && target_.flushes_halves;
     // Most of attention's weights would be subnormal in f16, and no permission lets them vanish.
     if (rule.flushes_operands && rule.patterns[0] == Pattern::attention)
       std::erase(rule.operand_types, Type::f16);
-    if (!narrow_) std::erase_if(rule.types, [](Type type) { return is_integer(type); });
+    if (is_wide()) std::erase_if(rule.types, [](Type type) { return is_integer(type); });
   }
   [[nodiscard]] Type operand_type(const Region& region) const override {
-    return narrow_ ? *region.operand_type : region.working;
+    if (operands_ == Operands::fp8) return *fp8_operand_type(region);
+    return is_wide() ? region.working : *region.operand_type;
   }
-  [[nodiscard]] double rate(const Machine& /*machine*/, Type /*type*/) const override {
-    return narrow_ ? target_.half_rate : target_.matrix_rate;
+  [[nodiscard]] double rate(const Machine& /*machine*/, Type type) const override {
+    return is_wide() ? target_.matrix_rate : target_.half_rate * (is_fp8(type) ? 2 : 1);
   }
   [[nodiscard]] std::vector<BlockShape> shapes(const Machine& /*machine*/,
                                                Type type) const override {
@@ -100,17 +108,22 @@ class MatrixCores final : public ProductUnit {
   }
 
  private:
+  [[nodiscard]] bool is_wide() const { return operands_ == Operands::wide; }
+
   const Target& target_;
-  bool narrow_;
+  Operands operands_;
 };
 
 }  // namespace
 
 Backend make_backend(const Target& target) {
+  using enum MatrixCores::Operands;
   ProductUnits units;
-  if (target.matrix_rate > 0)
-    units = {std::make_shared<MatrixCores>(target, false),
-             std::make_shared<MatrixCores>(target, true)};
+  // Of equal costs the first wins, and fp8 as it is stored needs no conversion.
+  for (const MatrixCores::Operands operands : {wide, fp8, narrow}) {
+    if (operands == fp8 ? target.multiplies_fp8 : target.matrix_rate > 0)
+      units.push_back(std::make_shared<MatrixCores>(target, operands));
+  }
   return gpu::make_backend(target.machine, target.name, units, translation_unit);
 }
 

@@ -104,9 +104,19 @@ ASSAY_DEVICE void multiply_bf16(const bf16* a, const bf16* b, f32& c0, f32& c1, 
 
 // part: multiply_i8(
 ASSAY_DEVICE void multiply_i8(const i8* a, const i8* b, i32& c0, i32& c1, i32& c2, i32& c3) {
-#ifndef __gfx942__
+#ifdef __gfx90a__
   ASSAY_MFMA(i32_16x16x16i8, i32, i32);
 #else
   ASSAY_MFMA(i32_16x16x32_i8, i32, i64);
 #endif
+}
+
+// part: multiply_f8e4m3(
+ASSAY_DEVICE void multiply_f8e4m3(const u8* a, const u8* b, f32& c0, f32& c1, f32& c2, f32& c3) {
+  ASSAY_MFMA(f32_16x16x32_fp8_fp8, f32, i64);
+}
+
+// part: multiply_f8e5m2(
+ASSAY_DEVICE void multiply_f8e5m2(const u8* a, const u8* b, f32& c0, f32& c1, f32& c2, f32& c3) {
+  ASSAY_MFMA(f32_16x16x32_bf8_bf8, f32, i64);
 }

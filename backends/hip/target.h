@@ -15,6 +15,8 @@ struct Target {
   double matrix_rate = 0;
   double half_rate = 0;
   bool flushes_halves = false;  ///< Its MFMA takes 16-bit subnormals for zero.
+  /// Its MFMA takes the 8-bit floats that graphs have. gfx942's are of another encoding.
+  bool multiplies_fp8 = false;
 };
 
 /// The first is the emulator's default.

@@ -1,5 +1,5 @@
-// Compiles a printed kernel into a code object with hipcc, through the cache, and reads its
-// registers, LDS and spills from that.
+// Compiles a printed kernel into a code object, through the cache, and reads its registers, LDS
+// and spills from that.
 #pragma once
 
 #include <optional>
@@ -12,12 +12,15 @@ namespace assay::hip {
 
 /// ASSAY_HIPCC names it. Otherwise it is on PATH, or in ROCM_PATH.
 std::optional<std::string> find_hipcc();
+/// ASSAY_CLANG names it. Otherwise it is the newest on PATH, or ROCm's.
+std::optional<std::string> find_clang();
 
 class Toolchain {
  public:
+  /// hipcc if it knows the target, since it suits the runtime beside it, and else Clang.
   static std::optional<Toolchain> find(const Target& target, const Cache& cache);
 
-  /// Whether this ROCm knows the target.
+  /// Whether it knows the target.
   [[nodiscard]] bool has_target() const { return has_target_; }
   /// Such as "hipcc 5.2.21153".
   [[nodiscard]] const std::string& version() const { return version_; }
@@ -29,6 +32,8 @@ class Toolchain {
                                             const Cache& cache) const;
 
  private:
+  Toolchain(std::vector<std::string> command, const Target& target, const Cache& cache);
+
   std::vector<std::string> command_;
   std::string version_;
   bool has_target_ = false;

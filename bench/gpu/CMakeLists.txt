@@ -2,7 +2,7 @@
 add_library(assay_gpu_driver STATIC driver.cpp)
 target_link_libraries(assay_gpu_driver PUBLIC assay_support CLI11::CLI11 ${CMAKE_DL_LIBS})
 
-add_executable(assay_compare_instructions compare_instructions.cpp collective_families.cpp
+add_executable(assay_compare_instructions compare_instructions.cpp asynchronous_families.cpp collective_families.cpp
                                           forms.cpp operands.cpp scalar_families.cpp)
 target_link_libraries(assay_compare_instructions PRIVATE assay_gpu_driver assay_emulator_cuda)
 

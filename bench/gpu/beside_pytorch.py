@@ -4,6 +4,7 @@ PyTorch's calls are queued ahead of the GPU, so its times hold no launch. assay'
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from measuring import heading, row
@@ -26,6 +28,8 @@ SECONDS = 0.4
 """For which each side is timed, so that both meet the GPU's power limit alike."""
 ROWS, WIDTH = 16384, 4096
 """Five times an H100's cache in f32."""
+TARGETS = {"bf16 linear + GELU 4096³": 1.0, "bf16 causal attention 32×4096×128": 0.8}
+"""The least speeds on an H100, as multiples of PyTorch's."""
 
 
 def with_permission(workload: Workload, permission: str) -> Workload:
@@ -101,16 +105,32 @@ def queued_seconds(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+def fastest_seconds(workload: Workload, call: Callable[[], object]) -> float:
+    """PyTorch's own choice of attention is not always its fastest."""
+    times = [queued_seconds(call)]
+    kernels = [
+        SDPBackend.FLASH_ATTENTION,
+        SDPBackend.CUDNN_ATTENTION,
+        SDPBackend.EFFICIENT_ATTENTION,
+    ]
+    for kernel in kernels if workload.group == "attention" else []:
+        # One that does not take these tensors refuses them.
+        with contextlib.suppress(RuntimeError), sdpa_kernel(kernel):
+            times.append(queued_seconds(call))
+    return min(times)
+
+
 def on_gpu(array: Any) -> torch.Tensor:
     kind = getattr(torch, array.dtype.name)
     return torch.from_numpy(array.view("uint8")).view(kind).cuda()
 
 
-def assay_record(program: str, graph: str) -> dict[str, Any]:
+def assay_record(program: str, graph: str, tunes: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "graph.assay"
         path.write_text(graph)
         flags = ["--backend=cuda", "--on=device", "--no-fallback", "--json=-"]
+        flags += ["--tune"] if tunes else []
         done = subprocess.run([program, "bench", path, *flags], capture_output=True, check=False)
     record: dict[str, Any] = json.loads(done.stdout)
     return record
@@ -124,17 +144,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assay", help="the path of assay")
     parser.add_argument("--only", nargs="*", default=[""], help="the rows whose names hold one")
+    parser.add_argument("--targets", action="store_true", help="only the rows that have one")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         print("this PyTorch sees no GPU", file=sys.stderr)
         return 3
-    chosen = {
-        name: each for name, each in workloads().items() if any(x in name for x in options.only)
-    }
+    wanted = list(TARGETS) if options.targets else options.only
+    chosen = {name: each for name, each in workloads().items() if any(x in name for x in wanted)}
 
     def prepare(workload: Workload) -> list[torch.Tensor]:
         # The first run proves, compiles and checks the kernels, which mostly takes the host.
-        assay_record(options.assay, workload.assay())
+        assay_record(options.assay, workload.assay(), False)
         return [on_gpu(array) for array in workload.inputs().values()]
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -145,17 +165,17 @@ def main() -> int:
     bandwidth = 2 * source.nbytes / queued_seconds(lambda: copy.copy_(source))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.", end=" ")
     print(f"A copy moves {bandwidth / 1e12:.2f} TB/s.\n")
-    heading("kernel", "assay", "PyTorch", "speed", "assay's rate")
+    heading("kernel", "assay", "PyTorch", "speed", "target", "assay's rate")
     status = 0
     for (name, workload), inputs in zip(chosen.items(), prepared, strict=True):
-        record = assay_record(options.assay, workload.assay())
+        record = assay_record(options.assay, workload.assay(), True)
         if record["verdict"] != "pass":
-            row(name, f"{record['verdict']}: {record.get('message')}", "", "", "")
+            row(name, f"{record['verdict']}: {record.get('message')}", "", "", "", "")
             status = 1
             continue
         torch.backends.cuda.matmul.allow_tf32 = workload.group == "tf32"
         function = functools.partial(workload.torch(), *inputs)
-        ours, theirs = record["median_seconds"], queued_seconds(function)
+        ours, theirs = record["median_seconds"], fastest_seconds(workload, function)
         moved = sum(each.nbytes for each in [*inputs, function()])
         is_bound_by_memory = workload.products < 16 * moved
         rate = (
@@ -163,7 +183,9 @@ def main() -> int:
             if is_bound_by_memory
             else f"{2e-12 * workload.products / ours:.0f} TFLOP/s"
         )
-        row(name, microseconds(ours), microseconds(theirs), f"{theirs / ours:.2f}", rate)
+        speed, target = theirs / ours, TARGETS.get(name)
+        row(name, microseconds(ours), microseconds(theirs), f"{speed:.2f}", target or "", rate)
+        status |= speed < (target or 0)
     return status
 
 

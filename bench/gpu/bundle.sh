@@ -38,7 +38,17 @@ END
 
 add_programs "$payload" "$build"/bin/assay{,_tests,_compare_instructions,_beside_blas} \
   "$(command -v z3)"
-cp "$(dirname "$0")/run.sh" "$payload"
+here=$(dirname "$0")
+mkdir -p "$payload"/{bench/gpu,lib/assay/emulator}
+cp "$here"/{run.sh,beside_pytorch.py} "$payload/bench/gpu"
+cp "$here"/../{measuring,workloads}.py "$payload/bench"
+
+# assay finds the program that holds a user's kernel beside the emulator's driver.
+add_programs "$payload" "$build/lib/assay/assay_device_harness"
+sed 's|/\.\.$|/../..|' "$payload/bin/assay_device_harness" >"$payload/lib/assay/assay_device_harness"
+chmod +x "$payload/lib/assay/assay_device_harness"
+cp --dereference "$build/lib/assay/emulator/libcuda.so.1" "$payload/lib/assay/emulator"
+[[ ! -d $build/gpu-gallery ]] || cp -r "$build/gpu-gallery" "$payload"
 
 # NVIDIA's libraries ask for these parts of glibc, which must match the rest.
 glibc=$(dirname "$(ldd "$build/bin/assay" | grep -o '/[^ ]*/libc\.so\.6')")
@@ -53,6 +63,9 @@ for directory in "${CUDA_HOME:-/usr/local/cuda}/lib64" "$build/nvrtc/nvidia/cu13
   fi
 done
 [[ -d $packed_nvrtc ]] || echo "bundle.sh: no NVRTC 13 here; the other machine must have one" >&2
+for directory in "${CUDA_HOME:-/usr/local/cuda}/lib64" "$build/nvcc/nvidia/cu13/lib"; do
+  [[ ! -e $directory/libcudart.so.13 ]] || install -D -t "$packed_nvrtc" "$directory/libcudart.so.13"
+done
 
 # Only xz gets NVRTC under the limit, so the bundle carries its own.
 add_programs "$bundle/unpacker" "$(command -v xz)"
@@ -69,7 +82,7 @@ if [ ! -e "$here/unpacked/complete" ]; then
   : >"$here/unpacked/complete"
 fi
 export ASSAY_Z3="$here/unpacked/bin/z3" ASSAY_CACHE_DIR="${ASSAY_CACHE_DIR:-$here/cache}"
-exec "$here/unpacked/run.sh" "$@" "$here/unpacked"
+exec "$here/unpacked/bench/gpu/run.sh" "$here/unpacked" "$@"
 END
 chmod +x "$bundle/run"
 

@@ -20,7 +20,7 @@ struct Options {
   size_t cases = 4096;
   uint64_t seed = 0;
   bool self_test = false;
-  bool print_ptx = false;
+  int print_ptx = 0;
   std::pair<std::string, std::string> plant;
   std::string save;
   std::string load;
@@ -69,19 +69,30 @@ class Runner {
     const std::array<size_t, 3> bytes{8 * operands.size(), 8 * results.size(),
                                       cases * scratch_bytes_for_thread};
     std::array<uint64_t, 3> buffers{};
-    std::array<void*, 3> arguments{};
+    std::array<void*, 4> arguments{};
     for (size_t index = 0; index < buffers.size(); ++index) {
       driver_.call("cuMemAlloc_v2", &buffers[index], bytes[index]);
       driver_.call("cuMemsetD8_v2", buffers[index], uint8_t{0}, bytes[index]);
       arguments[index] = &buffers[index];
     }
+    alignas(64) std::array<uint64_t, 16> map{};
+    arguments.back() = map.data();
+    if (const std::optional<MapOfOperands>& wanted = form.setting.map) {
+      const std::array<uint64_t, 2> sizes = {128, bytes[0] / 512};
+      const std::array<uint32_t, 2> box = {wanted->box_words, 256 / wanted->box_words};
+      const std::array<uint32_t, 2> steps = {1, 1};
+      const uint64_t stride = 512;
+      driver_.call("cuTensorMapEncodeTiled", map.data(), wanted->type, 2U, buffers[0], sizes.data(),
+                   &stride, box.data(), steps.data(), 0, wanted->swizzle, 0, wanted->fill);
+    }
+    const unsigned threads = form.setting.threads;
     void* module = nullptr;
     void* function = nullptr;
     driver_.call("cuMemcpyHtoD_v2", buffers[0], operands.data(), bytes[0]);
     driver_.call("cuModuleLoadData", &module, ptx.c_str());
     driver_.call("cuModuleGetFunction", &function, module, "form_0");
-    driver_.call("cuLaunchKernel", function, static_cast<unsigned>(cases / threads_in_block), 1U,
-                 1U, threads_in_block, 1U, 1U, 0U, nullptr, arguments.data(), nullptr);
+    driver_.call("cuLaunchKernel", function, static_cast<unsigned>(cases / threads), 1U, 1U,
+                 threads, 1U, 1U, 0U, nullptr, arguments.data(), nullptr);
     driver_.call("cuMemcpyDtoH_v2", results.data(), buffers[1], bytes[1]);
     driver_.call("cuModuleUnload", module);
     for (const uint64_t buffer : buffers) driver_.call("cuMemFree_v2", buffer);
@@ -96,8 +107,8 @@ class Runner {
 Values operands_for(const Form& form, const Options& options) {
   Random random(options.seed);
   Values values;
-  const size_t warps = (options.cases + threads_in_block - 1) / threads_in_block;
-  for (size_t number = 0; number < warps * threads_in_block; ++number) {
+  const size_t unit = size_t{form.setting.threads} * (form.setting.in_pairs ? 2 : 1);
+  for (size_t number = 0; number < (options.cases + unit - 1) / unit * unit; ++number) {
     for (size_t position = 0; position < form.operands.size(); ++position) {
       values.push_back(value_for(form.operands[position], position, number, random));
     }
@@ -183,7 +194,7 @@ Device saved_device(const std::string& folder) {
 
 int compare(std::vector<Form> forms, const Device& device, const Options& options) {
   const size_t too_new =
-      std::erase_if(forms, [&](const Form& form) { return form.capability > device.capability; });
+      std::erase_if(forms, [&](const Form& form) { return !form.runs_on(device.capability); });
   const Library embedded([](const std::string& symbol) { return emulator::driver_entry(symbol); });
   embedded.call("cuInit", 0U);
   Runner emulated(embedded, device.capability);
@@ -204,7 +215,7 @@ int compare(std::vector<Form> forms, const Device& device, const Options& option
       ++failed;
     }
   }
-  fmt::print("{} beside {}: {} agree, {} do not, {} need a later GPU\n",
+  fmt::print("{} beside {}: {} agree, {} do not, {} need another GPU\n",
              counted(forms.size(), "form"), device.name, forms.size() - failed, failed, too_new);
   return failed > 0 ? 1 : forms.empty() ? not_run : 0;
 }
@@ -220,14 +231,17 @@ int run(int count, char** words) {
   app.add_option("--plant", options.plant, "Replace one text by another in the GPU's PTX");
   app.add_option("--save", options.save, "Keep the GPU's results in this folder");
   app.add_option("--load", options.load, "Compare with the results in this folder, with no GPU");
-  app.add_flag("--print-ptx", options.print_ptx, "Print the kernels, and run nothing");
+  app.add_option("--print-ptx", options.print_ptx,
+                 "Print the kernels for a capability, such as 90, and run nothing");
   CLI11_PARSE(app, count, words);
 
   std::vector<Form> forms = all_forms();
   std::erase_if(
       forms, [&](const Form& form) { return form.name.find(options.only) == std::string::npos; });
   if (forms.empty()) fail("no form's name holds '{}'", options.only);
-  if (options.print_ptx) {
+  if (options.print_ptx > 0) {
+    std::erase_if(forms, [&](const Form& form) { return !form.runs_on(options.print_ptx); });
+    if (forms.empty()) fail("sm_{} runs none of them", options.print_ptx);
     fmt::print("{}", module_text(forms));
     return 0;
   }

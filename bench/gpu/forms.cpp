@@ -43,7 +43,10 @@ std::string resolved(const std::string& name, const std::vector<std::string>& op
 
 Form form_of(const Family& family, const std::string& instruction) {
   const std::vector<std::string> opcode = split(split(instruction, ' ')[0], '.');
-  Form form{.name = instruction, .capability = family.capability, .tolerance = family.tolerance};
+  Form form{.name = instruction,
+            .capability = family.capability,
+            .tolerance = family.tolerance,
+            .setting = family.setting};
   std::vector<std::string> arguments;
   bool reading_results = true;
   for (const std::string& word : split(family.signature, ' ')) {
@@ -59,14 +62,16 @@ Form form_of(const Family& family, const std::string& instruction) {
                                                   : register_list(prefix, list.size(), count));
     list.insert(list.end(), count, operand_named(resolved(word.substr(star + 1), opcode)));
   }
+  if (family.setting.map) form.body = "mov.b64 %map, tensor_map;\ncvta.param.u64 %map, %map;\n";
   const bool complete = contains(instruction, ' ');
-  form.body = fmt::format("{}\n{} {};\n{}", family.before, instruction,
-                          complete ? "" : join(arguments), family.after);
+  form.body += fmt::format("{}\n{} {};\n{}", family.before, instruction,
+                           complete ? "" : join(arguments), family.after);
   for (size_t at = form.body.find("$B"); at != std::string::npos; at = form.body.find("$B")) {
     const Operand type = operand_named(opcode.back());
     form.body.replace(at, 2, fmt::format("b{}", type.bits * type.elements));
   }
   if (complete) form.name = opcode.size() > 6 ? split(instruction, ' ')[0] : instruction;
+  if (!family.variant.empty()) form.name += ", " + family.variant;
   if (!form.tolerance.is_exact()) form.name += " (modelled)";
   return form;
 }
@@ -95,12 +100,14 @@ std::string kernel_text(const Form& form, size_t number) {
                                       index, 8 * index)
                         : fmt::format("st.global.b{} [%out+{}], %d{};\n", bits, 8 * index, index);
   }
-  return fmt::format(R"(
-.visible .entry form_{}(.param .u64 operands, .param .u64 results, .param .u64 scratch) {{
-.shared .align 128 .b8 tile[4096];
+  return fmt::format(
+      R"(
+.visible .entry form_{}(.param .u64 operands, .param .u64 results, .param .u64 scratch,
+                        .param .align 64 .b8 tensor_map[128]) {cluster} {{
+.shared .align 1024 .b8 tile[8208];
 .local .align 16 .b8 frame[32];
 .reg .b32 %t<32>, %lane, %thread, %shared, %mine;
-.reg .b64 %in, %out, %global, %wide;
+.reg .b64 %in, %out, %global, %wide, %map;
 .reg .pred %p;
 {}mov.u32 %lane, %tid.x;
 mov.u32 %thread, %ctaid.x;
@@ -117,17 +124,18 @@ mad.wide.u32 %global, %thread, {scratch}, %global;
 {}ret;
 }}
 )",
-                     number, declarations, threads_in_block, 8 * form.operands.size(),
-                     8 * form.results.size(), loads, form.body, stores,
-                     fmt::arg("scratch", scratch_bytes_for_thread));
+      number, declarations, form.setting.threads, 8 * form.operands.size(), 8 * form.results.size(),
+      loads, form.body, stores, fmt::arg("scratch", scratch_bytes_for_thread),
+      fmt::arg("cluster", form.setting.in_pairs ? ".explicitcluster .reqnctapercluster 2" : ""));
 }
 
 }  // namespace
 
 std::vector<Form> all_forms() {
   std::vector<Form> forms;
-  for (const auto table : {integer_families, float_families, conversion_families,
-                           memory_and_warp_families, matrix_families}) {
+  for (const auto table :
+       {integer_families, float_families, conversion_families, memory_and_warp_families,
+        matrix_families, bulk_copy_families, tile_product_families}) {
     for (const Family& family : table()) {
       for (const std::string& instruction : expansions(family.instruction)) {
         forms.push_back(form_of(family, instruction));
@@ -140,8 +148,13 @@ std::vector<Form> all_forms() {
 std::string module_text(const std::vector<Form>& forms) {
   // The oldest version that will do, so that older drivers take it.
   const int capability = std::ranges::max(forms, {}, &Form::capability).capability;
-  std::string text = fmt::format(".version {}\n.target sm_{}\n.address_size 64\n",
-                                 capability >= 89 ? "8.4" : "7.8", capability);
+  const bool is_own =
+      std::ranges::any_of(forms, [](const Form& form) { return form.setting.needs_its_gpu; });
+  std::string text = fmt::format(".version {}\n.target sm_{}{}\n.address_size 64\n",
+                                 capability >= 100  ? "8.7"
+                                 : capability >= 89 ? "8.4"
+                                                    : "7.8",
+                                 capability, is_own ? "a" : "");
   for (size_t number = 0; number < forms.size(); ++number)
     text += kernel_text(forms[number], number);
   return text;

@@ -1,81 +1,131 @@
 #!/bin/sh
-# On a GPU: compares the emulator with it, runs the CUDA backend's tests, and times cuBLAS.
-# On one of AMD's it runs the HIP backend's tests and gate, and times rocBLAS.
-# Exits 1 if a part failed, else 3 if one could not be run. Needs nothing but a shell.
+# One visit to a GPU, in parts that each stop after eight minutes and write their results as they go.
+# Exits 1 if a part failed, else 3 if one could not be run in full. Needs only a shell and coreutils.
 set -u
 
 usage() {
-  echo "usage: run.sh [--self-test] BUILD_DIRECTORY" >&2
-  echo "  --self-test takes the emulator's libcuda.so.1 for the GPU, at small sizes" >&2
+  cat >&2 <<'END'
+usage: run.sh BUILD_DIRECTORY [--self-test] [--results DIR] [PART...]
+  instructions  compare the emulator with the GPU
+  tests         run the backend's tests
+  gallery       check the gallery's kernels on the GPU
+  products      tune products, and time them beside the vendor's library
+  streaming     tune softmax and the norms, and time them beside a copy
+  pytorch       tune a fused product and attention, and time them beside PyTorch
+  gate          on AMD's, in place of all but tests and products
+  --self-test takes the emulator's libcuda.so.1 for the GPU, at small sizes
+END
   exit 2
 }
 
-self_test=
-if [ "${1:-}" = --self-test ]; then
-  self_test=$1
-  shift
-fi
-[ $# = 1 ] && [ -d "$1/bin" ] || usage
+[ -d "${1:-}/bin" ] || usage
+build=$1
 bin=$1/bin
-summary=
-status=0
+here=$(dirname "$0")
+shift
+self_test=
+results=${OUT:-gpu-results}
+while :; do
+  case ${1:-} in
+    --self-test) self_test=$1 && shift ;;
+    --results) results=${2:?} && shift 2 ;;
+    *) break ;;
+  esac
+done
+backend=cuda
+[ ! -e /dev/kfd ] || [ -n "$self_test" ] || backend=hip
 
-# record PART STATUS
-record() {
-  case $2 in
+part_instructions() {
+  "$bin/assay_compare_instructions" $self_test ${self_test:+--cases 64} --save "$results/instructions"
+}
+
+part_tests() {
+  filter='*Cuda*'
+  [ $backend = cuda ] || filter='*Hip*'
+  "$bin/assay_tests" --gtest_filter="$filter" 2>&1 | tee "$results/tests.log"
+  # GoogleTest passes when it skips every test, and when it finds none.
+  grep -q '^\[  FAILED  \]' "$results/tests.log" && return 1
+  grep -q '^\[  PASSED  \]' "$results/tests.log" || return 1
+  ! grep -q '^\[  SKIPPED \]\|^\[  PASSED  \] 0 tests' "$results/tests.log" || return 3
+}
+
+# A GPU shows no race that changes no result, so only a right kernel's verdict can fail this part.
+part_gallery() {
+  if [ ! -s "$build/gpu-gallery/list" ]; then
+    echo "the gallery was not built, which takes nvcc"
+    return 3
+  fi
+  mkdir -p "$results/gallery"
+  xargs -L 1 -P "$(nproc)" sh -c '
+    "$0" check "$1/$3.assay" --kernel "$1/$3.so" --target "$4" --on device --output "$2" \
+      >"$2/$3.txt" 2>&1
+    echo "$5 $3: exit $?"' "$bin/assay" "$build/gpu-gallery" "$results/gallery" \
+    <"$build/gpu-gallery/list" | tee "$results/gallery.log"
+  count() { grep -c "$1" "$results/gallery.log"; }
+  echo "$(count '^right.* 0$') of $(count ^right) right kernels pass," \
+    "and $(count '^wrong.* 1$') of $(count ^wrong) wrong ones fail"
+  [ "$(count '^right.* [^03]$')" = 0 ] || return 1
+  [ "$(count '^right.* 3$')" = 0 ] || return 3
+}
+
+part_products() {
+  "$bin/assay_beside_blas" "$bin/assay" --backend $backend $self_test ${self_test:+--size 64}
+}
+
+part_streaming() {
+  "$bin/assay_beside_blas" "$bin/assay" --streaming $self_test ${self_test:+--size 64}
+}
+
+part_pytorch() {
+  python=${ASSAY_PYTHON:-python3}
+  if [ -n "$self_test" ] || ! "$python" -c 'import ml_dtypes, torch'; then
+    echo "this takes a GPU, and a Python with PyTorch and ml_dtypes; ASSAY_PYTHON can name one"
+    return 3
+  fi
+  "$python" "$here/beside_pytorch.py" "$bin/assay" --targets
+}
+
+part_gate() {
+  "$bin/assay" gate --quick --backend hip --require device
+}
+
+# Each part is this script again, so that `timeout` ends all that it has started.
+if [ "${1:-}" = --inside ]; then
+  "part_$2"
+  exit
+fi
+
+if [ $# = 0 ]; then
+  set -- instructions tests gallery products streaming pytorch
+  [ $backend = cuda ] || set -- tests gate products
+fi
+for part; do
+  command -v "part_$part" >/dev/null || usage
+done
+if [ -z "$self_test" ] && ! "$bin/assay" backends | grep -q "^$backend.*available on [^t]"; then
+  echo "There is no GPU that assay can use. Nothing was run."
+  exit 3
+fi
+
+mkdir -p "$results"
+status=0
+for part; do
+  echo "## $part"
+  {
+    timeout 480 "$0" "$build" $self_test --results "$results" --inside "$part" 2>&1
+    echo $? >"$results/$part.status"
+  } | tee "$results/$part.txt"
+  case $(cat "$results/$part.status") in
     0) outcome=passed ;;
-    3)
+    3 | 124)
       outcome="not run in full"
-      [ "$status" = 1 ] || status=3
+      [ $status = 1 ] || status=3
       ;;
     *)
       outcome=FAILED
       status=1
       ;;
   esac
-  summary="$summary
-$1: $outcome"
-}
-
-# run_tests BACKEND FILTER
-run_tests() {
-  echo "## The $1 backend's tests"
-  log=$("$bin/assay_tests" --gtest_filter="$2" --gtest_brief=1 2>&1)
-  tested=$?
-  printf '%s\n' "$log"
-  # GoogleTest exits 0 when it skips every test, and when it finds none.
-  case $tested:$log in
-    0:*'[  SKIPPED ]'* | 0:*'[  PASSED  ] 0 tests'*) tested=3 ;;
-    0:*) ;;
-    *) tested=1 ;;
-  esac
-  record "the $1 backend's tests" "$tested"
-}
-
-if [ -e /dev/kfd ] && [ -z "$self_test" ]; then
-  run_tests HIP "*Hip*"
-  "$bin/assay" gate --quick --backend hip --require device
-  record "the gate, on the device" $?
-  "$bin/assay_beside_blas" "$bin/assay" --backend hip
-  record "matmul beside rocBLAS" $?
-  printf '## Summary on an AMD GPU%s\n' "$summary"
-  "$bin/assay" backends | grep -q '^cuda.*available on [^t]' || exit "$status"
-fi
-
-echo "## The emulator beside the device"
-"$bin/assay_compare_instructions" $self_test ${self_test:+--cases 64}
-compared=$?
-if [ "$compared" = 3 ]; then
-  echo "Nothing was run."
-  exit 3
-fi
-record "the emulator beside the device" "$compared"
-
-run_tests CUDA "*Cuda*"
-
-echo "## Matmul beside cuBLAS"
-"$bin/assay_beside_blas" "$bin/assay" $self_test ${self_test:+--size 64}
-record "matmul beside cuBLAS" $?
-
-printf '## Summary%s%s\n' "${self_test:+ of a self-test, with no GPU}" "$summary"
-exit "$status"
+  echo "$part: $outcome${self_test:+, in a self-test with no GPU}" | tee -a "$results/summary.txt"
+done
+exit $status

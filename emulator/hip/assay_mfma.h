@@ -1,4 +1,4 @@
-// The matrix builtins of gfx90a and gfx942, on the emulator's own instruction for them.
+// The matrix builtins of gfx90a, gfx942 and gfx950, on the emulator's own instruction for them.
 // It follows assay_wave.h, and like that compiles under NVRTC, which has no vector types.
 #pragma once
 
@@ -65,6 +65,10 @@ ASSAY_HIP_MFMA(mfma_bf16, "bf16", float, "f", FourShorts)
 ASSAY_HIP_MFMA(mfma_two_bf16, "bf16", float, "f", TwoShorts)
 ASSAY_HIP_MFMA(mfma_i8, "s8", int, "r", int)
 ASSAY_HIP_MFMA(mfma_eight_i8, "s8", int, "r", long long)
+ASSAY_HIP_MFMA(mfma_fp8_fp8, "e4m3.e4m3", float, "f", long long)
+ASSAY_HIP_MFMA(mfma_fp8_bf8, "e4m3.e5m2", float, "f", long long)
+ASSAY_HIP_MFMA(mfma_bf8_fp8, "e5m2.e4m3", float, "f", long long)
+ASSAY_HIP_MFMA(mfma_bf8_bf8, "e5m2.e5m2", float, "f", long long)
 
 }  // namespace assay_hip
 
@@ -100,7 +104,15 @@ ASSAY_HIP_MFMA(mfma_eight_i8, "s8", int, "r", long long)
 #define __builtin_amdgcn_mfma_f32_4x4x2bf16 assay_hip::mfma_two_bf16<4, 2, 16>
 #endif
 
-#ifdef __gfx942__
+#if defined(__gfx942__) || defined(__gfx950__)
+#define __builtin_amdgcn_mfma_f32_32x32x16_fp8_fp8 assay_hip::mfma_fp8_fp8<32, 16, 1>
+#define __builtin_amdgcn_mfma_f32_32x32x16_fp8_bf8 assay_hip::mfma_fp8_bf8<32, 16, 1>
+#define __builtin_amdgcn_mfma_f32_32x32x16_bf8_fp8 assay_hip::mfma_bf8_fp8<32, 16, 1>
+#define __builtin_amdgcn_mfma_f32_32x32x16_bf8_bf8 assay_hip::mfma_bf8_bf8<32, 16, 1>
+#define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 assay_hip::mfma_fp8_fp8<16, 32, 1>
+#define __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8 assay_hip::mfma_fp8_bf8<16, 32, 1>
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8 assay_hip::mfma_bf8_fp8<16, 32, 1>
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 assay_hip::mfma_bf8_bf8<16, 32, 1>
 #define __builtin_amdgcn_mfma_i32_32x32x16_i8 assay_hip::mfma_eight_i8<32, 16, 1>
 #define __builtin_amdgcn_mfma_i32_16x16x32_i8 assay_hip::mfma_eight_i8<16, 32, 1>
 #endif

@@ -278,7 +278,7 @@ Limits limits_of(const DeviceSettings& settings) {
     limits.memory_bytes = settings.memory_bytes;
     return limits;
   }
-  constexpr size_t local_data_share = 64 << 10;
+  const size_t local_data_share = settings.amd->local_data_share;
   // A dispatch counts each axis in threads, in 32 bits.
   return {.block = {1024, 1024, 1024},
           .grid = {INT32_MAX, INT32_MAX, INT32_MAX},

@@ -1,5 +1,6 @@
-// AMD's accelerator: hipcc makes the code object. Without a GPU, NVRTC also makes PTX of the same
-// source, behind the emulator's header, and the emulator runs that in waves of the target's size.
+// AMD's accelerator: hipcc or Clang makes the code object. Without a GPU, NVRTC also makes PTX of
+// the same source, behind the emulator's header, and the emulator runs that in waves of the
+// target's size.
 #include "backends/cuda/toolchain.h"
 #include "backends/hip/backend.h"
 #include "backends/hip/driver.h"
@@ -29,7 +30,7 @@ class HipAccelerator final : public Accelerator {
     backend_ = hip::make_backend(*target_);
     hipcc_ = hip::Toolchain::find(*target_, Cache());
     if (!hipcc_) {
-      lack_ = "hipcc was not found; install ROCm or Debian's hipcc, or set ASSAY_HIPCC";
+      lack_ = "neither hipcc nor Clang 17 or later was found; install one, or set ASSAY_HIPCC";
       return;
     }
     toolchain_ = hipcc_->version();
@@ -38,7 +39,9 @@ class HipAccelerator final : public Accelerator {
     if (emulated_ && !nvrtc_)
       lack_ = std::string("to emulate a kernel it takes PTX, but ") + no_nvrtc;
     if (!hipcc_->has_target())
-      lack_ = fmt::format("{} does not know {}", toolchain_, target_->name);
+      lack_ =
+          fmt::format("{} compiles nothing for {}; it takes a later one, and with Clang its lld",
+                      toolchain_, target_->name);
     if (!nvrtc_) return;
     toolchain_ += ", and for the emulator " + nvrtc_->version();
     identity_ += nvrtc_->identity();

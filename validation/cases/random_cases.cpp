@@ -217,9 +217,11 @@ class Drawer {
     const bool stands_alone = draws_.usual.empty() && draws_.sampled.empty();
     for (size_t number = 0; number < distribution_names.size(); ++number) {
       const auto distribution = static_cast<Distribution>(number);
-      const bool is_usual = distribution == Distribution::typical || distribution == Distribution::integers;
+      const bool is_usual =
+          distribution == Distribution::typical || distribution == Distribution::integers;
       if (!is_usual && !(stands_alone && draws_.offered.needs(distribution))) continue;
-      const DimValues& dims = distribution == Distribution::integers && sizes_.is_valid(ragged) ? ragged : all;
+      const DimValues& dims =
+          distribution == Distribution::integers && sizes_.is_valid(ragged) ? ragged : all;
       if (!sizes_.is_valid(dims) || largest_bytes(graph_, dims) > most_full_bytes) continue;
       Case& call = draws_.full.emplace_back(call_at(dims, distribution));
       call.one_in = static_cast<int64_t>(std::ceil(sizes_.work(dims) / (4 * usual_budget().most)));

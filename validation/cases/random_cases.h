@@ -18,8 +18,8 @@ struct Draws {
   /// For each port in turn, from the largest size down. One that runs makes the smaller needless.
   std::vector<Case> streamed;
   std::vector<Case>
-      sampled;  ///< In place of all those, at fixed sizes that are too large for them.
-  std::vector<Case> full;         ///< At sizes that only a real GPU affords.
+      sampled;             ///< In place of all those, at fixed sizes that are too large for them.
+  std::vector<Case> full;  ///< At sizes that only a real GPU affords.
   std::vector<DimValues> ragged;  ///< Sizes to aim further cases from, the smaller first.
   bool skips_undefined_sizes = false;
 };

@@ -19,7 +19,7 @@ enum class Variant : uint8_t {
   device,     ///< On a real GPU, where nothing watches it.
 };
 
-inline constexpr std::array variant_names = {"addresses", "plain",    "threads",  "wrapping",
+inline constexpr std::array variant_names = {"addresses", "plain",    "threads",   "wrapping",
                                              "traced",    "shadowed", "reference", "device"};
 
 constexpr std::string_view name_of(Variant variant) {

@@ -47,8 +47,9 @@ bool is_batch(const Graph& graph, int dim) {
 void KernelExecutor::look_for_nondeterminism(const Case& call, const std::vector<Tensor>& inputs,
                                              const Judge& judge, CaseResult& result) {
   std::vector<std::pair<Case, std::string>> others = {
-      {call, built_.is_only_on_device() ? "in another call" : built_.on_emulator ? "with its blocks and warps in another order"
-                                : "on another number of threads"}};
+      {call, built_.is_only_on_device() ? "in another call"
+             : built_.on_emulator       ? "with its blocks and warps in another order"
+                                        : "on another number of threads"}};
   ++others[0].first.schedule;
   for (int dim = 0; dim < std::ssize(graph_.dims); ++dim) {
     if (!is_batch(graph_, dim)) continue;

@@ -79,7 +79,8 @@ void DeviceServer::place(Held& held, const BufferMessage& buffer) {
   held.result = held.start();
   driver_.upload(*held.allocation, poison_beside(buffer, lead).data(), lead);
   driver_.upload(held.start(), buffer.content.data(), buffer.bytes);
-  driver_.upload(held.start() + buffer.bytes, poison_beside(buffer, guard_bytes).data(), guard_bytes);
+  driver_.upload(held.start() + buffer.bytes, poison_beside(buffer, guard_bytes).data(),
+                 guard_bytes);
 }
 
 std::string DeviceServer::read(gpu::Address address, int64_t bytes) {
@@ -94,15 +95,17 @@ Contents DeviceServer::contents_of(const Held& held, const BufferMessage& buffer
     const std::string guard = read(held.start() + first, guard_bytes);
     const auto changed = std::ranges::mismatch(guard, poison_beside(buffer, guard_bytes)).in1;
     if (changed == guard.end()) continue;
-    const int64_t element = (first + (changed - guard.begin()) + guard_bytes - buffer.origin) / buffer.element_bytes -
-                            guard_bytes / buffer.element_bytes;
+    const int64_t element =
+        (first + (changed - guard.begin()) + guard_bytes - buffer.origin) / buffer.element_bytes -
+        guard_bytes / buffer.element_bytes;
     stop({.fault_kind = "out_of_bounds",
           .fault = fmt::format("it writes {0}[{1}], which is outside {0}", buffer.name, element)});
   }
   std::string bytes = read(held.result, buffer.bytes);
   if (buffer.access != Direction::read) return {{{0, std::move(bytes)}}};
   if (bytes == buffer.content) return {};
-  stop({.fault_kind = "input_modified", .fault = fmt::format("it writes {}, which is an input", buffer.name)});
+  stop({.fault_kind = "input_modified",
+        .fault = fmt::format("it writes {}, which is an input", buffer.name)});
 }
 
 }  // namespace assay::harness

@@ -27,9 +27,9 @@ struct ExecutorTraits {
   double timeout_seconds = 0;  ///< For a small case. A large one gets more.
   /// What a case's work costs, beside a user's kernel in a process of its own.
   double relative_cost = 1;
-  double call_seconds = 0;  ///< What the least call is taken to cost.
+  double call_seconds = 0;         ///< What the least call is taken to cost.
   bool is_only_on_device = false;  ///< Its plain variant is on a real GPU.
-  bool sees_reads = false;  ///< In a traced call.
+  bool sees_reads = false;         ///< In a traced call.
 };
 
 struct CaseResult {

@@ -137,7 +137,9 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
   if (is_reference || on_device_) variant = variant_ = Variant::plain;
   python_ = on_device_ ? built.device->python : built.python;
   std::vector<std::string> command = {
-      shims.parent_path() / (on_device_ ? "assay_device_harness" : built.on_emulator ? "assay_cuda_harness" : "assay_host_harness"),
+      shims.parent_path() / (on_device_          ? "assay_device_harness"
+                             : built.on_emulator ? "assay_cuda_harness"
+                                                 : "assay_host_harness"),
       built.binaries.at(variant).path, built.source.entry};
   if (on_device_) command.push_back(built.device->runtime);
   if (built.on_emulator && !on_device_) command.insert(command.end(), {shims, built.target});
@@ -150,7 +152,7 @@ KernelProcess::KernelProcess(const UserKernel& built, Variant variant)
   printed_.emplace(pipe[0]);
   if (built.python) {
     child_ = python_->fork(Descriptor(pipe[1]).get(), Descriptor(sockets[1]).get(),
-                                built.takes_cuda_tensors && !is_reference);
+                           built.takes_cuda_tensors && !is_reference);
   } else {
     const FixedAddresses fixed;
     child_ = spawn(command, environment_for(built, variant, scratch_), Descriptor(pipe[1]).get(),

@@ -92,14 +92,17 @@ std::optional<Failure> memory_fault(const Observation& observed, const Port& por
 
 ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
                          double timeout_seconds) {
-  ExecutorTraits traits{
-      .steps = graph.outputs.size(),
-      .is_emulated = built.on_emulator,
-      .is_isolated = true,
-      .keeps_state = true,
-      .runs_huge_cases = built.python ? built.on_emulator && built.takes_cuda_tensors : !built.is_only_on_device(),
-      .narrow_indices = built.on_emulator || built.device ? NarrowIndices::none : built.narrow_indices,
-      .timeout_seconds = timeout_seconds, .is_only_on_device = built.is_only_on_device()};
+  ExecutorTraits traits{.steps = graph.outputs.size(),
+                        .is_emulated = built.on_emulator,
+                        .is_isolated = true,
+                        .keeps_state = true,
+                        .runs_huge_cases = built.python
+                                               ? built.on_emulator && built.takes_cuda_tensors
+                                               : !built.is_only_on_device(),
+                        .narrow_indices = built.on_emulator || built.device ? NarrowIndices::none
+                                                                            : built.narrow_indices,
+                        .timeout_seconds = timeout_seconds,
+                        .is_only_on_device = built.is_only_on_device()};
   for (const auto& [variant, binary] : built.binaries) traits.variants.insert(variant);
   if (built.on_emulator && built.device) traits.variants.insert(Variant::device);
   if (built.on_emulator || (built.python && !built.device)) traits.variants.insert(Variant::traced);
@@ -109,7 +112,9 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
   traits.sees_reads = built.python ? built.on_emulator && built.takes_cuda_tensors
                                    : traits.variants.contains(Variant::traced);
   // Triton may compile anew for each size.
-  traits.call_seconds = !built.python ? (built.is_only_on_device() ? 1e-3 : 1.5e-4) : built.backend == "cuda" ? 0.04 : 4e-3;
+  traits.call_seconds = !built.python             ? (built.is_only_on_device() ? 1e-3 : 1.5e-4)
+                        : built.backend == "cuda" ? 0.04
+                                                  : 4e-3;
   return traits;
 }
 
@@ -243,7 +248,9 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
   } else if (!reply.unsupported.empty()) {
     const bool emulated = built_.on_emulator;
     result.unsupported = {reply.instruction.empty() ? "kernel" : reply.instruction, built_.backend,
-                          variant == Variant::device || built_.is_only_on_device() ? Reason::no_device : !emulated                   ? Reason::no_toolchain
+                          variant == Variant::device || built_.is_only_on_device()
+                              ? Reason::no_device
+                          : !emulated                 ? Reason::no_toolchain
                           : reply.instruction.empty() ? Reason::no_kernel
                                                       : Reason::instruction,
                           reply.unsupported};
@@ -345,8 +352,8 @@ void KernelExecutor::run_whole(const Case& call, const std::vector<Tensor>& inpu
     if (!traits.variants.contains(variant)) continue;
     result.outputs = outputs_of(call, variant, inputs, result);
     // Another build may round otherwise, and the oracle is too slow to judge a large call twice.
-    const bool judges = variant == Variant::plain || variant == Variant::device || call.variants.size() == 1 ||
-                        largest_bytes(graph_, call.dims) < 1 << 16;
+    const bool judges = variant == Variant::plain || variant == Variant::device ||
+                        call.variants.size() == 1 || largest_bytes(graph_, call.dims) < 1 << 16;
     if (judges && !result.outputs.empty() && !result.failure)
       judge_outputs(call, inputs, judge, judged, tallies, result);
     if (variant == Variant::shadowed && !result.outputs.empty() &&

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "backends/hip/toolchain.h"
 #include "emulator/cuda/exec.h"
 #include "support/hash.h"
 #include "support/installation.h"
@@ -193,7 +194,7 @@ Commands commands_of(const Words& dry_run) {
 }
 
 std::optional<std::string> Compiler::find(Language language) {
-  if (language == Language::hip) return find_clang();
+  if (language == Language::hip) return hip::find_clang();
   if (language == Language::cuda) return find_nvcc();
   const Words names = {"g++", "c++", "clang++"};
   const std::string chosen = environment("ASSAY_CXX");

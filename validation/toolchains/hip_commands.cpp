@@ -15,9 +15,6 @@ using Words = std::vector<std::string>;
 using Outcome = AmdVerdict::Outcome;
 
 constexpr double hipcc_seconds = 1200;
-/// The first whose PTX has _Float16 and __bf16.
-constexpr int oldest_clang = 17;
-constexpr int newest_clang = 40;
 /// That of the emulator's headers.
 constexpr double emulated_release = 6.2;
 
@@ -40,27 +37,6 @@ std::string text_after(const std::string& text, const std::string& label) {
 }
 
 }  // namespace
-
-std::optional<std::string> find_clang() {
-  const std::string chosen = environment("ASSAY_CLANG");
-  Words names = {chosen};
-  if (chosen.empty()) {
-    names = {environment("ROCM_PATH", "/opt/rocm") + "/llvm/bin/clang++", "clang++"};
-    for (int version = oldest_clang; version <= newest_clang; ++version)
-      names.push_back(fmt::format("clang++-{}", version));
-    std::ranges::reverse(names);
-  }
-  for (const std::string& name : names) {
-    const std::optional<std::string> path = find_program(name);
-    if (!path) continue;
-    const std::string said = run_process({*path, "--print-targets"}, hipcc_seconds).output;
-    const std::string version = run_process({*path, "-dumpversion"}, hipcc_seconds).output;
-    if (mentions_any(said, {"nvptx64"}) &&
-        std::strtol(version.c_str(), nullptr, 10) >= oldest_clang)
-      return path;
-  }
-  return std::nullopt;
-}
 
 Words clang_words(const emulator::AmdTarget& target, Side side, const std::string& file) {
   Words words = {"-std=c++17",

@@ -10,9 +10,6 @@
 
 namespace assay::harness {
 
-/// The newest that is new enough.
-std::optional<std::string> find_clang();
-
 enum class Side : uint8_t { device, host };
 
 std::vector<std::string> clang_words(const emulator::AmdTarget& target, Side side,

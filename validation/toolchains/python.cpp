@@ -25,7 +25,8 @@ std::shared_ptr<PythonHost> start_python(const UserKernel& built, bool on_device
                                     source.entry,
                                     source.task};
   words.insert(words.end(), source.task_dims.begin(), source.task_dims.end());
-  return std::make_shared<PythonHost>(source.path, words, built.directory->file(python_log), source.python, !on_device);
+  return std::make_shared<PythonHost>(source.path, words, built.directory->file(python_log),
+                                      source.python, !on_device);
 }
 
 void take_python(UserKernel& built, const Graph& /*graph*/, std::string_view bytes,

@@ -45,7 +45,9 @@ class WarpgroupAttention {
         block_queries_(schedule.queries),
         keys_(schedule.keys),
         // Compensated sums take as many registers again.
-        width_(unit_->may_be_long(region, region.views[keys].shape[token_axis_]) ? 64 : power_of_two(region.result.shape.back().evaluate(typical), 64, 128)),
+        width_(unit_->may_be_long(region, region.views[keys].shape[token_axis_])
+                   ? 64
+                   : power_of_two(region.result.shape.back().evaluate(typical), 64, 128)),
         corner_(attention_corner(out_, block_queries_, width_)) {
     const int64_t size = byte_size(warpgroup_type(region));
     while (region.may_exceed(depth_, region.views[keys].shape.back())) depth_ += 32;
@@ -90,8 +92,8 @@ class WarpgroupAttention {
       start_scores(0);
       await(0, {scores.buffer}, keys);
       softmax.weigh(scores, 0);
-      // A round ends between the softmax and the wait that follows it. In straight code, ptxas would
-      // move the wait up, and nothing would overlap.
+      // A round ends between the softmax and the wait that follows it. In straight code, ptxas
+      // would move the wait up, and nothing would overlap.
       out_.loop(steps - 1, [&](const Index& step) {
         take_weights();
         softmax.carry(step);

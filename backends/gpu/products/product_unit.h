@@ -96,6 +96,8 @@ class ProductUnit {
   [[nodiscard]] virtual std::vector<Type> operand_types() const = 0;
   /// Adds to a rule's declaration what is particular to the unit.
   virtual void amend(RuleDeclaration& /*rule*/) const {}
+  /// False if no contract lets attention's weights be rounded to its operands' type.
+  [[nodiscard]] virtual bool takes_attention() const { return true; }
   /// That a wave can hold.
   [[nodiscard]] virtual int64_t least_rows() const { return 1; }
   /// The type of its tiles, for a region that it covers.

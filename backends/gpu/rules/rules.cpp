@@ -17,7 +17,7 @@ Backend make_backend(const Machine& machine, const std::string& target, ProductU
   add(row_rules(machine));
   for (const auto& unit : matrix_units) {
     add(matmul_rules(machine, unit));
-    add(attention_rules(machine, unit));
+    if (unit->takes_attention()) add(attention_rules(machine, unit));
   }
   rules.push_back(matmul_rules(machine, modular_unit()).front());
   add(recomputed_attention_rules(machine));

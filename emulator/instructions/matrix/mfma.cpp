@@ -1,8 +1,10 @@
 // AMD's matrix instructions, which PTX lacks and our HIP headers spell as
 //   mfma.TYPE {d0, d1, d2, d3}, a, b, {c0, c1, c2, c3}, controls, SIDE, DEPTH, BLOCKS;
+// with a type for each operand if they are 8-bit floats.
 // Each makes four of a lane's results. The layouts are those of the CDNA ISA's section 7.1.4.
 #include <cmath>
 
+#include "emulator/amd.h"
 #include "emulator/checks/findings.h"
 #include "emulator/instructions/arithmetic/formats.h"
 #include "emulator/instructions/arithmetic/lanewise.h"
@@ -43,8 +45,24 @@ struct Lines {
   std::vector<Shadowed> numbers;  ///< As `values`, with their shadow values if those are kept.
 };
 
-double element_value(uint64_t bits, PtxType type) {
+/// gfx942's encoding: the bias is one more, and the only code that is no number is that of -0.
+double fnuz_value(uint64_t bits, Kind kind) {
+  const int fraction_bits = kind == Kind::e4m3 ? 3 : 2;
+  const int bias = kind == Kind::e4m3 ? 8 : 16;
+  if (bits == 0x80) return NAN;
+  const auto exponent = static_cast<int>((bits & 0x7f) >> fraction_bits);
+  const uint64_t significand =
+      (bits & low_bits(fraction_bits)) | (exponent > 0 ? 1U << fraction_bits : 0);
+  const double size =
+      std::ldexp(static_cast<double>(significand), std::max(exponent, 1) - bias - fraction_bits);
+  return bits < 0x80 ? size : -size;
+}
+
+double element_value(uint64_t bits, PtxType type, bool is_fnuz) {
   switch (type.kind) {
+    case Kind::e4m3:
+    case Kind::e5m2:
+      return is_fnuz ? fnuz_value(bits & 0xff, type.kind) : value_in(bits & 0xff, type.kind);
     case Kind::f64: return from_bits<double>(bits);
     case Kind::f32: return from_bits<float>(bits);
     case Kind::f16: return half_value(bits & 0xffff);
@@ -59,17 +77,22 @@ void unpack(const Warp& warp, const Detail& detail, Input input, const Source& s
   const int count = detail.matrix.m * static_cast<int>(detail.mode);
   const int each_lane = detail.matrix.k * count / wave;
   const Operand& operand = detail.in[input];
+  const PtxType type = input == left_bits ? detail.type : detail.source_type;
+  const AmdTarget* const amd = warp.run->settings.amd;
+  const bool is_fnuz = amd != nullptr && amd->name == "gfx942";
   if (warp.run->shadows != nullptr && detail.type.is_float()) lines.numbers.resize(wave * deepest);
   for (int lane = 0; lane < wave; ++lane) {
     const int from = source(lane);
     const uint64_t bits = warp.get(operand, from);
     double* const part = &lines.values[lane % count][lane / count * each_lane];
     for (int item = 0; item < each_lane; ++item)
-      part[item] = element_value(bits >> item * detail.type.bits, detail.type);
+      part[item] = element_value(bits >> item * type.bits, type, is_fnuz);
     for (int item = 0; item < each_lane && !lines.numbers.empty(); ++item) {
-      const int shift = item * detail.type.bits;
-      lines.numbers[lane % count * deepest + lane / count * each_lane + item] = float_in(
-          &cells_leaving(warp, operand, from)[shift / 16], bits >> shift, detail.type.kind);
+      const int shift = item * type.bits;
+      lines.numbers[lane % count * deepest + lane / count * each_lane + item] =
+          type.bits == 8
+              ? Shadowed{.real = part[item], .value = part[item], .is_bare = true}
+              : float_in(&cells_leaving(warp, operand, from)[shift / 16], bits >> shift, type.kind);
     }
     if (has(warp.doubtful(operand), from))
       lines.shadows[lane % count] |= shadow_of(warp, operand, from);
@@ -175,6 +198,8 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 
 void decode_mfma_product(Decoder& decoder) {
   const PtxType type = decoder.type();
+  const bool is_fp8 = type.kind == Kind::e4m3 || type.kind == Kind::e5m2;
+  const PtxType right = is_fp8 ? decoder.type() : type;
   const PtxType held = type == f64 ? b64 : b32;
   std::vector<Operand> out;
   for (const PtxTerm& term : decoder.elements(0, items)) out.push_back(decoder.result(term, held));
@@ -185,6 +210,7 @@ void decode_mfma_product(Decoder& decoder) {
   const uint64_t depth = decoder.immediate(6);
   const uint64_t blocks = decoder.immediate(7);
   decoder.supported_if(type.count == 1 && (type == f32 || type == f64 || type.is_half() ||
+                                           (is_fp8 && right.bits == 8 && right.is_float()) ||
                                            (type.is_signed() && type.bits == 8)));
   decoder.supported_if((side == 4 || side == 16 || side == 32) && depth <= deepest &&
                        (blocks == wave / side || (blocks == 1 && side > 4)) &&
@@ -194,6 +220,7 @@ void decode_mfma_product(Decoder& decoder) {
   Detail& detail = decoder.emit(multiply_mfma, out, in);
   if (type.is_float()) moves_shadows(detail);
   detail.type = type;
+  detail.source_type = right;
   detail.matrix = {static_cast<int>(side), static_cast<int>(side), static_cast<int>(depth)};
   detail.mode = blocks;
 }

@@ -9,9 +9,9 @@ import pytest
 from test_exec import FULL, NVCC
 
 
-def compare(assay, *words, status=0):
+def compare(assay, *words, status=0, target="sm_90"):
     program = assay.build / "bin" / "assay_compare_instructions"
-    return assay("exec", "--target", "sm_90", "--", program, *words, status=status)
+    return assay("exec", "--target", target, "--", program, *words, status=status)
 
 
 def test_the_emulator_is_not_taken_for_a_gpu(assay):
@@ -20,10 +20,13 @@ def test_the_emulator_is_not_taken_for_a_gpu(assay):
     assert done.stdout.endswith("Nothing was run.\n")
 
 
-def test_every_form_runs(assay):
-    output = compare(assay, "--self-test", "--cases", "32").stdout
-    summary = re.fullmatch(r"(\d+) forms .*: \1 agree, 0 do not, 0 need a later GPU\n", output)
-    assert summary and int(summary[1]) > 1000, output
+@pytest.mark.parametrize(
+    ("target", "only", "least"), [("sm_90", "", 1000), ("sm_100", "tcgen05", 30)]
+)
+def test_every_form_runs(assay, target, only, least):
+    output = compare(assay, "--self-test", "--cases", "32", "--only", only, target=target).stdout
+    summary = re.fullmatch(r"(\d+) forms .*: \1 agree, 0 do not, \d+ need another GPU\n", output)
+    assert summary and int(summary[1]) > least, output
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,8 @@ def test_every_form_runs(assay):
         ("sqrt.approx.f32", "sqrt.approx.ftz.f32"),
         ("x4.trans.shared", "x4.shared"),
         ("m16n8k32.row.col.s32.s8.s8", "m16n8k32.row.col.s32.s8.u8"),
+        ("m64n16k32.s32.s8.s8", "m64n16k32.s32.s8.u8"),
+        ("bulk_group.min.s32", "bulk_group.min.u32"),
     ],
 )
 def test_a_planted_difference_is_reported(assay, form, instead):
@@ -60,10 +65,14 @@ def test_a_modelled_form_may_differ_within_its_error(assay):
 
 
 @pytest.mark.skipif(NVCC is None, reason="needs ptxas")
-def test_ptxas_accepts_every_form(assay):
-    (assay.folder / "forms.ptx").write_text(compare(assay, "--print-ptx").stdout)
+@pytest.mark.parametrize(("capability", "only"), [("90", ""), ("100", "tcgen05")])
+def test_ptxas_accepts_every_form(assay, capability, only):
+    ptx = compare(assay, "--print-ptx", capability, "--only", only).stdout
+    (assay.folder / "forms.ptx").write_text(ptx)
     ptxas = Path(NVCC).resolve().with_name("ptxas")
-    subprocess.run([ptxas, "-O0", "-arch=sm_90", "forms.ptx"], cwd=assay.folder, check=True)
+    subprocess.run(
+        [ptxas, "-O0", f"-arch=sm_{capability}a", "forms.ptx"], cwd=assay.folder, check=True
+    )
 
 
 def test_the_emulators_time_is_never_set_beside_blas(assay):
@@ -82,5 +91,5 @@ def test_the_bundle_runs_with_an_empty_environment(assay):
     bare = {"PATH": os.defpath, "LD_LIBRARY_PATH": str(assay.build / "lib/assay/emulator")}
     done = subprocess.run(["assay-gpu/run", "--self-test"], env=bare, check=False, **run)
     assert done.returncode == 3, done.stdout + done.stderr
-    assert "the emulator beside the device: passed" in done.stdout
+    assert "instructions: passed" in done.stdout
     assert "FAILED" not in done.stdout

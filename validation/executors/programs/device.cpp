@@ -31,7 +31,8 @@ int main(int count, char** words) try {
   const auto status_of = [&](const char* name) {
     return reinterpret_cast<int (*)(void*)>(::dlsym(runtime, name))(nullptr);
   };
-  const auto name_of_status = reinterpret_cast<const char* (*)(int)>(::dlsym(runtime, "cudaGetErrorName"));
+  const auto name_of_status =
+      reinterpret_cast<const char* (*)(int)>(::dlsym(runtime, "cudaGetErrorName"));
   DeviceServer server;
   server.reply_to(channel);
   // This starts the runtime, which may be too new for the driver.
@@ -40,7 +41,8 @@ int main(int count, char** words) try {
   for (CallRequest request = next_request(); !request.finish; request = next_request()) {
     call_entry(entry, server.begin(request), request);
     if (const int status = status_of("cudaGetLastError"); status != 0)
-      server.stop_for({gpu::cause_of(true, status), fmt::format("the launcher left the error {}", name_of_status(status))});
+      server.stop_for({gpu::cause_of(true, status),
+                       fmt::format("the launcher left the error {}", name_of_status(status))});
     send_reply(server.end());
   }
   send_reply({});
