@@ -266,6 +266,11 @@ class LaunchWriter {
     for (const Lowered* lowered : plan_.steps[number].kernels()) {
       std::vector<std::string> arguments = buffers;
       for (const Size& size : lowered->arguments) arguments.push_back(text(size));
+      for (size_t at = 0; at < lowered->arguments.size(); ++at) {
+        if (const int64_t most = lowered->kernel.parameters[at].most; most <= INT32_MAX)
+          lines += fmt::format("    if ({} > {}) stop(\"a size is out of its range\");\n",
+                               text(lowered->arguments[at]), most);
+      }
       if (gpu::can_fault(lowered->kernel)) arguments.emplace_back("Fault().bytes");
       if (!lowered->kernel.pipelines.empty()) arguments.push_back(tasks(*lowered));
       for (const gpu::TensorMapLayout& map : gpu::tensor_maps_of(lowered->kernel)) {

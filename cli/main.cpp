@@ -17,6 +17,13 @@ void add_report_option(CLI::App& command, assay::Request& request) {
 }
 
 /// For every command that makes a record.
+void add_place_option(CLI::App& command, assay::Request& request) {
+  command
+      .add_option("--on", request.options.on,
+                  "Where cuda or hip runs: device or emulator; by default a GPU if there is one")
+      ->type_name("PLACE");
+}
+
 void add_json_option(CLI::App& command, assay::Request& request) {
   command
       .add_option("--json", request.json_path,
@@ -67,10 +74,7 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
                   "avx512, avx2, portable, sm_75, sm_80, sm_90, gfx90a, gfx1030, ...; by default "
                   "the best here")
       ->type_name("NAME");
-  command
-      .add_option("--on", options.on,
-                  "Where cuda or hip runs: device or emulator; by default a GPU if there is one")
-      ->type_name("PLACE");
+  add_place_option(command, request);
   command.add_flag_callback(
       "--no-fallback", [&options] { options.fallback = false; },
       "Stop at an unsupported step, rather than fall back");
@@ -141,6 +145,7 @@ void add_replay_command(CLI::App& app, assay::Request& request) {
   add_kernel_options(command, request, false);
   command.add_option("--target", request.options.target, "Another GPU to emulate")
       ->type_name("NAME");
+  add_place_option(command, request);
   command.add_option("--threads", request.options.threads, "For the oracle")->type_name("N");
   add_json_option(command, request);
 }

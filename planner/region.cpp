@@ -75,10 +75,8 @@ void split_at_digits(Region& region, size_t free_axes) {
   }
 }
 
-}  // namespace
-
-bool Region::may_exceed(int64_t count, const Size& extent) const {
-  return std::ranges::any_of(extreme_dims, [&](const Extents& dims) {
+bool exceeds_at_some(const std::vector<Extents>& sizes, int64_t count, const Size& extent) {
+  return std::ranges::any_of(sizes, [&](const Extents& dims) {
     try {
       return extent.evaluate(dims) > count;
     } catch (const Error&) {
@@ -87,8 +85,14 @@ bool Region::may_exceed(int64_t count, const Size& extent) const {
   });
 }
 
+}  // namespace
+
+bool Region::may_exceed(int64_t count, const Size& extent) const {
+  return exceeds_at_some(declared_dims, count, extent);
+}
+
 bool Region::may_sum_more_than(int64_t count, const Size& extent, Type type) const {
-  return is_float(type) && may_exceed(count, extent);
+  return is_float(type) && exceeds_at_some(extreme_dims, count, extent);
 }
 
 size_t Region::core_term() const {

@@ -80,8 +80,10 @@ struct Region {
   /// Of all the graph's inputs, at the typical sizes. It says which cache they stay in between
   /// runs.
   double given_bytes = 0;
-  std::vector<Extents> extreme_dims;  ///< The least and the greatest that the plan will serve.
+  std::vector<Extents> extreme_dims;   ///< The least and the greatest that the plan is made for.
+  std::vector<Extents> declared_dims;  ///< The same with no dim fixed. It must be right for these.
 
+  /// At some size that the graph declares.
   [[nodiscard]] bool may_exceed(int64_t count, const Size& extent) const;
   /// Whether a float sum over this extent may have more terms than `count`.
   [[nodiscard]] bool may_sum_more_than(int64_t count, const Size& extent, Type type) const;

@@ -199,6 +199,7 @@ void add_programs(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("backend", &api::Options::backend)
       .def_rw("target", &api::Options::target)
+      .def_rw("on", &api::Options::on)
       .def_rw("fallback", &api::Options::fallback)
       .def_rw("dims", &api::Options::dims)
       .def_rw("seed", &api::Options::seed)
@@ -248,11 +249,13 @@ void add_programs(nb::module_& module) {
         });
         return Reported(report.text, report.json);
       });
-  module.def("replay", [](const std::string& counterexample, const KernelOptions& kernel) {
-    const nb::gil_scoped_release unlocked;
-    const api::Report report = replay_saved(counterexample, kernel);
-    return Reported(report.text, report.json);
-  });
+  module.def("replay",
+             [](const std::string& counterexample, KernelOptions kernel, const std::string& on) {
+               kernel.on = on;
+               const nb::gil_scoped_release unlocked;
+               const api::Report report = replay_saved(counterexample, kernel);
+               return Reported(report.text, report.json);
+             });
   module.def("end_with_parent", [] { ::prctl(PR_SET_PDEATHSIG, SIGKILL); });
   module.def("html", html_of);
   nb::class_<GraphReader>(module, "Reader")

@@ -163,9 +163,11 @@ std::string to_text(const Record& record) {
   for (const std::string& claim : brief ? std::vector<std::string>{} : record.non_claims)
     text += fmt::format("not claimed: {}\n", claim);
   for (const std::string& file : record.files) text += fmt::format("wrote {}\n", file);
-  return text +
-         fmt::format("{}: {}{}\n", name_of(record.verdict), reason_of(record),
-                     record.executed_on == ExecutionTarget::emulator ? ", on the emulator" : "");
+  return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason_of(record),
+                            record.executed_on == ExecutionTarget::emulator ? ", on the emulator"
+                            : record.executed_on == ExecutionTarget::device && record.execution
+                                ? ", on " + printable(record.execution->device)
+                                : "");
 }
 
 std::string to_text(const ProgramRecord& record) {

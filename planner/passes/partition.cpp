@@ -211,14 +211,18 @@ void note_circumstances(Planning& planning) {
                    byte_size(graph[input.node].type);
   FixedDims fixed = planning.options.preferences.fixed;
   fixed.resize(graph.dims.size());
-  const std::vector<DimValues> extreme_dims = {
-      nearest_dims(graph, fixed, DimValues(fixed.size(), 0)),
-      nearest_dims(graph, fixed, DimValues(fixed.size(), INT64_MAX))};
+  const auto extremes = [&](const FixedDims& given) {
+    return std::vector{nearest_dims(graph, given, DimValues(given.size(), 0)),
+                       nearest_dims(graph, given, DimValues(given.size(), INT64_MAX))};
+  };
+  const std::vector<DimValues> extreme_dims = extremes(fixed);
+  const std::vector<DimValues> declared_dims = extremes(FixedDims(fixed.size()));
   Plan& plan = planning.plan;
   for (Step& step : plan.steps) {
     Region& region = step.region;
     region.given_bytes = given_bytes;
     region.extreme_dims = extreme_dims;
+    region.declared_dims = declared_dims;
     if (step.offered || planning.options.backends.empty()) continue;
     for (View& view : region.views) note_alignment(view, plan.values[step.reads.at(view.source)]);
     note_alignment(region.result, plan.values[step.writes]);

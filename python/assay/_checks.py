@@ -123,6 +123,7 @@ def check(
     allow: Sequence[str] = (),
     backward: bool = False,
     waive: Sequence[str] = (),
+    on: Literal["device", "emulator"] | None = None,
 ) -> Result:
     """As `assay check`. A verdict other than `pass` is returned, and bad input raises Error.
 
@@ -140,6 +141,7 @@ def check(
     shared = {
         "backend": backend,
         "target": target,
+        "on": on,
         "seed": seed,
         "cases": cases,
         "threads": threads,
@@ -183,8 +185,9 @@ def replay(
     arrays: Literal["numpy", "torch"] | None = None,
     backward: bool = False,
     waive: Sequence[str] = (),
+    on: Literal["device", "emulator"] | None = None,
 ) -> Result:
     """As `assay replay`. `kernel` takes the place of the one that was checked."""
     path = os.path.abspath(counterexample)
     count = _forward_inputs(path) if backward else 0
-    return _with_kernel(lambda own: _core.replay(path, own), kernel, arrays, waive, count)
+    return _with_kernel(lambda own: _core.replay(path, own, on or ""), kernel, arrays, waive, count)

@@ -10,6 +10,7 @@ class Error(Exception): ...
 class Options:
     backend: str
     target: str
+    on: str
     fallback: bool
     dims: dict[str, int]
     seed: int

@@ -43,20 +43,21 @@ void expect_no_waste(const std::vector<KernelRecord>& kernels) {
 void expect_lean_products(const std::string& target, const std::string& type) {
   SCOPED_TRACE(type);
   const std::string unit = type == "f32" || type == "f64" ? "tiled" : "mma";
+  const bool has_warpgroups = target == "sm_90" && type.ends_with("16");
   for (const std::string layout : {"NN", "NT", "TN", "TT"}) {
     if (layout != "NN" && !is_full_run()) break;
     SCOPED_TRACE(layout);
     const std::string dims =
         "dim M = 16..4096 step 16\ndim N = 16..4096 step 16\ndim K = 16..4096 step 16";
-    expect_no_waste(
-        counted(product_graph(type, layout, dims), target, {128, 128, 512}, "cuda.matmul." + unit));
+    expect_no_waste(counted(product_graph(type, layout, dims), target, {128, 128, 512},
+                            "cuda.matmul." + (has_warpgroups ? "wgmma.128x256" : unit)));
   }
   for (const int depth : {64, 128}) {
     if (type == "i8" || (depth == 128 && !is_full_run())) break;
     SCOPED_TRACE(depth);
     const std::string dims = fmt::format("dim H = 1..64\ndim T = 1..4096\ndim D = {}", depth);
-    expect_no_waste(
-        counted(attention_graph(type, dims), target, {1, 256, depth}, "cuda.attention." + unit));
+    expect_no_waste(counted(attention_graph(type, dims), target, {1, 256, depth},
+                            "cuda.attention." + (has_warpgroups ? "wgmma.128x128" : unit)));
   }
 }
 

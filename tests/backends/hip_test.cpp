@@ -52,6 +52,13 @@ TEST_F(Hip, ProductsDoNotSpill) {
   }
 }
 
+TEST_F(Hip, MultipliesFp8AsItIsOnlyWhereTheEncodingsAgree) {
+  const std::string product =
+      product_graph("f8e4m3", "NT", "dim M = 1..4096\ndim N = 1..4096\ndim K = 1..4096");
+  expect_no_spills(product, "gfx950", "hip.matmul.mfma_fp8");
+  expect_no_spills(product, "gfx942", "hip.matmul.mfma_narrow");
+}
+
 TEST_F(Hip, KeepsSubnormalHalvesOffTheMatrixCoresThatFlushThem) {
   const std::string product = product_graph("f16", "NN", "dim M = 2048\ndim N = 2048\ndim K = 512");
   const auto rule = [](const std::string& text) {

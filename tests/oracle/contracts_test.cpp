@@ -202,7 +202,9 @@ TEST(Bounds, EachPermissionAdmitsWhatItNames) {
       {"approx", "input x: f32[1]\ny = log2(x)", {1}, 2.3e-7L},
       {"approx", "input x: f32[1]\ny = pow(x, 50.5)", {1}, std::exp2(50.5L * 0x1p-22L)},
       {"narrow", "input x: f16[1]\ny = exp(x) - 1", {0x1p-12L}, 0},
-      {"narrow_accumulate", "input x: f16[3000]\ny = sum(x)", Values(3000, 1), 2048}};
+      {"narrow_accumulate", "input x: f16[3000]\ny = sum(x)", Values(3000, 1), 2048},
+      // Hopper keeps 13 bits below the greatest product, so it loses the second whole.
+      {"narrow_accumulate", "input x: f8e4m3[2]\ny = matmul(x, x)", {128, 1.375}, 16384}};
   for (const Loose& each : cases) {
     for (const Permission permission : all_permissions) {
       const std::string text =
@@ -212,6 +214,17 @@ TEST(Bounds, EachPermissionAdmitsWhatItNames) {
           << text;
     }
   }
+}
+
+TEST(Bounds, ASumOfFp8ProductsKeepsThirteenBits) {
+  const auto admits = [](long double got) {
+    return judge("input x: f8e4m3[2]\ny = matmul(x, x)\noutput y: f32\nallow narrow_accumulate",
+                 {{"x", {448, 1.375}}}, {got})
+               .wrong == 0;
+  };
+  EXPECT_TRUE(admits(448 * 448));
+  EXPECT_FALSE(admits(448 * 448 * (1 + 0x1p-10L)));
+  EXPECT_FALSE(admits(HUGE_VALL));
 }
 
 /// One element that a user's kernel may give, and one a little further off that it may not.

@@ -41,6 +41,11 @@ Change without_first(Wait kind) {
                             [](const auto&) { return nothing; });
 }
 
+template <class What>
+Change without_a() {
+  return first<What>([](const auto&) { return true; }, [](const auto&) { return nothing; });
+}
+
 bool takes_terms(const Assign& assign) { return assign.terms.has_value(); }
 
 /// The innermost loops around a statement that takes terms.
@@ -143,6 +148,30 @@ std::vector<BrokenRule> broken_rules() {
        }},
       {"last_split_dropped", "cuda.matmul.tiled.split_k", terms_taken_once,
        first<Assign>(takes_terms, [](const auto&) { return nothing; })},
+      {"stage_released_under_its_product", "cuda.matmul.wgmma.128x256", race_free,
+       each<Release>([](Release& release) { release.kept = 0; })},
+      {"one_product_too_many_pending", "cuda.matmul.wgmma.128x256", race_free,
+       each<AwaitProducts>([](AwaitProducts& await) { ++await.pending; })},
+      {"sums_read_without_their_await", "cuda.matmul.wgmma.128x256", race_free,
+       each<AwaitProducts>([](AwaitProducts& await) { await.buffers.clear(); })},
+      {"stages_never_released", "cuda.matmul.wgmma.128x256", race_free, without_a<Release>()},
+      {"stages_never_received", "cuda.matmul.wgmma.128x256", race_free, without_a<Receive>()},
+      {"last_stage_kept_for_the_next_task", "cuda.matmul.wgmma.128x256", race_free,
+       each<Release>([](Release& release) { release.kept = 1; })},
+      {"weights_rewritten_under_their_product", "cuda.attention.wgmma.128x128", race_free,
+       each<AwaitProducts>([](AwaitProducts& await) { await.buffers.resize(1); })},
+      {"stage_received_by_some", "cuda.matmul.wgmma.128x256", uniform_barriers,
+       in_some_threads<Receive>([](const auto&) { return true; })},
+      {"rows_past_the_tile", "cuda.matmul.wgmma.128x256", in_bounds,
+       each<MultiplyTiles>(
+           [](MultiplyTiles& product) { product.first_row = product.first_row + 64; })},
+      {"half_of_a_stage_taken", "cuda.matmul.wgmma.128x256", terms_taken_once,
+       each<MultiplyTiles>([](MultiplyTiles& product) { product.terms.counts.back() = 32; })},
+      {"corner_past_32_bits", "cuda.matmul.wgmma.128x256", no_index_overflow,
+       each<Receive>(
+           [](Receive& receive) { receive.corners[0].back() = receive.corners[0].back() * 4; })},
+      {"sums_replaced_at_each_step", "cuda.matmul.wgmma.128x256", matches_oracle,
+       each<MultiplyTiles>([](MultiplyTiles& product) { product.adds = false; })},
       {"last_chunk_dropped", "cuda.rows.split", terms_taken_once,
        each<Loop>([](Loop& loop) { loop.extent = loop.extent - 1; })},
   };
@@ -180,7 +209,8 @@ TEST_P(BrokenRules, AreRejected) {
       };
     }
   };
-  const Record record = gated(scope, broken.rule + "/f32");
+  const Record record = gated(
+      scope, broken.rule + (broken.rule.find("wgmma") == std::string::npos ? "/f32" : "/f16"));
   ASSAY_NEEDS(record.unsupported.empty(), "a toolchain: " + record.unsupported[0].message);
   expect_refuted(record, broken.claim);
 }

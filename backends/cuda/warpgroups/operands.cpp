@@ -12,10 +12,10 @@ namespace {
 
 using namespace gpu;
 
-/// Whether a tensor map can step by it, at every size that the plan serves.
+/// Whether a tensor map can step by it, at every size that the graph declares.
 bool is_mappable(const Region& region, const Size& byte_stride) {
-  const Extents& least = region.extreme_dims.front();
-  const Extents& greatest = region.extreme_dims.back();
+  const Extents& least = region.declared_dims.front();
+  const Extents& greatest = region.declared_dims.back();
   const Size known = byte_stride.substitute([&](int dim) {
     const auto at = static_cast<size_t>(dim);
     return least[at] == greatest[at] ? Size(least[at]) : Size::symbol(dim);

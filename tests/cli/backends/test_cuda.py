@@ -1,5 +1,6 @@
 """The CUDA backend through the commands, on the emulator."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -94,6 +95,34 @@ def test_emitted_source_builds_and_runs(cuda):
     flags = ["-std=c++17", "-arch=sm_80", "-cudart=shared", "-Werror=all-warnings"]
     subprocess.run([NVCC, *flags, "main.cu", "-o", "main"], cwd=cuda.folder, check=True)
     assert cuda("exec", "--", "./main").stdout == "5000 25000 70000\n"
+
+
+HOPPER_CALLER = r"""
+#include "g.cu"
+int main() {
+  constexpr int M = 300, K = 72;
+  uint16_t* a;
+  float* y;
+  cudaMallocManaged(&a, M * K * sizeof *a);
+  cudaMallocManaged(&y, M * M * sizeof *y);
+  for (int i = 0; i < M * K; ++i) a[i] = i < K ? 0x3f80 : 0x4000;
+  launch(a, y, M);
+  cudaDeviceSynchronize();
+  std::printf("%g %g %g\n", y[0], y[1], y[M * M - 1]);
+}
+"""
+
+
+@pytest.mark.skipif(NVCC is None, reason="needs nvcc")
+def test_emitted_source_makes_its_own_tensor_maps(cuda):
+    graph = "dim M = 1..300\ninput a: bf16[M, 72]\ny = matmul(a, transpose(a))\noutput y: f32"
+    rule = ["--rule", "cuda.matmul.wgmma.128x128"]
+    cuda("emit", cuda.graph(graph), *CUDA, *rule, "--cases", 6, "--output", ".")
+    (cuda.folder / "main.cu").write_text(HOPPER_CALLER)
+    (flags,) = re.findall(r"Compile it with: nvcc (.*)", (cuda.folder / "g.cu").read_text())
+    flags = [*flags.split(), "-lineinfo", "-cudart=shared", "-Werror=all-warnings"]
+    subprocess.run([NVCC, *flags, "main.cu", "-o", "main"], cwd=cuda.folder, check=True)
+    assert cuda("exec", "--target", "sm_90", "--", "./main").stdout == "72 144 288\n"
 
 
 @pytest.mark.parametrize("value", ["softmax(x)", "transpose(x)"], ids=["in place", "copied"])

@@ -94,6 +94,14 @@ def test_the_driver_must_load_what_nvrtc_makes(assay, fakes, nvrtc, driver, gpu,
     assay(*words, "--on", "emulator", **machine)
 
 
+@pytest.mark.parametrize(("gpu", "unit"), [("90", "wgmma"), ("100", "mma")])
+def test_only_hopper_gets_its_own_instructions(assay, fakes, gpu, unit):
+    machine = fakes | {"FAKE_NVRTC": "13000", "FAKE_DRIVER": "13000", "FAKE_GPU": gpu}
+    graph = assay.graph("input a: f16[2048, 2048]\ny = matmul(a, a)\noutput y")
+    record = assay.record("plan", graph, "--backend", "cuda", "--target", "sm_90", **machine)
+    assert record["steps"][0]["rule"].split(".")[2] == unit
+
+
 def test_auto_passes_over_a_gpu_that_cannot_be_served(assay, fakes):
     machine = fakes | {"FAKE_NVRTC": "13000", "FAKE_GPU": "80"}
     for driver, backend in [("13000", "cuda"), ("12080", "cpu")]:

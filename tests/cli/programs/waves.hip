@@ -79,7 +79,23 @@ __device__ void newer(int lane) {
 }
 #endif
 
-#if defined(__gfx90a__) || defined(__gfx942__)
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+/// An 8-bit float with so many fraction bits, of a whole number from -7 to 7.
+template <int fraction>
+struct Minifloat {
+  uint8_t bits;
+
+  Minifloat() = default;
+  __device__ explicit Minifloat(int value) {
+    int bias = (1 << (6 - fraction)) - 1;
+#ifdef __gfx942__
+    ++bias;
+#endif
+    const int code = (__float_as_int(abs(value)) >> (23 - fraction)) - ((127 - bias) << fraction);
+    bits = value == 0 ? 0 : code | (value < 0) << 7;
+  }
+};
+
 __device__ int of_a(int block, int i, int k) { return (3 * block + i * i + 5 * k) % 13 - 6; }
 __device__ int of_b(int block, int k, int j) { return (block + 7 * j + k * k * j) % 11 - 5; }
 
@@ -135,6 +151,12 @@ __device__ void matrices(int lane) {
   mfma<16, 8, 1, short, float, Vector<short, 2>>(PLAIN(f32_16x16x8bf16));
 #else
   mfma<16, 32, 1, int8_t, int, long>(PLAIN(i32_16x16x32_i8));
+  mfma<16, 32, 1, Minifloat<3>, float, long>(PLAIN(f32_16x16x32_fp8_fp8));
+  mfma<32, 16, 1, Minifloat<2>, float, long>(PLAIN(f32_32x32x16_bf8_bf8));
+  const long ones = 0x0101010101010101;
+  const Vector<float, 4> mixed = __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8(
+      ones * Minifloat<3>(3).bits, ones * Minifloat<2>(-5).bits, Vector<float, 4>(0), 0, 0, 0);
+  assert(mixed[0] == 32 * 3 * -5);
 #endif
 }
 #else

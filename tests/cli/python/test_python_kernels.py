@@ -223,3 +223,28 @@ def test_compiled_functions_and_custom_operators():
 
     assert check(custom, "torch")
     assert check(torch.compile(lambda x: x.relu()), "torch").record["executed_on"] == "emulator"
+
+
+@triton.jit
+def outer_products(rows, out, N, SHIFT: tl.constexpr):
+    tile = tl.make_tensor_descriptor(rows, [N, 64], [64, 1], [64, 64]).load([0, SHIFT])
+    at = tl.arange(0, 64)
+    inside = (at[:, None] < N) & (at[None, :] < N)
+    tl.store(out + at[:, None] * N + at[None, :], tl.dot(tile, tile.T), inside)
+
+
+@pytest.mark.parametrize(
+    ("target", "shift", "verdict"),
+    [("sm_90", 0, "pass"), ("sm_90", 8, "fail"), ("sm_100", 0, "pass")],
+)
+def test_tritons_tensor_copies_and_asynchronous_products(target, shift, verdict):
+    def kernel(x: torch.Tensor):
+        triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+        y = x.new_empty(len(x), len(x))
+        outer_products[(1,)](x, y, len(x), shift)
+        return y
+
+    result = assay.check(
+        lambda x: torch.mm(x, x.T), kernel, inputs=["f16[40, 64] in -2..2"], target=target, cases=12
+    )
+    assert result.verdict == verdict, result.text

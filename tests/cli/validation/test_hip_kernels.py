@@ -39,7 +39,7 @@ def waves(assay, target, lanes, *flags, **environment):
 @NEEDS_CLANG
 @pytest.mark.parametrize(
     ("target", "lanes"),
-    [("", 64), ("gfx1100", 32), pytest.param("gfx942", 64, marks=FULL)],
+    [("", 64), ("gfx1100", 32), ("gfx942", 64), pytest.param("gfx950", 64, marks=FULL)],
 )
 def test_the_language_without_amds_compiler(assay, target, lanes):
     record = waves(assay, target, lanes, "-DNEWER", ASSAY_HIPCC="absent")
