@@ -84,7 +84,7 @@ std::vector<std::string> compiler_variables() {
 
 /// The number before these words in ptxas's report.
 int64_t reported(const std::string& report, std::string_view words) {
-  const size_t end = report.find(words);
+  const size_t end = report.rfind(words);  // Its warnings come first, and may have the words too.
   if (end == std::string::npos) fail("ptxas did not report its{}:\n{}", words, report);
   return std::stol(report.substr(report.find_last_not_of("0123456789", end - 1) + 1));
 }
@@ -201,14 +201,16 @@ gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::str
   }
   if (!assembles_) return {symbol, products[1]};
   const std::string& report = products[0];
-  return {symbol,
-          products[1],
-          products[2],
-          reported(report, " registers"),
-          reported(report, " bytes spill stores") + reported(report, " bytes spill loads"),
-          reported(report, " bytes stack frame"),
-          std::nullopt,
-          report.find("Potential Performance Loss") != std::string::npos};
+  return {
+      symbol,
+      products[1],
+      products[2],
+      reported(report, " registers"),
+      reported(report, " bytes spill stores") + reported(report, " bytes spill loads"),
+      reported(report, " bytes stack frame"),
+      std::nullopt,
+      report.find("(C75") != std::string::npos  // The codes of ptxas's notes on wgmma.
+  };
 }
 
 std::string translation_unit(const std::string& kernels) {

@@ -44,7 +44,7 @@ struct CompiledKernel {
   int64_t spill_bytes = 0;  ///< Stored and loaded.
   int64_t stack_bytes = 0;  ///< Of local memory: spills, and arrays that did not stay in registers.
   std::optional<int64_t> shared_bytes;  ///< If the code declares them, and no launch has to.
-  bool serialises_products = false;     ///< The assembler made each wait for the last.
+  bool serialises_products = false;     ///< The assembler added waits of its own.
 };
 
 /// A kernel on a device. It keeps its module loaded.

@@ -113,7 +113,7 @@ class Printer {
             fmt::format(axis.extent.constant() ? fmt::runtime("{}") : fmt::runtime("u32({})"),
                         text(axis.extent));
         const bool whole = at == 0 && axes == &kernel_.grid;
-        out_.line("const {} = {}{};", codegen_.declaration(axis.symbol), rest,
+        out_.line("[[maybe_unused]] const {} = {}{};", codegen_.declaration(axis.symbol), rest,
                   whole ? "" : " % " + extent);
         rest += " / " + extent;
       }

@@ -9,7 +9,7 @@ class CudaWarpgroups : public Cuda {};
 
 const std::string large =
     "dim M = 16..4096 step 16\ndim N = 16..4096 step 16\ndim K = 16..4096 step 16";
-const std::string heads = "dim H = 1..64\ndim T = 1..4096\ndim D = 128";
+const std::string long_heads = "dim H = 1..64\ndim T = 1..4096\ndim D = 128";
 const std::string narrow_sums = "allow narrow_accumulate\n";
 
 Executable on_hopper(const std::string& text, const std::string& rule = "") {
@@ -29,11 +29,11 @@ TEST_F(CudaWarpgroups, NeitherSpillNorAreSerialised) {
       {product_graph("f16", "TT", long_depth), {"matmul.wgmma.128x256"}},
       {narrow_sums + product_graph("f8e4m3", "NT", large), {"matmul.wgmma.128x256"}},
       {narrow_sums + product_graph("f8e5m2", "NT", long_depth), {"matmul.wgmma.128x256"}},
-      {attention_graph("bf16", heads),
+      {attention_graph("bf16", long_heads),
        {"attention.wgmma.128x128", "attention.wgmma.128x64", "attention.wgmma.64x128"}},
       {attention_graph("f16", "dim H = 2\ndim T = 1..99999\ndim D = 128"),
        {"attention.wgmma.128x128"}},
-      {narrow_sums + attention_graph("f8e4m3", heads), {"attention.wgmma.128x128"}}};
+      {narrow_sums + attention_graph("f8e4m3", long_heads), {"attention.wgmma.128x128"}}};
   for (const auto& [text, rules] : cases) {
     for (const std::string& rule : rules) {
       SCOPED_TRACE(rule + '\n' + text);
@@ -81,7 +81,7 @@ TEST_F(CudaWarpgroups, LeaveWideHeadsAndManyAxesToTheOthers) {
   const auto rule = [](const std::string& text) {
     return on_hopper(text).plan.steps.at(0).rule.id;
   };
-  EXPECT_EQ(rule(attention_graph("f16", heads)), "cuda.attention.wgmma.128x128");
+  EXPECT_EQ(rule(attention_graph("f16", long_heads)), "cuda.attention.wgmma.128x128");
   EXPECT_EQ(rule(attention_graph("f16", "dim H = 64\ndim T = 4096\ndim D = 1..129")),
             "cuda.attention.mma");
   EXPECT_EQ(rule("input a: f16[2, 1, 2, 1, 999, 2048]\ninput b: f16[2, 1, 2, 2048, 1024]\ny = "
@@ -104,7 +104,8 @@ TEST_F(CudaWarpgroups, MatchTheOracleWithoutPacking) {
   expect_to_pass(attention_graph("bf16", "dim H = 2\ndim T = 1..520\ndim D = 128"),
                  "cuda.attention.wgmma.128x128");
   expect_to_pass(
-      "input q: f16[3, 64]\ninput k: f16[33000, 64]\ninput v: f16[33000, 8]\ny = attention(q, k, "
+      "dim S = 1..33000\ninput q: f16[3, 64]\ninput k: f16[S, 64]\ninput v: f16[S, 8]\ny = "
+      "attention(q, k, "
       "v)\noutput y",
       "cuda.attention.wgmma.64x128");
 }

@@ -77,35 +77,32 @@ class WarpgroupAttention {
           out_.group_terms(softmax.placement(score_products, {step * keys_, 0}), keys_, depth_)}});
     };
     const auto start_sums = [&](const Index& step) {
-      receive(values, corner_.back(), step * keys_);
       out_.add({kernel::MultiplyTiles{
           weights, 0, out_.tile(values), keys_, sums.buffer, true,
           out_.group_terms(softmax.placement(weighted_values, {step * keys_}), width_, keys_)}});
     };
-    const auto take_weights = [&] {
-      await(0, {sums.buffer, weights}, values);
-      softmax.rescale();
-      round(scores, weights);
-    };
     out_.when(steps - 1, [&] {
       receive(queries, corner_[token_axis_], 0);
       start_scores(0);
-      await(0, {scores.buffer}, keys);
+      await(0, {scores.buffer}, {pipelines_[keys]});
       softmax.weigh(scores, 0);
-      // A round ends between the softmax and the wait that follows it. In straight code, ptxas
-      // would move the wait up, and nothing would overlap.
+      round(scores, weights);
+      receive(values, corner_.back(), 0);
       out_.loop(steps - 1, [&](const Index& step) {
-        take_weights();
-        softmax.carry(step);
         start_scores(step + 1);
         start_sums(step);
-        await(1, {scores.buffer}, keys);
+        await(1, {scores.buffer}, {pipelines_[keys]});
         softmax.weigh(scores, (step + 1) * keys_);
+        // With no such wait between them, ptxas would move the await above the softmax.
+        receive(values, corner_.back(), (step + 1) * keys_);
+        await(0, {sums.buffer, weights}, {pipelines_[values], 1});
+        softmax.carry(step);
+        softmax.rescale();
+        round(scores, weights);
       });
-      take_weights();
       out_.add({kernel::Release{pipelines_[queries]}});
       start_sums(steps - 1);
-      await(0, {sums.buffer, weights}, values);
+      await(0, {sums.buffer, weights}, {pipelines_[values]});
     });
     softmax.finish(drain_, vector_width_);
     return out_.with_packing(typical);
@@ -116,9 +113,9 @@ class WarpgroupAttention {
     out_.add({kernel::Receive{pipelines_[operand], {out_.tile_corner(operand, corner_, line, k)}}});
   }
 
-  void await(int pending, std::vector<int> registers, AttentionOperand done) {
+  void await(int pending, std::vector<int> registers, const kernel::Release& done) {
     out_.add({kernel::AwaitProducts{pending, std::move(registers)}});
-    out_.add({kernel::Release{pipelines_[done]}});
+    out_.add({done});
   }
 
   /// A thread's scores are already in the order of its words of a left operand.
