@@ -35,7 +35,7 @@ uint32_t TensorMap::element_bits() const {
   return bits[static_cast<size_t>(element) % bits.size()];
 }
 
-Swizzle TensorMap::swizzle() const {
+SwizzleMode TensorMap::swizzle() const {
   const uint32_t atom = atomicity == Atomicity::of_16   ? 16
                         : atomicity == Atomicity::of_64 ? 64
                                                         : 32;

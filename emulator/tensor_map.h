@@ -34,7 +34,7 @@ enum class MapElement : uint8_t {
 };
 
 /// Permutes the atoms of each 128 bytes of shared memory, by the address of those.
-struct Swizzle {
+struct SwizzleMode {
   uint32_t span = 16;  ///< The bytes within which atoms change places.
   uint32_t atom = 16;
   uint32_t first_line = 0;
@@ -73,7 +73,7 @@ struct TensorMap {
   [[nodiscard]] uint32_t row_bytes() const {
     return is_padded() ? box[0] : box[0] * element_bits() / 8;
   }
-  [[nodiscard]] Swizzle swizzle() const;
+  [[nodiscard]] SwizzleMode swizzle() const;
   /// The first rule that it breaks.
   [[nodiscard]] std::optional<std::string> objection() const;
 };

@@ -68,6 +68,8 @@ class Bound {
 
   /// Notes the error's share of its bound, which includes the result's own rounding.
   void track_share(Real got, const Precision& result, WorstShares& worst) const {
+    // A type that saturates takes any larger value to its greatest.
+    if (std::abs(got) >= result.largest) return;
     const Real rounding = result.unit * std::abs(got) + result.floor / 2;
     const auto track = [&](Real error, Real bound) {
       WorstShares::Entry& most = entry_for(static_cast<double>(bound), worst);

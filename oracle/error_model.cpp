@@ -21,11 +21,10 @@ ErrorModel::ErrorModel(const Graph& graph, Contract promised)
   const Precision narrow =
       Precision::of(narrowest, narrowest != Type::f16 || contract.allows(Permission::ftz));
   accumulating = contract.allows(Permission::narrow_accumulate) ? narrow : working;
-  const auto has_fp8 = [](const Node& node) { return is_fp8(node.type); };
-  if (contract.allows(Permission::narrow_accumulate) && !wide && !is_half(narrowest) &&
-      std::ranges::any_of(graph.nodes, has_fp8)) {
-    accumulating.format.precision = fp8_sum_bits;
-    accumulating.unit = std::ldexp(1.0, -fp8_sum_bits);
+  if (contract.allows(Permission::narrow_accumulate) && !wide && !is_half(narrowest)) {
+    fp8_sums = accumulating;
+    fp8_sums->format.precision = fp8_sum_bits;
+    fp8_sums->unit = std::ldexp(1.0, -fp8_sum_bits);
   }
   if (contract.allows(Permission::narrow)) stored = narrow;
 }
@@ -34,6 +33,19 @@ ErrorModel ErrorModel::for_a_user(const Graph& graph) const {
   ErrorModel model = *this;
   model.freedoms = std::make_shared<std::vector<NodeFreedom>>(freedoms_of(graph));
   return model;
+}
+
+Adder ErrorModel::adder_of(const Graph& graph, const Node& product) const {
+  const auto is_narrow = [&](NodeId id) { return is_given_narrow(graph, graph.underlying(id)); };
+  const auto has_8_bits = [&](NodeId id) {
+    return is_narrow(id) && is_fp8(graph.underlying(id).type);
+  };
+  if (wide) return Adder::ordinary;
+  if (std::ranges::all_of(product.operands, has_8_bits)) return Adder::fp8_tensor_core;
+  return contract.allows(Permission::tf32) || (stored && is_half(narrowest)) ||
+                 std::ranges::any_of(product.operands, is_narrow)
+             ? Adder::tensor_core
+             : Adder::ordinary;
 }
 
 std::optional<Precision> ErrorModel::storage_of(const Node& node, NodeId id,

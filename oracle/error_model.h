@@ -45,10 +45,14 @@ inline constexpr double greatest_safe_exponent = 11;
 /// The fraction bits that Ada's and Hopper's tensor cores keep of a sum of 8-bit floats' products.
 inline constexpr int fp8_sum_bits = 13;
 
+/// What may add a sum's terms. Each errs more than the one before.
+enum class Adder : uint8_t { ordinary, tensor_core, fp8_tensor_core };
+
 struct ErrorModel {
   Contract contract;
   Precision working;
   Precision accumulating;
+  std::optional<Precision> fp8_sums;  ///< If they may be coarser than other sums.
   std::optional<Precision> stored;  ///< Of intermediates, under `allow narrow`.
   Type narrowest;                   ///< Of the graph's float inputs.
   bool wide = false;                ///< The graph computes in f64.
@@ -66,6 +70,11 @@ struct ErrorModel {
   [[nodiscard]] bool is_for_a_user() const { return freedoms != nullptr; }
   [[nodiscard]] NodeFreedom freedom_at(NodeId id) const {
     return freedoms ? (*freedoms)[static_cast<size_t>(id)] : NodeFreedom{};
+  }
+
+  [[nodiscard]] Adder adder_of(const Graph& graph, const Node& product) const;
+  [[nodiscard]] const Precision& sums_of(Adder adder) const {
+    return adder == Adder::fp8_tensor_core && fp8_sums ? *fp8_sums : accumulating;
   }
 
   /// The relative error of a library function.

@@ -246,6 +246,7 @@ SavedCounterexample load_counterexample(const std::string& path) {
     const Imports imports = json.value("imports", Imports());
     const std::string graph = directory / "graph.assay";
     SavedCounterexample saved{parse_graph(read_file(graph, largest_graph_file), graph, &imports)};
+    saved.kind = json.value("kind", "");
     if (is_of_a_plan) {
       saved.origin = plan_from(saved.specification.graph, json.at("plan"));
     } else {

@@ -14,6 +14,7 @@ struct SavedCounterexample {
   Origin origin;
   std::vector<Case> calls;
   bool uses_the_copy = false;  ///< The kernel is no longer where it was.
+  std::string kind;            ///< Of its finding.
 };
 
 /// `path` is the directory, or its case.json.

@@ -84,12 +84,18 @@ Record record_build(const Specification& specification, const UserKernel& built,
 
 /// With `--on device` the kernel runs there alone. By default a GPU joins the emulator, if it can.
 void choose_device(Record& record, UserKernel& built, const std::string& on) {
-  if (on == "emulator" || built.backend == "cpu" || built.unsupported) return;
-  const std::optional<std::string> lack = harness::attach_device(built);
+  if (on == "emulator" || built.unsupported) return;
+  const std::optional<std::string> lack =
+      built.backend == "cpu" ? "it runs on the host" : harness::attach_device(built);
   if (on != "device") return log_debug(lack.value_or("a GPU joins the emulator"));
   if (lack)
     return record.unsupported.push_back({"kernel", built.backend, Reason::no_device, *lack});
   built.on_emulator = false;
+}
+
+bool is_beyond_the_emulator(const Graph& graph, const CheckOptions& options) {
+  const Draws draws = draw_cases(graph, {options.dims, options.seed, 1, true});
+  return draws.usual.empty() && draws.sampled.empty();
 }
 
 void vet(const KernelOptions& kernel) {
@@ -240,11 +246,22 @@ void record_coverage(Record& record, const Graph& graph, const UserKernel& built
     record.non_claims.emplace_back("which lines ran");
 }
 
+/// A GPU does not say whose kernels it ran. The emulator runs only the user's.
+bool launches_on_emulator(const UserKernel& built, const Specification& specification,
+                          const CheckOptions& options) {
+  const KernelExecutor executor(specification, built, KernelOptions().timeout_seconds);
+  const Draws draws = draw_cases(specification.graph, {options.dims, options.seed, 8, true});
+  return std::ranges::any_of(draws.usual, [&](const Case& call) {
+    const CaseResult result = run_afresh({specification, executor, {}}, {call}).result;
+    return result.instructions > 0;
+  });
+}
+
 /// A function may launch only at some sizes. A solution that never does has left all to PyTorch.
-void settle_after_search(Record& record, UserKernel& built, Outcome& outcome) {
-  if (built.is_only_on_device()) return;
-  const bool launches = outcome.instructions > 0;
+void settle_after_search(Record& record, UserKernel& built, Outcome& outcome, bool has_launched) {
+  const bool launches = has_launched || outcome.instructions > 0;
   if (built.source.task.empty()) {
+    if (built.is_only_on_device()) return;
     if (launches || outcome.findings.empty()) harness::settle_python_target(built, launches);
     return record_place(record, built);
   }
@@ -347,8 +364,12 @@ Record check_kernel(const Specification& specification, UserKernel& built,
       look_for_launches(built, specification, draws.usual[0]);
     }
   }
+  const bool has_launched = kernel.on == "device" && !built.source.task.empty() &&
+                            !built.unsupported &&
+                            launches_on_emulator(built, specification, options);
   Record record = record_build(specification, built, kernel, options.threads);
   choose_device(record, built, kernel.on);
+  if (built.device && is_beyond_the_emulator(graph, options)) built.on_emulator = false;
   record.seed = options.seed;
   record.kernel->search = search_record(specification, kernel, options);
   if (is_unsupported(record, built)) return record;
@@ -375,14 +396,13 @@ Record check_kernel(const Specification& specification, UserKernel& built,
     add_permission(finding, engine, search);
     if (finding.hint.empty()) add_passing_range(finding, engine, search);
   }
-  if (built.python) settle_after_search(record, built, outcome);
+  if (built.python) settle_after_search(record, built, outcome, has_launched);
   const harness::Loaded loaded = record_sources(record, built);
   record_steps(record, graph, built, outcome, loaded);
   const bool fails_on_device =
       engine.last.failure && engine.last.failure->variant == Variant::device;
   if (fails_on_device)
-    outcome.findings[0].details.push_back("it was seen on " + built.device->description.name +
-                                          ", and not on the emulator");
+    outcome.findings[0].details.push_back("it was seen on " + built.device->description.name);
   record_execution_target(record, built,
                           built.is_only_on_device() || fails_on_device ||
                               outcome.cases_by_variant.contains(Variant::device));
@@ -414,7 +434,7 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
     look_for_launches(built, saved.specification, saved.calls.back());
   Record record = record_build(saved.specification, built, kernel, options.threads);
   if (kernel.on == "device" || saved.calls.back().variants[0] == Variant::device)
-    choose_device(record, built, kernel.on);
+    choose_device(record, built, kernel.on.empty() ? "device" : kernel.on);
   record_saved_files(record);
   if (is_unsupported(record, built)) return record;
   const KernelExecutor executor(saved.specification, built, kernel.timeout_seconds);
@@ -431,6 +451,11 @@ Record replay(const std::string& path, const KernelOptions& kernel, const CheckO
   record_sources(record, built);
   record_execution_target(record, built, built.device.has_value());
   record_replay(record, subject, found);
+  if (record.verdict == Verdict::pass && built.is_only_on_device() &&
+      saved.kind != name_of(Finding::Kind::mismatch)) {
+    record.verdict = Verdict::inconclusive;
+    record.message += fmt::format(", but a GPU may hide its '{}'", printable(saved.kind));
+  }
   if (saved.uses_the_copy && given.path.empty())
     record.non_claims.emplace_back(
         "the kernel as it is now: it is no longer where it was, so the saved copy ran");

@@ -268,6 +268,8 @@ struct Pipeline {
   }
 
   __device__ void release(int kept) {
+    // One thread speaks for its warp, so none may still be waiting for the stage.
+    __syncwarp();
     const int oldest = stage - held + 1 + (stage < held - 1 ? Stages : 0);
     asm volatile(
         "{ .reg .pred goes; setp.ne.u32 goes, %1, 0;"

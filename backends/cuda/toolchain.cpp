@@ -201,6 +201,11 @@ gpu::CompiledKernel Toolchain::compile(const std::string& symbol, const std::str
   }
   if (!assembles_) return {symbol, products[1]};
   const std::string& report = products[0];
+  // The groups trade registers, and would wait for ever for any that the block was not given.
+  constexpr int traded_registers = (40 + 2 * 232) / 3;
+  if (products[1].find("setmaxnreg") != std::string::npos &&
+      reported(report, " registers") < traded_registers)
+    fail("this NVRTC gave {} fewer than the {} registers that it needs", symbol, traded_registers);
   return {
       symbol,
       products[1],

@@ -15,9 +15,13 @@ const std::string first_thread = "setp.eq.u32 %p, %lane, 0;\n";
 const std::string start_barrier =
     first_thread + "@%p mbarrier.init.shared.b64 " + barrier + ", 1;\n";
 const std::string publish = "fence.proxy.async;\nbar.sync 0;\n";
+/// It gives up after about a second, so that a wrong count of bytes costs one form and not all.
 const std::string await_barrier =
-    "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, " + barrier +
-    ", 0; @!done bra again; }\n";
+    "{ .reg .pred done, late; .reg .u64 end, now;\n"
+    "mov.u64 end, %clock64; add.u64 end, end, 2000000000;\n"
+    "again: mov.u64 now, %clock64; setp.gt.u64 late, now, end; @late trap;\n"
+    "mbarrier.try_wait.parity.shared.b64 done, " +
+    barrier + ", 0; @!done bra again; }\n";
 const std::string cluster_meets = "barrier.cluster.arrive;\nbarrier.cluster.wait;\n";
 const std::string expect_a_kib =
     "@%p mbarrier.arrive.expect_tx.shared.b64 _, " + barrier + ", 1024;\n";

@@ -1,5 +1,8 @@
 // Runs each form of instruction on the GPU and on the emulator, and reports where they differ.
 // Exits 0 if they agree, 1 if they do not, and 3 if there is no GPU.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cstring>
 
@@ -8,6 +11,7 @@
 #include "emulator/cuda/embedded.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace assay::bench {
@@ -33,7 +37,7 @@ struct Device {
   std::function<Values(const Form&, const std::string& ptx, const Values& operands)> run;
 };
 
-/// One side of the comparison. A fault spoils a context, so a failure gets a new one.
+/// One side of the comparison.
 class Runner {
  public:
   /// The emulator is given the capability to play.
@@ -57,7 +61,6 @@ class Runner {
       if (!activity.unsupported.empty()) problem = activity.unsupported[0].message;
     }
     if (problem.empty()) return results;
-    driver_.status_of("cuCtxDestroy_v2", std::exchange(context_, nullptr));
     fail("on the {}: {}", emulated_ ? "emulator" : "device", problem);
   }
 
@@ -192,14 +195,23 @@ Device saved_device(const std::string& folder) {
           }};
 }
 
-int compare(std::vector<Form> forms, const Device& device, const Options& options) {
+/// After a fault a GPU refuses all work from that process, so another goes on from here.
+struct Progress {
+  size_t next = 0;
+  size_t failed = 0;
+};
+constexpr int interrupted = 75;
+
+int compare(std::vector<Form> forms, const Device& device, const Options& options,
+            Progress& progress) {
   const size_t too_new =
       std::erase_if(forms, [&](const Form& form) { return !form.runs_on(device.capability); });
   const Library embedded([](const std::string& symbol) { return emulator::driver_entry(symbol); });
   embedded.call("cuInit", 0U);
   Runner emulated(embedded, device.capability);
-  size_t failed = 0;
-  for (const Form& form : forms) {
+  size_t& failed = progress.failed;
+  while (progress.next < forms.size()) {
+    const Form& form = forms[progress.next++];
     const std::string ptx = module_text({form});
     std::string planted = ptx;
     const auto& [old_text, new_text] = options.plant;
@@ -213,11 +225,25 @@ int compare(std::vector<Form> forms, const Device& device, const Options& option
     } catch (const Error& error) {
       fmt::print("FAIL {}: {}\n", form.name, error.what());
       ++failed;
+      return interrupted;
     }
   }
   fmt::print("{} beside {}: {} agree, {} do not, {} need another GPU\n",
              counted(forms.size(), "form"), device.name, forms.size() - failed, failed, too_new);
   return failed > 0 ? 1 : forms.empty() ? not_run : 0;
+}
+
+int compare_in_children(const std::function<int(Progress&)>& go_on) {
+  void* shared =
+      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) fail("out of memory");
+  Progress& progress = *new (shared) Progress;
+  for (;;) {
+    const pid_t child = fork();
+    if (child < 0) fail("cannot start a process");
+    if (child == 0) return go_on(progress);
+    if (const int status = wait_for(child); status != interrupted) return status;
+  }
 }
 
 int run(int count, char** words) {
@@ -245,9 +271,11 @@ int run(int count, char** words) {
     fmt::print("{}", module_text(forms));
     return 0;
   }
-  if (!options.load.empty()) return compare(std::move(forms), saved_device(options.load), options);
-  const std::optional<Gpu> gpu = find_gpu(options.self_test);
-  return gpu ? compare(std::move(forms), live_device(*gpu, options.save), options) : not_run;
+  return compare_in_children([&](Progress& progress) {
+    if (!options.load.empty()) return compare(forms, saved_device(options.load), options, progress);
+    const std::optional<Gpu> gpu = find_gpu(options.self_test);
+    return gpu ? compare(forms, live_device(*gpu, options.save), options, progress) : not_run;
+  });
 }
 
 }  // namespace

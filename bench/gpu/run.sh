@@ -1,6 +1,6 @@
 #!/bin/sh
 # One visit to a GPU, in parts that each stop after eight minutes and write their results as they go.
-# Exits 1 if a part failed, else 3 if one could not be run in full. Needs only a shell and coreutils.
+# Exits 1 if a part failed, else 3 if one could not be run in full. Needs a shell, coreutils and tar.
 set -u
 
 usage() {
@@ -36,17 +36,17 @@ backend=cuda
 [ ! -e /dev/kfd ] || [ -n "$self_test" ] || backend=hip
 
 part_instructions() {
-  "$bin/assay_compare_instructions" $self_test ${self_test:+--cases 64} --save "$results/instructions"
+  "$bin/assay_compare_instructions" $self_test ${self_test:+--cases 64} --save "$files"
 }
 
 part_tests() {
   filter='*Cuda*'
   [ $backend = cuda ] || filter='*Hip*'
-  "$bin/assay_tests" --gtest_filter="$filter" 2>&1 | tee "$results/tests.log"
+  "$bin/assay_tests" --gtest_filter="$filter" 2>&1 | tee "$work/tests.log"
   # GoogleTest passes when it skips every test, and when it finds none.
-  grep -q '^\[  FAILED  \]' "$results/tests.log" && return 1
-  grep -q '^\[  PASSED  \]' "$results/tests.log" || return 1
-  ! grep -q '^\[  SKIPPED \]\|^\[  PASSED  \] 0 tests' "$results/tests.log" || return 3
+  grep -q '^\[  FAILED  \]' "$work/tests.log" && return 1
+  grep -q '^\[  PASSED  \]' "$work/tests.log" || return 1
+  ! grep -q '^\[  SKIPPED \]\|^\[  PASSED  \] 0 tests' "$work/tests.log" || return 3
 }
 
 # A GPU shows no race that changes no result, so only a right kernel's verdict can fail this part.
@@ -55,16 +55,15 @@ part_gallery() {
     echo "the gallery was not built, which takes nvcc"
     return 3
   fi
-  mkdir -p "$results/gallery"
   xargs -L 1 -P "$(nproc)" sh -c '
     "$0" check "$1/$3.assay" --kernel "$1/$3.so" --target "$4" --on device --output "$2" \
       >"$2/$3.txt" 2>&1
-    echo "$5 $3: exit $?"' "$bin/assay" "$build/gpu-gallery" "$results/gallery" \
-    <"$build/gpu-gallery/list" | tee "$results/gallery.log"
-  count() { grep -c "$1" "$results/gallery.log"; }
+    echo "$5 $3: exit $?"' "$bin/assay" "$build/gpu-gallery" "$files" \
+    <"$build/gpu-gallery/list" | tee "$work/gallery.log"
+  count() { grep -c "$1" "$work/gallery.log"; }
   echo "$(count '^right.* 0$') of $(count ^right) right kernels pass," \
     "and $(count '^wrong.* 1$') of $(count ^wrong) wrong ones fail"
-  [ "$(count '^right.* [^03]$')" = 0 ] || return 1
+  [ "$(count '^right.* [03]$')" = "$(count ^right)" ] || return 1
   [ "$(count '^right.* 3$')" = 0 ] || return 3
 }
 
@@ -91,6 +90,9 @@ part_gate() {
 
 # Each part is this script again, so that `timeout` ends all that it has started.
 if [ "${1:-}" = --inside ]; then
+  work=$3
+  files=$work/$2
+  mkdir "$files"
   "part_$2"
   exit
 fi
@@ -108,14 +110,26 @@ if [ -z "$self_test" ] && ! "$bin/assay" backends | grep -q "^$backend.*availabl
 fi
 
 mkdir -p "$results"
+work=$(mktemp -d) || exit 2
+trap 'rm -rf "$work"' EXIT
 status=0
 for part; do
-  echo "## $part"
+  echo "## $part" | tee -a "$results/log.txt"
   {
-    timeout 480 "$0" "$build" $self_test --results "$results" --inside "$part" 2>&1
-    echo $? >"$results/$part.status"
-  } | tee "$results/$part.txt"
-  case $(cat "$results/$part.status") in
+    timeout 480 "$0" "$build" $self_test --inside "$part" "$work" 2>&1
+    echo $? >"$work/status"
+  } | tee "$work/log" | tee -a "$results/log.txt"
+  # Running out of time hides no failure, and the tests take that long only if a kernel hangs.
+  if [ "$(cat "$work/status")" = 124 ]; then
+    if [ "$part" = tests ] || grep -Eq 'FAIL|missed|^right.* exit ([124-9]|[0-9]{2,})$' "$work/log"; then
+      echo 1 >"$work/status"
+    fi
+  fi
+  # A few files of a modest size are easy to bring back from a rented machine.
+  rmdir "$work/$part" 2>/dev/null ||
+    tar -C "$work" -cz "$part" | split -b 16000000 - "$results/$part.tar.gz."
+  rm -rf "${work:?}/$part"
+  case $(cat "$work/status") in
     0) outcome=passed ;;
     3 | 124)
       outcome="not run in full"

@@ -72,8 +72,8 @@ void try_to_cancel(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (const int lane : each(lanes)) {
     const MemoryRequest request{
         .space = detail.memory.space, .bytes = sizeof(Cancellation), .writes = true};
-    const Location own = locate_address(warp, step, request, lane, warp.get(detail.in[0], lane));
-    const Location own_barrier =
+    const MemoryLocation own = locate_address(warp, step, request, lane, warp.get(detail.in[0], lane));
+    const MemoryLocation own_barrier =
         locate_barrier(warp, step, lane, detail.memory.space, warp.get(detail.in[1], lane));
     Cancellation response;
     if (cluster.cancellations_left > 0) {
@@ -83,8 +83,8 @@ void try_to_cancel(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     const Mask ranks = detail.mode != 0 ? low_bits(static_cast<int>(warp.run->cluster_blocks))
                                         : bit(static_cast<int>(warp.block->rank));
     for (const uint32_t rank : each(ranks)) {
-      const Location to = in_block(warp, step, lane, own, rank);
-      const Location barrier = in_block(warp, step, lane, own_barrier, rank);
+      const MemoryLocation to = in_block(warp, step, lane, own, rank);
+      const MemoryLocation barrier = in_block(warp, step, lane, own_barrier, rank);
       const AsyncOperation operation =
           start_operation(warp, lane, Agent::store, {phase_key(barrier)});
       AsyncAccess access(warp, step, operation);

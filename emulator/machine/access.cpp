@@ -238,7 +238,7 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
   return locate_lane_by_lane(warp, step, request, lanes);
 }
 
-Location locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                         int lane, uint64_t address) {
   const Target target = target_of(warp, request.space, address);
   if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0 ||
@@ -249,7 +249,7 @@ Location locate_address(Warp& warp, const DecodedInstruction& step, const Memory
   return {target.region, target.offset};
 }
 
-Location in_block(Warp& warp, const DecodedInstruction& step, int lane, const Location& own,
+MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane, const MemoryLocation& own,
                   uint32_t rank) {
   if (rank >= warp.run->cluster_blocks) {
     stop_misused(warp, lane, step, FaultKind::out_of_bounds,
@@ -260,11 +260,11 @@ Location in_block(Warp& warp, const DecodedInstruction& step, int lane, const Lo
   return {own.region->space == Space::tensor ? &block.tensor.region : &block.shared, own.offset};
 }
 
-Span span_at(Warp& warp, int lane, const Location& place, uint32_t bytes) {
+Span span_at(Warp& warp, int lane, const MemoryLocation& place, uint32_t bytes) {
   return {place.region, warp.run->patterns.intern({}, bit(lane), bytes, warp.width), place.offset};
 }
 
-void move_bytes(const GridRun& run, const Location& to, const Location& from, uint32_t bytes) {
+void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from, uint32_t bytes) {
   std::memmove(to.data(), from.data(), bytes);
   if (run.shadows != nullptr) copy_cells(*to.region, to.offset, *from.region, from.offset, bytes);
   if (from.region->is_defined(from.offset, bytes))

@@ -28,24 +28,24 @@ inline MemoryRequest request_of(const DecodedInstruction& step, bool writes) {
 Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request, Mask lanes);
 
 /// Bytes of a region.
-struct Location {
+struct MemoryLocation {
   MemoryRegion* region = nullptr;
   int64_t offset = 0;
 
   [[nodiscard]] std::byte* data() const { return region->data + offset; }
-  [[nodiscard]] Location operator+(int64_t bytes) const { return {region, offset + bytes}; }
+  [[nodiscard]] MemoryLocation operator+(int64_t bytes) const { return {region, offset + bytes}; }
 };
 
 /// For an address that one lane has worked out. The request's base and offset play no part.
-Location locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
+MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                         int lane, uint64_t address);
 /// The same bytes in another block of the cluster.
-Location in_block(Warp& warp, const DecodedInstruction& step, int lane, const Location& own,
+MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane, const MemoryLocation& own,
                   uint32_t rank);
 /// One lane's access, as a span.
-Span span_at(Warp& warp, int lane, const Location& place, uint32_t bytes);
+Span span_at(Warp& warp, int lane, const MemoryLocation& place, uint32_t bytes);
 /// With their definedness and their shadow values.
-void move_bytes(const GridRun& run, const Location& to, const Location& from, uint32_t bytes);
+void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from, uint32_t bytes);
 
 /// The lanes that stray from a live allocation, if that is waived here.
 Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,

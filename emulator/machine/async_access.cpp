@@ -10,7 +10,7 @@ AsyncOperation start_operation(Warp& warp, int lane, Agent agent, std::array<uin
   return operation;
 }
 
-void AsyncAccess::add(const Location& place, uint32_t bytes, bool writes, bool is_unchanged) {
+void AsyncAccess::add(const MemoryLocation& place, uint32_t bytes, bool writes, bool is_unchanged) {
   constexpr int64_t farthest = int64_t{1} << 30;
   if (count_ == run_lanes || place.region != first_.region || bytes != bytes_ ||
       writes != writes_ || std::abs(place.offset - first_.offset) >= farthest)

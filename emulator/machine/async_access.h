@@ -29,21 +29,21 @@ class AsyncAccess {
   AsyncAccess(Warp& warp, const DecodedInstruction& step, const AsyncOperation& operation)
       : warp_(warp), step_(step), operation_(operation) {}
 
-  void read(const Location& place, uint32_t bytes) { add(place, bytes, false, false); }
-  void write(const Location& place, uint32_t bytes, bool is_unchanged = false) {
+  void read(const MemoryLocation& place, uint32_t bytes) { add(place, bytes, false, false); }
+  void write(const MemoryLocation& place, uint32_t bytes, bool is_unchanged = false) {
     add(place, bytes, true, is_unchanged);
   }
   void finish();
 
  private:
-  void add(const Location& place, uint32_t bytes, bool writes, bool is_unchanged);
+  void add(const MemoryLocation& place, uint32_t bytes, bool writes, bool is_unchanged);
 
   Warp& warp_;
   const DecodedInstruction& step_;
   AsyncOperation operation_;
 
   // The span so far.
-  Location first_;
+  MemoryLocation first_;
   uint32_t bytes_ = 0;
   bool writes_ = false;
   int count_ = 0;

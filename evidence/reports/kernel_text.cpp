@@ -72,6 +72,8 @@ std::string kernel_text(const Record& record) {
   return text + fmt::format("{}: {}{}\n", name_of(record.verdict), reason_of(record),
                             record.executed_on == ExecutionTarget::emulator
                                 ? ", on the emulator (" + record.target + ')'
+                            : record.executed_on == ExecutionTarget::device && record.execution
+                                ? ", on " + printable(record.execution->device)
                                 : "");
 }
 

@@ -213,6 +213,8 @@ class FormChecker {
             "a copy keeps the size of its elements");
     require(!copy.asynchronous || to.role == Buffer::Role::shared,
             "an asynchronous copy goes to shared memory");
+    require(!copy.asynchronous || kernel_.pipelines.empty(),
+            "a block that takes several tasks starts no copy that could outlast one");
   }
 
   void visit(const LoadFragments& load) const {
@@ -237,8 +239,16 @@ class FormChecker {
   void visit(const Receive& receive) const {
     const std::vector<StagedTile>& tiles = pipeline(receive.pipeline).tiles;
     require(receive.corners.size() == tiles.size(), "each staged tile has a corner");
-    for (size_t at = 0; at < tiles.size(); ++at)
-      check(Access{tiles[at].source, receive.corners[at]});
+    for (size_t at = 0; at < tiles.size(); ++at) {
+      const Shape& corner = receive.corners[at];
+      const int64_t bytes = byte_size(check(Access{tiles[at].source, corner}).type);
+      for (const Size::Term& term : corner[tiles[at].column_axis()].terms())
+        require(term.coefficient % (16 / bytes) == 0, "a tile starts on a multiple of 16 bytes");
+      for (const GridAxis& axis : kernel_.threads) {
+        const auto varies = [&](const Index& index) { return index.mentions(axis.symbol); };
+        require(std::ranges::none_of(corner, varies), "a corner is the same in every thread");
+      }
+    }
   }
 
   void visit(const Release& release) const {

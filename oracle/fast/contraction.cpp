@@ -41,7 +41,7 @@ template <class Real>
     sum = accumulated(sum, term, kind.type, error_model);
     if (is_final(sum.exact) && is_final(sum.admitted)) break;
   }
-  sum.deferred.truncating = kind.tensor_cores;
+  sum.deferred.adder = kind.adder;
   return sum;
 }
 
@@ -330,7 +330,7 @@ template <class Real>
                           .scalings = 1,
                           .open = mass != 0,
                           .reduction = true,
-                          .truncating = kind.tensor_cores,
+                          .adder = kind.adder,
                           .positive = (a.positive && b.positive) || (a.negative && b.negative),
                           .negative = (a.positive && b.negative) || (a.negative && b.positive)};
       admit_overflow(element, error_model);

@@ -62,7 +62,7 @@ struct FactorLines {
 
 struct ProductKind {
   Type type = Type::f32;
-  bool tensor_cores = false;
+  Adder adder = Adder::ordinary;
   bool normalises_last =
       false;  ///< Until then, each weight of the left operand may be as large as 1.
   /// If causal, the first row's index: row i takes the terms k <= i.

@@ -22,7 +22,7 @@ struct DeferredError {
   int scalings;     ///< The most roundings in any one term's product.
   Flag open;        ///< If not, there is no deferred error and the other fields mean nothing.
   bool reduction;   ///< From a reduction, so a later factor may be folded into its terms.
-  bool truncating;  ///< May be accumulated by tensor cores, whose errors are twice as large.
+  Adder adder;  ///< Tensor cores truncate, so their errors are twice as large.
   bool positive;    ///< Some term may be positive.
   bool negative;
   uint32_t free_bits;  ///< Of an integer, which has no deferred error. See free_bits.h.
@@ -92,7 +92,7 @@ Interval<Real> maybe_rounded(const Interval<Real>& a, const Precision& precision
 
 template <class Real>
 const Precision& precision_of(const DeferredError<Real>& deferred, const ErrorModel& error_model) {
-  return deferred.reduction ? error_model.accumulating : error_model.working;
+  return deferred.reduction ? error_model.sums_of(deferred.adder) : error_model.working;
 }
 
 /// What is admitted once the deferred error is charged. This and its kin are inlined because
@@ -110,7 +110,7 @@ template <class Real>
 
   // The last addition errs in proportion to the result, and those before it to the mass.
   const Real additions =
-      deferred.truncating ? 2 * deferred.terms : std::max(deferred.terms - 2, Real{0});
+      deferred.adder != Adder::ordinary ? 2 * deferred.terms : std::max(deferred.terms - 2, Real{0});
   Real error = precision.growth(precision.chain(additions) + deferred.scalings) * deferred.mass +
                deferred.underflow;
   if (deferred.terms >= 2) {
@@ -190,7 +190,7 @@ template <class Real>
                   std::max(x.scalings, y.scalings),
                   true,
                   reduction || x.reduction || y.reduction,
-                  x.truncating || y.truncating,
+                  std::max(x.adder, y.adder),
                   x.positive || y.positive,
                   x.negative || y.negative};
   if (sum.deferred.reduction && error_model.accumulating.unit > error_model.working.unit &&

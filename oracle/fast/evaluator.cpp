@@ -432,10 +432,6 @@ class IntervalEvaluator<Real>::Pass {
     });
   }
 
-  [[nodiscard]] bool stores_halves() const {
-    return error_model_.stored && error_model_.stored->format.precision < 24;
-  }
-
   OperandRounding rounding_of(const Vertex& product, size_t side, int64_t depth) {
     const Node& node = *product.node;
     const Graph& graph = *evaluator_.subgraph_.graph;
@@ -499,10 +495,7 @@ class IntervalEvaluator<Real>::Pass {
     const Graph& graph = *evaluator_.subgraph_.graph;
     const size_t rows = box.first.size() - 2;
     ProductKind kind{node.type};
-    kind.tensor_cores =
-        !error_model_.wide && (error_model_.contract.allows(Permission::tf32) || stores_halves() ||
-                               is_given_narrow(graph, graph.underlying(node.operands[0])) ||
-                               is_given_narrow(graph, graph.underlying(node.operands[1])));
+    kind.adder = error_model_.adder_of(graph, node);
     kind.normalises_last =
         error_model_.is_for_a_user() && are_softmax_weights(graph.underlying(node.operands[0]));
     if (node.is_causal()) kind.causal_row = box.first[rows] - (drops(vertices_[at]) ? 1 : 0);

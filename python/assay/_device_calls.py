@@ -98,6 +98,9 @@ class DeviceCaller(Caller):
         self._candidates = _Candidates(server)
         self._is_sparse = False
         self._adopted: list[Any] = []
+        if isinstance(server, _core.DeviceServer):
+            # `torch.empty` then fills its memory, which may hold the last call's right result.
+            torch.use_deterministic_algorithms(True, warn_only=True)
         # They were made where there was no GPU to put them on.
         for tensor in subject.tensors:
             tensor.data = tensor.data.cuda()

@@ -21,7 +21,7 @@ void convert_piece(const std::byte* data, float* out, int spacing, const Convert
 
 }  // namespace
 
-SharedMatrix::SharedMatrix(MemoryRegion& shared, uint64_t descriptor, Swizzle pattern,
+SharedMatrix::SharedMatrix(MemoryRegion& shared, uint64_t descriptor, SwizzleMode pattern,
                            bool transposed)
     : region(&shared),
       start(bytes_in_field(descriptor, 0)),
@@ -40,8 +40,8 @@ uint32_t SharedMatrix::piece(uint32_t line, uint32_t place) const {
                  place / places * (swaps_strides ? stride : leading));
 }
 
-Location FactorReader::piece_of(const SharedMatrix& matrix, uint32_t line, uint32_t place) {
-  const Location piece{matrix.region, matrix.piece(line, place)};
+MemoryLocation FactorReader::piece_of(const SharedMatrix& matrix, uint32_t line, uint32_t place) {
+  const MemoryLocation piece{matrix.region, matrix.piece(line, place)};
   if (piece.offset + matrix_piece_bytes > static_cast<int64_t>(matrix.region->size)) {
     stop(warp_, lane_, step_, FaultKind::out_of_bounds, Ending::illegal_address,
          fmt::format("out of bounds in shared memory: {} has a matrix descriptor that reaches "
@@ -70,7 +70,7 @@ void FactorReader::read(const SharedMatrix& matrix, const Packing& packing, int 
   }
 }
 
-void FactorReader::unpack(const Location& piece, const Packing& packing, int count,
+void FactorReader::unpack(const MemoryLocation& piece, const Packing& packing, int count,
                           ProductFactor& factor, int index, int spacing) const {
   const PtxType type = packing.type;
   const bool is_plain = factor.shadows.empty() &&
@@ -92,7 +92,7 @@ void FactorReader::unpack(const Location& piece, const Packing& packing, int cou
     const int at = index + element * spacing;
     factor.values[at] = type.bits <= 8 ? small_values[bits] : factor_value(bits, type);
     if (is_plain) continue;
-    const Location place = piece + start / 8;
+    const MemoryLocation place = piece + start / 8;
     const uint32_t size = (start % 8 + type.bits + 7) / 8;
     factor.spoil(at / factor.depth, load_shadow(warp_, step_, *place.region, place.offset, size));
     if (!factor.shadows.empty())

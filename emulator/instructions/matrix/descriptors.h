@@ -14,11 +14,11 @@ struct SharedMatrix {
   uint32_t start = 0;
   uint32_t leading = 0;  ///< The ISA's leading dimension byte offset.
   uint32_t stride = 0;   ///< And its stride dimension byte offset.
-  Swizzle swizzle;
+  SwizzleMode swizzle;
   bool is_transposed = false;  ///< Its pieces run along M or N.
 
   /// The fields that both kinds of descriptor have.
-  SharedMatrix(MemoryRegion& shared, uint64_t descriptor, Swizzle pattern, bool transposed);
+  SharedMatrix(MemoryRegion& shared, uint64_t descriptor, SwizzleMode pattern, bool transposed);
 
   /// The offset of a piece, by its line (a row, or a depth if it is transposed) and its place
   /// there.
@@ -40,14 +40,14 @@ class FactorReader {
       : warp_(warp), step_(step), lane_(lane), access_(access) {}
 
   /// Stops the launch if the piece is not in the block's shared memory.
-  Location piece_of(const SharedMatrix& matrix, uint32_t line, uint32_t place);
+  MemoryLocation piece_of(const SharedMatrix& matrix, uint32_t line, uint32_t place);
 
   /// Rows of 32 bytes, from `first_row` of the matrix, into the factor from its row `at`.
   void read(const SharedMatrix& matrix, const Packing& packing, int first_row, int rows,
             ProductFactor& factor, int at = 0);
 
   /// The first `count` elements of a piece, into the factor from `index` on, `spacing` apart.
-  void unpack(const Location& piece, const Packing& packing, int count, ProductFactor& factor,
+  void unpack(const MemoryLocation& piece, const Packing& packing, int count, ProductFactor& factor,
               int index, int spacing) const;
 
  private:

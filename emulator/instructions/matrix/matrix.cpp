@@ -207,13 +207,13 @@ void multiply_doubles(Warp& warp, const DecodedInstruction& step, Mask /*lanes*/
 }
 
 /// What the results' definedness and shadows will be, if there is anything to say of them.
-std::optional<Accumulators> trace_operands(const Warp& warp, const DecodedInstruction& step) {
+std::optional<ProductSums> trace_operands(const Warp& warp, const DecodedInstruction& step) {
   const MatrixShape& shape = step.detail->matrix;
   Mask doubtful = 0;
   for (const Operand& word : step.detail->in) doubtful |= warp.undefined[word.low];
   if (doubtful == 0 && warp.run->shadows == nullptr) return std::nullopt;
   const auto [a, b, c, d] = operands_of(*step.detail);
-  Accumulators sums = load_sums(warp, c, shape.n);
+  ProductSums sums = load_sums(warp, c, shape.n);
   trace_product(load_factor(warp, step, a, shape.k, shape.a),
                 load_factor(warp, step, b, shape.k, shape.b), sums);
   return sums;
@@ -221,7 +221,7 @@ std::optional<Accumulators> trace_operands(const Warp& warp, const DecodedInstru
 
 void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
-  const std::optional<Accumulators> traced = trace_operands(warp, step);
+  const std::optional<ProductSums> traced = trace_operands(warp, step);
   if (detail.matrix.a == f64) {
     multiply_doubles(warp, step, lanes);
   } else if (detail.matrix.a.is_float()) {

@@ -51,7 +51,7 @@ void multiply_narrow(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     scales = {scales_in(warp, step, in, shape.m),
               scales_in(warp, step, in + scale_inputs, shape.n)};
   }
-  Accumulators sums = load_sums(warp, {c, shape.m, shape.c}, shape.n);
+  ProductSums sums = load_sums(warp, {c, shape.m, shape.c}, shape.n);
   add_product(*warp.run,
               {async_adder_of(warp.run->settings.compute_capability, shape.a.kind), false,
                scales ? &*scales : nullptr},

@@ -20,7 +20,7 @@ void spoil_one_of(std::vector<Shadow>& undefined, size_t count, int index, const
 }
 
 void add_integers(const ProductRule& rule, const ProductFactor& a, const ProductFactor& b,
-                  Accumulators& sums) {
+                  ProductSums& sums) {
   for (int index = 0; index < sums.rows * sums.columns; ++index) {
     const float* const row = &a.values[static_cast<size_t>(index / sums.columns) * a.depth];
     const float* const column = &b.values[static_cast<size_t>(index % sums.columns) * a.depth];
@@ -42,7 +42,7 @@ std::vector<int> exponents_of(const BlockScales& scales) {
 }
 
 void add_groups(const ProductScales& scales, const ProductFactor& a, const ProductFactor& b,
-                Accumulators& sums) {
+                ProductSums& sums) {
   const std::vector<int> left = exponents_of(scales.a);
   const std::vector<int> right = exponents_of(scales.b);
   std::array<ScaledGroup, 4> groups;
@@ -69,7 +69,7 @@ void add_groups(const ProductScales& scales, const ProductFactor& a, const Produ
 /// Eight columns of the accumulators, with those of B.
 class Strip {
  public:
-  Strip(const ProductRule& rule, const ProductFactor& a, const ProductFactor& b, Accumulators& sums,
+  Strip(const ProductRule& rule, const ProductFactor& a, const ProductFactor& b, ProductSums& sums,
         int first)
       : rule_(rule), a_(a), kinds_(a.type.kind, b.type.kind), sums_(sums), first_(first) {
     for (int column = 0; column < tile_columns; ++column) {
@@ -137,7 +137,7 @@ class Strip {
   const ProductRule& rule_;
   const ProductFactor& a_;
   FactorKinds kinds_;
-  Accumulators& sums_;
+  ProductSums& sums_;
   int first_;
   alignas(32) std::array<float, most_float_depth * tile_columns> columns_{};
 };
@@ -154,7 +154,7 @@ std::vector<Shadowed> scaled_shadows(const ProductFactor& factor, const BlockSca
 }
 
 void add_shadows(const std::vector<Shadowed>& left, const std::vector<Shadowed>& right, int depth,
-                 Accumulators& sums) {
+                 ProductSums& sums) {
   for (int index = 0; index < sums.rows * sums.columns; ++index) {
     for (int term = 0; term < depth; ++term) {
       sums.sums[index].add(left[index / sums.columns * depth + term],
@@ -164,7 +164,7 @@ void add_shadows(const std::vector<Shadowed>& left, const std::vector<Shadowed>&
 }
 
 void spoil_lines(const std::vector<Shadow>& rows, const std::vector<Shadow>& columns,
-                 Accumulators& sums) {
+                 ProductSums& sums) {
   if (rows.empty() && columns.empty()) return;
   for (int index = 0; index < sums.rows * sums.columns; ++index) {
     if (!rows.empty()) sums.spoil(index, rows[index / sums.columns]);
@@ -230,18 +230,18 @@ void BlockScales::set(int row, int block, uint8_t bits, const Shadow& part,
   trust = std::max(trust, trust_as_bits(cell));
 }
 
-Accumulators::Accumulators(const GridRun& run, int row_count, int column_count, PtxType element)
+ProductSums::ProductSums(const GridRun& run, int row_count, int column_count, PtxType element)
     : rows(row_count),
       columns(column_count),
       type(element),
       bits(static_cast<size_t>(rows) * columns),
       sums(run.shadows != nullptr && type.is_float() ? bits.size() : 0) {}
 
-void Accumulators::spoil(int index, const Shadow& part) {
+void ProductSums::spoil(int index, const Shadow& part) {
   spoil_one_of(undefined, bits.size(), index, part);
 }
 
-void trace_product(const ProductFactor& a, const ProductFactor& b, Accumulators& sums,
+void trace_product(const ProductFactor& a, const ProductFactor& b, ProductSums& sums,
                    const ProductScales* scales) {
   spoil_lines(a.undefined, b.undefined, sums);
   if (scales != nullptr) spoil_lines(scales->a.undefined, scales->b.undefined, sums);
@@ -251,7 +251,7 @@ void trace_product(const ProductFactor& a, const ProductFactor& b, Accumulators&
 }
 
 void add_product(GridRun& run, const ProductRule& rule, const ProductFactor& a,
-                 const ProductFactor& b, Accumulators& sums) {
+                 const ProductFactor& b, ProductSums& sums) {
   run.report.counters.async_work += sums.bits.size() * a.depth / terms_in_an_instruction;
   trace_product(a, b, sums, rule.scales);
   if (a.type.is_integer()) return add_integers(rule, a, b, sums);

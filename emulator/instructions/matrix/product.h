@@ -51,8 +51,8 @@ struct ProductScales {
 };
 
 /// C, and then D, in row-major order. They start as zeros.
-struct Accumulators {
-  Accumulators(const GridRun& run, int row_count, int column_count, PtxType element);
+struct ProductSums {
+  ProductSums(const GridRun& run, int row_count, int column_count, PtxType element);
 
   int rows;
   int columns;
@@ -66,7 +66,7 @@ struct Accumulators {
 
 /// An element is undefined if it was, or if its row of A or its column of B has an undefined part.
 /// Its shadow takes the exact products.
-void trace_product(const ProductFactor& a, const ProductFactor& b, Accumulators& sums,
+void trace_product(const ProductFactor& a, const ProductFactor& b, ProductSums& sums,
                    const ProductScales* scales = nullptr);
 
 struct ProductRule {
@@ -77,6 +77,6 @@ struct ProductRule {
 
 /// Adds the product of at most 32 rows to `sums`, as a tensor core does, and traces it.
 void add_product(GridRun& run, const ProductRule& rule, const ProductFactor& a,
-                 const ProductFactor& b, Accumulators& sums);
+                 const ProductFactor& b, ProductSums& sums);
 
 }  // namespace assay::emulator

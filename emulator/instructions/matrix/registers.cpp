@@ -61,8 +61,8 @@ ProductFactor load_factor(const Warp& warp, const DecodedInstruction& step, cons
   return loaded;
 }
 
-Accumulators load_sums(const Warp& warp, const Sums& sums, int columns) {
-  Accumulators loaded(*warp.run, sums.rows, columns, sums.type);
+ProductSums load_sums(const Warp& warp, const Sums& sums, int columns) {
+  ProductSums loaded(*warp.run, sums.rows, columns, sums.type);
   const bool is_defined = std::ranges::all_of(
       words_of(sums, columns), [&](const Operand& word) { return warp.doubtful(word) == 0; });
   if (is_defined && sums.type.bits == 32 && loaded.sums.empty()) {
@@ -81,7 +81,7 @@ Accumulators load_sums(const Warp& warp, const Sums& sums, int columns) {
 }
 
 void mark_sums(Warp& warp, const DecodedInstruction& step, const Sums& sums,
-               const Accumulators& results) {
+               const ProductSums& results) {
   for (const Operand& word : words_of(sums, results.columns)) warp.undefined[word.low] = 0;
   if (results.undefined.empty() && results.sums.empty()) return;
   for_each_sum(sums, results.columns, [&](int index, const Spot& spot) {
@@ -102,7 +102,7 @@ void mark_sums(Warp& warp, const DecodedInstruction& step, const Sums& sums,
 }
 
 void store_sums(Warp& warp, const DecodedInstruction& step, const Sums& sums,
-                const Accumulators& results) {
+                const ProductSums& results) {
   if (sums.type.bits == 32) {
     for_each_word(warp, sums, results.columns,
                   [&](int index, uint32_t& word) { word = results.bits[index]; });

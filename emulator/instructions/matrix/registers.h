@@ -57,13 +57,13 @@ inline void put(Warp& warp, const Spot& spot, uint64_t bits) {
 ProductFactor load_factor(const Warp& warp, const DecodedInstruction& step, const Factor& factor,
                           int depth, PtxType type, int shift = 0);
 
-Accumulators load_sums(const Warp& warp, const Sums& sums, int columns);
+ProductSums load_sums(const Warp& warp, const Sums& sums, int columns);
 
 /// Gives the results, which the registers hold already, their definedness and their shadows.
 void mark_sums(Warp& warp, const DecodedInstruction& step, const Sums& sums,
-               const Accumulators& results);
+               const ProductSums& results);
 
 void store_sums(Warp& warp, const DecodedInstruction& step, const Sums& sums,
-                const Accumulators& results);
+                const ProductSums& results);
 
 }  // namespace assay::emulator

@@ -67,7 +67,7 @@ void allocate_columns(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (size_t lane = 0; lane < tensor_lanes; ++lane)
     memory.region.set_states(lane * tensor_lane_bytes + size_t{4} * first, size_t{4} * columns, 0);
   const MemoryRequest request{.space = step.detail->memory.space, .bytes = 4, .writes = true};
-  const Location result = locate_address(warp, step, request, 0, uniform(warp, step, 0));
+  const MemoryLocation result = locate_address(warp, step, request, 0, uniform(warp, step, 0));
   const Span span = span_at(warp, 0, result, sizeof first);
   order_lanes(warp, lanes);
   admit_write(warp, step, span);
@@ -95,7 +95,7 @@ void release_columns(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const int first = TensorAddress::of(uniform(warp, step, 0)).column / unit_columns * unit_columns;
   order_lanes(warp, lanes);
   for (int lane = 0; lane < tensor_lanes; ++lane) {
-    const Location row = locate_columns(warp, step, 0, *warp.block, {lane, first}, columns);
+    const MemoryLocation row = locate_columns(warp, step, 0, *warp.block, {lane, first}, columns);
     note_write(warp, step, span_at(warp, 0, row, 4 * columns), 0);
   }
   std::ranges::fill(units_at(warp.block->tensor, first, columns), std::nullopt);
@@ -148,7 +148,7 @@ uint64_t move_key(const Warp& warp, bool stores) {
 
 /// `part` is a whole word, or with a `shift` of 16 its upper half.
 void load_part(Warp& warp, const DecodedInstruction& step, const Operand& word, int thread,
-               const Location& cell, uint32_t bytes, int shift) {
+               const MemoryLocation& cell, uint32_t bytes, int shift) {
   uint32_t& value = warp.row(word.low)[thread];
   value = (shift == 0 ? 0 : value) | load_bytes(cell.data(), bytes) << shift;
   if (!cell.region->is_defined(cell.offset, bytes)) {
@@ -163,7 +163,7 @@ void load_part(Warp& warp, const DecodedInstruction& step, const Operand& word, 
 }
 
 void store_part(Warp& warp, const DecodedInstruction& step, const Operand& word, int thread,
-                const Location& cell, uint32_t bytes, int shift) {
+                const MemoryLocation& cell, uint32_t bytes, int shift) {
   const uint32_t value = (warp.get(word, thread) >> shift) & low_bits(8 * static_cast<int>(bytes));
   std::memcpy(cell.data(), &value, sizeof value);
   Shadow undefined = shadow_of(warp, word, thread);
@@ -199,12 +199,12 @@ void move_columns(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   AsyncAccess access(warp, step,
                      start_operation(warp, 0, stores ? Agent::tensor_store : Agent::tensor_load,
                                      {move_key(warp, stores)}));
-  std::array<Location, 2> starts;
+  std::array<MemoryLocation, 2> starts;
   for (int half = 0; half < (is_split ? 2 : 1); ++half) {
     const int column = first.column + half * static_cast<int>(warp.get(detail.in[1], 0));
     starts[half] = locate_columns(warp, step, 0, *warp.block, {first.lane, column}, columns);
     for (int64_t row = 0; row < rows; ++row) {
-      const Location place = starts[half] + row * tensor_lane_bytes;
+      const MemoryLocation place = starts[half] + row * tensor_lane_bytes;
       stores ? access.write(place, 4 * columns) : access.read(place, 4 * columns);
     }
   }
@@ -215,7 +215,7 @@ void move_columns(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     for (int thread = 0; thread < run_lanes; ++thread) {
       const auto [row, column] = place_of_word(shape, thread, word);
       for (int part = 0; part < parts; ++part) {
-        const Location cell = starts[is_split ? thread / 16 : 0] +
+        const MemoryLocation cell = starts[is_split ? thread / 16 : 0] +
                               (row * tensor_lane_bytes + 4 * (column * parts + part));
         (stores ? store_part : load_part)(warp, step, words[word], thread, cell,
                                           detail.memory.bytes, 16 * part);
@@ -276,7 +276,7 @@ void decode_tensor_instruction(Decoder& decoder) {
 
 }  // namespace
 
-Location locate_columns(Warp& warp, const DecodedInstruction& step, int lane, ThreadBlock& block,
+MemoryLocation locate_columns(Warp& warp, const DecodedInstruction& step, int lane, ThreadBlock& block,
                         TensorAddress first, int columns) {
   for (int unit = first.column / unit_columns; unit * unit_columns < first.column + columns;
        ++unit) {

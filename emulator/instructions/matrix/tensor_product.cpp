@@ -43,8 +43,8 @@ AsyncOperation start_tensor_work(Warp& warp, const DecodedInstruction& step, int
 
 SharedMatrix tensor_core_matrix(Warp& warp, const DecodedInstruction& step, int lane,
                                 ThreadBlock& block, uint64_t descriptor, bool is_transposed) {
-  constexpr std::array<Swizzle, 8> swizzles = {{{16}, {128, 32}, {128}, {0}, {64}, {0}, {32}, {0}}};
-  const Swizzle swizzle = swizzles[descriptor >> 61];
+  constexpr std::array<SwizzleMode, 8> swizzles = {{{16}, {128, 32}, {128}, {0}, {64}, {0}, {32}, {0}}};
+  const SwizzleMode swizzle = swizzles[descriptor >> 61];
   if (swizzle.span == 0 || (descriptor >> 46 & 7) != 1) {
     stop_misused(warp, lane, step, FaultKind::crash,
                  fmt::format("gives tcgen05 the matrix descriptor {:#018x}, which needs 1 in bits "
@@ -106,7 +106,7 @@ class TensorProduct {
   }
 
   /// In the partition's `row`th lane, from the address that an input gives.
-  Location cells(ThreadBlock& block, TensorInput which, int partition, int row, int columns) {
+  MemoryLocation cells(ThreadBlock& block, TensorInput which, int partition, int row, int columns) {
     // CUTLASS leaves the number of a scale's byte in the top bits of its address.
     TensorAddress address = TensorAddress::of(input(which) & low_bits(30));
     address.lane += partition * partition_lanes + row;
@@ -124,7 +124,7 @@ class TensorProduct {
     packing.pitch = 128 / packing.count;
     packing.shift = packing.pitch == 8 && packing.type.bits == 4 ? 2 : 0;
     for (int row = 0; row < rows_; ++row) {
-      const Location place = cells(block, a_operand, partition, row, 2 * matrix_piece_bytes / 4);
+      const MemoryLocation place = cells(block, a_operand, partition, row, 2 * matrix_piece_bytes / 4);
       access_.read(place, 2 * matrix_piece_bytes);
       for (int piece = 0; piece < 2; ++piece) {
         reader_.unpack(place + int64_t{piece} * matrix_piece_bytes, packing, packing.count, a,
@@ -143,11 +143,11 @@ class TensorProduct {
                    "selects a byte at which no scales start");
     for (int row = 0; row < rows; ++row) {
       const int column = (first_row + row) / partition_lanes;
-      const Location first = cells(block, which, partition, row % partition_lanes, column + 1) +
+      const MemoryLocation first = cells(block, which, partition, row % partition_lanes, column + 1) +
                              (4 * column + first_byte);
       access_.read(first, scales.blocks);
       for (int at = 0; at < scales.blocks; ++at) {
-        const Location scale = first + at;
+        const MemoryLocation scale = first + at;
         scales.set(
             row, at, static_cast<uint8_t>(*scale.data()),
             load_shadow(warp_, step_, *scale.region, scale.offset, 1),
@@ -157,7 +157,7 @@ class TensorProduct {
     return scales;
   }
 
-  void load_row(const Location& place, int row, Accumulators& sums) const {
+  void load_row(const MemoryLocation& place, int row, ProductSums& sums) const {
     uint32_t* const bits = &sums.bits[static_cast<size_t>(row) * columns_];
     std::memcpy(bits, place.data(), size_t{4} * columns_);
     const double factor = std::ldexp(1.0, -static_cast<int>(input(sums_shift)));
@@ -181,7 +181,7 @@ class TensorProduct {
     }
   }
 
-  void store_row(const Location& place, int row, const Accumulators& sums) {
+  void store_row(const MemoryLocation& place, int row, const ProductSums& sums) {
     const uint32_t* const bits = &sums.bits[static_cast<size_t>(row) * columns_];
     access_.write(place, 4 * columns_);
     std::memcpy(place.data(), bits, size_t{4} * columns_);
@@ -214,7 +214,7 @@ class TensorProduct {
           load_scales(block, a_scales, shape_.a.first_scale_byte, partition, first_row, rows_),
           load_scales(block, b_scales, shape_.b.first_scale_byte, partition, 0, columns_)};
     }
-    Accumulators sums(run_, rows_, columns_, shape_.sums);
+    ProductSums sums(run_, rows_, columns_, shape_.sums);
     for (int row = 0; row < rows_ && input(adds_to_sums) != 0; ++row)
       load_row(cells(block, sums_address, partition, row, columns_), row, sums);
     add_product(run_,
@@ -270,7 +270,7 @@ void copy_to_tensor_memory(Warp& warp, const DecodedInstruction& step, Mask lane
           tensor_core_matrix(warp, step, lane, *block, warp.get(step.detail->in[1], lane), false);
       for (int row = 0; row < tensor_lanes; ++row) {
         const int source = (form.sources >> row / partition_lanes * 2 & 3) * partition_lanes;
-        const Location to =
+        const MemoryLocation to =
             locate_columns(warp, step, lane, *block, {first.lane + row, first.column},
                            form.pieces * matrix_piece_bytes / 4);
         writes.write(to, form.pieces * matrix_piece_bytes);
@@ -291,7 +291,7 @@ void commit_tensor_work(Warp& warp, const DecodedInstruction& step, Mask lanes) 
   const Detail& detail = *step.detail;
   for (const int lane : each(lanes)) {
     const AsyncOperation operation = start_tensor_work(warp, step, lane);
-    const Location barrier =
+    const MemoryLocation barrier =
         locate_barrier(warp, step, lane, detail.memory.space, warp.get(detail.in[0], lane));
     if (detail.in.size() == 1) arrive_after(warp, step, barrier, operation);
     for (const uint32_t rank : each(detail.in.size() > 1 ? warp.get(detail.in[1], lane) : 0))

@@ -82,9 +82,9 @@ void multiply_in_warpgroup(Warp& warp, const DecodedInstruction& step, Mask lane
   if ((detail.mode & negates_product) != 0) a.negate();
 
   const Operand* const old = &detail.in[detail.in.size() - detail.out.size()];
-  Accumulators sums = warp.get(detail.in[keeps_sums], 0) != 0
+  ProductSums sums = warp.get(detail.in[keeps_sums], 0) != 0
                           ? load_sums(warp, {old, rows_of_a_warp, shape.d}, shape.n)
-                          : Accumulators(run, rows_of_a_warp, shape.n, shape.d);
+                          : ProductSums(run, rows_of_a_warp, shape.n, shape.d);
   add_product(run,
               {async_adder_of(run.settings.compute_capability, shape.a.kind),
                (detail.mode & saturates_sums) != 0},

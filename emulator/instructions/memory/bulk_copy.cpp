@@ -35,7 +35,7 @@ BulkForm form_of(const DecodedInstruction& step) {
   return form;
 }
 
-Transfer run_of_bytes(Warp& warp, const DecodedInstruction& step, int lane) {
+BulkTransfer run_of_bytes(Warp& warp, const DecodedInstruction& step, int lane) {
   const BulkForm form = form_of(step);
   const auto input = [&](BulkInput which) { return warp.get(step.detail->in[which], lane); };
   const auto bytes = static_cast<uint32_t>(input(bulk_size));
@@ -43,7 +43,7 @@ Transfer run_of_bytes(Warp& warp, const DecodedInstruction& step, int lane) {
     stop(warp, lane, step, FaultKind::misaligned, Ending::misaligned_address,
          fmt::format("a bulk copy of {} bytes is not a multiple of 16", bytes));
   }
-  Transfer transfer{.type = step.detail->type};
+  BulkTransfer transfer{.type = step.detail->type};
   if (bytes == 0) return transfer;
   const auto locate_side = [&](BulkInput side, bool is_shared) {
     const MemoryRequest request{.space = is_shared ? Space::shared : Space::global,
@@ -52,8 +52,8 @@ Transfer run_of_bytes(Warp& warp, const DecodedInstruction& step, int lane) {
                                 .alignment = bulk_piece_bytes};
     return locate_address(warp, step, request, lane, input(side));
   };
-  const Location to = locate_side(bulk_to, form.loads);
-  const Location from = locate_side(bulk_from, form.from_shared);
+  const MemoryLocation to = locate_side(bulk_to, form.loads);
+  const MemoryLocation from = locate_side(bulk_from, form.from_shared);
   const Mask wanted = input(bulk_byte_mask);
   for (uint32_t at = 0; at < bytes; at += bulk_piece_bytes) {
     if (wanted == low_bits(bulk_piece_bytes)) {
@@ -104,7 +104,7 @@ BoxRequest box_request(Warp& warp, const DecodedInstruction& step, int lane, con
   return request;
 }
 
-Transfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane) {
+BulkTransfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane) {
   const BulkForm form = form_of(step);
   const std::vector<Operand>& in = step.detail->in;
   const TensorMap map =
@@ -114,13 +114,13 @@ Transfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane) {
                             .bytes = static_cast<uint32_t>(bulk_piece_bytes * pieces.size()),
                             .writes = form.loads,
                             .alignment = box_alignment};
-  const Location start =
+  const MemoryLocation start =
       locate_address(warp, step, whole, lane, warp.get(in[form.loads ? bulk_to : bulk_from], lane));
-  Transfer transfer{.type = type_of(map.element), .fills_with_nan = map.fills_with_nan != 0};
+  BulkTransfer transfer{.type = type_of(map.element), .fills_with_nan = map.fills_with_nan != 0};
   if (!form.loads && transfer.type.kind == Kind::tf32) transfer.type = f32;
   transfer.flushes = form.loads && (map.element == MapElement::float32_flushed ||
                                     map.element == MapElement::tf32_flushed);
-  const Swizzle swizzle = map.swizzle();
+  const SwizzleMode swizzle = map.swizzle();
   const bool flips = map.atomicity == TensorMap::Atomicity::of_32_flipped;
   const uint32_t step_bytes = flips ? 8 : piece_bytes_of(map);
   transfer.pieces.reserve(pieces.size());
@@ -132,11 +132,11 @@ Transfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane) {
       if (offset + (flips ? 8 : 16) > start.region->size)
         stop_misused(warp, lane, step, FaultKind::out_of_bounds,
                      "swizzles past shared memory's end");
-      const Location shared{start.region, offset};
+      const MemoryLocation shared{start.region, offset};
       const MemoryRequest request{
           .space = Space::global, .bytes = bytes, .writes = !form.loads, .alignment = 1};
-      const Location global =
-          bytes == 0 ? Location{} : locate_address(warp, step, request, lane, piece.address + part);
+      const MemoryLocation global =
+          bytes == 0 ? MemoryLocation{} : locate_address(warp, step, request, lane, piece.address + part);
       if (form.loads) {
         transfer.pieces.push_back(
             {shared, global, bytes, step_bytes - bytes, bulk_piece_bytes - piece_bytes_of(map)});
@@ -148,10 +148,10 @@ Transfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane) {
   return transfer;
 }
 
-void load_for_lane(Warp& warp, const DecodedInstruction& step, int lane, Transfer transfer) {
+void load_for_lane(Warp& warp, const DecodedInstruction& step, int lane, BulkTransfer transfer) {
   const BulkForm form = form_of(step);
   const std::vector<Operand>& in = step.detail->in;
-  const Location barrier =
+  const MemoryLocation barrier =
       locate_barrier(warp, step, lane, Space::shared, warp.get(in[bulk_barrier], lane));
   const uint32_t barrier_rank = barrier.region->owner->rank;
   if (!form.multicasts) {
@@ -176,7 +176,7 @@ void copy_in_bulk(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (const Operand& operand : step.detail->in)
     require_defined(warp, step, operand, lanes, "a bulk copy");
   for (const int lane : each(lanes)) {
-    Transfer transfer = (form.axes > 0 ? box_of_tensor : run_of_bytes)(warp, step, lane);
+    BulkTransfer transfer = (form.axes > 0 ? box_of_tensor : run_of_bytes)(warp, step, lane);
     if (form.reduces) transfer.reduction = AtomicOperation{form.reduction};
     if (form.loads) {
       load_for_lane(warp, step, lane, std::move(transfer));
@@ -265,10 +265,10 @@ void store_to_barrier(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (const Operand& address : std::span(detail.in).first(2))
     require_defined(warp, step, address, lanes, "an address");
   for (const int lane : each(lanes)) {
-    const Location to =
+    const MemoryLocation to =
         locate_address(warp, step, {.space = detail.memory.space, .bytes = bytes, .writes = true},
                        lane, warp.get(detail.in[0], lane));
-    const Location barrier =
+    const MemoryLocation barrier =
         locate_barrier(warp, step, lane, detail.memory.space, warp.get(detail.in[1], lane));
     if (to.region != barrier.region) {
       stop_misused(warp, lane, step, FaultKind::barrier_divergence,
@@ -304,7 +304,7 @@ void fill_with_zeros(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (const int lane : each(lanes)) {
     const auto bytes =
         static_cast<uint32_t>(std::min<uint64_t>(warp.get(detail.in[1], lane), 1 << 24));
-    const Location to = locate_address(
+    const MemoryLocation to = locate_address(
         warp, step, {.space = detail.memory.space, .bytes = bytes, .writes = true, .alignment = 8},
         lane, warp.get(detail.in[0], lane));
     if (bytes % 8 != 0 || to.region->owner != warp.block) {

@@ -35,7 +35,7 @@ constexpr int64_t largest_count = (1 << 20) - 1;
   stop_misused(warp, lane, step, FaultKind::barrier_divergence, deed);
 }
 
-PhaseBarrier& barrier_at(Warp& warp, const DecodedInstruction& step, const Location& place,
+PhaseBarrier& barrier_at(Warp& warp, const DecodedInstruction& step, const MemoryLocation& place,
                          int lane) {
   if (ThreadBlock* const owner = place.region->owner) {
     const auto found = owner->phase_barriers.find(place.offset);
@@ -45,7 +45,7 @@ PhaseBarrier& barrier_at(Warp& warp, const DecodedInstruction& step, const Locat
 }
 
 /// After `cause` has changed one of its counts.
-void advance_if_complete(Warp& warp, PhaseBarrier& barrier, const Location& place, Epoch cause) {
+void advance_if_complete(Warp& warp, PhaseBarrier& barrier, const MemoryLocation& place, Epoch cause) {
   GridRun& run = *warp.run;
   std::vector<Epoch>& causes = barrier.causes[0];
   if (run.settings.check_races && (causes.empty() || causes.back() != cause))
@@ -73,7 +73,7 @@ void count_arrivals(Warp& warp, const DecodedInstruction& step, int lane, PhaseB
 }
 
 /// Makes the lane's copies an agent's, which the mbarrier or the lane's own wait completes.
-Epoch hand_over_copies(Warp& warp, const DecodedInstruction& step, const Location& place,
+Epoch hand_over_copies(Warp& warp, const DecodedInstruction& step, const MemoryLocation& place,
                        int lane) {
   std::vector<PendingCopy> copies;
   std::ranges::copy_if(warp.copies, std::back_inserter(copies),
@@ -101,7 +101,7 @@ Epoch hand_over_copies(Warp& warp, const DecodedInstruction& step, const Locatio
 void test_phase(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes) {
   const Detail& detail = *step.detail;
   const int first = first_lane(lanes);
-  const Location place{span.region, span.offset(first)};
+  const MemoryLocation place{span.region, span.offset(first)};
   PhaseBarrier& barrier = barrier_at(warp, step, place, first);
   if (place.region->owner != warp.block)
     stop_at_barrier(warp, step, first, "waits at an mbarrier of another block");
@@ -134,7 +134,7 @@ void test_phase(Warp& warp, const DecodedInstruction& step, const Span& span, Ma
 /// These lanes name one barrier.
 void change_counts(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes) {
   const Detail& detail = *step.detail;
-  const Location place{span.region, span.offset(first_lane(lanes))};
+  const MemoryLocation place{span.region, span.offset(first_lane(lanes))};
   PhaseBarrier& barrier = barrier_at(warp, step, place, first_lane(lanes));
   if (detail.mode == invalidate) {
     place.region->owner->phase_barriers.erase(place.offset);
@@ -258,7 +258,7 @@ void decode_phase_barrier(Decoder& decoder) {
 }
 
 /// The issuing thread must come after the barrier's initialisation.
-PhaseBarrier& barrier_for(Warp& warp, const DecodedInstruction& step, const Location& place,
+PhaseBarrier& barrier_for(Warp& warp, const DecodedInstruction& step, const MemoryLocation& place,
                           int lane) {
   PhaseBarrier& barrier = barrier_at(warp, step, place, lane);
   note_read(warp, step, span_at(warp, lane, place, barrier_bytes));
@@ -275,16 +275,16 @@ void decode_copy_arrival(Decoder& decoder) {
               decoder.constant(decoder.take("noinc") ? 1 : 0));
 }
 
-Location locate_barrier(Warp& warp, const DecodedInstruction& step, int lane, Space space,
+MemoryLocation locate_barrier(Warp& warp, const DecodedInstruction& step, int lane, Space space,
                         uint64_t address) {
-  const Location place =
+  const MemoryLocation place =
       locate_address(warp, step, {.space = space, .bytes = barrier_bytes}, lane, address);
   if (place.region->owner == nullptr)
     stop_at_barrier(warp, step, lane, "uses an mbarrier that is not in shared memory");
   return place;
 }
 
-void complete_bytes(Warp& warp, const DecodedInstruction& step, const Location& barrier,
+void complete_bytes(Warp& warp, const DecodedInstruction& step, const MemoryLocation& barrier,
                     const AsyncOperation& operation, uint32_t bytes) {
   const auto lane = static_cast<int>(operation.thread - warp.first_thread);
   PhaseBarrier& state = barrier_for(warp, step, barrier, lane);
@@ -297,7 +297,7 @@ void complete_bytes(Warp& warp, const DecodedInstruction& step, const Location& 
   advance_if_complete(warp, state, barrier, epoch_of(warp, step, operation));
 }
 
-void arrive_after(Warp& warp, const DecodedInstruction& step, const Location& barrier,
+void arrive_after(Warp& warp, const DecodedInstruction& step, const MemoryLocation& barrier,
                   const AsyncOperation& operation) {
   const auto lane = static_cast<int>(operation.thread - warp.first_thread);
   PhaseBarrier& state = barrier_for(warp, step, barrier, lane);

@@ -56,7 +56,7 @@ void add_columns(const TensorMap& map, Coordinates base, const std::vector<int64
 }  // namespace
 
 TensorMap load_tensor_map(Warp& warp, const DecodedInstruction& step, int lane, uint64_t address) {
-  const Location place = locate_address(
+  const MemoryLocation place = locate_address(
       warp, step, {.bytes = tensor_map_bytes, .alignment = tensor_map_alignment}, lane, address);
   if (place.region->space != Space::global && place.region->space != Space::parameter) {
     stop_misused(warp, lane, step, FaultKind::out_of_bounds,

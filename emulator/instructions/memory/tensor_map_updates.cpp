@@ -46,7 +46,7 @@ void set_field(TensorMap& map, MapField field, uint64_t axis, uint64_t value) {
   }
 }
 
-Location locate_map(Warp& warp, const DecodedInstruction& step, int lane, size_t input, Space space,
+MemoryLocation locate_map(Warp& warp, const DecodedInstruction& step, int lane, size_t input, Space space,
                     bool writes) {
   require_defined(warp, step, step.detail->in[input], bit(lane), "an address");
   const MemoryRequest request{.space = space,
@@ -61,7 +61,7 @@ void replace_field(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const Detail& detail = *step.detail;
   require_defined(warp, step, detail.in[2], lanes, "a tensor map");
   for (const int lane : each(lanes)) {
-    const Location place = locate_map(warp, step, lane, 0, detail.memory.space, true);
+    const MemoryLocation place = locate_map(warp, step, lane, 0, detail.memory.space, true);
     const Span span = span_at(warp, lane, place, tensor_map_bytes);
     admit_write(warp, step, span);
     TensorMap map;
@@ -77,8 +77,8 @@ void replace_field(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 
 void publish_map(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   order_lanes(warp, lanes);
-  const Location to = locate_map(warp, step, 0, 0, Space::global, true);
-  const Location from = locate_map(warp, step, 0, 1, Space::shared, false);
+  const MemoryLocation to = locate_map(warp, step, 0, 0, Space::global, true);
+  const MemoryLocation from = locate_map(warp, step, 0, 1, Space::shared, false);
   note_read(warp, step, span_at(warp, 0, from, tensor_map_bytes));
   const Span span = span_at(warp, 0, to, tensor_map_bytes);
   admit_write(warp, step, span);

@@ -10,12 +10,12 @@ namespace {
 /// The bytes of a NaN in every float type.
 constexpr std::array nan_fill = {std::byte{0xf7}, std::byte{0x7f}};
 
-void reduce_piece(Warp& warp, const DecodedInstruction& step, const Transfer& transfer,
+void reduce_piece(Warp& warp, const DecodedInstruction& step, const BulkTransfer& transfer,
                   AtomicOperation operation, const TransferPiece& piece) {
   const uint32_t size = transfer.type.bits / 8;
   for (uint32_t at = 0; at < piece.bytes; at += size) {
-    const Location to = piece.to + at;
-    const Location from = piece.from + at;
+    const MemoryLocation to = piece.to + at;
+    const MemoryLocation from = piece.from + at;
     const uint64_t old = load_bytes(to.data(), size);
     const uint64_t given = load_bytes(from.data(), size);
     const uint64_t value = combine(operation, transfer.type, old, given, 0, to.region->space);
@@ -36,7 +36,7 @@ void reduce_piece(Warp& warp, const DecodedInstruction& step, const Transfer& tr
   }
 }
 
-void convert_floats(const Transfer& transfer, const TransferPiece& piece) {
+void convert_floats(const BulkTransfer& transfer, const TransferPiece& piece) {
   for (uint32_t at = 0; at < piece.bytes; at += sizeof(float)) {
     auto bits = static_cast<uint32_t>(load_bytes(piece.to.data() + at, sizeof(float)));
     if (transfer.flushes && (bits & 0x7f800000) == 0) bits &= 0x80000000;
@@ -46,7 +46,7 @@ void convert_floats(const Transfer& transfer, const TransferPiece& piece) {
   }
 }
 
-void move_pieces(Warp& warp, const DecodedInstruction& step, const Transfer& transfer) {
+void move_pieces(Warp& warp, const DecodedInstruction& step, const BulkTransfer& transfer) {
   const GridRun& run = *warp.run;
   for (const TransferPiece& piece : transfer.pieces) {
     if (transfer.reduction) {
@@ -56,7 +56,7 @@ void move_pieces(Warp& warp, const DecodedInstruction& step, const Transfer& tra
     if (piece.bytes > 0) move_bytes(run, piece.to, piece.from, piece.bytes);
     if (transfer.flushes || transfer.type.kind == Kind::tf32) convert_floats(transfer, piece);
     if (piece.filled + piece.padding == 0) continue;
-    const Location rest = piece.to + piece.bytes;
+    const MemoryLocation rest = piece.to + piece.bytes;
     for (uint32_t at = 0; at < piece.filled; ++at)
       rest.data()[at] = transfer.fills_with_nan ? nan_fill[at % 2] : std::byte{0};
     rest.region->set_states(rest.offset, piece.filled, defined);
@@ -65,7 +65,7 @@ void move_pieces(Warp& warp, const DecodedInstruction& step, const Transfer& tra
   }
 }
 
-void note_sources(Warp& warp, const DecodedInstruction& step, const Transfer& transfer,
+void note_sources(Warp& warp, const DecodedInstruction& step, const BulkTransfer& transfer,
                   const AsyncOperation& operation) {
   AsyncAccess access(warp, step, operation);
   for (const TransferPiece& piece : transfer.pieces) {
@@ -74,7 +74,7 @@ void note_sources(Warp& warp, const DecodedInstruction& step, const Transfer& tr
   access.finish();
 }
 
-void note_destinations(Warp& warp, const DecodedInstruction& step, const Transfer& transfer,
+void note_destinations(Warp& warp, const DecodedInstruction& step, const BulkTransfer& transfer,
                        const AsyncOperation& operation) {
   AsyncAccess access(warp, step, operation);
   for (const TransferPiece& piece : transfer.pieces) {
@@ -85,7 +85,7 @@ void note_destinations(Warp& warp, const DecodedInstruction& step, const Transfe
   access.finish();
 }
 
-Strength strength_of(const Transfer& transfer) {
+Strength strength_of(const BulkTransfer& transfer) {
   return transfer.reduction ? Strength::device : Strength::weak;
 }
 
@@ -96,7 +96,7 @@ uint64_t group_key(const Warp& warp, int lane, ClockEvent event) {
 }  // namespace
 
 void transfer_to_barrier(Warp& warp, const DecodedInstruction& step, int lane,
-                         const Transfer& transfer, const Location& barrier) {
+                         const BulkTransfer& transfer, const MemoryLocation& barrier) {
   AsyncOperation operation = start_operation(warp, lane, Agent::bulk_copy, {phase_key(barrier)});
   note_sources(warp, step, transfer, operation);
   operation.strength = strength_of(transfer);
@@ -108,7 +108,7 @@ void transfer_to_barrier(Warp& warp, const DecodedInstruction& step, int lane,
 }
 
 void transfer_in_group(Warp& warp, const DecodedInstruction& step, int lane,
-                       const Transfer& transfer) {
+                       const BulkTransfer& transfer) {
   warp.agents.bulk_groups.try_emplace(lane);
   note_sources(warp, step, transfer,
                start_operation(warp, lane, Agent::bulk_store,

@@ -31,7 +31,7 @@ struct SumTotals {
   bool negative = false;
 
   SumTotals(const PendingSum& pending, const ErrorModel& model)
-      : precision(pending.is_reduction ? model.accumulating : model.working) {
+      : precision(pending.is_reduction ? model.sums_of(pending.adder) : model.working) {
     for (const Summand& term : pending.terms) {
       mass += term.size;
       quantum = min(quantum, term.quantum);
@@ -161,7 +161,7 @@ Enclosure admitted(const Admissible& a, const ErrorModel& model) {
     return a.values;
   // A sum in any order: γ(n - 2) of the terms' magnitudes, and u of the result.
   const BigFloat& n = pending.count;
-  const BigFloat additions = pending.truncates ? 2 * n : max(n - 2, BigFloat(0));
+  const BigFloat additions = pending.adder != Adder::ordinary ? 2 * n : max(n - 2, BigFloat(0));
   const BigFloat in_a_row = min(additions, precision.longest_chain + additions * precision.unit);
   BigFloat error = gamma(in_a_row + totals.roundings, precision) * totals.mass + pending.underflow;
   if (n >= 2) error += precision.unit * (a.values.size() + error);
@@ -183,7 +183,7 @@ Admissible sum(const Admissible& a, const Admissible& b, bool in_reduction,
     both.count += own.count;
     both.underflow += own.underflow;
     both.is_reduction = both.is_reduction || own.is_reduction;
-    both.truncates = both.truncates || own.truncates;
+    both.adder = std::max(both.adder, own.adder);
     fits_accumulator =
         fits_accumulator &&
         (part->pending ? own.is_reduction : is_in_format(part->values, model.accumulating));
@@ -271,7 +271,7 @@ BigFloat log_error(const ErrorModel& model) {
   return model.approximates() ? pow(BigFloat(2), -21.41) : BigFloat(0);
 }
 
-Admissible dot_product(const OperandLine& row, const OperandLine& column, bool on_tensor_cores,
+Admissible dot_product(const OperandLine& row, const OperandLine& column, Adder adder,
                        const ErrorModel& model) {
   const size_t depth = row.elements.size();
   const auto is_finite = [](const Admissible& x) {
@@ -297,7 +297,7 @@ Admissible dot_product(const OperandLine& row, const OperandLine& column, bool o
   if (!finite[0] || !finite[1]) {
     for (size_t k = 0; k < depth; ++k)
       total = sum(total, product(operands[0][k], operands[1][k], model), true, model);
-    total.pending->truncates = on_tensor_cores;
+    total.pending->adder = adder;
     return total;
   }
   const SumTotals left(lines[0], model);
@@ -306,7 +306,7 @@ Admissible dot_product(const OperandLine& row, const OperandLine& column, bool o
                      max(min(lines[0].count, lines[1].count), BigFloat(1)),
                      depth * BigFloat(model.accumulating.floor),
                      true,
-                     on_tensor_cores};
+                     adder};
   BigFloat reach = 0;
   for (size_t k = 0; k < depth; ++k) {
     const Admissible& a = operands[0][k];

@@ -24,7 +24,7 @@ struct PendingSum {
   BigFloat count;      ///< The n of the contract.
   BigFloat underflow;  ///< What the terms' products may have lost.
   bool is_reduction = false;
-  bool truncates = false;  ///< On tensor cores.
+  Adder adder = Adder::ordinary;
 };
 
 /// One element.
@@ -73,7 +73,7 @@ struct OperandLine {
   BigFloat least_normal;  ///< On tensor cores, a subnormal weighs as this.
 };
 
-Admissible dot_product(const OperandLine& row, const OperandLine& column, bool on_tensor_cores,
+Admissible dot_product(const OperandLine& row, const OperandLine& column, Adder adder,
                        const ErrorModel& model);
 
 }  // namespace assay::oracle::reference

@@ -250,14 +250,7 @@ class NaiveEvaluator {
     const OperandLine row = operand_line(vertex, 0, position / columns * depth, 1);
     const OperandLine column = operand_line(
         vertex, 1, position / columns / rows * depth * columns + position % columns, columns);
-    const auto is_narrow_operand = [&](NodeId id) {
-      return is_given_narrow(graph, graph.underlying(id));
-    };
-    const bool on_tensor_cores =
-        !model_.wide &&
-        (model_.contract.allows(Permission::tf32) || (model_.stored && is_half(model_.narrowest)) ||
-         std::ranges::any_of(vertex.node->operands, is_narrow_operand));
-    Admissible result = dot_product(row, column, on_tensor_cores, model_);
+    Admissible result = dot_product(row, column, model_.adder_of(graph, *vertex.node), model_);
     // A softmax's weights may be as large as 1 until the sum is divided, so that may overflow.
     BigFloat total = 0;
     for (const Admissible& each : column.elements)

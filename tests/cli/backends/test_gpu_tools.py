@@ -49,6 +49,13 @@ def test_a_planted_difference_is_reported(assay, form, instead):
     assert re.match(rf"FAIL \S*{form}.*results differ.*the device gave 0x", done.stdout)
 
 
+def test_the_forms_after_a_fault_still_run(assay):
+    plant = ["--plant", "fma.rn.f32", "trap; fma.rn.f32"]
+    output = compare(assay, "--self-test", "--only", "fma.r", *plant, status=1).stdout
+    assert re.search(r"^FAIL fma.rn.f32: on the device", output, re.M)
+    assert re.search(r": [1-9]\d* agree, 1 do not", output), output
+
+
 def test_saved_results_stand_in_for_the_gpu(assay):
     only = ["--only", "fma.rn.f32"]
     compare(assay, "--self-test", *only, "--save", "saved")

@@ -72,7 +72,14 @@ def test_a_fault_that_only_the_gpu_shows_is_shrunk_and_replayed_there(assay, gpu
     assert (finding["kind"], finding["dims"]) == ("mismatch", {"N": 71})
     again = assay.record("replay", finding["counterexample"], status=1, **gpu)
     assert again["executed_on"] == "device"
-    assert assay.record("replay", finding["counterexample"])["executed_on"] == "emulator"
+    assert assay.record("replay", finding["counterexample"], status=3)["verdict"] == "unsupported"
+
+
+def test_a_gpu_does_not_clear_a_race(assay, gpu):
+    racy = check(assay, "__shared__ volatile int s; s = i; if (s < 0) y[i] = 0;")
+    (finding,) = assay.record(*racy, status=1)["findings"]
+    done = assay("replay", finding["counterexample"], "--on", "device", status=3, **gpu)
+    assert "a GPU may hide its 'race'" in done.stdout
 
 
 def test_the_gpu_confirms_what_the_emulator_found(assay, gpu):
@@ -152,3 +159,12 @@ def test_the_gallerys_part_of_a_visit(assay, gpu):
     subprocess.run(command, env=os.environ | gpu, check=True)
     told = (assay.folder / "results" / "gallery.txt").read_text()
     assert "1 of 1 right kernels pass, and 1 of 1 wrong ones fail" in told
+
+
+def test_a_solution_that_leaves_all_to_pytorch_does_not_pass_on_a_gpu(assay, gpu):
+    model = "import torch\nclass {}(torch.nn.Module):\n    def forward(self, x): return x.relu()\n"
+    inputs = "def get_inputs(): return [torch.randn(4, 8)]\ndef get_init_inputs(): return []\n"
+    (assay.folder / "task.py").write_text(model.format("Model") + inputs)
+    (assay.folder / "solution.py").write_text(model.format("ModelNew"))
+    done = assay("check", "task.py", "--kernel", "solution.py", "--on", "device", status=3, **gpu)
+    assert "launches no kernel of its own" in done.stdout
