@@ -61,6 +61,7 @@ api::Options options_of(const Request& request) {
 struct Loaded {
   Specification specification;
   GivenInputs given;
+  std::set<size_t> weights;  ///< Those of the given inputs that are.
 };
 
 Loaded load_graph(const Request& request, harness::KernelSource* solution = nullptr) {
@@ -81,8 +82,12 @@ Loaded load_graph(const Request& request, harness::KernelSource* solution = null
   for (const auto& [name, path] : files) {
     if (!is_plain_file(path)) give_input(made.given, graph, name, known.tensors[name], path);
   }
+  const GivenInputs named = made.given;
   if (!request.weights.empty()) give_weights(made.given, graph, request.weights);
   give_own_weights(made.given, made.specification);
+  for (const auto& [position, tensor] : made.given) {
+    if (!named.contains(position)) made.weights.insert(position);
+  }
   // These come last, since the other files' shapes help to settle theirs.
   for (const auto& [name, path] : files) {
     if (is_plain_file(path)) give_plain_file(made.given, graph, name, path, known.dims);
@@ -233,7 +238,7 @@ Record kernel_command(const Request& request) {
   if (request.command == "replay")
     return replay(request.subject, kernel, {.threads = threads_of(options)});
   if (kernel.source.entry.empty()) kernel.source.entry = "launch";
-  const auto [specification, given] = load_graph(request, &kernel.source);
+  const auto [specification, given, weights] = load_graph(request, &kernel.source);
   if (harness::is_task(request.graph)) options.dims.clear();
   for (const std::string& pair : request.examples) {
     const auto [name, path] = split_pair(pair, "--example NAME=FILE");
@@ -247,7 +252,19 @@ Record kernel_command(const Request& request) {
 
 Record graph_command(const Request& request) {
   const api::Options options = options_of(request);
-  auto [specification, given] = load_graph(request);
+  auto [specification, given, weights] = load_graph(request);
+  // One call would not repay the packing.
+  const bool freezes = request.command != "run" && request.command != "emit";
+  // A pipe cannot be read twice.
+  const auto is_a_file = [](const std::string& path) {
+    return std::filesystem::is_regular_file(path);
+  };
+  const auto is_in_a_file = [&](const std::string& pair) {
+    return is_a_file(split_pair(pair, "--input NAME=FILE").second);
+  };
+  const bool rereads = is_a_file(request.graph) &&
+                       std::ranges::all_of(request.inputs, is_in_a_file) &&
+                       (request.weights.empty() || is_a_file(request.weights));
   gate::Admitted admitted;
   if (!request.lowerings.empty()) {
     admitted = gate::admit_lowerings(request.lowerings, specification.graph,
@@ -261,7 +278,9 @@ Record graph_command(const Request& request) {
       std::move(specification), options, std::move(given), request.command == "run",
       {admitted.lowerings, request.rules, request.tunes, request.print_after,
        request.command == "check" && !request.output_directory.empty() ? request.output_directory
-                                                                       : "assay-out"});
+                                                                       : "assay-out",
+       freezes ? weights : std::set<size_t>(), rereads ? weights : std::set<size_t>(),
+       [&] { return load_graph(request).given; }});
   gate::add_sources(job.record, admitted.gate.sources);
   if (!request.lowerings.empty() &&
       std::ranges::none_of(job.executable().plan.steps,
@@ -285,7 +304,7 @@ Record graph_command(const Request& request) {
 }
 
 int export_graph(const Request& request) {
-  const auto [specification, given] = load_graph(request);
+  const auto [specification, given, weights] = load_graph(request);
   const Graph& graph = specification.graph;
   const std::string& path = request.output_file;
   std::string text = graph.source.text;

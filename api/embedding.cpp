@@ -3,6 +3,7 @@
 #include "emulator/cuda/entries.h"
 #include "evidence/record/sources.h"
 #include "evidence/reports/report.h"
+#include "support/text.h"
 
 namespace assay {
 namespace {
@@ -45,7 +46,18 @@ api::Report with_job(const Supplied& supplied, const api::Options& options, cons
                      std::unique_ptr<Job>& job, const std::function<void()>& use) {
   try {
     auto [specification, given] = read_supplied(supplied, options);
-    job = std::make_unique<Job>(std::move(specification), options, std::move(given));
+    Choices choices;
+    const GivenInputs arrays = given_from(specification.graph, supplied.tensors);
+    for (const auto& [position, tensor] : given) {
+      if (command == std::string_view("compile") &&
+          (supplied.freezes || !arrays.contains(position)))
+        choices.frozen.insert(position);
+      if (!arrays.contains(position)) choices.in_files.insert(position);
+    }
+    // It is called only before this function returns.
+    choices.read_again = [&] { return read_supplied(supplied, options).second; };
+    job =
+        std::make_unique<Job>(std::move(specification), options, std::move(given), false, choices);
   } catch (const UnsupportedModel& refusal) {
     return refusal_of(refusal, command, supplied, options);
   }
@@ -57,14 +69,22 @@ api::Report with_job(const Supplied& supplied, const api::Options& options, cons
 }  // namespace
 
 EmbeddedProgram::EmbeddedProgram(const Supplied& supplied, const api::Options& options)
-    : evidence_(
-          with_job(supplied, options, "compile", job_, [this] { job_->validate_first_run(); })) {}
+    : evidence_(with_job(supplied, options, "compile", job_, [this] {
+        job_->validate_first_run();
+        if (job_->passes()) job_->prepare();
+      })) {}
 
 std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs) {
   ensure(job_ != nullptr, "no program runs unchecked");
   const std::lock_guard lock(running_);
   GivenInputs given = given_from(graph(), inputs);
-  give_own_weights(given, job_->executable().specification);
+  const Specification& specification = job_->executable().specification;
+  for (const auto& [position, tensor] : given) {
+    const Input& input = graph().inputs[position];
+    if (job_->is_frozen(position) && !specification.weights.contains(input.name))
+      fail("'{}' is a frozen weight, so a call cannot give it", printable(public_name(input)));
+  }
+  give_own_weights(given, specification);
   given.insert(job_->given().begin(), job_->given().end());
   for (const Output& output : graph().outputs) {
     if (const Node& node = graph()[output.node]; node.domain.has_handles())

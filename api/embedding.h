@@ -20,6 +20,7 @@ struct Supplied {
   std::string name;
   Tensors tensors;
   std::string weights_file;
+  bool freezes = false;  ///< The tensors will not change. Those from files never do.
 };
 
 /// Only once its evidence is a pass does it run. It runs one call at a time.

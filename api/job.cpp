@@ -39,6 +39,19 @@ double median_seconds(const Graph& graph, Session& session, const std::vector<Te
   return times[times.size() / 2];
 }
 
+/// The least of a few runs.
+void time_steps(Record& record, Session& session, const std::vector<Tensor>& values) {
+  constexpr int runs = 5;
+  for (int run = 0; run < runs; ++run) {
+    Stopwatch watch;
+    session.run(values, [&](size_t number) {
+      std::optional<double>& least = record.steps[number].seconds;
+      least = std::min(watch.seconds(), run == 0 ? HUGE_VAL : *least);
+      watch = {};
+    });
+  }
+}
+
 }  // namespace
 
 int threads_of(const api::Options& options) {
@@ -65,6 +78,8 @@ CheckOptions check_options(const Graph& graph, const api::Options& options, Give
 Job::Job(Specification specification, const api::Options& options, GivenInputs given, bool one_size,
          const Choices& choices)
     : named_dims_(options.dims),
+      in_files_(choices.in_files),
+      read_again_(choices.read_again),
       checking_(check_options(specification.graph, options, std::move(given))) {
   if (one_size) fix_dims(dims_to_run(specification.graph, checking_.inputs, checking_.dims));
   checking_.needs_sensitivity = !one_size || checking_.cases;
@@ -75,6 +90,7 @@ Job::Job(Specification specification, const api::Options& options, GivenInputs g
   compiling.threads = checking_.threads;
   compiling.lowerings = choices.lowerings;
   compiling.preferences.forced = choices.forced_rules;
+  compiling.preferences.frozen = choices.frozen;
   const Measurements measured =
       choices.tunes ? measure_rules(specification, compiling, checking_, cache_) : Measurements{};
   for (const auto& [step, fastest_first] : measured)
@@ -122,20 +138,71 @@ std::vector<Tensor> Job::check() {
   return std::move(outcome.outputs);
 }
 
+std::map<size_t, size_t> Job::put_weights_away() {
+  constexpr int64_t least_bytes = 1 << 16;
+  std::map<size_t, size_t> checksums;
+  for (const size_t position : in_files_) {
+    Tensor& weight = checking_.inputs.at(position);
+    const Input& input = executable_.graph().inputs[position];
+    if (input.complex || executable_.graph()[input.node].domain.is_exact() ||
+        weight.count() * byte_size(weight.type) < least_bytes)
+      continue;
+    checksums[position] = checksum(weight);
+    weight = {};
+    if (const auto own = executable_.specification.weights.find(input.name);
+        own != executable_.specification.weights.end())
+      own->second = {};
+  }
+  return checksums;
+}
+
+void Job::take_weights_back(const std::map<size_t, size_t>& checksums) {
+  if (checksums.empty()) return;
+  const GivenInputs again = read_again_();
+  for (const auto& [position, sum] : checksums) {
+    const Input& input = executable_.graph().inputs[position];
+    const auto found = again.find(position);
+    if (found == again.end() || checksum(found->second) != sum)
+      fail("the file that holds '{}' changed during the check; try again", input.name);
+    checking_.inputs[position] = found->second;
+    if (executable_.specification.weights.contains(input.name))
+      executable_.specification.weights[input.name] = found->second;
+  }
+}
+
 void Job::validate_first_run() {
   if_supported([&] {
     const std::vector<Step>& steps = executable_.plan.steps;
-    if (std::any_of(steps.begin(), steps.end(), [](const Step& step) { return !step.is_oracle(); }))
-      record_outcome(record, executable_, assay::validate_first_run(executable_, checking_, cache_),
-                     checking_.dims);
+    if (std::ranges::all_of(steps, &Step::is_oracle)) return;
+    std::map<size_t, size_t> checksums;
+    const Outcome outcome = assay::validate_first_run(executable_, checking_, cache_,
+                                                      [&] { checksums = put_weights_away(); });
+    take_weights_back(checksums);
+    record_outcome(record, executable_, outcome, checking_.dims);
   });
   validated_ = passes();
+}
+
+void Job::prepare() {
+  ensure(validated_, "no program runs unchecked");
+  GivenInputs frozen;
+  for (const size_t position : executable_.options.preferences.frozen) {
+    frozen.insert(checking_.inputs.extract(position));
+    // A model's integers may settle its shapes, so a call may give them again.
+    if (is_float(frozen[position].type))
+      executable_.specification.weights.erase(executable_.graph().inputs[position].name);
+  }
+  if (frozen.empty()) return;
+  prepared_ = assay::prepare(executable_, std::move(frozen), checking_.threads);
+  for (const size_t position : executable_.options.preferences.frozen)
+    checking_.inputs[position] = prepared_->values.at(position);
 }
 
 Session& Job::session_at(const DimValues& dims) {
   ensure(validated_, "no program runs unchecked");
   if (!session_ || session_->dims() != dims) {
     session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
+    if (prepared_) session_->use(*prepared_);
     earlier_outputs_ = {};
   }
   last_shapes_.clear();
@@ -168,7 +235,8 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies) {
   std::vector<Tensor> laid;
   laid.reserve(inputs.size());
   for (const auto& [position, tensor] : inputs)
-    laid.push_back(as_declared(graph, position, tensor, dims));
+    laid.push_back(prepared_ && is_frozen(position) ? Tensor{}
+                                                    : as_declared(graph, position, tensor, dims));
   const std::vector<Tensor> values = session.bind(laid, blank_outputs());
   session.run(values, [&](size_t number) {
     const Step& step = executable_.plan.steps[number];
@@ -201,10 +269,11 @@ void Job::bench() {
   validate_first_run();
   if (!passes()) return;
   const Graph& graph = executable_.graph();
-  Session& session = session_at(dims);
   const std::vector<Tensor> inputs = laid_inputs(
       graph,
       {.dims = dims, .seed = checking_.seed, .inputs = checking_.inputs, .borrows_inputs = true});
+  prepare();
+  Session& session = session_at(dims);
   const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   if (emulated) {
     session.run(values);
@@ -213,6 +282,7 @@ void Job::bench() {
     return;
   }
   record.median_seconds = median_seconds(graph, session, values);
+  if (executable_.execution_target() == ExecutionTarget::host) time_steps(record, session, values);
   if (executable_.plan.transfers.empty() || !executable_.plan.unsupported.empty()) return;
   record.non_claims.emplace_back("the time of the transfers: only the kernels are timed");
 }

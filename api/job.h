@@ -17,6 +17,11 @@ struct Choices {
   bool tunes = false;
   std::vector<std::string> print_after;
   std::string counterexamples;  ///< Where they go. If it is empty, none is saved.
+  std::set<size_t> frozen;      ///< The given inputs that keep their values for good.
+  /// The given inputs that are weights from files, and a way to read all of those again. The
+  /// first-run check draws values of its own, and takes their memory for that.
+  std::set<size_t> in_files;
+  std::function<GivenInputs()> read_again;
 };
 
 class Job {
@@ -39,6 +44,12 @@ class Job {
   std::vector<Tensor> check();
   /// Checks as a program must be before its first use, or finds that evidence in the cache.
   void validate_first_run();
+  /// Does the work on the frozen inputs, and lets go of those that no call reads. The job's `given`
+  /// then has their shapes alone. It needs an admitted program.
+  void prepare();
+  [[nodiscard]] bool is_frozen(size_t input) const {
+    return executable_.options.preferences.frozen.contains(input);
+  }
   /// Admits the program at one set of sizes, and times a warm run on the given inputs and typical
   /// ones for the rest. On the emulator it counts instead.
   void bench();
@@ -53,6 +64,9 @@ class Job {
   bool load();
   /// Loads the program and checks it, unless something on the way is unsupported.
   void if_supported(const std::function<void()>& checking);
+  /// Returns the checksum of each weight that it has let go of.
+  std::map<size_t, size_t> put_weights_away();
+  void take_weights_back(const std::map<size_t, size_t>& checksums);
   Session& session_at(const DimValues& dims);
   /// In the memory of earlier ones that nobody holds any more: fresh pages cost as much as a
   /// kernel.
@@ -60,8 +74,11 @@ class Job {
 
   Cache cache_;
   std::map<std::string, int64_t> named_dims_;
+  std::set<size_t> in_files_;
+  std::function<GivenInputs()> read_again_;
   CheckOptions checking_;
   Executable executable_;
+  std::optional<Prepared> prepared_;
   std::unique_ptr<Session> session_;
   std::map<size_t, Extents> last_shapes_;  ///< Of the inputs that the session's sizes came from.
   std::array<std::vector<Tensor>, 2> earlier_outputs_;

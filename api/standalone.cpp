@@ -248,15 +248,20 @@ class LaunchWriter {
 
   [[nodiscard]] std::string host_call(size_t number,
                                       const std::vector<std::string>& buffers) const {
-    const Lowered& lowered = *plan_.steps[number].lowered;
-    return fmt::format(
-        "    char* const buffers[] = {{{}}};\n    const i64 arguments[] = {{{}}};\n    run(step{}, "
-        "buffers, arguments, {}, {});\n",
-        join(buffers),
-        lowered.arguments.empty()
-            ? "0"
-            : join(lowered.arguments, ", ", [&](const Size& size) { return text(size); }),
-        number, text(lowered.in_dims(lowered.kernel.scratch_offsets().back())), tasks(lowered));
+    std::string lines = fmt::format("    char* const buffers[] = {{{}}};\n", join(buffers));
+    size_t position = 0;
+    for (const Lowered* lowered : plan_.steps[number].kernels()) {
+      lines += fmt::format(
+          "    const i64 arguments{0}[] = {{{1}}};\n    run(step{2}_{0}, buffers, arguments{0}, "
+          "{3}, {4});\n",
+          position++,
+          lowered->arguments.empty()
+              ? "0"
+              : join(lowered->arguments, ", ", [&](const Size& size) { return text(size); }),
+          number, text(lowered->in_dims(lowered->kernel.scratch_offsets().back())),
+          tasks(*lowered));
+    }
+    return lines;
   }
 
   [[nodiscard]] std::string device_calls(size_t number,
@@ -271,7 +276,7 @@ class LaunchWriter {
           lines += fmt::format("    if ({} > {}) stop(\"a size is out of its range\");\n",
                                text(lowered->arguments[at]), most);
       }
-      if (gpu::can_fault(lowered->kernel)) arguments.emplace_back("Fault().bytes");
+      if (kernel::can_fault(lowered->kernel)) arguments.emplace_back("Fault().bytes");
       if (!lowered->kernel.pipelines.empty()) arguments.push_back(tasks(*lowered));
       for (const gpu::TensorMapLayout& map : gpu::tensor_maps_of(lowered->kernel)) {
         const auto in_dims = [&](const Size& size) { return text(lowered->in_dims(size)); };
@@ -312,9 +317,12 @@ class LaunchWriter {
 
 std::string host_kernels(const Executable& executable) {
   std::string source(cpu::prelude());
-  for (size_t number = 0; number < executable.plan.steps.size(); ++number)
-    source += '\n' + cpu::print_kernel(*executable.plan.steps[number].generated.at(0).proof.kernel,
-                                       fmt::format("step{}", number), "static");
+  for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
+    size_t position = 0;
+    for (const GeneratedKernel& each : executable.plan.steps[number].generated)
+      source += '\n' + cpu::print_kernel(*each.proof.kernel,
+                                         fmt::format("step{}_{}", number, position++), "static");
+  }
   return source;
 }
 

@@ -15,11 +15,16 @@ from typing import Any
 import numpy as np
 from measuring import ROOT, median_seconds
 from networks import NETWORKS, training_in_torch
-from workloads import OPERATORS, Workload
+from workloads import OPERATORS, Arrays, Workload
 
 Run = Callable[[], Any]
 # The forms that a contender has for a workload, of which the fastest counts, and its version.
 Prepared = tuple[list[Run], str]
+
+
+def by_names(arrays: Arrays, names: list[str]) -> Arrays:
+    """An exported model has names of its own for its inputs."""
+    return arrays if set(names) == set(arrays) else dict(zip(names, arrays.values(), strict=True))
 
 
 def with_assay(workload: Workload, threads: int) -> Prepared:
@@ -27,10 +32,13 @@ def with_assay(workload: Workload, threads: int) -> Prepared:
 
     inputs, graph = workload.inputs(), workload.assay()
     dims = {"batch_size": 1, "sequence_length": 128} if "input_ids" in inputs else None
-    program = assay.compile(graph, backend="cpu", dims=dims, cases=3, threads=threads)
+    program = assay.compile(
+        graph, backend="cpu", dims=dims, cases=3, threads=threads, freeze=workload.group == "models"
+    )
     record = program.evidence.record
     about = f"assay {record.assay.version}, {record.target}, {record.toolchain}"
-    return [lambda: next(iter(program(**inputs).values()))], about
+    given = by_names(inputs, list(program.inputs))
+    return [lambda: next(iter(program(**given).values()))], about
 
 
 def with_numpy(workload: Workload, threads: int) -> Prepared:
@@ -80,15 +88,42 @@ def with_onnx_runtime(workload: Workload, threads: int) -> Prepared:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(workload.onnx(), options)
-    arrays = workload.inputs()
-    names = [each.name for each in session.get_inputs()]
-    given = arrays if set(names) == set(arrays) else dict(zip(names, arrays.values(), strict=True))
+    given = by_names(workload.inputs(), [each.name for each in session.get_inputs()])
     return [lambda: session.run(None, given)], about
+
+
+def with_openvino(workload: Workload, threads: int) -> Prepared:
+    import openvino
+
+    about = f"OpenVINO {openvino.__version__}"
+    if workload.group != "models" or not workload.onnx:
+        return [], about
+    core = openvino.Core()
+    model = core.read_model(workload.onnx())
+    given = by_names(workload.inputs(), [each.any_name for each in model.inputs])
+    model.reshape({name: list(array.shape) for name, array in given.items()})
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return [lambda: request.infer(given, share_inputs=True, share_outputs=True).to_tuple()], about
+
+
+def counted_products(workload: Workload) -> int:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    network = workload.torch()
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network(*map(torch.from_numpy, workload.inputs().values()))
+    return int(counter.get_total_flops()) // 2
 
 
 def with_bare_loops(workload: Workload, threads: int) -> Prepared:
     """Only the workload's multiply-adds, or only its reads and writes."""
     library = ctypes.CDLL(str(ROOT / "build" / "bench" / "peaks.so"))
+    if workload.group == "models":
+        count = ctypes.c_int64(counted_products(workload))
+        return [lambda: library.multiply(4, count, threads)], ""
     if workload.products:
         size = next(iter(workload.inputs().values())).itemsize
         count = ctypes.c_int64(workload.products)
@@ -112,6 +147,7 @@ CONTENDERS: dict[str, Callable[[Workload, int], Prepared]] = {
     "PyTorch": with_torch,
     "Inductor": lambda workload, threads: with_torch(workload, threads, compiles=True),
     "ONNX Runtime": with_onnx_runtime,
+    "OpenVINO": with_openvino,
     "peak": with_bare_loops,
 }
 

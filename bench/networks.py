@@ -138,6 +138,33 @@ def resnet_graph() -> Any:
     return assay.trace(resnet_in_torch(), resnet_inputs())
 
 
+def from_library(kind: str, inputs: Callable[[], Arrays], **settings: Any) -> Workload:
+    """One of the `transformers` package's networks, with seeded weights. assay gets its ONNX file."""
+
+    def in_torch() -> Any:
+        import torch
+        import transformers
+
+        torch.manual_seed(0)
+        config = getattr(transformers, f"{kind}Config")(**settings)
+        model = getattr(transformers, f"{kind}Model")(config).eval().requires_grad_(False)
+        # Without statistics that suit the weights, activations shrink until they are subnormal.
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.reset_parameters()
+                norm.train().momentum = 1.0
+        model(*map(torch.from_numpy, inputs().values()))
+        model.eval()
+        return lambda *given: model(*given).last_hidden_state
+
+    file = functools.partial(exported, kind.lower(), in_torch, inputs)
+    return Workload("models", inputs, file, in_torch, file)
+
+
+def token_inputs() -> Arrays:
+    return {"tokens": np.random.default_rng(0).integers(0, 30000, (1, 128))}
+
+
 def training_inputs() -> Arrays:
     import train
 
@@ -165,6 +192,16 @@ NETWORKS = {
         resnet_in_torch,
         lambda: exported("resnet18", resnet_in_torch, resnet_inputs),
     ),
+    "ResNet-50, one image": from_library("ResNet", resnet_inputs),
+    "MobileNetV2, one image": from_library("MobileNetV2", resnet_inputs, tf_padding=False),
+    "EfficientNet-B0, one image": from_library(
+        "EfficientNet", resnet_inputs, width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280
+    ),
+    "ConvNeXt-T, one image": from_library("ConvNext", resnet_inputs),
+    "ViT-S, one image": from_library(
+        "ViT", resnet_inputs, hidden_size=384, num_attention_heads=6, intermediate_size=1536
+    ),
+    "DistilBERT, 128 tokens": from_library("DistilBert", token_inputs),
     "a training step": Workload(
         "training", training_inputs, lambda: TRAINING_GRAPH, training_in_torch
     ),

@@ -23,6 +23,8 @@ enum class Pattern : uint8_t {
   /// A product or a reduction of a function of attention's scores, which are computed again and not
   /// kept. Records and rule ids call it `chain`.
   recomputed_attention,
+  convolution,  ///< With its padding, and what follows it element by element.
+  depthwise,    ///< The same where each channel stands alone, as in a pooling too.
   attention,
   gather,
   scatter_add,
@@ -39,6 +41,8 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::scan,
                                             Pattern::matmul,
                                             Pattern::recomputed_attention,
+                                            Pattern::convolution,
+                                            Pattern::depthwise,
                                             Pattern::attention,
                                             Pattern::gather,
                                             Pattern::scatter_add,
@@ -50,9 +54,10 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::recurrence};
 
 constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names = {"elementwise", "reduction", "scan",        "matmul",    "chain",
-                                "attention",   "gather",    "scatter_add", "concat",    "scatter",
-                                "sort",        "nonzero",   "factor",      "recurrence"};
+  constexpr std::array names = {"elementwise", "reduction",   "scan",      "matmul",
+                                "chain",       "convolution", "depthwise", "attention",
+                                "gather",      "scatter_add", "concat",    "scatter",
+                                "sort",        "nonzero",     "factor",    "recurrence"};
   return names[static_cast<size_t>(pattern)];
 }
 

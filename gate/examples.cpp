@@ -29,6 +29,21 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
       return {
           "input q: #[2, M, K + 1] in -4..4\ninput k: #[N, K + 1] in -4..4\ninput v: #[N, K] @\n"
           "input b: #[M, N] in -4..4\ny = attention(q, k, v, causal=true, bias=b, scores=relu)"};
+    case Pattern::convolution:
+      if (!is_float(type)) return {};
+      return {
+          "input x: #[2, 3, K, N] @\ninput w: #[20, 3, 3, 2] @\ninput b: #[20]\n"
+          "y = relu(conv2d(x, w, b, stride=[1, 2], padding=[2, 1]))",
+          "input x: #[2, 9, 7, 12] @\ninput w: #[18, 6, 3, 3]\ninput v: #[18] in 1..2\n"
+          "h = conv2d(permute(x, [0, 3, 1, 2]), w, padding=1, groups=2)\n"
+          "y = batch_norm(h, v, v)[0]"};
+    case Pattern::depthwise:
+      if (!is_float(type)) return {};
+      return {
+          "input x: #[2, K, N, 12] @\ninput w: #[12, 1, 3, 3] @\n"
+          "y = conv2d(permute(x, [0, 3, 1, 2]), w, padding=2, groups=12)",
+          "input x: #[1, 9, 41, 20] @\n"
+          "y = max_pool2d(permute(x, [0, 3, 1, 2]), 3, stride=2, padding=1)"};
     case Pattern::attention:
       if (!is_float(type)) return {};
       return {
@@ -83,7 +98,7 @@ std::vector<std::string> examples_of(const RuleDeclaration& rule, Pattern patter
   if (type == Type::f32 && rule.layouts == Layouts::any && rule.id.starts_with("cpu.")) {
     const std::string images = "input x: #[2, 3, 9, 41] @\n";
     if (pattern == Pattern::matmul)
-      examples.push_back(images + "input w: #[20, 3, 3, 2]\ny = conv2d(x, w, stride=[1, 2])");
+      examples.push_back(images + "input w: #[3, 3, 3, 2]\ny = conv2d(x, w, stride=[1, 2])");
     if (pattern == Pattern::reduction)
       examples.push_back(images + "y = max_pool2d(x, 3, stride=2)");
   }

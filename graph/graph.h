@@ -100,6 +100,19 @@ struct FreeMask {
   double kept_share = 1;
 };
 
+/// A convolution or a pooling, for a planner with a rule for the whole of it. The nodes alone say
+/// what it means.
+struct WindowOperator {
+  enum class Kind : uint8_t { convolution, maximum, mean };
+
+  Kind kind = Kind::convolution;
+  NodeId result = -1;
+  NodeId padded = -1;  ///< The input, with its padding.
+  Shape kernel, strides, dilations;
+  std::optional<NodeId> weight;  ///< As [groups, output channels of each, terms].
+  std::optional<NodeId> bias;
+};
+
 struct Graph {
   Source source;
   std::vector<Dim> dims;  ///< Dim i is symbol i of every Size.
@@ -110,6 +123,7 @@ struct Graph {
   std::vector<Requirement> requirements;
   std::vector<Field> fields;
   std::vector<FreeMask> masks;
+  std::vector<WindowOperator> window_operators;
   /// What the handles in this graph's tensors stand for. Null if no domain of it has handles.
   std::shared_ptr<ValueTable> values;
 

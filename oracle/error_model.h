@@ -53,9 +53,9 @@ struct ErrorModel {
   Precision working;
   Precision accumulating;
   std::optional<Precision> fp8_sums;  ///< If they may be coarser than other sums.
-  std::optional<Precision> stored;  ///< Of intermediates, under `allow narrow`.
-  Type narrowest;                   ///< Of the graph's float inputs.
-  bool wide = false;                ///< The graph computes in f64.
+  std::optional<Precision> stored;    ///< Of intermediates, under `allow narrow`.
+  Type narrowest;                     ///< Of the graph's float inputs.
+  bool wide = false;                  ///< The graph computes in f64.
   /// By node, for a user's kernel. assay's own take none of these.
   std::shared_ptr<const std::vector<NodeFreedom>> freedoms;
   // These are as in the contract, but where a function is judged apart from its rounding.

@@ -27,6 +27,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options) {
   // Outputs are written in place, until that turns out to be unsafe for some.
   do {
     run("partition", partition);
+    run("freeze", mark_constants);
     run("rewrite", apply_all_rewrites);
     run("select", select_rules);
     run("lower", lower_steps);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 
 #include "planner/plan.h"
@@ -17,6 +18,8 @@ struct Preferences {
   std::vector<std::string> forced;
   /// By step, the rule that was measured to be the fastest.
   std::map<size_t, std::string> measured;
+  /// The inputs that keep their values from call to call, each of which can_be_frozen.
+  std::set<size_t> frozen;
 };
 
 struct PlanOptions {

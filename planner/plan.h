@@ -26,6 +26,7 @@ struct Stored {
   size_t position = 0;  ///< Which input, output or slot, or a table's node. Values share slots.
   int64_t alignment = device_alignment;  ///< What its address on a device is a multiple of.
   Domain domain;
+  bool is_constant = false;  ///< It is frozen, or computed from such values alone.
 };
 
 struct Candidate {

@@ -177,6 +177,16 @@ void reorder_iteration_space(Region& region, const std::vector<int>& order) {
   }
 }
 
+bool merge_axes(Region& region, size_t inner) {
+  if (!can_merge(region, inner - 1)) return false;
+  const auto merge = [&](Shape& shape) {
+    shape[inner] = shape[inner] * std::exchange(shape[inner - 1], 1);
+  };
+  merge(region.iteration_space);
+  for (View* view : all_views(region)) merge(view->shape);
+  return true;
+}
+
 void simplify_iteration_space(Region& region) {
   const bool matmul = region.pattern == Pattern::matmul;
   const size_t fixed = matmul ? 3 : region.pattern == Pattern::elementwise ? 0 : 1;
@@ -194,12 +204,8 @@ void simplify_iteration_space(Region& region) {
   // A matmul's rows may absorb its batches, but N and K stay apart.
   const size_t apart = matmul ? 2 : fixed;
   for (size_t inner = region.iteration_space.size() - apart; inner-- > 1;) {
-    if (region.iteration_space[inner] == 1 || !can_merge(region, inner - 1)) continue;
-    region.iteration_space[inner] =
-        region.iteration_space[inner] * region.iteration_space[inner - 1];
-    for (View* view : all_views(region))
-      view->shape[inner] = view->shape[inner] * view->shape[inner - 1];
-    drop_axis(region, inner - 1);
+    if (region.iteration_space[inner] != 1 && merge_axes(region, inner))
+      drop_axis(region, inner - 1);
   }
 }
 

@@ -2,6 +2,7 @@
 // Index maps have become strides, and the fused operators a list of terms over one loop nest.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
@@ -33,6 +34,7 @@ struct View {
   /// The axes that no one stride walks, each with its digits, outermost first. Their `strides` are
   /// 0.
   std::map<size_t, std::vector<RadixDigit>> digits;
+  bool is_constant = false;  ///< It is the same at every call.
 
   bool operator==(const View&) const = default;
 };
@@ -56,6 +58,38 @@ inline constexpr int64_t terms_in_a_run = 32;
 /// Under `contract reproducible` a sum's runs, and a product's, span this many terms of its axis.
 inline constexpr int64_t reproducible_run = 4096;
 
+/// Of a convolution or a pooling, whose iteration space is [images, rows, columns, channels,
+/// terms].
+struct Window {
+  struct Axis {
+    int64_t size = 1, stride = 1, dilation = 1;
+    int64_t before = 0;  ///< The padding. Whatever lies past the input's end is padding too.
+
+    /// In the padded input.
+    [[nodiscard]] Size tap_of(const Size& window, const Size& tap) const {
+      return window * stride + tap * dilation;
+    }
+    /// How much of it so many windows span.
+    [[nodiscard]] int64_t reach(int64_t windows) const {
+      return (windows - 1) * stride + (size - 1) * dilation + 1;
+    }
+  };
+
+  WindowOperator::Kind kind = WindowOperator::Kind::convolution;
+  Axis rows, columns;
+  int64_t groups = 1;
+  /// If it is not 0, an image is one row of the iteration space, which wraps after so many pixels.
+  int64_t width = 0;
+  /// These two views have their own axes: [images, rows, columns, channels, 1] and
+  /// [groups, 1, 1, output channels of each, terms].
+  size_t input = 0, weight = 0;
+
+  [[nodiscard]] int64_t taps() const { return rows.size * columns.size; }
+  [[nodiscard]] double filler() const {
+    return kind == WindowOperator::Kind::maximum ? -HUGE_VAL : 0;
+  }
+};
+
 struct Rewrite;
 
 struct Region {
@@ -69,6 +103,7 @@ struct Region {
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
   std::vector<View> views;
   View result;
+  Window window;
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> operand_type;    ///< See narrow_factors.
@@ -88,6 +123,9 @@ struct Region {
   /// Whether a float sum over this extent may have more terms than `count`.
   [[nodiscard]] bool may_sum_more_than(int64_t count, const Size& extent, Type type) const;
   [[nodiscard]] bool has_iteration_space() const { return pattern < Pattern::attention; }
+  [[nodiscard]] bool has_window() const {
+    return pattern == Pattern::convolution || pattern == Pattern::depthwise;
+  }
   [[nodiscard]] bool takes_index() const {
     return pattern == Pattern::gather || pattern == Pattern::scatter_add ||
            pattern == Pattern::scatter;
@@ -125,6 +163,9 @@ void note_operator(Region& region, const Node& node);
 /// Drops axes of extent 1 and merges neighbours that every view walks as one. Where it can, it
 /// makes an axis of each digit.
 void simplify_iteration_space(Region& region);
+
+/// Makes an axis take in the one before it, which is left with extent 1, if every view allows.
+bool merge_axes(Region& region, size_t inner);
 
 /// Axis i becomes what `order[i]` was; -1 makes a new axis of extent 1.
 void reorder_iteration_space(Region& region, const std::vector<int>& order);

@@ -35,6 +35,8 @@ struct Lowered {
   /// kernel takes dense u32 residues of the two factors, in their views' shapes, and gives the
   /// result's.
   std::vector<uint64_t> moduli;
+  /// Of a kernel that runs first: it fills all of the workspaces from constant views.
+  bool is_constant = false;
 
   /// An index over the kernel's parameters, in terms of the graph's dims.
   [[nodiscard]] Size in_dims(const kernel::Index& index) const;

@@ -20,9 +20,10 @@ std::string terms_text(const Graph& graph, const Plan& plan, const Step& step) {
   for (size_t number = 0; number < region.terms.size(); ++number) {
     const Term& term = region.terms[number];
     text += fmt::format("  {}: {} = {}{}\n", name(number), name_of(term.type),
-                        term.op == Op::input   ? fmt::format("load view {}", term.which)
-                        : term.node != nullptr ? operation_text(graph, *term.node)
-                                               : std::string(name_of(term.op)),
+                        term.op == Op::input ? fmt::format("load view {}", term.which)
+                        : term.node != nullptr && term.node->op == term.op
+                            ? operation_text(graph, *term.node)
+                            : std::string(name_of(term.op)),
                         term.operands.empty() ? "" : " (" + join(term.operands, ", ", name) + ')');
   }
   if (region.operand_type)

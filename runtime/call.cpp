@@ -29,8 +29,8 @@ KernelCall::KernelCall(const Region& region, const Lowered& lowered, const DimVa
   scratch_bytes = evaluate(kernel.scratch_offsets(), symbols).back();
   for (const gpu::TensorMapLayout& map : gpu::tensor_maps_of(kernel))
     maps.emplace_back(map.buffer,
-                      gpu::TensorMapLayout{0, byte_size(map.type), evaluate(map.sizes, symbols),
-                                     evaluate(map.byte_strides, symbols), map.box_rows});
+                      gpu::TensorMapSizes{0, byte_size(map.type), evaluate(map.sizes, symbols),
+                                          evaluate(map.byte_strides, symbols), map.box_rows});
 }
 
 int64_t KernelCall::offset_in(size_t buffer, const Tensor& stored) const {

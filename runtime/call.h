@@ -19,7 +19,7 @@ struct KernelCall {
   int64_t tasks = 0;
   int64_t scratch_bytes = 0;  ///< For one task.
   /// Each with the number of the buffer whose address it lacks.
-  std::vector<std::pair<size_t, gpu::TensorMapLayout>> maps;
+  std::vector<std::pair<size_t, gpu::TensorMapSizes>> maps;
 
   /// The bytes from a stored value's first element to that of the view, or after the views, of the
   /// result. The proofs keep a kernel inside its buffers; this keeps them inside their memory.

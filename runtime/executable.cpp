@@ -5,6 +5,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/target.h"
 #include "backends/hip/target.h"
+#include "planner/passes/constants.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/parallel.h"
@@ -125,6 +126,10 @@ Executable plan_and_prove(Specification specification, const CompileOptions& opt
   made.typical = typical_dims(graph, options.dims);
   Preferences preferences = options.preferences;
   preferences.fixed = options.dims;
+  // On a GPU, every call still uploads all of its inputs.
+  std::erase_if(made.options.preferences.frozen,
+                [&](size_t input) { return made.accelerator || !can_be_frozen(graph, input); });
+  preferences.frozen = made.options.preferences.frozen;
   for (const UserLowering& lowering : options.lowerings) {
     if (made.backends.empty() || lowering.offer.backend != made.backends[0].capabilities.backend)
       continue;

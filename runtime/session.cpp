@@ -45,33 +45,40 @@ Session::Session(const Executable& executable, DimValues dims, int threads, bool
   check_dims(executable.graph(), dims_);
   int64_t scratch_bytes = 0;
   for (const Step& step : executable.plan.steps) {
-    const std::optional<HostCall>& host = calls_.emplace_back(prepare(step));
-    if (host) scratch_bytes = std::max(scratch_bytes, host->scratch_bytes * host->threads);
+    HostCalls& host = calls_.emplace_back();
+    if (step.on_device || element_count(evaluate(step.region.result.shape, dims_)) == 0) continue;
+    for (const Lowered* each : step.kernels()) {
+      const Launch& launch = host.launches.emplace_back(launch_of(step, *each));
+      scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes * launch.threads);
+    }
   }
   scratch_ = allocate_bytes(scratch_bytes);
   if (executable.execution_target() != ExecutionTarget::host)
     device_.emplace(executable, dims_, weak_addresses);
 }
 
-std::optional<Session::HostCall> Session::prepare(const Step& step) const {
-  const std::vector<KernelCall> calls =
-      step.on_device ? std::vector<KernelCall>{} : calls_of(step, dims_);
-  if (calls.empty()) return std::nullopt;
-  for (const KernelCall& call : calls) {
-    ensure(call.arguments == calls[0].arguments && call.tasks == calls[0].tasks &&
-               call.scratch_bytes == calls[0].scratch_bytes,
-           "a step on the host is one kernel, or several that are called alike");
-  }
-  HostCall host{calls.front()};
-  host.scratch_bytes = (host.call.scratch_bytes + 4095) / 4096 * 4096;
+void Session::use(const Prepared& prepared) {
+  prepared_ = &prepared;
+  for (const auto& [number, workspaces] : prepared.workspaces)
+    calls_[number].workspaces = workspaces;
+}
+
+std::vector<Tensor> Session::blank_workspaces(const Step& step) const {
+  std::vector<Tensor> workspaces;
   for (const kernel::Buffer& buffer :
        std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
     if (!buffer.is_argument()) continue;
     Extents shape;
     for (const Size& size : buffer.shape)
       shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
-    host.workspaces.push_back(allocate(buffer.type, shape));
+    workspaces.push_back(allocate(buffer.type, shape));
   }
+  return workspaces;
+}
+
+Session::Launch Session::launch_of(const Step& step, const Lowered& lowered) const {
+  Launch host{{step.region, lowered, dims_}};
+  host.scratch_bytes = (host.call.scratch_bytes + 4095) / 4096 * 4096;
   const std::vector<Rule>& rules = executable_.backends.back().rules;
   const auto rule = std::find_if(rules.begin(), rules.end(), [&](const Rule& each) {
     return each.declaration.id == step.rule.id;
@@ -89,6 +96,10 @@ void Session::lay_out() {
   std::vector<std::shared_ptr<std::byte>> slots;
   for (const int64_t bytes : slot_bytes(plan, dims_)) slots.push_back(allocate_bytes(bytes));
   for (const Stored& value : plan.values) {
+    if (prepared_ != nullptr && value.is_constant) {
+      laid_out_.push_back(prepared_->values.at(laid_out_.size()));
+      continue;
+    }
     if (value.home == Stored::Home::table) {
       laid_out_.push_back(executable_.graph().nodes[value.position].table());
       continue;
@@ -106,6 +117,7 @@ std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
   for (size_t at = 0; at < values.size(); ++at) {
     const Stored& value = executable_.plan.values[at];
     if (value.home != Stored::Home::input && value.home != Stored::Home::output) continue;
+    if (prepared_ != nullptr && value.is_constant) continue;
     const Tensor& given = (value.home == Stored::Home::input ? inputs : outputs).at(value.position);
     ensure(given.type == value.type && given.shape == values[at].shape &&
                given.has_layout(values[at].strides),
@@ -155,8 +167,9 @@ void Session::transfer_before(size_t number, const std::vector<Tensor>& values) 
 
 void Session::run_step(size_t number, const std::vector<Tensor>& values) {
   const Step& step = executable_.plan.steps[number];
+  if (prepared_ != nullptr && executable_.plan.values[step.writes].is_constant) return;
   if (!step.on_device && step.lowered && step.lowered->moduli.empty()) {
-    const auto operand = [&](NodeId node) -> const Tensor& { return values[step.reads.at(node)]; };
+    const auto operand = [&](NodeId node) { return &values[step.reads.at(node)]; };
     if (run_on_host(number, operand, values[step.writes])) return;
     explain_fault(number, leaves_of(step, values), values[step.writes].type);
   }
@@ -197,30 +210,66 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
   } else if (!(step.on_device
                    ? device_->run_alone(number, leaves, result)
                    : run_on_host(
-                         number, [&](NodeId node) -> const Tensor& { return leaves.at(node); },
-                         result))) {
+                         number, [&](NodeId node) { return &leaves.at(node); }, result))) {
     explain_fault(number, leaves, result.type);
   }
 }
 
-bool Session::run_on_host(size_t number, const std::function<const Tensor&(NodeId)>& operand,
-                          const Tensor& result) {
-  if (!calls_[number]) return true;
-  const HostCall& host = *calls_[number];
+bool Session::run_on_host(size_t number, const Operands& operand, const Tensor& result) {
+  HostCalls& host = calls_[number];
+  if (host.launches.empty()) return true;
+  const Step& step = executable_.plan.steps[number];
+  if (host.workspaces.empty()) host.workspaces = blank_workspaces(step);
+  bool packs_constants = false;
+  for (size_t kernel = 0; kernel < host.launches.size(); ++kernel) {
+    const bool is_constant =
+        kernel < step.lowered->before.size() && step.lowered->before[kernel].is_constant;
+    if (is_constant && prepared_ != nullptr) continue;
+    packs_constants = packs_constants || is_constant;
+    if (!run_kernel(number, kernel, host.launches[kernel], operand, &result, host.workspaces))
+      return false;
+  }
+  // A check would otherwise hold a second copy of every weight.
+  if (packs_constants) host.workspaces.clear();
+  return true;
+}
+
+std::vector<Tensor> Session::run_constant_kernels(size_t number, const Leaves& leaves) {
+  const Step& step = executable_.plan.steps[number];
+  const auto operand = [&](NodeId node) {
+    return leaves.contains(node) ? &leaves.at(node) : nullptr;
+  };
+  std::vector<Tensor> workspaces = blank_workspaces(step);
+  for (size_t kernel = 0; kernel < step.lowered->before.size(); ++kernel) {
+    const Launch launch = launch_of(step, step.lowered->before[kernel]);
+    ensure(step.lowered->before[kernel].is_constant && launch.scratch_bytes == 0,
+           "packing takes only constants");
+    if (!run_kernel(number, kernel, launch, operand, nullptr, workspaces))
+      fail("an operator has no result on the frozen weights");
+  }
+  return workspaces;
+}
+
+bool Session::run_kernel(size_t number, size_t kernel, const Launch& launch,
+                         const Operands& operand, const Tensor* result,
+                         const std::vector<Tensor>& workspaces) {
   const std::vector<View>& views = executable_.plan.steps[number].region.views;
   std::vector<char*> buffers;
-  buffers.reserve(views.size() + 1 + host.workspaces.size());
+  buffers.reserve(views.size() + 1 + workspaces.size());
   for (size_t i = 0; i <= views.size(); ++i) {
-    const Tensor& tensor = i < views.size() ? operand(views[i].source) : result;
-    buffers.push_back(reinterpret_cast<char*>(tensor.data) + host.call.offset_in(i, tensor));
+    const Tensor* tensor = i < views.size() ? operand(views[i].source) : result;
+    buffers.push_back(tensor == nullptr || tensor->data == nullptr
+                          ? nullptr
+                          : reinterpret_cast<char*>(tensor->data) +
+                                launch.call.offset_in(i, *tensor));
   }
-  for (const Tensor& workspace : host.workspaces)
+  for (const Tensor& workspace : workspaces)
     buffers.push_back(reinterpret_cast<char*>(workspace.data));
-  return launch(number, 0, buffers);
+  return run_tasks(number, kernel, launch, buffers);
 }
 
 bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor& result) {
-  if (!calls_[number]) return true;
+  if (calls_[number].launches.empty()) return true;
   const Step& step = executable_.plan.steps[number];
   const Region& region = step.region;
   const auto factor = [&](size_t side) {
@@ -230,7 +279,8 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
     std::vector<char*> buffers;
     buffers.reserve(residues.size());
     for (const Tensor& each : residues) buffers.push_back(reinterpret_cast<char*>(each.data));
-    ensure(launch(number, kernel, buffers), "a product of residues meets no fault");
+    ensure(run_tasks(number, kernel, calls_[number].launches[kernel], buffers),
+           "a product of residues meets no fault");
   };
   return multiply_integers({factor(0), factor(1)},
                            viewed(region.result, {{region.result.source, result}}, dims_),
@@ -238,8 +288,8 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
                            *executable_.graph().values, {step.lowered->moduli, multiply}, threads_);
 }
 
-bool Session::launch(size_t number, size_t kernel, const std::vector<char*>& buffers) {
-  const HostCall& host = *calls_[number];
+bool Session::run_tasks(size_t number, size_t kernel, const Launch& host,
+                        const std::vector<char*>& buffers) {
   const cpu::KernelFunction function = executable_.binaries[number][kernel].on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(

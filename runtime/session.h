@@ -6,6 +6,7 @@
 
 #include "oracle/oracle.h"
 #include "runtime/devices/device_session.h"
+#include "runtime/prepared.h"
 
 namespace assay {
 
@@ -13,6 +14,9 @@ class Session {
  public:
   /// See DeviceSession for `weak_addresses`.
   Session(const Executable& executable, DimValues dims, int threads, bool weak_addresses = false);
+
+  /// Its runs then leave out the work that is done already. Call it before `bind`.
+  void use(const Prepared& prepared);
 
   [[nodiscard]] const DimValues& dims() const { return dims_; }
   /// Null if no step runs on one.
@@ -34,29 +38,40 @@ class Session {
   /// Outside any run. The tensors must have the types and layouts of the step's values.
   void run_alone(size_t number, const Leaves& leaves, const Tensor& result);
 
+  /// Takes a step's constant operands, and returns the workspaces that are made from them.
+  std::vector<Tensor> run_constant_kernels(size_t number, const Leaves& leaves);
+
   /// Those of a step on the host, as its last run left them.
   [[nodiscard]] std::vector<Tensor> workspaces(size_t number) const {
-    return calls_[number] ? calls_[number]->workspaces : std::vector<Tensor>{};
+    return calls_[number].workspaces;
   }
 
   /// Whether the oracle took some value for a tie that it could not decide.
   [[nodiscard]] bool guessed() const { return guessed_; }
 
  private:
-  struct HostCall {
+  struct Launch {
     KernelCall call;
     int64_t grain = 1;
     int threads = 1;
     int64_t scratch_bytes = 0;  ///< For each thread.
+  };
+  struct HostCalls {
+    std::vector<Launch> launches;  ///< For each kernel; none if there is nothing to compute.
     std::vector<Tensor> workspaces;
   };
+  using Operands = std::function<const Tensor*(NodeId)>;
 
-  [[nodiscard]] std::optional<HostCall> prepare(const Step& step) const;
+  [[nodiscard]] Launch launch_of(const Step& step, const Lowered& lowered) const;
+  [[nodiscard]] std::vector<Tensor> blank_workspaces(const Step& step) const;
+  /// An operand or a result that is null is one that the kernel does not touch.
+  bool run_kernel(size_t number, size_t kernel, const Launch& launch, const Operands& operand,
+                  const Tensor* result, const std::vector<Tensor>& workspaces);
   void lay_out();
   /// Returns false if the kernel met a fault in the data.
-  bool run_on_host(size_t number, const std::function<const Tensor&(NodeId)>& operand,
-                   const Tensor& result);
-  bool launch(size_t number, size_t kernel, const std::vector<char*>& buffers);
+  bool run_on_host(size_t number, const Operands& operand, const Tensor& result);
+  bool run_tasks(size_t number, size_t kernel, const Launch& launch,
+                 const std::vector<char*>& buffers);
   /// Returns false, having done nothing, if the values are too long for the kernels to pay.
   bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
@@ -65,7 +80,8 @@ class Session {
   oracle::ErrorModel error_model_;
   DimValues dims_;
   int threads_;
-  std::vector<std::optional<HostCall>> calls_;
+  std::vector<HostCalls> calls_;
+  const Prepared* prepared_ = nullptr;
   std::vector<Tensor> laid_out_;  ///< Each value, but with no memory for inputs and outputs.
   std::shared_ptr<std::byte> scratch_;
   std::optional<DeviceSession> device_;

@@ -71,7 +71,8 @@ Json plan_json(const Graph& graph, const CompileOptions& options) {
           {"threads", options.threads.value_or(0)},
           {"only_rule", options.only_rule},
           {"rules", options.preferences.forced},
-          {"tuned", options.preferences.measured}};
+          {"tuned", options.preferences.measured},
+          {"frozen", options.preferences.frozen}};
 }
 
 CompileOptions plan_from(const Graph& graph, const Json& json) {
@@ -84,6 +85,10 @@ CompileOptions plan_from(const Graph& graph, const Json& json) {
   options.only_rule = json.at("only_rule");
   options.preferences.forced = json.at("rules");
   options.preferences.measured = json.at("tuned");
+  options.preferences.frozen = json.value("frozen", std::set<size_t>());
+  if (!options.preferences.frozen.empty() &&
+      *options.preferences.frozen.rbegin() >= graph.inputs.size())
+    fail("it freezes an input that its graph lacks");
   return options;
 }
 

@@ -74,7 +74,8 @@ void for_each_number(Outcome& outcome, Visit visit) {
 
 }  // namespace
 
-Outcome validate_first_run(const Executable& executable, CheckOptions options, const Cache& cache) {
+Outcome validate_first_run(const Executable& executable, CheckOptions options, const Cache& cache,
+                           const std::function<void()>& before_checking) {
   options.inputs.clear();
   options.beyond_ranges = true;
   options.samples = true;
@@ -93,6 +94,7 @@ Outcome validate_first_run(const Executable& executable, CheckOptions options, c
     log_debug("reusing " + key);
     if (numbers) return outcome;
   }
+  if (before_checking) before_checking();
   Outcome outcome = check(executable, options);
   // They speak of generated inputs, and not of the call that is admitted.
   for (StepOutcome& step : outcome.steps) step.skips.reset();

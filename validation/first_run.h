@@ -7,6 +7,8 @@
 namespace assay {
 
 /// Checks over the dims that are not fixed, on generated inputs, unless the cache has that pass.
-Outcome validate_first_run(const Executable& executable, CheckOptions options, const Cache& cache);
+/// `before_checking` is called only if it has not.
+Outcome validate_first_run(const Executable& executable, CheckOptions options, const Cache& cache,
+                           const std::function<void()>& before_checking = {});
 
 }  // namespace assay

@@ -116,6 +116,13 @@ ASSAY_INLINE Vector<T, N> load_some(const T* from, i64 stride, i64 count) {
     }
 #endif
     if (__builtin_expect(count >= N, 1)) return load<N>(from);
+#if defined(__AVX2__)
+    if constexpr (N == 8 && sizeof(T) == 4) {
+      const i32 live = i32(most(count, 0));
+      return (V)__builtin_ia32_maskloadps256((const Vector<f32, 8>*)from,
+                                             Vector<i32, 8>{0, 1, 2, 3, 4, 5, 6, 7} < live);
+    }
+#endif
   }
 #if ASSAY_AVX512
   // Every other element, as in a window that moves by two. Those between are not touched.

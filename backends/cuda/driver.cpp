@@ -133,7 +133,7 @@ gpu::Function Driver::load(const gpu::CompiledKernel& kernel, int64_t shared_byt
 void Driver::launch(const gpu::Function& function, gpu::Launch launch) {
   std::vector<EncodedMap> encoded(launch.maps.size());
   std::vector<void*> pointers;
-  for (const gpu::TensorMapLayout& map : launch.maps) {
+  for (const gpu::TensorMapSizes& map : launch.maps) {
     pointers.push_back(&encoded[pointers.size()]);
     const std::array<uint32_t, kernel::most_mapped_axes> box = {
         static_cast<uint32_t>(kernel::panel_row_bytes / map.element_bytes),

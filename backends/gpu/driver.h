@@ -51,7 +51,7 @@ struct CompiledKernel {
 using Function = std::shared_ptr<void>;
 
 /// For copies of boxes of 128-byte rows. Its axes begin with the contiguous one.
-struct TensorMapLayout {
+struct TensorMapSizes {
   Address address = 0;
   int element_bytes = 0;
   std::vector<int64_t> sizes;
@@ -64,8 +64,8 @@ struct Launch {
   int64_t threads = 0;
   int64_t shared_bytes = 0;
   std::vector<uint64_t> arguments;
-  std::vector<TensorMapLayout> maps;  ///< They follow the arguments.
-  bool persistent = false;      ///< No more blocks start than can run at once.
+  std::vector<TensorMapSizes> maps;  ///< They follow the arguments.
+  bool persistent = false;           ///< No more blocks start than can run at once.
 };
 
 /// The function that the vendor's library exports under this name, or null.

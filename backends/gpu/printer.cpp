@@ -305,15 +305,6 @@ class Printer {
 
 }  // namespace
 
-bool can_fault(const Kernel& kernel) {
-  bool found = false;
-  for_each_statement(kernel.body, [&](const Statement& statement) {
-    found = found || std::holds_alternative<Bind>(statement.what) ||
-            std::holds_alternative<Trap>(statement.what);
-  });
-  return found;
-}
-
 PrintedKernel print_kernel(const CheckedKernel& checked, std::string_view name) {
   const std::string rest = Printer(*checked).print();
   std::string symbol = fmt::format("{}_{}", name, digest({rest}).substr(0, 12));

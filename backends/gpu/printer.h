@@ -20,9 +20,6 @@ struct PrintedKernel {
 
 PrintedKernel print_kernel(const kernel::CheckedKernel& checked, std::string_view name);
 
-/// It checks indices or divisors in the data.
-bool can_fault(const kernel::Kernel& kernel);
-
 /// Printed kernels after the parts that they use of the vendor's prelude and of the common one.
 /// A part begins with a line "// part: NAME", and is used if NAME appears after it.
 std::string with_prelude(std::string_view dialect, const std::string& kernels);

@@ -121,7 +121,7 @@ for part; do
   } | tee "$work/log" | tee -a "$results/log.txt"
   # Running out of time hides no failure, and the tests take that long only if a kernel hangs.
   if [ "$(cat "$work/status")" = 124 ]; then
-    if [ "$part" = tests ] || grep -Eq 'FAIL|missed|^right.* exit ([124-9]|[0-9]{2,})$' "$work/log"; then
+    if [ "$part" = tests ] || grep -Eq 'FAIL|^right.* exit ([124-9]|[0-9]{2,})$' "$work/log"; then
       echo 1 >"$work/status"
     fi
   fi

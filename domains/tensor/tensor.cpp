@@ -125,6 +125,12 @@ std::shared_ptr<std::byte> allocate_bytes(int64_t count) {
   return {static_cast<std::byte*>(memory), [](std::byte* block) { std::free(block); }};
 }
 
+size_t checksum(const Tensor& tensor) {
+  const MemorySpan span = tensor.byte_span();
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(tensor.data) + span.first,
+                                        static_cast<size_t>(span.last - span.first)});
+}
+
 Tensor allocate(Type type, const Extents& shape) {
   return allocate(type, shape, dense_strides(shape));
 }

@@ -91,6 +91,8 @@ Tensor allocate(Type type, const Extents& shape, const Extents& strides);
 void copy_elements(const Tensor& from, const Tensor& to);
 Tensor dense_copy(const Tensor& tensor);
 bool same_bits(const Tensor& left, const Tensor& right);
+/// Of all the memory from its first element to its last. It shows an accident, and no more.
+size_t checksum(const Tensor& tensor);
 
 /// A complex tensor as reals, with a last axis of 2, and back. Both are views of the same memory.
 /// Most of the functions above take only the real view.

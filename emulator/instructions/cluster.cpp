@@ -72,7 +72,8 @@ void try_to_cancel(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   for (const int lane : each(lanes)) {
     const MemoryRequest request{
         .space = detail.memory.space, .bytes = sizeof(Cancellation), .writes = true};
-    const MemoryLocation own = locate_address(warp, step, request, lane, warp.get(detail.in[0], lane));
+    const MemoryLocation own =
+        locate_address(warp, step, request, lane, warp.get(detail.in[0], lane));
     const MemoryLocation own_barrier =
         locate_barrier(warp, step, lane, detail.memory.space, warp.get(detail.in[1], lane));
     Cancellation response;

@@ -238,8 +238,8 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
   return locate_lane_by_lane(warp, step, request, lanes);
 }
 
-MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
-                        int lane, uint64_t address) {
+MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step,
+                              const MemoryRequest& request, int lane, uint64_t address) {
   const Target target = target_of(warp, request.space, address);
   if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0 ||
       target.region == nullptr)
@@ -249,8 +249,8 @@ MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step, const 
   return {target.region, target.offset};
 }
 
-MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane, const MemoryLocation& own,
-                  uint32_t rank) {
+MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane,
+                        const MemoryLocation& own, uint32_t rank) {
   if (rank >= warp.run->cluster_blocks) {
     stop_misused(warp, lane, step, FaultKind::out_of_bounds,
                  fmt::format("reaches for the block of rank {}, in a cluster of {}", rank,
@@ -264,7 +264,8 @@ Span span_at(Warp& warp, int lane, const MemoryLocation& place, uint32_t bytes) 
   return {place.region, warp.run->patterns.intern({}, bit(lane), bytes, warp.width), place.offset};
 }
 
-void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from, uint32_t bytes) {
+void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from,
+                uint32_t bytes) {
   std::memmove(to.data(), from.data(), bytes);
   if (run.shadows != nullptr) copy_cells(*to.region, to.offset, *from.region, from.offset, bytes);
   if (from.region->is_defined(from.offset, bytes))

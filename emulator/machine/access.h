@@ -37,15 +37,16 @@ struct MemoryLocation {
 };
 
 /// For an address that one lane has worked out. The request's base and offset play no part.
-MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
-                        int lane, uint64_t address);
+MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step,
+                              const MemoryRequest& request, int lane, uint64_t address);
 /// The same bytes in another block of the cluster.
-MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane, const MemoryLocation& own,
-                  uint32_t rank);
+MemoryLocation in_block(Warp& warp, const DecodedInstruction& step, int lane,
+                        const MemoryLocation& own, uint32_t rank);
 /// One lane's access, as a span.
 Span span_at(Warp& warp, int lane, const MemoryLocation& place, uint32_t bytes);
 /// With their definedness and their shadow values.
-void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from, uint32_t bytes);
+void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocation& from,
+                uint32_t bytes);
 
 /// The lanes that stray from a live allocation, if that is waived here.
 Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,

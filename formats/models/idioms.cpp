@@ -1,5 +1,7 @@
 #include "formats/models/idioms.h"
 
+#include <algorithm>
+
 namespace assay::models {
 
 ModelValue converted(Translation& add, const ModelValue& value, Type type) {
@@ -54,6 +56,21 @@ ModelValue windows(Translation& add, ModelValue x, const Slides& slides,
   }
   return add("take(flatten({}, start=2), reshape({}, shape={}), axis=2)", x, index,
              Shape{window} + counts);
+}
+
+std::optional<ModelValue> pooled(Translation& add, const std::string& pooling, ModelValue x,
+                                 const Slides& slides, const std::string& filler) {
+  const auto is_dilated = [](const Slide& slide) { return slide.dilation != 1; };
+  if (slides.size() > 2 || !is_float(x.type) || std::ranges::any_of(slides, is_dilated))
+    return std::nullopt;
+  Shape kernel;
+  Extents strides;
+  for (const Slide& slide : slides) {
+    x = padded(add, x, 2 + std::ssize(kernel), slide.before, slide.after, filler);
+    kernel.push_back(slide.kernel);
+    strides.push_back(slide.stride);
+  }
+  return add("{}{}d({}, kernel_size={}, stride={})", pooling, slides.size(), x, kernel, strides);
 }
 
 ModelValue convolved(Translation& add, ModelValue x, const ModelValue& weight, const Slides& slides,

@@ -31,6 +31,11 @@ ModelValue windows(Translation& add, ModelValue x, const Slides& slides,
 ModelValue convolved(Translation& add, ModelValue x, const ModelValue& weight, const Slides& slides,
                      const Size& groups);
 
+/// `pooling` is max_pool or avg_pool, which counts the padding. None if the graph language's
+/// operator cannot do it.
+std::optional<ModelValue> pooled(Translation& add, const std::string& pooling, ModelValue x,
+                                 const Slides& slides, const std::string& filler);
+
 /// It rounds only if the type changes. A float is rounded to its own type before it is truncated.
 ModelValue converted(Translation& add, const ModelValue& value, Type type);
 

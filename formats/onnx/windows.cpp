@@ -131,6 +131,8 @@ Values max_pool(OnnxOperation& op) {
   const ModelValue& x = op[0];
   const Slides slides = pool_slides(op).second;
   const bool by_columns = op.flag("storage_order");
+  if (const auto y = op.wants(1) ? std::nullopt : pooled(op.add, "max_pool", x, slides, "-inf"))
+    return {*y};
   const ModelValue all = windows(op.add, x, slides, extreme(x.type, false));
   const ModelValue greatest = op.add("max({}, axis=2)", all);
   if (!op.wants(1)) return {greatest};
@@ -154,9 +156,15 @@ Values max_pool(OnnxOperation& op) {
 Values average_pool(OnnxOperation& op) {
   const ModelValue& x = op[0];
   auto [declared, extended] = pool_slides(op);
+  const bool counts_padding = op.flag("count_include_pad");
+  const auto counts_all = [&](const Slide& given, const Slide& whole) {
+    return counts_padding ? given.after == whole.after : whole.before == 0 && whole.after == 0;
+  };
+  if (std::ranges::equal(declared, extended, counts_all)) {
+    if (const auto y = pooled(op.add, "avg_pool", x, extended, "0")) return {*y};
+  }
   const ModelValue sums = op.add("sum({}, axis=2)", windows(op.add, x, extended));
   Shape counted = Shape{1, 1} + x.extents(2);
-  const bool counts_padding = op.flag("count_include_pad");
   for (size_t i = 0; i < declared.size() && counts_padding; ++i) {
     if (fixed(extended[i].after - declared[i].after) > 0)
       beyond("ONNX's reference counts what ceil_mode adds to a window, and ONNX Runtime does not");

@@ -20,6 +20,14 @@ struct Windows {
   Symbolic values;                 ///< [..., elements of a window, windows]
   Shape counts;                    ///< The windows along each spatial axis.
   std::optional<Symbolic> places;  ///< Of those elements in x without its padding, if asked for.
+  WindowOperator whole;
+
+  /// Tells the planner which node is the result of what.
+  [[nodiscard]] NodeId noted(WindowOperator::Kind kind, Symbolic result) const {
+    WindowOperator& added = values.builder->graph.window_operators.emplace_back(whole);
+    added.kind = kind;
+    return added.result = result.id;
+  }
 };
 
 /// Before and after each axis. `same` keeps the extent, with the odd element after.
@@ -96,7 +104,10 @@ Windows windows_of(const OperatorCall& call, Symbolic x, const Shape& kernel, Sy
   const Shape laid = {element_count(kernel), element_count(counts)};
   const NodeId gathered = x.builder->gather(
       x.reshaped(flat).id, index.value().reshaped({element_count(laid)}).id, first);
-  return {x.with(gathered).split(-1, laid), counts, places};
+  return {x.with(gathered).split(-1, laid),
+          counts,
+          places,
+          {.padded = x.id, .kernel = kernel, .strides = strides, .dilations = dilations}};
 }
 
 Symbolic weight_of(const OperatorCall& call, int spatial, std::string_view channels) {
@@ -120,8 +131,8 @@ NodeId convolution(const OperatorCall& call, int spatial) {
   const Symbolic weight = weight_of(call, spatial, "[out, in / groups]");
   const Shape filters = weight.shape();
   const Shape kernel(filters.begin() + 2, filters.end());
-  const auto [windows, counts, places] =
-      windows_of(call, x, kernel, x.number(0), x.number(0), false);
+  Windows laid = windows_of(call, x, kernel, x.number(0), x.number(0), false);
+  const Symbolic windows = laid.values;
   const Size groups = call.size("groups");
   x.builder->require(groups - 1, "'groups' must be at least 1");
   const Size each_group = floor_div(filters[0], groups);
@@ -139,10 +150,13 @@ NodeId convolution(const OperatorCall& call, int spatial) {
     rest.insert(rest.begin(), batch.begin(), batch.end());
     return rest;
   };
-  Symbolic y = product(weight.reshaped({groups, each_group, depth}),
-                       windows.reshaped(batched({groups, depth, windows.extent(-1)})));
-  if (call.has("bias")) y = y + bias_of(call, filters[0]).reshaped({groups, each_group, 1});
-  return y.reshaped(batched({filters[0], y.extent(-1)})).split(-1, counts).id;
+  const Symbolic matrices = weight.reshaped({groups, each_group, depth});
+  laid.whole.weight = matrices.id;
+  if (call.has("bias")) laid.whole.bias = bias_of(call, filters[0]).id;
+  Symbolic y = product(matrices, windows.reshaped(batched({groups, depth, windows.extent(-1)})));
+  if (laid.whole.bias) y = y + x.with(*laid.whole.bias).reshaped({groups, each_group, 1});
+  return laid.noted(WindowOperator::Kind::convolution,
+                    y.reshaped(batched({filters[0], y.extent(-1)})).split(-1, laid.counts));
 }
 
 /// Each element of x meets the whole kernel in a product, and the results add where they land.
@@ -205,10 +219,13 @@ Results max_pool(const OperatorCall& call, int spatial) {
   if (x->domain.is_exact()) fail("is not defined for {}", x->type_name());
   const Symbolic lowest =
       is_float(x->type) ? x.number("-inf") : x.number(fmt::to_string(least_value(x->type)));
-  const auto [windows, counts, places] =
+  const Windows laid =
       windows_of(call, x, per_axis(call, "kernel_size", spatial, 1), lowest, lowest, true);
+  const auto& [windows, counts, places, whole] = laid;
   const int along = windows.axis(-2);
-  const NodeId y = windows.reduced(Reduction::max, along).split(-2, {}).split(-1, counts).id;
+  const NodeId y =
+      laid.noted(WindowOperator::Kind::maximum,
+                 windows.reduced(Reduction::max, along).split(-2, {}).split(-1, counts));
   if (!places) return y;
   const Symbolic all =
       places->reshaped({windows.extent(-2), windows.extent(-1)}).repeated(windows.shape());
@@ -221,9 +238,9 @@ NodeId average_pool(const OperatorCall& call, int spatial) {
   const Symbolic x = float_operand(call);
   const Shape kernel = per_axis(call, "kernel_size", spatial, 1);
   const Symbolic zero = x.number(0);
-  const auto [windows, counts, places] = windows_of(call, x, kernel, zero, zero, true);
+  const Windows laid = windows_of(call, x, kernel, zero, zero, true);
   const bool counts_padding = call.flag("count_include_pad");
-  const auto divided = [&, &values = windows] {
+  const auto divided = [&, &values = laid.values] {
     if (call.has("divisor")) return values.summed(-2) / operand(call, "divisor");
     if (counts_padding && !call.flag("ceil_mode")) return mean(values, values.axis(-2));
     Shape plane = x.shape();
@@ -234,7 +251,10 @@ NodeId average_pool(const OperatorCall& call, int spatial) {
            windows_of(call, ones, kernel, x.number(counts_padding ? 1 : 0), zero, true)
                .values.summed(-2);
   };
-  return divided().split(-2, {}).split(-1, counts).id;
+  const Symbolic y = divided().split(-2, {}).split(-1, laid.counts);
+  const bool is_a_mean = !call.has("divisor") &&
+                         (laid.whole.padded == x.id || (counts_padding && !call.flag("ceil_mode")));
+  return is_a_mean ? laid.noted(WindowOperator::Kind::mean, y) : y.id;
 }
 
 }  // namespace

@@ -131,4 +131,23 @@ void for_each_statement(const Block& block, const std::function<void(const State
   }
 }
 
+bool can_fault(const Kernel& kernel) {
+  bool found = false;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    found = found || std::holds_alternative<Bind>(statement.what) ||
+            std::holds_alternative<Trap>(statement.what);
+  });
+  return found;
+}
+
+std::set<size_t> buffers_loaded(const Kernel& kernel) {
+  std::set<size_t> buffers;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    const auto* define = std::get_if<Define>(&statement.what);
+    if (define != nullptr && define->operation == Operation::load)
+      buffers.insert(static_cast<size_t>(define->access.buffer));
+  });
+  return buffers;
+}
+
 }  // namespace assay::kernel

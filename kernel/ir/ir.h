@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -411,6 +412,12 @@ std::optional<TileGeometry> staged_in(const Kernel& kernel, int buffer);
 /// The source's axes in the order of the tile's tensor map: the contiguous one, that of the rows,
 /// and the others that are longer than 1.
 std::vector<size_t> mapped_axes(const Kernel& kernel, const StagedTile& tile);
+
+/// It checks indices or divisors in the data.
+bool can_fault(const Kernel& kernel);
+
+/// Of a kernel for a CPU.
+std::set<size_t> buffers_loaded(const Kernel& kernel);
 
 /// Changes with everything that the kernel holds.
 std::string digest_of(const Kernel& kernel);

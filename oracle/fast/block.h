@@ -37,7 +37,14 @@ struct EstimateBlock {
   /// With room for a box, in row-major order.
   static EstimateBlock over(const Box& box) {
     EstimateBlock block;
-    block.values.reset(new Estimate<Real>[static_cast<size_t>(box.count())]);
+    // Large pages spare a large block most of its page faults.
+    constexpr int64_t many = 1 << 14;
+    if (box.count() < many) {
+      block.values.reset(new Estimate<Real>[static_cast<size_t>(box.count())]);
+    } else {
+      const auto bytes = allocate_bytes(box.count() * int64_t{sizeof(Estimate<Real>)});
+      block.values = {bytes, reinterpret_cast<Estimate<Real>*>(bytes.get())};
+    }
     block.strides = dense_strides(box.extent);
     block.origin = -offset_at(box.first, block.strides);
     return block;

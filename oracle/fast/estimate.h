@@ -15,15 +15,15 @@ namespace assay::oracle {
 /// A sum of scaled terms whose rounding errors have not been charged yet.
 template <class Real>
 struct DeferredError {
-  Real mass;        ///< The terms' magnitudes, added up.
-  Real quantum;     ///< A power of two that divides every term; 0 if some term is inexact.
-  Real underflow;   ///< What underflows in the terms' products may have cost.
-  Real terms;       ///< How many are not zero.
-  int scalings;     ///< The most roundings in any one term's product.
-  Flag open;        ///< If not, there is no deferred error and the other fields mean nothing.
-  bool reduction;   ///< From a reduction, so a later factor may be folded into its terms.
-  Adder adder;  ///< Tensor cores truncate, so their errors are twice as large.
-  bool positive;    ///< Some term may be positive.
+  Real mass;       ///< The terms' magnitudes, added up.
+  Real quantum;    ///< A power of two that divides every term; 0 if some term is inexact.
+  Real underflow;  ///< What underflows in the terms' products may have cost.
+  Real terms;      ///< How many are not zero.
+  int scalings;    ///< The most roundings in any one term's product.
+  Flag open;       ///< If not, there is no deferred error and the other fields mean nothing.
+  bool reduction;  ///< From a reduction, so a later factor may be folded into its terms.
+  Adder adder;     ///< Tensor cores truncate, so their errors are twice as large.
+  bool positive;   ///< Some term may be positive.
   bool negative;
   uint32_t free_bits;  ///< Of an integer, which has no deferred error. See free_bits.h.
 };
@@ -109,8 +109,8 @@ template <class Real>
   if (exact || !a.admitted.has_numbers()) return a.admitted;
 
   // The last addition errs in proportion to the result, and those before it to the mass.
-  const Real additions =
-      deferred.adder != Adder::ordinary ? 2 * deferred.terms : std::max(deferred.terms - 2, Real{0});
+  const Real additions = deferred.adder != Adder::ordinary ? 2 * deferred.terms
+                                                           : std::max(deferred.terms - 2, Real{0});
   Real error = precision.growth(precision.chain(additions) + deferred.scalings) * deferred.mass +
                deferred.underflow;
   if (deferred.terms >= 2) {

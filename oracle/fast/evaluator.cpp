@@ -147,6 +147,12 @@ class IntervalEvaluator<Real>::Pass {
     const std::optional<Precision> narrowed = narrows(vertex);
     if (is_view(vertices_, vertex) && !(narrowed && node.op == Op::reshape)) return view(vertex);
     if (passes_through(vertex)) return operand(vertex, 0);
+    if (node.op == Op::reshape && !narrowed && operand(vertex, 0).values &&
+        operand(vertex, 0).strides == dense_strides(source(vertex, 0).shape)) {
+      EstimateBlock<Real> same = operand(vertex, 0);
+      same.strides = dense_strides(vertex.shape);
+      return same;
+    }
     EstimateBlock<Real> block = EstimateBlock<Real>::over(box);
     fill(at, box, block);
     for (int64_t i = 0, count = narrowed ? box.count() : 0; i < count; ++i) {
@@ -227,9 +233,12 @@ class IntervalEvaluator<Real>::Pass {
         const Extents& shape = source(vertex, 0).shape;
         const EstimateBlock<Real>& from = operand(vertex, 0);
         Walk position(box, dense_strides(vertex.shape));
-        std::generate_n(values, box.count(), [&] {
-          return from[from.origin + Cursor(shape, from.strides, position.next()).offset()];
-        });
+        Cursor cursor(shape, from.strides);
+        for (int64_t i = 0, reached = 0; i < box.count(); ++i, ++reached, cursor.advance()) {
+          if (const int64_t next = position.next(); next != reached)
+            cursor = Cursor(shape, from.strides, reached = next);
+          values[i] = from[from.origin + cursor.offset()];
+        }
         return;
       }
       default: return along_axis(vertex, box, block);

@@ -8,6 +8,7 @@
 #include "graph/rounding.h"
 #include "planner/fusion/recomputed_attention.h"
 #include "planner/fusion/strides.h"
+#include "planner/fusion/whole_windows.h"
 #include "planner/fusion/windows.h"
 #include "support/text.h"
 
@@ -77,6 +78,7 @@ class Fuser::Growth {
   void grow(NodeId head, bool load) {
     region_.iteration_space = region_.result.shape;
     const Use whole{identity(), false};
+    follows_windows_ = !load && fuser_.follows_windows(head);
     wanted_[head] = {{whole}, fuser_.uses_[static_cast<size_t>(head)]};
     std::vector<std::pair<NodeId, Demand>> visited;
     while (!wanted_.empty()) {
@@ -101,7 +103,8 @@ class Fuser::Growth {
         terms_[{each->first, use}] = term_for(each->first, use, each->second);
     }
     ensure(terms_.at({head, whole}) + 1 == region_.terms.size(), "the result is the last term");
-    put_axes_in_order();
+    if (windows_) return arrange_windows(region_, *windows_);
+    put_axes_in_order(head);
     simplify_iteration_space(region_);
   }
 
@@ -219,12 +222,31 @@ class Fuser::Growth {
         anchor(Pattern::matmul, node, new_axis(operand.back()));
         product_axes_ = mapping;
         return true;
-      default: return lacking.size() <= 1;
+      default: return lacking.size() <= 1 || is_by_channel(mapping);
     }
+  }
+
+  /// The rules for windows compute such a value once for each channel.
+  [[nodiscard]] bool is_by_channel(const Mapping& mapping) const {
+    return follows_windows_ && std::ssize(mapping) - std::ranges::count(mapping, -1) <= 1;
+  }
+
+  bool absorb_windows(NodeId id, const Demand& demand) {
+    const Use& use = *demand.uses.begin();
+    if (demand.own_uses != fuser_.uses_[static_cast<size_t>(id)] || demand.uses.size() > 1 ||
+        use.factor || region_.pattern != Pattern::elementwise || !missing(use.mapping).empty())
+      return false;
+    const WholeWindows& whole = fuser_.layouts_.windows.at(id);
+    anchor(whole.pattern, graph_[id], -1);
+    windows_ = {&whole, use.mapping, fuser_.view_of(whole.input)};
+    if (whole.given->weight) windows_->weight = fuser_.view_of(*whole.given->weight);
+    if (whole.given->bias) windows_->bias = fuser_.view_of(*whole.given->bias);
+    return true;
   }
 
   bool absorb(NodeId id, const Demand& demand, bool full) {
     const Node& node = graph_[id];
+    if (fuser_.layouts_.windows.contains(id)) return absorb_windows(id, demand);
     if (node.is_given() || own_pattern(node) || node.op == Op::slice) return false;
     if (node.op == Op::reshape && !only_moves_ones(graph_[node.operands[0]].shape, node.shape))
       return false;
@@ -234,6 +256,7 @@ class Fuser::Growth {
     const bool free = node.is_index_map() || is_conversion(node);
     // A product of residues reads its operands many times, so they are reduced beforehand.
     if (factor && (!free || (is_conversion(node) && node.domain.is_exact()))) return false;
+    if (!free && is_for_preparing(id, demand)) return false;
     if (full && !has_no_operands(node) && !node.is_index_map()) return false;
     if (!free && !node.literal && !has_no_operands(node) &&
         (!own || demand.uses.size() > 1 || !claim_axis(node, demand.uses.begin()->mapping))) {
@@ -246,6 +269,12 @@ class Fuser::Growth {
       for (const Use& use : demand.uses) theirs.uses.insert(operand_use(node, i, use));
     }
     return true;
+  }
+
+  [[nodiscard]] bool is_for_preparing(NodeId id, const Demand& demand) const {
+    return fuser_.constants_[static_cast<size_t>(id)] &&
+           !fuser_.constants_[static_cast<size_t>(region_.root)] && !graph_[id].literal &&
+           !has_no_operands(graph_[id]) && !is_by_channel(demand.uses.begin()->mapping);
   }
 
   [[nodiscard]] Use operand_use(const Node& node, size_t operand, const Use& use) const {
@@ -262,6 +291,8 @@ class Fuser::Growth {
     if (demand.view) {
       term = {Op::input, node.type, {}, region_.views.size()};
       region_.views.push_back(in_frame(*demand.view, use.mapping, region_.iteration_space.size()));
+    } else if (windows_ && &node == region_.core) {
+      return add_window_terms(region_, *windows_);
     } else {
       const std::vector<NodeId> sources = node.sources();
       for (size_t i = 0; i < sources.size(); ++i)
@@ -278,8 +309,13 @@ class Fuser::Growth {
     return region_.terms.size() - 1;
   }
 
-  void put_axes_in_order() {
-    if (region_.pattern == Pattern::elementwise) return;
+  void put_axes_in_order(NodeId head) {
+    if (region_.pattern == Pattern::elementwise) {
+      const std::vector<AxisOrder>& orders = fuser_.layouts_.orders;
+      if (!orders.empty() && !orders[static_cast<size_t>(head)].empty())
+        reorder_iteration_space(region_, orders[static_cast<size_t>(head)]);
+      return;
+    }
     std::vector<int> last = {axis_};
     if (region_.pattern == Pattern::matmul)
       last.insert(last.begin(), product_axes_.end() - 2, product_axes_.end());
@@ -297,15 +333,18 @@ class Fuser::Growth {
   std::map<std::pair<NodeId, Use>, size_t> terms_;
   int axis_ = -1;
   Mapping product_axes_;
+  bool follows_windows_ = false;
+  std::optional<WindowOperands> windows_;
 };
 
-Fuser::Fuser(const Graph& graph, std::optional<Type> narrow)
+Fuser::Fuser(const Graph& graph, std::optional<Type> narrow, std::vector<bool> constants)
     : graph_(graph),
       working_(graph.working_type()),
       narrow_(narrow),
       uses_(graph.nodes.size()),
       read_(graph.nodes.size()),
-      apart_(graph.nodes.size()) {
+      apart_(graph.nodes.size()),
+      constants_(std::move(constants)) {
   for (const Output& output : graph.outputs) ++uses_[static_cast<size_t>(output.node)];
   // The rules for products of plain integers take no residues either.
   const bool has_floats = std::ranges::any_of(graph.nodes, [](const Node& node) {
@@ -328,7 +367,10 @@ View Fuser::stored(NodeId id) const {
   const bool narrowed =
       node.type == narrow_ && node.is_operator_result() && may_be_stored_narrow(node);
   const bool real = is_float(node.type) && node.op != Op::cast && node.op != Op::table && !narrowed;
-  return {id, real ? working_ : node.type, node.shape, row_major_strides(node.shape)};
+  const bool has_order = !layouts_.orders.empty() && node.op != Op::table;
+  return {
+      id, real ? working_ : node.type, node.shape,
+      strides_in(has_order ? layouts_.orders[static_cast<size_t>(id)] : AxisOrder(), node.shape)};
 }
 
 void Fuser::find_recomputed_attention(const DimValues& typical) {
@@ -343,6 +385,24 @@ bool Fuser::must_be_loaded(NodeId id) const {
   return is_read(id) || graph_[id].is_given() || apart_[static_cast<size_t>(id)];
 }
 
+bool Fuser::can_be_passed(NodeId id) const {
+  return !must_be_loaded(id) && !layouts_.windows.contains(id);
+}
+
+bool Fuser::follows_windows(NodeId id) const {
+  if (layouts_.windows.empty()) return false;
+  std::set<NodeId> open = {id};
+  for (size_t seen = 0; !open.empty() && seen < most_nodes_fused; ++seen) {
+    const NodeId next = open.extract(std::prev(open.end())).value();
+    const Node& node = graph_[next];
+    if (next != id && must_be_loaded(next)) continue;
+    if (layouts_.windows.contains(next)) return true;
+    if (node.op == Op::elementwise || node.op == Op::cast)
+      open.insert(node.operands.begin(), node.operands.end());
+  }
+  return false;
+}
+
 View Fuser::reading(NodeId id) {
   read_[static_cast<size_t>(id)] = true;
   return stored(id);
@@ -350,7 +410,7 @@ View Fuser::reading(NodeId id) {
 
 View Fuser::view_of(NodeId id) {
   std::vector<NodeId> maps;
-  for (; graph_[id].is_index_map() && !must_be_loaded(id); id = graph_[id].operands[0])
+  for (; graph_[id].is_index_map() && can_be_passed(id); id = graph_[id].operands[0])
     maps.push_back(id);
   View view = stored(id);
   for (auto each = maps.rbegin(); each != maps.rend(); ++each) {
@@ -363,7 +423,7 @@ View Fuser::view_of(NodeId id) {
 std::optional<View> Fuser::window_view_of(NodeId id) {
   if (!reads_windows_ || graph_[id].domain.is_exact()) return std::nullopt;
   std::vector<NodeId> maps;
-  for (; (graph_[id].is_index_map() || is_regular_gather(graph_, id)) && !must_be_loaded(id);
+  for (; (graph_[id].is_index_map() || is_regular_gather(graph_, id)) && can_be_passed(id);
        id = graph_[id].operands[0])
     maps.push_back(id);
   if (std::ranges::all_of(maps, [&](NodeId map) { return graph_[map].is_index_map(); }))
@@ -388,7 +448,7 @@ Region Fuser::computing(NodeId root, Type type, const Shape& strides) {
   NodeId head = root;
   bool own = true;
   const bool dense = strides == row_major_strides(graph_[root].shape);
-  while (dense && own && graph_[head].op == Op::reshape) {
+  while (dense && own && graph_[head].op == Op::reshape && !layouts_.windows.contains(head)) {
     growth.note(head);
     head = graph_[head].operands[0];
     own = uses_[static_cast<size_t>(head)] == 1 && !must_be_loaded(head) &&

@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "graph/dims.h"
-#include "planner/region.h"
+#include "planner/fusion/layouts.h"
 
 namespace assay {
 
 class Fuser {
  public:
   /// Operators' results of the type `narrow` are stored in it. Other floats keep the working type.
-  Fuser(const Graph& graph, std::optional<Type> narrow);
+  /// Work on the `constants` is kept out of the regions that run at every call.
+  Fuser(const Graph& graph, std::optional<Type> narrow, std::vector<bool> constants);
 
   /// Whether some region so far reads this node from memory.
   [[nodiscard]] bool is_read(NodeId id) const { return read_[static_cast<size_t>(id)]; }
@@ -32,6 +33,8 @@ class Fuser {
   void find_recomputed_attention(const DimValues& typical);
   /// Lets regions read regular gathers in place, through views with digits.
   void read_windows() { reads_windows_ = true; }
+  /// Makes one region of each convolution or pooling that suits, and stores channels last.
+  void take_whole_windows() { layouts_ = choose_layouts(graph_, uses_); }
   /// How the node is held, for a step that reads it whole.
   View reading(NodeId id);
 
@@ -43,6 +46,10 @@ class Fuser {
   /// The same through a regular gather, if there is one on the way and digits can express it.
   std::optional<View> window_view_of(NodeId id);
   [[nodiscard]] bool must_be_loaded(NodeId id) const;
+  /// Whether a view may read through it.
+  [[nodiscard]] bool can_be_passed(NodeId id) const;
+  /// Whether one region can go from a whole convolution or pooling to it, element by element.
+  [[nodiscard]] bool follows_windows(NodeId id) const;
 
   const Graph& graph_;
   Type working_;
@@ -50,7 +57,9 @@ class Fuser {
   std::vector<int> uses_;  ///< Counts outputs too.
   std::vector<bool> read_;
   std::vector<bool> apart_;
+  std::vector<bool> constants_;
   std::set<NodeId> chains_;
+  ChosenLayouts layouts_;
   bool reads_windows_ = false;
 };
 

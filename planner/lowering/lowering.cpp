@@ -351,6 +351,15 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
     const Value stored = kernel::cast(operands[0], region.terms[wanted.operands[0]].type);
     return known[number] = kernel::cast(reinterpret(stored, wanted.type), type);
   }
+  // Against a number, one instruction passes a NaN on. A computed zero may have either sign.
+  const Term& last = region.terms[wanted.operands.back()];
+  if (region.has_window() && wanted.op == Op::elementwise && is_float(type) &&
+      last.op == Op::constant && !std::isnan(nearest_value<double>(last.node->constant()))) {
+    if (wanted.node->primitive() == Primitive::maximum)
+      return known[number] = greater_of(operands[1], operands[0]);
+    if (wanted.node->primitive() == Primitive::minimum)
+      return known[number] = lesser_of(operands[1], operands[0]);
+  }
   return known[number] = wanted.op == Op::cast
                              ? kernel::cast(kernel::cast(operands[0], wanted.type), type)
                              : primitive_on(wanted.node->primitive(), operands, type, site);

@@ -16,6 +16,7 @@ bool reads_only_where_it_writes(const Step& step, size_t input) {
     return step.reads.at(view.source) != input ||
            (step.lowered && step.region.has_iteration_space() &&
             step.region.pattern != Pattern::recomputed_attention && view.digits.empty() &&
+            !(step.region.has_window() && &view == &step.region.views[step.region.window.input]) &&
             view.offset == 0 && view.shape == result.shape && view.strides == result.strides);
   });
 }

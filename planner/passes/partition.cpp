@@ -3,6 +3,7 @@
 #include "graph/gluing.h"
 #include "kernel/ir/ranges.h"
 #include "planner/fusion/fusion.h"
+#include "planner/passes/constants.h"
 #include "planner/passes/operand_types.h"
 #include "planner/passes/passes.h"
 #include "support/text.h"
@@ -15,8 +16,8 @@ class Cutter {
  public:
   /// An output that goes into one of the `protected_inputs` is written aside, and copied last.
   Cutter(const Graph& graph, Plan& plan, const std::set<size_t>& protected_inputs,
-         std::optional<Type> narrow)
-      : graph_(graph), plan_(plan), fuser_(graph, narrow) {
+         std::optional<Type> narrow, std::vector<bool> constants)
+      : graph_(graph), plan_(plan), fuser_(graph, narrow, std::move(constants)) {
     for (const Input& input : graph.inputs) {
       const View held = fuser_.stored(input.node);
       homes_[input.node] =
@@ -51,6 +52,7 @@ class Cutter {
   /// Without typical sizes it recomputes no attention, whose order of summation is their own.
   void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
     if (reads_windows) fuser_.read_windows();
+    if (reads_windows && typical && offers_.empty()) fuser_.take_whole_windows();
     if (typical) fuser_.find_recomputed_attention(*typical);
     // A check then judges the count itself, and not only whether it is zero.
     for (const auto& gluing : graph_.gluings) {
@@ -240,7 +242,8 @@ void partition(Planning& planning) {
       !backends.empty() && backends.front().capabilities.stores_narrow && !contract.reproducible;
   Plan& plan = planning.plan = {};
   Cutter cutter(graph, plan, planning.protected_inputs,
-                narrows ? narrow_storage(graph, contract) : std::nullopt);
+                narrows ? narrow_storage(graph, contract) : std::nullopt,
+                constant_nodes(graph, options.preferences.frozen));
   find_offers(cutter, plan, graph, contract, options.preferences);
   // What a user's lowering may not serve, the backend's own rules do.
   for (Unsupported& refused : plan.unsupported)

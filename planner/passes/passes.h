@@ -17,6 +17,8 @@ struct Planning {
 
 /// Cuts the graph into steps, each a fused region or a user's lowering. It starts the plan afresh.
 void partition(Planning& planning);
+/// Marks the values and the views that are the same at every call.
+void mark_constants(Planning& planning);
 /// Simplifies each step's terms, by identities that `verify` proves.
 void apply_all_rewrites(Planning& planning);
 /// Gives each step the cheapest rule of the first backend that can take it.

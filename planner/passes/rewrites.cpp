@@ -30,7 +30,7 @@ bool has_shared_divisor(const Region& region, const Term& term) {
   // A softmax's is at least 1, and a square root has half of the exponents.
   if (term.node->family == OperatorFamily::softmax) return true;
   if (divisor.op == Op::elementwise && divisor.node->primitive() == sqrt)
-    return divisor.node->literal || region.pattern == Pattern::reduction;
+    return divisor.node->literal || region.pattern == Pattern::reduction || region.has_window();
   if (divisor.op != Op::constant) return false;
   // A short number such as 3 has exact quotients, which its reciprocal would spoil.
   constexpr size_t long_spelling = 8;

@@ -67,9 +67,11 @@ def split_weights(graph: Graph, weights: Weights) -> tuple[dict[str, Any], str]:
 
 
 class Compiled:
-    def __init__(self, graph: Graph, weights: Weights, options: _core.Options) -> None:
+    def __init__(
+        self, graph: Graph, weights: Weights, options: _core.Options, freeze: bool = False
+    ) -> None:
         arrays, path = split_weights(graph, weights)
-        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options)
+        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options, freeze)
         self.evidence = Result(*self._core.evidence())
         if not self.evidence:
             raise CheckError(self.evidence)
@@ -95,11 +97,18 @@ class Program:
     """A graph whose kernels have passed their check. Calling it gives the outputs by name."""
 
     def __init__(
-        self, source: Graph | Callable[..., Any], weights: Weights, options: _core.Options
+        self,
+        source: Graph | Callable[..., Any],
+        weights: Weights,
+        options: _core.Options,
+        freeze: bool = False,
     ) -> None:
         self._source, self._weights, self._options = source, weights, options
+        self._freeze = freeze
         self._by_declarations: dict[tuple[tuple[str, bool], ...], Compiled] = {}
-        self._last = Compiled(source, weights, options) if isinstance(source, Graph) else None
+        self._last = (
+            Compiled(source, weights, options, freeze) if isinstance(source, Graph) else None
+        )
 
     def _compiled(self) -> Compiled:
         if self._last is None:
@@ -132,7 +141,7 @@ class Program:
         key = tuple((declaration_of(as_array(each)), is_torch(each)) for each in given.values())
         if key not in self._by_declarations:
             self._by_declarations[key] = Compiled(
-                trace(source, given), self._weights, self._options
+                trace(source, given), self._weights, self._options, self._freeze
             )
         self._last = compiled = self._by_declarations[key]
         return compiled.run(dict(zip(compiled.inputs, given.values(), strict=True)))
@@ -150,6 +159,7 @@ def compile(
     dims: Dims | None = None,
     inputs: Inputs | None = None,
     weights: Weights = None,
+    freeze: bool = False,
     seed: int = 0,
     cases: int | None = None,
     threads: int | None = None,
@@ -157,7 +167,8 @@ def compile(
     """Checks the graph over its sizes, unless the cache has that evidence.
 
     It raises CheckError unless the verdict is `pass`. A function without `inputs` is traced,
-    compiled and checked at its first call with each set of shapes.
+    compiled and checked at its first call with each set of shapes. `freeze` promises that the
+    arrays in `weights`, and a traced module's parameters, will not change.
     """
     options = options_of(
         dims,
@@ -169,5 +180,5 @@ def compile(
         threads=threads,
     )
     if callable(graph) and inputs is None:
-        return Program(graph, weights, options)
-    return Program(graph_of(graph, inputs, dims), weights, options)
+        return Program(graph, weights, options, freeze)
+    return Program(graph_of(graph, inputs, dims), weights, options, freeze)

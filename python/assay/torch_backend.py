@@ -1,8 +1,9 @@
 """`torch.compile(model, backend="assay")`. What assay cannot take stays with PyTorch."""
 
+import functools
 import logging
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +13,12 @@ from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
 from . import _aten, _core
+from ._arrays import type_named
 from ._aten_operators import VIEWS
 from ._capture import Capture, declaration_of
 from ._programs import Compiled, options_of
 from ._results import CheckError, Entry, Result
+from ._varying import Ranges, Symbols, expression_of
 
 __all__ = ["backend", "evidence", "unsupported"]
 
@@ -81,16 +84,19 @@ def _ours(graph: Any) -> set[Any]:
     return ours
 
 
-def _strides_like(traced: Any, shape: Sequence[int]) -> list[int]:
+def _strides_like(traced: Any, shape: Sequence[str]) -> str:
     """Dense, with the axes in the order that PyTorch's result would have them."""
-    strides, size = [0] * len(shape), 1
+    strides, inner = [""] * len(shape), ["1"]
     for axis in sorted(reversed(range(len(shape))), key=lambda axis: _seen(traced.stride(axis))):
-        strides[axis], size = size, size * max(shape[axis], 1)
-    return strides
+        strides[axis] = " * ".join(inner)
+        inner.append("1" if shape[axis] == "0" else shape[axis])
+    return f" strides [{', '.join(strides)}]"
 
 
 class _Part(torch.nn.Module):  # type: ignore[misc]
-    """Operators that assay takes together. They are compiled for each layout that they meet."""
+    """Operators that assay takes together. They are compiled once for all the sizes that PyTorch
+    has left symbolic, or failing that for each layout that they meet.
+    """
 
     def __init__(self, module: Any) -> None:
         super().__init__()
@@ -99,57 +105,100 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
         returned = module.graph.output_node().args[0]
         self._is_single = isinstance(returned, torch.fx.Node)
         self._traced = [node.meta["val"] for node in ([returned] if self._is_single else returned)]
+        self._given = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
+        self._symbols = Symbols(self._given)
 
-    def _compiled(self, arguments: Sequence[Any]) -> Compiled | None:
-        capture = Capture()
-        try:
-            with capture.active():
-                inputs = [
-                    capture.input(
-                        f"x{number}", f"{declaration_of(each)} strides {list(each.stride())}"
-                    )
-                    if isinstance(each, torch.Tensor)
-                    else each
-                    for number, each in enumerate(arguments)
-                ]
-                results = _aten.interpreted(self.module, inputs, _aten.Rounding.SCALARS)
-                results = [results] if self._is_single else list(results)
-                layouts = [
-                    f" strides {_strides_like(traced, result.shape)}"
-                    for traced, result in zip(self._traced, results, strict=True)
-                ]
-            program = Compiled(
-                capture.finish(results, "torch.compile", layouts),
-                None,
-                options_of(None, backend="cpu"),
-            )
-        except _core.Error as error:
-            if isinstance(error, CheckError) and error.result.verdict == "fail":
-                raise
-            called = {
-                str(node.target) for node in self.module.graph.nodes if _aten.aten_name(node.target)
-            }
-            _report(
-                ", ".join(sorted(called)),
-                str(error).splitlines()[-1 if isinstance(error, CheckError) else 0],
-            )
-            return None
+    def _program(
+        self, capture: Capture, inputs: Sequence[Any], shape_of: Callable[[Any, Any], list[str]]
+    ) -> Compiled:
+        """`shape_of` takes a result as PyTorch traced it and as assay has it."""
+        with capture.active():
+            results = _aten.interpreted(self.module, inputs, _aten.Rounding.SCALARS)
+            results = [results] if self._is_single else list(results)
+            layouts = [
+                _strides_like(traced, shape_of(traced, result))
+                for traced, result in zip(self._traced, results, strict=True)
+            ]
+        graph = capture.finish(results, "torch.compile", layouts)
+        program = Compiled(graph, None, options_of(None, backend="cpu"))
         evidence.append(program.evidence)
         return program
 
+    def _for_one_layout(self, arguments: Sequence[Any]) -> Compiled:
+        capture = Capture()
+        inputs = [
+            capture.input(f"x{number}", f"{declaration_of(each)} strides {list(each.stride())}")
+            if isinstance(each, torch.Tensor)
+            else each
+            for number, each in enumerate(arguments)
+        ]
+        return self._program(capture, inputs, lambda _, result: list(map(str, result.shape)))
+
+    def _for_all_sizes(self, arguments: Sequence[Any], ranges: Ranges) -> Compiled:
+        capture = Capture(self._symbols.lines(ranges))
+
+        def listed(sizes: Sequence[Any]) -> list[str]:
+            return list(map(self._symbols.spelled, sizes))
+
+        def declared(number: int, traced: Any) -> Any:
+            if isinstance(traced, torch.SymInt) and not expression_of(traced).is_Integer:
+                return capture.define(self._symbols.spelled(traced))[0]
+            if not isinstance(traced, torch.Tensor):
+                return arguments[number]
+            shape = listed(traced.shape)
+            try:
+                layout = f" strides [{', '.join(listed(traced.stride()))}]"
+            except NotImplementedError:
+                layout = _strides_like(traced, shape)
+            kind = type_named(traced.dtype)
+            return capture.input(f"x{number}", f"{kind}[{', '.join(shape)}]{layout}")
+
+        inputs = [declared(*each) for each in enumerate(self._given)]
+        for dim in self._symbols.bare_dims(ranges):
+            capture.input(f"length{dim}", f"u8[n{dim}] strides [0]")
+        return self._program(capture, inputs, lambda traced, _: listed(traced.shape))
+
+    def _cached(self, key: Any, build: Callable[[], Compiled], is_last: bool) -> Compiled | None:
+        """Only the last attempt's refusal is reported."""
+        if key in self._programs:
+            return self._programs[key]
+        try:
+            self._programs[key] = build()
+        except (_core.Error, NotImplementedError) as error:
+            if isinstance(error, CheckError) and error.result.verdict == "fail":
+                raise
+            cause = str(error).splitlines()[-1 if isinstance(error, CheckError) else 0]
+            if is_last:
+                nodes = self.module.graph.nodes
+                called = {str(node.target) for node in nodes if _aten.aten_name(node.target)}
+                _report(", ".join(sorted(called)), cause)
+            else:
+                _log.info("each size is checked by itself: %s", cause)
+            self._programs[key] = None
+        return self._programs[key]
+
+    def _run(self, program: Compiled, tensors: Sequence[Any]) -> Any:
+        results = tuple(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
+        return results[0] if self._is_single else results
+
     def forward(self, *arguments: Any) -> Any:
         tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+        if self._symbols and min(values := self._symbols.values(arguments)) > 0:
+            ranges = self._symbols.ranges(values)
+            numbers = tuple(each for each in arguments if isinstance(each, float | bool))
+            build = functools.partial(self._for_all_sizes, arguments, ranges)
+            if program := self._cached((ranges, numbers), build, False):
+                lengths = [
+                    torch.zeros((), dtype=torch.uint8).expand(values[dim])
+                    for dim in self._symbols.bare_dims(ranges)
+                ]
+                return self._run(program, tensors + lengths)
         key = tuple(
             (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
             for each in arguments
         )
-        if key not in self._programs:
-            self._programs[key] = self._compiled(arguments)
-        program = self._programs[key]
-        if program is None:
-            return self.module(*arguments)
-        results = tuple(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
-        return results[0] if self._is_single else results
+        program = self._cached(key, functools.partial(self._for_one_layout, arguments), True)
+        return self.module(*arguments) if program is None else self._run(program, tensors)
 
 
 def _compile(module: Any, _: Sequence[Any]) -> Any:

@@ -73,7 +73,7 @@ bool DeviceSession::launch(size_t number, const std::vector<Placed>& buffers,
       launch.arguments.push_back(workspaces[i].origin);
     launch.arguments.insert(launch.arguments.end(), call.arguments.begin(), call.arguments.end());
     int fault = 0;
-    const int64_t flag_bytes = gpu::can_fault(kernel) ? sizeof fault : 0;
+    const int64_t flag_bytes = kernel::can_fault(kernel) ? sizeof fault : 0;
     if (flag_bytes > 0) launch.arguments.push_back(fault_flag_.origin);
     if (!call.maps.empty()) launch.arguments.push_back(call.tasks);
     for (const auto& [buffer, map] : call.maps)

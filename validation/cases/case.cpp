@@ -98,29 +98,35 @@ Allowed allowed_values(const Graph& graph, const Port& port, const DimValues& di
   return allowed_values(graph, port.type, graph[port.node].domain, port.declared, dims);
 }
 
+Tensor drawn_input(const Graph& graph, const Port& port, size_t position, InputRole role,
+                   const Case& call, Guards& guards) {
+  Allowed allowed = allowed_values(graph, port, call.dims);
+  // Products of large values overflow, so some cases have just one input that is large.
+  const bool is_large =
+      call.distribution != Distribution::offset || position == call.seed % graph.inputs.size();
+  if (call.magnitude > 0 && is_large && takes_any_magnitude(*port.declared, port.type))
+    allowed.low = -(allowed.high = call.magnitude);
+  if (!call.thresholds.empty()) role.thresholds = {call.thresholds.begin(), call.thresholds.end()};
+  Tensor tensor = guards.poisoned(port, call.poison);
+  fill(tensor, allowed, role, call.distribution, Random(call.seed).fork(port.stream));
+  return tensor;
+}
+
 std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Case& call,
-                                Guards& guards) {
+                                Guards& guards, const std::set<size_t>& left_out) {
   std::map<NodeId, InputRole> roles = input_roles(graph, ports, call.dims);
   std::vector<Tensor> tensors;
   for (size_t position = 0; position < ports.size() && ports[position].is_input(); ++position) {
     const Port& port = ports[position];
     const auto given = call.inputs.find(position);
-    if (given != call.inputs.end() && call.borrows_inputs) {
+    if (left_out.contains(position)) {
+      tensors.push_back({port.type, port.shape, port.strides});
+    } else if (given != call.inputs.end() && call.borrows_inputs) {
       tensors.push_back(as_declared(graph, position, given->second, call.dims));
     } else if (given != call.inputs.end()) {
       copy_elements(given->second, tensors.emplace_back(guards.poisoned(port, call.poison)));
     } else {
-      Allowed allowed = allowed_values(graph, port, call.dims);
-      // Products of large values overflow, so some cases have just one input that is large.
-      const bool is_large =
-          call.distribution != Distribution::offset || position == call.seed % graph.inputs.size();
-      if (call.magnitude > 0 && is_large && takes_any_magnitude(*port.declared, port.type))
-        allowed.low = -(allowed.high = call.magnitude);
-      InputRole role = roles[port.node];
-      if (!call.thresholds.empty())
-        role.thresholds = {call.thresholds.begin(), call.thresholds.end()};
-      fill(tensors.emplace_back(guards.poisoned(port, call.poison)), allowed, role,
-           call.distribution, Random(call.seed).fork(port.stream));
+      tensors.push_back(drawn_input(graph, port, position, roles[port.node], call, guards));
     }
   }
   if (call.step) return tensors;

@@ -99,8 +99,12 @@ Allowed allowed_values(const Graph& graph, const Port& port, const DimValues& di
 class Guards;
 
 /// In their ports' layouts, with poison in the gaps and around them, which `guards` then watches.
+/// Those that are `left_out` get no memory.
 std::vector<Tensor> laid_inputs(const Graph& graph, const Ports& ports, const Case& call,
-                                Guards& guards);
+                                Guards& guards, const std::set<size_t>& left_out = {});
+/// One of them that is generated, and that nothing ties to the others.
+Tensor drawn_input(const Graph& graph, const Port& port, size_t position, InputRole role,
+                   const Case& call, Guards& guards);
 /// Of a case of the whole graph.
 std::vector<Tensor> laid_inputs(const Graph& graph, const Case& call);
 /// The same case, holding dense copies of all its values that a tensor can hold by itself.

@@ -146,7 +146,7 @@ void walk_along_rows(SearchContext& search, size_t input, int sign, int64_t grou
       dims.reset();
   }
   if (!dims) dims = search.sizes.at(DimValues(graph.dims.size(), 1));
-  if (!search.sizes.is_valid(*dims)) return;
+  if (!search.sizes.is_valid(*dims) || calls_at(*dims) == 0) return;
   if (static_cast<double>(calls_at(*dims)) * search.cost(*dims) > most_seconds_for_a_walk) {
     search.engine.outcome.notes.insert(
         fmt::format("a case with the extreme at each place of a row of {}: the rows are too long",

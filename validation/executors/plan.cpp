@@ -4,6 +4,7 @@
 #include "runtime/session.h"
 #include "support/stopwatch.h"
 #include "validation/cases/guarded.h"
+#include "validation/cases/late_inputs.h"
 #include "validation/certificates/skips.h"
 
 namespace assay {
@@ -120,12 +121,15 @@ class PlanExecutor final : public Executor {
   void run_whole(Run& current) {
     const Case& call = current.call;
     const Ports own = ports_of(graph_, call.dims);
-    const std::vector<Tensor> inputs = laid_inputs(graph_, own, call, current.guards);
+    LateInputs late(graph_, own, call,
+                    options_.samples && executable_.execution_target() == ExecutionTarget::host);
+    const std::vector<Tensor> inputs =
+        laid_inputs(graph_, own, call, current.guards, late.positions());
     std::vector<Tensor> outputs(graph_.outputs.size());
     for (const Port& port : own) {
       if (!port.is_input()) outputs[*port.output] = current.guards.poisoned(port, call.poison);
     }
-    const std::vector<Tensor> values = session_->bind(inputs, outputs);
+    std::vector<Tensor> values = session_->bind(inputs, outputs);
 
     // Steps are judged on what their operands were when they were made, not on what the buffers
     // hold now. Otherwise a buffer that is reused too early would go unseen.
@@ -133,7 +137,9 @@ class PlanExecutor final : public Executor {
     for (size_t position = 0; position < inputs.size(); ++position) {
       const bool borrowed =
           call.borrows_inputs && call.inputs.contains(position) && !graph_.is_overwritten(position);
-      made[position] = borrowed ? inputs[position] : dense_copy(inputs[position]);
+      made[position] = borrowed || late.positions().contains(position)
+                           ? inputs[position]
+                           : dense_copy(inputs[position]);
     }
     for (size_t value = 0; value < values.size(); ++value) {
       if (plan_.values[value].home == Stored::Home::table) made[value] = values[value];
@@ -141,8 +147,18 @@ class PlanExecutor final : public Executor {
     const std::vector<size_t> last = last_readers(plan_);
     for (size_t number = 0; number < plan_.steps.size(); ++number) {
       const Step& step = plan_.steps[number];
+      for (const auto& [node, read] : step.reads) {
+        if (late.positions().contains(read)) made[read] = values[read] = late.draw(read);
+      }
       const Tensor result = run_in_plan(current, number, values, leaves_of(step, made));
       if (current.result.failure) return;
+      for (const auto& [node, read] : step.reads) {
+        if (late.positions().contains(read)) made[read] = values[read] = inputs[read];
+      }
+      if (const auto name = late.release())
+        return report(current,
+                      {Kind::input_modified,
+                       fmt::format("input '{}', or memory beside it, was changed", *name), number});
       if (Agreement& seen = current.tallies[number].agreement; compares_sections(graph_, step))
         ++(result.bits(0) == 0 ? seen.compatible : seen.incompatible);
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);

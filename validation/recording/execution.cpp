@@ -56,7 +56,7 @@ void record_execution(Record& record, const Executable& executable, const DimVal
         dims);
     const std::vector<const Lowered*> kernels = step.kernels();
     if (std::any_of(kernels.begin(), kernels.end(),
-                    [](const Lowered* each) { return gpu::can_fault(each->kernel); }))
+                    [](const Lowered* each) { return kernel::can_fault(each->kernel); }))
       execution.synchronisation.push_back(
           fmt::format("the host waits for step {}, which checks its indices or divisors", number));
   }

@@ -27,7 +27,9 @@ std::vector<std::string> theorems_behind(const Region& region) {
   if (region.core == nullptr || !is_float(region.core->type)) return {};
   std::vector<std::string> dots = {"dot_error_bound", "designed_dot_exact", "filter_dot_sound"};
   if (region.pattern == Pattern::attention) dots.emplace_back("online_softmax_equals_softmax");
-  if (region.pattern == Pattern::attention || region.pattern == Pattern::matmul) return dots;
+  if (region.pattern == Pattern::attention || region.pattern == Pattern::matmul ||
+      (region.has_window() && region.window.kind == WindowOperator::Kind::convolution))
+    return dots;
   if (reductions_of(region).empty()) return {};
   return {"sum_error_bound", "designed_sum_exact"};
 }

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/matmul/packed_operands.h"
 #include "backends/cpu/matmul/packed_schedule.h"
-#include "kernel/builders/lanes.h"
+#include "backends/cpu/matmul/panels.h"
 
 namespace assay::cpu {
 namespace {
@@ -20,6 +20,7 @@ class PackedKernel {
   PackedKernel(const Region& region, const Target& target, const DimValues& typical,
                bool transposed, std::optional<Type> narrow)
       : target_(target),
+        transposed_(transposed),
         group_(PackedOperands::group_of(narrow)),
         problem_(region, target, typical, transposed),
         schedule_(schedule_for(region)),
@@ -41,6 +42,7 @@ class PackedKernel {
 
   Lowered lower() {
     const int64_t most_panels = schedule_.block_columns / panel_;
+    if (schedule_.keeps_right) right_ = declare_kept_right(out_, kernel::Buffer::Role::input);
     const bool keeps_sums = blocks_ != 1 || problem_.result_along_rows;
     sums_ = out_.scratch(factors_.sums(), {keeps_sums ? most_panels : 1,
                                            keeps_sums ? schedule_.block_rows : tile_.rows, panel_});
@@ -59,7 +61,8 @@ class PackedKernel {
       block_ = block;
       first_k_ = block * schedule_.block_depth;
       steps_ = ceil_div(part_of(out_.depth(), first_k_, schedule_.block_depth), group_);
-      if (schedule_.packs_right) factors_.while_reading(1, [&] { pack_right(most_panels); });
+      if (schedule_.packs_right && !schedule_.keeps_right)
+        factors_.while_reading(1, [&] { pack_right(most_panels); });
       if (factors_.left_offset()) sum_offsets(most_panels);
       if (schedule_.left == Left::by_block) factors_.while_reading(0, [&] { pack_left_block(); });
       out_.loop(ceil_div(height_, tile_.rows), [&](const Index& band) {
@@ -83,7 +86,7 @@ class PackedKernel {
                                  return Access{sums_, {panel, i, j}, 2, lanes_};
                                });
     });
-    return out_.lowered();
+    return schedule_.keeps_right ? in_order({pack_right_once(), out_.lowered()}) : out_.lowered();
   }
 
  private:
@@ -95,12 +98,6 @@ class PackedKernel {
       schedule.block_depth =
           static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(schedule.block_depth)));
     return schedule;
-  }
-
-  /// How much of a block that starts at `first` is within the extent.
-  static Index part_of(const Index& extent, const Index& first, int64_t block) {
-    const int64_t known = extent.constant().value_or(0);
-    return known > 0 && known % block == 0 ? block : min(extent - first, block);
   }
 
   /// The elements from `first` on, for a vector that goes no further than a block does.
@@ -181,7 +178,8 @@ class PackedKernel {
     const bool has_digits = schedule_.left == Left::in_place && problem_.left_run > 1 &&
                             block_steps_ % problem_.left_run == 0;
     const bool prefetches =
-        schedule_.packs_right && (problem_.right_along_columns || problem_.right_along_depth) &&
+        schedule_.packs_right &&
+        (schedule_.keeps_right || problem_.right_along_columns || problem_.right_along_depth) &&
         out_.region.given_bytes > static_cast<double>(target_.second_level_bytes) / 2;
     if (!has_digits && !prefetches) return out_.loop(steps_, take);
     const int64_t run =
@@ -230,6 +228,12 @@ class PackedKernel {
 
   /// Asks for one of so many pieces. After a task's last block comes the first of the next task.
   void prefetch_next_block(const Index& piece, int64_t pieces) {
+    if (schedule_.keeps_right) {
+      const int64_t each = (schedule_.block_columns * block_steps_ + pieces - 1) / pieces;
+      for (int64_t at = 0; at < each; at += line_bytes / byte_size(factors_.held()))
+        out_.prefetch(kept_right(schedule_.block_columns / panel_, 0, piece * each + at), false);
+      return;
+    }
     const bool along_depth = out_.lies_along_depth(1);
     const int64_t lines = along_depth ? schedule_.block_columns : schedule_.block_depth;
     const int64_t length = along_depth ? schedule_.block_depth : schedule_.block_columns;
@@ -257,6 +261,7 @@ class PackedKernel {
   }
 
   Value right(const Index& panel, int64_t vector, const Index& step) {
+    if (schedule_.keeps_right) return out_.load(kept_right(panel, step, vector * lanes_));
     if (schedule_.packs_right)
       return out_.load({right_, {panel, step, vector * lanes_}, 2, lanes_});
     const Index column = first_column_ + panel * panel_ + vector * lanes_;
@@ -269,37 +274,59 @@ class PackedKernel {
     // One more step keeps the panels from all falling into the same sets of the cache.
     right_ =
         out_.scratch(factors_.held(), {most_panels, rounded_up(block_steps_, lanes_) + 1, panel_});
-    if (!along_depth) {
-      out_.loop(steps_, [&](const Index& step) {
-        out_.loop(panels_, [&](const Index& panel) {
-          for (int64_t j = 0; j < panel_; j += lanes_) {
-            const Index column = first_column_ + panel * panel_ + j;
-            out_.store({right_, {panel, step, j}, 2, lanes_},
-                       factors_.read(1, column, first_k_ + step * group_, false,
-                                     out_.count_at(out_.columns(), column, panel_)));
-          }
-        });
-      });
-      return;
-    }
-    // A transposed operand is read along its own rows, and transposed in registers.
-    out_.loop(panels_, [&](const Index& panel) {
-      out_.loop(tile_.vectors, [&](const Index& vector) {
-        out_.loop(ceil_div(steps_, lanes_), [&](const Index& square) {
-          const Index k = first_k_ + square * (lanes_ * group_);
-          std::vector<Value> lines;
-          lines.reserve(lanes_);
-          for (int64_t j = 0; j < lanes_; ++j) {
-            lines.push_back(factors_.read(1, first_column_ + panel * panel_ + vector * lanes_ + j,
-                                          k, true, count_along_depth(k)));
-          }
-          int64_t i = 0;
-          for (const Value transposed : transposed(lines))
-            out_.store({right_, {panel, square * lanes_ + i++, vector * lanes_}, 2, lanes_},
-                       transposed);
-        });
-      });
-    });
+    const auto read = [&](const Index& offset, const Index& step) {
+      const Index column = first_column_ + offset;
+      const Index k = first_k_ + step * group_;
+      return factors_.read(
+          1, column, k, along_depth,
+          along_depth ? count_along_depth(k) : out_.count_at(out_.columns(), column, panel_));
+    };
+    copy_panels(out_, {tile_.vectors, panels_, steps_, along_depth, read,
+                       [&](const Index& panel, const Index& step, const Index& j) {
+                         return Access{right_, {panel, step, j}, 2, lanes_};
+                       }});
+  }
+
+  /// Blocks lie in the order in which they are used.
+  int declare_kept_right(Lowering& out, kernel::Buffer::Role role) const {
+    return add_workspace(
+        out, role, factors_.held(),
+        {ceil_div(problem_.columns, schedule_.block_columns),
+         ceil_div(problem_.depth, schedule_.block_depth), schedule_.block_columns / panel_,
+         rounded_up(block_steps_, lanes_), panel_});
+  }
+
+  [[nodiscard]] Access kept_right(const Index& panel, const Index& step, const Index& j) const {
+    return {right_,
+            {floor_div(first_column_, schedule_.block_columns), block_, panel, step, j},
+            4,
+            lanes_};
+  }
+
+  [[nodiscard]] Lowered pack_right_once() const {
+    const Region& region = out_.region;
+    Packing out(region, target_);
+    const int kept = declare_kept_right(out, kernel::Buffer::Role::output);
+    const Shape shape = out.buffer(kept).shape;
+    const Index across = out.grid_axis(shape[0]);
+    const Index down = out.grid_axis(shape[1]);
+    const size_t k_axis = region.iteration_space.size() - 1;
+    const size_t side = transposed_ ? 0 : 1;
+    const Site corner = Site{Shape(k_axis + 1, 0)}
+                            .moved(k_axis - 2 + side, across * schedule_.block_columns)
+                            .moved(k_axis, down * schedule_.block_depth);
+    const MatrixBlock block{corner, k_axis - 2 + side, k_axis, problem_.columns, problem_.depth};
+    const bool along_depth = out_.lies_along_depth(1);
+    const auto read = [&](const Index& column, const Index& step) {
+      TermValues known;
+      return out.term(region.terms[region.core_term()].operands[side],
+                      block.site(out, column, step, along_depth), known);
+    };
+    copy_panels(out, {tile_.vectors, shape[2], shape[3], along_depth, read,
+                      [&](const Index& panel, const Index& step, const Index& j) {
+                        return Access{kept, {across, down, panel, step, j}, 4, lanes_};
+                      }});
+    return out.lowered();
   }
 
   /// The sums start from the negated products of the left operand's offset.
@@ -368,6 +395,7 @@ class PackedKernel {
   }
 
   const Target& target_;
+  bool transposed_;
   int64_t group_;
   Problem problem_;
   PackedSchedule schedule_;
@@ -389,19 +417,22 @@ Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transpo
   const auto narrow = [in_words](const Region& region) {
     return in_words ? region.operand_type : std::nullopt;
   };
-  return {std::move(declaration),
-          [=, &target](const Region& region, const DimValues& typical) {
-            const Problem problem(region, target, typical, transposed);
-            const PackedSchedule schedule(problem, target,
-                                          PackedOperands::group_of(narrow(region)));
-            // Of two that are nearly alike, the one that writes its result as it goes is the
-            // faster.
-            return problem.seconds(schedule.steps) * (transposed ? 1.05 : 1) +
-                   memory_seconds(region, typical);
-          },
-          [=, &target](const Region& region, const DimValues& typical) {
-            return PackedKernel(region, target, typical, transposed, narrow(region)).lower();
-          }};
+  return {
+      std::move(declaration),
+      [=, &target](const Region& region, const DimValues& typical) {
+        const Problem problem(region, target, typical, transposed);
+        const PackedSchedule schedule(problem, target, PackedOperands::group_of(narrow(region)));
+        // Of two that are nearly alike, the one that writes its result as it goes is the
+        // faster.
+        const int64_t widened =
+            schedule.keeps_right ? problem.element_bytes - problem.right_bytes : 0;
+        return problem.seconds(schedule.steps) * (transposed ? 1.05 : 1) +
+               static_cast<double>(widened * problem.columns * problem.depth) * seconds_per_byte +
+               memory_seconds(region, typical);
+      },
+      [=, &target](const Region& region, const DimValues& typical) {
+        return PackedKernel(region, target, typical, transposed, narrow(region)).lower();
+      }};
 }
 
 }  // namespace

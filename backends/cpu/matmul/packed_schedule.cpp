@@ -9,9 +9,7 @@ double real(int64_t number) { return static_cast<double>(number); }
 
 /// For one term of the whole product.
 double tile_steps(const Problem& problem, const RegisterTile& tile, bool reads_in_place) {
-  constexpr int64_t sums_in_flight = 8;
-  double each = real(std::max(tile.rows * tile.vectors, sums_in_flight)) + 0.15 * real(tile.rows) +
-                0.25 * real(tile.vectors) + 0.3;
+  double each = steps_of(tile);
   if (reads_in_place && problem.left_rows_collide) {
     // Rows a page apart fill one set of the first-level cache.
     if (tile.rows > 6) each *= 1.1;
@@ -21,23 +19,9 @@ double tile_steps(const Problem& problem, const RegisterTile& tile, bool reads_i
          Problem::pieces(problem.columns, tile.vectors * problem.lanes);
 }
 
-RegisterTile best_tile(const Problem& problem, const Target& target, bool reads_in_place) {
-  RegisterTile best{1, 1};
-  for (int64_t vectors = 1; vectors <= target.registers * 3 / 16; ++vectors) {
-    // Each row needs an address register too.
-    const int64_t spare = target.fuses ? 1 : 2;
-    const int64_t most = std::min<int64_t>((target.registers - vectors - spare) / vectors, 8);
-    for (int64_t rows = 1; rows <= most; ++rows) {
-      if (tile_steps(problem, {rows, vectors}, reads_in_place) <
-          tile_steps(problem, best, reads_in_place))
-        best = {rows, vectors};
-    }
-  }
-  return best;
-}
-
 /// For one vector of the right operand.
 double packing_steps(const Problem& problem, int64_t group) {
+  if (problem.right_is_constant && group == 1) return 1;
   if (problem.right_along_columns) return 3 + real(group);
   if (problem.right_has_digits) return steps_to_find_digits * real(problem.lanes * group);
   return problem.right_along_depth ? 8 : 2 * real(problem.lanes * group);
@@ -66,25 +50,28 @@ PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int
   left = reads_in_place                                         ? Left::in_place
          : problem.left_along_rows && !problem.left_along_depth ? Left::by_block
                                                                 : Left::by_band;
-  tile = best_tile(problem, target, reads_in_place);
+  tile = best_register_tile(
+      target, [&](const RegisterTile& each) { return tile_steps(problem, each, reads_in_place); });
   const int64_t panel = tile.vectors * problem.lanes;
   const double depth = Problem::pieces(problem.depth, group);
   constexpr int64_t first_level_bytes = 32 << 10;
   packs_right = group > 1 || !problem.right_is_plain || !problem.right_along_columns ||
                 problem.columns % panel != 0 ||
                 depth * real(problem.columns * problem.element_bytes) > first_level_bytes;
-  if (packs_right && reads_in_place && is_worth_streaming(problem)) {
+  keeps_right = packs_right && problem.right_is_constant && group == 1;
+  if (packs_right && !keeps_right && reads_in_place && is_worth_streaming(problem)) {
     stream_right(problem, target);
     return;
   }
 
   // The second-level cache holds the packed block, the next one's source, and the sums.
   has_few_rows = problem.rows <= 256;
-  const int64_t share = left == Left::by_block ? 2 : has_few_rows ? 8 : 4;
+  const int64_t share = left == Left::by_block ? 2 : has_few_rows && !keeps_right ? 8 : 4;
   const int64_t room =
       std::max<int64_t>(target.second_level_bytes / share, 128 << 10) / problem.element_bytes;
-  const int64_t least_depth =
-      std::min<int64_t>(static_cast<int64_t>(depth), has_few_rows ? 128 : 256);
+  const int64_t least_depth = std::min<int64_t>(static_cast<int64_t>(depth), keeps_right    ? 512
+                                                                             : has_few_rows ? 128
+                                                                                            : 256);
   const int64_t widest = std::max<int64_t>(room / least_depth / panel, 1) * panel;
   const bool keeps_all_sums = left == Left::by_block || problem.result_along_rows;
   const int64_t tallest = keeps_all_sums ? 576 : 2048;

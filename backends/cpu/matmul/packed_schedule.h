@@ -19,6 +19,7 @@ struct PackedSchedule {
   int64_t block_depth = 0;
   Left left = Left::in_place;
   bool packs_right = true;
+  bool keeps_right = false;  ///< It is packed before the first call, and not by each task.
   /// The left operand then stays in the cache, and it is the right that has to be waited for.
   bool has_few_rows = false;
   double steps = 0;  ///< For each product of the batch.

@@ -45,6 +45,10 @@ Problem::Problem(const Region& region, const Target& target, const DimValues& ty
   left_rows_collide = !left_has_digits &&
                       left.strides[m].evaluate(typical) % (page_bytes / byte_size(left.type)) == 0;
   right_bytes = byte_size(right.type);
+  right_is_constant =
+      right.is_constant && !right_has_digits && is_float(region.core->type) &&
+      element_count(right.shape) == region.iteration_space[n] * region.iteration_space[k] &&
+      element_count(right.shape) != 0;
 }
 
 Product::Product(const Region& lowered, const Target& target, const Manner& manner)

@@ -30,6 +30,7 @@ struct Problem {
   bool left_along_depth = false, left_along_rows = false;
   bool right_along_columns = false, right_along_depth = false;
   bool result_along_rows = false;
+  bool right_is_constant = false;  ///< One matrix of floats, the same at every call.
   bool left_rows_collide = false;  ///< They are whole pages apart.
   bool left_has_digits = false, right_has_digits = false;
   int64_t left_run = 1;  ///< The terms that share the first digit of the depth.

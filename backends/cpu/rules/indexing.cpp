@@ -12,24 +12,33 @@ enum IndexingOperand : size_t { data, indices, updates };
 
 size_t axis_of(const Lowering& out) { return static_cast<size_t>(out.region.core->axis()); }
 
-/// A task for each index of all axes but the last, which starts at 0.
+/// The last axis, unless the result is contiguous along another.
+size_t row_axis_of(const Lowering& out) {
+  const View& result = out.region.result;
+  for (size_t axis = result.shape.size(); axis-- > 0 && result.strides.back() != 1;) {
+    if (result.strides[axis] == 1 && result.shape[axis] != 1) return axis;
+  }
+  return result.shape.size() - 1;
+}
+
+/// A task for each index of all axes but the row's, which starts at 0.
 Site row_tasks(Lowering& out, std::optional<size_t> skipped = {}) {
   const Shape shape = out.result_shape();
   Site row{Shape(shape.size(), 0)};
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    if (axis != skipped) row.indices[axis] = out.grid_axis(shape[axis]);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis != skipped && axis != row_axis_of(out)) row.indices[axis] = out.grid_axis(shape[axis]);
   }
   return row;
 }
 
 /// Copies a view's row at `from` to the result's at `to`.
 void copy_row(Lowering& out, size_t view, const Site& from, const Site& to) {
-  const size_t last = from.indices.size() - 1;
-  const Index length = out.shape_of(view)[last];
+  const size_t along = row_axis_of(out);
+  const Index length = out.shape_of(view)[along];
   out.loop(ceil_div(length, out.lanes()), [&](const Index& vector) {
     const Index offset = vector * out.lanes();
     const auto lanes_at = [&](const Site& site) {
-      return Site{site.moved(last, site.indices[last] + offset).indices, last,
+      return Site{site.moved(along, site.indices[along] + offset).indices, along,
                   out.count_at(length, offset, out.lanes())};
     };
     out.write(lanes_at(to), out.read(view, lanes_at(from)));
@@ -38,11 +47,11 @@ void copy_row(Lowering& out, size_t view, const Site& from, const Site& to) {
 
 void gather(Lowering& out) {
   const Site row = row_tasks(out);
-  const size_t last = row.indices.size() - 1;
-  if (axis_of(out) != last && out.indexes_slices())
+  const size_t along = row_axis_of(out);
+  if (axis_of(out) != along && out.indexes_slices())
     return copy_row(out, data, out.looked_up(row), row);
-  out.loop(out.result_shape()[last], [&](const Index& position) {
-    const Site site = row.moved(last, position);
+  out.loop(out.result_shape()[along], [&](const Index& position) {
+    const Site site = row.moved(along, position);
     out.write(site, out.read(data, out.looked_up(site)));
   });
 }
@@ -52,29 +61,29 @@ void gather(Lowering& out) {
 void scatter(Lowering& out) {
   const size_t axis = axis_of(out);
   const Shape shape = out.result_shape();
-  const size_t last = shape.size() - 1;
-  const bool across = axis != last && out.indexes_slices();
+  const size_t along = row_axis_of(out);
+  const bool across = axis != along && out.indexes_slices();
   Site strip = row_tasks(out, axis);
   // A strip of slices is a few cache lines wide.
   const int64_t most_width = 4 * int64_t{out.lanes()};
   Index width = 1;
   if (across) {
-    strip = strip.moved(last, out.grid_axis(ceil_div(shape[last], most_width)) * most_width);
-    width = min(shape[last] - strip.indices[last], most_width);
-  } else if (axis != last) {
-    strip = strip.moved(last, out.grid_axis(shape[last]));
+    strip = strip.moved(along, out.grid_axis(ceil_div(shape[along], most_width)) * most_width);
+    width = min(shape[along] - strip.indices[along], most_width);
+  } else if (axis != along) {
+    strip = strip.moved(along, out.grid_axis(shape[along]));
   }
   const Type type = out.computed(out.region.core->type);
   const Type held = type == Type::boolean ? Type::u8 : type;
-  const int line = out.scratch(held, {shape[axis], across ? min(shape[last], most_width) : 1});
+  const int line = out.scratch(held, {shape[axis], across ? min(shape[along], most_width) : 1});
   /// Goes across the strip at `position`, and across the scratch memory at `kept_at`.
   const auto for_each_vector = [&](const Index& position, const Index& kept_at, const auto& use) {
     const Site site = strip.moved(axis, position);
     if (!across) return use(site, kernel::Access{line, {kept_at, 0}});
     out.loop(ceil_div(width, out.lanes()), [&](const Index& vector) {
       const Index offset = vector * out.lanes();
-      const Index count = out.count_at(shape[last], strip.indices[last] + offset, out.lanes());
-      use(Site{site.moved(last, strip.indices[last] + offset).indices, last, count},
+      const Index count = out.count_at(shape[along], strip.indices[along] + offset, out.lanes());
+      use(Site{site.moved(along, strip.indices[along] + offset).indices, along, count},
           kernel::Access{line, {kept_at, offset}, 1, count});
     });
   };
@@ -108,7 +117,7 @@ void concat(Lowering& out) {
   Index start = 0;
   for (size_t part = 0; part < out.region.views.size(); ++part) {
     const Index length = out.shape_of(part)[axis];
-    if (axis + 1 == row.indices.size()) {
+    if (axis == row_axis_of(out)) {
       copy_row(out, part, row, row.moved(axis, start));
     } else {
       const Index within = row.indices[axis] - start;

@@ -40,6 +40,31 @@ RegisterTile RegisterTile::fitting(const Target& target, int64_t useful_vectors)
           vectors};
 }
 
+double steps_of(const RegisterTile& tile) {
+  constexpr int64_t sums_in_flight = 8;
+  return static_cast<double>(std::max(tile.rows * tile.vectors, sums_in_flight)) +
+         0.15 * static_cast<double>(tile.rows) + 0.25 * static_cast<double>(tile.vectors) + 0.3;
+}
+
+RegisterTile best_register_tile(const Target& target,
+                                const std::function<double(const RegisterTile&)>& cost) {
+  RegisterTile best{1, 1};
+  for (int64_t vectors = 1; vectors <= target.registers * 3 / 16; ++vectors) {
+    // Each row needs an address register too.
+    const int64_t spare = target.fuses ? 1 : 2;
+    const int64_t most = std::min<int64_t>((target.registers - vectors - spare) / vectors, 8);
+    for (int64_t rows = 1; rows <= most; ++rows) {
+      if (cost({rows, vectors}) < cost(best)) best = {rows, vectors};
+    }
+  }
+  return best;
+}
+
+kernel::Index part_of(const kernel::Index& extent, const kernel::Index& first, int64_t block) {
+  const int64_t known = extent.constant().value_or(0);
+  return known > 0 && known % block == 0 ? block : min(extent - first, block);
+}
+
 Accumulators::Accumulators(kernel::Builder& builder, RegisterTile tile, const Element& initial,
                            MultiplyAdd multiply_add)
     : tile_(tile), multiply_add_(std::move(multiply_add)) {

@@ -15,6 +15,8 @@ std::vector<Rule> row_rules(const Target& target);
 std::vector<Rule> packed_matmul_rules(const Target& target);
 std::vector<Rule> skinny_matmul_rules(const Target& target);
 std::vector<Rule> modular_matmul_rules(const Target& target);
+std::vector<Rule> direct_convolution_rules(const Target& target);
+std::vector<Rule> depthwise_rules(const Target& target);
 std::vector<Rule> attention_rules(const Target& target);
 std::vector<Rule> recomputed_attention_rules(const Target& target);
 std::vector<Rule> index_rules(const Target& target);
@@ -58,6 +60,15 @@ struct RegisterTile {
   /// The largest that the target's registers hold, given the vectors that are worth having.
   static RegisterTile fitting(const Target& target, int64_t useful_vectors);
 };
+
+/// For one term of each of its sums.
+double steps_of(const RegisterTile& tile);
+/// Of those that the target's registers hold.
+RegisterTile best_register_tile(const Target& target,
+                                const std::function<double(const RegisterTile&)>& cost);
+
+/// How much of a block that starts at `first` is within the extent.
+kernel::Index part_of(const kernel::Index& extent, const kernel::Index& first, int64_t block);
 
 /// The micro-kernel: a tile of running sums of products.
 class Accumulators {

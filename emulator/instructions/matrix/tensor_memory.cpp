@@ -216,7 +216,7 @@ void move_columns(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       const auto [row, column] = place_of_word(shape, thread, word);
       for (int part = 0; part < parts; ++part) {
         const MemoryLocation cell = starts[is_split ? thread / 16 : 0] +
-                              (row * tensor_lane_bytes + 4 * (column * parts + part));
+                                    (row * tensor_lane_bytes + 4 * (column * parts + part));
         (stores ? store_part : load_part)(warp, step, words[word], thread, cell,
                                           detail.memory.bytes, 16 * part);
       }
@@ -276,8 +276,8 @@ void decode_tensor_instruction(Decoder& decoder) {
 
 }  // namespace
 
-MemoryLocation locate_columns(Warp& warp, const DecodedInstruction& step, int lane, ThreadBlock& block,
-                        TensorAddress first, int columns) {
+MemoryLocation locate_columns(Warp& warp, const DecodedInstruction& step, int lane,
+                              ThreadBlock& block, TensorAddress first, int columns) {
   for (int unit = first.column / unit_columns; unit * unit_columns < first.column + columns;
        ++unit) {
     if (first.lane < tensor_lanes && unit < std::ssize(block.tensor.units) &&

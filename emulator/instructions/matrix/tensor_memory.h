@@ -19,8 +19,8 @@ struct TensorAddress {
 };
 
 /// Stops the launch unless the block has allocated those columns. `lane` is the issuing thread's.
-MemoryLocation locate_columns(Warp& warp, const DecodedInstruction& step, int lane, ThreadBlock& block,
-                        TensorAddress first, int columns);
+MemoryLocation locate_columns(Warp& warp, const DecodedInstruction& step, int lane,
+                              ThreadBlock& block, TensorAddress first, int columns);
 
 /// The issuing block, or with a `count` of 2 its pair, the even one first.
 std::vector<ThreadBlock*> blocks_of_group(Warp& warp, const DecodedInstruction& step, int lane,

@@ -43,7 +43,8 @@ AsyncOperation start_tensor_work(Warp& warp, const DecodedInstruction& step, int
 
 SharedMatrix tensor_core_matrix(Warp& warp, const DecodedInstruction& step, int lane,
                                 ThreadBlock& block, uint64_t descriptor, bool is_transposed) {
-  constexpr std::array<SwizzleMode, 8> swizzles = {{{16}, {128, 32}, {128}, {0}, {64}, {0}, {32}, {0}}};
+  constexpr std::array<SwizzleMode, 8> swizzles = {
+      {{16}, {128, 32}, {128}, {0}, {64}, {0}, {32}, {0}}};
   const SwizzleMode swizzle = swizzles[descriptor >> 61];
   if (swizzle.span == 0 || (descriptor >> 46 & 7) != 1) {
     stop_misused(warp, lane, step, FaultKind::crash,
@@ -124,7 +125,8 @@ class TensorProduct {
     packing.pitch = 128 / packing.count;
     packing.shift = packing.pitch == 8 && packing.type.bits == 4 ? 2 : 0;
     for (int row = 0; row < rows_; ++row) {
-      const MemoryLocation place = cells(block, a_operand, partition, row, 2 * matrix_piece_bytes / 4);
+      const MemoryLocation place =
+          cells(block, a_operand, partition, row, 2 * matrix_piece_bytes / 4);
       access_.read(place, 2 * matrix_piece_bytes);
       for (int piece = 0; piece < 2; ++piece) {
         reader_.unpack(place + int64_t{piece} * matrix_piece_bytes, packing, packing.count, a,
@@ -143,8 +145,9 @@ class TensorProduct {
                    "selects a byte at which no scales start");
     for (int row = 0; row < rows; ++row) {
       const int column = (first_row + row) / partition_lanes;
-      const MemoryLocation first = cells(block, which, partition, row % partition_lanes, column + 1) +
-                             (4 * column + first_byte);
+      const MemoryLocation first =
+          cells(block, which, partition, row % partition_lanes, column + 1) +
+          (4 * column + first_byte);
       access_.read(first, scales.blocks);
       for (int at = 0; at < scales.blocks; ++at) {
         const MemoryLocation scale = first + at;

@@ -83,8 +83,8 @@ void multiply_in_warpgroup(Warp& warp, const DecodedInstruction& step, Mask lane
 
   const Operand* const old = &detail.in[detail.in.size() - detail.out.size()];
   ProductSums sums = warp.get(detail.in[keeps_sums], 0) != 0
-                          ? load_sums(warp, {old, rows_of_a_warp, shape.d}, shape.n)
-                          : ProductSums(run, rows_of_a_warp, shape.n, shape.d);
+                         ? load_sums(warp, {old, rows_of_a_warp, shape.d}, shape.n)
+                         : ProductSums(run, rows_of_a_warp, shape.n, shape.d);
   add_product(run,
               {async_adder_of(run.settings.compute_capability, shape.a.kind),
                (detail.mode & saturates_sums) != 0},

@@ -136,7 +136,8 @@ BulkTransfer box_of_tensor(Warp& warp, const DecodedInstruction& step, int lane)
       const MemoryRequest request{
           .space = Space::global, .bytes = bytes, .writes = !form.loads, .alignment = 1};
       const MemoryLocation global =
-          bytes == 0 ? MemoryLocation{} : locate_address(warp, step, request, lane, piece.address + part);
+          bytes == 0 ? MemoryLocation{}
+                     : locate_address(warp, step, request, lane, piece.address + part);
       if (form.loads) {
         transfer.pieces.push_back(
             {shared, global, bytes, step_bytes - bytes, bulk_piece_bytes - piece_bytes_of(map)});

@@ -45,7 +45,8 @@ PhaseBarrier& barrier_at(Warp& warp, const DecodedInstruction& step, const Memor
 }
 
 /// After `cause` has changed one of its counts.
-void advance_if_complete(Warp& warp, PhaseBarrier& barrier, const MemoryLocation& place, Epoch cause) {
+void advance_if_complete(Warp& warp, PhaseBarrier& barrier, const MemoryLocation& place,
+                         Epoch cause) {
   GridRun& run = *warp.run;
   std::vector<Epoch>& causes = barrier.causes[0];
   if (run.settings.check_races && (causes.empty() || causes.back() != cause))
@@ -276,7 +277,7 @@ void decode_copy_arrival(Decoder& decoder) {
 }
 
 MemoryLocation locate_barrier(Warp& warp, const DecodedInstruction& step, int lane, Space space,
-                        uint64_t address) {
+                              uint64_t address) {
   const MemoryLocation place =
       locate_address(warp, step, {.space = space, .bytes = barrier_bytes}, lane, address);
   if (place.region->owner == nullptr)

@@ -10,7 +10,7 @@ namespace assay::emulator {
 void decode_copy_arrival(Decoder& decoder);
 
 MemoryLocation locate_barrier(Warp& warp, const DecodedInstruction& step, int lane, Space space,
-                        uint64_t address);
+                              uint64_t address);
 
 /// The event that a wait at this mbarrier tells of.
 inline uint64_t phase_key(const MemoryLocation& barrier) {

@@ -46,8 +46,8 @@ void set_field(TensorMap& map, MapField field, uint64_t axis, uint64_t value) {
   }
 }
 
-MemoryLocation locate_map(Warp& warp, const DecodedInstruction& step, int lane, size_t input, Space space,
-                    bool writes) {
+MemoryLocation locate_map(Warp& warp, const DecodedInstruction& step, int lane, size_t input,
+                          Space space, bool writes) {
   require_defined(warp, step, step.detail->in[input], bit(lane), "an address");
   const MemoryRequest request{.space = space,
                               .bytes = tensor_map_bytes,

@@ -18,7 +18,9 @@ def hip(assay):
 
 
 def test_no_rocm_and_no_device_are_unsupported(assay):
-    record = assay.record("check", assay.graph(SUMS), *HIP, status=3, ASSAY_HIPCC="absent")
+    record = assay.record(
+        "check", assay.graph(SUMS), *HIP, status=3, ASSAY_HIPCC="absent", ASSAY_CLANG="absent"
+    )
     assert record["unsupported"][0]["reason"] == "no_toolchain"
     if shutil.which("hipcc"):
         # Debian's hipcc brings AMD's real runtime, which finds no GPU here.

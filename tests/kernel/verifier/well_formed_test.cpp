@@ -67,12 +67,19 @@ TEST(WellFormedness, KeepsAPipelineToWhatItsProofAssumes) {
       {"nothing writes", [](Kernel& k) { k.buffers[0].role = Buffer::Role::output; }},
       {"a tensor map can describe", [](Kernel& k) { k.pipelines[0].tiles[0].along_depth = false; }},
       {"has a corner", [](Kernel& k) { std::get<Receive>(k.body[0].what).corners.clear(); }},
-      {"multiple of 16 bytes", [](Kernel& k) { k.body[0] = {Receive{0, {{0, 1}}}}; }},
-      {"same in every thread", [](Kernel& k) { k.body[0] = {Receive{0, {{k.thread(), 0}}}}; }},
+      {"multiple of 16 bytes",
+       [](Kernel& k) {
+         k.body[0] = {Receive{0, {{0, 1}}}};
+       }},
+      {"same in every thread",
+       [](Kernel& k) {
+         k.body[0] = {Receive{0, {{k.thread(), 0}}}};
+       }},
       {"could outlast",
        [](Kernel& k) {
          k.buffers.push_back(k.buffers[1]);
-         k.body.push_back({Copy{.from = {0, {0, 0}}, .to = {4, {0, 0, 0, 0}}, .asynchronous = true}});
+         k.body.push_back(
+             {Copy{.from = {0, {0, 0}}, .to = {4, {0, 0, 0, 0}}, .asynchronous = true}});
        }},
       {"right operand is staged", [&](Kernel& k) { product(k).right = 0; }},
       {"fit together", [&](Kernel& k) { product(k).depth = 128; }},
