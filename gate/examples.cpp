@@ -35,15 +35,15 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
           "input x: #[2, 3, K, N] @\ninput w: #[20, 3, 3, 2] @\ninput b: #[20]\n"
           "y = relu(conv2d(x, w, b, stride=[1, 2], padding=[2, 1]))",
           "input x: #[2, 9, 7, 12] @\ninput w: #[18, 6, 3, 3]\ninput v: #[18] in 1..2\n"
-          "h = conv2d(permute(x, [0, 3, 1, 2]), w, padding=1, groups=2)\n"
-          "y = batch_norm(h, v, v)[0]"};
+          "h = conv2d(transpose(x, perm=[0, 3, 1, 2]), w, padding=1, groups=2)\n"
+          "y, _mean, _variance = batch_norm(h, v, v)"};
     case Pattern::depthwise:
       if (!is_float(type)) return {};
       return {
           "input x: #[2, K, N, 12] @\ninput w: #[12, 1, 3, 3] @\n"
-          "y = conv2d(permute(x, [0, 3, 1, 2]), w, padding=2, groups=12)",
+          "y = conv2d(transpose(x, perm=[0, 3, 1, 2]), w, padding=2, groups=12)",
           "input x: #[1, 9, 41, 20] @\n"
-          "y = max_pool2d(permute(x, [0, 3, 1, 2]), 3, stride=2, padding=1)"};
+          "y = max_pool2d(transpose(x, perm=[0, 3, 1, 2]), 3, stride=2, padding=1)"};
     case Pattern::attention:
       if (!is_float(type)) return {};
       return {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -150,10 +151,18 @@ void copy_elements(const Tensor& from, const Tensor& to) {
     std::memmove(to.data, from.data, from.bytes().size());
     return;
   }
-  Cursor source(from.shape, from.strides);
-  Cursor target(to.shape, to.strides);
-  for (int64_t i = 0; i < count; ++i, source.advance(), target.advance()) {
-    to.set_bits(target.offset(), from.bits(source.offset()));
+  // Contiguous rows are copied whole.
+  const bool by_rows = from.strides.back() == 1 && to.strides.back() == 1;
+  Extents starts = from.shape;
+  const int64_t run = by_rows ? std::exchange(starts.back(), 1) : 1;
+  const int64_t size = byte_size(from.type);
+  Cursor source(starts, from.strides);
+  Cursor target(starts, to.strides);
+  for (int64_t i = 0; i < count; i += run, source.advance(), target.advance()) {
+    by_rows
+        ? void(std::memmove(to.data + target.offset() * size, from.data + source.offset() * size,
+                            static_cast<size_t>(run * size)))
+        : to.set_bits(target.offset(), from.bits(source.offset()));
   }
 }
 

@@ -202,6 +202,8 @@ def _function_for(node: Any, rounding: Rounding) -> Callable[..., Any] | None:
     target, name = node.target, aten_name(node.target)
     if not hasattr(target, "namespace"):
         return PLAIN.get(getattr(target, "__name__", ""))
+    if target is torch.ops.prims.convert_element_type.default:
+        return lambda x, dtype: converted(x, type_named(dtype))
     if rounding is Rounding.SCALARS:
         return OPERATORS.get(name)
     if target is torch.ops.aten.view.dtype:

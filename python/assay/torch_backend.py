@@ -68,9 +68,25 @@ def _is_supported(node: Any) -> bool:
     return True
 
 
+def _signature(node: Any) -> str:
+    """All that `_is_supported` looks at. A model's layers repeat theirs."""
+
+    def described(traced: Any) -> Any:
+        if isinstance(traced, list | tuple):
+            return list(map(described, traced))
+        if isinstance(traced, torch.Tensor):
+            return traced.dtype, traced.device, traced.layout, described(traced.shape)
+        return traced.node.hint if isinstance(traced, torch.SymInt | torch.SymFloat) else traced
+
+    given = torch.fx.node.map_arg((node.args, node.kwargs), lambda x: described(x.meta.get("val")))
+    used = [user.args[1] for user in node.users if user.target is operator.getitem and user.users]
+    return repr((node.target, given, described(node.meta["val"]), used, bool(node.users)))
+
+
 def _ours(graph: Any) -> set[Any]:
     """A view that PyTorch uses stays there, where it shares its operand's memory."""
     ours: set[Any] = set()
+    supported: dict[str, bool] = {}
     for node in reversed(graph.nodes):
         if node.op != "call_function" or node.target is operator.getitem:
             continue
@@ -79,7 +95,11 @@ def _ours(graph: Any) -> set[Any]:
         parts = [user for user in node.users if user.target is operator.getitem]
         users = [user for part in parts or [node] for user in part.users]
         is_a_view = _aten.aten_name(node.target) in VIEWS
-        if (not is_a_view or ours.issuperset(users)) and _is_supported(node):
+        if is_a_view and not ours.issuperset(users):
+            continue
+        if (signature := _signature(node)) not in supported:
+            supported[signature] = _is_supported(node)
+        if supported[signature]:
             ours.update([node, *parts])
     return ours
 

@@ -98,6 +98,39 @@ Allowed allowed_values(const Graph& graph, const Port& port, const DimValues& di
   return allowed_values(graph, port.type, graph[port.node].domain, port.declared, dims);
 }
 
+namespace {
+
+/// Drawing takes many times as long as copying. Each copy of the drawn lines is moved along them by
+/// one more place, so a kernel that takes the wrong line still shows.
+void fill_by_rotating(const Tensor& tensor, std::optional<size_t> line_axis,
+                      const std::function<void(const Tensor&)>& draw) {
+  constexpr int64_t least_elements = 1 << 18;
+  if (tensor.shape.size() != 2 || tensor.count() < least_elements ||
+      may_overlap(tensor.shape, tensor.strides))
+    return draw(tensor);
+  const size_t along = line_axis.value_or(1);
+  const int64_t length = tensor.shape[along];
+  const int64_t lines = tensor.shape[1 - along];
+  const int64_t drawn = std::min(std::max<int64_t>(61, lines / length + 1), lines);
+  const auto part = [&](int64_t line, int64_t count, int64_t first, int64_t last) {
+    Tensor made = tensor;
+    made.data +=
+        (line * made.strides[1 - along] + first * made.strides[along]) * byte_size(made.type);
+    made.shape[1 - along] = count;
+    made.shape[along] = last - first;
+    return made;
+  };
+  draw(part(0, drawn, 0, length));
+  for (int64_t line = drawn; line < lines; line += drawn) {
+    const int64_t count = std::min(drawn, lines - line);
+    const int64_t moved = line / drawn;
+    copy_elements(part(0, count, 0, length - moved), part(line, count, moved, length));
+    copy_elements(part(0, count, length - moved, length), part(line, count, 0, moved));
+  }
+}
+
+}  // namespace
+
 Tensor drawn_input(const Graph& graph, const Port& port, size_t position, InputRole role,
                    const Case& call, Guards& guards) {
   Allowed allowed = allowed_values(graph, port, call.dims);
@@ -108,7 +141,10 @@ Tensor drawn_input(const Graph& graph, const Port& port, size_t position, InputR
     allowed.low = -(allowed.high = call.magnitude);
   if (!call.thresholds.empty()) role.thresholds = {call.thresholds.begin(), call.thresholds.end()};
   Tensor tensor = guards.poisoned(port, call.poison);
-  fill(tensor, allowed, role, call.distribution, Random(call.seed).fork(port.stream));
+  const auto draw = [&](const Tensor& part) {
+    fill(part, allowed, role, call.distribution, Random(call.seed).fork(port.stream));
+  };
+  call.rotates_lines && !role.pivots ? fill_by_rotating(tensor, role.axis, draw) : draw(tensor);
   return tensor;
 }
 

@@ -45,6 +45,7 @@ struct Case {
   /// By port. The others are generated from the seed, as all are on sparse memory.
   GivenInputs inputs;
   bool borrows_inputs = false;  ///< They are the user's, perhaps gigabytes, and are read in place.
+  bool rotates_lines = false;   ///< Most lines of a large input are earlier ones, moved along.
   bool clears_outputs = false;  ///< To learn whether a kernel counts on that.
   /// Only this step of a plan runs, and its operands are the inputs.
   std::optional<size_t> step;

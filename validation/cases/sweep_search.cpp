@@ -90,6 +90,7 @@ class SweepSearch {
     // A kernel may take another path for addresses that happen to be aligned.
     call.at_end = outcome_.cases % 2 == 1;
     call.one_in = samples_ ? each.seconds : 1;
+    call.rotates_lines = samples_;
     call.turn = outcome_.cases;
     const bool skips_repeats = skips_repeated_layers(each);
     whole = whole && !(skips_repeats && whole_runs_ > 0 && each.dims == outcome_.dims);

@@ -53,8 +53,8 @@ class DepthwiseKernel {
                        std::clamp<int64_t>(target.registers - 2 - window_.columns.size, 4, 8), 1)),
         block_(even_block(window_.groups, 32 * lanes_, lanes_)),
         image_(out_.grid_axis(out_.iteration_space()[image_axis])),
-        first_channel_(out_.grid_axis(ceil_div(window_.groups, block_)) * block_),
         row_(out_.grid_axis(out_.iteration_space()[row_axis])),
+        first_channel_(out_.grid_axis(ceil_div(window_.groups, block_)) * block_),
         reduction_(out_.reduction(region.core_term(), Order::ascending)),
         copies_(interleaving(region, target, block_ / lanes_)) {}
 
@@ -178,7 +178,7 @@ class DepthwiseKernel {
   int64_t lanes_;
   Index width_;
   int64_t tile_, block_;  ///< Of pixels along a row, and of channels.
-  Index image_, first_channel_, row_;
+  Index image_, row_, first_channel_;
   int reduction_;
   int64_t copies_;
   int sums_ = 0;

@@ -101,7 +101,8 @@ class DirectKernel {
         first_column_(window_.width == 0 ? first_ : 0),
         reduction_(out_.reduction(region.core_term(), Order::ascending)),
         is_planar_(region.views[window_.input].strides[channel_axis] != 1),
-        interleaves_(interleaving(region, target, tile_.vectors) > 1) {}
+        interleaves_(interleaving(region, target, tile_.vectors) > 1),
+        vectors_in_a_line_(std::max<int64_t>(line_bytes / target.vector_bytes, 1)) {}
 
   Lowered lower() {
     Shape earlier = out_.iteration_space();
@@ -211,12 +212,16 @@ class DirectKernel {
     return out_.load({staged_, staged(y, x, channel).indices});
   }
 
+  [[nodiscard]] int64_t channels_in_a_round() const {
+    return window_.taps() == 1 && schedule_.in_channels % 4 == 0 ? 4 : 1;
+  }
+
   /// Each round spells out a few steps: a small window, a row of a large one, or four channels.
   void for_each_step(const Index& block,
                      const std::function<void(const Index& round, int64_t rounds)>& before_round,
                      const std::function<void(const Index&, const Index&, const Index&)>& take) {
     constexpr int64_t most_unrolled = 9;
-    const int64_t together = window_.taps() == 1 && schedule_.in_channels % 4 == 0 ? 4 : 1;
+    const int64_t together = channels_in_a_round();
     const int64_t height = window_.rows.size;
     const int64_t rows = window_.taps() <= most_unrolled ? height : 1;
     const int64_t columns = window_.columns.size <= most_unrolled ? window_.columns.size : 1;
@@ -249,6 +254,12 @@ class DirectKernel {
       return Access{
           sums_, {weights_.blocks > 1 ? tile * tile_.rows + i : i, vector * lanes_}, 1, lanes_};
     };
+    out_.when(block + 1 - weights_.blocks, [&] {
+      for (int64_t i = 0; i < tile_.rows; ++i) {
+        for (int64_t vector = 0; vector < tile_.vectors; vector += vectors_in_a_line_)
+          epilogue_.prefetch(site(i, vector, 0));
+      }
+    });
     const Accumulators sums(out_, tile_,
                             [&](int64_t, int64_t) { return out_.literal(out_.region.working, 0); });
     const auto prefetch = [&](const Index& round, int64_t rounds) {
@@ -296,6 +307,7 @@ class DirectKernel {
   Index first_row_, first_column_;  ///< Of the task's windows.
   int reduction_;
   bool is_planar_, interleaves_;
+  int64_t vectors_in_a_line_;
   int carried_ = 0, sums_ = 0, staged_ = 0;
 };
 

@@ -51,8 +51,8 @@ DirectSchedule::DirectSchedule(const Region& region, const Target& target,
     return steps_of(each) * Problem::pieces(length, each.rows) *
            Problem::pieces(out_channels, each.vectors * lanes);
   });
-  // A block's sums are one chain of additions, about as long as a product's.
-  block_channels = even_block(in_channels, std::max<int64_t>(1152 / window.taps(), 1),
+  // A block's sums are one chain of additions, so a long sum takes several.
+  block_channels = even_block(in_channels, std::max<int64_t>(576 / window.taps(), 1),
                               in_channels % 4 == 0 ? 4 : 1);
   stages_input = !stays_inside(region);
   keeps_weights = region.views[window.weight].is_constant;
@@ -86,7 +86,11 @@ DirectSchedule::DirectSchedule(const Region& region, const Target& target,
       const double tasks =
           lines * Problem::pieces(length, pixels) * Problem::pieces(all_panels, panels);
       const double rounds = std::ceil(tasks / real(target.threads));
-      const double time = (rounds + (target.threads > 1 ? 0.05 : 0)) * task;
+      // Threads that share out the pixels, as the steps around do, keep to their own caches.
+      const bool shares_pixels = lines * Problem::pieces(length, pixels) >= real(target.threads);
+      const double handed_over =
+          shares_pixels ? 0 : real(length * (in_channels + out_channels)) / real(lanes);
+      const double time = (rounds + (target.threads > 1 ? 0.05 : 0)) * task + 8 * handed_over;
       if (time >= least_time) continue;
       least_time = time;
       steps = tasks * task;

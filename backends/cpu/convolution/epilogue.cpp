@@ -58,6 +58,15 @@ void WindowEpilogue::compute_channel_terms(const kernel::Index& channel,
   }
 }
 
+void WindowEpilogue::prefetch(const Site& site) {
+  const Region& region = out_.region;
+  out_.prefetch(out_.access(region.views.size(), {site.indices}));
+  for (size_t view = 0; view < region.window.input; ++view) {
+    if (region.views[view].shape == region.result.shape)
+      out_.prefetch(out_.access(view, {site.indices}));
+  }
+}
+
 void WindowEpilogue::finish(const Site& site, kernel::Value sums) {
   TermValues known = {{out_.region.core_term(), sums}};
   for (size_t number = 0; number < channel_terms_.size(); ++number)

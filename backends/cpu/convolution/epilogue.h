@@ -18,6 +18,8 @@ class WindowEpilogue {
   [[nodiscard]] static bool has_channel_terms(const Region& region);
   /// In the earlier kernel, for one vector of channels.
   void compute_channel_terms(const kernel::Index& channel, const kernel::Index& count);
+  /// Asks for the memory that `finish` will read and write there.
+  void prefetch(const Site& site);
   /// Writes one vector of the result, from its sums.
   void finish(const Site& site, kernel::Value sums);
 

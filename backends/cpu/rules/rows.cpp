@@ -64,9 +64,13 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
   }
   const int64_t length = across ? 64 : 4096;
   const int64_t height = 64;
+  const bool bypasses = !across;
+  // Short rows go many to a task, since each task works out where it is.
+  if (!across && along > 0 && region.iteration_space[along].evaluate(typical) <= 256)
+    across = along - 1;
   const int64_t vectors = region.iteration_space[along].evaluate(typical) / out.lanes();
   const int64_t copies = interleaving(region, target, vectors < 4 ? 1 : vectors);
-  if (!across) bypass_cache_if_large(out, target);
+  if (bypasses) bypass_cache_if_large(out, target);
   Site origin{{}, along};
   for (size_t axis = 0; axis < iteration_space.size(); ++axis) {
     const int64_t block = axis == along ? length : axis == across ? height : 1;

@@ -196,6 +196,28 @@ def test_sizes_at_which_neither_has_a_meaning_are_no_branch():
     assert assay.compile(graph, backend="scalar")(torch.arange(4.0))["y"].tolist() == [3, 2, 1]
 
 
+def test_one_check_serves_every_length():
+    def attend(query, keys, fresh, offset):
+        keys = torch.cat([keys, fresh], 1)
+        places = torch.arange(offset, offset + keys.shape[1]).float()
+        return (query @ keys.mT + places / 64).softmax(-1) @ keys, keys.mT * 2
+
+    torch.compiler.reset()
+    dynamic = torch.compile(attend, backend=torch_backend.backend, dynamic=True)
+    before = len(torch_backend.evidence)
+    for length in (5, 6, 7, 40, 333):
+        given = (
+            torch.randn(3, 2, 16),
+            torch.randn(3, length, 16),
+            torch.randn(3, 1, 16),
+            length + 4,
+        )
+        for ours, theirs in zip(dynamic(*given), attend(*given), strict=True):
+            torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+            assert ours.stride() == theirs.stride()
+    assert len(torch_backend.evidence) == before + 1
+
+
 def test_torch_compile_follows_a_branch_on_a_dynamic_size():
     def function(x, scale):
         return torch.relu(x) * (2 if x.shape[0] % 8 == 0 else 3) + x.shape[0] * scale
