@@ -72,7 +72,7 @@ Record record_build(const Specification& specification, const UserKernel& built,
     fail("{} is a kernel for {}, not for --backend {}", built.source.path, record.backend,
          printable(kernel.backend));
   if (!contains(std::array{"", "device", "emulator"}, kernel.on) ||
-      (!kernel.on.empty() && record.backend == "cpu"))
+      (!kernel.on.empty() && record.backend == "cpu" && !built.unsupported))
     fail("--on is device or emulator, and only for a GPU's kernel");
   record.toolchain = built.toolchain;
   record.threads = threads;
@@ -84,9 +84,8 @@ Record record_build(const Specification& specification, const UserKernel& built,
 
 /// With `--on device` the kernel runs there alone. By default a GPU joins the emulator, if it can.
 void choose_device(Record& record, UserKernel& built, const std::string& on) {
-  if (on == "emulator" || built.unsupported) return;
-  const std::optional<std::string> lack =
-      built.backend == "cpu" ? "it runs on the host" : harness::attach_device(built);
+  if (on == "emulator" || built.backend == "cpu" || built.unsupported) return;
+  const std::optional<std::string> lack = harness::attach_device(built);
   if (on != "device") return log_debug(lack.value_or("a GPU joins the emulator"));
   if (lack)
     return record.unsupported.push_back({"kernel", built.backend, Reason::no_device, *lack});
