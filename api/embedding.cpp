@@ -46,7 +46,7 @@ api::Report with_job(const Supplied& supplied, const api::Options& options, cons
                      std::unique_ptr<Job>& job, const std::function<void()>& use) {
   try {
     auto [specification, given] = read_supplied(supplied, options);
-    Choices choices;
+    Choices choices{.tunes = supplied.tunes};
     const GivenInputs arrays = given_from(specification.graph, supplied.tensors);
     for (const auto& [position, tensor] : given) {
       if (command == std::string_view("compile") &&

@@ -21,6 +21,7 @@ struct Supplied {
   Tensors tensors;
   std::string weights_file;
   bool freezes = false;  ///< The tensors will not change. Those from files never do.
+  bool tunes = false;
 };
 
 /// Only once its evidence is a pass does it run. It runs one call at a time.

@@ -39,19 +39,6 @@ double median_seconds(const Graph& graph, Session& session, const std::vector<Te
   return times[times.size() / 2];
 }
 
-/// The least of a few runs.
-void time_steps(Record& record, Session& session, const std::vector<Tensor>& values) {
-  constexpr int runs = 5;
-  for (int run = 0; run < runs; ++run) {
-    Stopwatch watch;
-    session.run(values, [&](size_t number) {
-      std::optional<double>& least = record.steps[number].seconds;
-      least = std::min(watch.seconds(), run == 0 ? HUGE_VAL : *least);
-      watch = {};
-    });
-  }
-}
-
 }  // namespace
 
 int threads_of(const api::Options& options) {
@@ -282,7 +269,10 @@ void Job::bench() {
     return;
   }
   record.median_seconds = median_seconds(graph, session, values);
-  if (executable_.execution_target() == ExecutionTarget::host) time_steps(record, session, values);
+  if (executable_.execution_target() == ExecutionTarget::host) {
+    size_t number = 0;
+    for (const double seconds : session.time_steps(values)) record.steps[number++].seconds = seconds;
+  }
   if (executable_.plan.transfers.empty() || !executable_.plan.unsupported.empty()) return;
   record.non_claims.emplace_back("the time of the transfers: only the kernels are timed");
 }

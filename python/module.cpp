@@ -96,9 +96,9 @@ nb::object array_of(const Tensor& tensor) {
 /// It keeps the arrays that are bound into it.
 struct Program {
   Program(const std::string& text, const std::string& name, Arrays arrays,
-          const std::string& weights, const api::Options& options, bool freezes)
+          const std::string& weights, const api::Options& options, bool freezes, bool tunes)
       : bound(std::move(arrays)) {
-    const Supplied supplied{text, name, tensors_of(bound), weights, freezes};
+    const Supplied supplied{text, name, tensors_of(bound), weights, freezes, tunes};
     const nb::gil_scoped_release unlocked;
     held = std::make_shared<EmbeddedProgram>(supplied, options);
   }
@@ -207,7 +207,7 @@ void add_programs(nb::module_& module) {
       .def_rw("threads", &api::Options::threads);
   nb::class_<Program>(module, "Program")
       .def(nb::init<const std::string&, const std::string&, Arrays, const std::string&,
-                    const api::Options&, bool>())
+                    const api::Options&, bool, bool>())
       .def("evidence",
            [](const Program& self) {
              return Reported(self.held->evidence().text, self.held->evidence().json);

@@ -156,6 +156,20 @@ double Session::time_again(const std::vector<Tensor>& values) {
   });
 }
 
+std::vector<double> Session::time_steps(const std::vector<Tensor>& values, double seconds) {
+  constexpr int least_runs = 5;
+  std::vector<double> least(executable_.plan.steps.size(), HUGE_VAL);
+  const Stopwatch all;
+  for (int runs = 0; runs < least_runs || all.seconds() < seconds; ++runs) {
+    Stopwatch watch;
+    run(values, [&](size_t number) {
+      least[number] = std::min(least[number], watch.seconds());
+      watch = {};
+    });
+  }
+  return least;
+}
+
 void Session::transfer_before(size_t number, const std::vector<Tensor>& values) {
   const std::vector<Transfer>& all = executable_.plan.transfers;
   auto each = std::partition_point(

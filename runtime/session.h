@@ -31,6 +31,9 @@ class Session {
   /// The seconds of one more run. For a plan that is all on a GPU, those of its kernels alone.
   double time_again(const std::vector<Tensor>& values);
 
+  /// Each step's least seconds, in whole runs on the host: five, or as many as take so long.
+  std::vector<double> time_steps(const std::vector<Tensor>& values, double seconds = 0);
+
   /// A run is these two for each step in turn, and last the transfers before no step.
   void transfer_before(size_t number, const std::vector<Tensor>& values);
   void run_step(size_t number, const std::vector<Tensor>& values);

@@ -33,12 +33,22 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
   const Graph& graph = executable.graph();
   const DimValues& dims = executable.typical;
   Session session(executable, dims, checking.threads);
-  const std::vector<Tensor> values = session.bind(
-      laid_inputs(
-          graph,
-          {.dims = dims, .seed = checking.seed, .inputs = checking.inputs, .borrows_inputs = true}),
-      allocate_outputs(graph, dims));
+  const std::vector<Tensor> inputs = laid_inputs(
+      graph, {.dims = dims, .seed = checking.seed, .inputs = checking.inputs, .borrows_inputs = true});
+  GivenInputs frozen;
+  for (const size_t position : executable.options.preferences.frozen)
+    frozen[position] = inputs[position];
+  std::optional<Prepared> prepared;
+  if (!frozen.empty()) session.use(prepared.emplace(prepare(executable, frozen, checking.threads)));
+  const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   std::string lines;
+  // On the host, weights come from as far away as they do in a whole run.
+  if (executable.execution_target() == ExecutionTarget::host) {
+    const std::vector<double> seconds = session.time_steps(values, seconds_per_rule);
+    for (const auto& [number, rule] : asked)
+      lines += fmt::format("{} {} {}\n", number, rule, seconds[number]);
+    return lines;
+  }
   for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
     session.transfer_before(number, values);
     const auto one_run = [&] {

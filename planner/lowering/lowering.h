@@ -62,6 +62,10 @@ class Lowering : public kernel::Builder {
 
   /// The number after the last view's is the result's. The lanes may not lie along digits.
   [[nodiscard]] kernel::Access access(size_t view, const Site& site) const;
+  /// For a kernel that runs before its step's last.
+  void leave_result_alone() {
+    set_role(static_cast<int>(region.views.size()), kernel::Buffer::Role::input);
+  }
   /// The value as the result's buffer holds it.
   kernel::Value as_result(kernel::Value value);
   /// An element of a view, in the type that it is computed in. Axes of extent 1 repeat.

@@ -68,10 +68,10 @@ def split_weights(graph: Graph, weights: Weights) -> tuple[dict[str, Any], str]:
 
 class Compiled:
     def __init__(
-        self, graph: Graph, weights: Weights, options: _core.Options, freeze: bool = False
+        self, graph: Graph, weights: Weights, options: _core.Options, freeze: bool = False, tune: bool = False
     ) -> None:
         arrays, path = split_weights(graph, weights)
-        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options, freeze)
+        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options, freeze, tune)
         self.evidence = Result(*self._core.evidence())
         if not self.evidence:
             raise CheckError(self.evidence)
@@ -96,19 +96,10 @@ class Compiled:
 class Program:
     """A graph whose kernels have passed their check. Calling it gives the outputs by name."""
 
-    def __init__(
-        self,
-        source: Graph | Callable[..., Any],
-        weights: Weights,
-        options: _core.Options,
-        freeze: bool = False,
-    ) -> None:
-        self._source, self._weights, self._options = source, weights, options
-        self._freeze = freeze
+    def __init__(self, source: Graph | Callable[..., Any], build: Callable[[Graph], Compiled]) -> None:
+        self._source, self._build = source, build
         self._by_declarations: dict[tuple[tuple[str, bool], ...], Compiled] = {}
-        self._last = (
-            Compiled(source, weights, options, freeze) if isinstance(source, Graph) else None
-        )
+        self._last = build(source) if isinstance(source, Graph) else None
 
     def _compiled(self) -> Compiled:
         if self._last is None:
@@ -140,9 +131,7 @@ class Program:
         # Whose arrays they are says whose arithmetic the function means.
         key = tuple((declaration_of(as_array(each)), is_torch(each)) for each in given.values())
         if key not in self._by_declarations:
-            self._by_declarations[key] = Compiled(
-                trace(source, given), self._weights, self._options, self._freeze
-            )
+            self._by_declarations[key] = self._build(trace(source, given))
         self._last = compiled = self._by_declarations[key]
         return compiled.run(dict(zip(compiled.inputs, given.values(), strict=True)))
 
@@ -160,6 +149,7 @@ def compile(
     inputs: Inputs | None = None,
     weights: Weights = None,
     freeze: bool = False,
+    tune: bool = False,
     seed: int = 0,
     cases: int | None = None,
     threads: int | None = None,
@@ -168,7 +158,7 @@ def compile(
 
     It raises CheckError unless the verdict is `pass`. A function without `inputs` is traced,
     compiled and checked at its first call with each set of shapes. `freeze` promises that the
-    arrays in `weights`, and a traced module's parameters, will not change.
+    arrays in `weights`, and a traced module's parameters, will not change. `tune` is `--tune`.
     """
     options = options_of(
         dims,
@@ -179,6 +169,5 @@ def compile(
         cases=cases,
         threads=threads,
     )
-    if callable(graph) and inputs is None:
-        return Program(graph, weights, options, freeze)
-    return Program(graph_of(graph, inputs, dims), weights, options, freeze)
+    source = graph if callable(graph) and inputs is None else graph_of(graph, inputs, dims)
+    return Program(source, lambda traced: Compiled(traced, weights, options, freeze, tune))

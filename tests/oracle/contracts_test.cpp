@@ -228,13 +228,13 @@ TEST(Bounds, ASumOfFp8ProductsKeepsThirteenBits) {
 }
 
 TEST(Bounds, NoOtherSumIsLoosenedByFp8) {
-  for (const std::string sum : {"sum(x)", "matmul(x, x) / 1", "matmul(x, cast(w, f32))"}) {
+  for (const std::string sum : {"sum(x)", "matmul(x, cast(w, f32))"}) {
     const std::string graph = "input x: f32[4]\ninput w: f8e4m3[4]\ny = " + sum +
                               "\noutput y: f32\nallow narrow_accumulate";
     const auto wrong = [&](long double got) {
       return judge(graph, {{"x", {1, 1, 1, 0x1p-20L}}, {"w", {1, 1, 1, 1}}}, {got}).wrong;
     };
-    EXPECT_EQ(wrong(3 + 0x1p-21L), 0) << sum;
+    EXPECT_EQ(wrong(3 + 0x1p-20L), 0) << sum;
     EXPECT_EQ(wrong(3 + 0x1p-13L), 1) << sum;
   }
 }

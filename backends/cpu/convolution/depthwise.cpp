@@ -24,7 +24,7 @@ int declare_taps(Lowering& out, Role role) {
 
 Lowered pack_taps(const Region& region, const Target& target) {
   const Window& window = region.window;
-  Packing out(region, target);
+  PackingKernel out(region, target);
   WindowEpilogue epilogue(out, Role::output);
   const int taps = declare_taps(out, Role::output);
   out.loop(ceil_div(window.groups, out.lanes()), [&](const Index& vector) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/rules/rules.h"
+#include "backends/cpu/rules/schedules.h"
 
 namespace assay::cpu {
 
@@ -20,9 +21,8 @@ struct DirectSchedule {
   bool keeps_weights = false;  ///< They are packed before the first call, and not by each task.
   /// A tile of pixels meets all of the task's panels in turn, and not a panel all of its tiles.
   bool tiles_outside = false;
-  double steps = 0;
 
-  DirectSchedule(const Region& region, const Target& target, const DimValues& typical);
+  DirectSchedule(const Region& region, const Target& target, const DimValues& typical, const ScheduleVariant& variant);
 
  private:
   /// Returns how many elements of the input a task reads.

@@ -18,12 +18,12 @@ using Left = PackedSchedule::Left;
 class PackedKernel {
  public:
   PackedKernel(const Region& region, const Target& target, const DimValues& typical,
-               bool transposed, std::optional<Type> narrow)
+               bool transposed, std::optional<Type> narrow, const ScheduleVariant& variant)
       : target_(target),
         transposed_(transposed),
         group_(PackedOperands::group_of(narrow)),
         problem_(region, target, typical, transposed),
-        schedule_(schedule_for(region)),
+        schedule_(schedule_for(region, variant)),
         tile_(schedule_.tile),
         out_(region, target, {.transposed = transposed, .padded = group_ > 1}),
         lanes_(out_.lanes()),
@@ -90,8 +90,8 @@ class PackedKernel {
   }
 
  private:
-  [[nodiscard]] PackedSchedule schedule_for(const Region& region) const {
-    PackedSchedule schedule(problem_, target_, group_);
+  [[nodiscard]] PackedSchedule schedule_for(const Region& region, const ScheduleVariant& variant) const {
+    PackedSchedule schedule(problem_, target_, group_, variant);
     // The contract says where a run ends, and a block must end there too.
     if (region.reproducible &&
         region.may_sum_more_than(reproducible_run, region.iteration_space.back(), region.working))
@@ -305,7 +305,7 @@ class PackedKernel {
 
   [[nodiscard]] Lowered pack_right_once() const {
     const Region& region = out_.region;
-    Packing out(region, target_);
+    PackingKernel out(region, target_);
     const int kept = declare_kept_right(out, kernel::Buffer::Role::output);
     const Shape shape = out.buffer(kept).shape;
     const Index across = out.grid_axis(shape[0]);
@@ -412,7 +412,7 @@ class PackedKernel {
   std::optional<Value> needs_care_;
 };
 
-Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transposed) {
+Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transposed, const ScheduleVariant& variant = {}) {
   const bool in_words = !declaration.operand_types.empty();
   const auto narrow = [in_words](const Region& region) {
     return in_words ? region.operand_type : std::nullopt;
@@ -421,7 +421,7 @@ Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transpo
       std::move(declaration),
       [=, &target](const Region& region, const DimValues& typical) {
         const Problem problem(region, target, typical, transposed);
-        const PackedSchedule schedule(problem, target, PackedOperands::group_of(narrow(region)));
+        const PackedSchedule schedule(problem, target, PackedOperands::group_of(narrow(region)), variant);
         // Of two that are nearly alike, the one that writes its result as it goes is the
         // faster.
         const int64_t widened =
@@ -431,7 +431,7 @@ Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transpo
                memory_seconds(region, typical);
       },
       [=, &target](const Region& region, const DimValues& typical) {
-        return PackedKernel(region, target, typical, transposed, narrow(region)).lower();
+        return PackedKernel(region, target, typical, transposed, narrow(region), variant).lower();
       }};
 }
 
@@ -441,9 +441,12 @@ std::vector<Rule> packed_matmul_rules(const Target& target) {
   RuleDeclaration narrow = declare("cpu.matmul.narrow", {Pattern::matmul});
   narrow.operand_types = {Type::i8, Type::u8};
   if (target.adds_bf16_products) narrow.operand_types.push_back(Type::bf16);
-  return {packed_rule(target, reproducing(declare("cpu.matmul.packed", {Pattern::matmul})), false),
-          packed_rule(target, reproducing(declare("cpu.matmul.turned", {Pattern::matmul})), true),
-          packed_rule(target, narrow, false)};
+  std::vector<Rule> rules = rules_by_schedule([&](const ScheduleVariant& variant) {
+    return packed_rule(target, reproducing(declare("cpu.matmul.packed", {Pattern::matmul})), false, variant);
+  });
+  rules.push_back(packed_rule(target, reproducing(declare("cpu.matmul.turned", {Pattern::matmul})), true));
+  rules.push_back(packed_rule(target, narrow, false));
+  return rules;
 }
 
 }  // namespace assay::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/matmul/product.h"
+#include "backends/cpu/rules/schedules.h"
 
 namespace assay::cpu {
 
@@ -25,7 +26,8 @@ struct PackedSchedule {
   double steps = 0;  ///< For each product of the batch.
 
   /// An instruction takes `group` terms of each sum.
-  PackedSchedule(const Problem& problem, const Target& target, int64_t group);
+  PackedSchedule(const Problem& problem, const Target& target, int64_t group,
+ const ScheduleVariant& variant);
 
  private:
   /// Reads the right operand where it lies, in a few long runs at a time.

@@ -47,21 +47,17 @@ Site MatrixBlock::site(const kernel::Builder& out, const Index& column, const In
   return at;
 }
 
-Packing::Packing(const Region& lowered, const Target& target)
+PackingKernel::PackingKernel(const Region& lowered, const Target& target)
     : Lowering(lowered, target.vector_bytes, target.fuses) {
-  set_role(static_cast<int>(region.views.size()), kernel::Buffer::Role::input);
+  leave_result_alone();
 }
 
-Lowered Packing::lowered() {
+Lowered PackingKernel::lowered() {
   Lowered made = Lowering::lowered();
   made.is_constant = std::ranges::all_of(kernel::buffers_loaded(made.kernel), [&](size_t buffer) {
     return buffer >= region.views.size() || region.views[buffer].is_constant;
   });
   return made;
-}
-
-int add_workspace(kernel::Builder& out, kernel::Buffer::Role role, Type type, const Shape& shape) {
-  return out.add_buffer({role, type, shape, row_major_strides(shape), kernel::scratch_alignment});
 }
 
 }  // namespace assay::cpu

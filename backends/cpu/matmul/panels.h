@@ -31,15 +31,12 @@ struct MatrixBlock {
 };
 
 /// The builder of a kernel that runs before a step's last, and leaves the result alone.
-class Packing : public Lowering {
+class PackingKernel : public Lowering {
  public:
-  Packing(const Region& lowered, const Target& target);
+  PackingKernel(const Region& lowered, const Target& target);
 
   /// It is constant if all that it has read is.
   Lowered lowered();
 };
-
-/// Memory that a step's kernels share: an output of the one that fills it, and then an input.
-int add_workspace(kernel::Builder& out, kernel::Buffer::Role role, Type type, const Shape& shape);
 
 }  // namespace assay::cpu

@@ -18,13 +18,54 @@ bool comes_from_memory(const Region& region, const Target& target) {
   return region.given_bytes > static_cast<double>(target.last_level_bytes);
 }
 
+/// Into how many parts the cores divide the depth, so that each reads whole rows of the right
+/// operand. It follows from the cores and not the threads, which change no result.
+int64_t depth_parts(const Region& region, const Problem& problem, const Target& target) {
+  constexpr int64_t least_depth = 128;
+  constexpr int64_t least_terms = 1 << 16;
+  const Shape& space = region.iteration_space;
+  if (region.reproducible || space.size() > 3 || !space.back().constant() ||
+      problem.rows > most_skinny_rows || !is_float(region.core->type))
+    return 1;
+  return std::max<int64_t>(std::min({target.cores, problem.depth / least_depth,
+                                     problem.depth * problem.columns / least_terms}), 1);
+}
+
+/// The second kernel of a product whose depth is in parts.
+Lowered add_parts(const Region& region, const Target& target, int64_t parts) {
+  constexpr int64_t width = 4096;
+  Lowering out(region, target.vector_bytes, target.fuses);
+  const Shape& space = out.iteration_space();
+  const int partial = add_workspace(out, kernel::Buffer::Role::input, region.working, {parts, space[0], space[1]});
+  const int reduction = out.add_reduction({"the sum of the parts", {space[0], space[1], parts}, 2});
+  const Index row = out.grid_axis(space[0]);
+  const Index first = out.grid_axis(ceil_div(space[1], width)) * width;
+  out.loop(ceil_div(part_of(space[1], first, width), out.lanes()), [&](const Index& vector) {
+    const Index column = first + vector * out.lanes();
+    const Site site{{row, column, 0}, 1, out.count_at(space[1], column, out.lanes())};
+    const Value sum = out.variable(out.literal(region.working, 0));
+    out.loop(parts, [&](const Index& part) {
+      out.assign(sum, sum + out.load({partial, {part, row, column}, 2, site.count}),
+                 out.terms_at(reduction, site.moved(2, part)));
+    });
+    TermValues known = {{region.core_term(), sum}};
+    out.write(site, out.term(region.terms.size() - 1, site, known));
+  });
+  return out.lowered();
+}
+
 /// For a few rows: the right operand streams past once, a few of its rows at a time, unpacked.
 Lowered lower_streaming(const Region& region, const Target& target, const DimValues& typical) {
   const Problem problem(region, target, typical);
   Product out(region, target, {});
   const int64_t lanes = out.lanes();
   const int64_t height = std::min(problem.rows, most_skinny_rows);
-  const int64_t width = streamed_columns(problem, target, 8192 / height, lanes);
+  const int64_t parts = depth_parts(region, problem, target);
+  const int64_t width = parts > 1 ? even_block(problem.columns, 4096 / height, lanes)
+                                  : streamed_columns(problem, target, 8192 / height, lanes);
+  const int64_t span = (problem.depth + parts - 1) / parts;
+  const Index part = out.grid_axis(parts);
+  const Index depth = parts > 1 ? part_of(out.depth(), part * span, span) : out.depth();
   const bool prefetches = comes_from_memory(region, target) && width * problem.element_bytes < 8192;
   const Index first_column = out.grid_axis(ceil_div(out.columns(), width)) * width;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), height)) * height;
@@ -70,17 +111,29 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
     together = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(together)));
   const int64_t run = region.reproducible ? reproducible_run : terms_in_a_product_run;
   kernel::CarriedSums carried;
-  if (out.may_be_long()) carried = {out, sums, ceil_div(out.depth(), together), run / together};
-  const Index groups = floor_div(out.depth(), together);
+  if (out.may_be_long()) carried = {out, sums, ceil_div(parts > 1 ? span : depth, together), run / together};
+  const Index groups = floor_div(depth, together);
   out.loop(groups, [&](const Index& group) {
-    take_terms(group * together, together);
+    take_terms(part * span + group * together, together);
     carried.after(group);
   });
-  out.loop(out.depth() - groups * together,
-           [&](const Index& k) { take_terms(groups * together + k, 1); });
+  out.loop(depth - groups * together,
+           [&](const Index& k) { take_terms(part * span + groups * together + k, 1); });
   carried.finish();
-  out.epilogue(first_row, height, first_column, width, sum_at);
-  return out.lowered();
+  if (parts == 1) {
+    out.epilogue(first_row, height, first_column, width, sum_at);
+    return out.lowered();
+  }
+  out.leave_result_alone();
+  const int partial = add_workspace(out, kernel::Buffer::Role::output, region.working, {parts, out.rows(), out.columns()});
+  out.loop(part_of(out.rows(), first_row, height), [&](const Index& i) {
+    out.loop(vectors, [&](const Index& vector) {
+      const Index column = first_column + vector * lanes;
+      out.store({partial, {part, first_row + i, column}, 2, out.count_at(out.columns(), column, lanes)},
+                out.load(sum_at(i, vector * lanes)));
+    });
+  });
+  return in_order({out.lowered(), add_parts(region, target, parts)});
 }
 
 double streaming_cost(const Problem& problem, const Target& /*target*/) {

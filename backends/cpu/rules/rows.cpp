@@ -104,6 +104,62 @@ Lowered lower_elementwise(const Region& region, const Target& target, const DimV
   return out.lowered();
 }
 
+/// The threads share out a long row in parts of this length.
+constexpr int64_t part_length = 1 << 16;
+
+/// Whether too few rows would leave cores idle, and one pass gives the result.
+bool is_worth_splitting(const Region& region, const Target& target, const DimValues& typical) {
+  const RowPasses passes(region);
+  const auto is_plain = [](const Term& term) {
+    return term.op != Op::reduce ||
+           (term.node->reduction() != Reduction::argmax && term.type != Type::boolean);
+  };
+  const Shape rows(region.iteration_space.begin(), region.iteration_space.end() - 1);
+  return region.pattern == Pattern::reduction && !region.reproducible && region.domains.empty() &&
+         passes.levels() == 1 && passes.ends_in_one_value() &&
+         std::ranges::all_of(region.terms, is_plain) &&
+         elements(rows, typical) < static_cast<double>(target.cores) &&
+         region.iteration_space.back().evaluate(typical) >= 2 * part_length;
+}
+
+/// For each of the reductions, a workspace with the result of each part of each row.
+std::vector<int> declare_parts(Lowering& out, const std::vector<size_t>& reductions,
+                               kernel::Buffer::Role role) {
+  Shape shape = out.iteration_space();
+  shape.back() = ceil_div(shape.back(), part_length);
+  std::vector<int> buffers;
+  buffers.reserve(reductions.size());
+  for (const size_t at : reductions)
+    buffers.push_back(add_workspace(out, role, out.computed(out.region.terms[at].type), shape));
+  return buffers;
+}
+
+/// The second kernel of a reduction in parts.
+Lowered reduce_parts(const Region& region, const Target& target) {
+  Lowering out(region, target.vector_bytes, target.fuses);
+  const std::vector<size_t> reductions = RowPasses(region).reductions_at(1);
+  const std::vector<int> parts = declare_parts(out, reductions, kernel::Buffer::Role::input);
+  const Shape shape = out.buffer(parts[0]).shape;
+  const size_t axis = shape.size() - 1;
+  Site row{Shape(shape.size(), 0)};
+  for (size_t each = 0; each < axis; ++each) row.indices[each] = out.grid_axis(shape[each]);
+  TermValues known;
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const int domain = out.add_reduction({"the reduction of the parts", shape, axis});
+    Reducer total(out, region.terms[reductions[i]].node->reduction(), out.buffer(parts[i]).type);
+    total.compensate();
+    out.loop(shape[axis], [&](const Index& part) {
+      const Site site = row.moved(axis, part);
+      total.take(out.load({parts[i], site.indices}), out.terms_at(domain, site), 0, out.lanes());
+      total.carry();
+    });
+    total.finish();
+    known[reductions[i]] = total.result();
+  }
+  out.write(row, out.term(region.terms.size() - 1, row, known));
+  return out.lowered();
+}
+
 /// A reduction or a scan along the iteration space's last axis. The lanes lie along that axis, or
 /// else on another, each with a row of its own.
 class RowKernel {
@@ -131,6 +187,20 @@ class RowKernel {
       row_.count =
           out_.count_at(out_.iteration_space()[lane_axis], row_.indices[lane_axis], out_.lanes());
     }
+  }
+
+  /// The first kernel of a reduction in parts.
+  Lowered lower_parts() {
+    const std::vector<size_t> reductions = passes_.reductions_at(1);
+    out_.leave_result_alone();
+    const std::vector<int> parts = declare_parts(out_, reductions, kernel::Buffer::Role::output);
+    const Index part = out_.grid_axis(ceil_div(extent_, part_length));
+    first_ = part * part_length;
+    extent_ = part_of(extent_, first_, part_length);
+    reduce(1);
+    for (size_t i = 0; i < reductions.size(); ++i)
+      out_.store({parts[i], row_.moved(axis_, part).indices}, per_row_.at(reductions[i]));
+    return out_.lowered();
   }
 
   Lowered lower() {
@@ -187,7 +257,7 @@ class RowKernel {
     }
     const std::map<size_t, int> kept = kept_;
     const auto at_position = [&](const Index& position, const Index& count, int copy) {
-      Site site = row_.moved(axis_, position);
+      Site site = row_.moved(axis_, first_ + position);
       if (along_) site = {site.indices, axis_, count};
       TermValues known = per_row_;
       for (const auto& [term, buffer] : kept) {
@@ -315,7 +385,7 @@ class RowKernel {
   RowPasses passes_;
   size_t axis_;
   bool along_;
-  Index extent_;
+  Index first_, extent_;  ///< Of the part of the axis that a task walks.
   int costly_copies_ = 1;
   bool has_prefetched_ = false;
   bool prefetches_result_ = false;
@@ -349,7 +419,10 @@ std::vector<Rule> row_rules(const Target& target) {
                 elements(rows, typical) * steps_to_fold_lanes * seconds_per_vector_step;
        },
        [&target](const Region& region, const DimValues& typical) {
-         return RowKernel(region, target, region.iteration_space.size() - 1, typical).lower();
+         RowKernel rows(region, target, region.iteration_space.size() - 1, typical);
+         return is_worth_splitting(region, target, typical)
+                    ? in_order({rows.lower_parts(), reduce_parts(region, target)})
+                    : rows.lower();
        }},
       {reproducing(declare("cpu.columns", along_an_axis), {Pattern::scan}),
        [&target, outer_axis](const Region& region, const DimValues& typical) {

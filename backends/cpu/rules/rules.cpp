@@ -23,6 +23,10 @@ int64_t interleaving(const Region& region, const Target& target, int64_t vectors
   return std::clamp<int64_t>(vectors, 1, target.registers / 8);
 }
 
+int add_workspace(kernel::Builder& out, kernel::Buffer::Role role, Type type, const Shape& shape) {
+  return out.add_buffer({role, type, shape, row_major_strides(shape), kernel::scratch_alignment});
+}
+
 void bypass_cache_if_large(Lowering& out, const Target& target) {
   out.store_past_cache(static_cast<int>(out.region.views.size()), target.last_level_bytes / 2);
 }
@@ -46,18 +50,23 @@ double steps_of(const RegisterTile& tile) {
          0.15 * static_cast<double>(tile.rows) + 0.25 * static_cast<double>(tile.vectors) + 0.3;
 }
 
-RegisterTile best_register_tile(const Target& target,
+RegisterTile best_register_tile(const Target& target, int more_vectors,
                                 const std::function<double(const RegisterTile&)>& cost) {
-  RegisterTile best{1, 1};
-  for (int64_t vectors = 1; vectors <= target.registers * 3 / 16; ++vectors) {
-    // Each row needs an address register too.
-    const int64_t spare = target.fuses ? 1 : 2;
-    const int64_t most = std::min<int64_t>((target.registers - vectors - spare) / vectors, 8);
-    for (int64_t rows = 1; rows <= most; ++rows) {
-      if (cost({rows, vectors}) < cost(best)) best = {rows, vectors};
+  const auto best_of = [&](int64_t fewest, int64_t most_vectors) {
+    RegisterTile best{1, fewest};
+    for (int64_t vectors = fewest; vectors <= most_vectors; ++vectors) {
+      // Each row needs an address register too.
+      const int64_t spare = target.fuses ? 1 : 2;
+      const int64_t most = std::min<int64_t>((target.registers - vectors - spare) / vectors, 8);
+      for (int64_t rows = 1; rows <= most; ++rows) {
+        if (cost({rows, vectors}) < cost(best)) best = {rows, vectors};
+      }
     }
-  }
-  return best;
+    return best;
+  };
+  const int64_t vectors =
+      std::max<int64_t>(best_of(1, target.registers * 3 / 16).vectors + more_vectors, 1);
+  return best_of(vectors, vectors);
 }
 
 kernel::Index part_of(const kernel::Index& extent, const kernel::Index& first, int64_t block) {

@@ -47,6 +47,9 @@ double term_seconds(const Region& region);
 /// How many vectors of the region's terms to compute side by side, of so many in a row.
 int64_t interleaving(const Region& region, const Target& target, int64_t vectors);
 
+/// Memory that a step's kernels share: an output of the one that fills it, and then an input.
+int add_workspace(kernel::Builder& out, kernel::Buffer::Role role, Type type, const Shape& shape);
+
 /// A result that would not stay in the cache is written past it, which spares reading it first.
 void bypass_cache_if_large(Lowering& out, const Target& target);
 /// Whether a result is too small for that, and too large for the second-level cache.
@@ -63,8 +66,8 @@ struct RegisterTile {
 
 /// For one term of each of its sums.
 double steps_of(const RegisterTile& tile);
-/// Of those that the target's registers hold.
-RegisterTile best_register_tile(const Target& target,
+/// Of those that the target's registers hold. Then the best of those with `more_vectors` than that.
+RegisterTile best_register_tile(const Target& target, int more_vectors,
                                 const std::function<double(const RegisterTile&)>& cost);
 
 /// How much of a block that starts at `first` is within the extent.

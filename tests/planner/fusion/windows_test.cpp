@@ -38,10 +38,11 @@ TEST(Windows, NeedNoGather) {
 }
 
 TEST(Windows, AreRightByEveryRuleThatCoversThem) {
+  // With more channels, a convolution has a rule of its own.
   const std::map<std::string, std::string> expressions = {
-      {"cpu.matmul.packed", "conv2d(x, w, stride=2)"},
-      {"cpu.matmul.turned", "conv2d(x, w, stride=2)"},
-      {"cpu.matmul.dots", "conv2d(x, w, stride=2)"},
+      {"cpu.matmul.packed", "conv2d(x, slice(w, axis=0, stop=3), stride=2)"},
+      {"cpu.matmul.turned", "conv2d(x, slice(w, axis=0, stop=3), stride=2)"},
+      {"cpu.matmul.dots", "conv2d(x, slice(w, axis=0, stop=3), stride=2)"},
       {"cpu.rows", "max_pool2d(x, 3, stride=2)"},
       {"cpu.columns", "max_pool2d(x, 3, stride=2)"}};
   for (const auto& [rule, expression] : expressions) {
@@ -82,7 +83,7 @@ TEST(Windows, DoNotPassOverWhatTheStepLoads) {
 }
 
 TEST(Windows, AWrongDigitIsCaught) {
-  Executable executable = planned(operands + "y = conv2d(x, w)\noutput y", {"cpu"});
+  Executable executable = planned(operands + "y = conv2d(x, slice(w, axis=0, stop=3))\noutput y", {"cpu"});
   ASSERT_EQ(executable.plan.steps.size(), 1U);
   Step& step = executable.plan.steps[0];
   const auto view = std::ranges::find_if(step.region.views,

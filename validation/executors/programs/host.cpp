@@ -69,7 +69,7 @@ struct Placed {
   const BufferMessage* buffer = nullptr;
   bool has_middle = false;  ///< Which is out of reach, so that the kernel stops when it gets there.
   char* first = nullptr;    ///< The buffer's first byte.
-  std::unique_ptr<Window> window;
+  std::unique_ptr<MappedWindow> window;
 
   /// What lies between the buffer and its guard pages.
   [[nodiscard]] std::array<std::pair<char*, char*>, 2> slack() const {
@@ -100,7 +100,7 @@ void place(Placed& at, const BufferMessage& buffer, const CallRequest& request) 
   at.first = start + (request.sparse ? 0 : lead);
   const int protection = buffer.access == Direction::read ? PROT_READ : PROT_READ | PROT_WRITE;
   if (request.streaming_seconds > 0 && bytes > streamed_from) {
-    at.window = std::make_unique<Window>(start, bytes, buffer);
+    at.window = std::make_unique<MappedWindow>(start, bytes, buffer);
     return;
   }
   if (request.sparse) {
@@ -163,10 +163,10 @@ bool move_window(const char* address) {
   for (const Placed& at : placed) {
     if (!at.window || !at.window->holds(address)) continue;
     switch (at.window->move_to(address)) {
-      case Window::Event::moved: return true;
-      case Window::Event::none: return std::exchange(in_vain, address) != address;
-      case Window::Event::futile: Mapping::abandon();
-      case Window::Event::wrapped:
+      case MappedWindow::Event::moved: return true;
+      case MappedWindow::Event::none: return std::exchange(in_vain, address) != address;
+      case MappedWindow::Event::futile: Mapping::abandon();
+      case MappedWindow::Event::wrapped:
         tell_fault(
             "unwritten_output the kernel writes the first 2^32 elements of %s, and then starts "
             "over: an index has wrapped",

@@ -15,7 +15,7 @@ constexpr int64_t most_passes = 4;
 
 }  // namespace
 
-Window::Window(char* start, int64_t bytes, const BufferMessage& buffer)
+MappedWindow::MappedWindow(char* start, int64_t bytes, const BufferMessage& buffer)
     : start_(start),
       bytes_(bytes),
       buffer_(buffer),
@@ -36,21 +36,21 @@ Window::Window(char* start, int64_t bytes, const BufferMessage& buffer)
     std::ranges::copy(buffer.content, slots_ + slot * period_);
 }
 
-Window::~Window() {
+MappedWindow::~MappedWindow() {
   if (slots_ != nullptr) ::munmap(slots_, slot_count_ * period_);
   ::close(file_);
 }
 
-int64_t Window::length_of(int64_t chunk) const {
+int64_t MappedWindow::length_of(int64_t chunk) const {
   return std::min(period_, bytes_ - chunk * period_);
 }
 
-double Window::progress() const {
+double MappedWindow::progress() const {
   return static_cast<double>(touched_) / static_cast<double>(chunks_.size());
 }
 
 // A kernel that works on slabs of just that size would look the same, but has at least two.
-bool Window::has_wrapped() const {
+bool MappedWindow::has_wrapped() const {
   const int64_t reach = buffer_.element_bytes << 32;
   const int64_t within_reach = (reach + period_ - 1) / period_;
   return writable() && touched_ == within_reach && within_reach < std::ssize(chunks_) &&
@@ -59,7 +59,7 @@ bool Window::has_wrapped() const {
                      [](const Chunk& chunk) { return chunk.touched; });
 }
 
-int64_t Window::vacate(int64_t for_chunk) {
+int64_t MappedWindow::vacate(int64_t for_chunk) {
   const int64_t slot = moves_++ % reused_slots;
   const int64_t number = std::exchange(tenants_[slot], for_chunk);
   if (number < 0) return slot;
@@ -76,7 +76,7 @@ int64_t Window::vacate(int64_t for_chunk) {
   return slot;
 }
 
-Window::Event Window::move_to(const char* address) {
+MappedWindow::Event MappedWindow::move_to(const char* address) {
   const std::lock_guard lock(mutex_);
   const int64_t number = (address - start_) / period_;
   Chunk& chunk = chunks_[number];

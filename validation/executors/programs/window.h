@@ -9,7 +9,7 @@
 
 namespace assay::harness {
 
-class Window {
+class MappedWindow {
  public:
   enum class Event : uint8_t {
     moved,
@@ -19,10 +19,10 @@ class Window {
   };
 
   /// Over `bytes` of reserved addresses. A chunk is the buffer's `content`, which repeats.
-  Window(char* start, int64_t bytes, const BufferMessage& buffer);
-  ~Window();
-  Window(const Window&) = delete;
-  Window& operator=(const Window&) = delete;
+  MappedWindow(char* start, int64_t bytes, const BufferMessage& buffer);
+  ~MappedWindow();
+  MappedWindow(const MappedWindow&) = delete;
+  MappedWindow& operator=(const MappedWindow&) = delete;
 
   [[nodiscard]] bool holds(const char* address) const {
     return start_ <= address && address < start_ + bytes_;
