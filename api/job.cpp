@@ -1,5 +1,7 @@
 #include "api/job.h"
 
+#include <malloc.h>
+
 #include "support/parallel.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
@@ -140,11 +142,13 @@ std::map<size_t, size_t> Job::put_weights_away() {
         own != executable_.specification.weights.end())
       own->second = {};
   }
+  malloc_trim(0);
   return checksums;
 }
 
 void Job::take_weights_back(const std::map<size_t, size_t>& checksums) {
   if (checksums.empty()) return;
+  malloc_trim(0);
   const GivenInputs again = read_again_();
   for (const auto& [position, sum] : checksums) {
     const Input& input = executable_.graph().inputs[position];

@@ -1,5 +1,7 @@
 #include "validation/cases/guarded.h"
 
+#include <malloc.h>
+
 namespace assay {
 
 void fill_with_bits(const Tensor& tensor, uint64_t bits) {
@@ -25,6 +27,8 @@ Tensor Guards::poisoned(const Port& port, Poison poison) {
   const int64_t step = std::max(port.alignment / size, int64_t{1});
   const int64_t guard = guard_bytes / size;
   const int64_t origin = (guard - span.first + 2 * step - 1) / (2 * step) * (2 * step) + step;
+  // So large a block is not taken from the heap, whose free pages would then add to the peak.
+  if ((span.last - span.first) * size >= 32 << 20) malloc_trim(0);
   const Tensor whole = allocate(port.type, {origin + span.last + guard});
   fill_with_bits(whole, port.poison_bits(poison));
   guarded_.push_back(
