@@ -275,7 +275,8 @@ void Job::bench() {
   record.median_seconds = median_seconds(graph, session, values);
   if (executable_.execution_target() == ExecutionTarget::host) {
     size_t number = 0;
-    for (const double seconds : session.time_steps(values)) record.steps[number++].seconds = seconds;
+    for (const double seconds : session.time_steps(values))
+      record.steps[number++].seconds = seconds;
   }
   if (executable_.plan.transfers.empty() || !executable_.plan.unsupported.empty()) return;
   record.non_claims.emplace_back("the time of the transfers: only the kernels are timed");

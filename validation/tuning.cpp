@@ -34,7 +34,8 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
   const DimValues& dims = executable.typical;
   Session session(executable, dims, checking.threads);
   const std::vector<Tensor> inputs = laid_inputs(
-      graph, {.dims = dims, .seed = checking.seed, .inputs = checking.inputs, .borrows_inputs = true});
+      graph,
+      {.dims = dims, .seed = checking.seed, .inputs = checking.inputs, .borrows_inputs = true});
   GivenInputs frozen;
   for (const size_t position : executable.options.preferences.frozen)
     frozen[position] = inputs[position];

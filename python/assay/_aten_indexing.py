@@ -265,6 +265,7 @@ INDEXING: Table = {
     "embedding": lambda weight, ids, *_: ops.take(weight, ids),
     "embedding_dense_backward": _embedding_backward,
     "index": _index,
+    **dict.fromkeys(("index_put", "_unsafe_index_put"), _index_put),
     "index_select": lambda x, dim, index: ops.index_select(x, ops.flatten(index), dim),
     "gather": lambda x, dim, index, sparse_grad=False: ops.gather(x, index, dim),
     "scatter_add": lambda x, dim, index, source: ops.scatter_add(x, index, source, dim),
@@ -281,7 +282,6 @@ SEARCHES: Table = {
 
 REFERENCE_INDEXING: Table = {
     **SEARCHES,
-    **dict.fromkeys(("index_put", "_unsafe_index_put"), _index_put),
     "_unsafe_index": _index,
     "scatter_reduce": _scatter_reduce,
     "index_reduce": _index_reduce,

@@ -19,7 +19,15 @@ class Options:
 
 class Program:
     def __init__(
-        self, text: str, name: str, bound: _Arrays, weights: str, options: Options, freezes: bool, tunes: bool, /
+        self,
+        text: str,
+        name: str,
+        bound: _Arrays,
+        weights: str,
+        options: Options,
+        freezes: bool,
+        tunes: bool,
+        /,
     ) -> None: ...
     def evidence(self) -> tuple[str, str]: ...
     def inputs(self) -> list[tuple[str, str]]: ...

@@ -68,10 +68,17 @@ def split_weights(graph: Graph, weights: Weights) -> tuple[dict[str, Any], str]:
 
 class Compiled:
     def __init__(
-        self, graph: Graph, weights: Weights, options: _core.Options, freeze: bool = False, tune: bool = False
+        self,
+        graph: Graph,
+        weights: Weights,
+        options: _core.Options,
+        freeze: bool = False,
+        tune: bool = False,
     ) -> None:
         arrays, path = split_weights(graph, weights)
-        self._core = _core.Program(graph.text, graph.name, for_core(arrays), path, options, freeze, tune)
+        self._core = _core.Program(
+            graph.text, graph.name, for_core(arrays), path, options, freeze, tune
+        )
         self.evidence = Result(*self._core.evidence())
         if not self.evidence:
             raise CheckError(self.evidence)
@@ -96,7 +103,9 @@ class Compiled:
 class Program:
     """A graph whose kernels have passed their check. Calling it gives the outputs by name."""
 
-    def __init__(self, source: Graph | Callable[..., Any], build: Callable[[Graph], Compiled]) -> None:
+    def __init__(
+        self, source: Graph | Callable[..., Any], build: Callable[[Graph], Compiled]
+    ) -> None:
         self._source, self._build = source, build
         self._by_declarations: dict[tuple[tuple[str, bool], ...], Compiled] = {}
         self._last = build(source) if isinstance(source, Graph) else None

@@ -25,6 +25,7 @@ class Symbols:
         self._places: dict[Any, tuple[int, int | None]] = {}
         self._bounds: dict[Any, Any] = {}
         self._names: dict[Any, str] = {}
+        self._ranges: list[Ranges] = []
         # The arguments that are numbers come last, since an extent gives its dim by itself.
         sizes: list[tuple[Any, int, int | None]] = [
             (size, number, axis)
@@ -49,9 +50,14 @@ class Symbols:
             for number, axis in self._places.values()
         ]
 
-    @staticmethod
-    def ranges(values: Sequence[int]) -> Ranges:
-        """Symbols of one value share a dim, as the lengths of a model's caches do."""
+    def ranges(self, values: Sequence[int]) -> Ranges:
+        """Earlier ones that hold these values, or else new ones. In those, symbols of one value
+        share a dim, as the lengths of a model's caches do.
+        """
+        for known in self._ranges:
+            pairs = zip(values, known, strict=True)
+            if all(value == values[dim] and value <= top for value, (dim, top) in pairs):
+                return known
 
         def top_for(value: int) -> int:
             top = _LEAST_TOP
@@ -59,7 +65,8 @@ class Symbols:
                 top *= _GROWTH
             return top
 
-        return tuple((values.index(value), top_for(value)) for value in values)
+        self._ranges.append(tuple((values.index(value), top_for(value)) for value in values))
+        return self._ranges[-1]
 
     def lines(self, ranges: Ranges) -> list[str]:
         """They declare the dims, which `spelled` uses from then on."""

@@ -58,7 +58,11 @@ def _is_supported(node: Any) -> bool:
     capture = Capture()
     try:
         with capture.active():
-            _aten.translated(node, lambda operand: _stand_in(capture, operand.meta.get("val")))
+            _aten.translated(
+                node,
+                lambda operand: _stand_in(capture, operand.meta.get("val")),
+                _aten.Rounding.SCALARS,
+            )
         traced = node.meta["val"]
         for result in traced if isinstance(traced, list | tuple) else [traced]:
             _stand_in(capture, result)

@@ -164,7 +164,7 @@ std::vector<int64_t> Sizes::candidates(size_t dim) const {
   return {values.begin(), values.end()};
 }
 
-std::vector<DimValues> Sizes::edge_sizes() {
+std::vector<DimValues> Sizes::edge_sizes(double share) {
   std::vector<std::vector<int64_t>> all(fixed_.size());
   for (size_t dim = 0; dim < all.size(); ++dim) {
     if (!fixed_[dim]) all[dim] = candidates(dim);
@@ -199,7 +199,7 @@ std::vector<DimValues> Sizes::edge_sizes() {
             wanted[dim] = value;
         }
         wanted[focus] = value;
-        const DimValues dims = shrunk(wanted, focus);
+        const DimValues dims = shrunk(wanted, focus, share);
         if (dims[focus] == value && add(dims)) break;
       }
     }

@@ -46,8 +46,8 @@ class Sizes {
   /// Within the usual work. Throws if the graph has a meaning at no size that was tried.
   DimValues largest_valid();
   /// Sizes that between them put each free dim at the ends of its range and on both sides of every
-  /// tile, as far as is affordable.
-  std::vector<DimValues> edge_sizes();
+  /// tile, as far as is affordable. The other dims make way for a `share` of the usual work.
+  std::vector<DimValues> edge_sizes(double share = 1);
 
  private:
   [[nodiscard]] std::vector<int64_t> candidates(size_t dim) const;

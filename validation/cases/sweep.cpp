@@ -144,7 +144,16 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const SweepOptions& opti
   Sizes sizes(graph, fixed, budget_for(plan, options), tiles_of(plan), random);
   Sweep sweep;
   const DimValues large = sizes.largest_valid();
-  std::vector<DimValues> edges = sizes.edge_sizes();
+  // A dim's tail, or a kind of value, shows as well beside smaller dims. Sizes that are all fixed
+  // stay as they are.
+  constexpr size_t least_large_cases = 3;
+  const double least = sizes.work(sizes.at(DimValues(large.size(), 1)));
+  const double share = options.limits_cost
+                           ? (least + (sizes.budget().usual - least) / 32) / sizes.budget().usual
+                           : 1;
+  DimValues modest = options.limits_cost ? sizes.shrunk(large, {}, share) : large;
+  if (!sizes.is_valid(modest)) modest = large;
+  std::vector<DimValues> edges = sizes.edge_sizes(share);
   put_ragged_first(edges, large);
   for (size_t dim = 0; dim < large.size(); ++dim) {
     if (std::ranges::any_of(edges, [&](const DimValues& dims) { return dims[dim] != large[dim]; }))
@@ -173,6 +182,7 @@ Sweep sweep_cases(const Graph& graph, const Plan& plan, const SweepOptions& opti
     SweepCase next{{large, Distribution::typical, random.bits()}};
     // The distributions that give the most sensitivity come first, for a check of few cases.
     if (at_large < at_one_size && (number % 2 == 0 || at_edges == edges.size())) {
+      if (at_large >= least_large_cases) next.dims = modest;
       next.distribution = static_cast<Distribution>(at_large++ % distributions);
     } else {
       next.dims = at_edges < edges.size() ? edges[at_edges] : sizes.random_size().value_or(large);

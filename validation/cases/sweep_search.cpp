@@ -93,7 +93,8 @@ class SweepSearch {
     call.rotates_lines = samples_;
     call.turn = outcome_.cases;
     const bool skips_repeats = skips_repeated_layers(each);
-    whole = whole && !(skips_repeats && whole_runs_ > 0 && each.dims == outcome_.dims);
+    whole = whole &&
+            !(skips_repeats && whole_runs_ > 0 && (each.dims == outcome_.dims || whole_runs_ > 1));
     bool ran = whole && run_whole(call);
     for (size_t number = 0; number < plan_.steps.size() && !engine_.is_over(); ++number) {
       call.step = number;
@@ -136,7 +137,8 @@ class SweepSearch {
     return !result.undefined;
   }
 
-  /// Once a deep model has run whole at its size, a long case goes to each distinct step alone.
+  /// Once a deep model has run whole at its size and at one other, a long case goes to each
+  /// distinct step alone.
   bool skips_repeated_layers(const SweepCase& each) {
     if (!samples_ || each.seconds < 2) return false;
     if (equivalents_.empty()) equivalents_ = first_equivalent_steps(executable_);

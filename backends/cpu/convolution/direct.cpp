@@ -334,18 +334,18 @@ Lowered pack_weights(const Region& region, const Target& target, const DirectSch
 std::vector<Rule> direct_convolution_rules(const Target& target) {
   return rules_by_schedule([&](const ScheduleVariant& variant) -> Rule {
     return {declare("cpu.convolution.direct", {Pattern::convolution}),
-           [&target](const Region& region, const DimValues& typical) {
-             return elements(region.iteration_space, typical) / lanes_of(region, target) *
-                        seconds_per_vector_step +
-                    memory_seconds(region, typical);
-           },
-           [&target, variant](const Region& region, const DimValues& typical) {
-             const DirectSchedule schedule(region, target, typical, variant);
-             Lowered last = DirectKernel(region, target, schedule).lower();
-             if (schedule.keeps_weights || WindowEpilogue::has_channel_terms(region))
-               last.before = {pack_weights(region, target, schedule)};
-             return last;
-           }};
+            [&target](const Region& region, const DimValues& typical) {
+              return elements(region.iteration_space, typical) / lanes_of(region, target) *
+                         seconds_per_vector_step +
+                     memory_seconds(region, typical);
+            },
+            [&target, variant](const Region& region, const DimValues& typical) {
+              const DirectSchedule schedule(region, target, typical, variant);
+              Lowered last = DirectKernel(region, target, schedule).lower();
+              if (schedule.keeps_weights || WindowEpilogue::has_channel_terms(region))
+                last.before = {pack_weights(region, target, schedule)};
+              return last;
+            }};
   });
 }
 

@@ -38,8 +38,8 @@ double DirectSchedule::size_staging(const Window& window, int64_t length) {
   return static_cast<double>(staged_rows * staged_columns * in_channels);
 }
 
-DirectSchedule::DirectSchedule(const Region& region, const Target& target,
-                               const DimValues& typical, const ScheduleVariant& variant) {
+DirectSchedule::DirectSchedule(const Region& region, const Target& target, const DimValues& typical,
+                               const ScheduleVariant& variant) {
   const auto real = [](int64_t number) { return static_cast<double>(number); };
   const Window& window = region.window;
   const Extents sizes = evaluate(region.iteration_space, typical);
@@ -52,8 +52,8 @@ DirectSchedule::DirectSchedule(const Region& region, const Target& target,
            Problem::pieces(out_channels, each.vectors * lanes);
   });
   // A block's sums are one chain of additions, so a long sum takes several.
-  block_channels = even_block(in_channels, variant.deepest(576 / window.taps()),
-                              in_channels % 4 == 0 ? 4 : 1);
+  block_channels =
+      even_block(in_channels, variant.deepest(576 / window.taps()), in_channels % 4 == 0 ? 4 : 1);
   stages_input = !stays_inside(region);
   keeps_weights = region.views[window.weight].is_constant;
 
@@ -66,7 +66,9 @@ DirectSchedule::DirectSchedule(const Region& region, const Target& target,
   std::pair<int64_t, int64_t> best;
   // Lines of unknown length may be much shorter than the typical ones.
   const int64_t longest = region.iteration_space[column_axis].constant() ? 4096 : 192;
-  for (int64_t most = std::max(variant.lines < 1 ? variant.most_lines(std::min(length, longest)) : longest, tile.rows); most >= tile.rows; most = most * 7 / 8) {
+  for (int64_t most = std::max(
+           variant.lines < 1 ? variant.most_lines(std::min(length, longest)) : longest, tile.rows);
+       most >= tile.rows; most = most * 7 / 8) {
     pixels = even_block(length, most, tile.rows);
     const double read = size_staging(window, length);
     for (int64_t parts = 1; parts <= all_panels; ++parts) {

@@ -22,7 +22,8 @@ struct DirectSchedule {
   /// A tile of pixels meets all of the task's panels in turn, and not a panel all of its tiles.
   bool tiles_outside = false;
 
-  DirectSchedule(const Region& region, const Target& target, const DimValues& typical, const ScheduleVariant& variant);
+  DirectSchedule(const Region& region, const Target& target, const DimValues& typical,
+                 const ScheduleVariant& variant);
 
  private:
   /// Returns how many elements of the input a task reads.

@@ -90,7 +90,8 @@ class PackedKernel {
   }
 
  private:
-  [[nodiscard]] PackedSchedule schedule_for(const Region& region, const ScheduleVariant& variant) const {
+  [[nodiscard]] PackedSchedule schedule_for(const Region& region,
+                                            const ScheduleVariant& variant) const {
     PackedSchedule schedule(problem_, target_, group_, variant);
     // The contract says where a run ends, and a block must end there too.
     if (region.reproducible &&
@@ -412,7 +413,8 @@ class PackedKernel {
   std::optional<Value> needs_care_;
 };
 
-Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transposed, const ScheduleVariant& variant = {}) {
+Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transposed,
+                 const ScheduleVariant& variant = {}) {
   const bool in_words = !declaration.operand_types.empty();
   const auto narrow = [in_words](const Region& region) {
     return in_words ? region.operand_type : std::nullopt;
@@ -421,7 +423,8 @@ Rule packed_rule(const Target& target, RuleDeclaration declaration, bool transpo
       std::move(declaration),
       [=, &target](const Region& region, const DimValues& typical) {
         const Problem problem(region, target, typical, transposed);
-        const PackedSchedule schedule(problem, target, PackedOperands::group_of(narrow(region)), variant);
+        const PackedSchedule schedule(problem, target, PackedOperands::group_of(narrow(region)),
+                                      variant);
         // Of two that are nearly alike, the one that writes its result as it goes is the
         // faster.
         const int64_t widened =
@@ -442,9 +445,11 @@ std::vector<Rule> packed_matmul_rules(const Target& target) {
   narrow.operand_types = {Type::i8, Type::u8};
   if (target.adds_bf16_products) narrow.operand_types.push_back(Type::bf16);
   std::vector<Rule> rules = rules_by_schedule([&](const ScheduleVariant& variant) {
-    return packed_rule(target, reproducing(declare("cpu.matmul.packed", {Pattern::matmul})), false, variant);
+    return packed_rule(target, reproducing(declare("cpu.matmul.packed", {Pattern::matmul})), false,
+                       variant);
   });
-  rules.push_back(packed_rule(target, reproducing(declare("cpu.matmul.turned", {Pattern::matmul})), true));
+  rules.push_back(
+      packed_rule(target, reproducing(declare("cpu.matmul.turned", {Pattern::matmul})), true));
   rules.push_back(packed_rule(target, narrow, false));
   return rules;
 }

@@ -44,14 +44,16 @@ bool is_worth_streaming(const Problem& problem) {
 
 }  // namespace
 
-PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int64_t group, const ScheduleVariant& variant) {
+PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int64_t group,
+                               const ScheduleVariant& variant) {
   const bool reads_in_place = group == 1 && (problem.left_has_digits ||
                                              (problem.left_is_plain && problem.left_along_depth));
   left = reads_in_place                                         ? Left::in_place
          : problem.left_along_rows && !problem.left_along_depth ? Left::by_block
                                                                 : Left::by_band;
-  tile = best_register_tile(
-      target, variant.vectors, [&](const RegisterTile& each) { return tile_steps(problem, each, reads_in_place); });
+  tile = best_register_tile(target, variant.vectors, [&](const RegisterTile& each) {
+    return tile_steps(problem, each, reads_in_place);
+  });
   const int64_t panel = tile.vectors * problem.lanes;
   const double depth = Problem::pieces(problem.depth, group);
   constexpr int64_t first_level_bytes = 32 << 10;
@@ -74,7 +76,10 @@ PackedSchedule::PackedSchedule(const Problem& problem, const Target& target, int
                                                                                             : 256);
   const int64_t widest = std::max<int64_t>(room / least_depth / panel, 1) * panel;
   const bool keeps_all_sums = left == Left::by_block || problem.result_along_rows;
-  const int64_t tallest = std::max(variant.most_lines(std::min<int64_t>(keeps_all_sums ? 576 : 2048, variant.lines < 1 ? problem.rows : INT32_MAX)), tile.rows);
+  const int64_t tallest =
+      std::max(variant.most_lines(std::min<int64_t>(keeps_all_sums ? 576 : 2048,
+                                                    variant.lines < 1 ? problem.rows : INT32_MAX)),
+               tile.rows);
   const double per_element = tile_steps(problem, tile, reads_in_place) /
                              Problem::padded(problem.rows, tile.rows) /
                              Problem::padded(problem.columns, panel);

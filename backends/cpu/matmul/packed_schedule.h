@@ -27,7 +27,7 @@ struct PackedSchedule {
 
   /// An instruction takes `group` terms of each sum.
   PackedSchedule(const Problem& problem, const Target& target, int64_t group,
- const ScheduleVariant& variant);
+                 const ScheduleVariant& variant);
 
  private:
   /// Reads the right operand where it lies, in a few long runs at a time.

@@ -28,7 +28,8 @@ int64_t depth_parts(const Region& region, const Problem& problem, const Target& 
       problem.rows > most_skinny_rows || !is_float(region.core->type))
     return 1;
   return std::max<int64_t>(std::min({target.cores, problem.depth / least_depth,
-                                     problem.depth * problem.columns / least_terms}), 1);
+                                     problem.depth * problem.columns / least_terms}),
+                           1);
 }
 
 /// The second kernel of a product whose depth is in parts.
@@ -36,7 +37,8 @@ Lowered add_parts(const Region& region, const Target& target, int64_t parts) {
   constexpr int64_t width = 4096;
   Lowering out(region, target.vector_bytes, target.fuses);
   const Shape& space = out.iteration_space();
-  const int partial = add_workspace(out, kernel::Buffer::Role::input, region.working, {parts, space[0], space[1]});
+  const int partial =
+      add_workspace(out, kernel::Buffer::Role::input, region.working, {parts, space[0], space[1]});
   const int reduction = out.add_reduction({"the sum of the parts", {space[0], space[1], parts}, 2});
   const Index row = out.grid_axis(space[0]);
   const Index first = out.grid_axis(ceil_div(space[1], width)) * width;
@@ -111,7 +113,8 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
     together = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(together)));
   const int64_t run = region.reproducible ? reproducible_run : terms_in_a_product_run;
   kernel::CarriedSums carried;
-  if (out.may_be_long()) carried = {out, sums, ceil_div(parts > 1 ? span : depth, together), run / together};
+  if (out.may_be_long())
+    carried = {out, sums, ceil_div(parts > 1 ? span : depth, together), run / together};
   const Index groups = floor_div(depth, together);
   out.loop(groups, [&](const Index& group) {
     take_terms(part * span + group * together, together);
@@ -125,12 +128,14 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
     return out.lowered();
   }
   out.leave_result_alone();
-  const int partial = add_workspace(out, kernel::Buffer::Role::output, region.working, {parts, out.rows(), out.columns()});
+  const int partial = add_workspace(out, kernel::Buffer::Role::output, region.working,
+                                    {parts, out.rows(), out.columns()});
   out.loop(part_of(out.rows(), first_row, height), [&](const Index& i) {
     out.loop(vectors, [&](const Index& vector) {
       const Index column = first_column + vector * lanes;
-      out.store({partial, {part, first_row + i, column}, 2, out.count_at(out.columns(), column, lanes)},
-                out.load(sum_at(i, vector * lanes)));
+      out.store(
+          {partial, {part, first_row + i, column}, 2, out.count_at(out.columns(), column, lanes)},
+          out.load(sum_at(i, vector * lanes)));
     });
   });
   return in_order({out.lowered(), add_parts(region, target, parts)});

@@ -1,5 +1,5 @@
-// The schedules that `--tune` tries for a product or a convolution. Each is a rule of its own, so it
-// is proved and checked as any other.
+// The schedules that `--tune` tries for a product or a convolution. Each is a rule of its own, so
+// it is proved and checked as any other.
 #pragma once
 
 #include <array>

@@ -218,6 +218,20 @@ def test_one_check_serves_every_length():
     assert len(torch_backend.evidence) == before + 1
 
 
+def test_an_operator_that_only_references_have_costs_no_other_its_part():
+    def step(cache, place, fresh):
+        cache[:, place] = fresh.exp()
+        return cache.sum(1), torch.searchsorted(place, place)
+
+    before = len(torch_backend.evidence)
+    ours, theirs = torch.zeros(2, 9), torch.zeros(2, 9)
+    given = torch.tensor([3, 4]), torch.zeros(2, 2)
+    results = torch.compile(step, backend=torch_backend.backend)(ours, *given)
+    assert all(map(torch.equal, (ours, *results), (theirs, *step(theirs, *given))))
+    (program,) = torch_backend.evidence[before:]
+    assert "cpu.scatter" in [each.rule for each in program.record.steps]
+
+
 def test_torch_compile_follows_a_branch_on_a_dynamic_size():
     def function(x, scale):
         return torch.relu(x) * (2 if x.shape[0] % 8 == 0 else 3) + x.shape[0] * scale

@@ -144,9 +144,7 @@ def test_a_triton_kernel(assay, gpu, factor, status):
     (assay.folder / "k.py").write_text(TRITON.format(factor))
     # PyTorch finds its GPU by itself, so the whole check runs where the emulator is that.
     words = [assay.program, "check", assay.graph(GRAPH), "--kernel", "k.py", "--on", "device"]
-    done = assay(
-        "exec", "--", *words, "--cases", "12", status=status, **PYTHON, **gpu
-    )
+    done = assay("exec", "--", *words, "--cases", "12", status=status, **PYTHON, **gpu)
     assert ("y[0] is" if status else "on Disguised") in done.stdout, done.stdout
 
 

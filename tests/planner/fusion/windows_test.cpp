@@ -83,7 +83,8 @@ TEST(Windows, DoNotPassOverWhatTheStepLoads) {
 }
 
 TEST(Windows, AWrongDigitIsCaught) {
-  Executable executable = planned(operands + "y = conv2d(x, slice(w, axis=0, stop=3))\noutput y", {"cpu"});
+  Executable executable =
+      planned(operands + "y = conv2d(x, slice(w, axis=0, stop=3))\noutput y", {"cpu"});
   ASSERT_EQ(executable.plan.steps.size(), 1U);
   Step& step = executable.plan.steps[0];
   const auto view = std::ranges::find_if(step.region.views,

@@ -32,7 +32,8 @@ TEST(Rewrites, ThatChangeRoundingNeedTheBoundedContract) {
       planned("input a: f32[4]\ninput b: f32[4]\ny = a * b + (a - 0)\noutput y", {"scalar"});
   for (const bool reproducible : {false, true}) {
     const Graph& graph = executable.graph();
-    Region region = Fuser(graph, {}, std::vector<bool>(graph.nodes.size())).computing(graph.outputs[0].node, Type::f32, {1});
+    Region region = Fuser(graph, {}, std::vector<bool>(graph.nodes.size()))
+                        .computing(graph.outputs[0].node, Type::f32, {1});
     apply_rewrites(region, {reproducible}, all_rewrites());
     EXPECT_EQ(region.rewrites.size(), reproducible ? 1 : 2);
     EXPECT_EQ(region.terms.back().operands.size(), reproducible ? 2 : 3);
