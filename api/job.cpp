@@ -169,6 +169,7 @@ void Job::validate_first_run() {
     const Outcome outcome = assay::validate_first_run(executable_, checking_, cache_,
                                                       [&] { checksums = put_weights_away(); });
     take_weights_back(checksums);
+    checked_dims_ = outcome.dims;
     record_outcome(record, executable_, outcome, checking_.dims);
   });
   validated_ = passes();
@@ -176,6 +177,7 @@ void Job::validate_first_run() {
 
 void Job::prepare() {
   ensure(validated_, "no program runs unchecked");
+  if (!checked_dims_) return;
   GivenInputs frozen;
   for (const size_t position : executable_.options.preferences.frozen) {
     frozen.insert(checking_.inputs.extract(position));
@@ -184,7 +186,7 @@ void Job::prepare() {
       executable_.specification.weights.erase(executable_.graph().inputs[position].name);
   }
   if (frozen.empty()) return;
-  prepared_ = assay::prepare(executable_, std::move(frozen), checking_.threads);
+  prepared_ = assay::prepare(executable_, std::move(frozen), *checked_dims_, checking_.threads);
   for (const size_t position : executable_.options.preferences.frozen)
     checking_.inputs[position] = prepared_->values.at(position);
 }

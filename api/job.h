@@ -78,6 +78,7 @@ class Job {
   std::function<GivenInputs()> read_again_;
   CheckOptions checking_;
   Executable executable_;
+  std::optional<DimValues> checked_dims_;  ///< Of the first-run check, if there are kernels.
   std::optional<Prepared> prepared_;
   std::unique_ptr<Session> session_;
   std::map<size_t, Extents> last_shapes_;  ///< Of the inputs that the session's sizes came from.

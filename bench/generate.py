@@ -1,4 +1,4 @@
-"""Times a language model's `generate()` through `torch.compile`, from empty caches, beside eager."""
+"""Times a model's `generate()` through `torch.compile` from empty caches, beside eager."""
 
 import itertools
 import os

@@ -139,7 +139,7 @@ def resnet_graph() -> Any:
 
 
 def from_library(kind: str, inputs: Callable[[], Arrays], **settings: Any) -> Workload:
-    """One of the `transformers` package's networks, with seeded weights. assay gets its ONNX file."""
+    """A network of the `transformers` package, with seeded weights. assay gets its ONNX file."""
 
     def in_torch() -> Any:
         import torch

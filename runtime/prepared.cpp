@@ -33,16 +33,14 @@ std::vector<size_t> last_needs(const Plan& plan) {
 
 }  // namespace
 
-Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen, int threads) {
+Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen,
+                 const DimValues& dims, int threads) {
   const Graph& graph = executable.graph();
   const Plan& plan = executable.plan;
   const std::vector<size_t> last = last_needs(plan);
-  Session session(executable,
-                  nearest_dims(graph, executable.options.dims, DimValues(graph.dims.size(), 1)),
-                  threads);
+  Session session(executable, dims, threads);
   Prepared made{std::move(frozen)};
-  for (auto& [position, tensor] : made.values)
-    tensor = as_declared(graph, position, tensor, session.dims());
+  for (auto& [position, tensor] : made.values) tensor = as_declared(graph, position, tensor, dims);
   for (size_t at = 0; at < plan.values.size(); ++at) {
     if (plan.values[at].home == Stored::Home::table)
       made.values[at] = graph.nodes[plan.values[at].position].table();

@@ -16,7 +16,9 @@ struct Prepared {
   std::map<size_t, std::vector<Tensor>> workspaces;
 };
 
-/// It lets go of each of the `frozen` inputs as soon as nothing needs it any more.
-Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen, int threads);
+/// It lets go of each of the `frozen` inputs as soon as nothing needs it any more. Any `dims` at
+/// which the graph has a meaning will do.
+Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen,
+                 const DimValues& dims, int threads);
 
 }  // namespace assay

@@ -302,15 +302,15 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
                            *executable_.graph().values, {step.lowered->moduli, multiply}, threads_);
 }
 
-bool Session::run_tasks(size_t number, size_t kernel, const Launch& host,
+bool Session::run_tasks(size_t number, size_t kernel, const Launch& launch,
                         const std::vector<char*>& buffers) {
   const cpu::KernelFunction function = executable_.binaries[number][kernel].on_host.function;
   std::atomic<bool> faulted = false;
   parallel_for(
-      host.call.tasks, host.grain, host.threads,
+      launch.call.tasks, launch.grain, launch.threads,
       [&](int64_t first, int64_t last, int worker) {
-        char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * host.scratch_bytes;
-        if (function(buffers.data(), host.call.arguments.data(), scratch, first, last) != 0)
+        char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * launch.scratch_bytes;
+        if (function(buffers.data(), launch.call.arguments.data(), scratch, first, last) != 0)
           faulted = true;
       },
       Dealing::in_shares);

@@ -29,7 +29,7 @@ file(GLOB gallery CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/gallery/right
 add_library(assay_gallery OBJECT EXCLUDE_FROM_ALL ${gallery})
 
 # For the mocks that tests/cli/backends/test_nvrtc.py builds.
-add_library(assay_fakes OBJECT EXCLUDE_FROM_ALL cli/programs/fake_driver.cpp cli/programs/fake_nvrtc.cpp)
+add_library(assay_fakes OBJECT EXCLUDE_FROM_ALL cli/programs/disguised_driver.cpp cli/programs/fake_driver.cpp cli/programs/fake_nvrtc.cpp)
 target_compile_definitions(assay_fakes PRIVATE REAL="libnvrtc.so" EDITION=1)
 
 # And for the fuzzers, which fuzz/CMakeLists.txt builds.

@@ -40,7 +40,8 @@ std::string time_steps(const Executable& executable, const std::map<size_t, std:
   for (const size_t position : executable.options.preferences.frozen)
     frozen[position] = inputs[position];
   std::optional<Prepared> prepared;
-  if (!frozen.empty()) session.use(prepared.emplace(prepare(executable, frozen, checking.threads)));
+  if (!frozen.empty())
+    session.use(prepared.emplace(prepare(executable, frozen, dims, checking.threads)));
   const std::vector<Tensor> values = session.bind(inputs, allocate_outputs(graph, dims));
   std::string lines;
   // On the host, weights come from as far away as they do in a whole run.

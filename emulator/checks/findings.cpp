@@ -167,7 +167,7 @@ Actor actor(const GridRun& run, Epoch epoch) {
 }
 
 std::string accessor_text(const GridRun& run, Epoch epoch, bool with_block) {
-  const std::string thread = thread_text(run, actor(run, epoch), with_block);
+  std::string thread = thread_text(run, actor(run, epoch), with_block);
   if (!is_async(epoch.time())) return thread;
   return fmt::format("the {} of {}", text_of(run.operation_at(epoch.time()).agent).name, thread);
 }

@@ -96,7 +96,9 @@ class Symbols:
             if isinstance(size, Max) and size.args[0] == 1 and size.args[1].is_positive:
                 return parts[1]
             return f"{'maximum' if isinstance(size, Max) else 'minimum'}({', '.join(parts)})"
-        for kind, sign in [(sympy.Add, " + "), (sympy.Mul, " * "), (FloorDiv, " / ")]:
-            if isinstance(size, kind):
-                return f"({sign.join(parts)})"
+        if size.is_Add or size.is_Mul:
+            return f"({(' + ' if size.is_Add else ' * ').join(parts)})"
+        # As a value, a graph's quotient is truncated.
+        if isinstance(size, FloorDiv) and all(each.is_nonnegative for each in size.args):
+            return f"({' / '.join(parts)})"
         raise NotImplementedError(f"a graph cannot spell the size {size}")

@@ -1,5 +1,6 @@
 """`torch.compile(model, backend="assay")`. What assay cannot take stays with PyTorch."""
 
+import contextlib
 import functools
 import logging
 import operator
@@ -209,14 +210,21 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
         tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
         if self._symbols and min(values := self._symbols.values(arguments)) > 0:
             ranges = self._symbols.ranges(values)
-            numbers = tuple(each for each in arguments if isinstance(each, float | bool))
+            numbers = tuple(
+                each
+                for each, traced in zip(arguments, self._given, strict=True)
+                if not isinstance(traced, torch.Tensor | torch.SymInt)
+                and not isinstance(each, torch.Tensor)
+            )
             build = functools.partial(self._for_all_sizes, arguments, ranges)
             if program := self._cached((ranges, numbers), build, False):
                 lengths = [
                     torch.zeros((), dtype=torch.uint8).expand(values[dim])
                     for dim in self._symbols.bare_dims(ranges)
                 ]
-                return self._run(program, tensors + lengths)
+                # The graph may have no meaning at these sizes. Any other error comes again below.
+                with contextlib.suppress(_core.Error):
+                    return self._run(program, tensors + lengths)
         key = tuple(
             (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
             for each in arguments

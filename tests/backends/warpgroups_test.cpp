@@ -36,7 +36,8 @@ TEST_F(CudaWarpgroups, NeitherSpillNorAreSerialised) {
       {narrow_sums + attention_graph("f8e4m3", long_heads), {"attention.wgmma.128x128"}}};
   for (const auto& [text, rules] : cases) {
     for (const std::string& rule : rules) {
-      SCOPED_TRACE(rule + '\n' + text);
+      SCOPED_TRACE(rule);
+      SCOPED_TRACE(text);
       Executable executable = on_hopper(text, "cuda." + rule);
       ASSERT_TRUE(executable.plan.is_proved());
       load_kernels(executable, Cache());

@@ -43,4 +43,6 @@ MATCHER_P(Says, words, "says " + std::string(words)) {
   return messages(arg).find(words) != std::string::npos;
 }
 
+inline std::string one_text(const std::vector<std::string>& parts) { return join(parts, ""); }
+
 }  // namespace assay::emulator

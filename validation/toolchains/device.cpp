@@ -48,7 +48,8 @@ std::optional<std::string> attach_device(UserKernel& built) {
   AttachedDevice device{*found.device};
   if (built.python && !built.takes_cuda_tensors)
     return "only a function of PyTorch's CUDA tensors can run on a GPU";
-  if (!built.python && (device.runtime = runtime_for(built)).empty())
+  if (!built.python) device.runtime = runtime_for(built);
+  if (!built.python && device.runtime.empty())
     return "CUDA's runtime library was not found; set ASSAY_LIBCUDART";
   try {
     if (built.python) device.python = start_python(built, true);

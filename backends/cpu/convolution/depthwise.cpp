@@ -36,7 +36,7 @@ Lowered pack_taps(const Region& region, const Target& target) {
                 out.read(window.weight, {{channel, 0, 0, 0, tap}, 0, count}));
     });
   });
-  return out.lowered();
+  return out.packing();
 }
 
 class DepthwiseKernel {

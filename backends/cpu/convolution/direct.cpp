@@ -326,7 +326,7 @@ Lowered pack_weights(const Region& region, const Target& target, const DirectSch
     weights.turn_to(group, panel, block);
     weights.pack();
   });
-  return out.lowered();
+  return out.packing();
 }
 
 }  // namespace

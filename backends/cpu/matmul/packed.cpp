@@ -327,7 +327,7 @@ class PackedKernel {
                       [&](const Index& panel, const Index& step, const Index& j) {
                         return Access{kept, {across, down, panel, step, j}, 4, lanes_};
                       }});
-    return out.lowered();
+    return out.packing();
   }
 
   /// The sums start from the negated products of the left operand's offset.

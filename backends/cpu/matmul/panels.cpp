@@ -52,8 +52,8 @@ PackingKernel::PackingKernel(const Region& lowered, const Target& target)
   leave_result_alone();
 }
 
-Lowered PackingKernel::lowered() {
-  Lowered made = Lowering::lowered();
+Lowered PackingKernel::packing() {
+  Lowered made = lowered();
   made.is_constant = std::ranges::all_of(kernel::buffers_loaded(made.kernel), [&](size_t buffer) {
     return buffer >= region.views.size() || region.views[buffer].is_constant;
   });

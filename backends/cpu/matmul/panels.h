@@ -36,7 +36,7 @@ class PackingKernel : public Lowering {
   PackingKernel(const Region& lowered, const Target& target);
 
   /// It is constant if all that it has read is.
-  Lowered lowered();
+  Lowered packing();
 };
 
 }  // namespace assay::cpu

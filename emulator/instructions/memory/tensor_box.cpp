@@ -30,7 +30,8 @@ void add_tile(const TensorMap& map, const Coordinates& start, std::vector<BoxPie
     add_row(map, at, pieces);
     int axis = 1;
     for (; axis <= map.last_axis; ++axis) {
-      if ((at[axis] += map.steps[axis]) < start[axis] + map.box[axis]) break;
+      at[axis] += map.steps[axis];
+      if (at[axis] < start[axis] + map.box[axis]) break;
       at[axis] = start[axis];
     }
     if (axis > map.last_axis) return;
@@ -46,7 +47,8 @@ void add_columns(const TensorMap& map, Coordinates base, const std::vector<int64
     add_row(map, at, pieces);
     int axis = 1;
     for (; axis < map.last_axis; ++axis) {
-      if ((base[axis] += map.steps[axis]) < int64_t{map.sizes[axis]} + map.upper[axis - 1]) break;
+      base[axis] += map.steps[axis];
+      if (base[axis] < int64_t{map.sizes[axis]} + map.upper[axis - 1]) break;
       base[axis] = map.lower[axis - 1];
     }
     if (axis == map.last_axis) ++base[axis];

@@ -68,6 +68,12 @@ def test_an_input_that_is_overwritten_or_has_a_dim_is_not_frozen():
     assert program()["y"].tolist() == [0, 0, 0]
 
 
+def test_the_least_sizes_need_not_have_a_meaning():
+    text = "dim L = 1..40\ninput x: f32[1, 2, L]\ninput w: f32[4, 2, 9]\ny = conv1d(x, w)\noutput y"
+    program = assay.compile(text, weights={"w": np.ones((4, 2, 9), np.float32)}, freeze=True)
+    assert program(x=np.ones((1, 2, 10), np.float32))["y"].tolist() == [[[18, 18]] * 4]
+
+
 def test_a_constant_output_is_made_at_every_call():
     text = "input w: f32[4]\ninput x: f32[4]\nc = w * 2\ny = c + x\noutput c\noutput y"
     program = assay.compile(text, weights={"w": np.ones(4, np.float32)}, freeze=True, cases=4)

@@ -25,7 +25,7 @@ TEST(Clusters, BlocksReadEachOthersMemory) {
 TEST(Clusters, OnlyAReleaseAtTheClustersBarrierOrdersItsBlocks) {
   for (const std::string between :
        {"bar.sync 0;", "barrier.cluster.arrive.relaxed; barrier.cluster.wait;"})
-    EXPECT_THAT(in_a_pair(fill_own + between + read_peer + cluster_sync).report,
+    EXPECT_THAT(in_a_pair(one_text({fill_own, between, read_peer, cluster_sync})).report,
                 Says("race on shared"));
   EXPECT_THAT(in_a_pair(fill_own + "fence.acq_rel.cluster; barrier.cluster.arrive.relaxed;" +
                         "barrier.cluster.wait;" + read_peer + cluster_sync)

@@ -132,11 +132,11 @@ TEST(Matrices, WarpgroupsMultiplyEveryTypeInEveryLayout) {
         SCOPED_TRACE(fmt::format("{} {} {}", name, span, is_transposed));
         Scenario scenario = product.scenario(90);
         scenario.declarations = tile_and_barriers;
-        expect_fragments(
-            run_body(set_up + product.start(false) + fence_sums + wgmma(name, product, false, -1) +
-                         wgmma(name, product, true, -1) + finish + show_sums,
-                     scenario),
-            product, product.type.is_integer() ? 2 : -2);
+        expect_fragments(run_body(one_text({set_up, product.start(false), fence_sums,
+                                            wgmma(name, product, false, -1),
+                                            wgmma(name, product, true, -1), finish, show_sums}),
+                                  scenario),
+                         product, product.type.is_integer() ? 2 : -2);
       }
     }
   }
@@ -164,7 +164,7 @@ TEST(WarpgroupProducts, AccumulatorsWaitForTheirGroup) {
   EXPECT_THAT(in_a_warpgroup(issue + "mov.b32 %r9, %r1;" + finish + "st.u32 [%mine], %r9;").report,
               IsClean());
   for (const std::string& early :
-       {commit + all_but_one + show_sums, "wgmma.wait_group.sync.aligned 0;" + show_sums,
+       {one_text({commit, all_but_one, show_sums}), "wgmma.wait_group.sync.aligned 0;" + show_sums,
         "mov.b32 %r9, %r1; st.u32 [%mine], %r9;" + finish})
     EXPECT_THAT(in_a_warpgroup(issue + early).report, Says("reads an accumulator")) << early;
   EXPECT_THAT(in_a_warpgroup(wgmma("f16", of_halves, false) + finish).report,
@@ -231,8 +231,8 @@ TEST(Matrices, TensorCoresMultiplyEveryKindIntoTensorMemory) {
       Scenario scenario = product.scenario(100);
       scenario.declarations = tile_and_barriers;
       const Outcome outcome =
-          run_body(set_up + product.start(true) + allocate() + tcgen05(kind, product, type) +
-                       commit_work + wait_at(1) + load_columns + show_sums + release(),
+          run_body(one_text({set_up, product.start(true), allocate(), tcgen05(kind, product, type),
+                             commit_work, wait_at(1), load_columns, show_sums, release()}),
                    scenario);
       ASSERT_THAT(outcome.report, IsClean()) << name;
       for (int at = 0; at < rows * 8; ++at) {
@@ -281,7 +281,7 @@ TEST(Matrices, BlockScalesComeFromEachPartitionsOwnCopy) {
                         "tcgen05.wait::st.sync.aligned; bar.sync 0; @%p1 tcgen05.mma.cta_group::1."
                         "kind::{} [%r41], %d1, %d2, {}, [%r41+32], [%r41+36], 0;",
                         scales[0], scales[1], kind, word) +
-            commit_work + wait_at(1) + load_columns + show_sums + release(),
+            one_text({commit_work, wait_at(1), load_columns, show_sums, release()}),
         product.scenario(100));
     ASSERT_THAT(outcome.report, IsClean()) << kind;
     for (int at = 0; at < 128 * 8; ++at) {
