@@ -74,13 +74,15 @@ EmbeddedProgram::EmbeddedProgram(const Supplied& supplied, const api::Options& o
         if (job_->passes()) job_->prepare();
       })) {}
 
-std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs) {
+std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs, bool in_place) {
   ensure(job_ != nullptr, "no program runs unchecked");
   const std::lock_guard lock(running_);
   GivenInputs given = given_from(graph(), inputs);
   const Specification& specification = job_->executable().specification;
+  std::set<size_t> lent;
   for (const auto& [position, tensor] : given) {
     const Input& input = graph().inputs[position];
+    if (in_place && graph().is_overwritten(position)) lent.insert(position);
     if (job_->is_frozen(position) && !specification.weights.contains(input.name))
       fail("'{}' is a frozen weight, so a call cannot give it", printable(public_name(input)));
   }
@@ -90,7 +92,7 @@ std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs) {
     if (const Node& node = graph()[output.node]; node.domain.has_handles())
       fail("no array holds '{}', which is {}; cast it", output.name, node.type_name());
   }
-  return job_->run(given);
+  return job_->run(given, false, lent);
 }
 
 api::Report check_supplied(const Supplied& supplied, const api::Options& options) {

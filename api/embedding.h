@@ -30,8 +30,9 @@ class EmbeddedProgram {
   /// The supplied tensors stay bound, so they must outlive it.
   EmbeddedProgram(const Supplied& supplied, const api::Options& options);
 
-  /// By the outputs' positions.
-  std::vector<Tensor> run(const Tensors& inputs);
+  /// By the outputs' positions. With `in_place`, one that goes `into` one of these inputs is written
+  /// there, and not in a copy.
+  std::vector<Tensor> run(const Tensors& inputs, bool in_place = false);
 
   [[nodiscard]] const api::Report& evidence() const { return evidence_; }
   /// These need a pass.

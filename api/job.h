@@ -54,8 +54,10 @@ class Job {
   /// ones for the rest. On the emulator it counts instead.
   void bench();
 
-  /// Needs an admitted program.
-  std::vector<Tensor> run(const GivenInputs& inputs, bool certifies = false);
+  /// Needs an admitted program. Of the inputs that outputs go `into`, those in `lent` are
+  /// overwritten where they are, and the others in copies.
+  std::vector<Tensor> run(const GivenInputs& inputs, bool certifies = false,
+                          const std::set<size_t>& lent = {});
 
  private:
   /// From here on, the only sizes that the job checks and runs.

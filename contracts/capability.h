@@ -20,6 +20,8 @@ enum class Pattern : uint8_t {
   reduction,
   scan,
   matmul,
+  /// A float sum over blocks, of a function of each block's product of narrow integers.
+  block_matmul,
   /// A product or a reduction of a function of attention's scores, which are computed again and not
   /// kept. Records and rule ids call it `chain`.
   recomputed_attention,
@@ -40,6 +42,7 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::reduction,
                                             Pattern::scan,
                                             Pattern::matmul,
+                                            Pattern::block_matmul,
                                             Pattern::recomputed_attention,
                                             Pattern::convolution,
                                             Pattern::depthwise,
@@ -54,7 +57,7 @@ inline constexpr std::array all_patterns = {Pattern::elementwise,
                                             Pattern::recurrence};
 
 constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names = {"elementwise", "reduction",   "scan",      "matmul",
+  constexpr std::array names = {"elementwise", "reduction",   "scan",      "matmul", "block_matmul",
                                 "chain",       "convolution", "depthwise", "attention",
                                 "gather",      "scatter_add", "concat",    "scatter",
                                 "sort",        "nonzero",     "factor",    "recurrence"};

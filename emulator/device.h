@@ -29,6 +29,8 @@ struct DeviceSettings {
   bool lockstep = false;           ///< Whether program order alone orders the lanes of a warp.
   const AmdTarget* amd = nullptr;  ///< If there is one, it decides the limits instead.
   uint64_t seed = 0;               ///< 0 runs blocks and warps in order; others shuffle them.
+  /// The most host threads for one launch, or 0 for one on each core. No result depends on it.
+  int threads = 0;
   bool check_races = true;
   bool check_initialization = true;
   size_t finding_limit = 20;  ///< Distinct findings kept for one launch.

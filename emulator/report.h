@@ -150,6 +150,7 @@ struct LaunchReport {
   std::vector<uint64_t> allocations_used;
   std::set<std::string> waived;  ///< A note for each waiver that applied.
   bool left_blocks_out = false;  ///< To keep to its budget.
+  int threads = 1;               ///< Of the host, that its blocks were dealt to.
 
   [[nodiscard]] bool clean() const { return ending == Ending::completed && findings.empty(); }
 };

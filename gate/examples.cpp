@@ -24,6 +24,14 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
       return {
           "input a: #[2, M, K] @\ninput b: #[K, N] @\ninput c: #[N]\ny = matmul(a, b) + c",
           "input a: #[2, K, M] @\ninput b: #[2, N, K] @\ny = matmul(transpose(a), transpose(b))"};
+    case Pattern::block_matmul: {
+      if (!is_float(type)) return {};
+      const std::string scales = "input s: #[M, B] @\ninput t: #[N, B] @\n";
+      return {"dim B = 2..5\ninput a: i8[M, 32 * B]\ninput b: i4[N, 32 * B]\ninput c: #[N]\n" + scales +
+                  "y = block_matmul(a, s, b, t) + c",
+              "dim B = 2..3\ninput a: i8[M, 132 * B]\ninput b: u8[N, 132 * B]\n" + scales +
+                  "y = block_matmul(a, s, b, t)"};
+    }
     case Pattern::recomputed_attention:
       if (!is_float(type)) return {};
       return {

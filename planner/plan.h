@@ -57,6 +57,11 @@ struct Step {
   std::vector<std::pair<std::string, int64_t>> refuted_at;  ///< The dims among those sizes.
 
   [[nodiscard]] bool is_oracle() const { return !lowered && !offered && !library; }
+  /// Its kernel writes only the elements that differ from those of its first view.
+  [[nodiscard]] bool updates_in_place() const {
+    return region.is_in_place && lowered &&
+           lowered->kernel.buffers[region.views.size()].role == kernel::Buffer::Role::updated;
+  }
   /// In the order in which they run.
   [[nodiscard]] std::vector<const Lowered*> kernels() const;
   /// Of all its kernels together; empty if it has none.

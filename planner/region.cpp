@@ -189,6 +189,10 @@ bool merge_axes(Region& region, size_t inner) {
 
 void simplify_iteration_space(Region& region) {
   const bool matmul = region.pattern == Pattern::matmul;
+  if (region.pattern == Pattern::block_matmul) {
+    while (region.iteration_space.size() > 4) drop_axis(region, 0);  // Their extents are 1.
+    return;
+  }
   const size_t fixed = matmul ? 3 : region.pattern == Pattern::elementwise ? 0 : 1;
   split_at_digits(region, region.iteration_space.size() - fixed);
   for (size_t axis = region.iteration_space.size() - fixed; axis-- > 0;) {

@@ -97,7 +97,7 @@ struct Region {
   NodeId root = -1;
   Type working = Type::f32;  ///< The type of float arithmetic.
   /// The loop nest. A reduction or a scan runs along its last axis; a matmul's ends in M, N, K,
-  /// and recomputed attention's in RecomputedAxes.
+  /// and recomputed attention's in RecomputedAxes. A block matmul's is M, N, blocks, K of a block.
   /// The patterns from attention on have none: their views are the operands of `core`.
   Shape iteration_space;
   std::vector<Term> terms;  ///< Operands come before their users, and the result is last.
@@ -107,6 +107,8 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> operand_type;    ///< See narrow_factors.
+  Type block_operand = Type::i8;  ///< It holds every value of a block matmul's right operand.
+  bool is_in_place = false;  ///< The result is the memory of a scatter's first view.
   bool may_flush = false;
   bool may_sum_narrow = false;  ///< Under `allow narrow_accumulate`.
   bool reproducible = false;    ///< It rounds floats, in the order that the contract lays down.

@@ -47,7 +47,7 @@ std::optional<Type> type_of(std::string_view format, int bytes) {
   return format == "?" ? std::optional(Type::boolean) : std::nullopt;
 }
 
-/// The array's own memory, to which nothing writes. Nothing, if it cannot be read in place.
+/// The array's own memory. Nothing, if it cannot be read in place.
 std::optional<Tensor> in_place(nb::handle array) {
   Py_buffer view;
   if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) != 0) {
@@ -96,8 +96,9 @@ nb::object array_of(const Tensor& tensor) {
 /// It keeps the arrays that are bound into it.
 struct Program {
   Program(const std::string& text, const std::string& name, Arrays arrays,
-          const std::string& weights, const api::Options& options, bool freezes, bool tunes)
-      : bound(std::move(arrays)) {
+          const std::string& weights, const api::Options& options, bool freezes, bool tunes,
+          bool writes)
+      : bound(std::move(arrays)), overwrites(writes) {
     const Supplied supplied{text, name, tensors_of(bound), weights, freezes, tunes};
     const nb::gil_scoped_release unlocked;
     held = std::make_shared<EmbeddedProgram>(supplied, options);
@@ -123,15 +124,30 @@ struct Program {
     return all;
   }
 
+  /// The inputs that are overwritten where they are, if a call gives them.
+  [[nodiscard]] std::vector<std::string> overwritten() const {
+    const Graph& graph = held->graph();
+    std::vector<std::string> names;
+    for (const Output& output : graph.outputs) {
+      if (overwrites && output.into)
+        names.push_back(public_name(graph.inputs[*output.into]));
+    }
+    return names;
+  }
+
   [[nodiscard]] nb::dict run_on(const Tensors& given) const {
     std::vector<Tensor> made;
     {
       const nb::gil_scoped_release unlocked;
-      made = held->run(given);
+      made = held->run(given, overwrites);
     }
     nb::dict results;
-    for (size_t position = 0; position < made.size(); ++position)
-      results[public_name(held->graph().outputs[position]).c_str()] = array_of(made[position]);
+    const Graph& graph = held->graph();
+    for (size_t position = 0; position < made.size(); ++position) {
+      const Output& output = graph.outputs[position];
+      if (!overwrites || !output.into || !given.contains(public_name(graph.inputs[*output.into])))
+        results[public_name(output).c_str()] = array_of(made[position]);
+    }
     return results;
   }
 
@@ -148,6 +164,7 @@ struct Program {
   }
 
   Arrays bound;
+  bool overwrites;
   std::shared_ptr<EmbeddedProgram> held;
 };
 
@@ -207,12 +224,13 @@ void add_programs(nb::module_& module) {
       .def_rw("threads", &api::Options::threads);
   nb::class_<Program>(module, "Program")
       .def(nb::init<const std::string&, const std::string&, Arrays, const std::string&,
-                    const api::Options&, bool, bool>())
+                    const api::Options&, bool, bool, bool>())
       .def("evidence",
            [](const Program& self) {
              return Reported(self.held->evidence().text, self.held->evidence().json);
            })
       .def("inputs", &Program::inputs)
+      .def("overwritten", &Program::overwritten)
       .def("outputs", &Program::outputs)
       .def("run", [](const Program& self,
                      const Arrays& arrays) { return self.run_on(tensors_of(arrays)); })

@@ -326,7 +326,12 @@ ASSAY_INLINE V add_pair_products(V a, V b, V c) {
     return c + __builtin_ia32_pmaddwd512_mask((Shorts)a, (Shorts)b, V{}, -1);
 #endif
 #if defined(__AVX2__)
-  if constexpr (sizeof a == 32) return c + __builtin_ia32_pmaddwd256((Shorts)a, (Shorts)b);
+  if constexpr (sizeof a == 32) {
+    // In one piece, or the compiler would put the additions off and run out of registers.
+    V products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(c), "=v"(products) : "v"(a), "v"(b));
+    return c;
+  }
 #endif
 #if defined(__SSE2__)
   if constexpr (sizeof a == 16) return c + __builtin_ia32_pmaddwd128((Shorts)a, (Shorts)b);
@@ -353,6 +358,23 @@ ASSAY_INLINE V add_byte_products(V plain, V with_sign, V c) {
   const Words even = add_pair_products((Words)((Bits)plain & 0xff),
                                        (Words)((Shorts)((Bits)with_sign << 8) >> 8), Words{});
   return c + (V)add_pair_products((Words)((Bits)plain >> 8), (Words)((Shorts)with_sign >> 8), even);
+}
+
+template <class V>
+ASSAY_INLINE V add_byte_pairs(V small, V with_sign, V c) {
+  using Shorts = Vector<i16, sizeof c / 2>;
+  using Bits = Vector<u16, sizeof c / 2>;
+#if defined(__AVX2__)
+  if constexpr (sizeof c >= 16) {
+    V products;
+    asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+        : "+v"(c), "=v"(products)
+        : "v"(small), "v"(with_sign));
+    return c;
+  }
+#endif
+  const Bits a = (Bits)small, b = (Bits)with_sign;
+  return (V)((Bits)c + (a & 0xff) * (Bits)((Shorts)(b << 8) >> 8) + (a >> 8) * (Bits)((Shorts)b >> 8));
 }
 
 template <class Pairs, class V>

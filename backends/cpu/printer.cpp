@@ -205,6 +205,7 @@ class Printer {
       case Operation::pair_of_shorts: return fmt::format("pair_of_shorts({})", operands);
       case Operation::add_pair_products: return fmt::format("add_pair_products({})", operands);
       case Operation::add_byte_products: return fmt::format("add_byte_products({})", operands);
+      case Operation::add_byte_pairs: return fmt::format("add_byte_pairs({})", operands);
       case Operation::add_bf16_products: return fmt::format("add_bf16_products({})", operands);
       case Operation::add_low_product: return fmt::format("add_half_product<false>({})", operands);
       case Operation::add_high_product: return fmt::format("add_half_product<true>({})", operands);

@@ -220,6 +220,7 @@ class Printer {
       case Operation::pair_of_shorts:
       case Operation::add_pair_products:
       case Operation::add_byte_products:
+      case Operation::add_byte_pairs:
       case Operation::add_bf16_products:
       case Operation::add_low_product:
       case Operation::add_high_product:

@@ -26,6 +26,11 @@ def output_of(*command: str | Path) -> str:
     return done.stdout
 
 
+def find_nvcc() -> str | None:
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    return shutil.which("nvcc") or shutil.which("nvcc", path=f"{toolkit}/bin")
+
+
 def commands(nvcc: str, folder: Path, *defines: str) -> dict[str, list[str | Path]]:
     """Builds both programs, and returns the command that runs each under its checker."""
     cuda, opencl = folder / "cuda", folder / "opencl"
@@ -53,8 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
-    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=f"{toolkit}/bin")
+    nvcc = find_nvcc()
     if nvcc is None or shutil.which("oclgrind") is None:
         print("The emulator was not measured: that needs nvcc and oclgrind.")
         return

@@ -70,11 +70,32 @@ void UsedBytes::Trail::add(const DecodedInstruction& step, uint32_t blamed,
   if (blamed >= steps.size()) steps.resize(blamed + 1);
   steps[blamed] = true;
   has_stores |= step.detail->opcode.starts_with("st");
-  const bool whole = lanes == pattern.lanes;
-  if (whole && pattern.solid)
-    return set(base + pattern.lowest, base + pattern.highest + pattern.bytes);
-  for (const int lane : each(whole ? lanes & ~pattern.repeats : lanes))
+  if (lanes == pattern.lanes) {
+    for (const Stretch& stretch : pattern.stretches) set(base + stretch.begin, base + stretch.end);
+    return;
+  }
+  for (const int lane : each(lanes))
     set(base + pattern.deltas[lane], base + pattern.deltas[lane] + pattern.bytes);
+}
+
+void UsedBytes::Trail::merge(const Trail& other) {
+  for (const auto& [number, added] : other.pages) {
+    Page& page = pages[number];
+    std::ranges::transform(page, added, page.begin(), std::bit_or());
+  }
+  steps.resize(std::max(steps.size(), other.steps.size()));
+  for (size_t at = 0; at < other.steps.size(); ++at) steps[at] = steps[at] || other.steps[at];
+  has_stores |= other.has_stores;
+}
+
+void UsedBytes::merge(const UsedBytes& other) {
+  was_read_ |= other.was_read_;
+  for (const size_t writes : {0, 1}) {
+    for (const size_t atomic : {0, 1}) {
+      trails_[writes][atomic].merge(other.trails_[writes][atomic]);
+      early_trails_[writes][atomic].merge(other.early_trails_[writes][atomic]);
+    }
+  }
 }
 
 void UsedBytes::mark(bool writes, const DecodedInstruction& step, uint32_t blamed,

@@ -28,6 +28,9 @@ class UsedBytes {
     if (traces_writes_) mark(true, step, blamed, pattern, base, early);
   }
 
+  [[nodiscard]] bool traces_reads() const { return traces_reads_; }
+  void merge(const UsedBytes& other);
+
   void list(const GridRun& run, const MemoryRegion& region,
             std::vector<AllocationUse>& accesses) const;
 
@@ -46,6 +49,7 @@ class UsedBytes {
     void set(uint64_t begin, uint64_t end);
     void add(const DecodedInstruction& step, uint32_t blamed, const AddressPattern& pattern,
              int64_t base, Mask lanes);
+    void merge(const Trail& other);
     [[nodiscard]] ByteRanges ranges() const;
   };
 

@@ -57,10 +57,18 @@ History::History(GridRun& run, const MemoryRegion& region)
       footprint_(run, region),
       shared_(region.space != Space::global),
       is_private_(shared_ && run.cluster_blocks == 1),
-      zone_bits_(static_cast<int>(std::bit_width(region.size / zones))) {}
+      zone_bits_(static_cast<int>(std::bit_width(region.size / zones))) {
+  if (!shared_ && run.speculation != Speculation::none)
+    claims_.emplace(run.speculation, region.size);
+}
+
+void History::merge(const History& other) {
+  footprint_.merge(other.footprint_);
+  if (claims_ && other.claims_) claims_->merge(*other.claims_);
+}
 
 template <class Visit>
-void History::visit_zones(const Span& span, const Visit& visit) const {
+inline void History::visit_zones(const Span& span, const Visit& visit) const {
   const AddressPattern& pattern = *span.pattern;
   const auto first = static_cast<uint64_t>(span.base + pattern.lowest) >> zone_bits_;
   const auto last =
@@ -74,8 +82,17 @@ template <class Visit>
 void History::visit_cells(const AddressPattern& pattern, int64_t base, Mask lanes,
                           const Visit& visit) {
   const int cell_bits = std::countr_zero(base | pattern.spacing | pattern.bytes | uint64_t{16});
-  uint64_t number = ~uint64_t{0};
-  Page* current = nullptr;
+  uint64_t number = (base + pattern.lowest) >> page_bits;
+  Page* current = &page(number, cell_bits);
+  if ((base + pattern.highest) >> page_bits == static_cast<int64_t>(number) &&
+      pattern.bytes == 1U << current->cell_bits) {
+    // Each lane has one cell, and all are in one page.
+    Cell* const cells = current->cells.data();
+    const int bits = current->cell_bits;
+    const int64_t first = base - static_cast<int64_t>(number << page_bits);
+    for (const int lane : each(lanes)) visit(cells[(first + pattern.deltas[lane]) >> bits], lane);
+    return;
+  }
   for (const int lane : each(lanes)) {
     uint64_t offset = base + pattern.deltas[lane];
     for (const uint64_t end = offset + pattern.bytes; offset < end;
@@ -140,7 +157,7 @@ void History::forget() {
   spare_access_sets_.clear();
 }
 
-Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step,
+inline Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step,
                         const AsyncOperation* operation) const {
   const uint32_t number = run_.code.index(blamed(run_.code, step, warp.call));
   if (operation != nullptr)
@@ -352,12 +369,14 @@ void History::spread_log() {
   logged_ = {};
 }
 
-Mask History::early_lanes(const Access& access) const {
+inline Mask History::early_lanes(const Warp& warp, const Span& span,
+                                 const AsyncOperation* operation) const {
   if (shared_ || !run_.launch.dependent) return 0;
-  const Mask lanes = access.operation != nullptr ? bit(access.lane_of(0)) : access.span.lanes();
-  const Mask early =
-      lanes & ~lanes_after(access.warp, lanes, event_key(ClockEvent::dependency_wait));
-  return access.operation != nullptr && early != 0 ? access.span.lanes() : early;
+  const Mask lanes = operation != nullptr
+                         ? bit(static_cast<int>(operation->thread - warp.first_thread))
+                         : span.lanes();
+  const Mask early = lanes & ~lanes_after(warp, lanes, event_key(ClockEvent::dependency_wait));
+  return operation != nullptr && early != 0 ? span.lanes() : early;
 }
 
 void History::note_cached_lines(const Span& span) {
@@ -369,42 +388,39 @@ void History::note_cached_lines(const Span& span) {
   }
 }
 
+[[gnu::noinline]] void History::check_read(Warp& warp, const DecodedInstruction& step,
+                                           const Span& span, Epoch epoch,
+                                           const AsyncOperation* operation) {
+  Access access{warp, step, span, epoch.strength(), false, operation};
+  visit_cells(*span.pattern, span.base, span.lanes(), [&](const Cell& cell, int lane) {
+    if (!empty(cell.writes)) check_writes(access, lane, cell);
+  });
+}
+
 void History::read(Warp& warp, const DecodedInstruction& step, const Span& span,
                    const AsyncOperation* operation) {
+  const Epoch epoch = epoch_of(warp, step, operation);
+  footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span, operation));
+  if (claims_) return claims_->read(operation == nullptr ? &warp : nullptr, step.detail->memory, span);
   if (log_.size() == longest_log) spread_log();
   Mask near_writes = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
     near_writes |= written_[word] & mask;
     logged_[word] |= mask;
   });
-  const Epoch epoch = epoch_of(warp, step, operation);
-  Access access{warp, step, span, epoch.strength(), false, operation};
-  footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(access));
   if (shared_) note_visit(warp, span, epoch);
   if (run_.code.counts && run_.code.orders_blocks && !shared_ && is_cached(step.detail->memory)) {
     note_cached_lines(span);
   }
   log_.push_back({span.pattern, span.base, epoch, warp.block->barrier_time});
-  if (near_writes == 0) return;
-  visit_cells(*span.pattern, span.base, span.lanes(), [&](const Cell& cell, int lane) {
-    if (!empty(cell.writes)) check_writes(access, lane, cell);
-  });
+  if (near_writes != 0) check_read(warp, step, span, epoch, operation);
 }
 
-void History::write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
-                    Mask unchanged, const AsyncOperation* operation) {
-  Mask near_reads = 0;
-  visit_zones(span, [&](size_t word, Mask mask) {
-    near_reads |= logged_[word] & mask;
-    written_[word] |= mask;
-  });
-  if (near_reads != 0) spread_log();
-  const Epoch epoch = epoch_of(warp, step, operation);
+[[gnu::noinline]] void History::write_cell(Access& access, int lane, Cell& cell, Epoch epoch) {
+  Warp& warp = access.warp;
+  const DecodedInstruction& step = access.step;
+  const Span& span = access.span;
   const bool weak = epoch.strength() == Strength::weak;
-  Access access{warp, step, span, epoch.strength(), true, operation, weak ? unchanged : 0};
-  footprint_.write(step, epoch.step(), *span.pattern, span.base, early_lanes(access));
-  if (shared_) note_visit(warp, span, epoch);
-  visit_cells(*span.pattern, span.base, lanes, [&](Cell& cell, int lane) {
     if (!empty(cell.reads)) check(access, lane, cell.reads, true);
     if (empty(cell.writes)) {
       cell.writes = epoch.in_lane(lane);
@@ -417,7 +433,7 @@ void History::write(Warp& warp, const DecodedInstruction& step, const Span& span
     }
     if (has(access.unchanged, lane) && !empty(cell.replaced))
       check(access, lane, cell.replaced, true);
-    if (weak && !has(unchanged, lane)) {
+    if (weak && !has(access.unchanged, lane)) {
       // Program order does not reach between the lanes of one instruction.
       if (run_.settings.lockstep && has(span.pattern->repeats, lane) && !access.raced) {
         const Epoch other = cell.writes.is_access_set()
@@ -432,6 +448,29 @@ void History::write(Warp& warp, const DecodedInstruction& step, const Span& span
       clear(cell.reads);
     }
     add(cell.writes, epoch.in_lane(lane), warp.block->barrier_time);
+}
+
+void History::write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
+                    Mask unchanged, const AsyncOperation* operation) {
+  const Epoch epoch = epoch_of(warp, step, operation);
+  footprint_.write(step, epoch.step(), *span.pattern, span.base,
+                   early_lanes(warp, span, operation));
+  if (claims_) return claims_->write(operation == nullptr ? &warp : nullptr, span);
+  Mask near_reads = 0;
+  visit_zones(span, [&](size_t word, Mask mask) {
+    near_reads |= logged_[word] & mask;
+    written_[word] |= mask;
+  });
+  if (near_reads != 0) spread_log();
+  const bool weak = epoch.strength() == Strength::weak;
+  Access access{warp, step, span, epoch.strength(), true, operation, weak ? unchanged : 0};
+  if (shared_) note_visit(warp, span, epoch);
+  visit_cells(*span.pattern, span.base, lanes, [&](Cell& cell, int lane) {
+    if (empty(cell.reads) && empty(cell.writes)) [[likely]] {
+      cell.writes = epoch.in_lane(lane);
+    } else {
+      write_cell(access, lane, cell, epoch);
+    }
   });
 }
 

@@ -4,22 +4,13 @@
 
 #include <unordered_map>
 
+#include "emulator/checks/claims.h"
 #include "emulator/checks/footprint.h"
 #include "emulator/checks/vector_clock.h"
 #include "emulator/machine/memory.h"
 #include "emulator/machine/pattern.h"
 
 namespace assay::emulator {
-
-/// The lanes of one request that fall in one region.
-struct Span {
-  MemoryRegion* region = nullptr;
-  AddressPattern* pattern = nullptr;
-  int64_t base = 0;  ///< The first lane's offset in the region.
-
-  [[nodiscard]] Mask lanes() const { return pattern->lanes; }
-  [[nodiscard]] int64_t offset(int lane) const { return base + pattern->deltas[lane]; }
-};
 
 /// One thread's access, or a reference to an access set of them. The time tells the block.
 class Epoch {
@@ -94,10 +85,17 @@ class History {
   void write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,
              Mask unchanged, const AsyncOperation* operation = nullptr);
 
+  /// After one read. Any write then ends the speculation, whatever else is read.
+  [[nodiscard]] bool needs_no_more_reads() const {
+    return claims_ && !claims_->marks_reads() && !footprint_.traces_reads();
+  }
+
   /// Every access so far is ordered before all that will come.
   void forget();
   /// Lets go of the patterns in the log.
   void spread_log();
+  /// Adds the accesses of other blocks, to global memory under speculation.
+  void merge(const History& other);
 
   [[nodiscard]] const UsedBytes& footprint() const { return footprint_; }
 
@@ -152,8 +150,12 @@ class History {
   void add_to_access_set(AccessSet& access_set, Epoch added, Time barrier);
   void clear(Epoch& set);
   uint32_t new_access_set();
-  [[nodiscard]] Mask early_lanes(const Access& access) const;
+  [[nodiscard]] Mask early_lanes(const Warp& warp, const Span& span,
+                                 const AsyncOperation* operation) const;
   void note_cached_lines(const Span& span);
+  void check_read(Warp& warp, const DecodedInstruction& step, const Span& span, Epoch epoch,
+                  const AsyncOperation* operation);
+  void write_cell(Access& access, int lane, Cell& cell, Epoch epoch);
   void check(Access& access, int lane, Epoch set, bool of_reads) const;
   void check_writes(Access& access, int lane, const Cell& cell) const;
   [[nodiscard]] std::optional<Conflict> conflict(const Access& access, int piece, Epoch earlier,
@@ -165,6 +167,7 @@ class History {
 
   GridRun& run_;
   UsedBytes footprint_;
+  std::optional<Claims> claims_;  ///< Under speculation, they take the place of all below.
   bool shared_;      ///< Or tensor memory: it belongs to a block.
   bool is_private_;  ///< No other block can reach it.
   int zone_bits_;

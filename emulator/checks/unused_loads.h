@@ -25,6 +25,7 @@ class UnusedLoads {
   /// Before a step runs. Of the lanes that are `present`, its guard lets `lanes` pass.
   void follow(const Warp& warp, const DecodedInstruction& step, Mask present, Mask lanes);
 
+  [[nodiscard]] bool knows_any() const { return !bits_.empty(); }
   /// Those of `lanes` that are known never to use what this step loads.
   [[nodiscard]] Mask among(const Warp& warp, const DecodedInstruction& step, Mask lanes) const {
     return bits_.empty() || is_following_ ? 0 : unused_among(warp, step, lanes);

@@ -74,6 +74,11 @@ struct ThreadClocks {
   VectorClock proxied_global;
 
   ThreadClocks& operator|=(const ThreadClocks& other);
+  [[nodiscard]] bool empty() const {
+    return observed.empty() && acquired.empty() && drawn.empty() && awaiting_fence.empty() &&
+           fenced.empty() && released.empty() && executed.empty() && proxied_shared.empty() &&
+           proxied_global.empty();
+  }
 };
 
 /// What reading a flag tells.

@@ -42,7 +42,6 @@ inline constexpr Operand sink{sink_row, sink_row};
 struct Warp;
 struct DecodedInstruction;
 struct Detail;
-struct AddressPattern;
 
 using Handler = void (*)(Warp& warp, const DecodedInstruction& step, Mask lanes);
 
@@ -142,19 +141,15 @@ struct Detail {
   bool in_library = false;    ///< Its line is none of the user's, so findings blame its caller.
   bool in_loop_test = false;  ///< A branch that decides whether a loop goes on.
   bool ever_ran = false;
-
-  // Of the launch that is running.
-  mutable MemoryCounters counters;
-  mutable std::array<AddressPattern*, 2> recent{};
 };
 
-struct DecodedInstruction {
+struct alignas(64) DecodedInstruction {
   Handler run = nullptr;
   Detail* detail = nullptr;
-  mutable uint64_t executions = 0;
   std::array<RegisterRow, 8>
       rows{};  ///< Low and high, of the first result and the first three inputs.
   RegisterRow guard = zero_row;
+  uint32_t accessor = 0;  ///< Its number among the steps that may use memory.
   Flow flow = Flow::plain;
   bool negated = false;
   bool joins = false;  ///< Other paths may arrive here.
@@ -198,6 +193,7 @@ struct SpecialRow {
   void (*fill)(Warp& warp, const SpecialRow& special) = nullptr;
   int component = 0;
   RegisterRow row = zero_row;
+  bool follows_block = false;  ///< Or else it is the same in every cluster.
 };
 
 struct Code {
@@ -208,6 +204,7 @@ struct Code {
   std::unordered_map<uint32_t, uint32_t> routine_of_function;
   std::vector<PtxLocation> locations;
   RegisterRow rows = reserved_rows;
+  uint32_t accessors = 0;
   std::vector<std::pair<RegisterRow, uint32_t>> constants;
   std::vector<SpecialRow> specials;
   std::vector<SharedVariable> shared{1};  ///< The dynamic memory first.

@@ -106,6 +106,9 @@ std::unique_ptr<DecodedKernel> decode_kernel(Program& program, PtxFunction& func
   rank_steps(code);
   classify_loads(code);
   assign_rows(code, linker.temporary);
+  for (DecodedInstruction& step : code.steps) {
+    if (step.detail->scalar == nullptr) step.accessor = code.accessors++;
+  }
 
   decoded->kernel = {.name = std::string(function.name),
                      .parameters = linker.parameters,

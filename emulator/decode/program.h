@@ -2,6 +2,7 @@
 // Also the way back from a step to the source line that it came from.
 #pragma once
 
+#include "emulator/checks/speculation.h"
 #include "emulator/decode/code.h"
 #include "emulator/device.h"
 
@@ -12,6 +13,7 @@ class Memory;
 struct DecodedKernel {
   PtxKernel kernel;
   Code code;
+  Speculation speculation = Speculation::private_regions;  ///< The boldest that has not failed.
 };
 
 struct Program {

@@ -15,7 +15,10 @@ uint32_t component_of(Dim3 extent, int component) {
 
 template <uint32_t (*value)(const Warp&, int component)>
 void fill_alike(Warp& warp, const SpecialRow& special) {
-  std::fill_n(warp.row(special.row), warp.width, value(warp, special.component));
+  const uint32_t word = value(warp, special.component);
+  uint32_t* const row = warp.row(special.row);
+  for (int lane = 0, width = warp.width; lane < width; lane += run_lanes)
+    std::fill_n(row + lane, run_lanes, word);
 }
 
 template <Mask (*value)(int lane)>
@@ -27,7 +30,7 @@ void fill_by_lane(Warp& warp, const SpecialRow& special) {
 
 void fill_thread_index(Warp& warp, const SpecialRow& special) {
   const Dim3 block = warp.run->launch.block;
-  Dim3 index = warp.run->thread_id(warp.block->serial, warp.first_thread).thread;
+  Dim3 index = index_in(block, warp.first_thread);
   const uint32_t& wanted = special.component == 0   ? index.x
                            : special.component == 1 ? index.y
                                                     : index.z;
@@ -79,7 +82,7 @@ uint32_t multiprocessors(const Warp& warp, int) {
   return limits_of(warp.run->settings).multiprocessors;
 }
 uint32_t multiprocessor(const Warp& warp, int) {
-  return warp.block->serial % multiprocessors(warp, 0);
+  return (warp.block->serial + warp.run->blocks_elsewhere) % multiprocessors(warp, 0);
 }
 uint32_t warp_slots(const Warp& warp, int) {
   return limits_of(warp.run->settings).threads_per_multiprocessor / warp.width;
@@ -137,7 +140,7 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
       {"%cluster_nctarank", fill_alike<cluster_blocks>},
       {"%is_explicit_cluster", fill_alike<has_explicit_cluster>}};
   if (const auto found = scalars.find(name); found != scalars.end())
-    return SpecialRow{found->second};
+    return SpecialRow{.fill = found->second, .follows_block = name == "%smid"};
   if (constexpr std::string_view prefix = "%envreg"; name.starts_with(prefix)) {
     int number = 0;
     std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
@@ -148,7 +151,9 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
   if (found == vectors.end() || dot != name.size() - 2 || name.back() < 'x' || name.back() > 'z') {
     return std::nullopt;
   }
-  return SpecialRow{found->second, name.back() - 'x'};
+  return SpecialRow{.fill = found->second,
+                    .component = name.back() - 'x',
+                    .follows_block = name.starts_with("%c")};
 }
 
 SpecialRow shared_address_row(size_t variable, RegisterRow row) {

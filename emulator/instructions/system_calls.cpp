@@ -149,8 +149,14 @@ void fail_assertion(Warp& warp, const DecodedInstruction& step, Mask lanes) {
                    thread_text(*warp.run, actor(warp, lane, step))));
 }
 
+void use_heap(GridRun& run) {
+  // The heap cannot be rolled back.
+  if (run.speculation != Speculation::none) throw Misspeculation{};
+  run.report.used_heap = true;
+}
+
 void allocate(Warp& warp, const DecodedInstruction& step, Mask lanes) {
-  warp.run->report.used_heap = true;
+  use_heap(*warp.run);
   // AMD's heap grows as it is needed.
   const DeviceSettings& settings = warp.run->settings;
   const size_t heap_bytes = settings.amd != nullptr ? SIZE_MAX : settings.heap_bytes;
@@ -163,7 +169,7 @@ void allocate(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 }
 
 void release(Warp& warp, const DecodedInstruction& step, Mask lanes) {
-  warp.run->report.used_heap = true;
+  use_heap(*warp.run);
   for (const int lane : each(lanes)) {
     const Address address = Reader{warp, step, lane}.input(0);
     if (address == 0) continue;

@@ -56,6 +56,7 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
     return {&parameters, narrow, 0, static_cast<int64_t>(parameters.size)};
   MemoryRegion* const region = warp.run->memory.near(address);
   if (region == nullptr) return {};
+  if (region->is_lazy()) warp.run->require_no_company();
   return {region, static_cast<int64_t>(address - region->address), 0,
           region->live ? static_cast<int64_t>(region->size) : 0};
 }
@@ -93,7 +94,7 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
 [[gnu::always_inline]] inline AddressPattern* pattern_of(Warp& warp, const DecodedInstruction& step,
                                                          const MemoryRequest& request,
                                                          const Deltas& deltas, Mask lanes) {
-  AddressPattern*& recent = step.detail->recent[request.slot];
+  AddressPattern*& recent = warp.run->accessors[step.accessor].recent[request.slot].pattern;
   if (recent != nullptr && recent->lanes == lanes && recent->bytes == request.bytes) {
     int32_t difference = 0;
     for (int start = 0; start < warp.width; start += run_lanes) {
@@ -104,10 +105,6 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
     if (difference == 0) return recent;
   }
   return recent = warp.run->patterns.intern(deltas, lanes, request.bytes, warp.width);
-}
-
-uint32_t alignment_of(const MemoryRequest& request) {
-  return request.alignment != 0 ? request.alignment : request.bytes;
 }
 
 [[noreturn]] void stop_at_fault(Warp& warp, const DecodedInstruction& step,
@@ -141,7 +138,7 @@ uint32_t alignment_of(const MemoryRequest& request) {
   }
   stop(warp, lane, step, FaultKind::misaligned, Ending::misaligned_address,
        fmt::format("misaligned access: {} {}, at an address that is {} past a multiple of {}",
-                   action, place, address % alignment_of(request), alignment_of(request)));
+                   action, place, address % request.boundary(), request.boundary()));
 }
 
 void require_reach(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
@@ -163,7 +160,7 @@ Span locate_lane_by_lane(Warp& warp, const DecodedInstruction& step, const Memor
   for (const int lane : each(lanes)) {
     const uint64_t address = warp.get(request.base, lane) + request.offset;
     Target target = target_of(warp, request.space, address);
-    if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0) {
+    if (!target.holds(0, request.bytes) || (address & (request.boundary() - 1)) != 0) {
       stop_at_fault(warp, step, request, lane, address);
     }
     require_reach(warp, step, request, lane, *target.region);
@@ -179,47 +176,39 @@ Span locate_lane_by_lane(Warp& warp, const DecodedInstruction& step, const Memor
   return span;
 }
 
-/// Whether the state of every byte that the span covers is `wanted`, as it is stored.
-template <class Word>
-bool all_states_are(const Span& span, uint8_t wanted) {
-  const AddressPattern& pattern = *span.pattern;
-  const uint8_t* const states = span.region->states.get() + span.base;
-  const auto repeated = static_cast<Word>(0x0101010101010101 * wanted);
-  Word difference = 0;
-  const auto compare = [&](int64_t from, uint32_t bytes) {
-    for (uint32_t at = 0; at < bytes; at += sizeof(Word)) {
-      Word word = 0;
-      std::memcpy(&word, states + from + at, sizeof word);
-      difference |= word ^ repeated;
-    }
-  };
-  if (pattern.contiguous) {
-    compare(0, pattern.highest + pattern.bytes);
-  } else {
-    for (const int lane : each(pattern.lanes & ~pattern.repeats)) {
-      compare(pattern.deltas[lane], pattern.bytes);
-    }
-  }
-  return difference == 0;
+void remember(RecentAccess& recent, const Warp& warp, const Target& target, uint64_t address) {
+  const AddressPattern& pattern = *recent.pattern;
+  if (pattern.lanes != warp.all || target.region->in_heap || !target.region->reads.empty()) return;
+  recent.region = target.region;
+  recent.is_read_noted = false;
+  recent.origin = address - target.offset;
+  recent.lowest = recent.origin + target.begin - pattern.lowest;
+  recent.range = target.end - target.begin - pattern.bytes - pattern.highest + pattern.lowest;
+  recent.block = target.variable != nullptr ? warp.block : nullptr;
 }
 
-History* history_of(Warp& warp, MemoryRegion& region) {
-  GridRun& run = *warp.run;
-  if (region.is_in_use || region.space != Space::global) return region.history;
-  region.is_in_use = true;
-  run.regions_in_use.push_back(&region);
-  if (run.settings.check_races && !region.read_only &&
-      (!region.constant || run.launch.tracing == Tracing::all)) {
-    run.histories.emplace_back(&region, std::make_unique<History>(run, region));
-    region.history = run.histories.back().second.get();
+void save_pages(GridRun& run, RegionUse& use, const Span& span) {
+  constexpr size_t page_bytes = UndoLog::page_bytes;
+  if (use.saved_pages.empty()) use.saved_pages.resize(use.region->size / page_bytes + 1);
+  for (const Stretch& stretch : span.pattern->stretches) {
+    const size_t last = (span.base + stretch.end - 1) / page_bytes;
+    for (size_t page = (span.base + stretch.begin) / page_bytes; page <= last; ++page) {
+      if (use.saved_pages[page]) continue;
+      run.undo.save(*use.region, page);
+      use.saved_pages[page] = true;
+    }
   }
-  return region.history;
 }
 
 }  // namespace
 
 ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                          Mask lanes) {
+  RecentAccess& recent = warp.run->accessors[step.accessor].recent[request.slot];
+  if (Span span; lanes == warp.all && locate_as_before(warp, warp.width, recent, request, span))
+      [[likely]]
+    return span;
+  recent.region = nullptr;
   const uint64_t address = warp.get(request.base, first_lane(lanes)) + request.offset;
   const Target target = target_of(warp, request.space, address);
   Deltas deltas;
@@ -229,9 +218,10 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
         target.region == &warp.local ? nullptr : pattern_of(warp, step, request, deltas, lanes);
     if (pattern != nullptr &&
         target.holds(pattern->lowest, int64_t{pattern->highest} + request.bytes) &&
-        ((address | pattern->spacing) & (alignment_of(request) - 1)) == 0) {
+        ((address | pattern->spacing) & (request.boundary() - 1)) == 0) {
       if (warp.run->cluster_blocks > 1)
         require_reach(warp, step, request, first_lane(lanes), *target.region);
+      if (request.base.bits % 32 == 0) remember(recent, warp, target, address);
       return {target.region, pattern, target.offset};
     }
   }
@@ -241,7 +231,7 @@ ASSAY_CLONED Span locate(Warp& warp, const DecodedInstruction& step, const Memor
 MemoryLocation locate_address(Warp& warp, const DecodedInstruction& step,
                               const MemoryRequest& request, int lane, uint64_t address) {
   const Target target = target_of(warp, request.space, address);
-  if (!target.holds(0, request.bytes) || (address & (alignment_of(request) - 1)) != 0 ||
+  if (!target.holds(0, request.bytes) || (address & (request.boundary() - 1)) != 0 ||
       target.region == nullptr)
     stop_at_fault(warp, step, request, lane, address);
   require_reach(warp, step, request, lane, *target.region);
@@ -270,6 +260,7 @@ void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocati
   if (run.shadows != nullptr) copy_cells(*to.region, to.offset, *from.region, from.offset, bytes);
   if (from.region->is_defined(from.offset, bytes))
     return to.region->set_states(to.offset, bytes, defined);
+  if (to.region->space == Space::global) run.require_no_company();
   for (uint32_t byte = 0; byte < bytes; ++byte) {
     const uint8_t state = from.region->state(from.offset + byte);
     const auto moved = static_cast<uint8_t>(Definedness::stored_undefined);
@@ -294,43 +285,11 @@ Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryReque
              : 0;
 }
 
-void count_request(const DecodedInstruction& step, const Span& span, bool is_first) {
-  MemoryCounters& counters = step.detail->counters;
-  AddressPattern& pattern = *span.pattern;
-  const MemoryRegion& region = *span.region;
-  const auto address = static_cast<uint32_t>(region.address + span.base);
-  const uint64_t requests = is_first ? 1 : 0;
-  if (region.space == Space::shared) {
-    Cost& cost = pattern.bank_costs[address % pattern.bank_costs.size()];
-    if (cost.actual == 0) cost = count_wavefronts(pattern, address);
-    counters.shared_requests += requests;
-    counters.wavefronts += cost.actual;
-    counters.least_wavefronts += cost.least;
-  } else if (region.space == Space::global && !region.constant) {
-    Cost& cost = pattern.sector_costs[address % pattern.sector_costs.size()];
-    if (cost.actual == 0) cost = count_sectors(pattern, address);
-    counters.global_requests += requests;
-    counters.sectors += cost.actual;
-    counters.least_sectors += cost.least;
-  } else if (region.space == Space::local) {
-    counters.local_requests += requests;
-  }
-}
-
-bool all_defined(const Span& span) {
-  if (span.region->states.get() == nullptr) return true;
-  const uint8_t wanted = defined ^ span.region->fresh;
-  const uint32_t bytes = span.pattern->bytes;
-  if (bytes % 8 == 0 || (span.pattern->contiguous)) return all_states_are<uint64_t>(span, wanted);
-  return bytes % 4 == 0 ? all_states_are<uint32_t>(span, wanted)
-                        : all_states_are<uint8_t>(span, wanted);
-}
-
 bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
                const AsyncOperation* operation) {
   for (const int lane : each(span.region->reads.empty() ? 0 : span.lanes()))
     std::fill_n(&span.region->reads[span.offset(lane)], span.pattern->bytes, '\1');
-  if (History* const history = history_of(warp, *span.region))
+  if (History* const history = history_of(*warp.run, *span.region))
     history->read(warp, step, span, operation);
   if (all_defined(span)) return true;
   check_copies_in_flight(warp, step, span, false);
@@ -339,8 +298,11 @@ bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
 
 void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
   MemoryRegion& region = *span.region;
-  region.fingerprint.reset();
-  if (region.space == Space::global && warp.run->settings.check_races) warp.run->undo.save(span);
+  if (region.space == Space::global) {
+    RegionUse& use = warp.run->uses.of(*warp.run, region);
+    use.is_written = true;
+    if (warp.run->settings.check_races) save_pages(*warp.run, use, span);
+  }
   check_copies_in_flight(warp, step, span, true);
   if (!region.read_only && !region.constant) return;
   const int lane = first_lane(span.lanes());
@@ -359,7 +321,7 @@ void admit_write(Warp& warp, const DecodedInstruction& step, const Span& span) {
 void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask unchanged,
                 const AsyncOperation* operation) {
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
-  if (History* const history = history_of(warp, *span.region)) {
+  if (History* const history = history_of(*warp.run, *span.region)) {
     const bool compete = warp.run->code.lanes_may_compete && span.region->space == Space::shared;
     history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
                    unchanged, operation);
@@ -369,8 +331,10 @@ void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Ma
 void set_byte_states(const Span& span, Mask lanes, uint8_t state) {
   const AddressPattern& pattern = *span.pattern;
   MemoryRegion& region = *span.region;
-  if (pattern.contiguous && lanes == pattern.lanes) {
-    return region.set_states(span.base, pattern.highest + pattern.bytes, state);
+  if (lanes == pattern.lanes && pattern.stretches.size() <= octet_lanes) {
+    for (const auto [begin, end] : pattern.stretches)
+      region.set_states(span.base + begin, end - begin, state);
+    return;
   }
   if (region.states.get() == nullptr || (pattern.bytes != 4 && pattern.bytes != 16)) {
     for (const int lane : each(lanes)) region.set_states(span.offset(lane), pattern.bytes, state);
@@ -402,6 +366,7 @@ void store_shadow(Warp& warp, const DecodedInstruction& step, MemoryRegion& regi
   GridRun& run = *warp.run;
   region.set_states(offset, bytes, defined);
   if ((shadow.bits & low_bits(8 * bytes)) == 0 || !run.settings.check_initialization) return;
+  if (region.space == Space::global) run.require_no_company();
   const Definedness state =
       shadow.computed ? Definedness::computed_undefined : Definedness::stored_undefined;
   for (uint32_t byte = 0; byte < bytes; ++byte) {

@@ -16,6 +16,8 @@ struct MemoryRequest {
   bool writes = false;
   uint32_t alignment = 0;  ///< 0 for as many as `bytes`.
   int slot = 0;            ///< 1 for a step's second address.
+
+  [[nodiscard]] uint32_t boundary() const { return alignment != 0 ? alignment : bytes; }
 };
 
 /// The request of a step whose first input is its address.
@@ -52,7 +54,58 @@ void move_bytes(const GridRun& run, const MemoryLocation& to, const MemoryLocati
 Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
                    Mask lanes);
 
-void count_request(const DecodedInstruction& step, const Span& span, bool is_first);
+/// Whether a whole warp's lanes are as far apart as the last time, and still in bounds and aligned.
+[[gnu::always_inline]] inline bool locate_as_before(const Warp& warp, int width,
+                                                    const RecentAccess& recent,
+                                                    const MemoryRequest& request, Span& span) {
+  if (recent.region == nullptr) [[unlikely]]
+    return false;
+  const AddressPattern& pattern = *recent.pattern;
+  const uint32_t* const low = warp.values + size_t{request.base.low} * width;
+  const uint32_t* const high = warp.values + size_t{request.base.high} * width;
+  Octet difference{};
+#pragma GCC unroll 4
+  for (int lane = 0; lane < width; lane += octet_lanes)
+    difference |= (octet_at(low + lane) - low[0]) ^ octet_at(&pattern.deltas[lane]);
+  uint64_t address = low[0] + request.offset;
+  uint64_t faults = recent.block != nullptr && recent.block != warp.block ? 1 : 0;
+  if (request.base.wide()) {
+    address += uint64_t{high[0]} << 32;
+#pragma GCC unroll 4
+    for (int lane = 0; lane < width; lane += octet_lanes)
+      difference |= octet_at(high + lane) ^ high[0];
+  }
+  // No lane's low word may wrap.
+  faults |= ((low[0] + int64_t{pattern.lowest}) | (low[0] + int64_t{pattern.highest})) >> 32;
+  faults |= (pattern.bytes ^ request.bytes) | ((address | pattern.spacing) & (request.boundary() - 1));
+  span = {recent.region, recent.pattern, static_cast<int64_t>(address - recent.origin)};
+  if (faults != 0 || address - recent.lowest > recent.range) [[unlikely]]
+    return false;
+  return is_zero(difference);
+}
+
+[[gnu::always_inline]] inline void count_request(MemoryCounters& counters, const Span& span,
+                                                 bool is_first) {
+  AddressPattern& pattern = *span.pattern;
+  const MemoryRegion& region = *span.region;
+  const auto address = static_cast<uint32_t>(region.address + span.base);
+  const uint64_t requests = is_first ? 1 : 0;
+  if (region.space == Space::shared) {
+    Cost& cost = pattern.bank_costs[address % pattern.bank_costs.size()];
+    if (cost.actual == 0) [[unlikely]] cost = count_wavefronts(pattern, address);
+    counters.shared_requests += requests;
+    counters.wavefronts += cost.actual;
+    counters.least_wavefronts += cost.least;
+  } else if (region.space == Space::global && !region.constant) {
+    Cost& cost = pattern.sector_costs[address % pattern.sector_costs.size()];
+    if (cost.actual == 0) [[unlikely]] cost = count_sectors(pattern, address);
+    counters.global_requests += requests;
+    counters.sectors += cost.actual;
+    counters.least_sectors += cost.least;
+  } else if (region.space == Space::local) {
+    counters.local_requests += requests;
+  }
+}
 
 template <class Visit>
 void for_each_span(Warp& warp, const DecodedInstruction& step, const MemoryRequest& request,
@@ -60,13 +113,43 @@ void for_each_span(Warp& warp, const DecodedInstruction& step, const MemoryReque
   require_defined(warp, step, request.base, lanes, "an address");
   for (Mask rest = lanes; rest != 0;) {
     const Span span = locate(warp, step, request, rest);
-    count_request(step, span, rest == lanes);
+    count_request(warp.run->accessors[step.accessor].counters, span, rest == lanes);
     visit(span);
     rest &= ~span.lanes();
   }
 }
 
-bool all_defined(const Span& span);
+inline uint64_t load_bytes(const void* from, size_t bytes) {
+  uint64_t value = 0;
+  std::memcpy(&value, from, bytes);
+  return value;
+}
+
+[[gnu::always_inline]] inline bool all_defined(const Span& span) {
+  const MemoryRegion& region = *span.region;
+  if (region.states.get() == nullptr) return true;
+  const uint64_t wanted = uint64_t{0x0101010101010101} * (defined ^ region.fresh);
+  uint64_t difference = 0;
+  Octet differences{};
+  for (const Stretch& stretch : span.pattern->stretches) {
+    const uint8_t* at = region.states.get() + (span.base + stretch.begin);
+    const uint8_t* const end = at + (stretch.end - stretch.begin);
+    if (end - at == 4) {
+      difference |= load_bytes(at, 4) ^ wanted >> 32;
+      continue;
+    }
+    for (; end - at >= ptrdiff_t{sizeof(Octet)}; at += sizeof(Octet))
+      differences |= octet_at(at) ^ static_cast<uint32_t>(wanted);
+    for (; end - at >= 8; at += 8) difference |= load_bytes(at, 8) ^ wanted;
+    for (; at < end; ++at) difference |= *at ^ wanted >> 56;
+  }
+  return difference == 0 && is_zero(differences);
+}
+
+/// Null if nothing can race there.
+[[gnu::always_inline]] inline History* history_of(GridRun& run, MemoryRegion& region) {
+  return region.space == Space::global ? run.uses.of(run, region).history.get() : region.history;
+}
 
 /// Checks a read for races, and tells whether all its bytes are defined.
 bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
@@ -85,11 +168,5 @@ Shadow load_shadow(const Warp& warp, const DecodedInstruction& step, const Memor
                    int64_t offset, uint32_t bytes);
 void store_shadow(Warp& warp, const DecodedInstruction& step, MemoryRegion& region, int64_t offset,
                   uint32_t bytes, const Shadow& shadow);
-
-inline uint64_t load_bytes(const std::byte* from, size_t bytes) {
-  uint64_t value = 0;
-  std::memcpy(&value, from, bytes);
-  return value;
-}
 
 }  // namespace assay::emulator

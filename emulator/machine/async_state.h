@@ -61,6 +61,15 @@ struct WarpAgents {
   Mask at_cluster_barrier = 0;
   Mask past_cluster_barrier = 0;  ///< Their phase is complete, and they have yet to wait for it.
   uint32_t registers = 0;         ///< For each thread, once setmaxnreg has said.
+
+  /// For a new warp. Most kernels leave all of it alone.
+  void reset() {
+    if (products.has_fenced || !products.groups.empty() || !products.rows.empty()) products = {};
+    bulk_groups.clear();
+    failed_wait = {};
+    handed_copies = at_cluster_barrier = past_cluster_barrier = 0;
+    registers = 0;
+  }
 };
 
 struct TensorMemory {

@@ -110,6 +110,7 @@ void arrive_at_barrier(Warp& warp, const Path& path, Mask lanes) {
 
   Barrier& barrier = block.barriers[number];
   if (barrier.first_step == nullptr) {
+    block.barriers_used = std::max(block.barriers_used, static_cast<int>(number) + 1);
     barrier.first_step = &step;
     barrier.first_thread = warp.first_thread + lane;
     barrier.expected = threads / warp.width;
@@ -136,7 +137,7 @@ void exit_lanes(Warp& warp, Mask lanes) {
   warp.live &= ~lanes;
   ThreadBlock& block = *warp.block;
   if (warp.live == 0) block.live_warps &= ~bit(static_cast<int>(warp.number));
-  for (int number = 0; number < barrier_count; ++number) {
+  for (int number = 0; number < block.barriers_used; ++number) {
     if (block.barriers[number].first_step == nullptr) continue;
     count_warp_if_complete(warp, number);
     release_if_complete(block, number);

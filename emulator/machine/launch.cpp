@@ -141,28 +141,25 @@ LaunchReport refusal(const PtxKernel& kernel, const std::string& cause) {
   return report;
 }
 
-/// Moves the counts out of the code, which is then ready for another launch.
 void gather_counters(GridRun& run) {
   Counters& counters = run.report.counters;
   for (const DecodedInstruction& step : run.code.steps) {
-    if (step.executions == 0) continue;
+    const uint64_t executions = run.executions[run.code.index(step)];
+    if (executions == 0) continue;
     Detail& detail = *step.detail;
     detail.ever_ran = true;
-    if (detail.starts_statement) counters.warp_instructions += step.executions;
-    const MemoryCounters& memory = detail.counters;
-    if (memory.global_requests + memory.shared_requests + memory.local_requests > 0) {
-      counters.memory += memory;
-      if (counters.instructions.empty() ||
-          counters.instructions.back().site.ptx_line != detail.ptx_line ||
-          counters.instructions.back().instruction != detail.opcode) {
-        counters.instructions.push_back(
-            {std::string(detail.opcode), site_of(run.program, run.code, detail), step.executions});
-      }
-      counters.instructions.back().memory += memory;
+    if (detail.starts_statement) counters.warp_instructions += executions;
+    if (detail.scalar != nullptr) continue;
+    const MemoryCounters& memory = run.accessors[step.accessor].counters;
+    if (memory.global_requests + memory.shared_requests + memory.local_requests == 0) continue;
+    counters.memory += memory;
+    if (counters.instructions.empty() ||
+        counters.instructions.back().site.ptx_line != detail.ptx_line ||
+        counters.instructions.back().instruction != detail.opcode) {
+      counters.instructions.push_back(
+          {std::string(detail.opcode), site_of(run.program, run.code, detail), executions});
     }
-    step.executions = 0;
-    detail.counters = {};
-    detail.recent = {};
+    counters.instructions.back().memory += memory;
   }
 }
 
@@ -170,37 +167,37 @@ void gather_usage(GridRun& run) {
   Usage& usage = run.report.usage;
   usage.releases = run.code.orders_blocks;
   usage.waits = run.code.waits;
-  for (const auto& [region, history] : run.histories)
-    history->footprint().list(run, *region, usage.accesses);
+  for (const auto& use : run.uses.all()) {
+    if (use->history) use->history->footprint().list(run, *use->region, usage.accesses);
+  }
 }
 
-/// Undoes what a launch leaves in the code and in memory, however it ends.
+/// However a launch ends.
 void tidy(GridRun& run) {
-  gather_counters(run);
-  for (MemoryRegion* region : run.regions_in_use) {
-    region->history = nullptr;
-    region->is_in_use = false;
-    run.report.allocations_used.push_back(region->address);
+  for (const auto& use : run.uses.all()) {
+    if (use->is_written) use->region->fingerprint.reset();
+    run.report.allocations_used.push_back(use->region->address);
   }
   if (run.grid_workspace != 0) run.memory.free(*run.memory.near(run.grid_workspace));
 }
 
-LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
-                      const DeviceSettings& settings, uint64_t capacity, UnusedLoads& unused_loads,
-                      UndoLog& undo, ShadowValues* shadows) {
-  const PtxKernel& kernel = decoded.kernel;
+struct Attempt {
+  DecodedKernel& decoded;
+  const GridLaunch& launch;
+  const DeviceSettings& settings;
+  uint64_t capacity;
+  ShadowValues* shadows;
+  UndoLog undo;
+};
+
+LaunchReport run_once(Attempt& attempt, UnusedLoads& unused_loads, Speculation speculation) {
+  const PtxKernel& kernel = attempt.decoded.kernel;
+  const GridLaunch& launch = attempt.launch;
   Memory& memory = *kernel.program->memory;
-  GridRun run{*kernel.program, decoded.code, kernel,
-              launch,          settings,     memory,
-              unused_loads,    undo,         settings.warp_width};
-  run.cluster = launch.cluster.value_or(Dim3{});
-  run.cluster_blocks = run.cluster.count();
-  run.shadows = shadows;
-  run.name_hash = std::hash<std::string>()(kernel.name);
-  run.parameters = {.space = Space::parameter, .name = "the parameters", .constant = true};
-  run.parameters.provide(kernel.parameter_bytes);
-  run.parameters.define_all();
-  std::copy_n(launch.parameters.begin(), kernel.parameter_bytes, run.parameters.data);
+  GridRun run{*kernel.program, attempt.decoded.code, kernel,       launch,     attempt.settings,
+              memory,          unused_loads,         attempt.undo, speculation};
+  run.shadows = attempt.shadows;
+  set_up(run);
   for (auto& [address, region] : memory.host_regions()) region.define_all();
   if (launch.cooperative) {
     MemoryRegion& workspace = memory.allocate(8, {"the grid's barrier"}, MemoryKind::device);
@@ -208,14 +205,13 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
     run.grid_workspace = workspace.address;
   }
 
-  size_stack(run);
-
   const DefaultFloatEnvironment environment;
   try {
     if (run.cluster_blocks > 1 && run.code.shared.size() >= 1U << (rank_shift - shared_spacing))
       stop_lacking(run, run.code.steps[0], "room for more than 30 shared variables in a cluster");
-    run_grid(run, std::max<uint64_t>(capacity / run.cluster_blocks, 1));
+    run_grid(run, std::max<uint64_t>(attempt.capacity / run.cluster_blocks, 1));
   } catch (const Stop& stop) {
+    if (speculation != Speculation::none) throw Misspeculation{};
     run.report.ending = stop.ending;
   } catch (...) {
     tidy(run);
@@ -223,8 +219,29 @@ LaunchReport run_once(DecodedKernel& decoded, const GridLaunch& launch,
   }
   if (launch.tracing != Tracing::nothing) gather_usage(run);
   if (run.report.left_blocks_out) forget_what_was_left_out(run);
+  gather_counters(run);
   tidy(run);
   return std::move(run.report);
+}
+
+/// Nothing, with memory as it was, unless the launch is clean.
+std::optional<LaunchReport> speculate(Attempt& attempt) {
+  if (!attempt.settings.check_races || attempt.shadows != nullptr || attempt.launch.cooperative ||
+      attempt.decoded.code.waits)
+    return std::nullopt;
+  for (Speculation& guess = attempt.decoded.speculation; guess != Speculation::none;) {
+    try {
+      UnusedLoads unused_loads;
+      return run_once(attempt, unused_loads, guess);
+    } catch (const Misspeculation& failure) {
+      guess = failure.next;
+    } catch (...) {
+      attempt.undo.roll_back();
+      throw;
+    }
+    attempt.undo.roll_back();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -327,11 +344,11 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
                                        launch.grid.count(), capacity));
   }
 
+  Attempt attempt{decoded, launch, settings, capacity, shadows};
+  if (std::optional<LaunchReport> report = speculate(attempt)) return std::move(*report);
   UnusedLoads unused_loads;
-  UndoLog undo;
-  const auto run = [&] {
-    return run_once(decoded, launch, settings, capacity, unused_loads, undo, shadows);
-  };
+  UndoLog& undo = attempt.undo;
+  const auto run = [&] { return run_once(attempt, unused_loads, Speculation::none); };
   LaunchReport report = run();
   // A race may hide another, of a load that has not been followed yet. The heap cannot be undone.
   for (int round = 0; round < most_rounds_of_following && unused_loads.has_new_suspects() &&

@@ -9,6 +9,7 @@
 #include "emulator/decode/program.h"
 #include "emulator/machine/async_state.h"
 #include "emulator/machine/undo.h"
+#include "emulator/machine/uses.h"
 
 namespace assay::emulator {
 
@@ -91,6 +92,7 @@ struct Warp {
   uint32_t first_thread = 0;
 
   std::vector<Path> paths;  ///< All but the one that is running.
+  bool has_started = false;  ///< In this block or an earlier one.
   uint32_t turns = 0;
   bool polled = false;  ///< It may be waiting for another thread, and should let that one run.
   std::array<Mask, barrier_count> arrived{};
@@ -168,6 +170,7 @@ struct ThreadBlock {
   MemoryRegion shared;
   std::unique_ptr<History> history;
   std::array<Barrier, barrier_count> barriers;
+  int barriers_used = 0;  ///< No thread has arrived at any of the others.
   std::map<int64_t, PhaseBarrier> phase_barriers;
   size_t copies_in_flight = 0;
   TensorMemory tensor;
@@ -203,6 +206,24 @@ struct Cluster {
   bool stuck = false;
 };
 
+/// Where a step's lanes pointed when it last ran. They are likely to keep their distances.
+struct RecentAccess {
+  AddressPattern* pattern = nullptr;
+  /// If there is one, the pattern fits in it at first addresses from `lowest` to `range` past that.
+  MemoryRegion* region = nullptr;
+  uint64_t lowest = 0;
+  uint64_t range = 0;
+  uint64_t origin = 0;                  ///< The address of the region's first byte.
+  const ThreadBlock* block = nullptr;  ///< The one that it holds for, in shared memory.
+  bool is_read_noted = false;  ///< Another read of the region would tell its history nothing.
+};
+
+struct Accessor {
+  std::array<RecentAccess, 2> recent;  ///< For each of its addresses.
+  MemoryCounters counters;
+};
+
+/// The blocks of a launch that one host thread runs.
 struct GridRun {
   Program& program;
   const Code& code;
@@ -212,7 +233,8 @@ struct GridRun {
   Memory& memory;
   UnusedLoads& unused_loads;
   UndoLog& undo;
-  int width = 0;
+  Speculation speculation = Speculation::none;
+  int width = settings.warp_width;
   Address grid_workspace = 0;
   std::vector<uint32_t> gpu_frame_bytes;  ///< For each routine.
   uint64_t stack_bytes = 0;               ///< For each thread.
@@ -233,8 +255,13 @@ struct GridRun {
   LaunchReport report;
   MemoryRegion parameters;
   Patterns patterns;
-  std::vector<std::pair<MemoryRegion*, std::unique_ptr<History>>> histories;
-  std::vector<MemoryRegion*> regions_in_use;
+  std::vector<uint64_t> executions;  ///< Of each step.
+  std::vector<Accessor> accessors;
+  RegionUses uses;
+  FirstAccesses first_accesses;
+  std::vector<std::unique_ptr<Cluster>> clusters;  ///< Those that have ended are used again.
+  bool has_company = false;                        ///< Other threads are running other blocks.
+  uint64_t blocks_elsewhere = 0;  ///< Of those, the ones that come before this thread's latest.
   std::unordered_map<Address, Message> messages;
 
   /// Advances at every synchronisation, and whenever another block gets its turn.
@@ -246,6 +273,7 @@ struct GridRun {
 
   uint64_t changes = 0;  ///< To global memory, or to anything else that a loop could wait on.
   uint64_t loops = 0;    ///< Backward branches taken.
+  uint64_t loops_at_last_end = 0;  ///< Of a cluster.
   uint64_t round = 0;    ///< In each, every warp of a cluster has a turn.
   uint64_t cycles = 0;   ///< What %clock last read.
 
@@ -254,6 +282,12 @@ struct GridRun {
   std::map<std::tuple<FaultKind, uint32_t, uint32_t>, bool> waived_at;
 
   Time tick();
+  /// Before something that only a thread on its own may do.
+  void require_no_company() const {
+    if (has_company) throw Misspeculation{};
+  }
+  /// In warp instructions.
+  [[nodiscard]] uint64_t work_so_far() const;
   [[nodiscard]] bool is_observed() const {
     return shadows != nullptr || settings.on_comparison || code.has_warpgroup_products;
   }
@@ -279,7 +313,16 @@ inline const DecodedInstruction& blamed(const Code& code, const DecodedInstructi
   return step;
 }
 
-/// Runs every block, with at most `capacity` clusters under way at once. Throws Stop.
+inline Dim3 index_in(Dim3 extent, uint64_t linear) {
+  return {static_cast<uint32_t>(linear % extent.x),
+          static_cast<uint32_t>(linear / extent.x % extent.y),
+          static_cast<uint32_t>(linear / extent.x / extent.y)};
+}
+
+/// Fills in all that follows from the members that its constructor was given.
+void set_up(GridRun& run);
+/// Runs every block, with at most `capacity` clusters under way at once. Throws Stop, and
+/// Misspeculation.
 void run_grid(GridRun& run, uint64_t capacity);
 
 /// Runs the warp until all its lanes wait or it has had its turn. False if it could not move.

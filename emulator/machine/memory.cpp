@@ -19,17 +19,21 @@ constexpr uint64_t slot_count = (uint64_t{1} << (63 - slot_bits)) - first_slot;
 constexpr size_t largest_sparse = size_t{1} << (slot_bits - 2);
 
 constexpr size_t mapped_from = 1 << 20;
+constexpr size_t huge_page_bytes = 2 << 20;
+/// A launch on a larger allocation is likely to run only a sample of its blocks.
+constexpr size_t largest_dense = 128 << 20;
 constexpr size_t piece_bytes = 4096;
 constexpr size_t host_reach = 4096;  ///< How far from host memory an address still blames it.
 constexpr size_t heap_alignment = 16;
 
 }  // namespace
 
-Zeroed::Zeroed(size_t bytes) {
+Zeroed::Zeroed(size_t bytes, bool is_dense) {
   void* memory = bytes < mapped_from ? std::calloc(bytes + 1, 1)
                                      : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == nullptr || memory == MAP_FAILED) fail("out of memory for {} bytes", bytes);
+  if (is_dense && bytes >= huge_page_bytes) madvise(memory, bytes, MADV_HUGEPAGE);
   memory_ = {static_cast<uint8_t*>(memory), Release{bytes}};
 }
 
@@ -48,9 +52,10 @@ void Zeroed::Release::operator()(uint8_t* memory) const {
 
 void MemoryRegion::provide(size_t bytes) {
   size = bytes;
-  storage = Zeroed(bytes);
+  const bool is_dense = !fill && bytes <= largest_dense;
+  storage = Zeroed(bytes, is_dense);
   data = reinterpret_cast<std::byte*>(storage.get());
-  states = Zeroed(bytes);
+  states = Zeroed(bytes, is_dense);
   fresh = 0;
 }
 
@@ -96,9 +101,9 @@ MemoryRegion& Memory::allocate(size_t bytes, AllocationOptions options, MemoryKi
   MemoryRegion region{.kind = kind, .name = std::move(options.name)};
   region.address = ((first_slot + device_.size()) << slot_bits) + (uint64_t{1} << (slot_bits - 1)) +
                    options.offset % (uint64_t{1} << 32);
+  region.fill = std::move(options.fill);
   region.provide(bytes);
-  if (options.fill) {
-    region.fill = std::move(options.fill);
+  if (region.fill) {
     region.filled.resize(bytes / piece_bytes + 1);
     region.define_all();
   } else {

@@ -14,7 +14,8 @@ namespace assay::emulator {
 class Zeroed {
  public:
   Zeroed() = default;
-  explicit Zeroed(size_t bytes);
+  /// If it `is_dense`, most of it will be touched.
+  explicit Zeroed(size_t bytes, bool is_dense = false);
 
   [[nodiscard]] uint8_t* get() const { return memory_.get(); }
   /// Makes it all zeros again, if that takes no writing.
@@ -68,9 +69,7 @@ struct MemoryRegion {
   std::vector<ShadowCell> cells;   ///< For each two bytes, once one has a shadow.
   std::optional<Kind> exact_kind;  ///< Of the inputs that it holds where no cell is set.
 
-  // Of the launch that is running.
-  History* history = nullptr;
-  bool is_in_use = false;
+  History* history = nullptr;  ///< Of shared and tensor memory.
 
   /// Gives it `bytes` bytes of its own, none of them written.
   void provide(size_t bytes);
@@ -85,6 +84,8 @@ struct MemoryRegion {
       difference |= states.get()[offset + at] ^ fresh ^ defined;
     return difference == 0;
   }
+  /// Whether to use it may run code: to fill a piece, or to open a page that is kept from the host.
+  [[nodiscard]] bool is_lazy() const { return fill || kind == MemoryKind::host; }
   /// Fills the pieces of a sparse region that these bytes are in.
   void touch(size_t offset, size_t bytes);
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 namespace assay::emulator {
 namespace {
@@ -31,6 +32,35 @@ class SmallSet {
   std::array<Mask, size / 64> used_{};
   std::array<int64_t, size> values_;
 };
+
+void find_stretches(AddressPattern& pattern) {
+  Deltas sorted;
+  size_t count = 0;
+  for (const int lane : each(pattern.lanes)) sorted[count++] = pattern.deltas[lane];
+  const std::span starts(sorted.data(), count);
+  std::ranges::sort(starts);
+  pattern.is_disjoint = true;
+  std::vector<Stretch>& stretches = pattern.stretches;
+  for (const int64_t start : starts) {
+    if (stretches.empty() || start > stretches.back().end) stretches.push_back({start, start});
+    pattern.is_disjoint &= start == stretches.back().end;
+    stretches.back().end = start + pattern.bytes;
+  }
+}
+
+void classify_octets(AddressPattern& pattern, int width) {
+  for (int octet = 0; octet < width / octet_lanes; ++octet) {
+    const int32_t* const deltas = &pattern.deltas[octet * octet_lanes];
+    const auto steps_by = [&](int64_t step) {
+      for (int lane = 1; lane < octet_lanes; ++lane) {
+        if (deltas[lane] != deltas[0] + lane * step) return 0;
+      }
+      return 1;
+    };
+    pattern.contiguous_octets |= steps_by(pattern.bytes) << octet;
+    pattern.uniform_octets |= steps_by(0) << octet;
+  }
+}
 
 }  // namespace
 
@@ -96,9 +126,8 @@ AddressPattern* Patterns::intern(const Deltas& deltas, Mask lanes, uint32_t byte
     if (!seen.insert(deltas[lane])) pattern.repeats |= bit(lane);
     if (deltas[lane] != static_cast<int32_t>(lane * bytes)) pattern.contiguous = false;
   }
-  pattern.solid = pattern.spacing % bytes == 0 && std::has_single_bit(bytes) &&
-                  int64_t{pattern.highest} - pattern.lowest ==
-                      int64_t{std::popcount(lanes & ~pattern.repeats) - 1} * bytes;
+  find_stretches(pattern);
+  classify_octets(pattern, width);
   return &pattern;
 }
 

@@ -15,6 +15,12 @@ struct Cost {
   uint16_t least = 0;
 };
 
+/// Bytes that lie together, from the first lane's address.
+struct Stretch {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
 struct AddressPattern : std::enable_shared_from_this<AddressPattern> {
   Deltas deltas{};
   Mask lanes = 0;
@@ -24,11 +30,28 @@ struct AddressPattern : std::enable_shared_from_this<AddressPattern> {
   uint32_t spacing = 0;     ///< All the deltas, or-ed: their common alignment.
   Mask repeats = 0;         ///< Lanes whose address an earlier lane has too.
   bool contiguous = false;  ///< A whole warp, each lane right after the one before.
-  bool solid = false;       ///< It leaves no byte out between its lowest and its highest.
+  bool is_disjoint = false;  ///< No two lanes share a byte.
+  // A bit for each eight lanes.
+  uint8_t contiguous_octets = 0;
+  uint8_t uniform_octets = 0;
+  std::vector<Stretch> stretches;  ///< All its bytes, with a gap between any two.
 
   // By the first lane's address modulo 32; zero until they are asked for.
   std::array<Cost, 32> sector_costs{};
   std::array<Cost, 4> bank_costs{};
+};
+
+struct MemoryRegion;
+
+/// The lanes of one request that fall in one region.
+struct Span {
+  MemoryRegion* region = nullptr;
+  AddressPattern* pattern = nullptr;
+  int64_t base = 0;  ///< The first lane's offset in the region.
+
+  [[nodiscard]] Mask lanes() const { return pattern->lanes; }
+  [[nodiscard]] int64_t offset(int lane) const { return base + pattern->deltas[lane]; }
+  bool operator==(const Span&) const = default;
 };
 
 Cost count_sectors(const AddressPattern& pattern, uint32_t first_address);

@@ -12,13 +12,6 @@ constexpr size_t neighbours = 4;
 /// A sample gains little from more than this share of the budget.
 constexpr uint64_t parts_of_the_budget = 4;
 
-uint64_t instructions_so_far(const GridRun& run) {
-  uint64_t total = run.report.counters.async_work;
-  for (const DecodedInstruction& step : run.code.steps)
-    total += step.detail->starts_statement ? step.executions : 0;
-  return total;
-}
-
 void keep_only(MemoryRegion& region, const ByteRanges& kept) {
   const Zeroed states = std::exchange(region.states, Zeroed(region.size));
   const uint8_t fresh = std::exchange(region.fresh, 0);
@@ -62,8 +55,9 @@ uint64_t BlockSample::next() {
 
 void BlockSample::measure_last_block() {
   std::vector<AllocationUse> uses;
-  for (const auto& [region, history] : run_.histories)
-    history->footprint().list(run_, *region, uses);
+  for (const auto& use : run_.uses.all()) {
+    if (use->history) use->history->footprint().list(run_, *use->region, uses);
+  }
   for (const AllocationUse& use : uses) {
     if (!use.writes || use.atomic) continue;
     uint64_t total = 0;
@@ -76,7 +70,7 @@ void BlockSample::measure_last_block() {
 bool BlockSample::is_enough() {
   if (!runs_all_) measure_last_block();
   if (runs_all_.value_or(false) || taken_.size() < trial_blocks) return false;
-  const uint64_t spent = instructions_so_far(run_);
+  const uint64_t spent = run_.work_so_far();
   const uint64_t budget = run_.launch.instruction_budget;
   if (!runs_all_) runs_all_ = spent / taken_.size() <= budget / run_.launch.grid.count();
   return !*runs_all_ && spent > budget / parts_of_the_budget;
@@ -89,7 +83,7 @@ void forget_what_was_left_out(GridRun& run) {
     Address address = 0;
     std::memcpy(&address, run.parameters.data + at, sizeof address);
     const MemoryRegion* region = run.memory.near(address);
-    if (region != nullptr && region->live && !region->is_in_use && !region->read_only)
+    if (region != nullptr && region->live && !run.uses.has(*region) && !region->read_only)
       final_bytes[region->address];
   }
   for (const bool atomic : {false, true}) {

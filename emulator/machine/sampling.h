@@ -22,6 +22,7 @@ class BlockSample {
   uint64_t next();
   /// Whether to leave out the blocks that have not started.
   bool is_enough();
+  [[nodiscard]] bool takes_all() const { return runs_all_.value_or(false); }
 
  private:
   void measure_last_block();

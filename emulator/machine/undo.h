@@ -1,25 +1,30 @@
 // Keeps each page of global memory as it was before a launch first wrote it, so that the launch can
-// be run again.
+// be run again. All the threads of a launch share one.
 #pragma once
 
-#include "emulator/checks/races.h"
+#include <mutex>
+
+#include "emulator/machine/memory.h"
 
 namespace assay::emulator {
 
 class UndoLog {
  public:
-  /// Before the span is written.
-  void save(const Span& span);
+  static constexpr size_t page_bytes = 4096;
+
+  /// Before the page of that number is written.
+  void save(MemoryRegion& region, size_t number);
   /// Puts every page back, and forgets them.
   void roll_back();
 
  private:
-  static constexpr size_t page_bytes = 4096;
+  /// Bytes as they were stored. One stands for all, if they are alike.
+  using Bytes = std::vector<uint8_t>;
 
   struct Page {
     size_t offset = 0;
-    std::vector<std::byte> data;
-    std::vector<uint8_t> states;  ///< As they are stored. One stands for all, if they are alike.
+    Bytes data;
+    Bytes states;
   };
   struct Saved {
     std::vector<bool> has_page;
@@ -27,10 +32,8 @@ class UndoLog {
     std::string undefined_origin;
   };
 
-  void save_page(MemoryRegion& region, size_t number);
-
+  std::mutex mutex_;
   std::map<MemoryRegion*, Saved> regions_;
-  std::pair<MemoryRegion*, Saved*> recent_;
 };
 
 }  // namespace assay::emulator

@@ -22,6 +22,12 @@ bool goes_before(const Path& left, const Path& right) {
 /// Takes out the path to run next, joined with all that are at its step.
 std::optional<Path> take_path(Warp& warp) {
   std::vector<Path>& paths = warp.paths;
+  if (paths.size() == 1 && paths.back().wait == Wait::nothing) {
+    std::optional<Path> only = std::move(paths.back());
+    paths.clear();
+    only->deferred = false;
+    return only;
+  }
   auto best = paths.end();
   for (auto path = paths.begin(); path != paths.end(); ++path) {
     if (path->wait == Wait::nothing && (best == paths.end() || goes_before(*path, *best))) {
@@ -83,12 +89,13 @@ class Turn {
     const bool alone = std::none_of(warp_.paths.begin(), warp_.paths.end(),
                                     [](const Path& other) { return other.wait == Wait::nothing; });
     const DecodedInstruction* const steps = code_.steps.data();
+    uint64_t* const executions = warp_.run->executions.data();
     const Mask present = path.lanes;
     Warp& warp = warp_;
     const bool follows_loads = warp.run->unused_loads.is_following();
     const bool is_observed = warp.run->is_observed();
     for (const DecodedInstruction* step = steps + path.at;;) {
-      ++step->executions;
+      ++executions[step - steps];
       const Mask lanes = step->guard == zero_row ? present : passing_lanes(warp, *step, present);
       if (follows_loads) [[unlikely]]
         warp.run->unused_loads.follow(warp, *step, present, lanes);

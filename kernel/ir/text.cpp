@@ -110,7 +110,7 @@ void list(const Kernel& kernel, const Block& block, Listing& out) {
 }  // namespace
 
 std::string to_text(const Kernel& kernel) {
-  constexpr std::array roles = {"input", "output", "totals", "scratch", "shared"};
+  constexpr std::array roles = {"input", "output", "updated", "totals", "scratch", "shared"};
   Listing out;
   out.line(
       "kernel({}), {} {{",

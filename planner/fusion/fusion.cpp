@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/rounding.h"
+#include "planner/fusion/block_products.h"
 #include "planner/fusion/recomputed_attention.h"
 #include "planner/fusion/strides.h"
 #include "planner/fusion/whole_windows.h"
@@ -207,6 +208,8 @@ class Fuser::Growth {
       }
       case Op::reduce:
         if (!reduction_fits(mapping, operand[node.axis()])) return false;
+        sums_one_new_axis_ = region_.pattern == Pattern::elementwise && lacking.empty() &&
+                             node.reduction() == Reduction::sum && is_float(node.type);
         if (region_.pattern == Pattern::elementwise) {
           anchor(Pattern::reduction, node,
                  lacking.empty() ? new_axis(operand[node.axis()]) : lacking[0]);
@@ -218,12 +221,26 @@ class Fuser::Growth {
                  mapping[node.axis()] >= 0 ? mapping[node.axis()] : new_axis(1));
         return unclaimed;
       case Op::contract:
-        if (!unclaimed) return false;
+        if (!unclaimed) return lacking.empty() && claim_blocks(node, mapping);
         anchor(Pattern::matmul, node, new_axis(operand.back()));
         product_axes_ = mapping;
         return true;
       default: return lacking.size() <= 1 || is_by_channel(mapping);
     }
+  }
+
+  /// Whether the region's one reduction is over this product's batch.
+  bool claim_blocks(const Node& product, const Mapping& mapping) {
+    if (!fuser_.takes_block_products_ || region_.pattern != Pattern::reduction ||
+        !sums_one_new_axis_ || mapping[0] != axis_)
+      return false;
+    const auto factors = narrow_factors_of(graph_, product);
+    if (!factors) return false;
+    for (const NodeId factor : *factors) fuser_.set_apart(factor);
+    product_axes_ = {mapping[1], mapping[2], axis_};
+    region_.block_operand = graph_[(*factors)[1]].type;
+    anchor(Pattern::block_matmul, product, new_axis(graph_[product.operands[0]].shape.back()));
+    return true;
   }
 
   /// The rules for windows compute such a value once for each channel.
@@ -280,7 +297,8 @@ class Fuser::Growth {
   [[nodiscard]] Use operand_use(const Node& node, size_t operand, const Use& use) const {
     const Shape& shape = graph_[node.sources()[operand]].shape;
     Mapping mapping = use.mapping;
-    if (node.op == Op::reduce) mapping[node.axis()] = axis_;
+    if (node.op == Op::reduce)
+      mapping[node.axis()] = region_.pattern == Pattern::block_matmul ? product_axes_.back() : axis_;
     if (node.op == Op::contract) mapping[mapping.size() - 1 - operand] = axis_;
     return {through(node, shape, mapping), use.factor || node.op == Op::contract};
   }
@@ -319,6 +337,8 @@ class Fuser::Growth {
     std::vector<int> last = {axis_};
     if (region_.pattern == Pattern::matmul)
       last.insert(last.begin(), product_axes_.end() - 2, product_axes_.end());
+    if (region_.pattern == Pattern::block_matmul)
+      last.insert(last.begin(), product_axes_.begin(), product_axes_.end());
     std::vector<int> order(region_.iteration_space.size());
     std::iota(order.begin(), order.end(), 0);
     std::erase_if(order, [&](int axis) { return contains(last, axis); });
@@ -333,6 +353,7 @@ class Fuser::Growth {
   std::map<std::pair<NodeId, Use>, size_t> terms_;
   int axis_ = -1;
   Mapping product_axes_;
+  bool sums_one_new_axis_ = false;
   bool follows_windows_ = false;
   std::optional<WindowOperands> windows_;
 };
@@ -366,7 +387,10 @@ View Fuser::stored(NodeId id) const {
   }
   const bool narrowed =
       node.type == narrow_ && node.is_operator_result() && may_be_stored_narrow(node);
-  const bool real = is_float(node.type) && node.op != Op::cast && node.op != Op::table && !narrowed;
+  const bool is_of_its_type =
+      node.op == Op::cast || node.op == Op::table ||
+      (node.op == Op::elementwise && node.primitive() == Primitive::bitcast);
+  const bool real = is_float(node.type) && !is_of_its_type && !narrowed;
   const bool has_order = !layouts_.orders.empty() && node.op != Op::table;
   return {
       id, real ? working_ : node.type, node.shape,

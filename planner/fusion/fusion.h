@@ -35,6 +35,8 @@ class Fuser {
   void read_windows() { reads_windows_ = true; }
   /// Makes one region of each convolution or pooling that suits, and stores channels last.
   void take_whole_windows() { layouts_ = choose_layouts(graph_, uses_); }
+  /// Makes one region of a sum of scaled products of narrow integers.
+  void take_block_products() { takes_block_products_ = true; }
   /// How the node is held, for a step that reads it whole.
   View reading(NodeId id);
 
@@ -61,6 +63,7 @@ class Fuser {
   std::set<NodeId> chains_;
   ChosenLayouts layouts_;
   bool reads_windows_ = false;
+  bool takes_block_products_ = false;
 };
 
 }  // namespace assay

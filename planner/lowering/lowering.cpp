@@ -384,6 +384,8 @@ int Lowering::reduction(size_t which, kernel::ReductionDomain::Order order, bool
     }
     if (region.core->is_causal()) made.triangle = {axes.columns, axes.rows};
   }
+  if (region.pattern == Pattern::block_matmul && region.terms[which].op == Op::reduce)
+    made.shape[made.axis--] = 1;
   made.exact = region.pattern == Pattern::matmul && region.core->domain.is_exact();
   if (region.has_iteration_space()) {
     for (size_t view = 0; view < region.views.size(); ++view) reads(view, made.axis);

@@ -66,6 +66,10 @@ class Lowering : public kernel::Builder {
   void leave_result_alone() {
     set_role(static_cast<int>(region.views.size()), kernel::Buffer::Role::input);
   }
+  /// For a region that `is_in_place`.
+  void keep_old_result() {
+    set_role(static_cast<int>(region.views.size()), kernel::Buffer::Role::updated);
+  }
   /// The value as the result's buffer holds it.
   kernel::Value as_result(kernel::Value value);
   /// An element of a view, in the type that it is computed in. Axes of extent 1 repeat.

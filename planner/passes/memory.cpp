@@ -11,6 +11,7 @@ namespace {
 /// Kernels with an iteration space read an element for the last time before they write at its
 /// index.
 bool reads_only_where_it_writes(const Step& step, size_t input) {
+  if (step.updates_in_place()) return true;
   const View& result = step.region.result;
   return std::all_of(step.region.views.begin(), step.region.views.end(), [&](const View& view) {
     return step.reads.at(view.source) != input ||

@@ -53,6 +53,7 @@ class Cutter {
   void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
     if (reads_windows) fuser_.read_windows();
     if (reads_windows && typical && offers_.empty()) fuser_.take_whole_windows();
+    if (reads_windows && typical && offers_.empty()) fuser_.take_block_products();
     if (typical) fuser_.find_recomputed_attention(*typical);
     // A check then judges the count itself, and not only whether it is zero.
     for (const auto& gluing : graph_.gluings) {
@@ -98,6 +99,7 @@ class Cutter {
   void finish() {
     for (Step& step : plan_.steps) {
       for (const View& view : step.region.views) step.reads[view.source] = homes_.at(view.source);
+      step.region.is_in_place = scatters_in_place(step);
     }
     for (const auto& [aside, position] : asides_) {
       const NodeId node = graph_.outputs[position].node;
@@ -124,6 +126,19 @@ class Cutter {
     note_domains(region, graph_);
     plan_.values[writes].domain = graph_[region.root].domain;
     plan_.steps.push_back({std::move(region), {}, writes});
+  }
+
+  [[nodiscard]] bool scatters_in_place(const Step& step) const {
+    const Region& region = step.region;
+    const Stored& value = plan_.values[step.writes];
+    if (region.pattern != Pattern::scatter || value.home != Stored::Home::input) return false;
+    const View& old = region.views[0];
+    const auto is_of_it = [&](const View& view) {
+      return step.reads.at(view.source) == value.position;
+    };
+    return is_of_it(old) && std::ranges::count_if(region.views, is_of_it) == 1 && old.offset == 0 &&
+           old.type == region.result.type && old.shape == region.result.shape &&
+           old.strides == region.result.strides;
   }
 
   void compute(NodeId id, Type type, const Shape& strides, size_t target) {
@@ -159,7 +174,9 @@ class Cutter {
     const View held = fuser_.stored(id);
     for (const size_t target : targets) {
       const Stored& value = plan_.values[target];
-      if (value.home == Stored::Home::output && value.type == held.type &&
+      const bool updates_it = value.home == Stored::Home::input && graph_[id].op == Op::scatter &&
+                              graph_[id].operands[0] == graph_.inputs[value.position].node;
+      if ((value.home == Stored::Home::output || updates_it) && value.type == held.type &&
           value.strides == held.strides) {
         std::erase(targets, target);
         return target;

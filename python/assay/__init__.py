@@ -1,7 +1,7 @@
 """Compile graphs into checked kernels, and check your own. See docs/reference/python.md."""
 
 from . import ops, testing
-from ._capture import Graph, Tensor, jvp, vjp
+from ._capture import Graph, Tensor, jvp, overwrite, vjp
 from ._checks import check, replay
 from ._core import Error
 from ._programs import Program, compile
@@ -19,6 +19,7 @@ __all__ = [
     "compile",
     "jvp",
     "ops",
+    "overwrite",
     "replay",
     "testing",
     "trace",

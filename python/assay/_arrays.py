@@ -87,6 +87,21 @@ def for_core(
     return given
 
 
+def require_writable(name: str, value: Any) -> None:
+    """A write must reach the caller's own memory, and not a copy that was made for the core."""
+    if is_torch(value):
+        fits = not (value.requires_grad and sys.modules["torch"].is_grad_enabled())
+        fits = fits and not value.is_conj() and not value.is_neg()
+    else:
+        fits = isinstance(value, np.ndarray) and value.flags.writeable and value.flags.aligned
+        fits = fits and value.dtype.isnative
+    if not fits:
+        raise TypeError(
+            f"{name!r} is overwritten in place, so it must be a writable, aligned array of NumPy "
+            "or PyTorch that needs no gradient"
+        )
+
+
 def bits_of(array: Any) -> NDArray[Any]:
     """The same memory as a NumPy array, of integers where NumPy lacks the type."""
     held = type_named(array.dtype)

@@ -78,6 +78,11 @@ def _index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool =
         require(values.ndim <= after or values.shape == (1,), "a value for each true element")
         wanted = ops.reshape(mask != 0, mask.shape + (1,) * after)
         return ops.where(wanted, x + values if accumulate else values, x)
+    if len(given) == 1 and given[0][1].ndim == 1 and not accumulate:
+        # With no axis moved, the planner can write it in place.
+        axis, index = given[0]
+        shape = [*x.shape[:axis], index.shape[0], *x.shape[axis + 1 :]]
+        return ops.index_copy(x, _from_the_front(index, x.shape[axis]), _expanded(values, shape), axis)
     return _Indexed(x, indices).written(values, _index_add if accumulate else ops.index_copy)
 
 

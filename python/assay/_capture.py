@@ -45,6 +45,7 @@ class Capture:
         self._graph = Graph("")
         # The inputs whose gradients are outputs too.
         self.differentiated: list[Tensor] = []
+        self.overwritten: dict[str, Tensor] = {}
         for line in header:
             self.add(line)
             self._names.update(line.split()[1:2] if line.startswith("dim ") else ())
@@ -146,6 +147,7 @@ class Capture:
 
         `overwritten` has what the function left in some of its inputs, by their names.
         """
+        overwritten = {**self.overwritten, **(overwritten or {})}
         if results is None and overwritten:
             results = {}
         if isinstance(results, list | tuple):
@@ -157,7 +159,7 @@ class Capture:
                 raise Error(f"{name} overwrites an input, which then has no gradient")
             results = {**results, **self._gradients(results)}
         homes = {}
-        for home, left in (overwritten or {}).items():
+        for home, left in overwritten.items():
             free = (key for key, each in results.items() if each is left and key not in homes)
             key = next(free, f"new_{home}")
             results, homes[key] = {**results, key: left}, f" into {home}"
@@ -305,6 +307,11 @@ def floor_quotient(a: Any, b: Any) -> Tensor:
         return call("floor", quotient)[0]
     # It is truncated. Taking the remainder from `a` first could overflow.
     return quotient - (a - quotient * b != call("remainder", a, b)[0])  # type: ignore[no-any-return]
+
+
+def overwrite(x: Tensor, value: Tensor) -> None:
+    """Makes `value` an output that goes `into` the input `x`, whose uses still see the old one."""
+    current().overwritten[current().spelled(x)] = value
 
 
 def _count(values: Tensor | Sequence[Tensor]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _core
-from ._arrays import BITS, as_array, for_core, from_bits, is_torch
+from ._arrays import BITS, as_array, for_core, from_bits, is_torch, require_writable
 from ._capture import Graph, declaration_of
 from ._results import CheckError, Result
 from ._tracing import Dims, Inputs, named_inputs, trace
@@ -74,16 +74,18 @@ class Compiled:
         options: _core.Options,
         freeze: bool = False,
         tune: bool = False,
+        in_place: bool = False,
     ) -> None:
         arrays, path = split_weights(graph, weights)
         self._core = _core.Program(
-            graph.text, graph.name, for_core(arrays), path, options, freeze, tune
+            graph.text, graph.name, for_core(arrays), path, options, freeze, tune, in_place
         )
         self.evidence = Result(*self._core.evidence())
         if not self.evidence:
             raise CheckError(self.evidence)
         self.inputs = dict(self._core.inputs())
         self._outputs = dict(self._core.outputs())
+        self._overwritten = self._core.overwritten()
         self._aliases = graph.aliases
         self._gives_plain = not self._aliases and not BITS.keys() & self._outputs.values()
 
@@ -91,8 +93,11 @@ class Compiled:
         if not given.keys() >= self.inputs.keys():
             missing = [name for name in self.inputs if name not in given]
             raise TypeError(f"the program takes {list(self.inputs)}, and lacks {missing}")
-        if self._gives_plain and not as_torch and (results := self._core.run_if_plain(given)):
-            return results
+        for name in given.keys() & self._overwritten:
+            require_writable(name, given[name])
+        plain = self._core.run_if_plain(given) if self._gives_plain and not as_torch else None
+        if plain is not None:
+            return plain
         as_torch = as_torch or any(map(is_torch, given.values()))
         return {
             self._aliases.get(name, name): from_bits(array, self._outputs[name], as_torch)
@@ -159,6 +164,7 @@ def compile(
     weights: Weights = None,
     freeze: bool = False,
     tune: bool = False,
+    in_place: bool = False,
     seed: int = 0,
     cases: int | None = None,
     threads: int | None = None,
@@ -168,6 +174,8 @@ def compile(
     It raises CheckError unless the verdict is `pass`. A function without `inputs` is traced,
     compiled and checked at its first call with each set of shapes. `freeze` promises that the
     arrays in `weights`, and a traced module's parameters, will not change. `tune` is `--tune`.
+    With `in_place`, an output that goes `into` an input overwrites the caller's array, and is not
+    returned.
     """
     options = options_of(
         dims,
@@ -179,4 +187,4 @@ def compile(
         threads=threads,
     )
     source = graph if callable(graph) and inputs is None else graph_of(graph, inputs, dims)
-    return Program(source, lambda traced: Compiled(traced, weights, options, freeze, tune))
+    return Program(source, lambda traced: Compiled(traced, weights, options, freeze, tune, in_place))

@@ -23,6 +23,7 @@ from ._varying import Ranges, Symbols, expression_of
 
 __all__ = ["backend", "evidence", "unsupported"]
 
+_NO_WORK = (operator.getitem, torch.ops.aten.copy_.default)
 _log = logging.getLogger("assay")
 
 #: What has stayed with PyTorch in this process, as a record's `unsupported` lists it.
@@ -93,7 +94,7 @@ def _ours(graph: Any) -> set[Any]:
     ours: set[Any] = set()
     supported: dict[str, bool] = {}
     for node in reversed(graph.nodes):
-        if node.op != "call_function" or node.target is operator.getitem:
+        if node.op != "call_function" or node.target in _NO_WORK:
             continue
         if not isinstance(node.meta.get("val"), torch.Tensor | list | tuple):
             continue
@@ -129,9 +130,11 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
         self._programs: dict[Any, Compiled | None] = {}
         returned = module.graph.output_node().args[0]
         self._is_single = isinstance(returned, torch.fx.Node)
-        self._traced = [node.meta["val"] for node in ([returned] if self._is_single else returned)]
+        self.traced = [node.meta["val"] for node in ([returned] if self._is_single else returned)]
         self._given = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
         self._symbols = Symbols(self._given)
+        #: For each result that overwrites an argument, the place of that.
+        self.homes: dict[int, int] = {}
 
     def _program(
         self, capture: Capture, inputs: Sequence[Any], shape_of: Callable[[Any, Any], list[str]]
@@ -141,11 +144,13 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
             results = _aten.interpreted(self.module, inputs, _aten.Rounding.SCALARS)
             results = [results] if self._is_single else list(results)
             layouts = [
-                _strides_like(traced, shape_of(traced, result))
-                for traced, result in zip(self._traced, results, strict=True)
+                f" into {inputs[self.homes[at]].name}"
+                if at in self.homes
+                else _strides_like(traced, shape_of(traced, result))
+                for at, (traced, result) in enumerate(zip(self.traced, results, strict=True))
             ]
         graph = capture.finish(results, "torch.compile", layouts)
-        program = Compiled(graph, None, options_of(None, backend="cpu"))
+        program = Compiled(graph, None, options_of(None, backend="cpu"), in_place=True)
         evidence.append(program.evidence)
         return program
 
@@ -203,8 +208,15 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
         return self._programs[key]
 
     def _run(self, program: Compiled, tensors: Sequence[Any]) -> Any:
-        results = tuple(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
+        made = iter(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
+        results = tuple(None if at in self.homes else next(made) for at in range(len(self.traced)))
         return results[0] if self._is_single else results
+
+    def _run_in_pytorch(self, arguments: Sequence[Any]) -> Any:
+        results = self.module(*arguments)
+        for at, home in self.homes.items():
+            arguments[home].copy_(results if self._is_single else results[at])
+        return results
 
     def forward(self, *arguments: Any) -> Any:
         tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
@@ -230,7 +242,25 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
             for each in arguments
         )
         program = self._cached(key, functools.partial(self._for_one_layout, arguments), True)
-        return self.module(*arguments) if program is None else self._run(program, tensors)
+        return self._run_in_pytorch(arguments) if program is None else self._run(program, tensors)
+
+
+def _write_in_place(parted: Any) -> None:
+    """A graph that changes an input ends in a copy into it. The part that makes the new value
+    writes it there instead, where nothing else could see the difference.
+    """
+    for copy in parted.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        home, value = copy.args[:2]
+        call, at = value.args if value.target is operator.getitem else (value, 0)
+        part = getattr(parted, call.target) if call.op == "call_module" else None
+        if not isinstance(part, _Part) or home.op != "placeholder" or copy.users:
+            continue
+        old, new = home.meta["val"], part.traced[at]
+        is_alike = old.dtype == new.dtype and str(old.shape) == str(new.shape)
+        if is_alike and old.is_contiguous() and set(home.users) == {call, copy} and len(value.users) == 1:
+            part.homes[at] = call.args.index(home)
+            parted.graph.erase_node(copy)
+    parted.recompile()
 
 
 def _compile(module: Any, _: Sequence[Any]) -> Any:
@@ -240,11 +270,14 @@ def _compile(module: Any, _: Sequence[Any]) -> Any:
     for node in parted.graph.nodes:
         if node.op == "call_module" and node.target.startswith("fused_"):
             setattr(parted, node.target, _Part(getattr(parted, node.target)))
+    _write_in_place(parted)
     return make_boxed_func(parted)
 
 
 def backend(module: Any, examples: Sequence[Any]) -> Any:
     """Installing the package gives it the name "assay". It may also be passed as it is."""
-    return aot_autograd(fw_compiler=_compile, decompositions=_aten.decompositions())(
-        module, examples
-    )
+    return aot_autograd(
+        fw_compiler=_compile,
+        decompositions=_aten.decompositions(),
+        keep_inference_input_mutations=True,
+    )(module, examples)

@@ -224,6 +224,41 @@ Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor,
   return laid;
 }
 
+Tensor as_lent(const Graph& graph, size_t position, const Tensor& tensor, const DimValues& dims) {
+  const Input& input = graph.inputs[position];
+  check_values(graph, input, tensor, dims);
+  const Extents strides = evaluate(input.layout.strides, dims);
+  if (!tensor.has_layout(strides)) {
+    fail_at(graph, input,
+            fmt::format("'{}' is overwritten in place, so its strides must be {}, and not {}",
+                        input.name, extents_text(strides), extents_text(tensor.strides)));
+  }
+  return tensor;
+}
+
+void require_apart(const Graph& graph, const std::vector<Tensor>& inputs,
+                   const std::set<size_t>& lent) {
+  std::vector<std::tuple<const std::byte*, const std::byte*, size_t>> spans;
+  for (size_t position = 0; position < inputs.size() && !lent.empty(); ++position) {
+    const Tensor& tensor = inputs[position];
+    if (tensor.data == nullptr || tensor.count() == 0) continue;
+    const MemorySpan bytes = tensor.byte_span();
+    spans.emplace_back(tensor.data + bytes.first, tensor.data + bytes.last, position);
+  }
+  std::ranges::sort(spans);
+  for (auto one = spans.begin(); one != spans.end(); ++one) {
+    for (auto other = one + 1; other != spans.end() && get<0>(*other) < get<1>(*one); ++other) {
+      const auto [first, second] = lent.contains(get<2>(*one))
+                                       ? std::pair(get<2>(*one), get<2>(*other))
+                                       : std::pair(get<2>(*other), get<2>(*one));
+      if (!lent.contains(first)) continue;
+      fail_at(graph, graph.inputs[first],
+              fmt::format("'{}' is overwritten in place, so its memory may not overlap that of '{}'",
+                          graph.inputs[first].name, graph.inputs[second].name));
+    }
+  }
+}
+
 std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims) {
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());

@@ -38,6 +38,11 @@ DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedD
 /// where it has that layout and no output overwrites it, or else a copy.
 Tensor as_declared(const Graph& graph, size_t position, const Tensor& tensor,
                    const DimValues& dims);
+/// For an input that is overwritten where it is. It must have the declared strides.
+Tensor as_lent(const Graph& graph, size_t position, const Tensor& tensor, const DimValues& dims);
+/// Refuses a `lent` input whose memory overlaps another's.
+void require_apart(const Graph& graph, const std::vector<Tensor>& inputs,
+                   const std::set<size_t>& lent);
 
 /// Uninitialised; empty for an output that goes `into` an input.
 std::vector<Tensor> allocate_outputs(const Graph& graph, const DimValues& dims);

@@ -24,7 +24,8 @@ std::string memory_text(const Graph& graph, const Stored& value) {
 
 /// What the oracle's verdicts on the region's floats rest on.
 std::vector<std::string> theorems_behind(const Region& region) {
-  if (region.core == nullptr || !is_float(region.core->type)) return {};
+  const bool sums_blocks = region.pattern == Pattern::block_matmul;
+  if (region.core == nullptr || !(is_float(region.core->type) || sums_blocks)) return {};
   std::vector<std::string> dots = {"dot_error_bound", "designed_dot_exact", "filter_dot_sound"};
   if (region.pattern == Pattern::attention) dots.emplace_back("online_softmax_equals_softmax");
   if (region.pattern == Pattern::attention || region.pattern == Pattern::matmul ||

@@ -56,9 +56,26 @@ void gather(Lowering& out) {
   });
 }
 
+/// Only the named slices are written. Every task has met every index before its first store, so a
+/// fault leaves the result as it was.
+void replace_slices(Lowering& out) {
+  const size_t axis = axis_of(out);
+  const Site row = row_tasks(out, axis);
+  const Index count = out.shape_of(updates)[axis];
+  out.keep_old_result();
+  out.loop(count, [&](const Index& position) { out.looked_up(row.moved(axis, position)); });
+  out.loop(count, [&](const Index& position) {
+    const Site from = row.moved(axis, position);
+    const Site to = out.looked_up(from);
+    axis == row_axis_of(out) ? out.write(to, out.read(updates, from))
+                             : copy_row(out, updates, from, to);
+  });
+}
+
 /// A task updates one strip along the axis in scratch memory, so duplicates come in ascending
 /// order, nothing is rounded early, and the result is written once.
 void scatter(Lowering& out) {
+  if (out.region.is_in_place && out.indexes_slices()) return replace_slices(out);
   const size_t axis = axis_of(out);
   const Shape shape = out.result_shape();
   const size_t along = row_axis_of(out);
@@ -128,11 +145,21 @@ void concat(Lowering& out) {
   }
 }
 
+double indexing_seconds(const Region& region, const DimValues& typical) {
+  // What no index names is neither read nor written.
+  const auto twice = [&](const View& view) {
+    return 2 * elements(view.shape, typical) * byte_size(view.type) * seconds_per_byte;
+  };
+  return region.is_in_place && region.views[indices].shape.size() == 1
+             ? twice(region.views[updates])
+             : memory_seconds(region, typical);
+}
+
 }  // namespace
 
 std::vector<Rule> index_rules(const Target& target) {
   const auto rule = [&target](const std::string& id, Pattern pattern, void (*build)(Lowering&)) {
-    return Rule{with_residues(reproducing(declare(id, {pattern}))), memory_seconds,
+    return Rule{with_residues(reproducing(declare(id, {pattern}))), indexing_seconds,
                 [&target, build](const Region& region, const DimValues&) {
                   Lowering out(region, target.vector_bytes, target.fuses);
                   build(out);

@@ -14,6 +14,7 @@ namespace assay::cpu {
 std::vector<Rule> row_rules(const Target& target);
 std::vector<Rule> packed_matmul_rules(const Target& target);
 std::vector<Rule> skinny_matmul_rules(const Target& target);
+std::vector<Rule> block_matmul_rules(const Target& target);
 std::vector<Rule> modular_matmul_rules(const Target& target);
 std::vector<Rule> direct_convolution_rules(const Target& target);
 std::vector<Rule> depthwise_rules(const Target& target);

@@ -7,6 +7,12 @@
 #include "emulator/checks/undefined.h"
 #include "emulator/decode/decoder.h"
 
+#ifdef __x86_64__
+#define ASSAY_WIDE [[gnu::target("avx2,fma,bmi2"), gnu::flatten]]
+#else
+#define ASSAY_WIDE
+#endif
+
 namespace assay::emulator {
 
 /// Calls the step's `scalar` for each lane.
@@ -33,6 +39,11 @@ auto to_bits(Value value) {
   return std::bit_cast<std::conditional_t<sizeof(Value) == 8, uint64_t, uint32_t>>(value);
 }
 
+/// Where a 64-bit function has `low` and `high` here, they give its result's words from those of its
+/// two operands. That spares the loop all shuffles.
+template <auto function>
+struct ByWords {};
+
 template <auto function, class Signature = decltype(function)>
 struct Lanewise;
 
@@ -49,11 +60,19 @@ struct Lanewise<function, Result (*)(Arguments...)> {
     return to_bits(function(from_bits<Arguments>(bits[position])...));
   }
 
-#ifdef __x86_64__
-  [[gnu::target("avx2,fma,bmi2"), gnu::flatten]]
-#endif
-  static void
-  run(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  ASSAY_WIDE static void run(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+    if (warp.width != run_lanes || lanes != warp.all || doubtful(warp, step, Positions()) != 0)
+        [[unlikely]]
+      return run_any(warp, step, lanes);
+    warp.undefined[step.rows[0]] = 0;
+    if (sizeof(Result) == 8) warp.undefined[step.rows[1]] = 0;
+    uint32_t* const values = warp.values;
+    loop(values + size_t{step.rows[0]} * run_lanes, values + size_t{step.rows[1]} * run_lanes,
+         values, run_lanes, step, Positions());
+  }
+
+  ASSAY_WIDE [[gnu::noinline]] static void run_any(Warp& warp, const DecodedInstruction& step,
+                                                   Mask lanes) {
     if ((doubtful(warp, step, Positions()) & lanes) != 0) [[unlikely]] {
       spread_undefined(warp, step, lanes);
     } else {
@@ -89,6 +108,17 @@ struct Lanewise<function, Result (*)(Arguments...)> {
                                           std::index_sequence<position...>) {
     const std::array lows = {values + step.rows[2 + 2 * position] * width...};
     const std::array highs = {values + step.rows[3 + 2 * position] * width...};
+    if constexpr (requires { ByWords<function>::low; }) {
+#pragma omp simd
+      for (int lane = 0; lane < run_lanes; ++lane) {
+        const uint32_t a = lows.front()[lane];
+        const uint32_t b = lows.back()[lane];
+        const uint32_t upper = ByWords<function>::high(a, highs.front()[lane], b, highs.back()[lane]);
+        low[lane] = ByWords<function>::low(a, b);
+        high[lane] = upper;
+      }
+      return;
+    }
 #pragma omp simd
     for (int lane = 0; lane < run_lanes; ++lane) {
       const auto bits = to_bits(function(from_bits<Arguments>(

@@ -40,6 +40,20 @@ void decode_arithmetic(Decoder& decoder) {
 
 }  // namespace
 
+template <>
+struct ByWords<same<uint64_t>> {
+  static uint32_t low(uint32_t a, uint32_t /*b*/) { return a; }
+  static uint32_t high(uint32_t /*a*/, uint32_t a_high, uint32_t /*b*/, uint32_t /*b_high*/) { return a_high; }
+};
+
+template <>
+struct ByWords<sum<uint64_t>> {
+  static uint32_t low(uint32_t a, uint32_t b) { return a + b; }
+  static uint32_t high(uint32_t a, uint32_t a_high, uint32_t b, uint32_t b_high) {
+    return a_high + b_high + (b > ~a ? 1 : 0);
+  }
+};
+
 bool has_wide_vectors() {
 #ifdef __x86_64__
   // The variable lets the tests reach the other path.

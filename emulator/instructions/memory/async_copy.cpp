@@ -20,7 +20,7 @@ void read_source(Warp& warp, const DecodedInstruction& step, const Span& to, con
   const uint32_t size = to.pattern->bytes;
   const uint32_t bytes = from.pattern->bytes;
   const bool all_defined = note_read(warp, step, from);
-  if (from.region->history != nullptr) {
+  if (history_of(*warp.run, *from.region) != nullptr) {
     copy.sources.push_back({from.region, from.pattern->shared_from_this(), from.base});
   }
   for (const int lane : each(from.lanes())) {

@@ -12,7 +12,6 @@ namespace {
 constexpr int most_words = 8;
 
 using Quad = uint32_t __attribute__((vector_size(16)));
-using Octet = uint32_t __attribute__((vector_size(32)));
 using Rows = std::array<uint32_t*, most_words>;
 
 /// Four words from each of 8 lanes, transposed into 4 rows.
@@ -50,6 +49,24 @@ template <class Word>
     row[lane] = load_bytes(data + deltas[lane], sizeof(Word));
 }
 
+[[gnu::always_inline]] inline void gather_words(const std::byte* data, const AddressPattern& pattern,
+                                                uint32_t* row, int width) {
+  const unsigned contiguous = pattern.bytes == 4 ? pattern.contiguous_octets : 0;
+  const unsigned uniform = pattern.uniform_octets;
+#pragma GCC unroll 4
+  for (int octet = 0; octet < width / octet_lanes; ++octet, row += octet_lanes) {
+    const int32_t* const deltas = &pattern.deltas[octet * octet_lanes];
+    auto& words = *reinterpret_cast<UnalignedOctet*>(row);
+    if (has(contiguous, octet)) {
+      words = octet_at(data + deltas[0]);
+    } else if (has(uniform, octet)) {
+      words = Octet{} + static_cast<uint32_t>(load_bytes(data + deltas[0], 4));
+    } else {
+      gather_row<uint32_t>(data, deltas, row, octet_lanes);
+    }
+  }
+}
+
 /// Loads for every lane. Those that take no part get what the first lane does.
 ASSAY_CLONED void gather(const Span& span, const Rows& rows, int width) {
   const AddressPattern& pattern = *span.pattern;
@@ -57,20 +74,10 @@ ASSAY_CLONED void gather(const Span& span, const Rows& rows, int width) {
   const int32_t* const deltas = pattern.deltas.data();
   if (pattern.bytes == 1) return gather_row<uint8_t>(data, deltas, rows[0], width);
   if (pattern.bytes == 2) return gather_row<uint16_t>(data, deltas, rows[0], width);
-  if (pattern.bytes == 4 && pattern.contiguous) {
-    for (int lane = 0; lane < width; lane += run_lanes) {
-      std::memcpy(rows[0] + lane, data + 4 * lane, 4 * run_lanes);
-    }
-  } else if (pattern.bytes >= 16) {
-    for (uint32_t word = 0; word < pattern.bytes / 4; word += 4) {
-      for (int lane = 0; lane < width; lane += 8) {
-        gather_quads(data + 4 * word, deltas, &rows[word], lane);
-      }
-    }
-  } else {
-    for (uint32_t word = 0; word < pattern.bytes / 4; ++word) {
-      gather_row<uint32_t>(data + 4 * word, deltas, rows[word], width);
-    }
+  for (uint32_t word = 0; word < pattern.bytes / 4; word += pattern.bytes >= 16 ? 4 : 1) {
+    if (pattern.bytes < 16) gather_words(data + 4 * word, pattern, rows[word], width);
+    for (int lane = 0; lane < width && pattern.bytes >= 16; lane += octet_lanes)
+      gather_quads(data + 4 * word, deltas, &rows[word], lane);
   }
 }
 
@@ -113,7 +120,7 @@ void load_span(Warp& warp, const DecodedInstruction& step, const Span& span, boo
   }
 }
 
-void load(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+[[gnu::noinline]] void load(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   const MemoryRequest request = request_of(step, false);
   const GridRun& run = *warp.run;
   const Mask strays = run.settings.waivers.empty() ? 0 : waived_strays(warp, step, request, lanes);
@@ -128,6 +135,90 @@ void load(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     for (const int lane : each(strays))
       set_shadow(warp, word, lane, {~uint64_t{0}, true, run.code.index(step) + 1});
   }
+}
+
+/// Most loads are of defined bytes, by a whole warp whose lanes lie as they did the last time.
+/// Whether this was one.
+[[gnu::always_inline]] inline bool load_as_before(Warp& warp, const DecodedInstruction& step,
+                                                  int width) {
+  GridRun& run = *warp.run;
+  const Detail& detail = *step.detail;
+  Accessor& accessor = run.accessors[step.accessor];
+  RecentAccess& recent = accessor.recent[0];
+  const MemoryRequest request{.base = detail.in[0], .offset = detail.memory.offset, .bytes = detail.memory.bytes};
+  Span span;
+  if (warp.doubtful(request.base) != 0 || run.shadows != nullptr || run.unused_loads.knows_any())
+      [[unlikely]]
+    return false;
+  if (!locate_as_before(warp, width, recent, request, span)) [[unlikely]]
+    return false;
+  if (!all_defined(span)) [[unlikely]]
+    return false;
+  count_request(accessor.counters, span, true);
+  const std::byte* const data = span.region->data + span.base;
+  if (request.bytes == 4 || request.bytes == 8) [[likely]] {
+    for (uint32_t word = 0; word < request.bytes / 4; ++word) {
+      const RegisterRow row = word == 0 ? step.rows[0] : detail.out[1].low;
+      warp.undefined[row] = 0;
+      gather_words(data + 4 * word, *span.pattern, warp.values + size_t{row} * width, width);
+    }
+  } else {
+    Rows rows;
+    for (size_t word = 0; word < detail.out.size(); ++word) {
+      rows[word] = warp.row(detail.out[word].low);
+      warp.undefined[detail.out[word].low] = 0;
+    }
+    gather(span, rows, width);
+  }
+  if (recent.is_read_noted) return true;
+  History* const history = history_of(run, *span.region);
+  if (history != nullptr) history->read(warp, step, span);
+  recent.is_read_noted = history == nullptr || history->needs_no_more_reads();
+  return true;
+}
+
+ASSAY_CLONED [[gnu::hot]] void load_weak(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  if (lanes == warp.all) [[likely]] {
+    if (warp.width == run_lanes ? load_as_before(warp, step, run_lanes)
+                                : load_as_before(warp, step, widest_warp)) [[likely]]
+      return;
+  }
+  load(warp, step, lanes);
+}
+
+/// From a fixed place among the kernel's parameters.
+ASSAY_CLONED void load_parameter(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  const Detail& detail = *step.detail;
+  const MemoryRegion& parameters = warp.run->parameters;
+  const uint64_t offset = detail.memory.offset;
+  if (lanes != warp.all || warp.run->shadows != nullptr || offset >= parameters.size ||
+      offset + detail.memory.bytes > parameters.size) [[unlikely]]
+    return load(warp, step, lanes);
+  const std::byte* from = parameters.data + offset;
+  const int width = warp.width;
+  for (const Operand& word : detail.out) {
+    const Octet words = Octet{} + static_cast<uint32_t>(load_bytes(std::exchange(from, from + 4), 4));
+    auto* const row = reinterpret_cast<UnalignedOctet*>(warp.row(word.low));
+    warp.undefined[word.low] = 0;
+    for (int octet = 0; octet < width / octet_lanes; ++octet) row[octet] = words;
+  }
+}
+
+/// Stores a row of words side by side, and returns the lanes that changed memory.
+ASSAY_CLONED Mask store_row(std::byte* data, const uint32_t* row, int width) {
+  constexpr Octet lane_bits = {1, 2, 4, 8, 16, 32, 64, 128};
+  Mask changed = 0;
+  for (int first = 0; first < width; first += run_lanes) {
+    Octet differing{};
+    for (int lane = 0; lane < run_lanes; lane += octet_lanes) {
+      auto& words = *reinterpret_cast<UnalignedOctet*>(data + 4 * (first + lane));
+      const Octet stored = octet_at(row + first + lane);
+      differing |= (words != stored) & lane_bits << lane;
+      words = stored;
+    }
+    for (int lane = 0; lane < octet_lanes; ++lane) changed |= Mask{differing[lane]} << first;
+  }
+  return changed;
 }
 
 /// Stores one row, and returns the lanes that changed memory.
@@ -154,7 +245,10 @@ void store_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
     const auto put = bytes == 1   ? scatter<uint8_t>
                      : bytes == 2 ? scatter<uint16_t>
                                   : scatter<uint32_t>;
-    changed |= put(span, span.region->data + span.base + 4 * word, warp.row(value.low));
+    std::byte* const data = span.region->data + span.base + 4 * word;
+    changed |= bytes == 4 && span.pattern->contiguous
+                   ? store_row(data, warp.row(value.low), warp.width)
+                   : put(span, data, warp.row(value.low));
     for (const int lane : each(warp.run->shadows != nullptr ? span.lanes() : 0)) {
       store_cells(*span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
                   through_address(warp, detail.in[0], lane, cells_leaving(warp, value, lane)));
@@ -264,7 +358,11 @@ void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, Pt
   const bool direct = type.bits >= 32 || (elements.size() == 1 && !type.is_signed());
   if (direct) words = words_of(elements, type);
   while (4 * words.size() < traits.bytes) words.push_back(decoder.temporary());
-  moves_shadows(emit_access(decoder, load, traits, place, words, {})).type = type;
+  const bool is_fixed = place.space == Space::parameter && place.base.low == zero_row &&
+                        place.base.high == zero_row && traits.bytes >= 4 &&
+                        place.offset % traits.bytes == 0;
+  const Handler run = traits.strength != Strength::weak ? load : is_fixed ? load_parameter : load_weak;
+  moves_shadows(emit_access(decoder, run, traits, place, words, {})).type = type;
   for (int index = 0; index < static_cast<int>(elements.size()); ++index) {
     const Operand& element = elements[index];
     if (!direct) {
