@@ -30,8 +30,8 @@ class EmbeddedProgram {
   /// The supplied tensors stay bound, so they must outlive it.
   EmbeddedProgram(const Supplied& supplied, const api::Options& options);
 
-  /// By the outputs' positions. With `in_place`, one that goes `into` one of these inputs is written
-  /// there, and not in a copy.
+  /// By the outputs' positions. With `in_place`, one that goes `into` one of these inputs is
+  /// written there, and not in a copy.
   std::vector<Tensor> run(const Tensors& inputs, bool in_place = false);
 
   [[nodiscard]] const api::Report& evidence() const { return evidence_; }

@@ -215,7 +215,7 @@ std::vector<Tensor> Job::blank_outputs() {
 }
 
 std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
- const std::set<size_t>& lent) {
+                             const std::set<size_t>& lent) {
   const Graph& graph = executable_.graph();
   const auto is_alike = [](const auto& input, const auto& last) {
     return input.first == last.first && input.second.shape == last.second;
@@ -230,7 +230,8 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
   laid.reserve(inputs.size());
   for (const auto& [position, tensor] : inputs)
     laid.push_back(prepared_ && is_frozen(position) ? Tensor{}
-                                                    : lent.contains(position) ? as_lent(graph, position, tensor, dims) : as_declared(graph, position, tensor, dims));
+                   : lent.contains(position)        ? as_lent(graph, position, tensor, dims)
+                                                    : as_declared(graph, position, tensor, dims));
   require_apart(graph, laid, lent);
   const std::vector<Tensor> values = session.bind(laid, blank_outputs());
   session.run(values, [&](size_t number) {

@@ -59,16 +59,22 @@ def write_gguf(path: Path, weights: dict[str, Any], wanted: str) -> None:
 
 def output_of(*command: object) -> str:
     words = list(map(str, command))
-    done = subprocess.run(words, capture_output=True, text=True, env=best_environment(), check=False)
+    done = subprocess.run(
+        words, capture_output=True, text=True, env=best_environment(), check=False
+    )
     if done.returncode != 0:
         sys.exit(f"{words[0]} failed:\n{done.stderr[-2000:]}")
     return done.stdout
 
 
 def their_rates(model: Path, threads: int) -> list[float]:
-    """Tokens a second for a prompt and after it, with or without its flash attention."""
-    flags = f"-p {TOKENS} -n {TOKENS} -t {threads} -fa 0,1 -r 1 -o json".split()
-    runs = json.loads(output_of("llama-bench", "-m", model, *flags))
+    """Tokens a second for a prompt and after it, at the best of its settings. A build with a BLAS
+    uses that for batches of 32 or more.
+    """
+    runs = []
+    for work in (f"-p {TOKENS} -n 0 -ub 28,{TOKENS}", f"-p 0 -n {TOKENS}"):
+        flags = f"{work} -t {threads} -fa 0,1 -r 1 -o json".split()
+        runs += json.loads(output_of("llama-bench", "-m", model, *flags))
     return [max(run["avg_ts"] for run in runs if run[part]) for part in ("n_prompt", "n_gen")]
 
 

@@ -38,29 +38,19 @@ enum class Pattern : uint8_t {
   recurrence,
 };
 
-inline constexpr std::array all_patterns = {Pattern::elementwise,
-                                            Pattern::reduction,
-                                            Pattern::scan,
-                                            Pattern::matmul,
-                                            Pattern::block_matmul,
-                                            Pattern::recomputed_attention,
-                                            Pattern::convolution,
-                                            Pattern::depthwise,
-                                            Pattern::attention,
-                                            Pattern::gather,
-                                            Pattern::scatter_add,
-                                            Pattern::concat,
-                                            Pattern::scatter,
-                                            Pattern::sort,
-                                            Pattern::nonzero,
-                                            Pattern::factor,
-                                            Pattern::recurrence};
+inline constexpr std::array all_patterns = {
+    Pattern::elementwise, Pattern::reduction,    Pattern::scan,
+    Pattern::matmul,      Pattern::block_matmul, Pattern::recomputed_attention,
+    Pattern::convolution, Pattern::depthwise,    Pattern::attention,
+    Pattern::gather,      Pattern::scatter_add,  Pattern::concat,
+    Pattern::scatter,     Pattern::sort,         Pattern::nonzero,
+    Pattern::factor,      Pattern::recurrence};
 
 constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names = {"elementwise", "reduction",   "scan",      "matmul", "block_matmul",
-                                "chain",       "convolution", "depthwise", "attention",
-                                "gather",      "scatter_add", "concat",    "scatter",
-                                "sort",        "nonzero",     "factor",    "recurrence"};
+  constexpr std::array names = {
+      "elementwise", "reduction", "scan",      "matmul", "block_matmul", "chain",
+      "convolution", "depthwise", "attention", "gather", "scatter_add",  "concat",
+      "scatter",     "sort",      "nonzero",   "factor", "recurrence"};
   return names[static_cast<size_t>(pattern)];
 }
 

@@ -27,8 +27,8 @@ std::vector<std::string> forms_of(Pattern pattern, Type type) {
     case Pattern::block_matmul: {
       if (!is_float(type)) return {};
       const std::string scales = "input s: #[M, B] @\ninput t: #[N, B] @\n";
-      return {"dim B = 2..5\ninput a: i8[M, 32 * B]\ninput b: i4[N, 32 * B]\ninput c: #[N]\n" + scales +
-                  "y = block_matmul(a, s, b, t) + c",
+      return {"dim B = 2..5\ninput a: i8[M, 32 * B]\ninput b: i4[N, 32 * B]\ninput c: #[N]\n" +
+                  scales + "y = block_matmul(a, s, b, t) + c",
               "dim B = 2..3\ninput a: i8[M, 132 * B]\ninput b: u8[N, 132 * B]\n" + scales +
                   "y = block_matmul(a, s, b, t)"};
     }

@@ -107,8 +107,8 @@ struct Region {
   const Node* core = nullptr;          ///< The node that gives the pattern its name.
   std::vector<std::string> operators;  ///< As the user called them, in order.
   std::optional<Type> operand_type;    ///< See narrow_factors.
-  Type block_operand = Type::i8;  ///< It holds every value of a block matmul's right operand.
-  bool is_in_place = false;  ///< The result is the memory of a scatter's first view.
+  Type block_operand = Type::i8;       ///< It holds every value of a block matmul's right operand.
+  bool is_in_place = false;            ///< The result is the memory of a scatter's first view.
   bool may_flush = false;
   bool may_sum_narrow = false;  ///< Under `allow narrow_accumulate`.
   bool reproducible = false;    ///< It rounds floats, in the order that the contract lays down.

@@ -129,8 +129,7 @@ struct Program {
     const Graph& graph = held->graph();
     std::vector<std::string> names;
     for (const Output& output : graph.outputs) {
-      if (overwrites && output.into)
-        names.push_back(public_name(graph.inputs[*output.into]));
+      if (overwrites && output.into) names.push_back(public_name(graph.inputs[*output.into]));
     }
     return names;
   }

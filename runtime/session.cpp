@@ -235,7 +235,8 @@ bool Session::run_on_host(size_t number, const Operands& operand, const Tensor& 
   const Step& step = executable_.plan.steps[number];
   if (host.workspaces.empty()) host.workspaces = blank_workspaces(step);
   // A check may give the step a result of its own.
-  const Tensor* const old = step.updates_in_place() ? operand(step.region.views[0].source) : nullptr;
+  const Tensor* const old =
+      step.updates_in_place() ? operand(step.region.views[0].source) : nullptr;
   if (old != nullptr && old->data != result.data) copy_elements(*old, result);
   bool packs_constants = false;
   for (size_t kernel = 0; kernel < host.launches.size(); ++kernel) {

@@ -16,9 +16,9 @@ Backend make_backend(const Target& target) {
   backend.reads_windows = true;
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
-        block_matmul_rules(target), modular_matmul_rules(target), direct_convolution_rules(target), depthwise_rules(target),
-        attention_rules(target), recomputed_attention_rules(target), index_rules(target),
-        sort_rules(target), lapack_rules(target)}) {
+        block_matmul_rules(target), modular_matmul_rules(target), direct_convolution_rules(target),
+        depthwise_rules(target), attention_rules(target), recomputed_attention_rules(target),
+        index_rules(target), sort_rules(target), lapack_rules(target)}) {
     backend.rules.insert(backend.rules.end(), family.begin(), family.end());
   }
   return backend;

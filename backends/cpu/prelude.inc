@@ -191,6 +191,15 @@ ASSAY_INLINE To converted(From x) {
     if constexpr (sizeof y[0] == 1) asm("vpmovdb %1, %0" : "=v"(y) : "v"(x));
     if constexpr (sizeof y[0] == 2) asm("vpmovdw %1, %0" : "=v"(y) : "v"(x));
     return y;
+  } else if constexpr (integers && sizeof x == 32 && sizeof x[0] == 4 && sizeof y[0] < 4) {
+    // With the upper bits cleared, nothing saturates.
+    const auto words = (Vector<i32, 8>)x & (sizeof y[0] == 1 ? 0xff : 0xffff);
+    const auto shorts =
+        __builtin_ia32_packusdw128(__builtin_shufflevector(words, words, 0, 1, 2, 3),
+                                   __builtin_shufflevector(words, words, 4, 5, 6, 7));
+    if constexpr (sizeof y[0] == 2) return (To)shorts;
+    if constexpr (sizeof y[0] == 1)
+      return (To)((Vector<i64, 2>)__builtin_ia32_packuswb128(shorts, shorts))[0];
   }
 #endif
   return __builtin_convertvector(x, To);
@@ -374,7 +383,8 @@ ASSAY_INLINE V add_byte_pairs(V small, V with_sign, V c) {
   }
 #endif
   const Bits a = (Bits)small, b = (Bits)with_sign;
-  return (V)((Bits)c + (a & 0xff) * (Bits)((Shorts)(b << 8) >> 8) + (a >> 8) * (Bits)((Shorts)b >> 8));
+  return (V)((Bits)c + (a & 0xff) * (Bits)((Shorts)(b << 8) >> 8) +
+             (a >> 8) * (Bits)((Shorts)b >> 8));
 }
 
 template <class Pairs, class V>

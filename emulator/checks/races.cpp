@@ -158,7 +158,7 @@ void History::forget() {
 }
 
 inline Epoch History::epoch_of(const Warp& warp, const DecodedInstruction& step,
-                        const AsyncOperation* operation) const {
+                               const AsyncOperation* operation) const {
   const uint32_t number = run_.code.index(blamed(run_.code, step, warp.call));
   if (operation != nullptr)
     return {operation->time, operation->thread, operation->strength, number};
@@ -401,7 +401,8 @@ void History::read(Warp& warp, const DecodedInstruction& step, const Span& span,
                    const AsyncOperation* operation) {
   const Epoch epoch = epoch_of(warp, step, operation);
   footprint_.read(step, epoch.step(), *span.pattern, span.base, early_lanes(warp, span, operation));
-  if (claims_) return claims_->read(operation == nullptr ? &warp : nullptr, step.detail->memory, span);
+  if (claims_)
+    return claims_->read(operation == nullptr ? &warp : nullptr, step.detail->memory, span);
   if (log_.size() == longest_log) spread_log();
   Mask near_writes = 0;
   visit_zones(span, [&](size_t word, Mask mask) {
@@ -421,33 +422,33 @@ void History::read(Warp& warp, const DecodedInstruction& step, const Span& span,
   const DecodedInstruction& step = access.step;
   const Span& span = access.span;
   const bool weak = epoch.strength() == Strength::weak;
-    if (!empty(cell.reads)) check(access, lane, cell.reads, true);
-    if (empty(cell.writes)) {
-      cell.writes = epoch.in_lane(lane);
-      return;
+  if (!empty(cell.reads)) check(access, lane, cell.reads, true);
+  if (empty(cell.writes)) {
+    cell.writes = epoch.in_lane(lane);
+    return;
+  }
+  check_writes(access, lane, cell);
+  if (!weak) {
+    clear(cell.replaced);
+    if (step.detail->memory.observes) cell.replaced = epoch.in_lane(lane);
+  }
+  if (has(access.unchanged, lane) && !empty(cell.replaced))
+    check(access, lane, cell.replaced, true);
+  if (weak && !has(access.unchanged, lane)) {
+    // Program order does not reach between the lanes of one instruction.
+    if (run_.settings.lockstep && has(span.pattern->repeats, lane) && !access.raced) {
+      const Epoch other = cell.writes.is_access_set()
+                              ? access_sets_[cell.writes.access_set()].epochs.back()
+                              : cell.writes;
+      access.raced = report_race({warp, step, lane, true, *span.region, span.offset(lane)}, other,
+                                 true, Conflict::unordered);
     }
-    check_writes(access, lane, cell);
-    if (!weak) {
-      clear(cell.replaced);
-      if (step.detail->memory.observes) cell.replaced = epoch.in_lane(lane);
-    }
-    if (has(access.unchanged, lane) && !empty(cell.replaced))
-      check(access, lane, cell.replaced, true);
-    if (weak && !has(access.unchanged, lane)) {
-      // Program order does not reach between the lanes of one instruction.
-      if (run_.settings.lockstep && has(span.pattern->repeats, lane) && !access.raced) {
-        const Epoch other = cell.writes.is_access_set()
-                                ? access_sets_[cell.writes.access_set()].epochs.back()
-                                : cell.writes;
-        access.raced = report_race({warp, step, lane, true, *span.region, span.offset(lane)}, other,
-                                   true, Conflict::unordered);
-      }
-      clear(cell.replaced);
-      std::swap(cell.replaced, empty(cell.reads) ? cell.writes : cell.reads);
-      clear(cell.writes);
-      clear(cell.reads);
-    }
-    add(cell.writes, epoch.in_lane(lane), warp.block->barrier_time);
+    clear(cell.replaced);
+    std::swap(cell.replaced, empty(cell.reads) ? cell.writes : cell.reads);
+    clear(cell.writes);
+    clear(cell.reads);
+  }
+  add(cell.writes, epoch.in_lane(lane), warp.block->barrier_time);
 }
 
 void History::write(Warp& warp, const DecodedInstruction& step, const Span& span, Mask lanes,

@@ -168,8 +168,8 @@ class History {
   GridRun& run_;
   UsedBytes footprint_;
   std::optional<Claims> claims_;  ///< Under speculation, they take the place of all below.
-  bool shared_;      ///< Or tensor memory: it belongs to a block.
-  bool is_private_;  ///< No other block can reach it.
+  bool shared_;                   ///< Or tensor memory: it belongs to a block.
+  bool is_private_;               ///< No other block can reach it.
   int zone_bits_;
   Time forgotten_ = 1;
   Zones written_{};

@@ -77,7 +77,8 @@ Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryReque
   }
   // No lane's low word may wrap.
   faults |= ((low[0] + int64_t{pattern.lowest}) | (low[0] + int64_t{pattern.highest})) >> 32;
-  faults |= (pattern.bytes ^ request.bytes) | ((address | pattern.spacing) & (request.boundary() - 1));
+  faults |=
+      (pattern.bytes ^ request.bytes) | ((address | pattern.spacing) & (request.boundary() - 1));
   span = {recent.region, recent.pattern, static_cast<int64_t>(address - recent.origin)};
   if (faults != 0 || address - recent.lowest > recent.range) [[unlikely]]
     return false;
@@ -92,13 +93,15 @@ Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryReque
   const uint64_t requests = is_first ? 1 : 0;
   if (region.space == Space::shared) {
     Cost& cost = pattern.bank_costs[address % pattern.bank_costs.size()];
-    if (cost.actual == 0) [[unlikely]] cost = count_wavefronts(pattern, address);
+    if (cost.actual == 0) [[unlikely]]
+      cost = count_wavefronts(pattern, address);
     counters.shared_requests += requests;
     counters.wavefronts += cost.actual;
     counters.least_wavefronts += cost.least;
   } else if (region.space == Space::global && !region.constant) {
     Cost& cost = pattern.sector_costs[address % pattern.sector_costs.size()];
-    if (cost.actual == 0) [[unlikely]] cost = count_sectors(pattern, address);
+    if (cost.actual == 0) [[unlikely]]
+      cost = count_sectors(pattern, address);
     counters.global_requests += requests;
     counters.sectors += cost.actual;
     counters.least_sectors += cost.least;

@@ -112,19 +112,18 @@ void start_block(GridRun& run, ThreadBlock& block, Dim3 index) {
 }
 
 /// Gives each warp one turn. Whether any moved.
-  bool run_round(GridRun& run, Cluster& cluster) {
-    bool moved = false;
-    ++run.round;
-    for (uint32_t place = 0; place < run.cluster_blocks; ++place) {
-      ThreadBlock& block = *cluster.blocks[(place + run.settings.seed) % run.cluster_blocks];
-      if (run.turns.back().second != block.serial)
-        run.turns.emplace_back(run.tick(), block.serial);
-      for (const uint32_t number : block.order) {
-        if (block.warps[number].live != 0) moved |= run_warp(block.warps[number]);
-      }
+bool run_round(GridRun& run, Cluster& cluster) {
+  bool moved = false;
+  ++run.round;
+  for (uint32_t place = 0; place < run.cluster_blocks; ++place) {
+    ThreadBlock& block = *cluster.blocks[(place + run.settings.seed) % run.cluster_blocks];
+    if (run.turns.back().second != block.serial) run.turns.emplace_back(run.tick(), block.serial);
+    for (const uint32_t number : block.order) {
+      if (block.warps[number].live != 0) moved |= run_warp(block.warps[number]);
     }
-    return moved;
   }
+  return moved;
+}
 
 void drop_patterns(GridRun& run) {
   for (const auto& use : run.uses.all()) {
@@ -171,35 +170,35 @@ void start_cluster(GridRun& run, Cluster& cluster, Dim3 first) {
   }
 }
 
-  bool run_turn(GridRun& run, Cluster& cluster) {
-    const uint64_t first_loops = run.loops;
-    uint64_t sampled_loops = run.loops;
-    for (uint32_t polls = 0; polls < polls_in_turn && run.loops - first_loops < loops_in_turn;) {
-      const uint64_t changes = run.changes;
-      cluster.polled_global = false;
-      const bool moved = run_round(run, cluster);
-      if (run.patterns.size() > pattern_limit) drop_patterns(run);
-      if (has_ended(cluster)) {
- note_end(run, cluster);
- return true;
-}
-      if (!moved) stop_deadlocked(cluster);
-      cluster.polled_since_sample |= cluster.polled_global;
-      if (cluster.polled_global && run.changes == changes) ++polls;
-      if (run.loops - sampled_loops >= loops_between_samples) {
-        sampled_loops = run.loops;
-        if (has_come_round(run, cluster) && !cluster.polled_since_sample) {
-          if (waits_at_an_mbarrier(cluster)) stop_deadlocked(cluster);
-          stop_looping(cluster, "keeps coming back to the same state");
-        }
-      }
-      if (run.loops - run.loops_at_last_end > run.settings.loop_budget) {
-        stop_looping(cluster, fmt::format("is still looping after {} backward branches in which no "
-                                          "block finished; that is the budget, and no proof",
-                                          run.settings.loop_budget));
+bool run_turn(GridRun& run, Cluster& cluster) {
+  const uint64_t first_loops = run.loops;
+  uint64_t sampled_loops = run.loops;
+  for (uint32_t polls = 0; polls < polls_in_turn && run.loops - first_loops < loops_in_turn;) {
+    const uint64_t changes = run.changes;
+    cluster.polled_global = false;
+    const bool moved = run_round(run, cluster);
+    if (run.patterns.size() > pattern_limit) drop_patterns(run);
+    if (has_ended(cluster)) {
+      note_end(run, cluster);
+      return true;
+    }
+    if (!moved) stop_deadlocked(cluster);
+    cluster.polled_since_sample |= cluster.polled_global;
+    if (cluster.polled_global && run.changes == changes) ++polls;
+    if (run.loops - sampled_loops >= loops_between_samples) {
+      sampled_loops = run.loops;
+      if (has_come_round(run, cluster) && !cluster.polled_since_sample) {
+        if (waits_at_an_mbarrier(cluster)) stop_deadlocked(cluster);
+        stop_looping(cluster, "keeps coming back to the same state");
       }
     }
-    return false;
+    if (run.loops - run.loops_at_last_end > run.settings.loop_budget) {
+      stop_looping(cluster, fmt::format("is still looping after {} backward branches in which no "
+                                        "block finished; that is the budget, and no proof",
+                                        run.settings.loop_budget));
+    }
   }
+  return false;
+}
 
 }  // namespace assay::emulator

@@ -38,7 +38,8 @@ constexpr LaneRange each(Mask mask) { return {mask}; }
 /// The lanes that one vector of the host holds.
 inline constexpr int octet_lanes = 8;
 using Octet = uint32_t __attribute__((vector_size(4 * octet_lanes)));
-using UnalignedOctet = uint32_t __attribute__((vector_size(4 * octet_lanes), aligned(1), may_alias));
+using UnalignedOctet =
+    uint32_t __attribute__((vector_size(4 * octet_lanes), aligned(1), may_alias));
 
 [[gnu::always_inline]] inline const UnalignedOctet& octet_at(const void* words) {
   return *static_cast<const UnalignedOctet*>(words);
@@ -47,7 +48,8 @@ using UnalignedOctet = uint32_t __attribute__((vector_size(4 * octet_lanes), ali
 [[gnu::always_inline]] inline bool is_zero(const Octet& octet) {
   using Quad = uint64_t __attribute__((vector_size(sizeof(Octet))));
   const auto quad = reinterpret_cast<Quad>(octet);
-  const auto pair = __builtin_shufflevector(quad, quad, 0, 1) | __builtin_shufflevector(quad, quad, 2, 3);
+  const auto pair =
+      __builtin_shufflevector(quad, quad, 0, 1) | __builtin_shufflevector(quad, quad, 2, 3);
   return (pair[0] | pair[1]) == 0;
 }
 

@@ -91,7 +91,7 @@ struct Warp {
   uint32_t number = 0;
   uint32_t first_thread = 0;
 
-  std::vector<Path> paths;  ///< All but the one that is running.
+  std::vector<Path> paths;   ///< All but the one that is running.
   bool has_started = false;  ///< In this block or an earlier one.
   uint32_t turns = 0;
   bool polled = false;  ///< It may be waiting for another thread, and should let that one run.
@@ -213,7 +213,7 @@ struct RecentAccess {
   MemoryRegion* region = nullptr;
   uint64_t lowest = 0;
   uint64_t range = 0;
-  uint64_t origin = 0;                  ///< The address of the region's first byte.
+  uint64_t origin = 0;                 ///< The address of the region's first byte.
   const ThreadBlock* block = nullptr;  ///< The one that it holds for, in shared memory.
   bool is_read_noted = false;  ///< Another read of the region would tell its history nothing.
 };
@@ -274,8 +274,8 @@ struct GridRun {
   uint64_t changes = 0;  ///< To global memory, or to anything else that a loop could wait on.
   uint64_t loops = 0;    ///< Backward branches taken.
   uint64_t loops_at_last_end = 0;  ///< Of a cluster.
-  uint64_t round = 0;    ///< In each, every warp of a cluster has a turn.
-  uint64_t cycles = 0;   ///< What %clock last read.
+  uint64_t round = 0;              ///< In each, every warp of a cluster has a turn.
+  uint64_t cycles = 0;             ///< What %clock last read.
 
   /// Which finding, if any, stands for a kind of fault at a pair of steps.
   std::map<std::tuple<FaultKind, uint32_t, uint32_t>, size_t> findings_at;

@@ -27,9 +27,9 @@ struct AddressPattern : std::enable_shared_from_this<AddressPattern> {
   uint32_t bytes = 0;  ///< For each lane.
   int32_t lowest = 0;
   int32_t highest = 0;
-  uint32_t spacing = 0;     ///< All the deltas, or-ed: their common alignment.
-  Mask repeats = 0;         ///< Lanes whose address an earlier lane has too.
-  bool contiguous = false;  ///< A whole warp, each lane right after the one before.
+  uint32_t spacing = 0;      ///< All the deltas, or-ed: their common alignment.
+  Mask repeats = 0;          ///< Lanes whose address an earlier lane has too.
+  bool contiguous = false;   ///< A whole warp, each lane right after the one before.
   bool is_disjoint = false;  ///< No two lanes share a byte.
   // A bit for each eight lanes.
   uint8_t contiguous_octets = 0;

@@ -41,10 +41,10 @@ class Dealer {
  public:
   Dealer(const GridRun& run, BlockOrder& order, const Cluster& last, int threads)
       : order_(order),
-        batch_clusters_(std::max<uint64_t>(
-            std::min(work_in_a_batch * order.taken() / run.work_so_far(),
-                     order.left() / threads / fewest_batches_for_a_thread),
-            1)) {
+        batch_clusters_(
+            std::max<uint64_t>(std::min(work_in_a_batch * order.taken() / run.work_so_far(),
+                                        order.left() / threads / fewest_batches_for_a_thread),
+                               1)) {
     for (const auto& block : last.blocks) warp_orders_.push_back(block->order);
   }
 

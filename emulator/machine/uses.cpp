@@ -23,7 +23,8 @@ void RegionUses::merge(GridRun& run, const RegionUses& other) {
     for (const auto& use : uses->all_) firsts.emplace_back(use->first_block, use->region);
   }
   std::ranges::stable_sort(firsts, {}, [](const auto& first) { return first.first; });
-  for (const auto& added : other.all_) find_or_add(run, *added->region).is_written |= added->is_written;
+  for (const auto& added : other.all_)
+    find_or_add(run, *added->region).is_written |= added->is_written;
 
   std::unordered_map<const MemoryRegion*, size_t> places;
   for (const auto& [block, region] : firsts) {

@@ -18,7 +18,8 @@ class RegionUses {
   /// Adds it if it is new.
   [[gnu::always_inline]] RegionUse& of(GridRun& run, MemoryRegion& region) {
     RegionUse*& recent = recent_[(region.address >> 40) % recent_.size()];
-    if (recent == nullptr || recent->region != &region) [[unlikely]] recent = &find_or_add(run, region);
+    if (recent == nullptr || recent->region != &region) [[unlikely]]
+      recent = &find_or_add(run, region);
     return *recent;
   }
   [[nodiscard]] bool has(const MemoryRegion& region) const { return by_region_.contains(&region); }

@@ -85,7 +85,9 @@ def network(weights: dict[str, Any], wanted: str) -> Callable[..., dict[str, Ten
 class Writer:
     """One program reads a prompt of any length, and one each token after it."""
 
-    def __init__(self, weights: dict[str, Any], wanted: str, slots: int, threads: int | None = None) -> None:
+    def __init__(
+        self, weights: dict[str, Any], wanted: str, slots: int, threads: int | None = None
+    ) -> None:
         smollm, last = network(weights, wanted), len(weights[EMBEDDING]) - 1
         self.caches = np.zeros((LAYERS, slots, 2 * GROUPS, WIDTH), np.float32)
         self.prompt, self.token = (

@@ -44,7 +44,7 @@ constexpr auto operations =
                                                         {"add_low_product", 3},
                                                         {"add_high_product", 3},
                                                         {"add_byte_products", 3},
-{"add_byte_pairs", 3},
+                                                        {"add_byte_pairs", 3},
                                                         {"add_bf16_products", 3},
                                                         {"from_partner", 1},
                                                         {"from_thread", 1},

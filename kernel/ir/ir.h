@@ -143,8 +143,8 @@ enum class Operation : uint8_t {
   add_high_product,   ///< c + the rest of that product, shifted down.
   /// c plus the four products of the unsigned bytes of a u32 and the signed bytes of another.
   add_byte_products,
-  /// In each half of a u32, c plus the two products of a's bytes, which are below 128, and b's signed
-  /// ones. The halves wrap apart.
+  /// In each half of a u32, c plus the two products of a's bytes, which are below 128, and b's
+  /// signed ones. The halves wrap apart.
   add_byte_pairs,
   /// The f32 c plus the two products of the bf16 halves of two u32. Subnormals may count as zeros.
   add_bf16_products,

@@ -15,7 +15,8 @@ std::optional<NodeId> narrow_source(const Graph& graph, NodeId id) {
     const bool converts = node.op == Op::cast ||
                           (node.op == Op::elementwise && node.primitive() == Primitive::promote);
     const Type from = converts ? graph[node.operands[0]].type : node.type;
-    const bool widens = converts && is_integer(from) && least_value(node.type) <= least_value(from) &&
+    const bool widens = converts && is_integer(from) &&
+                        least_value(node.type) <= least_value(from) &&
                         greatest_value(from) <= greatest_value(node.type);
     if (!node.is_index_map() && !widens) return is_narrow(id) ? std::optional(id) : std::nullopt;
   }

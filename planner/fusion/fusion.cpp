@@ -298,7 +298,8 @@ class Fuser::Growth {
     const Shape& shape = graph_[node.sources()[operand]].shape;
     Mapping mapping = use.mapping;
     if (node.op == Op::reduce)
-      mapping[node.axis()] = region_.pattern == Pattern::block_matmul ? product_axes_.back() : axis_;
+      mapping[node.axis()] =
+          region_.pattern == Pattern::block_matmul ? product_axes_.back() : axis_;
     if (node.op == Op::contract) mapping[mapping.size() - 1 - operand] = axis_;
     return {through(node, shape, mapping), use.factor || node.op == Op::contract};
   }

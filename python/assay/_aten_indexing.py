@@ -82,7 +82,9 @@ def _index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool =
         # With no axis moved, the planner can write it in place.
         axis, index = given[0]
         shape = [*x.shape[:axis], index.shape[0], *x.shape[axis + 1 :]]
-        return ops.index_copy(x, _from_the_front(index, x.shape[axis]), _expanded(values, shape), axis)
+        return ops.index_copy(
+            x, _from_the_front(index, x.shape[axis]), _expanded(values, shape), axis
+        )
     return _Indexed(x, indices).written(values, _index_add if accumulate else ops.index_copy)
 
 

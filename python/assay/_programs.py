@@ -187,4 +187,6 @@ def compile(
         threads=threads,
     )
     source = graph if callable(graph) and inputs is None else graph_of(graph, inputs, dims)
-    return Program(source, lambda traced: Compiled(traced, weights, options, freeze, tune, in_place))
+    return Program(
+        source, lambda traced: Compiled(traced, weights, options, freeze, tune, in_place)
+    )

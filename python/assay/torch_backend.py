@@ -257,7 +257,12 @@ def _write_in_place(parted: Any) -> None:
             continue
         old, new = home.meta["val"], part.traced[at]
         is_alike = old.dtype == new.dtype and str(old.shape) == str(new.shape)
-        if is_alike and old.is_contiguous() and set(home.users) == {call, copy} and len(value.users) == 1:
+        if (
+            is_alike
+            and old.is_contiguous()
+            and set(home.users) == {call, copy}
+            and len(value.users) == 1
+        ):
             part.homes[at] = call.args.index(home)
             parted.graph.erase_node(copy)
     parted.recompile()

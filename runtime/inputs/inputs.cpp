@@ -252,9 +252,10 @@ void require_apart(const Graph& graph, const std::vector<Tensor>& inputs,
                                        ? std::pair(get<2>(*one), get<2>(*other))
                                        : std::pair(get<2>(*other), get<2>(*one));
       if (!lent.contains(first)) continue;
-      fail_at(graph, graph.inputs[first],
-              fmt::format("'{}' is overwritten in place, so its memory may not overlap that of '{}'",
-                          graph.inputs[first].name, graph.inputs[second].name));
+      fail_at(
+          graph, graph.inputs[first],
+          fmt::format("'{}' is overwritten in place, so its memory may not overlap that of '{}'",
+                      graph.inputs[first].name, graph.inputs[second].name));
     }
   }
 }

@@ -338,10 +338,11 @@ void fill_integers(const Tensor& tensor, const Allowed& allowed, const InputRole
           ? high
           : std::min(high,
                      base + (distribution == Distribution::same_sign && low < -1 ? -1 : reach));
+  // It is 0 for all 2^64 values.
+  const auto count = static_cast<uint64_t>(std::max(last, first) - first + 1);
   for_each_line(tensor, role, [&](int64_t start, int64_t stride, int64_t length) {
     for (; length > 0; --length, start += stride) {
-      WideInt value =
-          first + static_cast<WideInt>(random.bits()) % (std::max(last, first) - first + 1);
+      WideInt value = first + (count == 0 ? random.bits() : random.bits() % count);
       if (whole_range && random.one_in(8))
         value = std::clamp(random.pick<WideInt>({low, high, -1, 0, 1}), low, high);
       if (distribution == Distribution::saturated && !whole_range)

@@ -45,14 +45,15 @@ struct BlockSchedule {
         rows(std::max<int64_t>(region.iteration_space[row_axis].evaluate(typical), 1)),
         lanes(lanes_of(region, target)),
         dot_product(target.adds_pair_products ? DotProduct::bytes
-                   : step_words == 2         ? DotProduct::nibbles
-                                             : DotProduct::shorts) {
+                    : step_words == 2         ? DotProduct::nibbles
+                                              : DotProduct::shorts) {
     const int64_t columns =
         std::max<int64_t>(region.iteration_space[column_axis].evaluate(typical), 1);
     // With 16 registers, only the integer sums stay in them.
     const int64_t sums = target.registers >= 32 ? 12 : 8;
     const int64_t height = even_block(rows, sums / 2, 1);
-    tile = {height, std::clamp<int64_t>(sums / height, 1, std::min<int64_t>(4, (columns + lanes - 1) / lanes))};
+    tile = {height, std::clamp<int64_t>(sums / height, 1,
+                                        std::min<int64_t>(4, (columns + lanes - 1) / lanes))};
     if (tile.vectors == 3) tile.vectors = 2;
     task_rows = even_block(rows, 48, tile.rows);
     // Every task packs its rows, so they are as wide as the threads allow.
@@ -113,8 +114,9 @@ Value word_of_bytes(Lowering& out, size_t side, const Site& site, int64_t offset
   Value word = out.literal(Type::u32, 0);
   for (int byte = 0; byte < word_terms; ++byte) {
     TermValues known;
-    const Value value = bits_of(out.term(region.terms[region.core_term()].operands[side],
-                                         site.moved(term_axis, site.indices[term_axis] + byte), known));
+    const Value value =
+        bits_of(out.term(region.terms[region.core_term()].operands[side],
+                         site.moved(term_axis, site.indices[term_axis] + byte), known));
     word = word | ((value + value.like(offset)) & value.like(0xff)) << 8 * byte;
   }
   return word;
@@ -128,7 +130,8 @@ Lowered pack_blocks(const Region& region, const Target& target, const BlockSched
   out.loop(out.iteration_space()[block_axis], [&](const Index& block) {
     for (int64_t vector = 0; vector < schedule.tile.vectors; ++vector) {
       const Index column = panel * schedule.panel() + vector * schedule.lanes;
-      const Site site{{0, column, block, 0}, column_axis, out.count_at(columns, column, schedule.panel())};
+      const Site site{
+          {0, column, block, 0}, column_axis, out.count_at(columns, column, schedule.panel())};
       out.loop(schedule.steps(), [&](const Index& step) {
         const auto word = [&](int64_t half) {
           const Index first = (step * schedule.step_words + half) * word_terms;
@@ -164,7 +167,9 @@ class BlockKernel {
         first_panel_(out_.grid_axis(ceil_div(columns_, schedule.task_panels * schedule.panel())) *
                      schedule.task_panels),
         first_row_(out_.grid_axis(ceil_div(rows_, schedule.task_rows)) * schedule.task_rows),
-        left_(out_.scratch(Type::u32, {schedule.task_rows / tile_.rows, blocks_, tile_.rows, schedule.dot_product == DotProduct::shorts ? 2 : 1, schedule.words()})),
+        left_(out_.scratch(Type::u32,
+                           {schedule.task_rows / tile_.rows, blocks_, tile_.rows,
+                            schedule.dot_product == DotProduct::shorts ? 2 : 1, schedule.words()})),
         starts_(out_.scratch(Type::u32, {schedule.task_rows / tile_.rows, blocks_, tile_.rows})),
         results_(out_.scratch(region.working, {tile_.rows, schedule.panel()})) {}
 
@@ -189,7 +194,7 @@ class BlockKernel {
   Value add_products(Value left, Value right, Value sum) {
     if (schedule_.dot_product == DotProduct::shorts) return add_shorts(left, right, sum);
     return out_.apply(schedule_.dot_product == DotProduct::bytes ? Operation::add_byte_products
-                                                                : Operation::add_byte_pairs,
+                                                                 : Operation::add_byte_pairs,
                       Type::u32, {right, left, sum});
   }
 
@@ -207,15 +212,16 @@ class BlockKernel {
   }
 
   [[nodiscard]] Site site_at(const Index& row, const Index& column, const Index& block) const {
-    return {{row, column, block, 0}, column_axis, out_.count_at(columns_, column, schedule_.panel())};
+    return {
+        {row, column, block, 0}, column_axis, out_.count_at(columns_, column, schedule_.panel())};
   }
 
   /// With the value that each block's sums start from, which takes the offset's products off.
   void pack_left(const Index& band, const Index& i, const Index& block) {
     const Region& region = out_.region;
     const View& view = region.views[region.operand_view(0)];
-    const bool is_stored = unchanged_type(region, 0) == Type::i8 && view.digits.empty() &&
-                           view.shape[term_axis] != 1;
+    const bool is_stored =
+        unchanged_type(region, 0) == Type::i8 && view.digits.empty() && view.shape[term_axis] != 1;
     const Site first{{row_at(band, i), 0, block, 0}};
     const Value offsets = out_.literal(Type::u32, schedule_.offset * 0x01010101);
     const Value total = out_.variable(offsets.like(0));
@@ -227,7 +233,7 @@ class BlockKernel {
       Value words;
       if (is_stored) {
         site.lane_axis = term_axis;
- place.lane_axis = 4;
+        place.lane_axis = 4;
         place.count = part_of(schedule_.words(), word, lanes_);
         site.count = place.count * word_terms;
         Access bytes = out_.access(region.operand_view(0), site);
@@ -236,7 +242,8 @@ class BlockKernel {
       } else {
         words = word_of_bytes(out_, 0, site, 0);
       }
-      out_.assign(total, out_.apply(Operation::add_byte_products, Type::u32, {offsets, words, total}));
+      out_.assign(total,
+                  out_.apply(Operation::add_byte_products, Type::u32, {offsets, words, total}));
       if (schedule_.dot_product != DotProduct::shorts) return out_.store(place, words);
       for (const int half : {0, 1}) {
         // The even bytes and then the odd ones, each with its sign in 16 bits.
@@ -254,7 +261,8 @@ class BlockKernel {
     const Accumulators sums(out_, tile_,
                             [&](int64_t, int64_t) { return out_.literal(region.working, 0); });
     std::vector<kernel::CarriedSum> carried;
-    if (region.may_sum_more_than(longest_plain_product, region.iteration_space[block_axis], region.working))
+    if (region.may_sum_more_than(longest_plain_product, region.iteration_space[block_axis],
+                                 region.working))
       sums.for_each([&](int64_t, int64_t, Value sum) { carried.emplace_back(sum); });
     out_.loop(blocks_, [&](const Index& block) {
       add_block(sums, band, panel, block);
@@ -270,9 +278,10 @@ class BlockKernel {
 
   [[nodiscard]] kernel::Terms terms_at(int reduction, const Index& band, const Index& panel,
                                        const Index& block, int64_t i, int64_t vector) const {
-    return {reduction,
-            {first_row_ + band * tile_.rows + i, panel * schedule_.panel() + vector * lanes_, block, 0},
-            {1, lanes_, 1, 1}};
+    return {
+        reduction,
+        {first_row_ + band * tile_.rows + i, panel * schedule_.panel() + vector * lanes_, block, 0},
+        {1, lanes_, 1, 1}};
   }
 
   void add_step(const Accumulators& dots, const Index& band, const Index& panel, const Index& block,
@@ -290,7 +299,8 @@ class BlockKernel {
     const int parts = widens ? 2 : static_cast<int>(schedule_.step_words);
     const int64_t count = schedule_.step_words * word_terms / parts;
     for (int part = 0; part < parts; ++part) {
-      const Access first{left_, {band, block, 0, widens ? part : 0, widens ? step : step * parts + part}};
+      const Access first{left_,
+                         {band, block, 0, widens ? part : 0, widens ? step : step * parts + part}};
       dots.add_outer_product(
           [&](int64_t i) {
             Access place = first;
@@ -300,7 +310,8 @@ class BlockKernel {
           [&](int64_t vector) {
             const Value right = words[static_cast<size_t>(vector)];
             if (parts == 1) return right;
-            return (part == 0 ? right : right >> (widens ? 8 : 4)) & right.like(widens ? 0x00ff00ff : 0x0f0f0f0f);
+            return (part == 0 ? right : right >> (widens ? 8 : 4)) &
+                   right.like(widens ? 0x00ff00ff : 0x0f0f0f0f);
           },
           [&](int64_t i, int64_t vector) {
             // Widened terms are counted in the order in which they are taken.
@@ -325,7 +336,10 @@ class BlockKernel {
         std::gcd(schedule_.steps(), has_halves ? products_in_a_short / word_terms : most_unrolled);
     out_.loop(schedule_.steps() / together, [&](const Index& group) {
       const Accumulators halves =
-          has_halves ? Accumulators(out_, tile_, [&](int64_t, int64_t) { return out_.literal(Type::u32, 0); }, add) : dots;
+          has_halves
+              ? Accumulators(
+                    out_, tile_, [&](int64_t, int64_t) { return out_.literal(Type::u32, 0); }, add)
+              : dots;
       for (int64_t step = 0; step < together; ++step)
         add_step(halves, band, panel, block, group * together + step);
       if (!has_halves) return;
@@ -338,7 +352,8 @@ class BlockKernel {
     return products;
   }
 
-  void add_block(const Accumulators& sums, const Index& band, const Index& panel, const Index& block) {
+  void add_block(const Accumulators& sums, const Index& band, const Index& panel,
+                 const Index& block) {
     const Region& region = out_.region;
     const std::vector<Value> products = block_products(band, panel, block);
     const size_t summand = region.terms[sum_].operands[0];
@@ -346,16 +361,19 @@ class BlockKernel {
     const bool fuses = last.op == Op::elementwise && last.node->primitive() == Primitive::mul;
     sums.for_each([&](int64_t i, int64_t vector, Value sum) {
       TermValues known = {
-          {product_, reinterpret(products[static_cast<size_t>(i * tile_.vectors + vector)], Type::i32)}};
+          {product_,
+           reinterpret(products[static_cast<size_t>(i * tile_.vectors + vector)], Type::i32)}};
       for (const auto& [term, buffer] : packed_.scales) {
         known[term] = kernel::cast(out_.load(packed_.scale(buffer, panel, block, vector)),
                                    out_.computed(region.views[region.terms[term].which].type));
       }
-      const Site site = site_at(row_at(band, i), panel * schedule_.panel() + vector * lanes_, block);
+      const Site site =
+          site_at(row_at(band, i), panel * schedule_.panel() + vector * lanes_, block);
       const Value first = out_.term(fuses ? last.operands[0] : summand, site, known);
-      out_.assign(sum,
-                  fuses ? multiply_add(first, out_.term(last.operands[1], site, known), sum) : sum + first,
-                  terms_at(sums_, band, panel, block, i, vector));
+      out_.assign(
+          sum,
+          fuses ? multiply_add(first, out_.term(last.operands[1], site, known), sum) : sum + first,
+          terms_at(sums_, band, panel, block, i, vector));
     });
   }
 
@@ -363,11 +381,12 @@ class BlockKernel {
     const Index row = first_row_ + band * tile_.rows;
     const Index column = panel * schedule_.panel();
     out_.loop(part_of(rows_, row, tile_.rows), [&](const Index& i) {
-      out_.loop(ceil_div(part_of(columns_, column, schedule_.panel()), lanes_), [&](const Index& vector) {
-        const Site site = site_at(row + i, column + vector * lanes_, 0);
-        TermValues known = {{sum_, out_.load({results_, {i, vector * lanes_}, 1, lanes_})}};
-        out_.write(site, out_.term(out_.region.terms.size() - 1, site, known));
-      });
+      out_.loop(
+          ceil_div(part_of(columns_, column, schedule_.panel()), lanes_), [&](const Index& vector) {
+            const Site site = site_at(row + i, column + vector * lanes_, 0);
+            TermValues known = {{sum_, out_.load({results_, {i, vector * lanes_}, 1, lanes_})}};
+            out_.write(site, out_.term(out_.region.terms.size() - 1, site, known));
+          });
     });
   }
 

@@ -39,8 +39,8 @@ auto to_bits(Value value) {
   return std::bit_cast<std::conditional_t<sizeof(Value) == 8, uint64_t, uint32_t>>(value);
 }
 
-/// Where a 64-bit function has `low` and `high` here, they give its result's words from those of its
-/// two operands. That spares the loop all shuffles.
+/// Where a 64-bit function has `low` and `high` here, they give its result's words from those of
+/// its two operands. That spares the loop all shuffles.
 template <auto function>
 struct ByWords {};
 
@@ -113,7 +113,8 @@ struct Lanewise<function, Result (*)(Arguments...)> {
       for (int lane = 0; lane < run_lanes; ++lane) {
         const uint32_t a = lows.front()[lane];
         const uint32_t b = lows.back()[lane];
-        const uint32_t upper = ByWords<function>::high(a, highs.front()[lane], b, highs.back()[lane]);
+        const uint32_t upper =
+            ByWords<function>::high(a, highs.front()[lane], b, highs.back()[lane]);
         low[lane] = ByWords<function>::low(a, b);
         high[lane] = upper;
       }

@@ -43,7 +43,9 @@ void decode_arithmetic(Decoder& decoder) {
 template <>
 struct ByWords<same<uint64_t>> {
   static uint32_t low(uint32_t a, uint32_t /*b*/) { return a; }
-  static uint32_t high(uint32_t /*a*/, uint32_t a_high, uint32_t /*b*/, uint32_t /*b_high*/) { return a_high; }
+  static uint32_t high(uint32_t /*a*/, uint32_t a_high, uint32_t /*b*/, uint32_t /*b_high*/) {
+    return a_high;
+  }
 };
 
 template <>

@@ -49,8 +49,9 @@ template <class Word>
     row[lane] = load_bytes(data + deltas[lane], sizeof(Word));
 }
 
-[[gnu::always_inline]] inline void gather_words(const std::byte* data, const AddressPattern& pattern,
-                                                uint32_t* row, int width) {
+[[gnu::always_inline]] inline void gather_words(const std::byte* data,
+                                                const AddressPattern& pattern, uint32_t* row,
+                                                int width) {
   const unsigned contiguous = pattern.bytes == 4 ? pattern.contiguous_octets : 0;
   const unsigned uniform = pattern.uniform_octets;
 #pragma GCC unroll 4
@@ -145,7 +146,8 @@ void load_span(Warp& warp, const DecodedInstruction& step, const Span& span, boo
   const Detail& detail = *step.detail;
   Accessor& accessor = run.accessors[step.accessor];
   RecentAccess& recent = accessor.recent[0];
-  const MemoryRequest request{.base = detail.in[0], .offset = detail.memory.offset, .bytes = detail.memory.bytes};
+  const MemoryRequest request{
+      .base = detail.in[0], .offset = detail.memory.offset, .bytes = detail.memory.bytes};
   Span span;
   if (warp.doubtful(request.base) != 0 || run.shadows != nullptr || run.unused_loads.knows_any())
       [[unlikely]]
@@ -197,7 +199,8 @@ ASSAY_CLONED void load_parameter(Warp& warp, const DecodedInstruction& step, Mas
   const std::byte* from = parameters.data + offset;
   const int width = warp.width;
   for (const Operand& word : detail.out) {
-    const Octet words = Octet{} + static_cast<uint32_t>(load_bytes(std::exchange(from, from + 4), 4));
+    const Octet words =
+        Octet{} + static_cast<uint32_t>(load_bytes(std::exchange(from, from + 4), 4));
     auto* const row = reinterpret_cast<UnalignedOctet*>(warp.row(word.low));
     warp.undefined[word.low] = 0;
     for (int octet = 0; octet < width / octet_lanes; ++octet) row[octet] = words;
@@ -361,7 +364,9 @@ void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, Pt
   const bool is_fixed = place.space == Space::parameter && place.base.low == zero_row &&
                         place.base.high == zero_row && traits.bytes >= 4 &&
                         place.offset % traits.bytes == 0;
-  const Handler run = traits.strength != Strength::weak ? load : is_fixed ? load_parameter : load_weak;
+  const Handler run = traits.strength != Strength::weak ? load
+                      : is_fixed                        ? load_parameter
+                                                        : load_weak;
   moves_shadows(emit_access(decoder, run, traits, place, words, {})).type = type;
   for (int index = 0; index < static_cast<int>(elements.size()); ++index) {
     const Operand& element = elements[index];

@@ -41,3 +41,18 @@ def test_gpt2_passes_and_gives_pytorchs_greedy_tokens():
     model = AutoModelForCausalLM.from_pretrained(gpt2.MODEL)
     expected = model.generate(torch.tensor([prompt]), max_new_tokens=24, do_sample=False)
     assert prompt + gpt2.generate(prompt, 24, checks=True) == expected[0].tolist()
+
+
+def test_smollm_at_8_bits_gives_pytorchs_scores():
+    import smollm
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    tokens = smollm.tokenizer().encode("A compiler is a program that")
+    model = AutoModelForCausalLM.from_pretrained(smollm.MODEL, dtype=torch.float32)
+    expected = model(torch.tensor([tokens])).logits[0, -2:].detach().softmax(-1)
+    writer = smollm.Writer(smollm.quantised_weights("q8_0"), "q8_0", len(tokens))
+    scores = [writer.scores(tokens[:-1], 0).copy(), writer.scores(tokens[-1:], len(tokens) - 1)]
+    torch.testing.assert_close(
+        torch.tensor(np.array(scores)).softmax(-1), expected, atol=0.05, rtol=0
+    )

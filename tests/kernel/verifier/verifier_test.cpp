@@ -44,6 +44,20 @@ TEST(Verifier, ProvesTheTiledMatmulForAllSizes) {
   }
 }
 
+TEST(Verifier, TasksThatUpdateInPlaceMustKeepApart) {
+  const auto updating = [](bool keeps_apart) {
+    Builder out(1, 4, false);
+    const int places = out.add_buffer({Buffer::Role::input, Type::i32, {1}, {1}, 4});
+    const int cache = out.add_buffer({Buffer::Role::updated, Type::i32, {4, 9}, {9, 1}, 4});
+    const Index task = out.grid_axis(4);
+    const Value place = out.load({places, {0}});
+    out.store({cache, {keeps_apart ? task : 0, out.bind(place, 9)}}, place);
+    return out.finish();
+  };
+  EXPECT_EQ(statuses(updating(true)), "");
+  EXPECT_EQ(statuses(updating(false)), "race_free refuted");
+}
+
 Kernel interleaved_gelu(int64_t count) {
   const Specification specification =
       parse(fmt::format("input x: f32[{}]\ny = gelu(x)\noutput y", count));
