@@ -380,6 +380,7 @@ NB_MODULE(_core, module) {
   // PyTorch keeps compiled programs until the process ends.
   nanobind::set_leak_warnings(false);
   nanobind::exception<assay::Error> error(module, "Error");
+  nanobind::exception<assay::DomainError> domain_error(module, "DomainError", error);
   error.attr("__module__") = "assay";
   assay::add_programs(module);
   assay::add_harness(module);

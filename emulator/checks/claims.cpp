@@ -44,7 +44,7 @@ void FirstAccesses::clear() {
 template <class Visit>
 void Claims::visit_lines(const Span& span, const Visit& visit) {
   if (lines_.empty()) lines_.resize(bytes_ / line_bytes / page_lines + 1);
-  for (const Stretch& stretch : span.pattern->stretches) {
+  for (const ByteStretch& stretch : span.pattern->stretches) {
     const uint64_t end = span.base + stretch.end;
     for (uint64_t at = span.base + stretch.begin; at < end;) {
       const uint64_t line = at / line_bytes;

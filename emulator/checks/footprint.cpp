@@ -71,7 +71,8 @@ void UsedBytes::Trail::add(const DecodedInstruction& step, uint32_t blamed,
   steps[blamed] = true;
   has_stores |= step.detail->opcode.starts_with("st");
   if (lanes == pattern.lanes) {
-    for (const Stretch& stretch : pattern.stretches) set(base + stretch.begin, base + stretch.end);
+    for (const ByteStretch& stretch : pattern.stretches)
+      set(base + stretch.begin, base + stretch.end);
     return;
   }
   for (const int lane : each(lanes))

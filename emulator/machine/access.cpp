@@ -56,7 +56,7 @@ inline Target target_of(Warp& warp, Space space, uint64_t address) {
     return {&parameters, narrow, 0, static_cast<int64_t>(parameters.size)};
   MemoryRegion* const region = warp.run->memory.near(address);
   if (region == nullptr) return {};
-  if (region->is_lazy()) warp.run->require_no_company();
+  if (region->needs_one_thread()) warp.run->require_no_company();
   return {region, static_cast<int64_t>(address - region->address), 0,
           region->live ? static_cast<int64_t>(region->size) : 0};
 }
@@ -190,7 +190,7 @@ void remember(RecentAccess& recent, const Warp& warp, const Target& target, uint
 void save_pages(GridRun& run, RegionUse& use, const Span& span) {
   constexpr size_t page_bytes = UndoLog::page_bytes;
   if (use.saved_pages.empty()) use.saved_pages.resize(use.region->size / page_bytes + 1);
-  for (const Stretch& stretch : span.pattern->stretches) {
+  for (const ByteStretch& stretch : span.pattern->stretches) {
     const size_t last = (span.base + stretch.end - 1) / page_bytes;
     for (size_t page = (span.base + stretch.begin) / page_bytes; page <= last; ++page) {
       if (use.saved_pages[page]) continue;

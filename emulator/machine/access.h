@@ -134,7 +134,7 @@ inline uint64_t load_bytes(const void* from, size_t bytes) {
   const uint64_t wanted = uint64_t{0x0101010101010101} * (defined ^ region.fresh);
   uint64_t difference = 0;
   Octet differences{};
-  for (const Stretch& stretch : span.pattern->stretches) {
+  for (const ByteStretch& stretch : span.pattern->stretches) {
     const uint8_t* at = region.states.get() + (span.base + stretch.begin);
     const uint8_t* const end = at + (stretch.end - stretch.begin);
     if (end - at == 4) {

@@ -75,6 +75,7 @@ void start_warp(const GridRun& run, Warp& warp) {
   if (kernel.frame_bytes > 0) warp.local.set_states(0, warp.local.size, 0);
   if (run.shadows != nullptr) warp.marked.assign(run.code.rows, 0);
   warp.astray = 0;
+  warp.turns = 0;
   std::fill_n(warp.arrived.begin(), warp.block->barriers_used, 0);
   warp.agents.reset();
   if (!warp.view.empty()) warp.view = {};

@@ -84,8 +84,10 @@ struct MemoryRegion {
       difference |= states.get()[offset + at] ^ fresh ^ defined;
     return difference == 0;
   }
-  /// Whether to use it may run code: to fill a piece, or to open a page that is kept from the host.
-  [[nodiscard]] bool is_lazy() const { return fill || kind == MemoryKind::host; }
+  /// To use it may fill a piece, open a page that is kept from the host, or mark what was read.
+  [[nodiscard]] bool needs_one_thread() const {
+    return fill || kind == MemoryKind::host || !reads.empty();
+  }
   /// Fills the pieces of a sparse region that these bytes are in.
   void touch(size_t offset, size_t bytes);
 };

@@ -40,7 +40,7 @@ void find_stretches(AddressPattern& pattern) {
   const std::span starts(sorted.data(), count);
   std::ranges::sort(starts);
   pattern.is_disjoint = true;
-  std::vector<Stretch>& stretches = pattern.stretches;
+  std::vector<ByteStretch>& stretches = pattern.stretches;
   for (const int64_t start : starts) {
     if (stretches.empty() || start > stretches.back().end) stretches.push_back({start, start});
     pattern.is_disjoint &= start == stretches.back().end;

@@ -16,7 +16,7 @@ struct Cost {
 };
 
 /// Bytes that lie together, from the first lane's address.
-struct Stretch {
+struct ByteStretch {
   int64_t begin = 0;
   int64_t end = 0;
 };
@@ -34,7 +34,7 @@ struct AddressPattern : std::enable_shared_from_this<AddressPattern> {
   // A bit for each eight lanes.
   uint8_t contiguous_octets = 0;
   uint8_t uniform_octets = 0;
-  std::vector<Stretch> stretches;  ///< All its bytes, with a gap between any two.
+  std::vector<ByteStretch> stretches;  ///< All its bytes, with a gap between any two.
 
   // By the first lane's address modulo 32; zero until they are asked for.
   std::array<Cost, 32> sector_costs{};

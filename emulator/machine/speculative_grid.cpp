@@ -30,7 +30,8 @@ void forbid_cancelling(GridRun& run) {
 int threads_for(const GridRun& run, const BlockOrder& order) {
   const uint64_t work_left = run.work_so_far() / order.taken() * order.left();
   if (work_left < 2 * least_work_for_a_thread || run.settings.on_comparison ||
-      std::ranges::any_of(run.uses.all(), [](const auto& use) { return use->region->is_lazy(); }))
+      std::ranges::any_of(run.uses.all(),
+                          [](const auto& use) { return use->region->needs_one_thread(); }))
     return 1;
   const uint64_t most = run.settings.threads > 0 ? run.settings.threads : default_threads();
   return static_cast<int>(std::min({most, order.left(), work_left / least_work_for_a_thread}));

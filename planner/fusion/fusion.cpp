@@ -234,7 +234,8 @@ class Fuser::Growth {
     if (!fuser_.takes_block_products_ || region_.pattern != Pattern::reduction ||
         !sums_one_new_axis_ || mapping[0] != axis_)
       return false;
-    const auto factors = narrow_factors_of(graph_, product);
+    const auto factors =
+        narrow_factors_of(graph_, product, [&](NodeId id) { return fuser_.must_be_loaded(id); });
     if (!factors) return false;
     for (const NodeId factor : *factors) fuser_.set_apart(factor);
     product_axes_ = {mapping[1], mapping[2], axis_};
@@ -274,7 +275,8 @@ class Fuser::Growth {
     // A product of residues reads its operands many times, so they are reduced beforehand.
     if (factor && (!free || (is_conversion(node) && node.domain.is_exact()))) return false;
     if (!free && is_for_preparing(id, demand)) return false;
-    if (full && !has_no_operands(node) && !node.is_index_map()) return false;
+    const bool must_stay_narrow = factor && region_.pattern == Pattern::block_matmul;
+    if (full && !has_no_operands(node) && !node.is_index_map() && !must_stay_narrow) return false;
     if (!free && !node.literal && !has_no_operands(node) &&
         (!own || demand.uses.size() > 1 || !claim_axis(node, demand.uses.begin()->mapping))) {
       return false;

@@ -82,24 +82,29 @@ def for_core(
     for name, value in values.items():
         array = as_array(value, (number_types or {}).get(name))
         held, bits = type_named(array.dtype), bits_of(array)
-        is_aligned = bits.flags.aligned and not any(step % bits.itemsize for step in bits.strides)
-        given[name] = (bits if is_aligned else bits.copy(), held if held in BITS else "")
+        given[name] = (bits if _is_aligned(bits) else bits.copy(), held if held in BITS else "")
     return given
 
 
-def require_writable(name: str, value: Any) -> None:
+def _is_aligned(bits: NDArray[Any]) -> bool:
+    return bits.flags.aligned and not any(step % bits.itemsize for step in bits.strides)
+
+
+def admit_write(name: str, value: Any) -> None:
     """A write must reach the caller's own memory, and not a copy that was made for the core."""
-    if is_torch(value):
-        fits = not (value.requires_grad and sys.modules["torch"].is_grad_enabled())
-        fits = fits and not value.is_conj() and not value.is_neg()
+    torch = sys.modules["torch"] if is_torch(value) else None
+    if torch:
+        needs_gradient = value.requires_grad and torch.is_grad_enabled()
+        is_plain = not (needs_gradient or value.is_conj() or value.is_neg())
     else:
-        fits = isinstance(value, np.ndarray) and value.flags.writeable and value.flags.aligned
-        fits = fits and value.dtype.isnative
-    if not fits:
+        is_plain = isinstance(value, np.ndarray) and value.flags.writeable and value.dtype.isnative
+    if not is_plain or not _is_aligned(bits_of(as_array(value)) if torch else value):
         raise TypeError(
             f"{name!r} is overwritten in place, so it must be a writable, aligned array of NumPy "
             "or PyTorch that needs no gradient"
         )
+    if torch:
+        torch.autograd.graph.increment_version(value)
 
 
 def bits_of(array: Any) -> NDArray[Any]:

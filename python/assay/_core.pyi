@@ -6,6 +6,7 @@ from typing import Any
 _Arrays = dict[str, tuple[Any, str]]
 
 class Error(Exception): ...
+class DomainError(Error): ...
 
 class Options:
     backend: str

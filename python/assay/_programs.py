@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _core
-from ._arrays import BITS, as_array, for_core, from_bits, is_torch, require_writable
+from ._arrays import BITS, admit_write, as_array, for_core, from_bits, is_torch
 from ._capture import Graph, declaration_of
 from ._results import CheckError, Result
 from ._tracing import Dims, Inputs, named_inputs, trace
@@ -94,7 +94,7 @@ class Compiled:
             missing = [name for name in self.inputs if name not in given]
             raise TypeError(f"the program takes {list(self.inputs)}, and lacks {missing}")
         for name in given.keys() & self._overwritten:
-            require_writable(name, given[name])
+            admit_write(name, given[name])
         plain = self._core.run_if_plain(given) if self._gives_plain and not as_torch else None
         if plain is not None:
             return plain

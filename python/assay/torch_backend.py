@@ -1,6 +1,5 @@
 """`torch.compile(model, backend="assay")`. What assay cannot take stays with PyTorch."""
 
-import contextlib
 import functools
 import logging
 import operator
@@ -234,9 +233,12 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
                     torch.zeros((), dtype=torch.uint8).expand(values[dim])
                     for dim in self._symbols.bare_dims(ranges)
                 ]
-                # The graph may have no meaning at these sizes. Any other error comes again below.
-                with contextlib.suppress(_core.Error):
+                try:
                     return self._run(program, tensors + lengths)
+                except _core.DomainError:
+                    raise  # Steps have run, and may have overwritten inputs.
+                except _core.Error:
+                    pass  # The graph may have no meaning at these sizes. Other errors come again.
         key = tuple(
             (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
             for each in arguments
@@ -250,6 +252,8 @@ def _write_in_place(parted: Any) -> None:
     writes it there instead, where nothing else could see the difference.
     """
     for copy in parted.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        # The partitioner may have moved it before a reader of the old value.
+        parted.graph.output_node().prepend(copy)
         home, value = copy.args[:2]
         call, at = value.args if value.target is operator.getitem else (value, 0)
         part = getattr(parted, call.target) if call.op == "call_module" else None

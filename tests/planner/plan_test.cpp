@@ -43,8 +43,10 @@ TEST(Planner, ChoosesTheCheapestRuleThatCoversTheLayout) {
   EXPECT_EQ(Planned(matrices + "y = matmul(w, b)\noutput y").rules(), "cpu.matmul.dots");
   const Planned transposed(matrices + "y = matmul(b, transpose(w))\noutput y");
   const std::vector<Candidate>& candidates = transposed.plan.steps[0].candidates;
-  EXPECT_EQ(join(candidates, " ", [](const Candidate& each) { return each.rule; }),
-            "cpu.matmul.dots cpu.matmul.packed cpu.matmul.turned");
+  EXPECT_EQ(
+      join(candidates, " ", [](const Candidate& each) { return each.rule; }),
+      "cpu.matmul.dots cpu.matmul.packed cpu.matmul.packed.wide cpu.matmul.packed.tall "
+      "cpu.matmul.packed.deep cpu.matmul.packed.shallow cpu.matmul.packed.small cpu.matmul.turned");
   EXPECT_LT(candidates[0].cost, candidates[1].cost);
 }
 

@@ -69,3 +69,20 @@ output y
     result = api.check(text, backend="cpu", fallback=False, cases=12)
     assert result, result
     assert (rules(result) == [BLOCKS]) == fuses
+
+
+@pytest.mark.parametrize(
+    "left", ["A", "reshape(cast(flatten(a), to=i32), shape=[3, 2, 8])"], ids=["stored", "view"]
+)
+def test_an_operand_that_is_stored_wide_is_multiplied_wide(left):
+    text = f"""input a: i8[3, 2, 8]
+input b: i8[2, 8, 5]
+input s: f32[2, 3, 1]
+A = cast(a, to=i32)
+y = sum(matmul(transpose({left}, perm=[1, 0, 2]), cast(b, to=i32)) * s, axis=0)
+z = sort(A)
+output y
+output z
+"""
+    result = api.check(text, backend="cpu", fallback=False, cases=8)
+    assert result and BLOCKS not in rules(result), result

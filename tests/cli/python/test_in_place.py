@@ -106,3 +106,31 @@ def test_torch_compile_writes_a_static_cache_where_it_is(dynamic):
     (evidence,) = torch_backend.evidence
     written = [each.rule for each in evidence.record.steps if each.memory.startswith("into")]
     assert written == ["cpu.scatter"] and not torch_backend.unsupported
+
+
+def test_autograd_hears_of_a_write_and_a_misaligned_tensor_is_refused():
+    torch = pytest.importorskip("torch")
+    text = "input c: f32[4]\ny = c + 1\noutput y into c\n"
+    adds = assay.compile(text, backend="cpu", in_place=True)
+    c, w = torch.zeros(4), torch.ones(4, requires_grad=True)
+    loss = (w * c).sum()
+    assert adds(c=c) == {} and c.tolist() == [1] * 4
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(TypeError, match="aligned"):
+        adds(c=torch.frombuffer(bytearray(17), dtype=torch.float32, offset=1))
+
+
+def test_a_call_that_fails_changes_its_input_at_most_once():
+    torch = pytest.importorskip("torch")
+    from assay import torch_backend
+
+    def look_up(count, table, at):
+        count += 1
+        return table[at + count]
+
+    compiled = torch.compile(look_up, backend=torch_backend.backend, dynamic=True)
+    count = torch.zeros(1, dtype=torch.int64)
+    with pytest.raises(assay.Error):
+        compiled(count, torch.ones(5), torch.tensor([1, 4, 2]))
+    assert count.item() <= 1
