@@ -24,6 +24,7 @@ from ._callables import Subject, subject_of
 from ._calls import Caller, Server
 from ._imports import Imports
 from ._lacks import exit_with, has_device_code
+from ._preloading import Preloader
 
 _MESSAGE = struct.Struct("q")
 
@@ -41,6 +42,7 @@ class Host:
 
     def __init__(self, start: Callable[[bool], tuple[Server, Caller]], imports: Imports) -> None:
         self._start, self._imports = start, imports
+        self._preloader = Preloader()
 
     def serve(self, control: socket.socket, greeting: int) -> None:
         children = set()
@@ -67,6 +69,7 @@ class Host:
 
     def _fork(self, descriptors: list[int], on_device: bool) -> int:
         output, channel, log = descriptors
+        self._preloader.catch_up()
         self._imports.report(log)
         child = os.fork()
         if child == 0:
@@ -94,6 +97,7 @@ class Host:
             while not (request := _core.next_request(channel)).finish:
                 reply = caller.answer(request)
                 self._imports.report(log)
+                self._preloader.tell()
                 _core.send_reply(reply, channel)
             is_emulated = isinstance(server, _core.Server)
             _core.send_reply(_core.Server.idle_lines() if is_emulated else _core.Reply(), channel)

@@ -3,7 +3,17 @@
 import re
 
 GRAPH = "dim N = 1..100\ninput x: f16[4, N]\ny = softmax(x * 1)\noutput y\n"
-PASSES = ["parse", "partition", "rewrite", "select", "lower", "allocate", "verify", "generate"]
+PASSES = [
+    "parse",
+    "partition",
+    "freeze",
+    "rewrite",
+    "select",
+    "lower",
+    "allocate",
+    "verify",
+    "generate",
+]
 
 
 def test_each_pass_adds_its_part(assay):

@@ -72,7 +72,9 @@ def drawn_layer(seed):
     return "\n".join(lines), weights, DEPTHWISE if alone else DIRECT
 
 
-@pytest.mark.parametrize("seed", range(120 if FULL else 14))
+@pytest.mark.parametrize(
+    "seed", [*range(14), *(pytest.param(n, marks=FULL) for n in range(14, 120))]
+)
 def test_drawn_layers_pass(seed):
     text, weights, rule = drawn_layer(seed)
     program = api.compile(

@@ -300,3 +300,25 @@ def test_a_quantisers_ties_are_tried(nudge, verdict):
         return np.copysign(grid[nearest], x).astype(np.float32)
 
     assert check(text, kernel, arrays="numpy").verdict == verdict
+
+
+@both
+def test_integer_products_are_those_of_ggufs_blocks(backend):
+    kinds = gguf.GGMLQuantizationType
+    four, eight = (gguf.quantize(WEIGHTS, kind) for kind in (kinds.Q4_0, kinds.Q8_0))
+    codes, scales = np.arange(-8, 8, dtype=np.int8).reshape(2, 8), np.float32([[1, 2], [3, 4]])
+    got = run(
+        "y4 = q4_0_dot(x, four)\ny8 = q8_0_dot(x, eight)\nz = block_matmul(q, s, q, s)",
+        backend,
+        x=X,
+        four=four,
+        eight=eight,
+        q=codes,
+        s=scales,
+    )
+    rounded = gguf.dequantize(gguf.quantize(X, kinds.Q8_0), kinds.Q8_0)
+    for name, blocks, kind in (("y4", four, kinds.Q4_0), ("y8", eight, kinds.Q8_0)):
+        expected = rounded @ gguf.dequantize(blocks, kind).T
+        np.testing.assert_allclose(got[name], expected, rtol=1e-4, atol=1e-5)
+    values = codes * scales.repeat(4, 1)
+    np.testing.assert_array_equal(got["z"], values @ values.T)

@@ -127,7 +127,8 @@ def test_torch_compile_keeps_layouts_and_aliases_as_shapes_change():
         expected, got = f(x.clone()), compiled(x)
         torch.testing.assert_close(got, expected, check_stride=True)
         assert got[1].data_ptr() == x[1:].data_ptr()
-    assert len(torch_backend.evidence) == 3
+    # The second shape makes the rows symbolic, and that check serves the third.
+    assert len(torch_backend.evidence) == 2
 
 
 def check_triton(name, old="", new=""):
