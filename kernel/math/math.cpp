@@ -24,6 +24,7 @@ LogTwo log_two(Value x) {
 struct Exponential {
   Value exponent;
   Value rest;
+  Value shifted;  ///< Its low bits are the exponent plus `bias`.
 };
 
 /// e^r - 1, for |r| <= ln(2) / 2.
@@ -33,19 +34,22 @@ Value small_expm1(Value r) {
 }
 
 /// Of x + `correction`, which is far smaller.
-Exponential split_exp(Value x, std::optional<Value> correction = {}) {
-  const Value shifter = shifter_for(x);
-  const Value exponent =
-      multiply_add(x, x.like(std::numbers::log2e_v<long double>), shifter) - shifter;
+Exponential split_exp(Value x, std::optional<Value> correction = {}, int bias = 0) {
+  const Value shifter = x.like(std::ldexp(1.5L, format_of(x.type).precision - 1) + bias);
+  const Value shifted = multiply_add(x, x.like(std::numbers::log2e_v<long double>), shifter);
+  const Value exponent = shifted - shifter;
   const LogTwo ln2 = log_two(x);
   Value r = multiply_add(exponent, x.like(-ln2.head), x);
   r = multiply_add(exponent, x.like(-ln2.tail), r);
-  return {exponent, small_expm1(correction ? r + *correction : r)};
+  return {exponent, small_expm1(correction ? r + *correction : r), shifted};
 }
 
-Value unclamped_exp(Value x) {
-  const auto [exponent, rest] = split_exp(x);
-  return scaled(rest + x.like(1), exponent);
+/// 2^lift * e^x, which must be normal. An odd `lift` rounds the exponent's ties as `exp` does.
+Value lifted_exp(Value x, int lift) {
+  const FloatFormat format = format_of(x.type);
+  const Exponential split = split_exp(x, {}, 1 - format.min_exponent + lift);
+  const Value power = reinterpret(bits_of(split.shifted) << (format.precision - 1), x.type);
+  return multiply_add(split.rest, power, power);
 }
 
 /// Beyond these e^x is 0 or infinite.
@@ -124,14 +128,23 @@ Value positive_pow(Value x, Value y) {
   const Pair logarithm = long_log(x);
   const Pair product = exact_product(y, logarithm.head);
   const Value head = within_exp_range(product.head);
-  const auto [exponent, rest] =
+  const auto [exponent, rest, shifted] =
       split_exp(head, select(head == product.head, product.tail + y * logarithm.tail, x.like(0)));
   return scaled(rest + x.like(1), exponent);
 }
 
 }  // namespace
 
-Value exp(Value x) { return unclamped_exp(within_exp_range(x)); }
+Value exp(Value x) {
+  const Exponential split = split_exp(within_exp_range(x));
+  return scaled(split.rest + x.like(1), split.exponent);
+}
+
+Value exp_of_nonpositive(Value x) {
+  constexpr int lift = 65;
+  const Value bounded = greater_of(x.like(is_single(x) ? -104 : -746), x);
+  return lifted_exp(bounded, lift) * x.like(std::ldexp(1.0L, -lift));
+}
 
 Value exp2(Value x) {
   x = is_single(x) ? clamped(x, -151, 129) : clamped(x, -1076, 1025);
@@ -164,7 +177,7 @@ Value cosh(Value x) {
 Value tanh(Value x) {
   const Value size = absolute(x);
   const Value capped = lesser_of(x.like(is_single(x) ? 10 : 20), size);
-  const auto [exponent, rest] = split_exp(capped + capped);
+  const auto [exponent, rest, shifted] = split_exp(capped + capped);
   const Value one = x.like(1);
   const Value power = scaled(one, exponent);
   const Value grown = multiply_add(power, rest, power - one);  // e^2|x| - 1
@@ -176,7 +189,8 @@ Value erf(Value x) {
   const Value one = x.like(1);
   const Value near = multiply_add(size, polynomial(size * size, erf_near_f32, erf_near_f64), size);
   const Value beyond = greater_of(one, lesser_of(x.like(is_single(x) ? 4 : 6), size)) - one;
-  const Value far = one - unclamped_exp(polynomial(beyond, log_erfc_f32, log_erfc_f64));
+  const Value twice_erfc = lifted_exp(polynomial(beyond, log_erfc_f32, log_erfc_f64), 1);
+  const Value far = multiply_add(twice_erfc, x.like(-0.5), one);
   return with_sign_of(select(size < one, near, far), x);
 }
 

@@ -8,6 +8,8 @@ namespace assay::kernel {
 
 Value square_root(Value x);
 Value exp(Value x);
+/// The same bits in fewer steps, for an x that is not above 0.
+Value exp_of_nonpositive(Value x);
 Value exp2(Value x);
 Value expm1(Value x);
 Value log(Value x);

@@ -96,6 +96,19 @@ bool needs_wide_lanes(const Term& term) {
   return primitive == remainder || (primitive >= pow && primitive <= tan);
 }
 
+/// As in a softmax.
+bool is_exp_below_maximum(const Region& region, const Term& term) {
+  const auto is = [](const Term& each, Primitive primitive) {
+    return each.op == Op::elementwise && each.node->primitive() == primitive;
+  };
+  if (region.pattern != Pattern::reduction || !is(term, Primitive::exp)) return false;
+  const Term& difference = region.terms[term.operands[0]];
+  if (!is(difference, Primitive::sub)) return false;
+  const Term& top = region.terms[difference.operands[1]];
+  return top.op == Op::reduce && top.node->reduction() == Reduction::max &&
+         top.operands[0] == difference.operands[0];
+}
+
 }  // namespace
 
 Value sorts_before(Value a, Value b) {
@@ -351,6 +364,8 @@ Value Lowering::term(size_t number, const Site& site, TermValues& known) {
     const Value stored = kernel::cast(operands[0], region.terms[wanted.operands[0]].type);
     return known[number] = kernel::cast(reinterpret(stored, wanted.type), type);
   }
+  if (lanes() > 1 && is_exp_below_maximum(region, wanted))
+    return known[number] = exp_of_nonpositive(operands[0]);
   // Against a number, one instruction passes a NaN on. A computed zero may have either sign.
   const Term& last = region.terms[wanted.operands.back()];
   if (region.has_window() && wanted.op == Op::elementwise && is_float(type) &&

@@ -205,7 +205,7 @@ class AttentionKernel {
       if (!carried_totals_.empty()) carried_totals_[vector].scale_total(factors[vector]);
     }
     each_score(total_weight, [&](size_t vector, const Access& score, const kernel::Terms& taken) {
-      const Value weight = kernel::exp(out_.load(score) - shifts[vector]);
+      const Value weight = kernel::exp_of_nonpositive(out_.load(score) - shifts[vector]);
       out_.store(score, weight);
       out_.assign(totals_[vector], totals_[vector] + weight, taken);
     });
