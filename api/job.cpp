@@ -193,12 +193,19 @@ void Job::prepare() {
 
 Session& Job::session_at(const DimValues& dims) {
   ensure(validated_, "no program runs unchecked");
-  if (!session_ || session_->dims() != dims) {
-    session_ = std::make_unique<Session>(executable_, dims, checking_.threads);
-    if (prepared_) session_->use(*prepared_);
-    earlier_outputs_ = {};
-  }
   last_shapes_.clear();
+  if (!session_ || session_->dims() != dims) {
+    earlier_outputs_ = {};
+    // One that fails half way is not used again.
+    std::unique_ptr<Session> session = std::move(session_);
+    if (session && session->device() == nullptr) {
+      session->resize(dims);
+    } else {
+      session = std::make_unique<Session>(executable_, dims, checking_.threads);
+      if (prepared_) session->use(*prepared_);
+    }
+    session_ = std::move(session);
+  }
   record.executed_on = executable_.execution_target();
   record_execution(record, executable_, dims);
   record.dims = named_dims(executable_.graph(), dims);
@@ -233,7 +240,8 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
                    : lent.contains(position)        ? as_lent(graph, position, tensor, dims)
                                                     : as_declared(graph, position, tensor, dims));
   require_apart(graph, laid, lent);
-  const std::vector<Tensor> values = session.bind(laid, blank_outputs());
+  const std::vector<Tensor> blank = blank_outputs();
+  const std::vector<Tensor>& values = session.borrow(laid, blank);
   session.run(values, [&](size_t number) {
     const Step& step = executable_.plan.steps[number];
     if (!certifies) return;
@@ -249,9 +257,12 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
   if (session.guessed() && !contains(record.non_claims, undecided_note))
     record.non_claims.emplace_back(undecided_note);
   std::vector<Tensor> outputs;
-  outputs.reserve(executable_.plan.outputs.size());
-  for (const size_t value : executable_.plan.outputs)
-    outputs.push_back(as_delivered(graph, outputs.size(), values[value]));
+  outputs.reserve(graph.outputs.size());
+  for (const Output& output : graph.outputs) {
+    const size_t position = outputs.size();
+    outputs.push_back(
+        as_delivered(graph, position, output.into ? laid[*output.into] : blank[position]));
+  }
   return outputs;
 }
 

@@ -32,8 +32,15 @@ def with_assay(workload: Workload, threads: int) -> Prepared:
 
     inputs, graph = workload.inputs(), workload.assay()
     dims = {"batch_size": 1, "sequence_length": 128} if "input_ids" in inputs else None
+    is_model = workload.group == "models"
     program = assay.compile(
-        graph, backend="cpu", dims=dims, cases=3, threads=threads, freeze=workload.group == "models"
+        graph,
+        backend="cpu",
+        dims=dims,
+        cases=3,
+        threads=threads,
+        freeze=is_model,
+        in_place=is_model,
     )
     record = program.evidence.record
     about = f"assay {record.assay.version}, {record.target}, {record.toolchain}"

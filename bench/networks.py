@@ -64,11 +64,7 @@ def gpt2_graph(used: int, fresh: int) -> Any:
     import assay
     import gpt2
 
-    network = gpt2.network()
-    if not used:
-        return assay.trace(lambda tokens: network(tokens), gpt2_inputs(used, fresh))
-    given = list(gpt2_inputs(used, fresh).values())
-    return assay.trace(lambda tokens, *caches: network(tokens, used, *caches), given)
+    return assay.trace(gpt2.network(), list(gpt2_inputs(used, fresh).values()))
 
 
 def gpt2_in_torch(used: int, fresh: int, in_place: bool = True) -> Any:

@@ -16,6 +16,17 @@ constexpr double seconds_worth_a_thread = 4e-6;
 /// Tasks are handed out in batches of about this length.
 constexpr double seconds_per_batch = 40e-6;
 
+bool varies(const Shape& sizes) {
+  return std::ranges::any_of(sizes, [](const Size& size) { return !size.constant(); });
+}
+
+bool varies(const Step& step) {
+  const auto has_arguments = [](const Lowered* each) { return !each->arguments.empty(); };
+  const auto moves = [](const View& view) { return !view.offset.constant(); };
+  return std::ranges::any_of(step.kernels(), has_arguments) ||
+         std::ranges::any_of(step.region.views, moves) || moves(step.region.result);
+}
+
 }  // namespace
 
 Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims) {
@@ -43,18 +54,41 @@ Session::Session(const Executable& executable, DimValues dims, int threads, bool
       dims_(std::move(dims)),
       threads_(threads) {
   check_dims(executable.graph(), dims_);
-  int64_t scratch_bytes = 0;
-  for (const Step& step : executable.plan.steps) {
-    HostCalls& host = calls_.emplace_back();
-    if (step.on_device || element_count(evaluate(step.region.result.shape, dims_)) == 0) continue;
-    for (const Lowered* each : step.kernels()) {
-      const Launch& launch = host.launches.emplace_back(launch_of(step, *each));
-      scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes * launch.threads);
-    }
+  const std::vector<Step>& steps = executable.plan.steps;
+  calls_.resize(steps.size());
+  for (size_t number = 0; number < steps.size(); ++number) {
+    plan_launches(number);
+    if (varies(steps[number])) varying_steps_.push_back(number);
   }
-  scratch_ = allocate_bytes(scratch_bytes);
+  scratch_ = allocate_bytes(scratch_bytes_);
   if (executable.execution_target() != ExecutionTarget::host)
     device_.emplace(executable, dims_, weak_addresses);
+}
+
+void Session::plan_launches(size_t number) {
+  const Step& step = executable_.plan.steps[number];
+  std::vector<Launch>& launches = calls_[number].launches;
+  launches.clear();
+  calls_[number].is_settled = false;
+  if (step.on_device || element_count(evaluate(step.region.result.shape, dims_)) == 0) return;
+  for (const Lowered* each : step.kernels()) {
+    const Launch& launch = launches.emplace_back(launch_of(step, *each));
+    scratch_bytes_ = std::max(scratch_bytes_, launch.scratch_bytes * launch.threads);
+  }
+}
+
+void Session::resize(DimValues dims) {
+  ensure(!device_, "a device's session has one size");
+  check_dims(executable_.graph(), dims);
+  dims_ = std::move(dims);
+  const int64_t held = scratch_bytes_;
+  for (const size_t number : varying_steps_) {
+    plan_launches(number);
+    if (prepared_ == nullptr || !prepared_->workspaces.contains(number))
+      calls_[number].workspaces.clear();
+  }
+  if (scratch_bytes_ > held) scratch_ = allocate_bytes(scratch_bytes_);
+  if (!laid_out_.empty()) lay_out_again();
 }
 
 void Session::use(const Prepared& prepared) {
@@ -93,9 +127,12 @@ Session::Launch Session::launch_of(const Step& step, const Lowered& lowered) con
 
 void Session::lay_out() {
   const Plan& plan = executable_.plan;
-  std::vector<std::shared_ptr<std::byte>> slots;
-  for (const int64_t bytes : slot_bytes(plan, dims_)) slots.push_back(allocate_bytes(bytes));
+  slot_bytes_ = slot_bytes(plan, dims_);
+  slots_.resize(slot_bytes_.size());
+  std::ranges::transform(slot_bytes_, slots_.begin(), allocate_bytes);
   for (const Stored& value : plan.values) {
+    if (varies(value.shape) || varies(value.strides)) varying_values_.push_back(laid_out_.size());
+    if (is_given(value)) given_values_.push_back(laid_out_.size());
     if (prepared_ != nullptr && value.is_constant) {
       laid_out_.push_back(prepared_->values.at(laid_out_.size()));
       continue;
@@ -104,25 +141,70 @@ void Session::lay_out() {
       laid_out_.push_back(executable_.graph().nodes[value.position].table());
       continue;
     }
-    const auto slot = value.home == Stored::Home::slot ? slots[value.position] : nullptr;
+    const auto slot = value.home == Stored::Home::slot ? slots_[value.position] : nullptr;
     laid_out_.push_back({value.type, evaluate(value.shape, dims_), evaluate(value.strides, dims_),
                          slot.get(), slot});
   }
 }
 
+void Session::lay_out_again() {
+  const std::vector<Stored>& values = executable_.plan.values;
+  bool has_grown = false;
+  for (const size_t at : varying_values_) {
+    const Stored& value = values[at];
+    laid_out_[at].shape = evaluate(value.shape, dims_);
+    laid_out_[at].strides = evaluate(value.strides, dims_);
+    if (value.home != Stored::Home::slot) continue;
+    const int64_t bytes = (element_count(value.shape) * byte_size(value.type)).evaluate(dims_);
+    if (bytes <= slot_bytes_[value.position]) continue;
+    slots_[value.position] = allocate_bytes(slot_bytes_[value.position] = bytes);
+    has_grown = true;
+  }
+  if (!has_grown) return;
+  for (HostCalls& host : calls_) host.is_settled = false;
+  for (size_t at = 0; at < values.size(); ++at) {
+    const Stored& value = values[at];
+    if (value.home != Stored::Home::slot || (prepared_ != nullptr && value.is_constant)) continue;
+    laid_out_[at].data = slots_[value.position].get();
+    laid_out_[at].owner = slots_[value.position];
+  }
+}
+
+bool Session::is_given(const Stored& value) const {
+  return (value.home == Stored::Home::input || value.home == Stored::Home::output) &&
+         (prepared_ == nullptr || !value.is_constant);
+}
+
+bool Session::can_settle(size_t number) const {
+  const Plan& plan = executable_.plan;
+  const Step& step = plan.steps[number];
+  const auto reads_given = [&](const auto& read) { return is_given(plan.values[read.second]); };
+  return !device_ && step.lowered && step.lowered->moduli.empty() &&
+         !is_given(plan.values[step.writes]) && std::ranges::none_of(step.reads, reads_given) &&
+         (prepared_ != nullptr ||
+          std::ranges::none_of(step.lowered->before, &Lowered::is_constant));
+}
+
+const std::vector<Tensor>& Session::borrow(const std::vector<Tensor>& inputs,
+                                           const std::vector<Tensor>& outputs) {
+  if (laid_out_.empty()) lay_out();
+  for (const size_t at : given_values_) {
+    const Stored& value = executable_.plan.values[at];
+    const Tensor& given = (value.home == Stored::Home::input ? inputs : outputs).at(value.position);
+    ensure(given.type == value.type && given.shape == laid_out_[at].shape &&
+               given.has_layout(laid_out_[at].strides),
+           "a tensor is bound as it was declared");
+    laid_out_[at].data = given.data;
+  }
+  return laid_out_;
+}
+
 std::vector<Tensor> Session::bind(const std::vector<Tensor>& inputs,
                                   const std::vector<Tensor>& outputs) {
-  if (laid_out_.empty()) lay_out();
-  std::vector<Tensor> values = laid_out_;
-  for (size_t at = 0; at < values.size(); ++at) {
+  std::vector<Tensor> values = borrow(inputs, outputs);
+  for (const size_t at : given_values_) {
     const Stored& value = executable_.plan.values[at];
-    if (value.home != Stored::Home::input && value.home != Stored::Home::output) continue;
-    if (prepared_ != nullptr && value.is_constant) continue;
-    const Tensor& given = (value.home == Stored::Home::input ? inputs : outputs).at(value.position);
-    ensure(given.type == value.type && given.shape == values[at].shape &&
-               given.has_layout(values[at].strides),
-           "a tensor is bound as it was declared");
-    values[at] = given;
+    values[at] = (value.home == Stored::Home::input ? inputs : outputs)[value.position];
   }
   return values;
 }
@@ -131,8 +213,17 @@ void Session::run(const std::vector<Tensor>& values,
                   const std::function<void(size_t)>& after_step) {
   const size_t steps = executable_.plan.steps.size();
   for (size_t number = 0; number < steps; ++number) {
-    transfer_before(number, values);
-    run_step(number, values);
+    if (HostCalls& host = calls_[number]; host.is_settled) {
+      for (const Launch& launch : host.launches) {
+        if (launch.buffers.empty() || run_tasks(launch)) continue;
+        const Step& step = executable_.plan.steps[number];
+        explain_fault(number, leaves_of(step, values), values[step.writes].type);
+      }
+    } else {
+      transfer_before(number, values);
+      run_step(number, values);
+      host.is_settled = can_settle(number);
+    }
     if (after_step) after_step(number);
   }
   transfer_before(steps, values);
@@ -231,6 +322,7 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
 
 bool Session::run_on_host(size_t number, const Operands& operand, const Tensor& result) {
   HostCalls& host = calls_[number];
+  host.is_settled = false;
   if (host.launches.empty()) return true;
   const Step& step = executable_.plan.steps[number];
   if (host.workspaces.empty()) host.workspaces = blank_workspaces(step);
@@ -259,7 +351,7 @@ std::vector<Tensor> Session::run_constant_kernels(size_t number, const Leaves& l
   };
   std::vector<Tensor> workspaces = blank_workspaces(step);
   for (size_t kernel = 0; kernel < step.lowered->before.size(); ++kernel) {
-    const Launch launch = launch_of(step, step.lowered->before[kernel]);
+    Launch launch = launch_of(step, step.lowered->before[kernel]);
     ensure(step.lowered->before[kernel].is_constant && launch.scratch_bytes == 0,
            "packing takes only constants");
     if (!run_kernel(number, kernel, launch, operand, nullptr, workspaces))
@@ -268,12 +360,12 @@ std::vector<Tensor> Session::run_constant_kernels(size_t number, const Leaves& l
   return workspaces;
 }
 
-bool Session::run_kernel(size_t number, size_t kernel, const Launch& launch,
-                         const Operands& operand, const Tensor* result,
-                         const std::vector<Tensor>& workspaces) {
+bool Session::run_kernel(size_t number, size_t kernel, Launch& launch, const Operands& operand,
+                         const Tensor* result, const std::vector<Tensor>& workspaces) {
   const std::vector<View>& views = executable_.plan.steps[number].region.views;
-  std::vector<char*> buffers;
-  buffers.reserve(views.size() + 1 + workspaces.size());
+  launch.function = executable_.binaries[number][kernel].on_host.function;
+  std::vector<char*>& buffers = launch.buffers;
+  buffers.clear();
   for (size_t i = 0; i <= views.size(); ++i) {
     const Tensor* tensor = i < views.size() ? operand(views[i].source) : result;
     buffers.push_back(tensor == nullptr || tensor->data == nullptr
@@ -283,7 +375,7 @@ bool Session::run_kernel(size_t number, size_t kernel, const Launch& launch,
   }
   for (const Tensor& workspace : workspaces)
     buffers.push_back(reinterpret_cast<char*>(workspace.data));
-  return run_tasks(number, kernel, launch, buffers);
+  return run_tasks(launch);
 }
 
 bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor& result) {
@@ -294,11 +386,12 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
     return viewed(region.views[region.operand_view(side)], leaves, dims_);
   };
   const auto multiply = [&](size_t kernel, const std::array<Tensor, 3>& residues) {
-    std::vector<char*> buffers;
-    buffers.reserve(residues.size());
-    for (const Tensor& each : residues) buffers.push_back(reinterpret_cast<char*>(each.data));
-    ensure(run_tasks(number, kernel, calls_[number].launches[kernel], buffers),
-           "a product of residues meets no fault");
+    Launch& launch = calls_[number].launches[kernel];
+    launch.function = executable_.binaries[number][kernel].on_host.function;
+    launch.buffers.clear();
+    for (const Tensor& each : residues)
+      launch.buffers.push_back(reinterpret_cast<char*>(each.data));
+    ensure(run_tasks(launch), "a product of residues meets no fault");
   };
   return multiply_integers({factor(0), factor(1)},
                            viewed(region.result, {{region.result.source, result}}, dims_),
@@ -306,15 +399,14 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
                            *executable_.graph().values, {step.lowered->moduli, multiply}, threads_);
 }
 
-bool Session::run_tasks(size_t number, size_t kernel, const Launch& launch,
-                        const std::vector<char*>& buffers) {
-  const cpu::KernelFunction function = executable_.binaries[number][kernel].on_host.function;
+bool Session::run_tasks(const Launch& launch) {
   std::atomic<bool> faulted = false;
   parallel_for(
       launch.call.tasks, launch.grain, launch.threads,
       [&](int64_t first, int64_t last, int worker) {
         char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * launch.scratch_bytes;
-        if (function(buffers.data(), launch.call.arguments.data(), scratch, first, last) != 0)
+        if (launch.function(launch.buffers.data(), launch.call.arguments.data(), scratch, first,
+                            last) != 0)
           faulted = true;
       },
       Dealing::in_shares);

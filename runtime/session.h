@@ -18,6 +18,10 @@ class Session {
   /// Its runs then leave out the work that is done already. Call it before `bind`.
   void use(const Prepared& prepared);
 
+  /// For a plan on the host. It works out again only what depends on the dims, and keeps its memory
+  /// where that is large enough. Values must be bound again.
+  void resize(DimValues dims);
+
   [[nodiscard]] const DimValues& dims() const { return dims_; }
   /// Null if no step runs on one.
   [[nodiscard]] DeviceSession* device() { return device_ ? &*device_ : nullptr; }
@@ -27,6 +31,12 @@ class Session {
   [[nodiscard]] std::vector<Tensor> bind(const std::vector<Tensor>& inputs,
                                          const std::vector<Tensor>& outputs);
 
+  /// The same with no copy of them all. It keeps none of the given memory alive, and holds until
+  /// the next call.
+  [[nodiscard]] const std::vector<Tensor>& borrow(const std::vector<Tensor>& inputs,
+                                                  const std::vector<Tensor>& outputs);
+
+  /// The values must be this session's.
   void run(const std::vector<Tensor>& values, const std::function<void(size_t)>& after_step = {});
   /// The seconds of one more run. For a plan that is all on a GPU, those of its kernels alone.
   double time_again(const std::vector<Tensor>& values);
@@ -58,23 +68,30 @@ class Session {
     int64_t grain = 1;
     int threads = 1;
     int64_t scratch_bytes = 0;  ///< For each thread.
+    cpu::KernelFunction function = nullptr;
+    std::vector<char*> buffers;  ///< As it last ran, if it has.
   };
   struct HostCalls {
     std::vector<Launch> launches;  ///< For each kernel; none if there is nothing to compute.
     std::vector<Tensor> workspaces;
+    bool is_settled = false;  ///< The launches' buffers hold for the next run too.
   };
   using Operands = std::function<const Tensor*(NodeId)>;
 
   [[nodiscard]] Launch launch_of(const Step& step, const Lowered& lowered) const;
+  /// Whether none of its memory is a call's own.
+  [[nodiscard]] bool can_settle(size_t number) const;
+  [[nodiscard]] bool is_given(const Stored& value) const;
   [[nodiscard]] std::vector<Tensor> blank_workspaces(const Step& step) const;
   /// An operand or a result that is null is one that the kernel does not touch.
-  bool run_kernel(size_t number, size_t kernel, const Launch& launch, const Operands& operand,
+  bool run_kernel(size_t number, size_t kernel, Launch& launch, const Operands& operand,
                   const Tensor* result, const std::vector<Tensor>& workspaces);
+  void plan_launches(size_t number);
   void lay_out();
+  void lay_out_again();
   /// Returns false if the kernel met a fault in the data.
   bool run_on_host(size_t number, const Operands& operand, const Tensor& result);
-  bool run_tasks(size_t number, size_t kernel, const Launch& launch,
-                 const std::vector<char*>& buffers);
+  bool run_tasks(const Launch& launch);
   /// Returns false, having done nothing, if the values are too long for the kernels to pay.
   bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
@@ -85,8 +102,12 @@ class Session {
   int threads_;
   std::vector<HostCalls> calls_;
   const Prepared* prepared_ = nullptr;
-  std::vector<Tensor> laid_out_;  ///< Each value, but with no memory for inputs and outputs.
+  std::vector<Tensor> laid_out_;  ///< Each value. It owns no memory of inputs and outputs.
+  std::vector<size_t> varying_steps_, varying_values_, given_values_;
+  std::vector<std::shared_ptr<std::byte>> slots_;
+  Extents slot_bytes_;
   std::shared_ptr<std::byte> scratch_;
+  int64_t scratch_bytes_ = 0;
   std::optional<DeviceSession> device_;
   bool guessed_ = false;
 };

@@ -27,30 +27,32 @@ def network() -> Callable[..., list[Tensor]]:
     def linear(x: Tensor, name: str) -> Any:
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
-    def attended(qkv: Tensor, length: Any, cache: Tensor | None) -> tuple[Any, Any]:
-        """The context, and these tokens' keys and values."""
-        heads = ops.transpose(ops.reshape(qkv, shape=[-1, 3, HEADS, WIDTH]), perm=[1, 2, 0, 3])
-        if cache is not None:
-            return ops.cached_attention(qkv, cache, length), heads[1:]
-        context = ops.attention(heads[0], heads[1], heads[2], causal=True)
-        context = ops.reshape(ops.transpose(context, perm=[1, 0, 2]), shape=[-1, HEADS * WIDTH])
-        return context, heads[1:]
+    def attended(heads: Tensor, places: Tensor, cache: Tensor | None) -> Any:
+        if cache is None:
+            return ops.attention(heads[0], heads[1], heads[2], causal=True)
+        filled = ops.index_copy(cache, places, heads[1:], axis=2)
+        assay.overwrite(cache, filled)
+        return ops.softmax(heads[0] @ filled[0].T / WIDTH**0.5) @ filled[1]
 
-    def gpt2(tokens: Tensor, length: Any = 0, *caches: Tensor) -> list[Tensor]:
-        """The next token's scores, and what each cache is to hold after its `length` slots."""
-        places = ops.arange(tokens.shape[0]) + length
+    def gpt2(tokens: Tensor, *caches: Tensor) -> list[Tensor]:
+        """The next token's scores, and a prompt's keys and values. A later token writes its own
+        into the caches' last slots.
+        """
+        places = ops.arange(tokens.shape[0]) + (caches[0].shape[2] - 1 if caches else 0)
         x = ops.take(weights["wte.weight"], tokens) + ops.take(weights["wpe.weight"], places)
         fresh = []
         for layer in range(LAYERS):
             name = f"h.{layer}"
             qkv = linear(norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn")
-            context, seen = attended(qkv, length, caches[layer] if caches else None)
+            heads = ops.transpose(ops.reshape(qkv, shape=[-1, 3, HEADS, WIDTH]), perm=[1, 2, 0, 3])
+            context = attended(heads, places, caches[layer] if caches else None)
+            context = ops.reshape(ops.transpose(context, perm=[1, 0, 2]), shape=[-1, HEADS * WIDTH])
             x = x + linear(context, f"{name}.attn.c_proj")
             hidden = ops.gelu(
                 linear(norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc"), approximate="tanh"
             )
             x = x + linear(hidden, f"{name}.mlp.c_proj")
-            fresh.append(seen)
+            fresh += [] if caches else [heads[1:]]
         return [norm(x[-1:], "ln_f") @ ops.transpose(weights["wte.weight"]), *fresh]
 
     return gpt2
@@ -60,21 +62,24 @@ def generate(prompt: list[int], count: int, checks: bool = False) -> list[int]:
     gpt2 = network()
     slots = len(prompt) + count
     caches = np.zeros((LAYERS, 2, HEADS, slots, WIDTH), np.float32)
-    tokens, fresh = list(prompt), prompt
+    strides = [each // caches.itemsize for each in caches[0].strides]
+    cache = f"f32[2, {HEADS}, T, {WIDTH}] strides {strides}"
+    tokens = list(prompt)
     for step in range(count):
-        used = len(tokens) - len(fresh)
-        inputs = [np.array(fresh), *([np.array(used), *caches] if used else [])]
+        inputs = (
+            [np.array(tokens[-1:]), *caches[..., : len(tokens), :]] if step else [np.array(tokens)]
+        )
         if step < 2:
-            declared = [f"i64[] in 0..{slots - 1}" if each.ndim == 0 else each for each in inputs]
-            graph = assay.trace(gpt2, declared)
-            program = assay.compile(graph)
+            declared = [inputs[0], *[cache] * (LAYERS * step)]
+            graph = assay.trace(gpt2, declared, dims={"T": (1, slots)} if step else None)
+            program = assay.compile(graph, freeze=True, in_place=True)
             if checks:
                 named = dict(zip(program.inputs, inputs, strict=True))
                 print(assay.testing.assert_correct(graph, inputs=named).text.splitlines()[-1])
         scores, *seen = program(*inputs).values()
-        caches[..., used : len(tokens), :] = seen
-        fresh = [int(scores.argmax())]
-        tokens += fresh
+        if not step:
+            caches[..., : len(tokens), :] = seen
+        tokens.append(int(scores.argmax()))
     return tokens[len(prompt) :]
 
 

@@ -216,3 +216,26 @@ def test_a_range_of_sizes_is_refused_where_it_would_be_ignored():
     for use in (assay.compile, assay.check):
         with pytest.raises(assay.Error, match="only a function takes a range"):
             use(graph, dims={"N": (1, 100)})
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_one_program_follows_its_sizes_up_and_down(freeze):
+    text = """dim M = 0..300
+dim N = 1..200
+input x: f32[M, 48]
+input w: f32[48, 40]
+input v: f32[N, 40]
+input fixed: f32[7]
+y = softmax(matmul(tanh(matmul(x, w * 2)), transpose(v)))
+z = slice(v, start=-1, axis=0) + sum(cumsum(exp(fixed), axis=0))
+output y
+output z
+"""
+    random = np.random.default_rng(0)
+    w, fixed = random.normal(size=(48, 40)).astype("f"), np.zeros(7, "f")
+    program = assay.compile(text, backend="cpu", weights={"w": w}, freeze=freeze, cases=6)
+    for rows, columns in [(1, 1), (300, 9), (0, 200), (5, 3), (290, 200), (1, 1)]:
+        x, v = (random.normal(size=shape).astype("f") for shape in [(rows, 48), (columns, 40)])
+        got, weights = program(x=x, v=v, fixed=fixed), np.exp(np.tanh(x @ (w * 2)) @ v.T)
+        np.testing.assert_allclose(got["y"], weights / weights.sum(1, keepdims=True), atol=1e-4)
+        np.testing.assert_allclose(got["z"], v[-1:] + 28)
