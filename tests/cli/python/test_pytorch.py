@@ -9,6 +9,7 @@ import assay
 import pytest
 import torch
 from assay import torch_backend
+from test_exec import FULL
 from torch.nn import functional
 
 TRITON = Path(__file__).parents[3] / "examples" / "triton"
@@ -171,7 +172,7 @@ def test_a_right_triton_kernel_passes(name):
             "",
         ),
         ("matmul", "range(0, K, DEPTH)", "range(0, K, 16)", "mismatch", "DEPTH=32"),
-        ("attention", "mixed * fade[:, None]", "mixed", "mismatch", ""),
+        pytest.param("attention", "mixed * fade[:, None]", "mixed", "mismatch", "", marks=FULL),
     ],
 )
 def test_a_wrong_triton_kernel_is_caught(name, old, new, kind, words):

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from assay import Error, check, compile
+from test_exec import FULL
 
 
 def checked(declarations, kernel, body="y = x + 1", **options):
@@ -34,7 +35,10 @@ PROMISES = {
 DIMS = "dim M = 1..6\ndim N = 1..50\n"
 
 
-@pytest.mark.parametrize("declaration", PROMISES)
+@pytest.mark.parametrize(
+    "declaration",
+    [pytest.param(each, marks=[FULL] * (at in (0, 3, 6))) for at, each in enumerate(PROMISES)],
+)
 def test_every_case_keeps_the_promise(declaration, tmp_path):
     def kernel(x, longest=99):
         assert PROMISES[declaration](x), x
