@@ -3,9 +3,8 @@
 import argparse
 import json
 import os
+import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +14,7 @@ import gguf
 import numpy as np
 import smollm
 from huggingface_hub import hf_hub_download
-from measuring import THREAD_COUNTS, best_environment, heading, median_seconds, row
+from measuring import THREAD_COUNTS, best_environment, heading, median_seconds, output_of, row
 
 TOKENS = 128
 PROMPT = "A compiler is a program that"
@@ -57,14 +56,19 @@ def write_gguf(path: Path, weights: dict[str, Any], wanted: str) -> None:
     out.close()
 
 
-def output_of(*command: object) -> str:
-    words = list(map(str, command))
-    done = subprocess.run(
-        words, capture_output=True, text=True, env=best_environment(), check=False
-    )
-    if done.returncode != 0:
-        sys.exit(f"{words[0]} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
+def from_llama(tool: str, model: Path, *words: object) -> str:
+    return output_of(f"llama-{tool}", "-m", model, *words, environment=best_environment())
+
+
+def unused_instructions(model: Path) -> list[str]:
+    """Those that this processor has and llama.cpp's kernels were built without."""
+    flags = {"avx2": "AVX2", "avx_vnni": "AVX_VNNI", "avx512f": "AVX512"}
+    flags |= {"avx512_vnni": "AVX512_VNNI", "asimddp": "DOTPROD", "i8mm": "MATMUL_INT8"}
+    with tempfile.NamedTemporaryFile("r") as log:
+        from_llama("completion", model, "-n", 1, "-p", PROMPT, "-no-cnv", "--log-file", log.name)
+        built_with = re.findall(r"(\w+) = 1", next(x for x in log if "system_info" in x))
+    present = Path("/proc/cpuinfo").read_text().split()
+    return [name for flag, name in flags.items() if flag in present and name not in built_with]
 
 
 def their_rates(model: Path, threads: int) -> list[float]:
@@ -74,7 +78,7 @@ def their_rates(model: Path, threads: int) -> list[float]:
     runs = []
     for work in (f"-p {TOKENS} -n 0 -ub 28,{TOKENS}", f"-p 0 -n {TOKENS}"):
         flags = f"{work} -t {threads} -fa 0,1 -r 1 -o json".split()
-        runs += json.loads(output_of("llama-bench", "-m", model, *flags))
+        runs += json.loads(from_llama("bench", model, *flags))
     return [max(run["avg_ts"] for run in runs if run[part]) for part in ("n_prompt", "n_gen")]
 
 
@@ -100,7 +104,7 @@ def shared_tokens(writer: smollm.Writer, model: Path, count: int = 16) -> int:
     """How many they write alike. Two roundings part ways at the first near tie."""
     words = smollm.tokenizer()
     ours = writer.generate(words.encode(PROMPT), count)
-    text = output_of("llama-simple", "-m", model, "-n", count, PROMPT)
+    text = from_llama("simple", model, "-n", count, PROMPT)
     return len(os.path.commonprefix([ours, words.encode(text.split(PROMPT, 1)[1])]))
 
 
@@ -109,7 +113,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     if shutil.which("llama-bench") is None:
-        print("SmolLM2 was not measured beside llama.cpp: that needs llama-bench on the PATH.")
+        print("SmolLM2 was not measured: that needs llama.cpp, or micromamba to install it.")
         return
     parts = [(f"{part}, tokens a second", "llama.cpp", "speed") for part in ("prompt", "then")]
     heading("SmolLM2-135M", "threads", *parts[0], *parts[1], "of bandwidth")
@@ -133,6 +137,13 @@ def main() -> None:
                 ]
                 row(wanted.upper(), threads, *cells, f"{token * size / peak:.0%}")
             notes.append(f"- {wanted.upper()}: {shared_tokens(writer, model)} of 16 tokens alike")
+            unused = unused_instructions(model)
+    notes.append(f"- llama.cpp is {shutil.which('llama-bench')}")
+    if unused:
+        notes.append(
+            f"- **These speeds do not count:** it was built without {', '.join(unused)}, which "
+            "this processor has. Put a build for this processor on the PATH."
+        )
     print("", *notes, sep="\n")
 
 

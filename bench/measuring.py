@@ -34,11 +34,16 @@ def median_seconds(run: Callable[[], object], seconds: float = 0.4, least_runs: 
     return statistics.median(times)
 
 
-def report_of(*command: str) -> dict[str, Any]:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def output_of(*command: object, environment: dict[str, str] | None = None) -> str:
+    words = list(map(str, command))
+    done = subprocess.run(words, capture_output=True, text=True, env=environment, check=False)
     if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    report: dict[str, Any] = json.loads(done.stdout)
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def report_of(*command: str) -> dict[str, Any]:
+    report: dict[str, Any] = json.loads(output_of(*command))
     return report
 
 

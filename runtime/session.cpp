@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "planner/passes/constants.h"
+#include "planner/passes/memory.h"
 #include "runtime/multimodular.h"
 #include "runtime/obstructions.h"
 #include "support/parallel.h"
@@ -15,10 +17,6 @@ namespace {
 constexpr double seconds_worth_a_thread = 4e-6;
 /// Tasks are handed out in batches of about this length.
 constexpr double seconds_per_batch = 40e-6;
-
-bool varies(const Shape& sizes) {
-  return std::ranges::any_of(sizes, [](const Size& size) { return !size.constant(); });
-}
 
 bool varies(const Step& step) {
   const auto has_arguments = [](const Lowered* each) { return !each->arguments.empty(); };
@@ -131,7 +129,8 @@ void Session::lay_out() {
   slots_.resize(slot_bytes_.size());
   std::ranges::transform(slot_bytes_, slots_.begin(), allocate_bytes);
   for (const Stored& value : plan.values) {
-    if (varies(value.shape) || varies(value.strides)) varying_values_.push_back(laid_out_.size());
+    if (!has_no_dims(value.shape) || !has_no_dims(value.strides))
+      varying_values_.push_back(laid_out_.size());
     if (is_given(value)) given_values_.push_back(laid_out_.size());
     if (prepared_ != nullptr && value.is_constant) {
       laid_out_.push_back(prepared_->values.at(laid_out_.size()));
@@ -155,7 +154,7 @@ void Session::lay_out_again() {
     laid_out_[at].shape = evaluate(value.shape, dims_);
     laid_out_[at].strides = evaluate(value.strides, dims_);
     if (value.home != Stored::Home::slot) continue;
-    const int64_t bytes = (element_count(value.shape) * byte_size(value.type)).evaluate(dims_);
+    const int64_t bytes = bytes_of(value, dims_);
     if (bytes <= slot_bytes_[value.position]) continue;
     slots_[value.position] = allocate_bytes(slot_bytes_[value.position] = bytes);
     has_grown = true;

@@ -6,7 +6,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from beside_oclgrind import BUILD, find_nvcc, output_of
+from beside_oclgrind import BUILD, HERE, find_nvcc
+from measuring import output_of
 
 KERNELS = {
     "tiled matmul 512^3": ("matmul", 512),
@@ -38,7 +39,7 @@ def main() -> None:
     ratios, gains = [], []
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch) / "loops"
-        output_of(nvcc, "-O2", "-cudart=shared", "-arch=sm_80", "loops.cu", "-o", program)
+        output_of(nvcc, "-O2", "-cudart=shared", "-arch=sm_80", HERE / "loops.cu", "-o", program)
         for label, (name, size) in KERNELS.items():
             runs = [
                 (*measure(program, name, size, cores[:1]), measure(program, name, size, cores)[1])

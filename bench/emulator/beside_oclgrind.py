@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from measuring import output_of
+
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("ASSAY_BUILD", HERE.parents[1] / "build"))
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized"]
@@ -19,13 +21,6 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, cwd=HERE, capture_output=True, text=True, check=False)
 
 
-def output_of(*command: str | Path) -> str:
-    done = run(*command)
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{done.stderr}")
-    return done.stdout
-
-
 def find_nvcc() -> str | None:
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     return shutil.which("nvcc") or shutil.which("nvcc", path=f"{toolkit}/bin")
@@ -34,8 +29,8 @@ def find_nvcc() -> str | None:
 def commands(nvcc: str, folder: Path, *defines: str) -> dict[str, list[str | Path]]:
     """Builds both programs, and returns the command that runs each under its checker."""
     cuda, opencl = folder / "cuda", folder / "opencl"
-    output_of(nvcc, "-O2", "-cudart=shared", "-arch=sm_80", *defines, "host.cu", "-o", cuda)
-    output_of("g++", "-O2", "-x", "c++", "host.cu", "-lOpenCL", "-o", opencl)
+    output_of(nvcc, "-O2", "-cudart=shared", "-arch=sm_80", *defines, HERE / "host.cu", "-o", cuda)
+    output_of("g++", "-O2", "-x", "c++", HERE / "host.cu", "-lOpenCL", "-o", opencl)
     options = ["--build-options", *defines] if defines else []
     return {
         "assay": [BUILD.resolve() / "bin" / "assay", "exec", "--", cuda],

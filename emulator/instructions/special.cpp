@@ -7,7 +7,14 @@
 namespace assay::emulator {
 namespace {
 
-using Fill = void (*)(Warp& warp, const SpecialRow& special);
+struct SpecialRegister {
+  void (*fill)(Warp& warp, const SpecialRow& special);
+  bool follows_block;
+
+  [[nodiscard]] SpecialRow row(int component = 0) const {
+    return {.fill = fill, .component = component, .follows_block = follows_block};
+  }
+};
 
 uint32_t component_of(Dim3 extent, int component) {
   return std::array{extent.x, extent.y, extent.z}[component];
@@ -112,35 +119,34 @@ void read_clock(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 }  // namespace
 
 std::optional<SpecialRow> fixed_special(std::string_view name) {
-  static const std::unordered_map<std::string_view, Fill> vectors = {
-      {"%tid", fill_thread_index},
-      {"%ntid", fill_alike<block_size>},
-      {"%ctaid", fill_alike<block_index>},
-      {"%nctaid", fill_alike<grid_size>},
-      {"%clusterid", fill_alike<cluster_index>},
-      {"%nclusterid", fill_alike<cluster_count>},
-      {"%cluster_ctaid", fill_alike<index_in_cluster>},
-      {"%cluster_nctaid", fill_alike<cluster_size>}};
-  static const std::unordered_map<std::string_view, Fill> scalars = {
-      {"WARP_SZ", fill_alike<warp_size>},
-      {"%laneid", fill_by_lane<lane_number>},
-      {"%warpid", fill_alike<warp_number>},
-      {"%nwarpid", fill_alike<warp_slots>},
-      {"%smid", fill_alike<multiprocessor>},
-      {"%nsmid", fill_alike<multiprocessors>},
-      {"%gridid", fill_alike<always_one>},
-      {"%lanemask_eq", fill_by_lane<bit>},
-      {"%lanemask_lt", fill_by_lane<lanes_below>},
-      {"%lanemask_le", fill_by_lane<lanes_up_to>},
-      {"%lanemask_ge", fill_by_lane<lanes_from>},
-      {"%lanemask_gt", fill_by_lane<lanes_above>},
-      {"%dynamic_smem_size", fill_alike<dynamic_shared>},
-      {"%total_smem_size", fill_alike<total_shared>},
-      {"%cluster_ctarank", fill_alike<block_rank>},
-      {"%cluster_nctarank", fill_alike<cluster_blocks>},
-      {"%is_explicit_cluster", fill_alike<has_explicit_cluster>}};
-  if (const auto found = scalars.find(name); found != scalars.end())
-    return SpecialRow{.fill = found->second, .follows_block = name == "%smid"};
+  static const std::unordered_map<std::string_view, SpecialRegister> vectors = {
+      {"%tid", {fill_thread_index, false}},
+      {"%ntid", {fill_alike<block_size>, false}},
+      {"%ctaid", {fill_alike<block_index>, true}},
+      {"%nctaid", {fill_alike<grid_size>, false}},
+      {"%clusterid", {fill_alike<cluster_index>, true}},
+      {"%nclusterid", {fill_alike<cluster_count>, false}},
+      {"%cluster_ctaid", {fill_alike<index_in_cluster>, true}},
+      {"%cluster_nctaid", {fill_alike<cluster_size>, false}}};
+  static const std::unordered_map<std::string_view, SpecialRegister> scalars = {
+      {"WARP_SZ", {fill_alike<warp_size>, false}},
+      {"%laneid", {fill_by_lane<lane_number>, false}},
+      {"%warpid", {fill_alike<warp_number>, false}},
+      {"%nwarpid", {fill_alike<warp_slots>, false}},
+      {"%smid", {fill_alike<multiprocessor>, true}},
+      {"%nsmid", {fill_alike<multiprocessors>, false}},
+      {"%gridid", {fill_alike<always_one>, false}},
+      {"%lanemask_eq", {fill_by_lane<bit>, false}},
+      {"%lanemask_lt", {fill_by_lane<lanes_below>, false}},
+      {"%lanemask_le", {fill_by_lane<lanes_up_to>, false}},
+      {"%lanemask_ge", {fill_by_lane<lanes_from>, false}},
+      {"%lanemask_gt", {fill_by_lane<lanes_above>, false}},
+      {"%dynamic_smem_size", {fill_alike<dynamic_shared>, false}},
+      {"%total_smem_size", {fill_alike<total_shared>, false}},
+      {"%cluster_ctarank", {fill_alike<block_rank>, false}},
+      {"%cluster_nctarank", {fill_alike<cluster_blocks>, false}},
+      {"%is_explicit_cluster", {fill_alike<has_explicit_cluster>, false}}};
+  if (const auto found = scalars.find(name); found != scalars.end()) return found->second.row();
   if (constexpr std::string_view prefix = "%envreg"; name.starts_with(prefix)) {
     int number = 0;
     std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
@@ -151,9 +157,7 @@ std::optional<SpecialRow> fixed_special(std::string_view name) {
   if (found == vectors.end() || dot != name.size() - 2 || name.back() < 'x' || name.back() > 'z') {
     return std::nullopt;
   }
-  return SpecialRow{.fill = found->second,
-                    .component = name.back() - 'x',
-                    .follows_block = name.starts_with("%c")};
+  return found->second.row(name.back() - 'x');
 }
 
 SpecialRow shared_address_row(size_t variable, RegisterRow row) {

@@ -15,8 +15,7 @@ std::optional<NodeId> narrow_source(const Graph& graph, NodeId id,
   for (bool is_in_a_view = false;; id = graph[id].operands[0]) {
     const Node& node = graph[id];
     if (!is_integer(node.type) || node.domain.is_exact()) return std::nullopt;
-    const bool converts = node.op == Op::cast ||
-                          (node.op == Op::elementwise && node.primitive() == Primitive::promote);
+    const bool converts = is_conversion(node);
     const Type from = converts ? graph[node.operands[0]].type : node.type;
     const bool widens = converts && is_integer(from) &&
                         least_value(node.type) <= least_value(from) &&

@@ -33,11 +33,6 @@ std::optional<Pattern> own_pattern(const Node& node) {
   return std::nullopt;
 }
 
-bool is_conversion(const Node& node) {
-  return node.op == Op::cast ||
-         (node.op == Op::elementwise && node.primitive() == Primitive::promote);
-}
-
 bool has_no_operands(const Node& node) { return node.operands.empty() && !node.is_given(); }
 
 /// Whether it has a value of any size, which only the oracle holds, or may have no result.

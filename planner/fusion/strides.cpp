@@ -86,6 +86,11 @@ View in_frame(const View& view, const Mapping& mapping, size_t rank) {
   return placed;
 }
 
+bool is_conversion(const Node& node) {
+  return node.op == Op::cast ||
+         (node.op == Op::elementwise && node.primitive() == Primitive::promote);
+}
+
 bool only_moves_ones(Shape from, Shape to) {
   std::erase(from, 1);
   std::erase(to, 1);

@@ -21,6 +21,9 @@ Mapping through(const Node& node, const Shape& operand, const Mapping& given);
 /// The view with an iteration space's axes.
 View in_frame(const View& view, const Mapping& mapping, size_t rank);
 
+/// Whether the node only changes a type, so that a step can read through it as well.
+bool is_conversion(const Node& node);
+
 /// Whether the shapes differ only in axes of extent 1.
 bool only_moves_ones(Shape from, Shape to);
 

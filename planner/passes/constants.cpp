@@ -5,13 +5,10 @@
 #include "planner/passes/passes.h"
 
 namespace assay {
-namespace {
 
 bool has_no_dims(const Shape& sizes) {
   return std::ranges::all_of(sizes, [](const Size& size) { return size.constant().has_value(); });
 }
-
-}  // namespace
 
 bool can_be_frozen(const Graph& graph, size_t input) {
   const Input& declared = graph.inputs[input];

@@ -7,6 +7,8 @@
 
 namespace assay {
 
+bool has_no_dims(const Shape& sizes);
+
 /// Whether the input can keep one value, in one layout, at every size.
 bool can_be_frozen(const Graph& graph, size_t input);
 

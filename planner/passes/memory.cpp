@@ -22,11 +22,11 @@ bool reads_only_where_it_writes(const Step& step, size_t input) {
   });
 }
 
+}  // namespace
+
 int64_t bytes_of(const Stored& value, const DimValues& dims) {
   return (element_count(value.shape) * byte_size(value.type)).evaluate(dims);
 }
-
-}  // namespace
 
 std::vector<size_t> last_readers(const Plan& plan) {
   std::vector<size_t> last(plan.values.size());

@@ -8,6 +8,8 @@
 
 namespace assay {
 
+int64_t bytes_of(const Stored& value, const DimValues& dims);
+
 /// For each value, the last step that reads it; 0 if none does.
 std::vector<size_t> last_readers(const Plan& plan);
 

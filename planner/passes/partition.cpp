@@ -52,8 +52,10 @@ class Cutter {
   /// Without typical sizes it recomputes no attention, whose order of summation is their own.
   void cut_fused(const std::optional<DimValues>& typical, bool reads_windows) {
     if (reads_windows) fuser_.read_windows();
-    if (reads_windows && typical && offers_.empty()) fuser_.take_whole_windows();
-    if (reads_windows && typical && offers_.empty()) fuser_.take_block_products();
+    if (reads_windows && typical && offers_.empty()) {
+      fuser_.take_whole_windows();
+      fuser_.take_block_products();
+    }
     if (typical) fuser_.find_recomputed_attention(*typical);
     // A check then judges the count itself, and not only whether it is zero.
     for (const auto& gluing : graph_.gluings) {

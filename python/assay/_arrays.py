@@ -90,6 +90,13 @@ def _is_aligned(bits: NDArray[Any]) -> bool:
     return bits.flags.aligned and not any(step % bits.itemsize for step in bits.strides)
 
 
+def can_be_lent(name: str, tensors: Mapping[str, Any]) -> bool:
+    """Whether that tensor is aligned, and apart from all the others."""
+    others = {key: bits_of(as_array(each)) for key, each in tensors.items()}
+    own = others.pop(name)
+    return _is_aligned(own) and not any(np.may_share_memory(own, x) for x in others.values())
+
+
 def admit_write(name: str, value: Any) -> None:
     """A write must reach the caller's own memory, and not a copy that was made for the core."""
     torch = sys.modules["torch"] if is_torch(value) else None

@@ -13,7 +13,7 @@ from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
 from . import _aten, _core
-from ._arrays import type_named
+from ._arrays import can_be_lent, type_named
 from ._aten_operators import VIEWS
 from ._capture import Capture, declaration_of
 from ._programs import Compiled, options_of
@@ -207,7 +207,19 @@ class _Part(torch.nn.Module):  # type: ignore[misc]
         return self._programs[key]
 
     def _run(self, program: Compiled, tensors: Sequence[Any]) -> Any:
-        made = iter(program.run(dict(zip(program.inputs, tensors, strict=True)), True).values())
+        given = dict(zip(program.inputs, tensors, strict=True))
+        try:
+            outputs = program.run(given, True)
+        except (_core.Error, TypeError) as error:
+            # Such an input is refused before any step runs. Asking first would slow every call.
+            names = (f"x{home}" for home in self.homes.values())
+            copies = {name: given[name].clone() for name in names if not can_be_lent(name, given)}
+            if not copies or isinstance(error, _core.DomainError):
+                raise
+            outputs = program.run(given | copies, True)
+            for name, copy in copies.items():
+                given[name].copy_(copy)
+        made = iter(outputs.values())
         results = tuple(None if at in self.homes else next(made) for at in range(len(self.traced)))
         return results[0] if self._is_single else results
 

@@ -108,6 +108,37 @@ def test_torch_compile_writes_a_static_cache_where_it_is(dynamic):
     assert written == ["cpu.scatter"] and not torch_backend.unsupported
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_torch_compile_writes_a_copy_of_an_input_that_is_misaligned_or_overlaps(dynamic):
+    torch = pytest.importorskip("torch")
+    from assay import torch_backend
+
+    def step(total, x):
+        doubled = x * 2
+        total += doubled
+        return doubled + total
+
+    def apart():
+        return torch.ones(6), torch.arange(6.0)
+
+    def misaligned():
+        return torch.frombuffer(bytearray(25), dtype=torch.float32, offset=1), torch.arange(6.0)
+
+    def overlapping():
+        memory = np.arange(9, dtype=np.float32)
+        return torch.from_numpy(memory[3:]), torch.from_numpy(memory[:6])
+
+    torch._dynamo.reset()
+    torch_backend.evidence.clear()
+    compiled = torch.compile(step, backend=torch_backend.backend, fullgraph=True, dynamic=dynamic)
+    for inputs in (apart, misaligned, overlapping):
+        ours, theirs = inputs(), inputs()
+        assert compiled(*ours).tolist() == step(*theirs).tolist()
+        assert [each.tolist() for each in ours] == [each.tolist() for each in theirs]
+    (evidence,) = torch_backend.evidence
+    assert any(each.memory.startswith("into") for each in evidence.record.steps)
+
+
 def test_autograd_hears_of_a_write_and_a_misaligned_tensor_is_refused():
     torch = pytest.importorskip("torch")
     text = "input c: f32[4]\ny = c + 1\noutput y into c\n"
