@@ -159,6 +159,7 @@ void Job::take_weights_back(const std::map<size_t, size_t>& checksums) {
     if (executable_.specification.weights.contains(input.name))
       executable_.specification.weights[input.name] = found->second;
   }
+  malloc_trim(0);
 }
 
 void Job::validate_first_run() {
@@ -242,9 +243,8 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
   require_apart(graph, laid, lent);
   const std::vector<Tensor> blank = blank_outputs();
   const std::vector<Tensor>& values = session.borrow(laid, blank);
-  session.run(values, [&](size_t number) {
+  const std::function<void(size_t)> certify = [&](size_t number) {
     const Step& step = executable_.plan.steps[number];
-    if (!certifies) return;
     const CertifiedSkips found = certify_skips(step, dims, leaves_of(step, values),
                                                values[step.writes], session.workspaces(number));
     record.steps[number].skips = found.certificate;
@@ -253,7 +253,13 @@ std::vector<Tensor> Job::run(const GivenInputs& inputs, bool certifies,
     record.findings.push_back({Finding::Kind::mismatch,
                                fmt::format("step {} ({}): {}", number, step.rule.id, found.fault),
                                record.dims, number});
-  });
+  };
+  const auto skips_tiles = [](const Step& step) {
+    return step.lowered && step.lowered->skipped_tiles;
+  };
+  session.run(values, certifies && std::ranges::any_of(executable_.plan.steps, skips_tiles)
+                          ? certify
+                          : nullptr);
   if (session.guessed() && !contains(record.non_claims, undecided_note))
     record.non_claims.emplace_back(undecided_note);
   std::vector<Tensor> outputs;

@@ -108,16 +108,18 @@ bool infer_one(const Graph& graph, const std::map<size_t, Extents>& shapes, bool
                FixedDims& fixed) {
   for (const auto& [position, given] : shapes) {
     const Input& input = graph.inputs[position];
-    Shape shape = graph[input.node].shape;
-    for (Size& size : shape) size = graph.plain(size);
+    const Shape& shape = graph[input.node].shape;
     if (shape.size() != given.size()) fail_on_shape(graph, input, given, fixed);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const std::vector<size_t> unknowns = unknowns_in(shape[axis], fixed);
-      if (unknowns.empty() && shape[axis].evaluate(known_values(fixed)) != given[axis]) {
+      // A model has hundreds of weights, and a KV cache has a new size at each call.
+      if (shape[axis].constant() == given[axis]) continue;
+      const Size size = graph.plain(shape[axis]);
+      const std::vector<size_t> unknowns = unknowns_in(size, fixed);
+      if (unknowns.empty() && size.evaluate(known_values(fixed)) != given[axis]) {
         fail_on_shape(graph, input, given, fixed);
       }
-      if (unknowns.size() != 1 || (!quotients && !shape[axis].is_polynomial())) continue;
-      fixed[unknowns[0]] = solve(shape[axis], unknowns[0], known_values(fixed), given[axis]);
+      if (unknowns.size() != 1 || (!quotients && !size.is_polynomial())) continue;
+      fixed[unknowns[0]] = solve(size, unknowns[0], known_values(fixed), given[axis]);
       if (!fixed[unknowns[0]]) fail_on_shape(graph, input, given, fixed);
       return true;
     }

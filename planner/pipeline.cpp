@@ -33,6 +33,7 @@ Plan make_plan(const Graph& graph, const PlanOptions& options) {
     run("lower", lower_steps);
   } while (protect_inputs(planning));
   check_forced_rules(planning.plan, options.backends, options.preferences);
+  run("group", group_depth_first);
   run("allocate", allocate_memory);
   run("verify", verify);
   run("generate", generate);

@@ -20,6 +20,25 @@ std::string Step::source_hash() const {
   return sources.empty() ? "" : digest({sources});
 }
 
+std::optional<int64_t> DepthFirstGroup::slice_length(const Plan& plan,
+                                                     const DimValues& dims) const {
+  const auto item_bytes = [&](size_t value) {
+    const auto found = local_strides.find(value);
+    return found == local_strides.end()
+               ? 0
+               : found->second.evaluate(dims) * byte_size(plan.values[value].type);
+  };
+  int64_t most = 0;
+  for (const Step& step : std::span(plan.steps).subspan(first, end - first)) {
+    int64_t bytes = item_bytes(step.writes);
+    for (const auto& [node, value] : step.reads) bytes += item_bytes(value);
+    most = std::max(most, bytes);
+  }
+  if (most == 0) return std::nullopt;
+  const int64_t length = std::max<int64_t>(cache_bytes / most, 1);
+  return length < batch.evaluate(dims) ? std::optional(length) : std::nullopt;
+}
+
 bool Plan::is_proved() const {
   return std::ranges::all_of(steps, [](const Step& step) {
     return !step.lowered ||

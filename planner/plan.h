@@ -75,11 +75,29 @@ struct Transfer {
   size_t before = 0;  ///< The step that follows it; the number of steps if none does.
 };
 
+struct Plan;
+
+/// Steps that may all take one slice of a batch before any takes the next. The first axis of each
+/// one's grid is the batch, and no task reads what the tasks of another item write.
+struct DepthFirstGroup {
+  size_t first = 0;
+  size_t end = 0;
+  Size batch;
+  int64_t cache_bytes = 0;  ///< What a slice's values may fill.
+  /// The values that only these steps use, each with the elements from one item to the next. Every
+  /// slice keeps them in the same memory.
+  std::map<size_t, Size> local_strides;
+
+  /// In items; none if the whole batch fits the cache.
+  [[nodiscard]] std::optional<int64_t> slice_length(const Plan& plan, const DimValues& dims) const;
+};
+
 struct Plan {
   std::vector<Stored> values;  ///< The graph's inputs come first.
   std::vector<Step> steps;
-  std::vector<Transfer> transfers;  ///< In order.
-  std::vector<size_t> outputs;      ///< The value that holds each output in the end.
+  std::vector<Transfer> transfers;      ///< In order.
+  std::vector<DepthFirstGroup> groups;  ///< In order.
+  std::vector<size_t> outputs;          ///< The value that holds each output in the end.
   size_t slot_count = 0;
   std::vector<Unsupported> unsupported;
   bool complete = true;  ///< False if a step has no backend.

@@ -71,6 +71,7 @@ struct Backend {
                                                     const std::string&)>
       print;
   bool reads_windows = false;  ///< Its rules take views with digits.
+  int64_t cache_bytes = 0;     ///< What steps may expect to find again in the cache, on the host.
 };
 
 /// The limits of Layouts::tensor_maps.

@@ -56,6 +56,9 @@ std::string to_text(const Graph& graph, const Plan& plan) {
                         step.rule.id.empty() ? "" : ", by " + step.rule.id);
     text += step_text(graph, plan, step);
   }
+  for (const DepthFirstGroup& each : plan.groups)
+    text += fmt::format("steps {} to {}: depth first over {}\n", each.first, each.end - 1,
+                        graph.text(each.batch));
   for (const Transfer& each : plan.transfers)
     text += fmt::format("before step {}: copy {} to the {}\n", each.before,
                         plan.values[each.value].name, each.to_device ? "device" : "host");

@@ -31,6 +31,37 @@ std::vector<size_t> last_needs(const Plan& plan) {
   return last;
 }
 
+/// Memory for what calls read of the weights, in the order in which they read it. As one block it
+/// gets huge pages, where a layer's own weights would be too small for any.
+class WeightArena {
+ public:
+  void reserve(const Tensor& tensor) { size_ += room_for(tensor); }
+
+  /// A dense tensor like one that was reserved.
+  Tensor place(Tensor tensor) {
+    if (!memory_) memory_ = allocate_bytes(size_);
+    ensure(used_ + room_for(tensor) <= size_, "only what was reserved is placed");
+    tensor.data = memory_.get() + used_;
+    tensor.owner = memory_;
+    used_ += room_for(tensor);
+    return tensor;
+  }
+
+ private:
+  static int64_t room_for(const Tensor& tensor) {
+    constexpr int64_t unit = kernel::scratch_alignment;
+    return (tensor.count() * byte_size(tensor.type) + unit - 1) / unit * unit;
+  }
+
+  std::shared_ptr<std::byte> memory_;
+  int64_t size_ = 0, used_ = 0;
+};
+
+bool packs_constants(const Plan& plan, const Step& step) {
+  return !plan.values[step.writes].is_constant &&
+         std::ranges::any_of(step.kernels(), &Lowered::is_constant);
+}
+
 }  // namespace
 
 Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen,
@@ -45,6 +76,12 @@ Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen,
     if (plan.values[at].home == Stored::Home::table)
       made.values[at] = graph.nodes[plan.values[at].position].table();
   }
+  WeightArena arena;
+  for (size_t number = 0; number < plan.steps.size(); ++number) {
+    if (!packs_constants(plan, plan.steps[number])) continue;
+    made.workspaces[number] = workspaces_of(plan.steps[number], dims);
+    for (const Tensor& each : made.workspaces[number]) arena.reserve(each);
+  }
   for (size_t number = 0; number < plan.steps.size(); ++number) {
     const Step& step = plan.steps[number];
     {
@@ -56,8 +93,9 @@ Prepared prepare(const Executable& executable, std::map<size_t, Tensor> frozen,
         made.values[step.writes] =
             allocate(result.type, evaluate(result.shape, {}), evaluate(result.strides, {}));
         session.run_alone(number, leaves, made.values[step.writes]);
-      } else if (std::ranges::any_of(step.kernels(), &Lowered::is_constant)) {
-        made.workspaces[number] = session.run_constant_kernels(number, leaves);
+      } else if (packs_constants(plan, step)) {
+        for (Tensor& each : made.workspaces[number]) each = arena.place(each);
+        session.run_constant_kernels(number, leaves, made.workspaces[number]);
       }
     }
     for (const auto& [node, value] : step.reads) {

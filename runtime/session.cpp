@@ -25,7 +25,39 @@ bool varies(const Step& step) {
          std::ranges::any_of(step.region.views, moves) || moves(step.region.result);
 }
 
+/// For each of these steps, the first of them with the same kernels, arguments and offsets.
+std::vector<size_t> first_alike(const Plan& plan, const std::vector<size_t>& numbers) {
+  std::map<std::pair<std::string, Shape>, size_t> firsts;
+  std::vector<size_t> found;
+  for (const size_t number : numbers) {
+    const Step& step = plan.steps[number];
+    std::string kernels = step.rule.id;
+    Shape sizes = step.region.result.shape;
+    for (const Lowered* each : step.kernels()) {
+      kernels += kernel::digest_of(each->kernel);
+      sizes.insert(sizes.end(), each->arguments.begin(), each->arguments.end());
+    }
+    for (const View& view : step.region.views) sizes.push_back(view.offset);
+    sizes.push_back(step.region.result.offset);
+    found.push_back(firsts.try_emplace({kernels, sizes}, number).first->second);
+  }
+  return found;
+}
+
 }  // namespace
+
+std::vector<Tensor> workspaces_of(const Step& step, const DimValues& dims) {
+  std::vector<Tensor> workspaces;
+  for (const kernel::Buffer& buffer :
+       std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
+    if (!buffer.is_argument()) continue;
+    Extents shape;
+    for (const Size& size : buffer.shape)
+      shape.push_back(step.lowered->in_dims(size).evaluate(dims));
+    workspaces.push_back({buffer.type, shape, dense_strides(shape)});
+  }
+  return workspaces;
+}
 
 Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims) {
   Tensor tensor = leaves.at(view.source);
@@ -58,6 +90,7 @@ Session::Session(const Executable& executable, DimValues dims, int threads, bool
     plan_launches(number);
     if (varies(steps[number])) varying_steps_.push_back(number);
   }
+  plan_slices();
   scratch_ = allocate_bytes(scratch_bytes_);
   if (executable.execution_target() != ExecutionTarget::host)
     device_.emplace(executable, dims_, weak_addresses);
@@ -75,16 +108,33 @@ void Session::plan_launches(size_t number) {
   }
 }
 
+void Session::plan_slices() {
+  sliced_.clear();
+  for (const DepthFirstGroup& group : executable_.plan.groups) {
+    // With whole items for each thread, a core reads what it wrote itself.
+    if (const auto length = group.slice_length(executable_.plan, dims_))
+      sliced_[group.first] = {&group, *length < threads_ ? *length : *length / threads_ * threads_};
+  }
+}
+
 void Session::resize(DimValues dims) {
   ensure(!device_, "a device's session has one size");
   check_dims(executable_.graph(), dims);
   dims_ = std::move(dims);
   const int64_t held = scratch_bytes_;
+  if (first_alike_.empty()) first_alike_ = first_alike(executable_.plan, varying_steps_);
+  auto first = first_alike_.begin();
   for (const size_t number : varying_steps_) {
-    plan_launches(number);
+    if (const size_t alike = *first++; alike == number) {
+      plan_launches(number);
+    } else {
+      calls_[number].launches = calls_[alike].launches;
+      calls_[number].is_settled = false;
+    }
     if (prepared_ == nullptr || !prepared_->workspaces.contains(number))
       calls_[number].workspaces.clear();
   }
+  plan_slices();
   if (scratch_bytes_ > held) scratch_ = allocate_bytes(scratch_bytes_);
   if (!laid_out_.empty()) lay_out_again();
 }
@@ -93,19 +143,6 @@ void Session::use(const Prepared& prepared) {
   prepared_ = &prepared;
   for (const auto& [number, workspaces] : prepared.workspaces)
     calls_[number].workspaces = workspaces;
-}
-
-std::vector<Tensor> Session::blank_workspaces(const Step& step) const {
-  std::vector<Tensor> workspaces;
-  for (const kernel::Buffer& buffer :
-       std::span(step.lowered->kernel.buffers).subspan(step.region.views.size() + 1)) {
-    if (!buffer.is_argument()) continue;
-    Extents shape;
-    for (const Size& size : buffer.shape)
-      shape.push_back(step.lowered->in_dims(size).evaluate(dims_));
-    workspaces.push_back(allocate(buffer.type, shape));
-  }
-  return workspaces;
 }
 
 Session::Launch Session::launch_of(const Step& step, const Lowered& lowered) const {
@@ -212,7 +249,11 @@ void Session::run(const std::vector<Tensor>& values,
                   const std::function<void(size_t)>& after_step) {
   const size_t steps = executable_.plan.steps.size();
   for (size_t number = 0; number < steps; ++number) {
-    if (HostCalls& host = calls_[number]; host.is_settled) {
+    if (const auto found = sliced_.find(number); found != sliced_.end() && !after_step) {
+      const auto [group, length] = found->second;
+      run_depth_first(*group, length, values);
+      number = group->end - 1;
+    } else if (HostCalls& host = calls_[number]; host.is_settled) {
       for (const Launch& launch : host.launches) {
         if (launch.buffers.empty() || run_tasks(launch)) continue;
         const Step& step = executable_.plan.steps[number];
@@ -227,6 +268,20 @@ void Session::run(const std::vector<Tensor>& values,
   }
   transfer_before(steps, values);
   if (device_) device_->synchronise();
+}
+
+void Session::run_depth_first(const DepthFirstGroup& group, int64_t length,
+                              const std::vector<Tensor>& values) {
+  const int64_t batch = group.batch.evaluate(dims_);
+  for (int64_t first = 0; first < batch; first += length) {
+    const Slice slice{group, first, std::min(first + length, batch), batch};
+    for (size_t number = group.first; number < group.end; ++number) {
+      const Step& step = executable_.plan.steps[number];
+      const auto operand = [&](NodeId node) { return &values[step.reads.at(node)]; };
+      ensure(run_on_host(number, operand, values[step.writes], &slice),
+             "no step of a group can meet a fault");
+    }
+  }
 }
 
 double Session::time_again(const std::vector<Tensor>& values) {
@@ -319,36 +374,42 @@ void Session::run_alone(size_t number, const Leaves& leaves, const Tensor& resul
   }
 }
 
-bool Session::run_on_host(size_t number, const Operands& operand, const Tensor& result) {
+bool Session::run_on_host(size_t number, const Operands& operand, const Tensor& result,
+                          const Slice* slice) {
   HostCalls& host = calls_[number];
   host.is_settled = false;
   if (host.launches.empty()) return true;
   const Step& step = executable_.plan.steps[number];
-  if (host.workspaces.empty()) host.workspaces = blank_workspaces(step);
+  if (host.workspaces.empty()) {
+    for (const Tensor& each : workspaces_of(step, dims_))
+      host.workspaces.push_back(allocate(each.type, each.shape));
+  }
   // A check may give the step a result of its own.
   const Tensor* const old =
       step.updates_in_place() ? operand(step.region.views[0].source) : nullptr;
   if (old != nullptr && old->data != result.data) copy_elements(*old, result);
   bool packs_constants = false;
   for (size_t kernel = 0; kernel < host.launches.size(); ++kernel) {
-    const bool is_constant =
-        kernel < step.lowered->before.size() && step.lowered->before[kernel].is_constant;
+    const bool is_last = kernel == step.lowered->before.size();
+    const bool is_constant = !is_last && step.lowered->before[kernel].is_constant;
     if (is_constant && prepared_ != nullptr) continue;
     packs_constants = packs_constants || is_constant;
-    if (!run_kernel(number, kernel, host.launches[kernel], operand, &result, host.workspaces))
+    if (!is_last && slice != nullptr && slice->first > 0) continue;
+    if (!run_kernel(number, kernel, host.launches[kernel], operand, &result, host.workspaces,
+                    is_last ? slice : nullptr))
       return false;
   }
   // A check would otherwise hold a second copy of every weight.
-  if (packs_constants) host.workspaces.clear();
+  if (packs_constants && (slice == nullptr || slice->end == slice->batch)) host.workspaces.clear();
   return true;
 }
 
-std::vector<Tensor> Session::run_constant_kernels(size_t number, const Leaves& leaves) {
+void Session::run_constant_kernels(size_t number, const Leaves& leaves,
+                                   const std::vector<Tensor>& workspaces) {
   const Step& step = executable_.plan.steps[number];
   const auto operand = [&](NodeId node) {
     return leaves.contains(node) ? &leaves.at(node) : nullptr;
   };
-  std::vector<Tensor> workspaces = blank_workspaces(step);
   for (size_t kernel = 0; kernel < step.lowered->before.size(); ++kernel) {
     Launch launch = launch_of(step, step.lowered->before[kernel]);
     ensure(step.lowered->before[kernel].is_constant && launch.scratch_bytes == 0,
@@ -356,12 +417,13 @@ std::vector<Tensor> Session::run_constant_kernels(size_t number, const Leaves& l
     if (!run_kernel(number, kernel, launch, operand, nullptr, workspaces))
       fail("an operator has no result on the frozen weights");
   }
-  return workspaces;
 }
 
 bool Session::run_kernel(size_t number, size_t kernel, Launch& launch, const Operands& operand,
-                         const Tensor* result, const std::vector<Tensor>& workspaces) {
-  const std::vector<View>& views = executable_.plan.steps[number].region.views;
+                         const Tensor* result, const std::vector<Tensor>& workspaces,
+                         const Slice* slice) {
+  const Step& step = executable_.plan.steps[number];
+  const std::vector<View>& views = step.region.views;
   launch.function = executable_.binaries[number][kernel].on_host.function;
   std::vector<char*>& buffers = launch.buffers;
   buffers.clear();
@@ -371,10 +433,17 @@ bool Session::run_kernel(size_t number, size_t kernel, Launch& launch, const Ope
                           ? nullptr
                           : reinterpret_cast<char*>(tensor->data) +
                                 launch.call.offset_in(i, *tensor));
+    if (slice == nullptr) continue;
+    // The slice's first item then lies at the start of a local value's memory.
+    const auto& strides = slice->group.local_strides;
+    const auto local =
+        strides.find(i < views.size() ? step.reads.at(views[i].source) : step.writes);
+    if (local != strides.end())
+      buffers.back() -= slice->first * local->second.evaluate(dims_) * byte_size(tensor->type);
   }
   for (const Tensor& workspace : workspaces)
     buffers.push_back(reinterpret_cast<char*>(workspace.data));
-  return run_tasks(launch);
+  return run_tasks(launch, slice);
 }
 
 bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor& result) {
@@ -398,14 +467,20 @@ bool Session::run_on_residues(size_t number, const Leaves& leaves, const Tensor&
                            *executable_.graph().values, {step.lowered->moduli, multiply}, threads_);
 }
 
-bool Session::run_tasks(const Launch& launch) {
+bool Session::run_tasks(const Launch& launch, const Slice* slice) {
+  const int64_t tasks = launch.call.tasks;
+  const int64_t start = slice == nullptr ? 0 : tasks / slice->batch * slice->first;
+  const int64_t end = slice == nullptr ? tasks : tasks / slice->batch * slice->end;
   std::atomic<bool> faulted = false;
+  const int64_t grain = slice == nullptr
+                            ? launch.grain
+                            : std::min(launch.grain, (end - start) / (8 * launch.threads));
   parallel_for(
-      launch.call.tasks, launch.grain, launch.threads,
+      end - start, grain, launch.threads,
       [&](int64_t first, int64_t last, int worker) {
         char* scratch = reinterpret_cast<char*>(scratch_.get()) + worker * launch.scratch_bytes;
-        if (launch.function(launch.buffers.data(), launch.call.arguments.data(), scratch, first,
-                            last) != 0)
+        if (launch.function(launch.buffers.data(), launch.call.arguments.data(), scratch,
+                            start + first, start + last) != 0)
           faulted = true;
       },
       Dealing::in_shares);

@@ -36,7 +36,8 @@ class Session {
   [[nodiscard]] const std::vector<Tensor>& borrow(const std::vector<Tensor>& inputs,
                                                   const std::vector<Tensor>& outputs);
 
-  /// The values must be this session's.
+  /// The values must be this session's. With `after_step` it takes whole batches step by step, and
+  /// otherwise large ones depth first.
   void run(const std::vector<Tensor>& values, const std::function<void(size_t)>& after_step = {});
   /// The seconds of one more run. For a plan that is all on a GPU, those of its kernels alone.
   double time_again(const std::vector<Tensor>& values);
@@ -48,11 +49,16 @@ class Session {
   void transfer_before(size_t number, const std::vector<Tensor>& values);
   void run_step(size_t number, const std::vector<Tensor>& values);
 
+  /// In place of its steps, on slices of so many items. Its local values are then never whole.
+  void run_depth_first(const DepthFirstGroup& group, int64_t length,
+                       const std::vector<Tensor>& values);
+
   /// Outside any run. The tensors must have the types and layouts of the step's values.
   void run_alone(size_t number, const Leaves& leaves, const Tensor& result);
 
-  /// Takes a step's constant operands, and returns the workspaces that are made from them.
-  std::vector<Tensor> run_constant_kernels(size_t number, const Leaves& leaves);
+  /// Fills a step's workspaces from its constant operands.
+  void run_constant_kernels(size_t number, const Leaves& leaves,
+                            const std::vector<Tensor>& workspaces);
 
   /// Those of a step on the host, as its last run left them.
   [[nodiscard]] std::vector<Tensor> workspaces(size_t number) const {
@@ -76,22 +82,29 @@ class Session {
     std::vector<Tensor> workspaces;
     bool is_settled = false;  ///< The launches' buffers hold for the next run too.
   };
+  /// Some items of a group's batch.
+  struct Slice {
+    const DepthFirstGroup& group;
+    int64_t first, end, batch;
+  };
   using Operands = std::function<const Tensor*(NodeId)>;
 
   [[nodiscard]] Launch launch_of(const Step& step, const Lowered& lowered) const;
   /// Whether none of its memory is a call's own.
   [[nodiscard]] bool can_settle(size_t number) const;
   [[nodiscard]] bool is_given(const Stored& value) const;
-  [[nodiscard]] std::vector<Tensor> blank_workspaces(const Step& step) const;
   /// An operand or a result that is null is one that the kernel does not touch.
   bool run_kernel(size_t number, size_t kernel, Launch& launch, const Operands& operand,
-                  const Tensor* result, const std::vector<Tensor>& workspaces);
+                  const Tensor* result, const std::vector<Tensor>& workspaces,
+                  const Slice* slice = nullptr);
   void plan_launches(size_t number);
+  void plan_slices();
   void lay_out();
   void lay_out_again();
   /// Returns false if the kernel met a fault in the data.
-  bool run_on_host(size_t number, const Operands& operand, const Tensor& result);
-  bool run_tasks(const Launch& launch);
+  bool run_on_host(size_t number, const Operands& operand, const Tensor& result,
+                   const Slice* slice = nullptr);
+  bool run_tasks(const Launch& launch, const Slice* slice = nullptr);
   /// Returns false, having done nothing, if the values are too long for the kernels to pay.
   bool run_on_residues(size_t number, const Leaves& leaves, const Tensor& result);
   [[noreturn]] void explain_fault(size_t number, const Leaves& leaves, Type result) const;
@@ -101,8 +114,12 @@ class Session {
   DimValues dims_;
   int threads_;
   std::vector<HostCalls> calls_;
+  /// By their first steps, the groups that are sliced at these sizes, with a slice's length.
+  std::map<size_t, std::pair<const DepthFirstGroup*, int64_t>> sliced_;
   const Prepared* prepared_ = nullptr;
   std::vector<Tensor> laid_out_;  ///< Each value. It owns no memory of inputs and outputs.
+  /// For each varying step, the first whose launches are the same at every size.
+  std::vector<size_t> first_alike_;
   std::vector<size_t> varying_steps_, varying_values_, given_values_;
   std::vector<std::shared_ptr<std::byte>> slots_;
   Extents slot_bytes_;
@@ -111,6 +128,9 @@ class Session {
   std::optional<DeviceSession> device_;
   bool guessed_ = false;
 };
+
+/// Dense, and with no memory yet.
+std::vector<Tensor> workspaces_of(const Step& step, const DimValues& dims);
 
 Tensor viewed(const View& view, const Leaves& leaves, const DimValues& dims);
 

@@ -14,6 +14,8 @@ Backend make_backend(const Target& target) {
     return std::pair(std::string(entry_point), library_source(kernel));
   };
   backend.reads_windows = true;
+  // The rest is for weights, and for the other cores that share it.
+  backend.cache_bytes = target.last_level_bytes / 4;
   for (const auto& family :
        {row_rules(target), packed_matmul_rules(target), skinny_matmul_rules(target),
         block_matmul_rules(target), modular_matmul_rules(target), direct_convolution_rules(target),

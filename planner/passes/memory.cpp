@@ -22,6 +22,34 @@ bool reads_only_where_it_writes(const Step& step, size_t input) {
   });
 }
 
+struct Lifetimes {
+  std::vector<size_t> starting, ending;
+};
+
+/// For each step, the temporaries that are live from it on, and those that are live until it. A
+/// group's slices go through its steps again and again, so what enters or leaves it is live in all.
+std::vector<Lifetimes> lifetimes(const Plan& plan) {
+  std::vector<const DepthFirstGroup*> groups(plan.steps.size());
+  for (const DepthFirstGroup& group : plan.groups)
+    std::ranges::fill(std::span(groups).subspan(group.first, group.end - group.first), &group);
+  const std::vector<size_t> last = last_readers(plan);
+  std::vector<Lifetimes> found(plan.steps.size());
+  for (size_t number = 0; number < plan.steps.size(); ++number) {
+    const DepthFirstGroup* group = groups[number];
+    const auto crosses = [&](size_t value) {
+      return group != nullptr && !group->local_strides.contains(value);
+    };
+    const auto is_temporary = [&](size_t at) { return plan.values[at].home == Stored::Home::slot; };
+    if (const size_t value = plan.steps[number].writes; is_temporary(value))
+      found[crosses(value) ? group->first : number].starting.push_back(value);
+    for (const auto& [node, value] : plan.steps[number].reads) {
+      if (is_temporary(value) && last[value] == number)
+        found[crosses(value) ? group->end - 1 : number].ending.push_back(value);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 int64_t bytes_of(const Stored& value, const DimValues& dims) {
@@ -62,12 +90,11 @@ void note_aliases(Plan& plan) {
 }
 
 void assign_slots(Plan& plan, const DimValues& typical) {
-  const std::vector<size_t> last = last_readers(plan);
   Extents sizes;
   std::multimap<int64_t, size_t> free_slots;
-  for (size_t number = 0; number < plan.steps.size(); ++number) {
-    const Step& step = plan.steps[number];
-    if (Stored& value = plan.values[step.writes]; value.home == Stored::Home::slot) {
+  for (const auto& [starting, ending] : lifetimes(plan)) {
+    for (const size_t at : starting) {
+      Stored& value = plan.values[at];
       const int64_t needed = bytes_of(value, typical);
       // The smallest that is large enough, or else the largest, which then grows.
       auto best = free_slots.lower_bound(needed);
@@ -76,12 +103,8 @@ void assign_slots(Plan& plan, const DimValues& typical) {
       sizes.resize(std::max(sizes.size(), value.position + 1));
       sizes[value.position] = std::max(sizes[value.position], needed);
     }
-    for (const auto& [node, read] : step.reads) {
-      const Stored& value = plan.values[read];
-      if (value.home == Stored::Home::slot && last[read] == number) {
-        free_slots.emplace(sizes[value.position], value.position);
-      }
-    }
+    for (const size_t at : ending)
+      free_slots.emplace(sizes[plan.values[at].position], plan.values[at].position);
   }
   plan.slot_count = sizes.size();
 }

@@ -30,6 +30,8 @@ void check_forced_rules(const Plan& plan, std::span<const Backend> backends,
 void lower_steps(Planning& planning);
 /// Protects the inputs that a step overwrites too early. Returns whether there are new ones.
 bool protect_inputs(Planning& planning);
+/// Finds the steps that take a large batch a slice at a time.
+void group_depth_first(Planning& planning);
 /// Gives the temporaries slots, and plans the copies to and from a GPU.
 void allocate_memory(Planning& planning);
 /// Puts the obligations of each kernel and rewrite to the solver.

@@ -197,7 +197,7 @@ DimValues dims_to_run(const Graph& graph, const GivenInputs& given, const FixedD
   const auto overlaps = [&](const auto& end) {
     return may_overlap(evaluate(graph[end.node].shape, dims), evaluate(end.layout.strides, dims));
   };
-  for (int64_t wanted = 1; wanted < (int64_t{1} << 32) &&
+  for (int64_t wanted = 1; contains(fixed, std::nullopt) && wanted < (int64_t{1} << 32) &&
                            (std::any_of(graph.inputs.begin(), graph.inputs.end(), overlaps) ||
                             std::any_of(graph.outputs.begin(), graph.outputs.end(), overlaps));
        wanted *= 2) {

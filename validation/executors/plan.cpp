@@ -144,32 +144,71 @@ class PlanExecutor final : public Executor {
     for (size_t value = 0; value < values.size(); ++value) {
       if (plan_.values[value].home == Stored::Home::table) made[value] = values[value];
     }
-    const std::vector<size_t> last = last_readers(plan_);
-    for (size_t number = 0; number < plan_.steps.size(); ++number) {
-      const Step& step = plan_.steps[number];
-      for (const auto& [node, read] : step.reads) {
+    const auto draw_for = [&](size_t number) {
+      for (const auto& [node, read] : plan_.steps[number].reads) {
         if (late.positions().contains(read)) made[read] = values[read] = late.draw(read);
       }
+    };
+    const auto release = [&](size_t number) {
+      for (const size_t position : late.positions())
+        made[position] = values[position] = inputs[position];
+      const auto name = late.release();
+      if (name)
+        report(current,
+               {Kind::input_modified,
+                fmt::format("input '{}', or memory beside it, was changed", *name), number});
+      return !name;
+    };
+    const std::vector<size_t> last = last_readers(plan_);
+    auto group = plan_.groups.begin();
+    for (size_t number = 0; number < plan_.steps.size(); ++number) {
+      const Step& step = plan_.steps[number];
+      draw_for(number);
       const Tensor result = run_in_plan(current, number, values, leaves_of(step, made));
       if (current.result.failure) return;
-      for (const auto& [node, read] : step.reads) {
-        if (late.positions().contains(read)) made[read] = values[read] = inputs[read];
-      }
-      if (const auto name = late.release())
-        return report(current,
-                      {Kind::input_modified,
-                       fmt::format("input '{}', or memory beside it, was changed", *name), number});
+      if (!release(number)) return;
       if (Agreement& seen = current.tallies[number].agreement; compares_sections(graph_, step))
         ++(result.bits(0) == 0 ? seen.compatible : seen.incompatible);
       made[step.writes] = number + 1 == plan_.steps.size() ? result : dense_copy(result);
       for (const auto& [node, read] : step.reads) {
         if (last[read] == number && plan_.values[read].home == Stored::Home::slot) made[read] = {};
       }
+      if (group == plan_.groups.end() || group->end != number + 1) continue;
+      for (size_t each = group->first; each < group->end; ++each) draw_for(each);
+      run_again_in_slices(current, *group++, values);
+      if (current.result.failure || !release(number)) return;
     }
     session_->transfer_before(plan_.steps.size(), values);
     if (is_undamaged(current, plan_.steps.size() - 1)) look_for_changes(current, values, made);
     for (const size_t value : plan_.outputs) current.result.outputs.push_back(values[value]);
     current.result.values = std::move(made);
+  }
+
+  /// A group's steps have been judged one by one. Depth first, they must give the same bits.
+  void run_again_in_slices(Run& current, const DepthFirstGroup& group,
+                           const std::vector<Tensor>& values) {
+    const Case& call = current.call;
+    if (options_.substitute) return;
+    std::map<size_t, Tensor> judged;
+    for (size_t number = group.first; number < group.end; ++number) {
+      const size_t value = plan_.steps[number].writes;
+      if (!group.local_strides.contains(value)) judged[number] = dense_copy(values[value]);
+    }
+    for (size_t number = group.first; number < group.end; ++number) {
+      const size_t value = plan_.steps[number].writes;
+      fill_with_bits(
+          values[value],
+          port_for(value, call.dims, harness::Direction::write).poison_bits(call.poison));
+    }
+    session_->run_depth_first(group, std::max<int64_t>(group.batch.evaluate(call.dims) / 2, 1),
+                              values);
+    for (const auto& [number, result] : judged) {
+      if (same_bits(values[plan_.steps[number].writes], result)) continue;
+      report(current,
+             {Kind::mismatch, "its result changed when the batch was taken in slices", number});
+      current.result.failure->is_final = true;
+      return;
+    }
   }
 
   /// Returns the step's result, on the host.

@@ -10,6 +10,7 @@ PASSES = [
     "rewrite",
     "select",
     "lower",
+    "group",
     "allocate",
     "verify",
     "generate",
