@@ -57,6 +57,14 @@ TEST_P(CpuProducts, OfFewRowsAreCutForTheThreadsWithoutChangingABit) {
   }
 }
 
+TEST_P(CpuProducts, OfOneRowOrColumnReadRaggedOperandsInLongStreams) {
+  const std::string operands = "input a: f32[301, 523]\ninput v: f32[523]\ninput u: f32[301]\n";
+  EXPECT_TRUE(passes_by("cpu.matmul.dots", operands + "y = matmul(a, v) + u"));
+  EXPECT_TRUE(passes_by("cpu.matmul.dots",
+                        operands + "y = matmul(slice(a, axis=0, stop=3), transpose(a))"));
+  EXPECT_TRUE(passes_by("cpu.matmul.streaming", operands + "y = matmul(u, a) + v"));
+}
+
 TEST_P(CpuProducts, AndRowsAreWrittenPastASmallCache) {
   cpu::Target target = cpu::target_named(GetParam());
   target.last_level_bytes = 1024;

@@ -65,6 +65,9 @@ struct BlockSchedule {
         panel();
   }
 
+  /// With one row it waits for memory, which serves a few long streams faster than one. So each
+  /// vector of a panel then has a stream of its own.
+  [[nodiscard]] bool streams() const { return rows == 1; }
   [[nodiscard]] int64_t panel() const { return tile.vectors * lanes; }
   [[nodiscard]] int64_t words() const { return depth / word_terms; }
   [[nodiscard]] int64_t steps() const { return words() / step_words; }
@@ -74,12 +77,13 @@ struct BlockSchedule {
 class PackedBlocks {
  public:
   PackedBlocks(Lowering& out, const BlockSchedule& schedule, kernel::Buffer::Role role)
-      : lanes_(schedule.lanes) {
+      : lanes_(schedule.lanes), run_(schedule.streams() ? 1 : schedule.tile.vectors) {
     const Region& region = out.region;
     const Shape& space = out.iteration_space();
     const Index panels = ceil_div(space[column_axis], schedule.panel());
-    words_ = add_workspace(out, role, Type::u32,
-                           {panels, space[block_axis], schedule.steps(), schedule.panel()});
+    words_ = add_workspace(
+        out, role, Type::u32,
+        {schedule.tile.vectors / run_, panels, space[block_axis], schedule.steps(), run_ * lanes_});
     for (size_t number = 0; number < region.terms.size(); ++number) {
       const Term& term = region.terms[number];
       if (term.op != Op::input || term.which == region.operand_view(1)) continue;
@@ -94,7 +98,7 @@ class PackedBlocks {
 
   [[nodiscard]] Access word(const Index& panel, const Index& block, const Index& step,
                             int64_t vector) const {
-    return {words_, {panel, block, step, vector * lanes_}, 3, lanes_};
+    return {words_, {vector / run_, panel, block, step, vector % run_ * lanes_}, 4, lanes_};
   }
   [[nodiscard]] Access scale(int buffer, const Index& panel, const Index& block,
                              int64_t vector) const {
@@ -105,6 +109,7 @@ class PackedBlocks {
 
  private:
   int64_t lanes_;
+  int64_t run_;  ///< The vectors of a panel that lie side by side.
   int words_ = 0;
 };
 
@@ -292,7 +297,8 @@ class BlockKernel {
       Access place = packed_.word(panel, block, step, vector);
       words.push_back(out_.load(place));
       place.indices.back() = place.indices.back() + bytes_ahead / word_terms;
-      if (schedule_.rows <= tile_.rows && vector * lanes_ * word_terms % line_bytes == 0)
+      if (schedule_.rows <= tile_.rows && !schedule_.streams() &&
+          vector * lanes_ * word_terms % line_bytes == 0)
         out_.prefetch(place);
     }
     const bool widens = schedule_.dot_product == DotProduct::shorts;

@@ -21,7 +21,8 @@ double tile_steps(const Problem& problem, const RegisterTile& tile, bool reads_i
 
 /// For one vector of the right operand.
 double packing_steps(const Problem& problem, int64_t group) {
-  if (problem.right_is_constant && group == 1) return 1;
+  // With a row or two it waits for that operand, of which it reads a single stream.
+  if (problem.right_is_constant && group == 1) return problem.rows <= 2 ? 4 : 1;
   if (problem.right_along_columns) return 3 + real(group);
   if (problem.right_has_digits) return steps_to_find_digits * real(problem.lanes * group);
   return problem.right_along_depth ? 8 : 2 * real(problem.lanes * group);

@@ -59,7 +59,10 @@ Lowered add_parts(const Region& region, const Target& target, int64_t parts) {
 /// For a few rows: the right operand streams past once, a few of its rows at a time, unpacked.
 Lowered lower_streaming(const Region& region, const Target& target, const DimValues& typical) {
   const Problem problem(region, target, typical);
-  Product out(region, target, {});
+  // Rows that are taken together lie far apart, so each is the next part of a long stream. The
+  // processor foresees a few of those better than any hint does.
+  const bool spreads = !region.reproducible && region.iteration_space.back().constant();
+  Product out(region, target, {spreads ? Order::tree : Order::ascending});
   const int64_t lanes = out.lanes();
   const int64_t height = std::min(problem.rows, most_skinny_rows);
   const int64_t parts = depth_parts(region, problem, target);
@@ -68,7 +71,8 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
   const int64_t span = (problem.depth + parts - 1) / parts;
   const Index part = out.grid_axis(parts);
   const Index depth = parts > 1 ? part_of(out.depth(), part * span, span) : out.depth();
-  const bool prefetches = comes_from_memory(region, target) && width * problem.element_bytes < 8192;
+  const bool prefetches =
+      !spreads && comes_from_memory(region, target) && width * problem.element_bytes < 8192;
   const Index first_column = out.grid_axis(ceil_div(out.columns(), width)) * width;
   const Index first_row = out.grid_axis(ceil_div(out.rows(), height)) * height;
   const int sums = out.scratch(out.type(), {height, width});
@@ -80,11 +84,11 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
     for (int64_t i = 0; i < height; ++i)
       out.store(sum_at(i, vector * lanes), out.literal(out.type(), 0));
   });
-  const auto take_terms = [&](const Index& first_k, int64_t terms) {
+  const auto take_terms = [&](const Index& first_k, int64_t terms, const Index& gap) {
     std::vector<Value> lefts;
     lefts.reserve(terms * height);
     for (int64_t at = 0; at < terms * height; ++at)
-      lefts.push_back(out.left(first_row + at % height, first_k + at / height));
+      lefts.push_back(out.left(first_row + at % height, first_k + gap * (at / height)));
     out.loop(vectors, [&](const Index& vector) {
       const Index column = first_column + vector * lanes;
       const Accumulators tile(out, {height, 1}, [&](int64_t i, int64_t) {
@@ -96,11 +100,11 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
             [&](int64_t) {
               if (terms > 1 && prefetches)
                 out.prefetch_operand(1, column, first_k + k + terms, false);
-              return out.right(first_k + k, column, Lanes::columns,
+              return out.right(first_k + gap * k, column, Lanes::columns,
                                out.count_at(out.columns(), column, lanes));
             },
             [&](int64_t i, int64_t) {
-              return out.terms(first_row + i, column, first_k + k, Lanes::columns, lanes);
+              return out.terms(first_row + i, column, first_k + gap * k, Lanes::columns, lanes);
             });
       }
       tile.for_each(
@@ -117,11 +121,11 @@ Lowered lower_streaming(const Region& region, const Target& target, const DimVal
     carried = {out, sums, ceil_div(parts > 1 ? span : depth, together), run / together};
   const Index groups = floor_div(depth, together);
   out.loop(groups, [&](const Index& group) {
-    take_terms(part * span + group * together, together);
+    take_terms(part * span + group * (spreads ? 1 : together), together, spreads ? groups : 1);
     carried.after(group);
   });
   out.loop(depth - groups * together,
-           [&](const Index& k) { take_terms(part * span + groups * together + k, 1); });
+           [&](const Index& k) { take_terms(part * span + groups * together + k, 1, 1); });
   carried.finish();
   if (parts == 1) {
     out.epilogue(first_row, height, first_column, width, sum_at);
@@ -159,21 +163,29 @@ RegisterTile dot_tile(const Problem& problem, const Target& target) {
 
 /// For a few rows or columns, with both operands contiguous along K: the lanes share each sum.
 Lowered lower_dots(const Region& region, const Target& target, const DimValues& typical) {
-  const Problem problem(region, target, typical);
+  const bool transposed = Problem(region, target, typical).columns == 1;
+  const Problem problem(region, target, typical, transposed);
   const RegisterTile tile = dot_tile(problem, target);
-  const bool prefetches = comes_from_memory(region, target);
-  Product out(region, target, {Order::tree});
+  Product out(region, target, {Order::tree, transposed});
   const int64_t lanes = out.lanes();
-  const Index first_column = out.grid_axis(ceil_div(out.columns(), lanes)) * lanes;
+  // As above, each of a tile's columns then continues a long stream.
+  const bool spreads = out.columns().constant() && problem.columns >= 256;
+  const bool prefetches = !spreads && comes_from_memory(region, target);
+  const int64_t width = spreads ? even_block(problem.columns, 64, lanes) : lanes;
+  const Index first_column = out.grid_axis(ceil_div(out.columns(), width)) * width;
+  const auto place = [&](const Index& group, int64_t j) {
+    return spreads ? j * (width / tile.vectors) + group : group * tile.vectors + j;
+  };
   const Index first_row = out.grid_axis(ceil_div(out.rows(), tile.rows)) * tile.rows;
-  const int sums = out.scratch(out.type(), {tile.rows, lanes});
+  const int sums = out.scratch(out.type(), {tile.rows, width});
   const auto sum_at = [&](const Index& i, const Index& j) {
     return kernel::Access{sums, {i, j}, 1, lanes};
   };
   const Value zero = out.literal(out.type(), 0);
-  for (int64_t i = 0; i < tile.rows; ++i) out.store(sum_at(i, 0), zero);
+  for (int64_t i = 0; i < tile.rows && !spreads; ++i) out.store(sum_at(i, 0), zero);
   out.loop(
-      ceil_div(min(out.columns() - first_column, lanes), tile.vectors), [&](const Index& group) {
+      ceil_div(spreads ? width : min(out.columns() - first_column, lanes), tile.vectors),
+      [&](const Index& group) {
         const Accumulators dots(out, tile, [&](int64_t, int64_t) { return zero; });
         const auto take_terms = [&](const Index& k, const Index& count) {
           // Idle lanes are zeroed on both sides: a conversion or a repeated element could fill
@@ -190,12 +202,11 @@ Lowered lower_dots(const Region& region, const Target& target, const DimValues& 
               [&](int64_t j) {
                 if (prefetches && problem.columns > tile.vectors)
                   out.prefetch_operand(1, first_column + (group + 1) * tile.vectors + j, k, false);
-                return live(
-                    out.right(k, first_column + group * tile.vectors + j, Lanes::depth, count));
+                return live(out.right(k, first_column + place(group, j), Lanes::depth, count));
               },
               [&](int64_t i, int64_t j) {
-                return out.terms(first_row + i, first_column + group * tile.vectors + j, k,
-                                 Lanes::depth, count);
+                return out.terms(first_row + i, first_column + place(group, j), k, Lanes::depth,
+                                 count);
               });
         };
         const Index whole = floor_div(out.depth(), lanes);
@@ -213,10 +224,10 @@ Lowered lower_dots(const Region& region, const Target& target, const DimValues& 
                  [&](const Index&) { take_terms(whole * lanes, out.depth() - whole * lanes); });
         std::ranges::for_each(carried, &kernel::CarriedSum::finish);
         dots.for_each([&](int64_t i, int64_t j, Value dot) {
-          out.store({sums, {i, group * tile.vectors + j}}, lane_sum(dot));
+          out.store({sums, {i, place(group, j)}}, lane_sum(dot));
         });
       });
-  out.epilogue(first_row, tile.rows, first_column, lanes, sum_at);
+  out.epilogue(first_row, tile.rows, first_column, width, sum_at);
   return out.lowered();
 }
 

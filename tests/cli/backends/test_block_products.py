@@ -13,11 +13,11 @@ def rules(result):
     return [step.rule for step in result.record.steps]
 
 
-@pytest.mark.parametrize("freeze", [True, False])
+@pytest.mark.parametrize(("freeze", "tokens"), [(True, 1), (True, 5), (False, 5)])
 @pytest.mark.parametrize("name", KINDS)
-def test_a_dot_is_the_product_of_what_gguf_stores(name, freeze):
+def test_a_dot_is_the_product_of_what_gguf_stores(name, freeze, tokens):
     random = np.random.default_rng(0)
-    x, w = (random.normal(size=(rows, 96)).astype(np.float32) for rows in (5, 37))
+    x, w = (random.normal(size=(rows, 96)).astype(np.float32) for rows in (tokens, 37))
     blocks = gguf.quantize(w, KINDS[name])
     dot = getattr(api.ops, f"{name}_dot")
     program = api.compile(lambda x: dot(x, blocks), backend="cpu", fallback=False, freeze=freeze)
