@@ -413,14 +413,15 @@ bool Fuser::can_be_passed(NodeId id) const {
 
 bool Fuser::follows_windows(NodeId id) const {
   if (layouts_.windows.empty()) return false;
-  std::set<NodeId> open = {id};
+  std::map<NodeId, int> open = {{id, 0}};  // Each with its uses on the way.
   for (size_t seen = 0; !open.empty() && seen < most_nodes_fused; ++seen) {
-    const NodeId next = open.extract(std::prev(open.end())).value();
+    const auto [next, uses] = *open.rbegin();
+    open.erase(next);
     const Node& node = graph_[next];
-    if (next != id && must_be_loaded(next)) continue;
+    if (next != id && (must_be_loaded(next) || uses != uses_[static_cast<size_t>(next)])) continue;
     if (layouts_.windows.contains(next)) return true;
-    if (node.op == Op::elementwise || node.op == Op::cast)
-      open.insert(node.operands.begin(), node.operands.end());
+    if (node.op != Op::elementwise && node.op != Op::cast) continue;
+    for (const NodeId operand : node.operands) ++open[operand];
   }
   return false;
 }

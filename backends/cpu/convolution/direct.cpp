@@ -286,13 +286,27 @@ class DirectKernel {
     sums.for_each(
         [&](int64_t i, int64_t vector, Value sum) { out_.store(sum_at(i, vector), sum); });
     out_.when(block + 1 - weights_.blocks, [&] {
-      out_.loop(part_of(length_, pixel, tile_.rows), [&](const Index& i) {
-        const auto finish = [&](int64_t vector) {
+      const auto finish_rows = [&](const Index& first, int64_t rows) {
+        const auto finish = [&](int64_t place) {
+          const Index i = first + place / tile_.vectors;
+          const int64_t vector = place % tile_.vectors;
           epilogue_.finish(site(i, vector, 0), out_.load(sum_at(i, vector)));
         };
-        if (interleaves_) return out_.interleaved(tile_.vectors, finish);
+        if (interleaves_) return out_.interleaved(rows * tile_.vectors, finish);
         for (int64_t vector = 0; vector < tile_.vectors; ++vector) finish(vector);
-      });
+      };
+      // A row of the tile has too few vectors to hide a function's latency.
+      constexpr int64_t most_interleaved = 6;
+      const Index rows = part_of(length_, pixel, tile_.rows);
+      const int64_t together =
+          interleaves_ && length_.constant()
+              ? std::clamp<int64_t>(most_interleaved / tile_.vectors, 1, tile_.rows)
+              : 1;
+      const Index rounds = floor_div(rows, together);
+      out_.loop(rounds, [&](const Index& round) { finish_rows(round * together, together); });
+      if (together > 1)
+        out_.loop(rows - rounds * together,
+                  [&](const Index& i) { finish_rows(rounds * together + i, 1); });
     });
   }
 

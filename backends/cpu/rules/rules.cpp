@@ -20,7 +20,9 @@ int64_t interleaving(const Region& region, const Target& target, int64_t vectors
   // Short chains overlap by themselves, and long ones would take too long to compile.
   const double steps = term_steps(region);
   if (steps < 20 + static_cast<double>(region.terms.size()) - 1 || steps > 100) return 1;
-  return std::clamp<int64_t>(vectors, 1, target.registers / 8);
+  // Four hide a single function's latency even with 16 registers, if no tail doubles the code.
+  const bool is_brief = steps <= 50 && target.fuses && region.iteration_space.back().constant();
+  return std::clamp<int64_t>(vectors, 1, is_brief ? 4 : target.registers / 8);
 }
 
 int add_workspace(kernel::Builder& out, kernel::Buffer::Role role, Type type, const Shape& shape) {

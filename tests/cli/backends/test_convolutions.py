@@ -35,6 +35,19 @@ def test_each_layer_is_one_step(images):
     assert rules(result) == [DIRECT, DEPTHWISE, DIRECT, DIRECT, DEPTHWISE]
 
 
+def test_a_gate_on_a_stored_layer_is_computed_once_for_each_channel():
+    text = """input x: f32[1, 3, 8, 8]
+input w: f32[16, 3, 1, 1]
+input v: f32[16, 16, 1, 1]
+h = relu(conv2d(x, w))
+y = h * sigmoid(conv2d(mean(h, axis=[2, 3], keepdims=true), v))
+output y
+"""
+    result = api.check(text, backend="cpu", cases=3)
+    assert result, result
+    assert result.record.steps[-1].operators == ["mul"]
+
+
 def drawn_layer(seed):
     """A graph, and arrays for its weights."""
     draw = random.Random(seed)
