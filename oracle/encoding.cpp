@@ -48,9 +48,8 @@ void store_value(const Tensor& tensor, int64_t offset, long double value) {
       return tensor.set_bits(offset, narrow_bits(static_cast<double>(value), tensor.type));
     case Type::bf16:
       return tensor.set_bits(offset, std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16);
-    case Type::i4:
-      return tensor.set_bits(offset, static_cast<uint64_t>(static_cast<WideInt>(value) & 15));
-    default: return tensor.set_bits(offset, static_cast<uint64_t>(static_cast<WideInt>(value)));
+    case Type::i4: return tensor.set_bits(offset, static_cast<uint64_t>(to_wide_int(value) & 15));
+    default: return tensor.set_bits(offset, static_cast<uint64_t>(to_wide_int(value)));
   }
 }
 

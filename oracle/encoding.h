@@ -85,6 +85,18 @@ Real cast_value(Real value, Type type) {
 /// Keeps the low bits, as fixed-width integers do. Anything but zero is a true bool.
 WideInt wrapped(WideInt value, Type type);
 
+/// The same as the plain casts, which call a slow routine even for values that fit a word.
+template <class Real>
+WideInt to_wide_int(Real value) {
+  return std::abs(value) < static_cast<Real>(0x1p63) ? static_cast<int64_t>(value)
+                                                     : static_cast<WideInt>(value);
+}
+template <class Real>
+Real from_wide_int(WideInt value) {
+  const auto word = static_cast<int64_t>(value);
+  return word == value ? static_cast<Real>(word) : static_cast<Real>(value);
+}
+
 /// `value` must be one that the tensor's type holds.
 void store_value(const Tensor& tensor, int64_t offset, long double value);
 

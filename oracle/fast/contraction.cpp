@@ -177,9 +177,7 @@ template <class Real>
 FactorLines<Real>::FactorLines(const Source& source, const OperandRounding& rounding,
                                const ErrorModel& error_model)
     : facts(static_cast<size_t>(source.lines)), middle(source.lines, source.depth) {
-  const bool untouched =
-      !source.block.flushes && !rounding.tf32 && !rounding.narrowed && rounding.scaling == 0;
-  if (source.block.leaf == nullptr || !untouched || !read_in_place(source)) {
+  if (!is_given_exactly(source, rounding) || !read_in_place(source)) {
     exact_radius = Panels<Real>(source.lines, source.depth);
     admitted_radius = Panels<Real>(source.lines, source.depth);
     for (int64_t line = 0; line < source.lines; ++line)
@@ -192,6 +190,12 @@ FactorLines<Real>::FactorLines(const Source& source, const OperandRounding& roun
       if (each > 0) each = std::max(each, static_cast<Magnitude<Real>>(rounding.least_normal));
     }
   }
+}
+
+template <class Real>
+bool FactorLines<Real>::is_given_exactly(const Source& source, const OperandRounding& rounding) {
+  return source.block.leaf != nullptr && !source.block.flushes && !rounding.tf32 &&
+         !rounding.narrowed && rounding.scaling == 0;
 }
 
 /// The quick way for a given tensor. Returns false if it is not finite throughout.
@@ -264,13 +268,25 @@ void FactorLines<Real>::read_line(const Source& source, int64_t line,
     line_facts.positive = line_facts.positive || x.admitted.high > 0;
     line_facts.negative = line_facts.negative || x.admitted.low < 0;
   }
-  if (!finite) special[line] = std::move(elements);
+  if (finite) return;
+  if (!is_given_exactly(source, rounding)) {
+    special[line] = std::move(elements);
+    return;
+  }
+  std::vector<Real> values;
+  values.reserve(elements.size());
+  for (int64_t k = 0; k < source.depth; ++k)
+    values.push_back(source.block.leaf_value(source.start + line * source.line_stride +
+                                             k * source.depth_stride));
+  special[line] = std::move(values);
 }
 
 template <class Real>
 Estimate<Real> FactorLines<Real>::at(int64_t line, int64_t k) const {
   if (const auto found = special.find(line); found != special.end()) {
-    return found->second[static_cast<size_t>(k)];
+    const auto* values = std::get_if<std::vector<Real>>(&found->second);
+    return values != nullptr ? Estimate<Real>::of((*values)[static_cast<size_t>(k)])
+                             : std::get<0>(found->second)[static_cast<size_t>(k)];
   }
   Estimate<Real> centre = Estimate<Real>::of(middle.at(line, k));
   if (exact_radius.empty()) return centre;

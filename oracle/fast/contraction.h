@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "oracle/fast/block.h"
@@ -42,8 +43,9 @@ struct FactorLines {
   /// From the middle to the ends of the intervals; empty where the lines are given exactly.
   Panels<Real> exact_radius;
   Panels<Real> admitted_radius;
-  /// Lines that are not finite throughout. They are zeros in the panels.
-  std::map<int64_t, std::vector<Estimate<Real>>> special;
+  /// Lines that are not finite throughout. They are zeros in the panels. Those that are given
+  /// exactly are kept as their values, in a fraction of the memory.
+  std::map<int64_t, std::variant<std::vector<Estimate<Real>>, std::vector<Real>>> special;
 
   /// Element (line, k) is at `start + line * line_stride + k * depth_stride`.
   struct Source {
@@ -55,6 +57,7 @@ struct FactorLines {
   [[nodiscard]] Estimate<Real> at(int64_t line, int64_t k) const;
 
  private:
+  static bool is_given_exactly(const Source& source, const OperandRounding& rounding);
   bool read_in_place(const Source& source);
   void read_line(const Source& source, int64_t line, const OperandRounding& rounding,
                  const ErrorModel& error_model);

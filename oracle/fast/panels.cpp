@@ -97,10 +97,11 @@ std::shared_ptr<std::byte> panel_memory(int64_t bytes) {
   // Faulting in a panel page by page takes as long as filling it, so the middling ones are cut
   // from slabs that are large enough for huge pages.
   constexpr int64_t slab_bytes = int64_t{2} << 20;
-  thread_local std::shared_ptr<std::byte> slab;
+  thread_local std::weak_ptr<std::byte> current;  // It goes with its last panel.
   thread_local int64_t left = 0;
   if (bytes < slab_bytes / 16 || bytes > slab_bytes / 2) return allocate_bytes(bytes);
-  if (bytes > left) slab = allocate_bytes(left = slab_bytes);
+  std::shared_ptr<std::byte> slab = current.lock();
+  if (!slab || bytes > left) current = slab = allocate_bytes(left = slab_bytes);
   left -= (bytes + 63) / 64 * 64;
   return {slab, slab.get() + left};
 }

@@ -117,9 +117,8 @@ template <class Real>
     const bool as_reals = primitive <= minimum || primitive == sqrt;
     return within_type(as_reals ? image(primitive, a, b) : Interval<Real>::anything(), type);
   }
-  const WideInt result =
-      integer_result(primitive, type, static_cast<WideInt>(a.low), static_cast<WideInt>(b.low));
-  return Interval<Real>::of(checked_integer(static_cast<Real>(wrapped(result, type))));
+  const WideInt result = integer_result(primitive, type, to_wide_int(a.low), to_wide_int(b.low));
+  return Interval<Real>::of(checked_integer(from_wide_int<Real>(wrapped(result, type))));
 }
 
 template <class Real>
@@ -248,7 +247,7 @@ Interval<Real> cast_interval(const Interval<Real>& a, Type from, Type to) {
   if (!is_float(from) && !is_float(to)) {
     if (!a.is_point()) return within_type(a, to);
     return Interval<Real>::of(
-        checked_integer(static_cast<Real>(wrapped(static_cast<WideInt>(a.low), to))));
+        checked_integer(from_wide_int<Real>(wrapped(to_wide_int(a.low), to))));
   }
   Interval<Real> result = a;
   if (a.has_numbers()) {
@@ -296,8 +295,8 @@ Estimate<Real> reinterpreted(const Estimate<Real>& value, Type from, Type to, bo
 
 template <class Real>
 Interval<Real> within_type(const Interval<Real>& a, Type type) {
-  const auto least = static_cast<Real>(least_value(type));
-  const auto greatest = static_cast<Real>(greatest_value(type));
+  const auto least = from_wide_int<Real>(least_value(type));
+  const auto greatest = from_wide_int<Real>(greatest_value(type));
   if (a.nan || a.low < least || a.high > greatest) return {least, greatest, false};
   return {std::trunc(a.low), std::trunc(a.high), false};
 }

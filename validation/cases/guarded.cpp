@@ -47,8 +47,12 @@ std::optional<std::string> Guards::damaged() const {
 bool Guards::Guarded::is_intact() const {
   const int64_t origin = (tensor.data - whole.data) / byte_size(tensor.type);
   const auto is_poison = [this](const Tensor& row, int64_t first, int64_t last) {
-    while (first < last && row.bits(first) == poison) ++first;
-    return first == last;
+    // The first element is poison, and each of the others is like the one before it.
+    const int64_t size = byte_size(row.type);
+    const std::byte* const start = row.data + first * size;
+    return first == last ||
+           (row.bits(first) == poison &&
+            std::memcmp(start, start + size, static_cast<size_t>((last - first - 1) * size)) == 0);
   };
   if (tensor.is_dense())
     return is_poison(whole, 0, origin) && is_poison(whole, origin + tensor.count(), whole.shape[0]);
