@@ -88,12 +88,35 @@ def _signature(node: Any) -> str:
     return repr((node.target, given, described(node.meta["val"]), used, bool(node.users)))
 
 
+def _on_python_floats(graph: Any) -> set[Any]:
+    """With `dynamic=True` those arrive as f64 scalars, of which one would make a whole part compute
+    in f64. So PyTorch works on them until they are rounded, unless the graph has f64 of its own.
+    """
+    floats: set[Any] = set()
+    users: set[Any] = set()
+    has_arrays = False
+    for node in graph.nodes:
+        traced = node.meta.get("val")
+        if not isinstance(traced, torch.Tensor):
+            continue
+        has_arrays = has_arrays or traced.ndim > 0
+        follows = traced.ndim == 0 and floats.issuperset(node.all_input_nodes)
+        if follows and node.all_input_nodes:
+            users.add(node)
+        if traced.dtype == torch.float64 and not follows:
+            return set()
+        if traced.dtype == torch.float64:
+            floats.add(node)
+    return users | floats if has_arrays else set()
+
+
 def _ours(graph: Any) -> set[Any]:
     """A view that PyTorch uses stays there, where it shares its operand's memory."""
     ours: set[Any] = set()
     supported: dict[str, bool] = {}
+    scalars = _on_python_floats(graph)
     for node in reversed(graph.nodes):
-        if node.op != "call_function" or node.target in _NO_WORK:
+        if node.op != "call_function" or node.target in _NO_WORK or node in scalars:
             continue
         if not isinstance(node.meta.get("val"), torch.Tensor | list | tuple):
             continue

@@ -4,6 +4,7 @@ import copy
 import math
 import runpy
 from pathlib import Path
+from unittest.mock import Mock
 
 import assay
 import pytest
@@ -130,6 +131,19 @@ def test_torch_compile_keeps_layouts_and_aliases_as_shapes_change():
         assert got[1].data_ptr() == x[1:].data_ptr()
     # The second shape makes the rows symbolic, and that check serves the third.
     assert len(torch_backend.evidence) == 2
+
+
+def test_a_symbolic_python_float_does_not_make_a_part_compute_in_f64(monkeypatch):
+    def f(x, scale):
+        return (x * scale).softmax(-1)
+
+    monkeypatch.setattr(torch_backend, "Compiled", spy := Mock(wraps=torch_backend.Compiled))
+    compiled = torch.compile(f, backend=torch_backend.backend, dynamic=True)
+    x = torch.randn(3, 5)
+    for scale in (0.3, 1.7):
+        torch.testing.assert_close(compiled(x, scale), f(x, scale))
+    (call,) = spy.call_args_list
+    assert "f64" not in call.args[0].text and not torch_backend.unsupported
 
 
 def check_triton(name, old="", new=""):
