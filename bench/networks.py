@@ -118,8 +118,9 @@ def gpt2_step(used: int, fresh: int) -> Workload:
     )
 
 
-def resnet_inputs() -> Arrays:
-    return {"images": np.random.default_rng(0).normal(size=(1, 3, 224, 224)).astype(np.float32)}
+def resnet_inputs(batch: int = 1) -> Arrays:
+    images = np.random.default_rng(0).normal(size=(batch, 3, 224, 224))
+    return {"images": images.astype(np.float32)}
 
 
 def resnet_in_torch() -> Any:
@@ -153,7 +154,9 @@ def from_library(kind: str, inputs: Callable[[], Arrays], **settings: Any) -> Wo
         model.eval()
         return lambda *given: model(*given).last_hidden_state
 
-    file = functools.partial(exported, kind.lower(), in_torch, inputs)
+    batch = len(next(iter(inputs().values())))
+    name = kind.lower() + (f"_{batch}" if batch > 1 else "")
+    file = functools.partial(exported, name, in_torch, inputs)
     return Workload("models", inputs, file, in_torch, file)
 
 
@@ -176,6 +179,12 @@ def training_in_torch(routed: bool = False, wrap: Any = None) -> Any:
     return lambda *given: step(given[-1].numpy())
 
 
+#: No target speaks of these, so they count in no mean.
+BATCHES = {
+    "MobileNetV2, 16 images": from_library(
+        "MobileNetV2", lambda: resnet_inputs(16), tf_padding=False
+    ),
+}
 MINILM = "MiniLM, 128 tokens"
 NETWORKS = {
     MINILM: Workload("models", minilm_inputs, minilm_file, minilm_in_torch, minilm_file),
@@ -198,6 +207,7 @@ NETWORKS = {
         "ViT", resnet_inputs, hidden_size=384, num_attention_heads=6, intermediate_size=1536
     ),
     "DistilBERT, 128 tokens": from_library("DistilBert", token_inputs),
+    **BATCHES,
     "a training step": Workload(
         "training", training_inputs, lambda: TRAINING_GRAPH, training_in_torch
     ),

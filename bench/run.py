@@ -12,7 +12,7 @@ from typing import Any
 from chart import Speeds, draw
 from contender import CONTENDERS
 from measuring import ROOT, THREAD_COUNTS, best_environment, heading, row
-from networks import NETWORKS
+from networks import BATCHES, NETWORKS
 from workloads import OPERATORS, TARGETS
 
 RIVALS = [name for name in CONTENDERS if name not in ("assay", "peak")]
@@ -77,7 +77,8 @@ def main() -> None:
             best = best_times(work, threads, options.rounds, contenders)
             ours, peak = best.pop("assay"), best.pop("peak", None)
             theirs, rival = min((seconds, name) for name, seconds in best.items())
-            speeds.setdefault(workload.group, {}).setdefault(threads, []).append(theirs / ours)
+            if work not in BATCHES:
+                speeds.setdefault(workload.group, {}).setdefault(threads, []).append(theirs / ours)
             cells += [f"{ours * 1e3:.3g}", f"{theirs * 1e3:.3g}, {rival}", f"{theirs / ours:.2f}"]
             cells.append(f"{peak / ours:.0%}" if peak else "")
         row(work, *cells)
