@@ -113,7 +113,7 @@ void Session::plan_slices() {
   for (const DepthFirstGroup& group : executable_.plan.groups) {
     // With whole items for each thread, a core reads what it wrote itself.
     if (const auto length = group.slice_length(executable_.plan, dims_))
-      sliced_[group.first] = {&group, *length < threads_ ? *length : *length / threads_ * threads_};
+      sliced_[group.first] = {&group, std::max<int64_t>(*length / threads_, 1) * threads_};
   }
 }
 
