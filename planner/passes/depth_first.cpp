@@ -28,7 +28,7 @@ std::optional<Size> item_stride(const Lowered& lowered, const kernel::AccessAnal
     const auto keeps_to_its_item = [&](const kernel::Access* access) {
       return access->indices[axis] == item && access->lane_axis != axis;
     };
-    const Size stride = lowered.in_dims(buffer.strides[axis]);
+    Size stride = lowered.in_dims(buffer.strides[axis]);
     if (lowered.in_dims(span) == stride && std::ranges::all_of(accesses, keeps_to_its_item))
       return stride;
   }
