@@ -80,12 +80,14 @@ endfunction()
 # tests/layers_test.cpp holds each folder's includes to the same order.
 assay_library(support LINKS OpenMP::OpenMP_CXX OpenSSL::Crypto PkgConfig::SODIUM spdlog::spdlog
                             ${CMAKE_DL_LIBS})
+assay_library(symbolic USES support)
 assay_library(domains USES support)
 assay_library(graph USES domains LINKS Boost::headers)
 assay_library(contracts USES domains)
 assay_library(oracle EXCEPT /reference/bounds/ USES graph contracts
               LINKS Boost::headers PkgConfig::MPFR)
 assay_library(kernel USES contracts)
+assay_library(prover USES symbolic oracle kernel LINKS Boost::headers PkgConfig::MPFR)
 assay_library(planner USES graph kernel)
 assay_library(formats FOLDERS formats/language formats/tensors USES graph contracts
               LINKS nlohmann_json::nlohmann_json ${CSV_LIBRARY})

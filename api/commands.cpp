@@ -289,7 +289,7 @@ Record graph_command(const Request& request) {
                                     ": none serves this graph on this backend");
   job.record.command = request.command;
   record_given_files(job.record, request, job.executable().specification);
-  if (request.command == "check") job.check();
+  if (request.command == "check") job.check(true);
   if (request.command == "emit") emit(job, request);
   try {
     if (request.command == "run") run(job, request);

@@ -97,7 +97,7 @@ std::vector<Tensor> EmbeddedProgram::run(const Tensors& inputs, bool in_place) {
 
 api::Report check_supplied(const Supplied& supplied, const api::Options& options) {
   std::unique_ptr<Job> job;
-  return with_job(supplied, options, "check", job, [&] { job->check(); });
+  return with_job(supplied, options, "check", job, [&] { job->check(true); });
 }
 
 api::Report check_supplied_kernel(const Supplied& supplied, const api::Options& options,

@@ -6,6 +6,7 @@
 #include "support/stopwatch.h"
 #include "support/text.h"
 #include "validation/cases/sweep.h"
+#include "validation/plan_check.h"
 #include "validation/certificates/skips.h"
 #include "validation/first_run.h"
 #include "validation/recording/covered.h"
@@ -55,7 +56,8 @@ CheckOptions check_options(const Graph& graph, const api::Options& options, Give
                     .seed = options.seed,
                     .cases = options.cases,
                     .threads = threads_of(options),
-                    .full_comparison = options.full_comparison};
+                    .full_comparison = options.full_comparison,
+ .proof_effort = options.prove ? ProofEffort::thorough : ProofEffort::quick, .needs_proof = options.prove};
   if (options.cases.value_or(1) < 1 || options.cases.value_or(1) > most_cases)
     fail("the number of cases must be from 1 to {}", most_cases);
   made.dims = dims_from(graph, made.inputs, options.dims);
@@ -116,15 +118,10 @@ void Job::if_supported(const std::function<void()>& checking) {
   }
 }
 
-std::vector<Tensor> Job::check() {
-  Outcome outcome;
-  if_supported([&] {
-    outcome = assay::check(executable_, checking_);
-    record_outcome(record, executable_, outcome, checking_.dims);
-    record_covered(record, executable_.specification, outcome, checking_.inputs);
-    record.check_seconds = outcome.seconds;
-  });
-  return std::move(outcome.outputs);
+std::vector<Tensor> Job::check(bool proves) {
+  std::vector<Tensor> outputs;
+  if_supported([&] { outputs = check_plan(record, executable_, checking_, proves); });
+  return outputs;
 }
 
 std::map<size_t, size_t> Job::put_weights_away() {

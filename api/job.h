@@ -41,7 +41,8 @@ class Job {
 
   /// Checks on the given inputs, and on generated ones for the rest. Returns the outputs, if every
   /// input was given.
-  std::vector<Tensor> check();
+  /// If it `proves`, each kernel that the emulator runs is then proved for all input values.
+  std::vector<Tensor> check(bool proves = false);
   /// Checks as a program must be before its first use, or finds that evidence in the cache.
   void validate_first_run();
   /// Does the work on the frozen inputs, and lets go of those that no call reads. The job's `given`

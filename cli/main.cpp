@@ -90,6 +90,10 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
   command.add_flag(
       "--full-comparison", options.full_comparison,
       "Compare every element, even of a large product of residues or before a large run");
+  if (name == "check") {
+    command.add_flag("--prove", options.prove,
+                     "Pass only if a GPU's kernel is proved to equal the graph for all input values");
+  }
   command.add_option("--threads", options.threads, "By default, one for each core")->type_name("N");
   command
       .add_option("--rule", request.rules, "Take this rule wherever it applies; may be repeated")

@@ -21,11 +21,12 @@ enum class Claim : uint8_t {
   no_value_overflow,  ///< Only of kernels that compute with residues.
   rewrites_hold,
   matches_oracle,
+  equals_spec,  ///< Over the reals, for all input values, at some sizes.
 };
 
 inline constexpr std::array claim_names = {
     "in_bounds", "written_once",     "aligned",           "no_index_overflow", "terms_taken_once",
-    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold",     "matches_oracle"};
+    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold",     "matches_oracle", "equals_spec"};
 
 /// Those that the verifier derives from a kernel's IR.
 inline constexpr std::array kernel_claims = {

@@ -23,6 +23,7 @@ bool are_all(const uint8_t* states, size_t bytes, uint8_t wanted) {
 
 std::byte* Device::data(Address address, size_t bytes, bool writes) {
   MemoryRegion& region = state_->memory.holding(address, bytes);
+  state_->show_to_host(region);
   if (writes) {
     region.fingerprint.reset();
     forget_cells(region, static_cast<int64_t>(address - region.address), bytes);

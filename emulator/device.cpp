@@ -68,6 +68,7 @@ Uninitialized Device::read(void* to, Address from, size_t bytes) {
   if (bytes == 0) return {};
   const MemoryRegion& region = state_->memory.holding(from, bytes);
   const size_t offset = from - region.address;
+  state_->show_to_host(region);
   std::memmove(to, region.data + offset, bytes);
 
   Uninitialized found;
@@ -106,12 +107,16 @@ void Device::copy(Address to, Address from, size_t bytes) {
   const MemoryRegion& source = state_->memory.holding(from, bytes);
   std::vector<Definedness> states;
   if (!is_defined(from, bytes)) states = definedness(from, bytes);
+  // To overwrite an allocation forgets its cells, which a copy within it still needs.
+  MemoryRegion staged;
+  staged.size = bytes;
+  if (state_->shadows) copy_cells(staged, 0, source, static_cast<int64_t>(from - source.address), bytes);
   std::memmove(state_->overwrite(to, bytes), source.data + (from - source.address), bytes);
   set_definedness(to, states, from);
   MemoryRegion& target = state_->memory.holding(to, bytes);
-  if (state_->shadows && &target != &source)
-    copy_cells(target, static_cast<int64_t>(to - target.address), source,
-               static_cast<int64_t>(from - source.address), bytes);
+  if (state_->shadows)
+    copy_cells(target, static_cast<int64_t>(to - target.address), staged, 0, bytes);
+  state_->show_host_memory();
 }
 
 uint64_t Device::transfers_left_undone() const { return state_->transfers_left_undone; }
@@ -210,8 +215,11 @@ uint32_t Device::resident_blocks(const PtxKernel& kernel, uint32_t threads,
 
 LaunchReport Device::launch(const PtxKernel& kernel, const GridLaunch& launch) {
   Program& program = state_->loaded(kernel.program);
-  return launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings,
-                       state_->shadows ? &*state_->shadows : nullptr);
+  LaunchReport report = launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings,
+                       state_->shadows ? &*state_->shadows : nullptr,
+                       state_->symbols ? &*state_->symbols : nullptr);
+  state_->show_host_memory();
+  return report;
 }
 
 }  // namespace assay::emulator

@@ -55,6 +55,32 @@ struct ShadowSettings {
   double nudge = 0;
 };
 
+struct SymbolSettings {
+  std::vector<symbolic::InputValues> inputs;
+  size_t most_steps = 0;  ///< Of single lanes. There may be as many terms.
+};
+
+/// How the message ends of a launch that has taken more.
+inline constexpr std::string_view past_the_limit = "is past the limit on symbolic steps";
+
+/// Elements that lie side by side.
+struct SymbolicTensor {
+  Kind kind = Kind::f32;
+  int element_bytes = 4;
+  size_t count = 0;
+};
+
+/// `type` is a tensor's, by its name in graph files.
+SymbolicTensor symbolic_tensor(std::string_view type, int64_t element_bytes, int64_t bytes);
+
+struct SymbolicTrace {
+  std::vector<symbolic::TermNode> nodes;
+  std::vector<std::string> texts;
+  std::string leak;   ///< Why the terms say nothing, if they do not.
+  std::string order;  ///< What let the order of threads decide a value, if anything did.
+  size_t steps = 0;
+};
+
 struct Limits {
   uint32_t threads_per_block = 1024;
   Dim3 block{1024, 1024, 64};
@@ -256,6 +282,14 @@ class Device {
   /// In the order of the bits of `Shadowed::losses`.
   [[nodiscard]] std::vector<PrecisionLoss> precision_losses() const;
   [[nodiscard]] std::vector<KernelConstant> constants_seen() const;
+
+  /// Launches build terms until `stop_symbols`. One that cannot ends as unsupported. What they
+  /// leave in memory means nothing where it has a term. These throw symbolic::TooManyTerms.
+  void start_symbols(const SymbolSettings& settings);
+  /// The elements become those of the input with this number.
+  void take_as_symbols(Address start, const SymbolicTensor& tensor, uint32_t number);
+  std::vector<symbolic::Term> terms_at(Address start, const SymbolicTensor& tensor);
+  SymbolicTrace stop_symbols();
 
   /// Throws on malformed PTX. A kernel's body is decoded when the kernel is first asked for.
   Module load(std::string ptx, std::string name = "module.ptx");

@@ -5,6 +5,7 @@
 #include "emulator/machine/memory.h"
 #include "emulator/shadow/cells.h"
 #include "emulator/shadow/shadows.h"
+#include "emulator/symbolic/symbols.h"
 #include "support/error.h"
 
 namespace assay::emulator {
@@ -14,6 +15,16 @@ struct Device::State {
   Memory memory;
   std::map<const Program*, std::unique_ptr<Program>> programs;
   std::optional<ShadowValues> shadows;
+  std::optional<Symbols> symbols;
+
+  /// The host's code may do anything with what it sees, and no term follows that.
+  void show_to_host(const MemoryRegion& region) {
+    if (!symbols || !region.has_terms || !symbols->leak.empty()) return;
+    symbols->leak = fmt::format("the host, PyTorch or a library reads {}", describe(region));
+  }
+  void show_host_memory() {
+    for (const auto& [address, region] : memory.host_regions()) show_to_host(region);
+  }
 
   [[nodiscard]] Program& loaded(const Program* program) const {
     const auto found = programs.find(program);

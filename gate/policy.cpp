@@ -57,6 +57,10 @@ void Policy::require(const std::string& demand) {
   }
 }
 
+bool Policy::needs_a_proof() const {
+  return std::ranges::any_of(least, [](const auto& each) { return each.second < Status::tested; });
+}
+
 std::string Policy::text() const {
   return join(least, ", ",
               [](const auto& each) {

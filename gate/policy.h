@@ -13,6 +13,7 @@ struct Policy {
 
   /// Takes "device", a status for all claims about a kernel's accesses, or "CLAIM=STATUS".
   void require(const std::string& demand);
+  [[nodiscard]] bool needs_a_proof() const;
   [[nodiscard]] std::string text() const;
 };
 

@@ -139,8 +139,8 @@ struct Decider {
          join(built->non_claims), files(loaded.sources), files(loaded.installed),
          join(loaded.build.absent),
          join(options.dims, " ", [](const auto& dim) { return std::to_string(dim.value_or(-1)); }),
-         fmt::format("{} {} {}", options.seed, options.cases.value_or(0),
-                     entry.kernel.timeout_seconds),
+         fmt::format("{} {} {} {}", options.seed, options.cases.value_or(0),
+                     entry.kernel.timeout_seconds, static_cast<int>(options.proof_effort)),
          built->backend == "cuda"
              ? find_real_gpu("cuda").device.value_or(gpu::DeviceDescription{}).name
              : ""});
@@ -197,7 +197,8 @@ Task task_for(const ManifestEntry& entry, const UserOptions& options,
   decider->entry.kernel.output_directory = options.output_directory;
   decider->options = {.seed = entry.seed.value_or(options.check.seed),
                       .cases = entry.cases ? entry.cases : options.check.cases,
-                      .threads = options.check.threads};
+                      .threads = options.check.threads,
+ .proof_effort = entry.policy.needs_a_proof() ? ProofEffort::thorough : ProofEffort::quick};
   if (harness::is_task(entry.spec)) return task_for_solution(decider);
   decider->specification = read_graph(entry.spec);
   const Graph& graph = decider->specification.graph;

@@ -219,6 +219,7 @@ void add_programs(nb::module_& module) {
       .def_rw("fallback", &api::Options::fallback)
       .def_rw("dims", &api::Options::dims)
       .def_rw("seed", &api::Options::seed)
+      .def_rw("prove", &api::Options::prove)
       .def_rw("cases", &api::Options::cases)
       .def_rw("threads", &api::Options::threads);
   nb::class_<Program>(module, "Program")

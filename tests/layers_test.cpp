@@ -20,7 +20,7 @@ const std::map<std::string, Folders>& allowed() {
     };
     const Folders base = {"support", "domains", "graph", "contracts"};
     const Folders all =
-        with(base, {"oracle", "kernel", "planner", "backends", "emulator", "evidence", "formats"});
+        with(base, {"oracle", "kernel", "planner", "backends", "emulator", "evidence", "formats", "symbolic"});
     return std::map<std::string, Folders>{
         {"support", {}},
         {"domains", {"support"}},
@@ -30,11 +30,13 @@ const std::map<std::string, Folders>& allowed() {
         {"kernel", {"support", "domains", "contracts"}},
         {"planner", with(base, {"kernel"})},
         {"backends", with(base, {"kernel", "planner"})},
-        {"emulator", {"support"}},
+        {"symbolic", {"support"}},
+{"prover", with(base, {"symbolic", "oracle", "kernel"})},
+{"emulator", {"support", "symbolic"}},
         {"evidence", {"support", "contracts"}},
         {"formats", base},
         {"runtime", all},
-        {"validation", with(all, {"runtime"})},
+        {"validation", with(all, {"runtime", "prover"})},
         {"gate", with(all, {"runtime", "validation"})},
         {"api", with(all, {"runtime", "validation", "gate", "assay"})},
         {"cli", {"api"}},

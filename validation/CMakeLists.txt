@@ -1,6 +1,6 @@
 # The check engine, and the programs that hold users' kernels.
 # Included from the top, so paths start at the repository's root.
-assay_library(validation EXCEPT /executors/programs/ USES runtime LINKS nlohmann_json::nlohmann_json)
+assay_library(validation EXCEPT /executors/programs/ USES runtime prover LINKS nlohmann_json::nlohmann_json)
 
 set(folder validation/executors/programs)
 add_executable(assay_host_harness ${folder}/host.cpp ${folder}/openmp.cpp ${folder}/window.cpp

@@ -9,6 +9,9 @@
 
 namespace assay {
 
+/// How hard to try to prove a GPU's kernel for all input values. See proof/proof.h.
+enum class ProofEffort : uint8_t { quick, thorough };
+
 struct CheckOptions {
   FixedDims dims;
   GivenInputs inputs;
@@ -28,6 +31,8 @@ struct CheckOptions {
   /// Off, no obstruction is a finding, not even one that all inputs would meet.
   bool reports_obstructions = true;
   bool shrinks = true;
+  ProofEffort proof_effort = ProofEffort::quick;
+  bool needs_proof = false;
   std::string output_directory;  ///< For a counterexample. If it is empty, none is saved.
   /// Called before each case. It may throw, to end the check.
   std::function<void()> between_cases;

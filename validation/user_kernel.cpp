@@ -14,6 +14,7 @@
 #include "validation/explanation/magnitudes.h"
 #include "validation/explanation/permissions.h"
 #include "validation/recording/covered.h"
+#include "validation/recording/proofs.h"
 #include "validation/recording/recording.h"
 #include "validation/toolchains/device.h"
 #include "validation/toolchains/loaded.h"
@@ -141,7 +142,7 @@ void record_execution_target(Record& record, const UserKernel& built, bool on_de
                        : built.on_emulator ? ExecutionTarget::emulator
                                            : ExecutionTarget::host;
   std::vector<std::string>& claims = record.non_claims;
-  claims.emplace_back("values are tested on these cases, not proved for all");
+  claims.emplace_back(only_tested_note);
   if (on_device) {
     record.execution = {.device = built.device->description.name,
                         .driver = built.device->description.driver,
@@ -385,7 +386,10 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   draws.has_a_gpu = built.device.has_value();
   draws.narrow_indices = executor.traits.narrow_indices;
   if (built.on_emulator) draws.tiles.insert(shared_rows.begin(), shared_rows.end());
-  const Search search = [&](Engine& running) { random_search(running, draws); };
+  ProofSearch proofs(subject, executor.traits.variants.contains(Variant::symbolic)
+                                  ? std::vector<std::optional<size_t>>(1)
+                                  : std::vector<std::optional<size_t>>());
+  const Search search = proofs.after([&](Engine& running) { random_search(running, draws); });
   Engine engine(subject);
   Outcome outcome = check(engine, search);
   if (outcome.unsupported) record.unsupported.push_back(*outcome.unsupported);
@@ -411,6 +415,8 @@ Record check_kernel(const Specification& specification, UserKernel& built,
   record_cases(record, graph, outcome, options.dims);
   record_covered(record, specification, outcome, options.inputs);
   record_coverage(record, graph, built, outcome);
+  if (built.on_emulator) record_proofs(record, engine, proofs);
+  if (options.needs_proof) demand_proofs(record);
   record.check_seconds = watch.seconds();
   return record;
 }

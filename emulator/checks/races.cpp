@@ -5,6 +5,7 @@
 #include "emulator/checks/findings.h"
 #include "emulator/checks/lifetimes.h"
 #include "emulator/checks/ordering.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -296,6 +297,7 @@ std::optional<Conflict> History::conflict(const Access& access, int piece, Epoch
   if (shared_ && run_.code.lanes_may_compete && access.writes && same_block &&
       access.operation == nullptr &&
       earlier.step() == epoch_of(warp, access.step, nullptr).step()) {
+    note_competition(warp, access.step);
     return std::nullopt;
   }
   EarlierAccess other{block, earlier.thread(), earlier.time(), is_read, shared_};

@@ -41,6 +41,12 @@ Activity take_activity(void* context) {
   return std::exchange(context_of(context).activity, {});
 }
 
+void clear_errors(void* context) {
+  const std::lock_guard lock(cuda::driver().mutex);
+  cuda::driver().is_spoiled = false;
+  context_of(context).sticky = context_of(context).deferred = cuda::ApiStatus::success;
+}
+
 HipDevice::HipDevice(const AmdTarget& target) {
   call("cuInit", 0U);
   call("cuCtxCreate_v2", &context_, 0U, 0);

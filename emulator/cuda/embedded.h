@@ -20,6 +20,9 @@ Device& device_of(void* context);
 /// the device is among the findings.
 Activity take_activity(void* context);
 
+/// Lets a context go on after a launch that did not end well, as no GPU would.
+void clear_errors(void* context);
+
 /// An emulated AMD GPU, with memory, modules and faults of its own.
 class HipDevice {
  public:

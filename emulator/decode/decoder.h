@@ -23,6 +23,10 @@ struct LaneOperation {
   [[nodiscard]] LaneOperation that_means(const Meaning& own) const {
     return {run, scalar, spread, own};
   }
+  [[nodiscard]] LaneOperation on_integers(Meaning::Operation operation,
+                                          bool are_signed = false) const {
+    return that_means({operation, are_signed ? Kind::signed_integer : Kind::unsigned_integer});
+  }
 };
 
 struct Reference {
@@ -163,8 +167,9 @@ class Decoder {
 };
 
 /// For a step whose handler takes care of its shadow values.
-inline Detail& moves_shadows(Detail& detail) {
-  detail.meaning.operation = Meaning::Operation::itself;
+inline Detail& moves_shadows(Detail& detail,
+                             Meaning::Operation operation = Meaning::Operation::itself) {
+  detail.meaning.operation = operation;
   return detail;
 }
 

@@ -1,4 +1,5 @@
-// What a step means over the reals, apart from the bits that it gives. Shadow values interpret it.
+// What a step means over the reals, apart from the bits that it gives. Shadow values and terms
+// interpret it.
 #pragma once
 
 #include "emulator/ptx/types.h"
@@ -8,7 +9,21 @@ namespace assay::emulator {
 struct Meaning {
   enum class Operation : uint8_t {
     bits,    ///< Nothing of floats. `Propagation` says how it moves their bits.
-    itself,  ///< Its handler moves the shadows: memory, shuffles and matrices.
+    // The handlers of these five move the cells.
+    itself,  ///< Copies in bulk, and matrices.
+    shuffle,
+    load,
+    store,
+    atomic,
+    // `from` says whether the operands of these are signed.
+    integer_add,
+    integer_subtract,
+    integer_multiply_add,  ///< With no third operand, a product.
+    integer_minimum,
+    integer_maximum,
+    integer_quotient,
+    integer_remainder,
+    integer_dot_product,
     compare_integers,
     compare,
     classify,  ///< Whether it is finite, NaN or the like.
@@ -41,6 +56,14 @@ struct Meaning {
   Kind to = from;
   bool approximates = false;
   double (*function)(double, double) = nullptr;
+  const char* function_name = nullptr;
+
+  [[nodiscard]] bool is_an_access() const {
+    return operation >= Operation::load && operation <= Operation::atomic;
+  }
+  [[nodiscard]] bool moves_its_cells() const {
+    return operation >= Operation::itself && operation <= Operation::atomic;
+  }
 };
 
 }  // namespace assay::emulator

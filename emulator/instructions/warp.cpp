@@ -221,7 +221,7 @@ void add_warp_opcodes(Opcodes& table) {
     decoder.supported_if(decoder.has("sync"));
     moves_shadows(emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
                                   {decoder.result(0, b32), decoder.partner(0)},
-                                  sources(decoder, b32, 3)))
+                                  sources(decoder, b32, 3)), Meaning::Operation::shuffle)
         .mode = decoder.require({"up", "down", "bfly", "idx"});
   };
   table["vote"] = [](Decoder& decoder) {

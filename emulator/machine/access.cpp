@@ -3,6 +3,7 @@
 #include "emulator/checks/copies.h"
 #include "emulator/checks/findings.h"
 #include "emulator/shadow/cells.h"
+#include "emulator/symbolic/symbols.h"
 #include "support/text.h"
 
 namespace assay::emulator {
@@ -323,6 +324,7 @@ void note_write(Warp& warp, const DecodedInstruction& step, const Span& span, Ma
   if (span.region->space == Space::global && unchanged != span.lanes()) ++warp.run->changes;
   if (History* const history = history_of(*warp.run, *span.region)) {
     const bool compete = warp.run->code.lanes_may_compete && span.region->space == Space::shared;
+    if (compete && (span.pattern->repeats & ~unchanged) != 0) note_competition(warp, step);
     history->write(warp, step, span, span.lanes() & ~(compete ? span.pattern->repeats : 0),
                    unchanged, operation);
   }

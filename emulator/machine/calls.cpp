@@ -103,7 +103,7 @@ void restore_rows(Warp& warp, const Routine& routine, Mask lanes, const StackFra
     blend(warp.row(row), saved.values.data(), lanes, warp.width);
     for (const int lane : each(lanes)) set_shadow(warp, {row}, lane, {saved.shadow[lane]});
     for (const int lane : each(warp.run->shadows != nullptr ? lanes : 0))
-      set_plain(warp, {row}, lane, Trust::opaque);
+      set_plain(warp, {row}, lane, warp.run->symbols != nullptr ? Trust::lost : Trust::opaque);
     ++row;
   }
 }

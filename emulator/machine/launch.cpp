@@ -1,5 +1,6 @@
 #include "emulator/machine/launch.h"
 
+#include "emulator/symbolic/symbols.h"
 #include <cfenv>
 
 #include "emulator/amd.h"
@@ -187,6 +188,7 @@ struct Attempt {
   const DeviceSettings& settings;
   uint64_t capacity;
   ShadowValues* shadows;
+  Symbols* symbols;
   UndoLog undo;
 };
 
@@ -197,6 +199,7 @@ LaunchReport run_once(Attempt& attempt, UnusedLoads& unused_loads, Speculation s
   GridRun run{*kernel.program, attempt.decoded.code, kernel,       launch,     attempt.settings,
               memory,          unused_loads,         attempt.undo, speculation};
   run.shadows = attempt.shadows;
+  run.symbols = attempt.symbols;
   set_up(run);
   for (auto& [address, region] : memory.host_regions()) region.define_all();
   if (launch.cooperative) {
@@ -326,7 +329,7 @@ uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t
 }
 
 LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
-                           const DeviceSettings& settings, ShadowValues* shadows) {
+                           const DeviceSettings& settings, ShadowValues* shadows, Symbols* symbols) {
   if (settings.warp_width != 32 && settings.warp_width != 64) {
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }
@@ -344,16 +347,25 @@ LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
                                        launch.grid.count(), capacity));
   }
 
-  Attempt attempt{decoded, launch, settings, capacity, shadows};
+  Attempt attempt{decoded, launch, settings, capacity, shadows, symbols};
   if (std::optional<LaunchReport> report = speculate(attempt)) return std::move(*report);
   UnusedLoads unused_loads;
   UndoLog& undo = attempt.undo;
-  const auto run = [&] { return run_once(attempt, unused_loads, Speculation::none); };
+  // The log of what to undo has no terms, so each run starts from a copy of those.
+  std::vector<std::pair<MemoryRegion*, std::vector<ShadowCell>>> cells;
+  for (MemoryRegion& region : kernel.program->memory->device_regions()) {
+    if (symbols != nullptr && region.live) cells.emplace_back(&region, region.cells);
+  }
+  const auto run = [&] {
+    for (const auto& [region, first] : cells) region->cells = first;
+    return run_once(attempt, unused_loads, Speculation::none);
+  };
   LaunchReport report = run();
   // A race may hide another, of a load that has not been followed yet. The heap cannot be undone.
   for (int round = 0; round < most_rounds_of_following && unused_loads.has_new_suspects() &&
                       !report.used_heap && report.ending != Ending::hung;
        ++round) {
+    if (symbols != nullptr) symbols->order = "a load that races, and whose value was not used";
     undo.roll_back();
     unused_loads.start_following();
     run();

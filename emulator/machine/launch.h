@@ -7,11 +7,12 @@
 namespace assay::emulator {
 
 class ShadowValues;
+struct Symbols;
 
 uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t threads,
                          size_t dynamic_shared_bytes);
 
 LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
-                           const DeviceSettings& settings, ShadowValues* shadows);
+                           const DeviceSettings& settings, ShadowValues* shadows, Symbols* symbols);
 
 }  // namespace assay::emulator

@@ -79,6 +79,7 @@ struct MemoryTimes {
 
 struct Cluster;
 class ShadowValues;
+struct Symbols;
 
 struct Warp {
   uint32_t* values = nullptr;
@@ -249,6 +250,7 @@ struct GridRun {
   mutable size_t recent_operation = 0;
 
   ShadowValues* shadows = nullptr;
+  Symbols* symbols = nullptr;  ///< With these, the cells of `shadows` hold terms.
   uint64_t name_hash = 0;  ///< Of the kernel.
 
   std::map<Address, uint64_t> most_written_by_a_block;  ///< Bytes, in a sampled launch.

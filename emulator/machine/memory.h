@@ -68,6 +68,7 @@ struct MemoryRegion {
 
   std::vector<ShadowCell> cells;   ///< For each two bytes, once one has a shadow.
   std::optional<Kind> exact_kind;  ///< Of the inputs that it holds where no cell is set.
+  bool has_terms = false;          ///< In a symbolic run, some cell has had one.
 
   History* history = nullptr;  ///< Of shared and tensor memory.
 

@@ -3,6 +3,7 @@
 #include "emulator/checks/accumulators.h"
 #include "emulator/shadow/cells.h"
 #include "emulator/shadow/shadows.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -39,6 +40,7 @@ void run_observed(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   if (warp.run->settings.on_comparison && (operation == compare || operation == compare_integers ||
                                            operation == minimum || operation == maximum))
     tell_comparisons(warp, step, lanes);
+  if (warp.run->symbols != nullptr) return run_symbolic(warp, step, lanes);
   warp.run->shadows != nullptr ? run_shadowed(warp, step, lanes) : step.run(warp, step, lanes);
 }
 

@@ -3,6 +3,7 @@
 #include "emulator/checks/undefined.h"
 #include "emulator/machine/observation.h"
 #include "emulator/shadow/shadows.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -64,9 +65,25 @@ Mask undefined_guard(Warp& warp, const DecodedInstruction& step, Mask lanes, Mas
   return passing & ~undefined;
 }
 
+Mask forking_lanes(const Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  return varying_lanes(warp, {step.guard, zero_row, 1}, lanes);
+}
+
+/// Gives the lanes that are left to test the guard.
+[[gnu::noinline]] Mask observe_guard(Warp& warp, const DecodedInstruction& step, Mask lanes) {
+  if (warp.run->symbols == nullptr) {
+    follow_guard(warp, step, lanes);
+    return lanes;
+  }
+  const Mask forking = forking_lanes(warp, step, lanes);
+  if (forking != 0 && step.flow == Flow::plain)
+    explore(warp, {}, warp.run->code.index(step), forking);
+  return lanes & ~forking;
+}
+
 inline Mask passing_lanes(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   if (warp.run->shadows != nullptr) [[unlikely]]
-    follow_guard(warp, step, lanes);
+    lanes = observe_guard(warp, step, lanes);
   const Mask set = true_lanes(warp.row(step.guard), warp.width);
   const Mask passing = lanes & (step.negated ? ~set : set);
   if ((warp.undefined[step.guard] & lanes) != 0) return undefined_guard(warp, step, lanes, passing);
@@ -101,6 +118,8 @@ class Turn {
         warp.run->unused_loads.follow(warp, *step, present, lanes);
       if (step->flow == Flow::plain) [[likely]] {
         if (lanes != 0) run_step(warp, *step, lanes, is_observed);
+      } else if (is_observed && warp.run->symbols != nullptr && forks(path, *step, lanes)) {
+        return;
       } else if (lanes != 0) {
         path.at = step - steps;
         if (step->flow == Flow::branch && lanes == present && alone) {
@@ -126,6 +145,17 @@ class Turn {
   }
 
  private:
+  /// In a symbolic run, before a step that is not plain. If so, the path's lanes have been parked.
+  [[gnu::noinline]] bool forks(const Path& path, const DecodedInstruction& step, Mask passing) {
+    require_constant_operands(warp_, step, step.flow <= Flow::aligned ? 0 : passing);
+    const Mask forking = forking_lanes(warp_, step, path.lanes);
+    if (forking == 0) return false;
+    park(warp_, path, path.lanes & ~forking, code_.index(step));
+    explore(warp_, path, code_.index(step), forking);
+    over_ = ++loops_ >= turn_length;
+    return true;
+  }
+
   [[nodiscard]] bool goes_back(uint32_t from, uint32_t to) const {
     return code_.ranks[to].forward <= code_.ranks[from].forward;
   }

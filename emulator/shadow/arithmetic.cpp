@@ -34,14 +34,6 @@ void weigh(uint64_t& losses, double& greatest, uint64_t own, double error) {
   greatest = std::max(greatest, error);
 }
 
-size_t operands_taken(const Detail& detail) {
-  switch (detail.meaning.operation) {
-    case Operation::convert: return 1;
-    case Operation::compare: return 2;
-    default: return detail.in.size();
-  }
-}
-
 double over_the_reals(const Meaning& meaning, double a, double b, double c) {
   switch (meaning.operation) {
     case Operation::add: return a + b;
@@ -129,6 +121,14 @@ Shadowed computed(const Warp& warp, const DecodedInstruction& step, const Shadow
 
 }  // namespace
 
+size_t float_operands(const Detail& detail) {
+  switch (detail.meaning.operation) {
+    case Operation::convert: return 1;
+    case Operation::compare: return 2;
+    default: return detail.in.size();
+  }
+}
+
 Shadowed float_result(Warp& warp, const DecodedInstruction& step, int lane, const Inputs& in) {
   const Detail& detail = *step.detail;
   const Meaning& meaning = detail.meaning;
@@ -144,7 +144,7 @@ Shadowed float_result(Warp& warp, const DecodedInstruction& step, int lane, cons
     blame_step(warp, step, made.value, meaning.to, 0, made);
     return made;
   }
-  const size_t count = operands_taken(detail);
+  const size_t count = float_operands(detail);
   ShadowedOperands operands;
   for (size_t at = 0; at < count; ++at) {
     Shadowed& operand = operands[at];
@@ -179,6 +179,13 @@ Shadowed float_result(Warp& warp, const DecodedInstruction& step, int lane, cons
 }
 
 void ShadowSum::add(const Shadowed& left, const Shadowed& right) {
+  if (symbolic::Terms* const terms = left.terms) {
+    const symbolic::Term factor = right.terms != nullptr ? right.term : terms->number(right.value);
+    total_.term = terms->add(total_.terms != nullptr ? total_.term : symbolic::Terms::zero,
+                             terms->multiply(left.term, factor));
+    total_.terms = terms;
+    return;
+  }
   const Shadowed term{left.real * right.real, left.value * right.value};
   total_.real += term.real;
   total_.value += term.value;
@@ -191,7 +198,7 @@ Shadowed ShadowSum::rounded(const Warp& warp, const DecodedInstruction& step, do
                             Kind kind) const {
   Shadowed made = total_;
   made.real = real;
-  if (kind != Kind::f32 || !std::isfinite(real))
+  if (made.terms == nullptr && (kind != Kind::f32 || !std::isfinite(real)))
     blame_step(warp, step, total_.real, kind, error_of(total_), made);
   return made;
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "emulator/instructions/arithmetic/formats.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -41,6 +42,30 @@ ShadowCell cell_at(const MemoryRegion& region, int64_t offset) {
 
 void make_room(MemoryRegion& region) {
   if (region.cells.empty()) region.cells.assign(region.size / 2 + 1, {.part = Part::unset});
+}
+
+/// One byte of a cell, as the low one of a cell to itself.
+ShadowCell half_of(const ShadowCell& cell, int64_t which) {
+  const Trust trust = trust_as_bits(cell);
+  ShadowCell half = cell_of_bytes(byte_of(cell, static_cast<int>(which)), SymbolicByte::constant());
+  half.trust = is_in_doubt(trust) && !is_in_doubt(half.trust) ? Trust::sure : trust;
+  return half;
+}
+
+/// Puts the low byte of `half` in the place of one of the cell's.
+void put_half(ShadowCell& cell, int64_t which, const ShadowCell& half) {
+  const ShadowCell kept = cell.part == Part::none ? half_of(cell, 1 - which) : ShadowCell{};
+  cell = {.trust = std::max(kept.trust, half.trust)};
+  cell.bytes[which] = byte_of(half, 0);
+  cell.bytes[1 - which] = byte_of(kept, 0);
+}
+
+void fill_cells(MemoryRegion& region, int64_t offset, size_t bytes, Trust trust) {
+  make_room(region);
+  const int64_t end = offset + static_cast<int64_t>(bytes);
+  if (bytes > 0 && offset % 2 != 0) put_half(region.cells[offset++ / 2], 1, {.trust = trust});
+  if (offset < end && end % 2 != 0) put_half(region.cells[end / 2], 0, {.trust = trust});
+  for (; offset + 1 < end; offset += 2) region.cells[offset / 2] = {.trust = trust};
 }
 
 }  // namespace
@@ -125,8 +150,32 @@ Shadowed float_in(const ShadowCell* cells, uint64_t bits, Kind kind) {
   return {real, real, 0, is_bare && trust == Trust::sure ? Trust::sure : Trust::lost, true};
 }
 
+Shadowed operand_in(const GridRun& run, const ShadowCell* cells, uint64_t bits, Kind kind) {
+  if (run.symbols == nullptr) return float_in(cells, bits, kind);
+  symbolic::Terms& terms = run.symbols->terms;
+  // Which byte of a cell a narrower float has is not told.
+  const bool is_narrow = shadowed_bits(kind) == 0;
+  const SymbolicValue value(cells, bits, is_narrow ? 2 : shadowed_bits(kind) / 8);
+  return {.term = is_narrow && varies(terms, value)
+                      ? terms.unknown("a float of 8 bits or fewer in a matrix instruction")
+                      : float_term(terms, value, kind),
+          .terms = &terms};
+}
+
 void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& number) {
   const int count = cells_in(shadowed_bits(kind));
+  if (number.terms != nullptr) {
+    const symbolic::Encoding encoding = encoding_of(kind).value();
+    const symbolic::TermNode& node = (*number.terms)[number.term];
+    const bool is_plain = node.op == symbolic::Operator::integer &&
+                          static_cast<long double>(node.integer()) == value_in(bits, kind);
+    for (int piece = 0; piece < count; ++piece) {
+      cells[piece] = is_plain ? ShadowCell{}
+                              : cell_of_bytes(SymbolicByte::of(number.term, 2 * piece, encoding),
+                                              SymbolicByte::of(number.term, 2 * piece + 1, encoding));
+    }
+    return;
+  }
   if (count == 0 || number.is_bare) {
     std::fill_n(cells, std::max(count, 1), ShadowCell{.trust = number.trust});
     return;
@@ -151,24 +200,39 @@ void set_float(Warp& warp, const Operand& operand, int lane, Kind kind, const Sh
 ShadowCells load_cells(const MemoryRegion& region, int64_t offset, uint32_t bytes) {
   ShadowCells cells;
   const bool is_split = offset % 2 != 0 || bytes % 2 != 0;
-  for (uint32_t at = 0; at < bytes; at += 2) {
+  for (uint32_t at = 0; at < bytes; at += is_split ? 1 : 2) {
     const ShadowCell cell = cell_at(region, offset + at);
-    cells[at / 2] = is_split ? ShadowCell{.trust = trust_as_bits(cell)} : cell;
+    if (is_split) {
+      put_half(cells[at / 2], at % 2, half_of(cell, (offset + at) % 2));
+    } else {
+      cells[at / 2] = cell;
+    }
   }
   return cells;
 }
 
-void store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells) {
+bool store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells) {
+  for (uint32_t at = 0; at < bytes; at += 2) region.has_terms |= is_in_doubt(cells[at / 2].trust);
   // The host may write its own memory unseen.
-  if (region.kind == MemoryKind::host) return;
+  if (region.kind == MemoryKind::host) return false;
   make_room(region);
   const bool is_split = offset % 2 != 0 || bytes % 2 != 0;
+  bool has_changed = false;
   for (uint32_t at = 0; at < bytes; at += is_split ? 1 : 2) {
     ShadowCell& cell = region.cells[(offset + at) / 2];
-    const Trust other = cell.part == Part::none ? cell.trust : Trust::sure;
-    cell = is_split ? ShadowCell{.trust = std::max(other, trust_as_bits(cells[at / 2]))}
-                    : cells[at / 2];
+    const ShadowCell old = cell;
+    if (is_split) {
+      put_half(cell, (offset + at) % 2, half_of(cells[at / 2], at % 2));
+    } else {
+      cell = cells[at / 2];
+    }
+    for (const int which : {0, 1}) {
+      const SymbolicByte byte = byte_of(cell, which);
+      has_changed |= (byte.is_of_a_term() || byte_of(old, which).is_of_a_term()) &&
+                     byte != byte_of(old, which);
+    }
   }
+  return has_changed;
 }
 
 void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes) {
@@ -177,16 +241,14 @@ void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes) {
   if (bytes == region.size && !is_text) {
     region.cells = {};
     region.exact_kind.reset();
+    region.has_terms = false;
     return;
   }
-  make_room(region);
-  std::fill(&region.cells[offset / 2], &region.cells[(offset + bytes - 1) / 2] + 1,
-            ShadowCell{.trust = Trust::opaque});
+  fill_cells(region, offset, bytes, Trust::opaque);
 }
 
 void clear_cells(MemoryRegion& region, int64_t offset, size_t bytes) {
-  make_room(region);
-  std::fill_n(&region.cells[offset / 2], bytes / 2, ShadowCell{});
+  fill_cells(region, offset, bytes, Trust::sure);
 }
 
 void copy_cells(MemoryRegion& to, int64_t to_offset, const MemoryRegion& from, int64_t from_offset,

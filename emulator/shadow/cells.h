@@ -18,6 +18,16 @@ constexpr Trust trust_as_bits(const ShadowCell& cell) {
   return std::max(cell.trust, cell.part == ShadowCell::Part::none ? Trust::sure : Trust::mangled);
 }
 
+constexpr SymbolicByte byte_of(const ShadowCell& cell, int which) {
+  return is_in_doubt(trust_as_bits(cell)) ? cell.bytes[which] : SymbolicByte::constant();
+}
+
+/// It has the trust `plain` if both are constants.
+constexpr ShadowCell cell_of_bytes(SymbolicByte low, SymbolicByte high, Trust plain = Trust::sure) {
+  if (low.is_constant() && high.is_constant()) return {.trust = plain};
+  return {.trust = Trust::lost, .bytes = {low, high}};
+}
+
 inline ShadowCell cell_of(const Warp& warp, const Operand& operand, int lane, int piece) {
   const RegisterRow row = piece < 2 ? operand.low : operand.high;
   if (!has(warp.marked[row], lane)) return {};
@@ -37,13 +47,16 @@ int shadowed_bits(Kind kind);
 double value_in(uint64_t bits, Kind kind);
 /// `cells` starts at the float's lowest.
 Shadowed float_in(const ShadowCell* cells, uint64_t bits, Kind kind);
+/// The same for a matrix instruction or an atomic. In a symbolic run it has a term.
+Shadowed operand_in(const GridRun& run, const ShadowCell* cells, uint64_t bits, Kind kind);
 /// A bare one leaves its bits to stand for themselves.
 void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& number);
 /// Of the bits that the operand holds now.
 void set_float(Warp& warp, const Operand& operand, int lane, Kind kind, const Shadowed& number);
 
 ShadowCells load_cells(const MemoryRegion& region, int64_t offset, uint32_t bytes);
-void store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells);
+/// True if that changed a term.
+bool store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells);
 /// The bytes are about to be written by something that knows nothing of shadows.
 void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes);
 /// The bytes hold exact zeros.

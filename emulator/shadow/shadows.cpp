@@ -8,11 +8,6 @@
 namespace assay::emulator {
 namespace {
 
-std::string place_of(const Warp& warp, const DecodedInstruction& step) {
-  const GridRun& run = *warp.run;
-  return line_text(site_of(run.program, run.code, *blamed(run.code, step, warp.call).detail));
-}
-
 Mask marked_lanes(const Warp& warp, const std::vector<Operand>& operands) {
   Mask marked = 0;
   for (const Operand& each : operands) marked |= warp.marked[each.low] | warp.marked[each.high];
@@ -34,6 +29,11 @@ void run_collective(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 }
 
 }  // namespace
+
+std::string place_of(const Warp& warp, const DecodedInstruction& step) {
+  const GridRun& run = *warp.run;
+  return line_text(site_of(run.program, run.code, *blamed(run.code, step, warp.call).detail));
+}
 
 uint64_t ShadowValues::loss(const Warp& warp, const DecodedInstruction& step,
                             PrecisionLoss::Way way, Kind type) {
@@ -79,7 +79,7 @@ void run_shadowed(Warp& warp, const DecodedInstruction& step, Mask lanes) {
   using enum Meaning::Operation;
   const Detail& detail = *step.detail;
   const Meaning& meaning = detail.meaning;
-  if (meaning.operation == itself) return step.run(warp, step, lanes);
+  if (meaning.moves_its_cells()) return step.run(warp, step, lanes);
   if (detail.scalar == nullptr) return run_collective(warp, step, lanes);
   const Operand& out = detail.out[0];
   const bool is_of_bits = meaning.operation <= compare_integers;

@@ -34,6 +34,11 @@ class ShadowValues {
   std::unordered_map<const Operand*, Seen> operands_;
 };
 
+/// As "kernel.cu:41".
+std::string place_of(const Warp& warp, const DecodedInstruction& step);
+/// How many of the first inputs of a step on floats are its operands.
+size_t float_operands(const Detail& detail);
+
 /// Runs the step, and gives its results their shadows.
 void run_shadowed(Warp& warp, const DecodedInstruction& step, Mask lanes);
 /// Before a step that is guarded. A lane whose shadow would have gone the other way is astray.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emulator/ptx/types.h"
+#include "symbolic/terms.h"
 
 namespace assay::emulator {
 
@@ -16,6 +17,25 @@ enum class Trust : uint8_t {
   opaque,   ///< The host wrote it, perhaps after rounding. As an integer it is still right.
   mangled,  ///< Integer arithmetic made it of a float's bits.
   lost,
+};
+
+/// In a symbolic run: a byte of a term, a constant, or by default one of which nothing is known.
+struct SymbolicByte {
+  static constexpr uint32_t constant_kind = 7;
+
+  uint32_t term : symbolic::term_bits = symbolic::no_term;
+  uint32_t index : 3 = 0;
+  uint32_t kind : 3 = 0;  ///< Its term's Encoding.
+
+  static constexpr SymbolicByte constant() { return {.kind = constant_kind}; }
+  static constexpr SymbolicByte of(symbolic::Term whole, int at, symbolic::Encoding encoding) {
+    return {whole, static_cast<uint32_t>(at), static_cast<uint32_t>(encoding)};
+  }
+  [[nodiscard]] constexpr bool is_constant() const { return kind == constant_kind; }
+  [[nodiscard]] bool is_of_a_term() const { return term != symbolic::no_term; }
+  [[nodiscard]] bool is_unknown() const { return !is_constant() && !is_of_a_term(); }
+  [[nodiscard]] symbolic::Encoding encoding() const { return symbolic::Encoding(kind); }
+  bool operator==(const SymbolicByte&) const = default;
 };
 
 /// Of 16 bits of a register or of memory. That is the least that instructions move of a float.
@@ -33,6 +53,8 @@ struct ShadowCell {
   Part part = Part::none;
   Kind kind = Kind::f32;
   Trust trust = Trust::sure;
+  /// A cell that has a term is `lost`, so whatever cannot follow terms leaves unknown bytes.
+  std::array<SymbolicByte, 2> bytes{};
 };
 
 /// A float with its shadow.
@@ -42,6 +64,9 @@ struct Shadowed {
   uint64_t losses = 0;
   Trust trust = Trust::sure;
   bool is_bare = false;  ///< It had no shadow of its own, as a constant has none.
+  // In a symbolic run.
+  symbolic::Term term = symbolic::no_term;
+  symbolic::Terms* terms = nullptr;
 };
 
 /// A line at which a real value parted from its shadow.

@@ -146,6 +146,14 @@ Json step_json(const StepRecord& step) {
                                 {"error_probability", test->error_probability}};
   }
   if (step.skips) json["skip_certificate"] = certificate_json(*step.skips);
+  if (const auto& proof = step.proof) {
+    const auto sizes = [](const NamedDims& dims) { return object(dims); };
+    json["proof"] = {{"sizes", list(proof->sizes, sizes)},
+                     {"too_large", list(proof->too_large, sizes)},
+                     {"thorough", proof->is_thorough},
+                     {"constants", proof->constants},
+                     {"seconds", proof->seconds}};
+  }
   return json;
 }
 

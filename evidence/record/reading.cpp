@@ -210,6 +210,10 @@ StepRecord read_step(const Field& field) {
     return RandomisedCheck{each["cases"].count(), each["rounds"].count(),
                            each["error_probability"].number()};
   };
+  const auto proof = [](const Field& each) {
+    return ProofRecord{each["sizes"].list(&Field::dims), each["too_large"].list(&Field::dims),
+                       each["thorough"].truth(), each["constants"].texts(), each["seconds"].number()};
+  };
   return {.result = field["result"].text(),
           .type = field["type"].text(),
           .memory = field["memory"].text(),
@@ -230,7 +234,8 @@ StepRecord read_step(const Field& field) {
           .errors = field["errors"].list(sample),
           .agreement = field["overlap_cases"].maybe(agreement),
           .randomised = field["randomised_check"].maybe(randomised),
-          .skips = field["skip_certificate"].maybe(read_certificate)};
+          .skips = field["skip_certificate"].maybe(read_certificate),
+ .proof = field["proof"].maybe(proof)};
 }
 
 ExecutionRecord read_execution(const Field& field) {

@@ -205,6 +205,15 @@ struct SkipCertificate {
   std::optional<int64_t> margin;
 };
 
+/// Where the obligations hold that a symbolic run proved.
+struct ProofRecord {
+  std::vector<NamedDims> sizes;
+  std::vector<NamedDims> too_large;    ///< Those that were wanted too.
+  bool is_thorough = false;            ///< The sizes are those of `--prove`.
+  std::vector<std::string> constants;  ///< Each rounded one, and the real that it stands for.
+  double seconds = 0;
+};
+
 struct StepRecord {
   std::string result;  ///< The name of the value that it writes.
   std::string type;    ///< With its shape, as in "f32[M, 64]".
@@ -227,6 +236,7 @@ struct StepRecord {
   std::optional<Agreement> agreement;
   std::optional<RandomisedCheck> randomised;
   std::optional<SkipCertificate> skips;
+  std::optional<ProofRecord> proof;
 };
 
 /// A case that was too large to run as the others do.

@@ -24,6 +24,10 @@ std::string gate_text(const Record& record) {
   for (const std::string& line : gate.lost) text += fmt::format("lost: {}\n", line);
   if (!text.empty()) text += '\n';
   if (!gate.items.empty()) text += table_text(GateTally(gate).table()) + '\n';
+  for (const GateItem& item : gate.items) {
+    for (const std::string& line : proved_lines(item.obligations))
+      text += fmt::format("{}: {}; rounding is tested\n", item_name(item), line);
+  }
   if (!gate.policy.empty()) text += fmt::format("policy: {}\n", gate.policy);
   for (const std::string& claim : record.non_claims)
     text += fmt::format("not claimed: {}\n", claim);

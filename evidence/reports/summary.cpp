@@ -144,6 +144,43 @@ std::vector<std::string> finding_lines(const Finding& finding, bool shrunk) {
   return lines;
 }
 
+std::vector<std::string> proved_lines(const std::vector<Obligation>& obligations) {
+  std::map<std::string, std::vector<std::string>> claims;
+  for (const Obligation& each : obligations) {
+    if (each.status == Status::proved && each.detail.starts_with("at "))
+      claims[each.detail].emplace_back(name_of(each.claim));
+  }
+  std::vector<std::string> lines;
+  lines.reserve(claims.size());
+  for (const auto& [sizes, names] : claims)
+    lines.push_back(fmt::format("proved for all input values: {}, {}", join(names), sizes));
+  return lines;
+}
+
+std::vector<std::string> proof_lines(const Record& record) {
+  // Steps that came to the same share a line.
+  std::vector<std::pair<std::string, std::vector<std::string>>> results;
+  for (const StepRecord& step : record.steps) {
+    std::vector<std::string> own = proved_lines(step.obligations);
+    if (step.proof && !step.proof->constants.empty())
+      own.push_back("the proof takes " + printable(join(step.proof->constants, "; "), 400));
+    for (const Obligation& each : step.obligations) {
+      if (each.claim == Claim::equals_spec && each.status != Status::proved && record.findings.empty())
+        own.push_back("not proved: equals_spec: " + each.detail);
+    }
+    for (const std::string& line : own) {
+      auto same = std::ranges::find(results, line, &decltype(results)::value_type::first);
+      if (same == results.end()) same = results.insert(same, {line, {}});
+      same->second.push_back(step.result);
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(results.size());
+  for (const auto& [line, names] : results)
+    lines.push_back(names.size() == record.steps.size() ? line : printable(join(names), 100) + ": " + line);
+  return lines;
+}
+
 std::vector<std::string> covered_lines(const Record& record) {
   std::vector<std::string> kinds;
   std::map<std::string, std::vector<std::string>> names;
@@ -157,6 +194,7 @@ std::vector<std::string> covered_lines(const Record& record) {
   for (const std::string& kind : kinds)
     lines.push_back(fmt::format("covered {}: {}", printable(join(names[kind]), 100), kind));
   for (const std::string& each : record.exhaustive) lines.push_back("exhaustive: " + each);
+  for (const std::string& line : proof_lines(record)) lines.push_back(line);
   return lines;
 }
 
@@ -211,6 +249,7 @@ std::vector<std::string> item_lines(const GateItem& item) {
     if (is_weaker(obligation.status, Status::tested) && is_news)
       add(line, obligation.detail.empty() ? line : obligation.detail);
   }
+  for (const std::string& line : proved_lines(item.obligations)) lines.push_back(line + "; rounding is tested");
   return lines;
 }
 

@@ -36,6 +36,10 @@ uint64_t elements_checked(const Record& record);
 std::vector<std::string> finding_lines(const Finding& finding, bool shrunk);
 /// The values and layouts that a check covered. Inputs that are alike share a line.
 std::vector<std::string> covered_lines(const Record& record);
+/// Those among them that tell of proofs for all input values.
+std::vector<std::string> proof_lines(const Record& record);
+/// The claims that hold only at some sizes, and those sizes.
+std::vector<std::string> proved_lines(const std::vector<Obligation>& obligations);
 std::string finding_text(const Finding& finding, bool shrunk);
 /// Whether the record's findings are of the smallest failing case.
 bool is_shrunk(const Record& record);

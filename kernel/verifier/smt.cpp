@@ -131,6 +131,43 @@ Formula is_in(const IntegerTerm& term, const IntegerTerm& first, const IntegerTe
   return all_of({first <= term, term < end});
 }
 
+RealTerm real(const std::string& numerator, const std::string& denominator) {
+  const bool is_negative = numerator.starts_with('-');
+  const std::string size = fmt::format("(/ {}.0 {}.0)", numerator.substr(is_negative ? 1 : 0), denominator);
+  return SmtSyntax::atom<RealTerm>(is_negative ? "(- " + size + ')' : size);
+}
+
+RealTerm real(const SmtConstant& constant) {
+  return SmtSyntax::atom<RealTerm>(constant.sort == "Int" ? "(to_real " + constant.name + ')'
+                                                          : constant.name);
+}
+
+RealTerm sum_of(const std::vector<RealTerm>& terms) {
+  std::string text = "(+ 0.0 0.0";
+  for (const RealTerm& term : terms) text.append(" ").append(term.text());
+  return SmtSyntax::atom<RealTerm>(text + ')');
+}
+
+RealTerm operator*(const RealTerm& left, const RealTerm& right) {
+  return SmtSyntax::call<RealTerm>("*", left, right);
+}
+
+RealTerm if_else(const Formula& condition, const RealTerm& then, const RealTerm& otherwise) {
+  return SmtSyntax::call<RealTerm>("ite", condition, then, otherwise);
+}
+
+Formula equal(const RealTerm& left, const RealTerm& right) {
+  return SmtSyntax::call<Formula>("=", left, right);
+}
+
+Formula operator<(const RealTerm& left, const RealTerm& right) {
+  return SmtSyntax::call<Formula>("<", left, right);
+}
+
+Formula operator<=(const RealTerm& left, const RealTerm& right) {
+  return SmtSyntax::call<Formula>("<=", left, right);
+}
+
 std::string integer_definitions() {
   return "(define-fun least ((x Int) (y Int)) Int (ite (< x y) x y))\n"
          "(define-fun most ((x Int) (y Int)) Int (ite (< x y) y x))\n";

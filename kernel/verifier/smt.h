@@ -26,6 +26,7 @@ class SmtTerm {
 
 using Formula = SmtTerm<struct BooleanSort>;
 using IntegerTerm = SmtTerm<struct IntegerSort>;
+using RealTerm = SmtTerm<struct RealSort>;
 /// An element of a Theory.
 using ElementTerm = SmtTerm<struct ElementSort>;
 
@@ -63,6 +64,17 @@ Formula operator<=(const IntegerTerm& left, const IntegerTerm& right);
 Formula operator>=(const IntegerTerm& left, const IntegerTerm& right);
 /// From `first` up to `end`, which is left out.
 Formula is_in(const IntegerTerm& term, const IntegerTerm& first, const IntegerTerm& end);
+
+/// Each is a whole number in decimal.
+RealTerm real(const std::string& numerator, const std::string& denominator = "1");
+/// Of the sort Int or Real.
+RealTerm real(const SmtConstant& constant);
+RealTerm sum_of(const std::vector<RealTerm>& terms);
+RealTerm operator*(const RealTerm& left, const RealTerm& right);
+RealTerm if_else(const Formula& condition, const RealTerm& then, const RealTerm& otherwise);
+Formula equal(const RealTerm& left, const RealTerm& right);
+Formula operator<(const RealTerm& left, const RealTerm& right);
+Formula operator<=(const RealTerm& left, const RealTerm& right);
 
 /// What the integers' terms need before the constants are declared.
 std::string integer_definitions();

@@ -10,8 +10,6 @@
 namespace assay::kernel {
 namespace {
 
-constexpr double solver_seconds = 60;
-
 std::string marker(size_t query) { return fmt::format("query {};", query); }
 
 /// On integers each of Z3's methods gets lost in a few easy questions, and seldom in the same ones.
@@ -26,6 +24,8 @@ std::string_view command_for(std::string_view logic) {
 
 std::string script_for(const Questions& questions) {
   std::string preamble = questions.logic == "QF_LIA" ? integer_definitions() : "";
+  if (questions.most_steps > 0)
+    preamble += fmt::format("(set-option :rlimit {})\n", questions.most_steps);
   for (const auto& [name, sort] : questions.constants)
     preamble += fmt::format("(declare-const {} {})\n", name, sort);
   for (const Formula& premise : questions.premises)
@@ -104,7 +104,7 @@ std::vector<Answer> solve(const Questions& questions, const Cache& cache) {
     const Stopwatch watch;
     const TemporaryDirectory work(cache.workspace());
     write_file(work.file("questions.smt2"), {script});
-    output = run_process({*solver, work.file("questions.smt2")}, solver_seconds).output;
+    output = run_process({*solver, work.file("questions.smt2")}, questions.seconds).output;
     log_debug(fmt::format("solved {} in {}", key, duration_text(watch.seconds())));
   }
   for (size_t i = 0; i < answers.size(); ++i) answers[i] = answer_to(questions, i, *output);

@@ -18,6 +18,8 @@ struct Questions {
   std::vector<Formula> premises;
   std::vector<std::string> reported;  ///< The constants whose values a counterexample gives.
   std::vector<Formula> formulas;
+  int64_t most_steps = 0;  ///< Of Z3's own count, which is the same on every machine. 0 for any.
+  double seconds = 60;
 };
 
 struct Answer {

@@ -124,6 +124,7 @@ def check(
     backward: bool = False,
     waive: Sequence[str] = (),
     on: Literal["device", "emulator"] | None = None,
+    prove: bool = False,
 ) -> Result:
     """As `assay check`. A verdict other than `pass` is returned, and bad input raises Error.
 
@@ -146,7 +147,7 @@ def check(
         "cases": cases,
         "threads": threads,
     }
-    options = options_of(dims, fallback=fallback, **shared)
+    options = options_of(dims, fallback=fallback, prove=prove, **shared)
     examples = _examples(graph, spec, inputs)
     if kernel is None:
         if examples:

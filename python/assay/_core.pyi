@@ -16,6 +16,7 @@ class Options:
     dims: dict[str, int]
     seed: int
     cases: int | None
+    prove: bool
     threads: int | None
 
 class Program:

@@ -38,6 +38,9 @@ class Accelerator {
   /// Opens the device at the first call.
   [[nodiscard]] gpu::Driver& driver();
 
+  /// For emulator/cuda/embedded.h. Null on a GPU, and before the device is open.
+  [[nodiscard]] void* emulated_context() const { return context_; }
+
   /// Makes calls to the driver. Throws a KernelFault for whatever the driver blames on a kernel,
   /// and for whatever the emulator found. Returns its counts of the last kernel that ran.
   std::optional<Traffic> watch(const std::function<void()>& calls);

@@ -100,16 +100,21 @@ bool DeviceSession::run_step(size_t number, const std::vector<Tensor>& values) {
   return launch(number, buffers, workspaces_);
 }
 
-bool DeviceSession::run_alone(size_t number, const Leaves& leaves, const Tensor& result) {
+DeviceSession::Copies DeviceSession::copies_for(size_t number, const Leaves& leaves, const Tensor& result) {
   const Step& step = executable_.plan.steps[number];
   const auto copied = [&](const Tensor& tensor, size_t value) {
     Memory memory = allocate(tensor.byte_span(), executable_.plan.values[value].alignment);
     copy(true, tensor, memory.origin);
     return memory;
   };
-  std::map<NodeId, Memory> operands;
-  for (const auto& [node, value] : step.reads) operands[node] = copied(leaves.at(node), value);
-  const Memory written = copied(result, step.writes);
+  Copies copies;
+  for (const auto& [node, value] : step.reads) copies.operands[node] = copied(leaves.at(node), value);
+  copies.result = copied(result, step.writes);
+  return copies;
+}
+
+bool DeviceSession::launch_on(const Copies& copies, size_t number, const Leaves& leaves, const Tensor& result) {
+  const Step& step = executable_.plan.steps[number];
   std::vector<Memory> workspaces;
   for (const int64_t bytes : evaluate(workspaces_of(step), dims_))
     workspaces.push_back(allocate({0, bytes}));
@@ -117,10 +122,15 @@ bool DeviceSession::run_alone(size_t number, const Leaves& leaves, const Tensor&
   std::vector<Placed> buffers;
   buffers.reserve(step.region.views.size());
   for (const View& view : step.region.views)
-    buffers.emplace_back(&leaves.at(view.source), operands.at(view.source).origin);
-  buffers.emplace_back(&result, written.origin);
-  if (!launch(number, buffers, workspaces)) return false;
-  copy(false, result, written.origin);
+    buffers.emplace_back(&leaves.at(view.source), copies.operands.at(view.source).origin);
+  buffers.emplace_back(&result, copies.result.origin);
+  return launch(number, buffers, workspaces);
+}
+
+bool DeviceSession::run_alone(size_t number, const Leaves& leaves, const Tensor& result) {
+  const Copies copies = copies_for(number, leaves, result);
+  if (!launch_on(copies, number, leaves, result)) return false;
+  copy(false, result, copies.result.origin);
   return true;
 }
 

@@ -9,6 +9,16 @@ namespace assay {
 
 class DeviceSession {
  public:
+  struct Memory {
+    std::shared_ptr<const gpu::Address> allocation;
+    gpu::Address origin = 0;  ///< Of the element whose indices are all zero.
+  };
+  /// Of one step's tensors.
+  struct Copies {
+    std::map<NodeId, Memory> operands;
+    Memory result;
+  };
+
   /// With `weak_addresses`, inputs and outputs are aligned no better than they are declared to be.
   DeviceSession(const Executable& executable, const DimValues& dims, bool weak_addresses);
 
@@ -19,6 +29,9 @@ class DeviceSession {
   [[nodiscard]] bool run_step(size_t number, const std::vector<Tensor>& values);
   /// The same on copies of these tensors, each in memory that ends where it does.
   [[nodiscard]] bool run_alone(size_t number, const Leaves& leaves, const Tensor& result);
+  /// Its first two parts.
+  Copies copies_for(size_t number, const Leaves& leaves, const Tensor& result);
+  [[nodiscard]] bool launch_on(const Copies& copies, size_t number, const Leaves& leaves, const Tensor& result);
   void synchronise();
 
   /// For each step's kernels, what the emulator counted when they last ran.
@@ -27,10 +40,6 @@ class DeviceSession {
   }
 
  private:
-  struct Memory {
-    std::shared_ptr<const gpu::Address> allocation;
-    gpu::Address origin = 0;  ///< Of the element whose indices are all zero.
-  };
   /// A tensor's layout, and where it is on the device.
   using Placed = std::pair<const Tensor*, gpu::Address>;
 

@@ -15,12 +15,13 @@ enum class Variant : uint8_t {
   wrapping,   ///< Its signed integers wrap, where an optimiser may have widened them.
   traced,     ///< It tells of its comparisons, and of the elements that it reads.
   shadowed,   ///< On the emulator, with shadow values.
+  symbolic,   ///< There, with symbols for its inputs.
   reference,  ///< Not the kernel, but the PyTorch function that its graph was traced from.
   device,     ///< On a real GPU, where nothing watches it.
 };
 
 inline constexpr std::array variant_names = {"addresses", "plain",    "threads",   "wrapping",
-                                             "traced",    "shadowed", "reference", "device"};
+                                             "traced",    "shadowed", "symbolic", "reference", "device"};
 
 constexpr std::string_view name_of(Variant variant) {
   return variant_names[static_cast<size_t>(variant)];

@@ -43,6 +43,10 @@ emulator::Kind kind_of(const BufferMessage& buffer) {
   return found == float_kinds.end() ? emulator::Kind::untyped : found->second;
 }
 
+emulator::SymbolicTensor elements_of(const BufferMessage& buffer) {
+  return emulator::symbolic_tensor(buffer.type, buffer.element_bytes, buffer.bytes);
+}
+
 emulator::Device& served_device() { return *api::primary_context().device; }
 
 /// Up to three from each end of each axis, the last first. Fewer where each has much to do.
@@ -153,6 +157,42 @@ void CudaServer::start_observing() {
       device.watch_reads(held_[i].address);
     if (request_->keeps_shadows) device.take_as_exact(held_[i].address, kind_of(buffer));
   }
+  if (request_->most_symbolic_steps > 0) start_symbols();
+}
+
+void CudaServer::start_symbols() {
+  emulator::SymbolSettings settings{.most_steps = request_->most_symbolic_steps};
+  for (const SymbolRange& range : request_->symbols)
+    settings.inputs.push_back({range.are_integers, range.least, range.greatest, range.others});
+  served_device().start_symbols(settings);
+  try {
+    for (size_t i = 0; i < request_->symbols.size() && i < held_.size(); ++i) {
+      if (request_->symbols[i].is_symbolic)
+        served_device().take_as_symbols(held_[i].address, elements_of(request_->buffers[i]), i);
+    }
+  } catch (const symbolic::TooManyTerms&) {
+    stop({.unsupported = std::string(emulator::past_the_limit)});
+  }
+}
+
+std::vector<std::vector<uint32_t>> CudaServer::take_terms() {
+  std::vector<std::vector<uint32_t>> terms(held_.size());
+  try {
+    for (size_t i = 0; i < held_.size(); ++i) {
+      if (request_->buffers[i].output >= 0)
+        terms[i] = served_device().terms_at(held_[i].result(), elements_of(request_->buffers[i]));
+    }
+  } catch (const symbolic::TooManyTerms&) {
+    stop({.unsupported = std::string(emulator::past_the_limit)});
+  }
+  emulator::SymbolicTrace trace = served_device().stop_symbols();
+  reply_.nodes.assign(reinterpret_cast<const char*>(trace.nodes.data()),
+                      trace.nodes.size() * sizeof(symbolic::TermNode));
+  reply_.texts = std::move(trace.texts);
+  reply_.leak = std::move(trace.leak);
+  reply_.order = std::move(trace.order);
+  reply_.symbolic_steps = trace.steps;
+  return terms;
 }
 
 void CudaServer::add_observations() {
@@ -186,8 +226,12 @@ void CudaServer::adopt(size_t buffer, Address address) { held_.at(buffer).adopte
 Reply CudaServer::end(bool has_results) {
   api::finish(api::primary_context());
   if (served_device().transfers_left_undone() > 0) reply_.extent = Completion::faults_only;
-  for (size_t i = 0; i < held_.size() && has_results; ++i)
+  std::vector<std::vector<uint32_t>> terms(held_.size());
+  if (request_->most_symbolic_steps > 0) terms = take_terms();
+  for (size_t i = 0; i < held_.size() && has_results; ++i) {
     reply_.buffers.push_back(contents_of(held_[i], request_->buffers[i]));
+    reply_.buffers.back().terms = std::move(terms[i]);
+  }
   add_observations();
   request_ = nullptr;
   return std::move(reply_);

@@ -61,6 +61,9 @@ class CudaServer {
   [[nodiscard]] Contents pages_of(const Held& held, const BufferMessage& buffer) const;
 
   void start_observing();
+  void start_symbols();
+  /// For each buffer. The rest of the trace goes in the reply.
+  std::vector<std::vector<uint32_t>> take_terms();
   void add_observations();
 
   ComparisonTable comparisons_;

@@ -7,6 +7,7 @@
 #include "runtime/executable.h"
 #include "runtime/obstructions.h"
 #include "validation/function/shadow_judge.h"
+#include "validation/proof/symbolic_run.h"
 #include "validation/toolchains/build.h"
 
 namespace assay {
@@ -55,6 +56,7 @@ struct CaseResult {
   // Of one with shadow values.
   ShadowRun shadows;
   double shadow_work = 0;  ///< In the plain instructions that would take as long.
+  SymbolicRun symbolic;
 };
 
 /// How to make the same kernel again.
@@ -79,6 +81,9 @@ class Executor {
   /// Throws a DomainError if the inputs leave an operator without a result.
   virtual CaseResult run(const Case& call, const Judge& judge,
                          std::vector<StepOutcome>& tallies) = 0;
+  /// In one of an autotuner's configurations. It sets how many of those there are.
+  virtual SymbolicRun run_symbolically(const Case& call, const SymbolicRequest& request,
+                                       int64_t candidate, int64_t& candidates) = 0;
   /// Ends its processes. Gives the lines that no case ran, if it can tell.
   virtual decltype(Outcome::idle_lines) finish() { return std::nullopt; }
 

@@ -6,6 +6,7 @@
 #include "validation/cases/guarded.h"
 #include "validation/cases/late_inputs.h"
 #include "validation/certificates/skips.h"
+#include "validation/executors/symbolic_step.h"
 
 namespace assay {
 namespace {
@@ -39,10 +40,7 @@ class PlanExecutor final : public Executor {
   }
 
   CaseResult run(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies) override {
-    if (!session_ || session_->dims() != call.dims || weakly_aligned_ != call.at_end) {
-      session_.reset();
-      session_.emplace(executable_, call.dims, options_.threads, weakly_aligned_ = call.at_end);
-    }
+    open_session(call);
     if (!timed_at_) timed_at_ = call.dims;
     Run current{call, judge, tallies};
     try {
@@ -59,6 +57,19 @@ class PlanExecutor final : public Executor {
     return std::move(current.result);
   }
 
+  SymbolicRun run_symbolically(const Case& call, const SymbolicRequest& request,
+                               int64_t /*candidate*/, int64_t& /*candidates*/) override {
+    open_session(call);
+    const Ports own = step_ports(call.step.value(), call.dims);
+    Guards guards;
+    const std::vector<Tensor> operands = laid_inputs(graph_, own, call, guards);
+    Leaves leaves;
+    for (size_t position = 0; position < operands.size(); ++position)
+      leaves[own[position].node] = operands[position];
+    return run_step_symbolically(*executable_.accelerator, *session_->device(), *call.step, own, leaves,
+                                 guards.poisoned(own.back(), call.poison), request);
+  }
+
   [[nodiscard]] Origin origin() const override { return executable_.options; }
   [[nodiscard]] std::string source_hash() const override { return executable_.identity(); }
 
@@ -70,6 +81,12 @@ class PlanExecutor final : public Executor {
     Guards guards;
     CaseResult result;
   };
+
+  void open_session(const Case& call) {
+    if (session_ && session_->dims() == call.dims && weakly_aligned_ == call.at_end) return;
+    session_.reset();
+    session_.emplace(executable_, call.dims, options_.threads, weakly_aligned_ = call.at_end);
+  }
 
   [[nodiscard]] Port port_for(size_t position, const DimValues& dims,
                               harness::Direction access) const {

@@ -80,6 +80,17 @@ struct Nudging {
   auto fields() { return std::tie(nudged, nudge); }
 };
 
+/// What the elements of an input may be, in a symbolic call.
+struct SymbolRange {
+  bool is_symbolic = false;  ///< If not, they are the buffer's own.
+  bool are_integers = false;
+  long double least = 0;
+  long double greatest = 0;
+  std::vector<int64_t> others;
+
+  auto fields() { return std::tie(is_symbolic, are_integers, least, greatest, others); }
+};
+
 /// Those of each grid that run, in a call of few blocks.
 enum class Blocks : uint8_t { both_ends, first, last };
 
@@ -106,11 +117,13 @@ struct CallRequest {
   bool keeps_shadows = false;
   Nudging nudging;
   bool calls_reference = false;  ///< In the kernel's place, the PyTorch function of the graph.
+  uint64_t most_symbolic_steps = 0;  ///< If there are any, the call is symbolic.
+  std::vector<SymbolRange> symbols;
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, blocks,
                     walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget,
-                    returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference);
+                    returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference, most_symbolic_steps, symbols);
   }
 };
 
@@ -130,8 +143,9 @@ struct Contents {
   // For each element of an output, its gaps included.
   std::vector<double> shadows;   ///< NaN where one was lost.
   std::vector<uint64_t> losses;  ///< A bit for each of the reply's.
+  std::vector<uint32_t> terms;
 
-  auto fields() { return std::tie(pieces, origin, reads, shadows, losses); }
+  auto fields() { return std::tie(pieces, origin, reads, shadows, losses, terms); }
 };
 
 /// What one comparison in the code saw.
@@ -206,11 +220,17 @@ struct Reply {
   std::vector<double> greater_floats;
   std::vector<Literal> literals;  ///< That shadows saw, or of a traced Python function.
   std::vector<Loss> losses;
+  // Of a symbolic call, as an emulator::SymbolicTrace has them. The nodes are their bytes.
+  std::string nodes;
+  std::vector<std::string> texts;
+  std::string leak;
+  std::string order;
+  uint64_t symbolic_steps = 0;
 
   auto fields() {
     return std::tie(error, fault_kind, fault, unsupported, instruction, extent, buffers, notes,
                     instructions, idle_lines, candidates, candidate, comparisons, lesser_floats,
-                    greater_floats, literals, losses);
+                    greater_floats, literals, losses, nodes, texts, leak, order, symbolic_steps);
   }
 };
 

@@ -37,7 +37,7 @@ void KernelExecutor::judge_shadows(const Case& call, const std::vector<Tensor>& 
     const auto [entry, is_new] = nudged.try_emplace({constant, share});
     if (is_new) {
       CaseResult again;
-      outputs_of(call, Variant::shadowed, inputs, again, {.nudged = constant, .nudge = share});
+      outputs_of(call, Variant::shadowed, inputs, again, {.nudging = {constant, share}});
       result.shadow_work += again.shadow_work;
       entry->second = std::move(again.shadows);
     }

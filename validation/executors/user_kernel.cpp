@@ -109,6 +109,8 @@ ExecutorTraits traits_of(const Graph& graph, const harness::UserKernel& built,
   if (built.on_emulator && (!built.python || built.takes_cuda_tensors) &&
       ShadowJudge::applies_to(graph))
     traits.variants.insert(Variant::shadowed);
+  if (built.on_emulator && (!built.python || built.takes_cuda_tensors))
+    traits.variants.insert(Variant::symbolic);
   traits.sees_reads = built.python ? built.on_emulator && built.takes_cuda_tensors
                                    : traits.variants.contains(Variant::traced);
   // Triton may compile anew for each size.
@@ -265,10 +267,9 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
 std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant,
                                                const std::vector<Tensor>& inputs,
                                                CaseResult& result,
-                                               const harness::Nudging& nudging) {
+                                               harness::CallRequest request) {
   const Ports own = ports(call);
   std::vector<Tensor> outputs(graph_.outputs.size());
-  harness::CallRequest request{.nudging = nudging};
   for (size_t position = 0; position < own.size(); ++position) {
     const Port& port = own[position];
     if (port.output) outputs[*port.output] = Guards().poisoned(port, call.poison);
@@ -293,6 +294,8 @@ std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant
     result.shadows = shadows_of(call, *reply);
     result.shadow_work +=
         shadows_slowdown * static_cast<double>(reply->instructions) + instructions_for_a_call;
+  } else if (variant == Variant::symbolic) {
+    result.symbolic = terms_in(*reply);
   }
   for (size_t position = 0; position < own.size(); ++position) {
     const Port& port = own[position];

@@ -16,6 +16,9 @@ class KernelExecutor final : public Executor {
   [[nodiscard]] std::unique_ptr<Executor> under(const Specification& other) const override;
   [[nodiscard]] Ports ports(const Case& call) const override { return ports_of(graph_, call); }
   CaseResult run(const Case& call, const Judge& judge, std::vector<StepOutcome>& tallies) override;
+  /// In symbolic.cpp.
+  SymbolicRun run_symbolically(const Case& call, const SymbolicRequest& wanted, int64_t candidate,
+                               int64_t& candidates) override;
   std::optional<harness::LinesByFile> finish() override;
   [[nodiscard]] Origin origin() const override { return built_.source; }
   [[nodiscard]] std::string source_hash() const override { return built_.source_hash; }
@@ -34,12 +37,13 @@ class KernelExecutor final : public Executor {
   /// Returns the outputs, whose memory has been judged but not their values.
   std::vector<Tensor> outputs_of(const Case& call, Variant variant,
                                  const std::vector<Tensor>& inputs, CaseResult& result,
-                                 const harness::Nudging& nudging = {});
+                                 harness::CallRequest request = {});
   void run_whole(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                  std::vector<StepOutcome>& tallies, CaseResult& result);
   void judge_outputs(const Case& call, const std::vector<Tensor>& inputs, const Judge& judge,
                      const std::vector<Tensor>& judged, std::vector<StepOutcome>& tallies,
                      CaseResult& result);
+  static SymbolicRun terms_in(const harness::Reply& reply);
   // In shadowed.cpp.
   [[nodiscard]] ShadowRun shadows_of(const Case& call, const harness::Reply& reply) const;
   /// Finds a wrong function, or the cause of the mismatch that `result` has already.

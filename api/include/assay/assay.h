@@ -69,6 +69,7 @@ struct Options {
   std::optional<int> threads;
   std::string on;
   bool full_comparison = false;
+  bool prove = false;
 };
 
 struct Report {

@@ -78,14 +78,12 @@ PtxType integer_type(Decoder& decoder) {
 }
 
 void emit_sum(Decoder& decoder, Operand out, Operand a, Operand b, bool negative) {
-  if (out.wide()) {
-    decoder.emit(
-        negative ? lanewise<difference<uint64_t>>(Propagation::carried) : primitives().add_wide,
-        out, {a, b});
-  } else {
-    decoder.emit(negative ? lanewise<difference<uint32_t>>(Propagation::carried) : primitives().add,
-                 out, {a, b});
-  }
+  const LaneOperation subtraction = out.wide() ? lanewise<difference<uint64_t>>(Propagation::carried)
+                                               : lanewise<difference<uint32_t>>(Propagation::carried);
+  decoder.emit(negative     ? subtraction.on_integers(Meaning::Operation::integer_subtract)
+               : out.wide() ? primitives().add_wide
+                            : primitives().add,
+               out, {a, b});
 }
 
 /// A sum with whichever of .sat, .cc and a carry in the instruction has.
@@ -130,9 +128,10 @@ void emit_wide_product(Decoder& decoder, PtxType type, Operand out,
   if (type.bits == 16) {
     decoder.emit(primitives().multiply_add, out, {a, b, zero});
   } else {
-    decoder.emit(type.is_signed()
+    const LaneOperation product = type.is_signed()
                      ? lanewise<wide_product<int32_t, int64_t>>(Propagation::product)
-                     : lanewise<wide_product<uint32_t, uint64_t>>(Propagation::product),
+                     : lanewise<wide_product<uint32_t, uint64_t>>(Propagation::product);
+    decoder.emit(product.on_integers(Meaning::Operation::integer_multiply_add, type.is_signed()),
                  out, {a, b});
   }
 }
@@ -148,7 +147,7 @@ void decode_product(Decoder& decoder, PtxType type) {
   const Operand out = decoder.result(0, whole);
 
   const LaneOperation low_product =
-      out.wide() ? lanewise<long_product_sum>(Propagation::product) : primitives().multiply_add;
+      out.wide() ? lanewise<long_product_sum>(Propagation::product).on_integers(Meaning::Operation::integer_multiply_add) : primitives().multiply_add;
   if (part == low && decoder.opcode() != "madc" && !decoder.has("cc")) {
     decoder.emit(low_product, out, {in[0], in[1], addend});
     return;
@@ -192,12 +191,16 @@ void decode_division(Decoder& decoder, PtxType type) {
                          : lanewise<unsigned_quotient>();
   std::vector<Operand> in = sources(decoder, type, 2);
   for (Operand& operand : in) operand = decoder.extended(operand, type.is_signed());
-  decoder.emit(primitive, decoder.result(0, type), in).type = type;
+  const Meaning::Operation meant =
+      remainder ? Meaning::Operation::integer_remainder : Meaning::Operation::integer_quotient;
+  decoder.emit(primitive.on_integers(meant, type.is_signed()), decoder.result(0, type), in).type = type;
 }
 
 template <class Word>
-LaneOperation extreme_of(bool maximum) {
-  return maximum ? lanewise<larger<Word>>() : lanewise<smaller<Word>>();
+LaneOperation extreme_of(bool is_maximum) {
+  using enum Meaning::Operation;
+  return is_maximum ? lanewise<larger<Word>>().on_integers(integer_maximum, std::is_signed_v<Word>)
+                 : lanewise<smaller<Word>>().on_integers(integer_minimum, std::is_signed_v<Word>);
 }
 
 LaneOperation extreme(PtxType type, bool maximum) {
@@ -250,7 +253,7 @@ void decode_dot_product(Decoder& decoder) {
     }
     return total;
   };
-  Detail& detail = decoder.emit(rare(scalar), decoder.result(0, b32), sources(decoder, b32, 3));
+  Detail& detail = decoder.emit(rare(scalar).on_integers(Meaning::Operation::integer_dot_product), decoder.result(0, b32), sources(decoder, b32, 3));
   detail.type = {integer_type(decoder).kind, static_cast<uint8_t>(pairs ? 16 : 8)};
   detail.source_type = {integer_type(decoder).kind, 8};
   detail.mode = pairs ? 2 * decoder.require({"lo", "hi"}) : 0;

@@ -81,15 +81,16 @@ void run_scalar(Warp& warp, const DecodedInstruction& step, Mask lanes) {
 }
 
 const Primitives& primitives() {
+  using enum Meaning::Operation;
   static const Primitives all = {
       .copy = lanewise<same<uint32_t>>(Propagation::bitwise),
       .copy_wide = lanewise<same<uint64_t>>(Propagation::bitwise),
       .extend_signed = lanewise<refilled<int32_t>>(Propagation::moved),
       .extend_unsigned = lanewise<refilled<uint32_t>>(Propagation::moved),
       .widen_signed = lanewise<widened>(Propagation::moved),
-      .add = lanewise<sum<uint32_t>>(Propagation::carried),
-      .add_wide = lanewise<sum<uint64_t>>(Propagation::carried),
-      .multiply_add = lanewise<product_sum>(Propagation::product),
+      .add = lanewise<sum<uint32_t>>(Propagation::carried).on_integers(integer_add),
+      .add_wide = lanewise<sum<uint64_t>>(Propagation::carried).on_integers(integer_add),
+      .multiply_add = lanewise<product_sum>(Propagation::product).on_integers(integer_multiply_add),
       .bitwise_and = lanewise<both>(Propagation::both),
       .bitwise_or = lanewise<either>(Propagation::either),
       .exclusive_or = lanewise<differing>(Propagation::bitwise),

@@ -11,6 +11,7 @@
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/shadow/arithmetic.h"
 #include "emulator/shadow/cells.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -81,6 +82,8 @@ void unpack(const Warp& warp, const Detail& detail, Input input, const Source& s
   const AmdTarget* const amd = warp.run->settings.amd;
   const bool is_fnuz = amd != nullptr && amd->name == "gfx942";
   if (warp.run->shadows != nullptr && detail.type.is_float()) lines.numbers.resize(wave * deepest);
+  if (warp.run->symbols != nullptr && type.bits == 8)
+    warp.run->symbols->leak = "an MFMA on 8-bit values has no symbolic meaning";
   for (int lane = 0; lane < wave; ++lane) {
     const int from = source(lane);
     const uint64_t bits = warp.get(operand, from);
@@ -92,7 +95,7 @@ void unpack(const Warp& warp, const Detail& detail, Input input, const Source& s
       lines.numbers[lane % count * deepest + lane / count * each_lane + item] =
           type.bits == 8
               ? Shadowed{.real = part[item], .value = part[item], .is_bare = true}
-              : float_in(&cells_leaving(warp, operand, from)[shift / 16], bits >> shift, type.kind);
+              : operand_in(*warp.run, &cells_leaving(warp, operand, from)[shift / 16], bits >> shift, type.kind);
     }
     if (has(warp.doubtful(operand), from))
       lines.shadows[lane % count] |= shadow_of(warp, operand, from);
@@ -176,7 +179,7 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       sums[index] = accumulate(detail.type, rows.values[row].data(), columns.values[column].data(),
                                detail.matrix.k, warp.get(sum, lane));
       if (!rows.numbers.empty()) {
-        totals[index].add(float_in(cells_of(warp, sum, lane).data(), warp.get(sum, lane), held));
+        totals[index].add(operand_in(*warp.run, cells_of(warp, sum, lane).data(), warp.get(sum, lane), held));
         for (int k = 0; k < detail.matrix.k; ++k)
           totals[index].add(rows.numbers[row * deepest + k], columns.numbers[column * deepest + k]);
       }

@@ -149,6 +149,8 @@ std::vector<Shadowed> scaled_shadows(const ProductFactor& factor, const BlockSca
     shadows[index].real *= scale;
     shadows[index].value *= scale;
     if (scales.trust != Trust::sure) shadows[index].trust = Trust::lost;
+    if (symbolic::Terms* terms = shadows[index].terms)
+      shadows[index].term = terms->unknown("a block's scale in a matrix instruction");
   }
   return shadows;
 }
@@ -210,7 +212,7 @@ void ProductFactor::spoil(int row, const Shadow& part) { spoil_one_of(undefined,
 
 void ProductFactor::set_shadow(const Warp& warp, const DecodedInstruction& step, int index,
                                const ShadowCell* cells, uint64_t bits) {
-  Shadowed& number = shadows[index] = float_in(cells, bits, type.kind);
+  Shadowed& number = shadows[index] = operand_in(*warp.run, cells, bits, type.kind);
   if (type.kind == Kind::tf32 && std::exchange(number.real, values[index]) != values[index])
     number.losses |= warp.run->shadows->loss(warp, step, PrecisionLoss::Way::rounds, Kind::tf32);
 }
@@ -220,6 +222,7 @@ void ProductFactor::negate() {
   for (Shadowed& number : shadows) {
     number.real = -number.real;
     number.value = -number.value;
+    if (number.terms != nullptr) number.term = number.terms->negate(number.term);
   }
 }
 

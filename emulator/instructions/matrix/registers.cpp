@@ -74,7 +74,7 @@ ProductSums load_sums(const Warp& warp, const Sums& sums, int columns) {
     loaded.bits[index] = bits_at(warp, spot);
     loaded.spoil(index, undefined_part(warp, spot));
     if (loaded.sums.empty()) return;
-    loaded.sums[index].add(float_in(&cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
+    loaded.sums[index].add(operand_in(*warp.run, &cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
                                     bits_at(warp, spot), sums.type.kind));
   });
   return loaded;

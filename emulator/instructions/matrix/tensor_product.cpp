@@ -175,7 +175,7 @@ class TensorProduct {
       sums.spoil(index, load_shadow(warp_, step_, *place.region, offset, size));
       if (!sums.sums.empty()) {
         sums.sums[index].add(
-            float_in(load_cells(*place.region, offset, size).data(), bits[column], kind),
+            operand_in(run_, load_cells(*place.region, offset, size).data(), bits[column], kind),
             {factor, factor});
       }
       if (factor != 1)
@@ -198,6 +198,7 @@ class TensorProduct {
         store_shadow(warp_, step_, *place.region, offset, 4, sums.undefined[index].smeared());
       if (run_.shadows == nullptr) continue;
       ShadowCells shadow;
+      if (run_.symbols != nullptr) shadow.fill({.trust = Trust::lost});
       if (!sums.sums.empty()) {
         put_float(shadow.data(), bits[column], kind,
                   sums.sums[index].rounded(warp_, step_, value_in(bits[column], kind), kind));

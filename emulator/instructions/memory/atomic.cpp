@@ -165,7 +165,7 @@ void decode_atomic(Decoder& decoder) {
     const Operand given = decoder.source(value, type);
     olds.push_back(returns ? decoder.temporary(type.bits) : sink.narrowed(type.bits));
     Detail& detail = emit_access(decoder, update, traits, place, {olds.back()}, {given, swapped});
-    moves_shadows(detail).type = type;
+    moves_shadows(detail, Meaning::Operation::atomic).type = type;
     detail.mode = static_cast<uint32_t>(operation);
     place.offset += traits.bytes;
   }
@@ -209,8 +209,8 @@ ShadowCells sum_of_cells(const Warp& warp, const DecodedInstruction& step, PtxTy
     ShadowSum sum;
     // A total that the host left at zero was cleared, and is no rounded result.
     if (old->trust != Trust::opaque || value_in(before.bits >> shift, type.kind) != 0)
-      sum.add(float_in(old, before.bits >> shift, type.kind));
-    sum.add(float_in(&given.cells[shift / 16], given.bits >> shift, type.kind));
+      sum.add(operand_in(*warp.run, old, before.bits >> shift, type.kind));
+    sum.add(operand_in(*warp.run, &given.cells[shift / 16], given.bits >> shift, type.kind));
     put_float(&after[shift / 16], value >> shift, type.kind,
               sum.rounded(warp, step, value_in(value >> shift, type.kind), type.kind));
   }
