@@ -80,7 +80,8 @@ std::vector<std::vector<Term>> kernel_terms(symbolic::Terms& terms, const ProofP
     for (size_t at = 0; at < node.operands().size(); ++at) node.words[at] = own[node.words[at]];
     const auto [a, b, c] = node.words;
     const auto call = calls.find(term);
-    own[term] = call != calls.end() ? applied(terms, call->second.name, own[call->second.argument])
+    own[term] = call != calls.end() ? applied(terms, call->second.name, own[call->second.argument],
+                                              terms.integer(call->second.exponent))
                 : node.op == Operator::unknown ? terms.unknown(problem.texts[a])
                 : node.op == Operator::arbitrary
                     ? terms.arbitrary(static_cast<int32_t>(a), static_cast<int32_t>(b))
@@ -88,7 +89,8 @@ std::vector<std::vector<Term>> kernel_terms(symbolic::Terms& terms, const ProofP
     const Term exact = own[term];
     const bool may_be_rounded = node.op == Operator::number || node.op == Operator::root ||
                                 node.op == Operator::exp || node.op == Operator::log;
-    if (!may_be_rounded || !terms[exact].is_constant || ++constants > most_matched_constants) continue;
+    if (!may_be_rounded || !terms[exact].is_constant || ++constants > most_matched_constants)
+      continue;
     own[term] = matcher.match(exact, is_a_threshold[term]);
     if (own[term] != exact)
       matched.insert(constant_text(terms, exact) + " for " + constant_text(terms, own[term]));

@@ -23,12 +23,54 @@ constexpr int most_tried_arguments = 6;
 struct KnownShape {
   uint64_t hash;
   std::string_view name;
+  int exponent = 0;  ///< Of `pow`.
 };
 
-// With ASSAY_LOG=debug, the hash of each shape that is not here is printed.
-constexpr std::array known_shapes = {
-    KnownShape{0, "exp"},
-};
+// With ASSAY_LOG=debug, the hash of each function of an input that is not here is printed.
+constexpr std::array known_shapes = std::to_array<KnownShape>({
+    // libdevice for f32, under nvcc 13.
+    {0x29a463eaa91c72c4, "tanh"},
+    {0x9c249407e90546b9, "erf"},
+    {0x924773324d72575e, "log"},
+    {0x640a32ff6dfbfc7d, "log2"},
+    {0x174d46b260b66f13, "log1p"},
+    {0x52b47a05fc36834b, "expm1"},
+    {0x50957b656f4912c3, "sinh"},
+    {0x8a93a0e032b1c449, "cosh"},
+    {0x2149e518539ce135, "pow", 2},
+    {0x5011079ce293a6d1, "pow", 3},
+    // For f64.
+    {0xac80dc21066d64a1, "exp"},
+    {0x04fc5770b2a2932b, "log"},
+    {0x50660c32a5ea0660, "tanh"},
+    {0x2c4e62d7c59cfc6e, "erf"},
+    // For f32 under Triton, where that differs.
+    {0x91ad8cceb674d734, "tanh"},
+    {0x4eda4490a969ab78, "erf"},
+    {0x0e84a73d96fef3c8, "expm1"},
+    {0x0a0bf5edec7fe45d, "pow", 2},
+    {0xed26533ff353113b, "pow", 3},
+    // kernel/math/, for f32.
+    {0xfc01c2f067764cb1, "exp"},
+    {0x9a9f4968bf913ccc, "exp2"},
+    {0x9273e5a8d47d4fed, "expm1"},
+    {0xdc206d4716bc2b9a, "log"},
+    {0x0b8c83459ac99962, "log2"},
+    {0x71c60ecb3cfe6518, "log1p"},
+    {0x7629ae232f3f5709, "tanh"},
+    {0x80c1763a6595899d, "erf"},
+    {0xe0aeafe2d8d5c7f8, "sinh"},
+    {0x201c0eec467bace6, "cosh"},
+    {0x425cd797b72b4b4c, "sin"},
+    {0x0e3b817b9b24b38c, "cos"},
+    {0x41af5225f21b4544, "pow", 2},
+    {0xd8c3a75d3ef7c706, "pow", 3},
+    // For f64.
+    {0x3493f160f3b176c2, "exp"},
+    {0x22fb969648857454, "log"},
+    {0xd2a9315976b9bcc4, "tanh"},
+    {0xbaf070500ba95d45, "erf"},
+});
 
 uint64_t mixed(uint64_t hash, uint64_t word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15;
@@ -89,16 +131,16 @@ std::unordered_map<Term, LibraryCall> library_calls(std::span<const TermNode> no
     }
     dominators[term] = dominator.value_or(0);
     if (node.op == Operator::select || node.op == Operator::encoded) rough[term] = term;
-    Term argument = varying > 1 ? dominators[term] : 0;
+    Term argument = varying > 1 || node.op == Operator::multiply ? dominators[term] : 0;
     for (int tried = 0; argument != 0 && tried < most_tried_arguments; ++tried) {
       ShapeHash shape(nodes, argument);
-      const std::optional<uint64_t> hash = rough[term] > argument ? shape.of(term) : std::nullopt;
+      const uint64_t hash = rough[term] > argument ? shape.of(term).value_or(0) : 0;
       const auto* known = std::ranges::find(known_shapes, hash, &KnownShape::hash);
-      if (known != known_shapes.end()) calls[term] = {known->name, argument};
-      if (hash && known == known_shapes.end() && shape.size() >= least_library_terms &&
-          strangers.insert(*hash).second)
+      if (known != known_shapes.end()) calls[term] = {known->name, argument, known->exponent};
+      if (hash != 0 && known == known_shapes.end() && shape.size() >= least_library_terms &&
+          nodes[argument].op == Operator::input && strangers.insert(hash).second)
         log_debug(fmt::format("a function of one value, in {} terms, has the shape {:#018x}",
-                              shape.size(), *hash));
+                              shape.size(), hash));
       argument = dominators[argument];
     }
   }

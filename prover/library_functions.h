@@ -11,6 +11,7 @@ namespace assay::prover {
 struct LibraryCall {
   std::string_view name;
   symbolic::Term argument = symbolic::no_term;
+  int exponent = 0;
 };
 
 /// By the term of the result, among those that are `needed`.

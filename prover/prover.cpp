@@ -37,9 +37,11 @@ class Comparison {
     result_.used_solver = true;
     const ResidualAnswer answer = solver_.solve(residual);
     if (answer.holds) return "";
+    result_.solver_gave_up = answer.is_open;
     note_witnesses(answer);
     const bool is_unequal = residual.difference != RealAlgebra::zero;
-    if (const auto origin = printer_.unfollowed(is_unequal ? own.value : residual.required[0].subject))
+    if (const auto origin =
+            printer_.unfollowed(is_unequal ? own.value : residual.required[0].subject))
       return "depends on " + *origin;
     result_.differs = true;
     return is_unequal ? printer_.difference(own.value, wanted.value)
@@ -73,7 +75,8 @@ void decide(ProofProblem& problem, symbolic::Terms& terms, RealAlgebra& algebra,
             ProofResult& result) {
   const OutputTerms wanted = graph_terms(terms, problem);
   std::vector<Term> roots;
-  for (const std::vector<Term>& output : wanted) roots.insert(roots.end(), output.begin(), output.end());
+  for (const std::vector<Term>& output : wanted)
+    roots.insert(roots.end(), output.begin(), output.end());
   ConstantMatcher matcher(terms, roots, format_of(problem.graph.working_type()).precision);
   const OutputTerms own = kernel_terms(terms, problem, matcher, result.constants);
   problem.nodes = std::vector<symbolic::TermNode>();
@@ -90,8 +93,10 @@ void decide(ProofProblem& problem, symbolic::Terms& terms, RealAlgebra& algebra,
   for (result.output = 0; result.output < own.size(); ++result.output) {
     const ProofOutput& output = problem.outputs[result.output];
     for (int64_t at = 0; at < std::ssize(own[result.output]); ++at) {
-      const auto [of_kernel, of_graph] = std::pair(own[result.output][at], wanted[result.output][at]);
-      const std::string objection = of_kernel == of_graph ? "" : comparison.objection(of_kernel, of_graph);
+      const auto [of_kernel, of_graph] =
+          std::pair(own[result.output][at], wanted[result.output][at]);
+      const std::string objection =
+          of_kernel == of_graph ? "" : comparison.objection(of_kernel, of_graph);
       if (objection.empty()) continue;
       result.reason = element_name(output.name, output.shape, at) + ' ' + objection;
       return;

@@ -47,12 +47,13 @@ using Assignment = std::map<std::pair<size_t, int64_t>, long double>;
 struct ProofResult {
   Status status = Status::unknown;  ///< Or `proved`. Only a run can refute.
   bool is_too_large = false;
-  std::string reason;  ///< Why it is not proved, as "y[3] lacks x[3, 64] * w[64]".
+  std::string reason;    ///< Why it is not proved, as "y[3] lacks x[3, 64] * w[64]".
   bool differs = false;  ///< The reason is such a difference between the normal forms.
   size_t output = 0;
   std::vector<Assignment> witnesses;  ///< Values on which the two may differ.
   std::set<std::string> constants;    ///< As "1.442695 for 1 / log(2)".
   bool used_solver = false;
+  bool solver_gave_up = false;
   int64_t work = 0;
 };
 

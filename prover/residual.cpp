@@ -33,7 +33,8 @@ long double value_of_model(const std::string& text) {
   for (std::sregex_iterator each(text.begin(), text.end(), number), end; each != end; ++each)
     parts.push_back(std::strtold(each->str().c_str(), nullptr));
   if (parts.empty() || text.find("root") != std::string::npos) return NAN;
-  return (text.find('-') != std::string::npos ? -1 : 1) * parts[0] / (parts.size() > 1 ? parts[1] : 1);
+  return (text.find('-') != std::string::npos ? -1 : 1) * parts[0] /
+         (parts.size() > 1 ? parts[1] : 1);
 }
 
 /// Variables are numbered as they are met, so that questions of one shape have one text.
@@ -41,14 +42,14 @@ class Translation {
  public:
   explicit Translation(RealAlgebra& algebra) : algebra_(algebra) {}
 
-  kernel::Questions questions{.logic = "ALL",
-                              .most_steps = most_solver_steps,
-                              .seconds = most_solver_seconds};
+  kernel::Questions questions{
+      .logic = "ALL", .most_steps = most_solver_steps, .seconds = most_solver_seconds};
   std::vector<symbolic::Term> inputs;  ///< In the order of `questions.reported`.
   std::vector<symbolic::Term> deciding;
 
   RealTerm polynomial(Polynomial p) {
-    if ((size_ += algebra_.summands(p).size()) > most_residual_summands) throw TooLargeForTheSolver{};
+    if ((size_ += algebra_.summands(p).size()) > most_residual_summands)
+      throw TooLargeForTheSolver{};
     std::vector<RealTerm> parts;
     for (const auto [m, c] : algebra_.summands(p)) {
       RealTerm product = real_of(algebra_.rational(c));
@@ -75,7 +76,8 @@ class Translation {
     --in_a_condition_;
     if (proviso.kind == Proviso::Kind::nonzero)
       return kernel::any_of({is_idle, negation(equal(subject, zero_))});
-    if (proviso.kind == Proviso::Kind::not_negative) return kernel::any_of({is_idle, zero_ <= subject});
+    if (proviso.kind == Proviso::Kind::not_negative)
+      return kernel::any_of({is_idle, zero_ <= subject});
     const auto [entry, is_new] = finiteness_.try_emplace(proviso.subject, zero_);
     if (is_new) entry->second = fresh();
     return kernel::any_of({is_idle, zero_ < entry->second});
@@ -83,8 +85,8 @@ class Translation {
 
  private:
   RealTerm fresh(bool is_whole = false) {
-    return real(questions.constants.emplace_back(
-        kernel::SmtConstant{fmt::format("v{}", questions.constants.size()), is_whole ? "Int" : "Real"}));
+    return real(questions.constants.emplace_back(kernel::SmtConstant{
+        fmt::format("v{}", questions.constants.size()), is_whole ? "Int" : "Real"}));
   }
 
   RealTerm defined_as(const RealTerm& value) {
@@ -113,7 +115,8 @@ class Translation {
       const RealTerm base = least < 0 ? power({own.atom, -least}) : atom(own.atom);
       const RealTerm value = least == 2 ? base : fresh();
       if (least < 0)
-        questions.premises.push_back(kernel::any_of({equal(base, zero_), equal(value * base, one_)}));
+        questions.premises.push_back(
+            kernel::any_of({equal(base, zero_), equal(value * base, one_)}));
       if (least == 1) {
         questions.premises.push_back(zero_ <= value);
         questions.premises.push_back(kernel::any_of({base < zero_, equal(value * value, base)}));
@@ -152,9 +155,10 @@ class Translation {
     const RealTerm subject =
         is_of_a_value ? atom(algebra_.atom(AtomKind::variable, {words[0]})) : polynomial(words[0]);
     --in_a_condition_;
-    const Formula test = algebra_.kind(own) == AtomKind::is_positive
-                             ? zero_ < subject
-                             : equal(subject, is_of_a_value ? real_of(algebra_.rational(words[1])) : zero_);
+    const Formula test =
+        algebra_.kind(own) == AtomKind::is_positive
+            ? zero_ < subject
+            : equal(subject, is_of_a_value ? real_of(algebra_.rational(words[1])) : zero_);
     return defined_as(if_else(test, one_, zero_));
   }
 
@@ -193,7 +197,8 @@ class Translation {
       case AtomKind::log:
       case AtomKind::function: {
         RealTerm value = fresh();
-        if (algebra_.bounds_of_atom(own).signs == positive_sign) questions.premises.push_back(zero_ < value);
+        if (algebra_.bounds_of_atom(own).signs == positive_sign)
+          questions.premises.push_back(zero_ < value);
         return value;
       }
       default: return truth_value(own);
@@ -230,7 +235,8 @@ ResidualAnswer ResidualSolver::solve(const Residual& residual) {
   try {
     std::vector<Formula> faults = {
         negation(equal(translation.polynomial(residual.difference), kernel::real("0")))};
-    for (const Proviso& each : residual.required) faults.push_back(negation(translation.holds(each)));
+    for (const Proviso& each : residual.required)
+      faults.push_back(negation(translation.holds(each)));
     for (const Proviso& each : residual.assumed) {
       const Formula assumption = translation.holds(each);
       questions.premises.push_back(assumption);
@@ -243,10 +249,11 @@ ResidualAnswer ResidualSolver::solve(const Residual& residual) {
   for (const kernel::SmtConstant& constant : questions.constants) text += constant.sort;
   for (const Formula& premise : questions.premises) text += premise.text();
   algebra_.spend(text.size() / 8);
-  if (proved_.contains(text)) return {true};
+  if (proved_.contains(text)) return {true, false};
   algebra_.spend(question_work);
   const kernel::Answer answer = kernel::solve(questions, cache_)[0];
-  ResidualAnswer made{answer.status == Status::proved, {}, translation.deciding};
+  ResidualAnswer made{
+      answer.status == Status::proved, !answer.excuse().empty(), {}, translation.deciding};
   if (made.holds) proved_.insert(std::move(text));
   for (size_t at = 0; at < answer.values.size(); ++at)
     made.model[translation.inputs[at]] = value_of_model(answer.values[at]);

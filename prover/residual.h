@@ -17,6 +17,7 @@ struct Residual {
 
 struct ResidualAnswer {
   bool holds = false;
+  bool is_open = true;                          ///< The question was too large, or too hard.
   std::map<symbolic::Term, long double> model;  ///< Of the inputs, if Z3 found a way to break it.
   std::vector<symbolic::Term> deciding;         ///< Those of them that are in a condition.
 };

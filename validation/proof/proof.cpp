@@ -14,7 +14,7 @@ namespace assay {
 namespace {
 
 // In the prover's units, so that a record is the same on every machine.
-constexpr int64_t quick_work = 24'000'000;       // For all sizes and steps.
+constexpr int64_t quick_work = 32'000'000;      // For all sizes and steps.
 constexpr int64_t thorough_work = 400'000'000;  // For each.
 constexpr int64_t lane_step_work = 3;
 constexpr int64_t symbolic_call_work = 100'000;
@@ -35,7 +35,10 @@ struct SizeProof {
 class KernelProof {
  public:
   KernelProof(const Subject& subject, std::optional<size_t> step)
-      : subject_(subject), graph_(subject.graph()), step_(step), executor_(subject.executor.fresh(1)) {}
+      : subject_(subject),
+        graph_(subject.graph()),
+        step_(step),
+        executor_(subject.executor.fresh(1)) {}
 
   ProofOutcome outcome;
 
@@ -44,13 +47,17 @@ class KernelProof {
     const Stopwatch watch;
     work_ = work;
     SizeProof found = at_size(dims);
-    log_debug(fmt::format("the proof at {} took {} and {} units of work: {}", dims_text(graph_, dims),
-                          duration_text(watch.seconds()), work - work_,
+    // A question that Z3 answered at a smaller size has only grown too large for it.
+    if (found.result.solver_gave_up && has_needed_solver_) found.result.is_too_large = true;
+    has_needed_solver_ |= found.result.used_solver && found.result.status == Status::proved;
+    log_debug(fmt::format("the proof at {} took {} and {} units of work: {}",
+                          dims_text(graph_, dims), duration_text(watch.seconds()), work - work_,
                           found.result.is_too_large ? "too large" : found.result.reason));
     work = std::max<int64_t>(work_, 0);
     outcome.seconds += watch.seconds();
     if (found.result.is_too_large) {
       outcome.left_out.push_back(dims);
+      std::ranges::move(found.suspects, std::back_inserter(outcome.suspects));
       return outcome.left_out.size() < most_oversized;
     }
     outcome.is_safe = found.has_run;
@@ -61,7 +68,7 @@ class KernelProof {
       outcome.reason = found.result.reason;
       if (!dims.empty()) outcome.reason += ", at " + dims_text(graph_, dims);
       if (found.result.differs) outcome.difference = found.result.reason;
-      outcome.suspects = std::move(found.suspects);
+      std::ranges::move(found.suspects, std::back_inserter(outcome.suspects));
     }
     return found.has_run && (!step_ || outcome.reason.empty());
   }
@@ -72,7 +79,8 @@ class KernelProof {
     if (is_float(port.type)) {
       const long double greatest = oracle::greatest_finite(format_of(port.type));
       if (!allowed.declared) return {false, -greatest, greatest};
-      symbolic::InputValues values{false, std::max(allowed.low, -greatest), std::min(allowed.high, greatest)};
+      symbolic::InputValues values{false, std::max(allowed.low, -greatest),
+                                   std::min(allowed.high, greatest)};
       for (const long double special : allowed.specials) {
         if (std::isfinite(special))
           values = {false, std::min(values.least, special), std::max(values.greatest, special)};
@@ -88,7 +96,8 @@ class KernelProof {
             {allowed.specials.begin(), allowed.specials.end()}};
   }
 
-  [[nodiscard]] Case with_values(Case call, const Ports& ports, const prover::Assignment& values) const {
+  [[nodiscard]] Case with_values(Case call, const Ports& ports,
+                                 const prover::Assignment& values) const {
     call = with_inputs(graph_, ports, std::move(call));
     for (const auto& [place, value] : values) {
       const auto [number, position] = place;
@@ -98,7 +107,8 @@ class KernelProof {
       const long double near = oracle::cast_value(value, tensor.type);
       const bool is_allowed = !allowed.declared || contains(allowed.specials, near) ||
                               (near >= allowed.low && near <= allowed.high);
-      if (is_allowed && std::isfinite(near)) oracle::store_value(tensor, tensor.offset_of(position), near);
+      if (is_allowed && std::isfinite(near))
+        oracle::store_value(tensor, tensor.offset_of(position), near);
     }
     return call;
   }
@@ -111,18 +121,21 @@ class KernelProof {
   }
 
   [[nodiscard]] prover::ProofProblem problem_of(const Case& call, const Ports& ports,
-                                                const SymbolicRequest& request, SymbolicRun run) const {
-    prover::ProofProblem problem{graph_, call.dims, {}, {}, std::move(run.trace.nodes),
-                                 std::move(run.trace.texts)};
+                                                const SymbolicRequest& request,
+                                                SymbolicRun run) const {
+    prover::ProofProblem problem{
+        graph_, call.dims, {}, {}, std::move(run.trace.nodes), std::move(run.trace.texts)};
     for (size_t number = 0; number < ports.size(); ++number) {
       const Port& port = ports[number];
       if (port.is_input()) {
-        problem.inputs.push_back({port.name, port.node, port.shape, port.strides, request.values[number]});
+        problem.inputs.push_back(
+            {port.name, port.node, port.shape, port.strides, request.values[number]});
         if (request.fixed.contains(number)) problem.inputs.back().fixed = call.inputs.at(number);
       }
       if (!port.output) continue;
       const std::string& name = step_ ? port.name : graph_.outputs[*port.output].name;
-      auto& output = problem.outputs.emplace_back(prover::ProofOutput{name, port.result, port.type, port.shape});
+      auto& output = problem.outputs.emplace_back(
+          prover::ProofOutput{name, port.result, port.type, port.shape});
       run.terms[number].resize(port.span().last - port.span().first);
       Cursor cursor(port.shape, port.strides);
       for (int64_t left = element_count(port.shape); left > 0; --left, cursor.advance())
@@ -135,17 +148,20 @@ class KernelProof {
   SizeProof on_case(const Case& call, const Ports& ports, SymbolicRequest request) {
     SizeProof found;
     for (int64_t candidate = 0, candidates = 1; candidate < candidates; ++candidate) {
-      work_ -= symbolic_call_work + static_cast<int64_t>(executor_->traits.call_seconds * work_in_a_second);
+      work_ -= symbolic_call_work +
+               static_cast<int64_t>(executor_->traits.call_seconds * work_in_a_second);
       request.most_steps = std::max<int64_t>(work_, 0) / lane_step_work;
       SymbolicRun run = executor_->run_symbolically(call, request, candidate, candidates);
       const bool is_too_large = run.lack.ends_with(emulator::past_the_limit);
-      work_ -= lane_step_work * static_cast<int64_t>(is_too_large ? request.most_steps : run.trace.steps);
+      work_ -= lane_step_work *
+               static_cast<int64_t>(is_too_large ? request.most_steps : run.trace.steps);
       if (!run.lack.empty()) {
-        return {{.is_too_large = is_too_large,
-                 .reason = (run.is_a_fault ? "on some path that is not ruled out, " : "") + run.lack},
-                false,
-                "",
-                run.is_a_fault ? std::vector{call} : std::vector<Case>()};
+        return {
+            {.is_too_large = is_too_large,
+             .reason = (run.is_a_fault ? "on some path that is not ruled out, " : "") + run.lack},
+            false,
+            "",
+            run.is_a_fault ? std::vector{call} : std::vector<Case>()};
       }
       found.has_run = true;
       if (found.order.empty()) found.order = run.trace.order;
@@ -179,19 +195,24 @@ class KernelProof {
   }
 
   /// Once for each value of these inputs. Nothing if they have too many.
-  std::optional<SizeProof> for_every_value(const Case& call, const Ports& ports, SymbolicRequest request,
+  std::optional<SizeProof> for_every_value(const Case& call, const Ports& ports,
+                                           SymbolicRequest request,
                                            const std::vector<size_t>& numbers) {
     std::vector<std::pair<prover::Assignment::key_type, std::vector<long double>>> places;
     double count = 1;
     for (const size_t number : numbers) {
       const symbolic::InputValues& values = request.values[number];
       const auto elements = element_count(ports[number].shape);
-      count *= std::pow(static_cast<double>(values.greatest - values.least + 1 + values.others.size()), elements);
-      if (count > (subject_.options.proof_effort == ProofEffort::quick ? most_quick_choices : most_thorough_choices))
+      count *= std::pow(
+          static_cast<double>(values.greatest - values.least + 1 + values.others.size()), elements);
+      if (count > (subject_.options.proof_effort == ProofEffort::quick ? most_quick_choices
+                                                                       : most_thorough_choices))
         return std::nullopt;
       std::vector<long double> all(values.others.begin(), values.others.end());
-      for (int64_t at = 0; elements > 0 && at <= values.greatest - values.least; ++at) all.push_back(values.least + at);
-      for (int64_t position = 0; position < elements; ++position) places.push_back({{number, position}, all});
+      for (int64_t at = 0; elements > 0 && at <= values.greatest - values.least; ++at)
+        all.push_back(values.least + at);
+      for (int64_t position = 0; position < elements; ++position)
+        places.push_back({{number, position}, all});
       request.fixed.insert(number);
     }
     SizeProof all;
@@ -220,7 +241,8 @@ class KernelProof {
       }
     }
     SizeProof found = on_case(call, ports, request);
-    // A loop may end on a length, or a mask may choose an infinity. Small ranges are then taken whole.
+    // A loop may end on a length, or a mask may choose an infinity. Small ranges are then taken
+    // whole.
     std::vector<std::vector<size_t>> ways;
     ways.reserve(integers.size() + 1);
     for (const size_t number : integers) ways.push_back({number});
@@ -234,7 +256,8 @@ class KernelProof {
         found = std::move(*other);
     }
     // A size that went this way before has only grown too large for it.
-    if (!found.result.reason.empty() && has_too_many && has_enumerated_) found.result.is_too_large = true;
+    if (!found.result.reason.empty() && has_too_many && has_enumerated_)
+      found.result.is_too_large = true;
     has_enumerated_ = has_enumerated_ || (!ways.empty() && found.result.reason.empty());
     return found;
   }
@@ -253,7 +276,8 @@ class KernelProof {
     }
     if (std::string lack = prover::lack_of_terms(graph_, roots, leaves); !lack.empty())
       return {{.reason = std::move(lack)}};
-    if (least_work * least_operation_work > static_cast<double>(work_)) return {{.is_too_large = true}};
+    if (least_work * least_operation_work > static_cast<double>(work_))
+      return {{.is_too_large = true}};
 
     SizeProof all;
     if (!merge_into(all, at_addresses(call, ports))) return all;
@@ -273,11 +297,13 @@ class KernelProof {
   Cache cache_;
   int64_t work_ = 0;  ///< That is left.
   bool has_enumerated_ = false;
+  bool has_needed_solver_ = false;
 };
 
 void conclude(ProofOutcome& outcome, const ProofSizes& wanted) {
   for (const DimValues& dims : wanted.sizes) {
-    if (outcome.reason.empty() && !contains(outcome.sizes, dims) && !contains(outcome.left_out, dims))
+    if (outcome.reason.empty() && !contains(outcome.sizes, dims) &&
+        !contains(outcome.left_out, dims))
       outcome.left_out.push_back(dims);
   }
   outcome.is_every_size = wanted.is_every_size && outcome.sizes.size() == wanted.sizes.size();
@@ -301,12 +327,14 @@ void ProofSearch::try_all() {
       goes_on[at] = goes_on[at] && proofs[at].try_size(dims, work);
     }
   }
-  for (KernelProof& proof : proofs) conclude(outcomes.emplace_back(std::move(proof.outcome)), wanted);
+  for (KernelProof& proof : proofs)
+    conclude(outcomes.emplace_back(std::move(proof.outcome)), wanted);
 }
 
 ProofOutcome ProofSearch::try_at(const DimValues& dims, std::optional<size_t> step) const {
   KernelProof proof(subject_, step);
-  int64_t work = subject_.options.proof_effort == ProofEffort::thorough ? thorough_work : quick_work;
+  int64_t work =
+      subject_.options.proof_effort == ProofEffort::thorough ? thorough_work : quick_work;
   proof.try_size(dims, work);
   conclude(proof.outcome, {{dims}});
   return std::move(proof.outcome);

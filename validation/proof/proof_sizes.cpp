@@ -24,8 +24,8 @@ bool add_every_size(const Graph& graph, const FixedDims& fixed, DimValues& dims,
   std::vector<int64_t> values = fixed[dim] ? std::vector{*fixed[dim]} : range.values;
   if (values.empty() && (range.high - range.low) / range.step >= int64_t{most_sizes_taken_whole})
     return false;
-  for (int64_t value = range.low;
-       !fixed[dim] && range.values.empty() && value <= range.high; value += range.step)
+  for (int64_t value = range.low; !fixed[dim] && range.values.empty() && value <= range.high;
+       value += range.step)
     values.push_back(value);
   for (const int64_t value : values) {
     dims.push_back(value);
@@ -35,7 +35,8 @@ bool add_every_size(const Graph& graph, const FixedDims& fixed, DimValues& dims,
   return true;
 }
 
-/// All short, and then each dim long in turn. A pitch is just past the size that it follows.
+/// All short, then with one of the first or of all, and then each dim long in turn. A pitch is just
+/// past the size that it follows.
 std::vector<DimValues> ragged_sizes(const Graph& graph, const Sizes& sizes) {
   const auto near = [&](DimValues wanted) {
     for (size_t dim = 0; dim < wanted.size(); ++dim) {
@@ -48,8 +49,13 @@ std::vector<DimValues> ragged_sizes(const Graph& graph, const Sizes& sizes) {
     return sizes.at(wanted);
   };
   DimValues shortest(graph.dims.size());
-  for (size_t dim = 0; dim < shortest.size(); ++dim) shortest[dim] = short_sizes[dim % short_sizes.size()];
+  for (size_t dim = 0; dim < shortest.size(); ++dim)
+    shortest[dim] = short_sizes[dim % short_sizes.size()];
   std::vector<DimValues> found = {near(shortest)};
+  DimValues single(shortest.size(), 2);
+  if (!single.empty()) single[0] = 1;
+  found.push_back(near(single));
+  found.push_back(near(DimValues(shortest.size(), 1)));
   for (const int64_t length : long_sizes) {
     for (size_t dim = shortest.size(); dim-- > 0;) {
       if (length != long_sizes[0] && dim + 1 < shortest.size()) break;
@@ -68,8 +74,8 @@ ProofSizes proof_sizes(const Graph& graph, const FixedDims& fixed, bool is_thoro
   Sizes sizes(graph, fixed, edge_budget, {}, random);
   std::vector<DimValues> wanted;
   DimValues start;
-  ProofSizes made{.is_every_size =
-                      add_every_size(graph, fixed, start, wanted) && (is_thorough || wanted.size() == 1)};
+  ProofSizes made{.is_every_size = add_every_size(graph, fixed, start, wanted) &&
+                                   (is_thorough || wanted.size() == 1)};
   if (!made.is_every_size) {
     wanted = ragged_sizes(graph, sizes);
     if (is_thorough) std::ranges::move(sizes.edge_sizes(), std::back_inserter(wanted));
@@ -78,7 +84,8 @@ ProofSizes proof_sizes(const Graph& graph, const FixedDims& fixed, bool is_thoro
     if (!contains(made.sizes, dims) && sizes.is_valid(dims)) made.sizes.push_back(dims);
   }
   if (made.sizes.empty()) made.sizes = {sizes.largest_valid()};
-  std::ranges::stable_sort(made.sizes, {}, [&](const DimValues& dims) { return operations(graph, dims); });
+  std::ranges::stable_sort(made.sizes, {},
+                           [&](const DimValues& dims) { return operations(graph, dims); });
   return made;
 }
 
