@@ -60,7 +60,7 @@ struct SymbolSettings {
   size_t most_steps = 0;  ///< Of single lanes. There may be as many terms.
 };
 
-/// How the message ends of a launch that has taken more.
+/// What the message says of a launch that has taken more.
 inline constexpr std::string_view past_the_limit = "is past the limit on symbolic steps";
 
 /// Elements that lie side by side.

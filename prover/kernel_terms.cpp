@@ -1,5 +1,6 @@
 #include "prover/kernel_terms.h"
 
+#include "prover/case_splits.h"
 #include "prover/graph_terms.h"
 #include "prover/library_functions.h"
 #include "symbolic/functions.h"
@@ -33,6 +34,13 @@ bool is_well_formed(const ProofProblem& problem, Term term) {
     case Operator::function: return c < symbolic::function_names.size();
     default: return node.op <= Operator::select;
   }
+}
+
+Term call_term(symbolic::Terms& terms, const LibraryCall& call, Term argument) {
+  const bool is_negated = call.name.starts_with('-');
+  const Term result =
+      applied(terms, call.name.substr(is_negated ? 1 : 0), argument, terms.integer(call.exponent));
+  return is_negated ? terms.negate(result) : result;
 }
 
 std::vector<Term> roots_of(const ProofProblem& problem) {
@@ -78,14 +86,15 @@ std::vector<std::vector<Term>> kernel_terms(symbolic::Terms& terms, const ProofP
     if (!needed[term]) continue;
     TermNode node = nodes[term];
     for (size_t at = 0; at < node.operands().size(); ++at) node.words[at] = own[node.words[at]];
+    if (node.op == Operator::less || node.op == Operator::equal) node.words[2] = 0;
     const auto [a, b, c] = node.words;
     const auto call = calls.find(term);
-    own[term] = call != calls.end() ? applied(terms, call->second.name, own[call->second.argument],
-                                              terms.integer(call->second.exponent))
+    own[term] = call != calls.end() ? call_term(terms, call->second, own[call->second.argument])
+                : node.op == Operator::rounded ? a
                 : node.op == Operator::unknown ? terms.unknown(problem.texts[a])
                 : node.op == Operator::arbitrary
                     ? terms.arbitrary(static_cast<int32_t>(a), static_cast<int32_t>(b))
-                    : terms.make(node.op, a, b, c);
+                    : with_selection_outside(terms, terms.make(node.op, a, b, c));
     const Term exact = own[term];
     const bool may_be_rounded = node.op == Operator::number || node.op == Operator::root ||
                                 node.op == Operator::exp || node.op == Operator::log;

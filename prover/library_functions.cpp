@@ -29,47 +29,48 @@ struct KnownShape {
 // With ASSAY_LOG=debug, the hash of each function of an input that is not here is printed.
 constexpr std::array known_shapes = std::to_array<KnownShape>({
     // libdevice for f32, under nvcc 13.
-    {0x29a463eaa91c72c4, "tanh"},
-    {0x9c249407e90546b9, "erf"},
-    {0x924773324d72575e, "log"},
-    {0x640a32ff6dfbfc7d, "log2"},
-    {0x174d46b260b66f13, "log1p"},
-    {0x52b47a05fc36834b, "expm1"},
-    {0x50957b656f4912c3, "sinh"},
-    {0x8a93a0e032b1c449, "cosh"},
-    {0x2149e518539ce135, "pow", 2},
-    {0x5011079ce293a6d1, "pow", 3},
-    // For f64.
-    {0xac80dc21066d64a1, "exp"},
-    {0x04fc5770b2a2932b, "log"},
-    {0x50660c32a5ea0660, "tanh"},
-    {0x2c4e62d7c59cfc6e, "erf"},
+    {0xf8f147facca648b4, "tanh"},
+    {0x1c7398f079b1c7ae, "erf"},
+    {0x14ef3ccc86e2e1ac, "log"},
+    {0x16a4761264a1d1bb, "log2"},
+    {0x38e357521fd02260, "log1p"},
+    {0x3b58158a8b96138c, "expm1"},
+    {0x7b32412a00cdfe69, "sinh"},
+    {0x20e2d4f877b77934, "cosh"},
+    {0x12dab6408073ae73, "pow", 2},
+    {0x581fef364fa815cc, "pow", 3},
+    // For f64, and for f16.
+    {0x312055164b3416f3, "exp"},
+    {0x5a6e27bc166be9b2, "log"},
+    {0x4f111fa6f28dc213, "tanh"},
+    {0x4283ea4914d4f4d3, "erf"},
+    {0x8180fa065c076580, "exp"},
     // For f32 under Triton, where that differs.
-    {0x91ad8cceb674d734, "tanh"},
-    {0x4eda4490a969ab78, "erf"},
-    {0x0e84a73d96fef3c8, "expm1"},
-    {0x0a0bf5edec7fe45d, "pow", 2},
-    {0xed26533ff353113b, "pow", 3},
+    {0x909a306612833ebe, "tanh"},
+    {0xe5486d915f9b7363, "erf"},
+    {0xd95189a4157e9af7, "expm1"},
+    {0x063cac27a575f75f, "pow", 2},
+    {0x80daf8a4b5a6c9a4, "pow", 3},
     // kernel/math/, for f32.
-    {0xfc01c2f067764cb1, "exp"},
-    {0x9a9f4968bf913ccc, "exp2"},
-    {0x9273e5a8d47d4fed, "expm1"},
-    {0xdc206d4716bc2b9a, "log"},
-    {0x0b8c83459ac99962, "log2"},
-    {0x71c60ecb3cfe6518, "log1p"},
-    {0x7629ae232f3f5709, "tanh"},
-    {0x80c1763a6595899d, "erf"},
-    {0xe0aeafe2d8d5c7f8, "sinh"},
-    {0x201c0eec467bace6, "cosh"},
-    {0x425cd797b72b4b4c, "sin"},
-    {0x0e3b817b9b24b38c, "cos"},
-    {0x41af5225f21b4544, "pow", 2},
-    {0xd8c3a75d3ef7c706, "pow", 3},
+    {0x2e60fcad5d782e15, "exp"},
+    {0xc936d9b849631e10, "exp2"},
+    {0x23397ccd147cb1f7, "expm1"},
+    {0x1b781e93c44bd1bf, "log"},
+    {0x0e06c6bcbeaca19b, "log2"},
+    {0x3652fea09750fd1a, "log1p"},
+    {0xe06e4695bd016294, "tanh"},
+    {0xa490d1cb79658d22, "erf"},
+    {0x14e807175d2ec731, "sinh"},
+    {0xe8175062d19ec6cf, "cosh"},
+    {0xa78a5c70d0d89685, "sin"},
+    {0x8541520b4a7f6672, "cos"},
+    {0x7b0f6117b3759bea, "pow", 2},
+    {0xe49336a6efe7fc0e, "pow", 3},
     // For f64.
-    {0x3493f160f3b176c2, "exp"},
-    {0x22fb969648857454, "log"},
-    {0xd2a9315976b9bcc4, "tanh"},
-    {0xbaf070500ba95d45, "erf"},
+    {0x27dbf5f90f67161a, "exp"},
+    {0x8ab66eb91212a9a6, "log"},
+    {0x26c16b08c4baf675, "tanh"},
+    {0xf534186310c94f41, "erf"},
 });
 
 uint64_t mixed(uint64_t hash, uint64_t word) {
@@ -90,6 +91,7 @@ class ShapeHash {
     const TermNode& node = nodes_[term];
     if (++visits_ > most_library_terms) return std::nullopt;
     std::array<uint64_t, 3> words = {node.words[0], node.words[1], node.words[2]};
+    if (node.op == Operator::less || node.op == Operator::equal) words[2] = 0;
     for (size_t at = 0; at < node.operands().size(); ++at) {
       const std::optional<uint64_t> operand = of(node.words[at]);
       if (!operand) return std::nullopt;
@@ -130,7 +132,8 @@ std::unordered_map<Term, LibraryCall> library_calls(std::span<const TermNode> no
         *dominator > operand ? *dominator = dominators[*dominator] : operand = dominators[operand];
     }
     dominators[term] = dominator.value_or(0);
-    if (node.op == Operator::select || node.op == Operator::encoded) rough[term] = term;
+    if (node.op == Operator::select || node.op == Operator::equal || node.op == Operator::encoded)
+      rough[term] = term;
     Term argument = varying > 1 || node.op == Operator::multiply ? dominators[term] : 0;
     for (int tried = 0; argument != 0 && tried < most_tried_arguments; ++tried) {
       ShapeHash shape(nodes, argument);

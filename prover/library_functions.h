@@ -9,7 +9,7 @@
 namespace assay::prover {
 
 struct LibraryCall {
-  std::string_view name;
+  std::string_view name;  ///< With a minus in front, if the compiler has folded one in.
   symbolic::Term argument = symbolic::no_term;
   int exponent = 0;
 };

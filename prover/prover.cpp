@@ -31,6 +31,8 @@ class Comparison {
     const NormalForm& wanted = forms_[of_graph];
     if (own.kind == NormalForm::Kind::invalid || own.kind != wanted.kind)
       return "is infinite or NaN, or is chosen from such a value by the inputs";
+    if (wanted.provisos != 0 && result_.exception.empty())
+      result_.exception = "it " + printer_.breach(forms_.provisos(wanted)[0]);
     Residual residual{forms_.difference(own, wanted), forms_.further_provisos(own, wanted)};
     if (residual.difference == RealAlgebra::zero && residual.required.empty()) return "";
     residual.assumed.assign(forms_.provisos(wanted).begin(), forms_.provisos(wanted).end());

@@ -52,6 +52,7 @@ struct ProofResult {
   size_t output = 0;
   std::vector<Assignment> witnesses;  ///< Values on which the two may differ.
   std::set<std::string> constants;    ///< As "1.442695 for 1 / log(2)".
+  std::string exception;              ///< As "it has no value where x[0] is 0", if the graph is so.
   bool used_solver = false;
   bool solver_gave_up = false;
   int64_t work = 0;

@@ -15,10 +15,11 @@ using kernel::RealTerm;
 constexpr size_t most_residual_summands = 4000;
 constexpr size_t most_residual_depth = 200;
 constexpr int most_residual_halves = 32;
-constexpr int64_t most_solver_steps = 2'000'000;
+/// Most questions take few of Z3's steps. One that is not answered gets the second number.
+constexpr std::array<int64_t, 2> solver_steps = {100'000, 1'500'000};
 constexpr double most_solver_seconds = 10;
-/// What a question costs, in the algebra's units.
-constexpr size_t question_work = 500'000;
+/// What each of those costs, in the algebra's units.
+constexpr size_t solver_step_work = 6;
 
 struct TooLargeForTheSolver {};
 
@@ -42,8 +43,7 @@ class Translation {
  public:
   explicit Translation(RealAlgebra& algebra) : algebra_(algebra) {}
 
-  kernel::Questions questions{
-      .logic = "ALL", .most_steps = most_solver_steps, .seconds = most_solver_seconds};
+  kernel::Questions questions{.logic = "ALL", .seconds = most_solver_seconds};
   std::vector<symbolic::Term> inputs;  ///< In the order of `questions.reported`.
   std::vector<symbolic::Term> deciding;
 
@@ -250,8 +250,13 @@ ResidualAnswer ResidualSolver::solve(const Residual& residual) {
   for (const Formula& premise : questions.premises) text += premise.text();
   algebra_.spend(text.size() / 8);
   if (proved_.contains(text)) return {true, false};
-  algebra_.spend(question_work);
-  const kernel::Answer answer = kernel::solve(questions, cache_)[0];
+  kernel::Answer answer{Status::unknown};
+  for (const int64_t steps : solver_steps) {
+    if (answer.status != Status::unknown) break;
+    algebra_.spend(solver_step_work * steps);
+    questions.most_steps = steps;
+    answer = kernel::solve(questions, cache_)[0];
+  }
   ResidualAnswer made{
       answer.status == Status::proved, !answer.excuse().empty(), {}, translation.deciding};
   if (made.holds) proved_.insert(std::move(text));

@@ -81,6 +81,12 @@ Term truncated_quotient(Terms& terms, Term a, Term b) {
   return terms.select(terms.less(a, Terms::zero), up, down);
 }
 
+Term has_a_sign(Terms& terms, Term a) {
+  const Term of_zero = terms.less(applied(terms, "sign_of_zero", a), Terms::zero);
+  const Term is_below = terms.less(a, Terms::zero);
+  return terms.select(terms.equal(a, Terms::zero), of_zero, is_below);
+}
+
 Term clamped(Terms& terms, Term a, const WholeRange& range) {
   if (terms.range(a).is_within(range)) return a;
   const Term raised = terms.maximum(a, terms.integer(range.least));

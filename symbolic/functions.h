@@ -12,6 +12,9 @@ Term applied(Terms& terms, std::string_view name, Term a, Term b = Terms::zero);
 /// Of integers, as in C. The divisor must be positive, or else it gives `no_term`.
 Term truncated_quotient(Terms& terms, Term a, Term b);
 
+/// Whether a float has its sign bit. Nothing says which sign a zero has.
+Term has_a_sign(Terms& terms, Term a);
+
 Term clamped(Terms& terms, Term a, const WholeRange& range);
 
 }  // namespace assay::symbolic

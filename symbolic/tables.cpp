@@ -21,7 +21,9 @@ bool is_a_leaf(const Terms& terms, const TermNode& node) {
 
 }  // namespace
 
-Whole floor_quotient(Whole a, Whole b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+Whole floor_quotient(Whole a, Whole b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
 
 std::optional<Whole> whole_result(const TermNode& node, const std::array<Whole, 3>& operands) {
   const auto [a, b, c] = operands;
@@ -63,12 +65,14 @@ std::optional<std::vector<Whole>> possible_values(const Terms& terms, Term term,
   if (range.greatest - range.least + others.size() >= most) return std::nullopt;
   std::vector<Whole> values;
   for (Whole value = range.least; value <= range.greatest; ++value) values.push_back(value);
-  values.insert(values.end(), others.begin(), others.end());
+  for (const int64_t other : others) {
+    if (std::ranges::find(values, other) == values.end()) values.push_back(other);
+  }
   return values;
 }
 
 std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& roots,
-                                   size_t most_rows) {
+                                   size_t most_rows, size_t& work) {
   TruthTable table;
   std::vector<std::vector<Whole>> choices;
   size_t rows = 1;
@@ -77,6 +81,7 @@ std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& 
     const Term term = open.back();
     open.pop_back();
     if (!seen.insert(term).second) continue;
+    work += 2;
     if (seen.size() > most_tabulated_terms) return std::nullopt;
     if (!is_a_leaf(terms, terms[term])) {
       open.insert(open.end(), terms[term].operands().begin(), terms[term].operands().end());
@@ -88,6 +93,7 @@ std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& 
     table.leaves.push_back(term);
     choices.push_back(std::move(*values));
   }
+  work += rows * seen.size();
   const std::vector<Term> order(seen.begin(), seen.end());
   std::vector<Whole> values(order.size());
   const auto value = [&](Term term) -> Whole& {

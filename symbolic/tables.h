@@ -22,7 +22,8 @@ struct TruthTable {
   std::vector<std::vector<Whole>> rows;
 };
 
+/// It adds the terms that it visits to `work`.
 std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& roots,
-                                   size_t most_rows);
+                                   size_t most_rows, size_t& work);
 
 }  // namespace assay::symbolic

@@ -199,6 +199,9 @@ Term Terms::simplified(const TermNode& node) {
     case Operator::multiply:
       if (a == zero && (nodes_[b].op == Operator::input || range(b).is_bounded())) return zero;
       return a == one ? b : no_term;
+    case Operator::equal:
+      if ((a != zero && a != one) || !range(b).is_within({0, 1})) return no_term;
+      return a == one ? b : negation(b);
     case Operator::divide: return b == one ? a : no_term;
     case Operator::decoded:
       return first.op == Operator::encoded && first.words[1] == b ? first.words[0] : no_term;
@@ -223,9 +226,9 @@ Term Terms::make(Operator op, uint32_t a, uint32_t b, uint32_t c) {
   TermNode node{op, false, false, {a, b, c}};
   if (commutes(node) && a > b) std::swap(node.words[0], node.words[1]);
   if (const Term simpler = simplified(node)) return simpler;
-  node.is_constant = op >= Operator::integer && std::ranges::all_of(node.operands(), [&](Term term) {
-                       return nodes_[term].is_constant;
-                     });
+  node.is_constant =
+      op >= Operator::integer &&
+      std::ranges::all_of(node.operands(), [&](Term term) { return nodes_[term].is_constant; });
   node.is_integer = gives_an_integer(node);
   if (!node.is_integer || op == Operator::integer) return intern(node);
   const WholeRange values = range_of(node);

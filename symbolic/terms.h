@@ -34,6 +34,7 @@ enum class Operator : uint8_t {
   integer,    ///< [96 bits]
   number,     ///< [a double, its Encoding] A float in a kernel's code that is not whole.
   literal,    ///< [text] A decimal, or pi.
+  rounded,  ///< A whole number that a float may not hold exactly. Over the reals it is that number.
   negate,
   absolute,
   floor,
@@ -48,21 +49,23 @@ enum class Operator : uint8_t {
   divide,
   quotient,  ///< Of integers, rounded down.
   maximum,
-  less,
-  equal,
+  // In a kernel each step's are its own, since rounding or a NaN may tell equal terms apart.
+  less,      ///< [that step]
+  equal,     ///< [the same]
   function,  ///< [its place in `function_names`] One of which no law is known.
   select,
 };
 
 constexpr int arity(Operator op) {
-  return op < Operator::negate ? 0 : op < Operator::add ? 1 : op < Operator::select ? 2 : 3;
+  return op < Operator::rounded ? 0 : op < Operator::add ? 1 : op < Operator::select ? 2 : 3;
 }
 
 /// The first four give integers, and those from `first_partial_function` on may have no value.
 /// A `rounded_sum` is one whose rounding is its purpose.
-inline constexpr std::array<std::string_view, 13> function_names = {
-    "and", "or", "xor", "round", "sin", "cos", "erf", "atan2", "tan", "asin", "acos", "pow", "rounded_sum"};
-inline constexpr uint32_t first_partial_function = 8;
+inline constexpr std::array<std::string_view, 14> function_names = {
+    "and", "or",    "xor", "round", "sign_of_zero", "sin", "cos",
+    "erf", "atan2", "tan", "asin",  "acos",         "pow", "rounded_sum"};
+inline constexpr uint32_t first_partial_function = 9;
 
 struct TermNode {
   Operator op = Operator::none;

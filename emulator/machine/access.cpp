@@ -288,6 +288,7 @@ Mask waived_strays(Warp& warp, const DecodedInstruction& step, const MemoryReque
 
 bool note_read(Warp& warp, const DecodedInstruction& step, const Span& span,
                const AsyncOperation* operation) {
+  if (warp.run->symbols != nullptr) note_plain_read(warp, step, span);
   for (const int lane : each(span.region->reads.empty() ? 0 : span.lanes()))
     std::fill_n(&span.region->reads[span.offset(lane)], span.pattern->bytes, '\1');
   if (History* const history = history_of(*warp.run, *span.region))

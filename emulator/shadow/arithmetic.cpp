@@ -198,6 +198,10 @@ Shadowed ShadowSum::rounded(const Warp& warp, const DecodedInstruction& step, do
                             Kind kind) const {
   Shadowed made = total_;
   made.real = real;
+  // Its operands may have been cut to fewer bits than it keeps.
+  if (made.terms != nullptr && (*made.terms)[made.term].is_integer &&
+      !(*made.terms)[made.term].is_constant)
+    made.term = made.terms->make(symbolic::Operator::rounded, made.term);
   if (made.terms == nullptr && (kind != Kind::f32 || !std::isfinite(real)))
     blame_step(warp, step, total_.real, kind, error_of(total_), made);
   return made;

@@ -170,9 +170,10 @@ void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& numb
     const bool is_plain = node.op == symbolic::Operator::integer &&
                           static_cast<long double>(node.integer()) == value_in(bits, kind);
     for (int piece = 0; piece < count; ++piece) {
-      cells[piece] = is_plain ? ShadowCell{}
-                              : cell_of_bytes(SymbolicByte::of(number.term, 2 * piece, encoding),
-                                              SymbolicByte::of(number.term, 2 * piece + 1, encoding));
+      cells[piece] = is_plain
+                         ? ShadowCell{}
+                         : cell_of_bytes(SymbolicByte::of(number.term, 2 * piece, encoding),
+                                         SymbolicByte::of(number.term, 2 * piece + 1, encoding));
     }
     return;
   }
@@ -228,8 +229,7 @@ bool store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const Sha
     }
     for (const int which : {0, 1}) {
       const SymbolicByte byte = byte_of(cell, which);
-      has_changed |= (byte.is_of_a_term() || byte_of(old, which).is_of_a_term()) &&
-                     byte != byte_of(old, which);
+      has_changed |= byte.is_unknown() || byte != byte_of(old, which);
     }
   }
   return has_changed;

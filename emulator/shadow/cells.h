@@ -55,7 +55,7 @@ void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& numb
 void set_float(Warp& warp, const Operand& operand, int lane, Kind kind, const Shadowed& number);
 
 ShadowCells load_cells(const MemoryRegion& region, int64_t offset, uint32_t bytes);
-/// True if that changed a term.
+/// True if that may have changed a term.
 bool store_cells(MemoryRegion& region, int64_t offset, uint32_t bytes, const ShadowCells& cells);
 /// The bytes are about to be written by something that knows nothing of shadows.
 void forget_cells(MemoryRegion& region, int64_t offset, size_t bytes);

@@ -35,6 +35,10 @@ struct SymbolicByte {
   [[nodiscard]] bool is_of_a_term() const { return term != symbolic::no_term; }
   [[nodiscard]] bool is_unknown() const { return !is_constant() && !is_of_a_term(); }
   [[nodiscard]] symbolic::Encoding encoding() const { return symbolic::Encoding(kind); }
+  [[nodiscard]] bool tops_a_float() const {
+    return is_of_a_term() && encoding() != symbolic::Encoding::integer &&
+           index + 1 == bytes_in(encoding());
+  }
   bool operator==(const SymbolicByte&) const = default;
 };
 

@@ -3,7 +3,6 @@
 #include "emulator/instructions/memory/atomic.h"
 #include "emulator/machine/access.h"
 #include "emulator/symbolic/symbols.h"
-#include "symbolic/tables.h"
 
 namespace assay::emulator {
 namespace {
@@ -64,8 +63,8 @@ std::map<uint64_t, Term> address_cases(Warp& warp, const DecodedInstruction& ste
   Terms& terms = warp.run->symbols->terms;
   const Term address = read_integer(warp, step.detail->in[0], lane, false);
   std::optional<symbolic::TruthTable> table =
-      symbolic::tabulate(terms, {condition, address}, most_address_cases);
-  if (!table) table = symbolic::tabulate(terms, {Terms::one, address}, most_address_cases);
+      warp.run->symbols->tabulate({condition, address}, most_address_cases);
+  if (!table) table = warp.run->symbols->tabulate({Terms::one, address}, most_address_cases);
   if (!table) give_up(warp, step, "has an address that depends on too much of the inputs");
   std::map<uint64_t, Term> cases;
   for (const std::vector<symbolic::Whole>& row : table->rows) {
@@ -124,12 +123,27 @@ void note_order(Warp& warp, const DecodedInstruction& step) {
 
 }  // namespace
 
+void note_plain_read(const Warp& warp, const DecodedInstruction& step, const Span& span) {
+  if (step.detail->meaning.moves_its_cells() || step.detail->out.empty()) return;
+  Symbols& symbols = *warp.run->symbols;
+  for (const int lane : each(span.lanes())) {
+    for (uint32_t at = 0; at < span.pattern->bytes && symbols.leak.empty(); ++at) {
+      if (varies(symbols.terms, {load_cells(*span.region, span.offset(lane) + at, 1).data(), 0, 1}))
+        symbols.leak = step_text(warp, step) + " reads the inputs, and has no symbolic meaning";
+    }
+  }
+}
+
 void access_symbolically(Warp& warp, const DecodedInstruction& step, Mask lanes, Term condition) {
   const Detail& detail = *step.detail;
   note_order(warp, step);
   const Mask indirect = varying_lanes(warp, detail.in[0], lanes);
   const bool is_atomic = detail.meaning.operation == Meaning::Operation::atomic;
   const Mask single = is_atomic || condition != Terms::one ? lanes & ~indirect : 0;
+  // Lanes that go one by one are in an order which those of one instruction do not have.
+  if (warp.run->settings.lockstep && detail.meaning.operation == Meaning::Operation::store &&
+      (single | indirect) != 0)
+    note_competition(warp, step);
   if (const Mask rest = lanes & ~indirect & ~single; rest != 0) step.run(warp, step, rest);
   for (const int lane : each(single)) access_once(warp, step, lane, condition);
   for (const int lane : each(indirect)) access_every_address(warp, step, lane, condition);

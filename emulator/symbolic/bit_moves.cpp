@@ -1,6 +1,7 @@
 // Shifts, masks, permutations and extensions. The step's own function shows where each bit goes,
 // so they need no second definition.
 #include "emulator/symbolic/symbols.h"
+#include "symbolic/functions.h"
 
 namespace assay::emulator {
 namespace {
@@ -65,13 +66,27 @@ class MovedBits {
     SymbolicValue made(0, (bits_ + 7) / 8);
     for (int at = 0; at < made.size; ++at) {
       const std::optional<SymbolicValue> byte = bits_ % 8 == 0 ? byte_at(at) : std::nullopt;
-      if (!byte) return value_of_term(terms_, sum(), symbolic::Encoding::integer, made.size);
+      if (!byte) return computed();
       made.put(at, *byte);
     }
     return made;
   }
 
  private:
+  /// A constant in the second of four bytes is an exponent, so there are two 16-bit floats.
+  SymbolicValue computed() {
+    const bool is_a_pair = bits_ == 32 && sources_[8].way == SourceWay::constant &&
+                           run_at(8) >= 8 && constant_at(8, 8) != 0;
+    if (!is_a_pair)
+      return value_of_term(terms_, sum(), symbolic::Encoding::integer, (bits_ + 7) / 8);
+    BitSources upper;
+    std::copy_n(&sources_[16], 16, upper.begin());
+    SymbolicValue made(0, 4);
+    made.put(0, MovedBits(terms_, operands_, sources_, 16).value());
+    made.put(2, MovedBits(terms_, operands_, upper, 16).value());
+    return made;
+  }
+
   /// How many bits from `first` on are all constants, or neighbours in one operand.
   [[nodiscard]] int run_at(int first) const {
     const BitSource& start = sources_[first];
@@ -102,9 +117,7 @@ class MovedBits {
     if (length >= 8) return byte;
     const SymbolicByte old = byte.bytes[0];
     const bool is_forced = top.way == SourceWay::constant;
-    if (!old.is_of_a_term() || old.encoding() == symbolic::Encoding::integer ||
-        old.index + 1 != bytes_in(old.encoding()) || (!is_forced && top.bit != start.bit + 7))
-      return std::nullopt;
+    if (!old.tops_a_float() || (!is_forced && top.bit != start.bit + 7)) return std::nullopt;
     Term term = is_forced ? terms_.make(symbolic::Operator::absolute, old.term) : old.term;
     if (!is_forced || top.bit == 1) term = terms_.negate(term);
     byte.bytes[0] = SymbolicByte::of(term, old.index, old.encoding());
@@ -129,7 +142,10 @@ class MovedBits {
       const int from = start.bit % 64;
       const SymbolicValue bytes =
           operands_[start.bit / 64].part(from / 8, (from % 8 + length + 7) / 8);
-      Term field = terms_.shift_right(low_bits_term(terms_, bytes), from % 8);
+      const bool is_a_sign =
+          length == 1 && from % 8 == 7 && bytes.bytes[0].tops_a_float() && varies(terms_, bytes);
+      Term field = is_a_sign ? has_a_sign(terms_, bytes.bytes[0].term)
+                             : terms_.shift_right(low_bits_term(terms_, bytes), from % 8);
       if (start.way == SourceWay::inverted) {
         field = length == 1 ? terms_.negation(terms_.wrap(field, 1, false))
                             : terms_.subtract(terms_.integer(-1), field);

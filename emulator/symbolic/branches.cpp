@@ -2,7 +2,6 @@
 // meet, their registers become selections.
 #include "emulator/checks/undefined.h"
 #include "emulator/symbolic/symbols.h"
-#include "symbolic/tables.h"
 
 namespace assay::emulator {
 namespace {
@@ -33,12 +32,18 @@ struct Arm {
 
 class Exploration {
  public:
-  Exploration(Warp& warp, int lane)
-      : warp_(warp), lane_(lane), code_(warp.run->code), terms_(warp.run->symbols->terms) {}
+  /// `is_alone`: no lane that is at the same step goes on by itself meanwhile.
+  Exploration(Warp& warp, int lane, bool is_alone)
+      : warp_(warp),
+        lane_(lane),
+        is_alone_(is_alone),
+        code_(warp.run->code),
+        terms_(warp.run->symbols->terms) {}
 
   /// The step at which the lane is in one place again.
   uint32_t run(uint32_t start) {
     arms_ = {{start}};
+    is_of_a_branch_ = code_.steps[start].flow != Flow::plain;
     do {
       const auto next = std::ranges::min_element(
           arms_, {}, [](const Arm& arm) { return std::pair(arm.waits, arm.rank); });
@@ -50,6 +55,7 @@ class Exploration {
       }
       Arm arm = std::move(*next);
       arms_.erase(next);
+      warp_.run->symbols->count_steps(2 * first_values_.size() + arm.conditions.size());
       put(arm.rows);
       advance(arm);
       arm.rows = held_now(arm.rows);
@@ -87,7 +93,7 @@ class Exploration {
   bool is_possible(const Arm& arm, Term condition) {
     if (std::ranges::count(arm.conditions, terms_.negation(condition)) > 0) return false;
     const Term all = terms_.both(all_of(arm.conditions), condition);
-    const auto table = symbolic::tabulate(terms_, {all}, most_guard_cases);
+    const auto table = warp_.run->symbols->tabulate({all}, most_guard_cases);
     return !table || std::ranges::any_of(table->rows, [](const auto& row) { return row.back(); });
   }
 
@@ -114,7 +120,8 @@ class Exploration {
   }
 
   void note_result(Arm& arm, const Operand& out) {
-    Operand& widest = results_.try_emplace({out.low, out.wide() ? out.high : zero_row}, out).first->second;
+    Operand& widest =
+        results_.try_emplace({out.low, out.wide() ? out.high : zero_row}, out).first->second;
     if (out.bits > widest.bits) widest = out;
     for (const RegisterRow row : {out.low, out.wide() ? out.high : out.low}) {
       if (!first_values_.contains(row)) first_values_[row] = held(row);
@@ -152,6 +159,11 @@ class Exploration {
         move(arm, detail.targets[0]);
       } else if (step.flow == Flow::plain &&
                  (detail.scalar != nullptr || detail.meaning.is_an_access())) {
+        // Each lane runs its arms to their end, where a wave in lockstep would go step by step.
+        const bool only_loads = detail.meaning.operation == Meaning::Operation::load && is_alone_;
+        if (warp_.run->settings.lockstep && is_of_a_branch_ && detail.meaning.is_an_access() &&
+            !only_loads)
+          give_up(warp_, step, "is under a branch on the inputs, in a wave that runs in lockstep");
         for (const Operand& in : detail.in) settle(arm, in);
         for (const Operand& out : detail.out) note_result(arm, out);
         run_symbolic(warp_, step, bit(lane_), all_of(arm.conditions));
@@ -164,8 +176,8 @@ class Exploration {
         }
         arm.waits = true;
       }
-    } while (!arm.waits && forked_.empty() && !code_.steps[arm.at].joins &&
-             !arms_.empty() && std::ranges::count(arms_, arm.at, &Arm::at) == 0);
+    } while (!arm.waits && forked_.empty() && !code_.steps[arm.at].joins && !arms_.empty() &&
+             std::ranges::count(arms_, arm.at, &Arm::at) == 0);
   }
 
   [[nodiscard]] SymbolicValue value_on(const Arm& arm, const Operand& operand) const {
@@ -217,13 +229,15 @@ class Exploration {
 
   Warp& warp_;
   int lane_;
+  bool is_alone_;
   const Code& code_;
   Terms& terms_;
   std::vector<Arm> arms_;
   std::vector<Arm> forked_;
-  HeldRows first_values_;                  ///< Of the rows that any arm has written.
+  HeldRows first_values_;  ///< Of the rows that any arm has written.
   std::map<std::pair<RegisterRow, RegisterRow>, Operand> results_;
   size_t forks_ = 0;
+  bool is_of_a_branch_ = false;
 };
 
 }  // namespace
@@ -232,7 +246,8 @@ void explore(Warp& warp, const Path& path, uint32_t at, Mask lanes) {
   const DecodedInstruction& step = warp.run->code.steps[at];
   std::map<uint32_t, Mask> ends;
   try {
-    for (const int lane : each(lanes)) ends[Exploration(warp, lane).run(at)] |= bit(lane);
+    for (const int lane : each(lanes))
+      ends[Exploration(warp, lane, lanes == path.lanes).run(at)] |= bit(lane);
   } catch (const symbolic::TooManyTerms&) {
     give_up(warp, step, past_the_limit);
   }

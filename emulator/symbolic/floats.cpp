@@ -42,6 +42,7 @@ class FloatStep {
       term = symbolic::clamped(
           terms_, term, symbolic::range_of_bits(out.bits, meaning_.to == Kind::signed_integer));
     }
+    if (gives_a_float && !is_constant_) term = as_held(terms_, term, meaning_.to);
     const SymbolicValue made = value_of_term(terms_, term, *encoding, size);
     return is_constant_ && made.bytes[0].is_constant() ? std::nullopt : std::optional(made);
   }
@@ -127,7 +128,8 @@ class FloatStep {
       return terms_[term].op == Operator::number && std::isnan(terms_[term].number());
     };
     if (is_nan(a) || is_nan(b)) return terms_.integer(has(outcomes, 3) ? 1 : 0);
-    if (outcomes % 8 != 0 && outcomes % 8 != 7) return compared(terms_, outcomes, a, b);
+    if (outcomes % 8 != 0 && outcomes % 8 != 7)
+      return compared(terms_, outcomes, a, b, warp_.run->code.index(step_) + 1);
     const Term first = terms_.equal(a, a);
     const Term ordered = terms_.both(first, terms_.equal(b, b));
     return outcomes % 8 == 7 ? ordered : terms_.negation(ordered);
@@ -153,7 +155,9 @@ class FloatStep {
       case from_integer: return saturates_too ? no_term : a;
       case to_integral: {
         constexpr std::array names = {"round", "trunc", "floor", "ceil"};
-        if (saturates_too || detail_.rounding == RoundingMode::away) return no_term;
+        if (saturates_too || terms_[a].op == Operator::rounded ||
+            detail_.rounding == RoundingMode::away)
+          return no_term;
         return applied(terms_, names[static_cast<size_t>(detail_.rounding)], a);
       }
       case add: return sum(a, b);
@@ -171,7 +175,7 @@ class FloatStep {
       case copy_sign: {
         const Term size = applied(terms_, "abs", b);
         const Term below = terms_.negate(size);
-        return terms_.select(terms_.less(a, Terms::zero), below, size);
+        return terms_.select(has_a_sign(terms_, a), below, size);
       }
       case exp2: return applied(terms_, "exp2", a);
       case log2: return applied(terms_, "log2", a);

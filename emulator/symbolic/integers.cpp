@@ -86,11 +86,12 @@ std::optional<SymbolicValue> power_of_two(Warp& warp, const Detail& detail, int 
 
 }  // namespace
 
-Term compared(Terms& terms, uint64_t outcomes, Term a, Term b) {
+Term compared(Terms& terms, uint64_t outcomes, Term a, Term b, uint32_t step) {
   const int set = static_cast<int>(outcomes % 8);
-  if (std::popcount(outcomes % 8) == 2) return terms.negation(compared(terms, 7 - set, a, b));
+  if (std::popcount(outcomes % 8) == 2) return terms.negation(compared(terms, 7 - set, a, b, step));
   if (set == 0 || set == 7) return terms.integer(set / 7);
-  return set == 1 ? terms.less(a, b) : set == 2 ? terms.equal(a, b) : terms.less(b, a);
+  if (set == 4) std::swap(a, b);
+  return terms.make(set == 2 ? symbolic::Operator::equal : symbolic::Operator::less, a, b, step);
 }
 
 SymbolicValue integer_step_result(Warp& warp, const DecodedInstruction& step, int lane) {

@@ -11,8 +11,10 @@ void require_only_floats(Warp& warp, const DecodedInstruction& step, Mask lanes)
   const bool shuffles = detail.meaning.operation == Meaning::Operation::shuffle;
   for (size_t index = shuffles ? 1 : 0; index < detail.in.size(); ++index) {
     for (const int lane : each(varying_lanes(warp, detail.in[index], lanes))) {
-      if (shuffles || !holds_only_floats(read_value(warp, detail.in[index], lane)))
-        give_up(warp, step, "takes an integer that depends on the inputs");
+      const Operand& in = detail.in[index];
+      if (shuffles || !holds_only_floats({cells_of(warp, in, lane).data(), 0, (in.bits + 7) / 8}))
+        give_up(warp, step,
+                "takes a value that depends on the inputs, and is no float with a term");
     }
   }
 }
@@ -68,7 +70,8 @@ void run_symbolic(Warp& warp, const DecodedInstruction& step, Mask lanes,
   const Detail& detail = *step.detail;
   const Meaning::Operation operation = detail.meaning.operation;
   try {
-    warp.run->symbols->count_steps(detail.scalar != nullptr ? 1 : std::popcount(lanes) * (1 + detail.out.size()) / 4);
+    warp.run->symbols->count_steps(
+        detail.scalar != nullptr ? 1 : std::popcount(lanes) * (1 + detail.out.size()) / 4);
     if (detail.meaning.is_an_access()) return access_symbolically(warp, step, lanes, condition);
     if (operation == itself || operation == shuffle) {
       require_only_floats(warp, step, lanes);

@@ -6,6 +6,7 @@
 
 #include "emulator/shadow/shadows.h"
 #include "emulator/symbolic/values.h"
+#include "symbolic/tables.h"
 
 namespace assay::emulator {
 
@@ -24,6 +25,13 @@ struct Symbols {
   explicit Symbols(const SymbolSettings& settings)
       : terms(settings.inputs, 16 + settings.most_steps), most_steps(settings.most_steps) {}
 
+  std::optional<symbolic::TruthTable> tabulate(const std::vector<symbolic::Term>& roots,
+                                               size_t most_rows) {
+    size_t work = 0;
+    auto table = symbolic::tabulate(terms, roots, most_rows, work);
+    count_steps(work / 4);
+    return table;
+  }
   void count_steps(size_t count) {
     if ((steps += count) > most_steps) throw symbolic::TooManyTerms{};
   }
@@ -47,6 +55,8 @@ inline void note_competition(const Warp& warp, const DecodedInstruction& step) {
   Symbols* const symbols = warp.run->symbols;
   if (symbols != nullptr && symbols->order.empty()) symbols->order = step_text(warp, step);
 }
+/// A step that moves no cells must not make its results of bytes that have terms.
+void note_plain_read(const Warp& warp, const DecodedInstruction& step, const Span& span);
 /// Ends the launch as unsupported. `cause` continues the step's text.
 [[noreturn]] void give_up(Warp& warp, const DecodedInstruction& step, std::string_view cause);
 
@@ -63,7 +73,7 @@ SymbolicValue integer_step_result(Warp& warp, const DecodedInstruction& step, in
 std::optional<SymbolicValue> moved_bits(Warp& warp, const DecodedInstruction& step, int lane);
 /// `outcomes` has a bit each for less, equal and greater.
 symbolic::Term compared(symbolic::Terms& terms, uint64_t outcomes, symbolic::Term a,
-                        symbolic::Term b);
+                        symbolic::Term b, uint32_t step = 0);
 void access_symbolically(Warp& warp, const DecodedInstruction& step, Mask lanes,
                          symbolic::Term condition);
 

@@ -1,5 +1,7 @@
 #include "emulator/symbolic/values.h"
 
+#include <cmath>
+
 #include "emulator/instructions/arithmetic/formats.h"
 #include "emulator/machine/access.h"
 #include "emulator/symbolic/symbols.h"
@@ -11,6 +13,8 @@ using symbolic::Encoding;
 using symbolic::Operator;
 using symbolic::Term;
 using symbolic::Terms;
+
+constexpr size_t most_decoded_selections = 1024;
 
 constexpr std::array<std::pair<Kind, Encoding>, 7> float_encodings = {
     {{Kind::f16, Encoding::f16},
@@ -25,11 +29,6 @@ Kind kind_of(Encoding encoding) {
   return std::ranges::find(float_encodings, encoding, &std::pair<Kind, Encoding>::second)->first;
 }
 
-bool tops_a_float(const SymbolicByte& byte) {
-  return byte.is_of_a_term() && byte.encoding() != Encoding::integer &&
-         byte.index + 1 == bytes_in(byte.encoding());
-}
-
 /// A change of sign leaves a float's lower bytes as they were.
 Term without_sign(const Terms& terms, Term term) {
   while (terms[term].op == Operator::negate || terms[term].op == Operator::absolute)
@@ -41,12 +40,12 @@ Term without_sign(const Terms& terms, Term term) {
 Term whole_float(const Terms& terms, const SymbolicValue& value, Encoding wanted) {
   const auto family = [](Encoding each) { return each == Encoding::bf16 ? Encoding::f32 : each; };
   const SymbolicByte& top = value.bytes[value.size - 1];
-  if (!tops_a_float(top) || family(top.encoding()) != family(wanted)) return symbolic::no_term;
+  if (!top.tops_a_float() || family(top.encoding()) != family(wanted)) return symbolic::no_term;
   for (int below = 1; below < value.size; ++below) {
     const int at = value.size - 1 - below;
     const SymbolicByte& byte = value.bytes[at];
-    const bool is_cut_off = wanted == Encoding::f32 && at < 2 && byte.is_constant() &&
-                            (value.bits & low_bits(16)) == 0;
+    const bool is_cut_off =
+        wanted == Encoding::f32 && at < 2 && byte.is_constant() && (value.bits & low_bits(16)) == 0;
     const bool belongs =
         byte.is_of_a_term() && byte.kind == top.kind && byte.index + below == top.index &&
         (byte.term == top.term || without_sign(terms, byte.term) == without_sign(terms, top.term));
@@ -55,18 +54,38 @@ Term whole_float(const Terms& terms, const SymbolicValue& value, Encoding wanted
   return top.term;
 }
 
-Term decoded(Terms& terms, Term bits, Encoding encoding) {
+/// Within one binade a float rises by a step for each pattern. Kernels convert small integers so.
+Term decoded_linearly(Terms& terms, Term bits, Encoding encoding) {
+  const symbolic::WholeRange range = terms.range(bits);
+  const int fraction = format_of(kind_of(encoding)).fraction_bits;
+  if (range.least >> fraction != range.greatest >> fraction) return symbolic::no_term;
+  const auto first = static_cast<uint64_t>(range.least);
+  const double least = value_in(first, kind_of(encoding));
+  const double step = value_in(first + 1, kind_of(encoding)) - least;
+  if (bytes_in(encoding) == 1 || !std::isfinite(least)) return symbolic::no_term;
+  const Term above = terms.subtract(bits, terms.integer(range.least));
+  const Term rise = terms.multiply(above, terms.number(step));
+  return terms.add(rise, terms.number(least));
+}
+
+Term decoded(Terms& terms, Term bits, Encoding encoding, std::map<Term, Term>& known) {
   const symbolic::TermNode node = terms[bits];
   if (node.op == Operator::integer) {
     const auto pattern = static_cast<uint64_t>(node.integer()) & low_bits(8 * bytes_in(encoding));
     return terms.number(value_in(pattern, kind_of(encoding)), encoding);
   }
-  if (node.op != Operator::select) {
-    return terms.make(Operator::decoded, terms.wrap(bits, 8 * bytes_in(encoding), false),
-                      static_cast<uint32_t>(encoding));
+  if (node.op != Operator::select || known.size() > most_decoded_selections) {
+    const Term own = terms.wrap(bits, 8 * bytes_in(encoding), false);
+    const Term linear = decoded_linearly(terms, own, encoding);
+    return linear != symbolic::no_term
+               ? linear
+               : terms.make(Operator::decoded, own, static_cast<uint32_t>(encoding));
   }
-  const Term taken = decoded(terms, node.words[1], encoding);
-  return terms.select(node.words[0], taken, decoded(terms, node.words[2], encoding));
+  const auto [entry, is_new] = known.try_emplace(bits);
+  if (!is_new) return entry->second;
+  const Term taken = decoded(terms, node.words[1], encoding, known);
+  return entry->second =
+             terms.select(node.words[0], taken, decoded(terms, node.words[2], encoding, known));
 }
 
 bool has_a_term(const SymbolicValue& value) {
@@ -84,7 +103,7 @@ std::optional<Encoding> float_ending_at(const SymbolicValue& a, const SymbolicVa
   std::optional<Encoding> widest;
   for (const SymbolicValue* each : {&a, &b}) {
     const SymbolicByte& top = each->bytes[end - 1];
-    if (!tops_a_float(top)) continue;
+    if (!top.tops_a_float()) continue;
     Encoding own = top.encoding();
     if (own == Encoding::f32 && end == 2) own = Encoding::bf16;
     if (bytes_in(own) <= end && (!widest || bytes_in(own) > bytes_in(*widest))) widest = own;
@@ -149,10 +168,10 @@ Mask varying_lanes(const Warp& warp, const Operand& operand, Mask lanes) {
 }
 
 bool holds_only_floats(const SymbolicValue& value) {
-  return std::all_of(value.bytes.begin(), value.bytes.begin() + value.size,
-                     [](const SymbolicByte& byte) {
-                       return !byte.is_of_a_term() || byte.encoding() != Encoding::integer;
-                     });
+  return std::all_of(
+      value.bytes.begin(), value.bytes.begin() + value.size, [](const SymbolicByte& byte) {
+        return byte.is_constant() || (byte.is_of_a_term() && byte.encoding() != Encoding::integer);
+      });
 }
 
 SymbolicValue value_of_term(const Terms& terms, Term term, Encoding encoding, int size) {
@@ -199,6 +218,18 @@ Term low_bits_term(Terms& terms, const SymbolicValue& value) {
   return total;
 }
 
+Term as_held(Terms& terms, Term term, Kind kind) {
+  if (!terms[term].is_integer) return term;
+  const symbolic::Whole most = symbolic::Whole{2} << format_of(kind).fraction_bits;
+  const auto may_move = [&](symbolic::Whole end) {
+    return end > most && end < symbolic::WholeRange::unbounded;
+  };
+  const auto [least, greatest] = terms.range(term);
+  return may_move(std::max(least, -least)) || may_move(std::max(greatest, -greatest))
+             ? terms.make(Operator::rounded, term)
+             : term;
+}
+
 Term float_term(Terms& terms, const SymbolicValue& value, Kind kind) {
   const std::optional<Encoding> encoding = encoding_of(kind);
   if (!encoding) {
@@ -206,10 +237,11 @@ Term float_term(Terms& terms, const SymbolicValue& value, Kind kind) {
     return terms.number(value_in(value.bits, kind));
   }
   const SymbolicValue own = value.part(0, bytes_in(*encoding));
-  if (const Term whole = whole_float(terms, own, *encoding)) return whole;
+  if (const Term whole = whole_float(terms, own, *encoding)) return as_held(terms, whole, kind);
   if (has_an_unknown(own) && !has_a_term(own))
     return terms.unknown("a value that is uninitialised, or that no term follows");
-  return decoded(terms, low_bits_term(terms, own), *encoding);
+  std::map<Term, Term> known;
+  return decoded(terms, low_bits_term(terms, own), *encoding, known);
 }
 
 SymbolicValue selected(Terms& terms, Term condition, const SymbolicValue& a,
@@ -230,7 +262,8 @@ SymbolicValue selected(Terms& terms, Term condition, const SymbolicValue& a,
     const Term taken = term_of(one);
     const Term term = terms.select(condition, taken, term_of(other));
     if (term != taken)
-      result.put(first, value_of_term(terms, term, encoding.value_or(Encoding::integer), end - first));
+      result.put(first,
+                 value_of_term(terms, term, encoding.value_or(Encoding::integer), end - first));
   }
   return result;
 }

@@ -18,7 +18,9 @@ struct SymbolicValue {
   /// Bytes with an undefined bit are unknown.
   SymbolicValue(const ShadowCell* cells, uint64_t real, int byte_count, uint64_t undefined = 0);
 
-  static SymbolicValue unknown(int byte_count) { return {ShadowCells().data(), 0, byte_count, ~uint64_t{0}}; }
+  static SymbolicValue unknown(int byte_count) {
+    return {ShadowCells().data(), 0, byte_count, ~uint64_t{0}};
+  }
 
   [[nodiscard]] SymbolicValue part(int first, int count) const;
   void put(int first, const SymbolicValue& other);
@@ -39,6 +41,8 @@ SymbolicValue value_of_term(const symbolic::Terms& terms, symbolic::Term term,
                             symbolic::Encoding encoding, int size);
 /// An integer whose low bits are the value's. What it has above those means nothing.
 symbolic::Term low_bits_term(symbolic::Terms& terms, const SymbolicValue& value);
+/// A whole number that such a float may round loses its range, since that may decide an address.
+symbolic::Term as_held(symbolic::Terms& terms, symbolic::Term term, Kind kind);
 symbolic::Term float_term(symbolic::Terms& terms, const SymbolicValue& value, Kind kind);
 /// Floats stay floats, whether they are packed or not.
 SymbolicValue selected(symbolic::Terms& terms, symbolic::Term condition, const SymbolicValue& a,

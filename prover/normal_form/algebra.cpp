@@ -20,7 +20,9 @@ std::vector<std::pair<Rational, int>> factors_of(const Rational& value) {
       if (count > 0) factors.emplace_back(prime, sign * count);
     }
     const BigInteger half = sqrt(rest);
-    if (rest > 1) factors.emplace_back(half * half == rest ? half : rest, half * half == rest ? 2 * sign : sign);
+    if (rest > 1)
+      factors.emplace_back(half * half == rest ? half : rest,
+                           half * half == rest ? 2 * sign : sign);
   }
   return factors;
 }
@@ -206,6 +208,21 @@ Polynomial RealAlgebra::select(Polynomial condition, Polynomial a, Polynomial b)
   return add(b, multiply(condition, gap));
 }
 
+std::optional<Polynomial> RealAlgebra::shifted_by_maximum(Polynomial p, Polynomial q, Polynomial a,
+                                                          Polynomial b) {
+  const auto is_exponential = [&](const Summand& each) {
+    return exponents(each.monomial) != Exponents{};
+  };
+  if (summands(a).size() != summands(b).size() || std::ranges::none_of(summands(a), is_exponential))
+    return std::nullopt;
+  for (const Polynomial rate : {one, log(constant(2))}) {
+    const Polynomial unshifted = multiply(a, exp(multiply(rate, p)));
+    if (unshifted == multiply(b, exp(multiply(rate, q))))
+      return multiply(unshifted, exp(scale(multiply(rate, maximum(p, q)), -1)));
+  }
+  return std::nullopt;
+}
+
 Polynomial RealAlgebra::numerator(Polynomial p, const std::function<bool(Polynomial)>& is_nonzero) {
   for (;;) {
     // The latest, since an atom holds only earlier ones.
@@ -222,7 +239,8 @@ Polynomial RealAlgebra::numerator(Polynomial p, const std::function<bool(Polynom
     for (const auto [m, c] : summands(p)) {
       std::vector<Power> raised(powers(m).begin(), powers(m).end());
       auto place = std::ranges::lower_bound(raised, *divisor, {}, &Power::atom);
-      if (place == raised.end() || place->atom != *divisor) place = raised.insert(place, {*divisor, 0});
+      if (place == raised.end() || place->atom != *divisor)
+        place = raised.insert(place, {*divisor, 0});
       if ((place->halves += 2) == 0) raised.erase(place);
       parts.push_back({monomial(exponents(m), raised), c});
     }

@@ -69,6 +69,10 @@ class RealAlgebra : public PolynomialRing {
   /// `condition` is 0 or 1.
   Polynomial select(Polynomial condition, Polynomial a, Polynomial b);
 
+  /// Of `p > q ? a : b`, if the two are one sum of exponentials, shifted by p and by q.
+  std::optional<Polynomial> shifted_by_maximum(Polynomial p, Polynomial q, Polynomial a,
+                                               Polynomial b);
+
   /// The same times those of its divisors that are known to be nonzero, so it has the same zeros.
   Polynomial numerator(Polynomial p, const std::function<bool(Polynomial)>& is_nonzero);
 

@@ -121,7 +121,8 @@ NormalForm Normaliser::form_of_leaf(Term term) {
   NormalForm form{algebra_.power_of(atom)};
   if (node.op == Operator::unknown)
     form.provisos = provisos_.intern(std::array{Proviso{Proviso::Kind::finite, form.value}});
-  if (node.op == Operator::input && terms_.values_of(term).least * terms_.values_of(term).greatest >= 0)
+  if (node.op == Operator::input &&
+      terms_.values_of(term).least * terms_.values_of(term).greatest >= 0)
     form.signs = algebra_.bounds_of_atom(atom).signs;
   return form;
 }
@@ -149,10 +150,17 @@ NormalForm Normaliser::form_of_selection(const TermNode& node) {
   NormalForm form = test.value == RealAlgebra::zero ? b : a;
   if (test.value != RealAlgebra::zero && test.value != RealAlgebra::one) {
     if (a.kind != b.kind) return invalid_form;
-    form.value = algebra_.select(test.value, a.value, b.value);
+    const TermNode& comparison = terms_[node.words[0]];
+    const auto shifted =
+        comparison.op != Operator::less
+            ? std::nullopt
+            : algebra_.shifted_by_maximum(forms_[comparison.words[1]].value,
+                                          forms_[comparison.words[0]].value, a.value, b.value);
+    form.value = shifted ? *shifted : algebra_.select(test.value, a.value, b.value);
     form.signs |= b.signs;
     const uint32_t taken = guarded(a.provisos, test.value);
-    form.provisos = joined(taken, guarded(b.provisos, algebra_.subtract(RealAlgebra::one, test.value)));
+    form.provisos =
+        joined(taken, guarded(b.provisos, algebra_.subtract(RealAlgebra::one, test.value)));
   }
   form.provisos = joined(form.provisos, test.provisos);
   return form;
@@ -162,7 +170,9 @@ NormalForm Normaliser::form_of_selection(const TermNode& node) {
 NormalForm Normaliser::form_with_infinity(const TermNode& node) {
   const NormalForm& a = forms_[node.operands().front()];
   const NormalForm& b = forms_[node.operands().back()];
-  const auto truth = [](bool holds) { return NormalForm{holds ? RealAlgebra::one : RealAlgebra::zero}; };
+  const auto truth = [](bool holds) {
+    return NormalForm{holds ? RealAlgebra::one : RealAlgebra::zero};
+  };
   switch (node.op) {
     case Operator::negate: return infinity_with(signs_of_product(a.signs, negative_sign));
     case Operator::absolute: return infinity_with(positive_sign);
@@ -186,8 +196,9 @@ NormalForm Normaliser::form_with_infinity(const TermNode& node) {
 std::optional<Polynomial> Normaliser::tabulated(Term comparison) {
   const TermNode& node = terms_[comparison];
   if (!terms_[node.words[0]].is_integer || !terms_[node.words[1]].is_integer) return std::nullopt;
-  const auto table = symbolic::tabulate(terms_, {comparison}, most_tabulated_values);
-  algebra_.spend(table ? 4 * table->rows.size() : 1);
+  size_t work = 0;
+  const auto table = symbolic::tabulate(terms_, {comparison}, most_tabulated_values, work);
+  algebra_.spend(work);
   if (!table || table->leaves.size() != 1 || terms_[table->leaves[0]].op != Operator::input)
     return std::nullopt;
   const symbolic::Whole first = table->rows[0][1];
@@ -248,7 +259,8 @@ NormalForm Normaliser::form_of_function(Term term) {
   const Polynomial value = algebra_.power_of(algebra_.atom(
       AtomKind::function, {swaps ? b : a, swaps ? a : b, static_cast<uint32_t>(node.op), which,
                            node.is_integer ? 1U : 0U}));
-  if (node.op == Operator::decoded || (is_a_function && which >= symbolic::first_partial_function)) {
+  if (node.op == Operator::decoded ||
+      (is_a_function && which >= symbolic::first_partial_function)) {
     form.provisos =
         joined(form.provisos, provisos_.intern(std::array{Proviso{Proviso::Kind::finite, value}}));
   }

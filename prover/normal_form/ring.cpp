@@ -42,8 +42,9 @@ std::optional<Atom> PolynomialRing::only_atom(Monomial m) const {
 }
 
 Coefficient PolynomialRing::coefficient(const Rational& value) {
-  spend(rational_work + mpz_size(mpq_numref(value.backend().data())) +
-        mpz_size(mpq_denref(value.backend().data())));
+  const size_t limbs =
+      mpz_size(mpq_numref(value.backend().data())) + mpz_size(mpq_denref(value.backend().data()));
+  spend(rational_work * std::max<size_t>(limbs, 2) - rational_work);
   const auto [entry, is_new] = coefficients_.try_emplace(value, rationals_.size());
   if (is_new) rationals_.push_back(value);
   return entry->second;
@@ -102,8 +103,8 @@ std::optional<Monomial> PolynomialRing::product_of(Monomial a, Monomial b) {
           words(other)[0] == words(power.atom)[0])
         return std::nullopt;
     }
-    const auto place =
-        std::ranges::lower_bound(scratch_.begin() + 1, scratch_.end(), power.atom, {}, &Power::atom);
+    const auto place = std::ranges::lower_bound(scratch_.begin() + 1, scratch_.end(), power.atom,
+                                                {}, &Power::atom);
     if (place == scratch_.end() || place->atom != power.atom) {
       scratch_.insert(place, power);
     } else if (!is_truth_value(power.atom)) {

@@ -5,6 +5,7 @@ namespace assay {
 
 SymbolicRun KernelExecutor::run_symbolically(const Case& call, const SymbolicRequest& wanted,
                                              int64_t candidate, int64_t& candidates) {
+  if (!built_.source.waivers.empty()) return {"a finding is waived, and no term says what it does"};
   const Ports own = ports(call);
   harness::CallRequest request{.most_symbolic_steps = std::max<size_t>(wanted.most_steps, 1)};
   for (size_t number = 0; number < wanted.values.size(); ++number) {
@@ -12,7 +13,8 @@ SymbolicRun KernelExecutor::run_symbolically(const Case& call, const SymbolicReq
     const bool is_symbolic = !wanted.fixed.contains(number);
     if (is_symbolic && number < built_.passing.size() &&
         static_cast<harness::Passing>(built_.passing[number]) != harness::Passing::pointer)
-      return {fmt::format("the launcher takes {} by value, and host code has no terms", own[number].name)};
+      return {fmt::format("the launcher takes {} by value, and host code has no terms",
+                          own[number].name)};
     request.symbols.push_back({is_symbolic, are_integers, least, greatest, others});
   }
   candidate_ = candidate;

@@ -16,7 +16,7 @@ namespace {
 // In the prover's units, so that a record is the same on every machine.
 constexpr int64_t quick_work = 32'000'000;      // For all sizes and steps.
 constexpr int64_t thorough_work = 400'000'000;  // For each.
-constexpr int64_t lane_step_work = 3;
+constexpr int64_t lane_step_work = 4;
 constexpr int64_t symbolic_call_work = 100'000;
 constexpr double least_operation_work = 12;
 constexpr double work_in_a_second = 2e7;
@@ -63,6 +63,7 @@ class KernelProof {
     outcome.is_safe = found.has_run;
     if (found.has_run) outcome.sizes.push_back(dims);
     if (outcome.order.empty()) outcome.order = found.order;
+    if (outcome.exception.empty()) outcome.exception = found.result.exception;
     outcome.constants.merge(found.result.constants);
     if (outcome.reason.empty() && found.result.status != Status::proved) {
       outcome.reason = found.result.reason;
@@ -152,7 +153,7 @@ class KernelProof {
                static_cast<int64_t>(executor_->traits.call_seconds * work_in_a_second);
       request.most_steps = std::max<int64_t>(work_, 0) / lane_step_work;
       SymbolicRun run = executor_->run_symbolically(call, request, candidate, candidates);
-      const bool is_too_large = run.lack.ends_with(emulator::past_the_limit);
+      const bool is_too_large = run.lack.find(emulator::past_the_limit) != std::string::npos;
       work_ -= lane_step_work *
                static_cast<int64_t>(is_too_large ? request.most_steps : run.trace.steps);
       if (!run.lack.empty()) {
@@ -240,7 +241,10 @@ class KernelProof {
         integers.push_back(number);
       }
     }
+    const int64_t kept = integers.empty() ? 0 : work_ / 2;
+    work_ -= kept;
     SizeProof found = on_case(call, ports, request);
+    work_ += kept;
     // A loop may end on a length, or a mask may choose an infinity. Small ranges are then taken
     // whole.
     std::vector<std::vector<size_t>> ways;

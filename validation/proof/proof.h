@@ -1,5 +1,5 @@
-// Tries to prove that a kernel on the emulator equals its graph for all input values, and that it is
-// safe for all of them, at some sizes. Where it cannot, it names cases that may show a fault.
+// Tries to prove that a kernel on the emulator equals its graph for all input values, and that it
+// is safe for all of them, at some sizes. Where it cannot, it names cases that may show a fault.
 #pragma once
 
 #include "validation/check.h"
@@ -15,6 +15,7 @@ struct ProofOutcome {
   std::string reason;      ///< Why it is not proved equal at those sizes. Empty if it is.
   std::string difference;  ///< The same, if the normal forms differ there.
   std::string order;       ///< What lets the order of threads decide a value, if anything does.
+  std::string exception;   ///< Where the graph has no real value, if it has none somewhere.
   std::set<std::string> constants;
   std::vector<Case> suspects;
   double seconds = 0;

@@ -13,15 +13,20 @@ std::string proved_sizes_text(const Subject& subject, const ProofOutcome& proof)
   const Graph& graph = subject.graph();
   const auto is_free = [](const std::optional<int64_t>& dim) { return !dim; };
   if (graph.dims.empty()) return "at its one size";
-  if (proof.is_every_size && std::ranges::all_of(subject.options.dims, is_free)) return "at every size";
-  return "at " + join(proof.sizes, "; ", [&](const DimValues& dims) { return dims_text(graph, dims); });
+  if (proof.is_every_size && std::ranges::all_of(subject.options.dims, is_free))
+    return "at every size";
+  return "at " +
+         join(proof.sizes, "; ", [&](const DimValues& dims) { return dims_text(graph, dims); });
 }
 
 void add_limits_of_a_proof(Record& record, const Subject& subject, const ProofOutcome& proof) {
   const Graph& graph = subject.graph();
   const auto any_input = [&](const auto& test) { return std::ranges::any_of(graph.inputs, test); };
-  add_non_claim(record, "a proof of rounding, or of inputs that are infinite or NaN: those are tested");
+  add_non_claim(record,
+                "a proof of rounding, or of inputs that are infinite or NaN: those are tested");
   if (!proof.is_every_size) add_non_claim(record, "a proof at any size that is not listed");
+  if (!proof.exception.empty())
+    add_non_claim(record, "a proof where the graph has no real value: " + proof.exception);
   if (!proof.order.empty())
     add_non_claim(record, "a proof in any other order of threads, which matters to " + proof.order);
   if (any_input([](const Input& input) { return input.layout.is_free; }))
@@ -48,14 +53,16 @@ void record_proof(Record& record, size_t step, const Subject& subject, const Pro
     for (const DimValues& dims : sizes) made.push_back(named_dims(subject.graph(), dims));
     return made;
   };
-  own.proof = {named(proof.sizes), named(proof.left_out),
-               subject.options.proof_effort == ProofEffort::thorough, {}, proof.seconds};
+  own.proof = {named(proof.sizes),
+               named(proof.left_out),
+               subject.options.proof_effort == ProofEffort::thorough,
+               {},
+               proof.seconds};
   if (is_proved) own.proof->constants.assign(proof.constants.begin(), proof.constants.end());
   for (Obligation& each : own.obligations) {
     const bool is_shown = each.claim == Claim::in_bounds || each.claim == Claim::aligned ||
                           (each.claim == Claim::race_free && proof.order.empty());
-    if (is_shown && record.kernel && record.kernel->waivers.empty())
-      each = {each.claim, Status::proved, where};
+    if (is_shown && record.kernel) each = {each.claim, Status::proved, where};
   }
   if (is_proved) std::erase(record.non_claims, only_tested_note);
   add_limits_of_a_proof(record, subject, proof);

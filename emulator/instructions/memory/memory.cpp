@@ -254,8 +254,8 @@ void store_span(Warp& warp, const DecodedInstruction& step, const Span& span) {
                    : put(span, data, warp.row(value.low));
     for (const int lane : each(warp.run->shadows != nullptr ? span.lanes() : 0)) {
       if (store_cells(*span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
-                  through_address(warp, detail.in[0], lane, cells_leaving(warp, value, lane))))
-        changed |= bit(lane);
+                      through_address(warp, detail.in[0], lane, cells_leaving(warp, value, lane))))
+        changed |= warp.run->symbols != nullptr ? bit(lane) : 0;
     }
     for (const int lane : each(warp.doubtful(value) & span.lanes())) {
       store_shadow(warp, step, *span.region, span.offset(lane) + 4 * word, std::min(bytes, 4U),
@@ -368,7 +368,8 @@ void emit_load(Decoder& decoder, MemoryTraits traits, const Reference& place, Pt
   const Handler run = traits.strength != Strength::weak ? load
                       : is_fixed                        ? load_parameter
                                                         : load_weak;
-  moves_shadows(emit_access(decoder, run, traits, place, words, {}), Meaning::Operation::load).type = type;
+  moves_shadows(emit_access(decoder, run, traits, place, words, {}), Meaning::Operation::load)
+      .type = type;
   for (int index = 0; index < static_cast<int>(elements.size()); ++index) {
     const Operand& element = elements[index];
     if (!direct) {
@@ -391,7 +392,8 @@ void emit_store(Decoder& decoder, MemoryTraits traits, const Reference& place, P
   for (auto first = elements.begin(); 4 * words.size() < traits.bytes; first += each_word) {
     pack(decoder, words.emplace_back(decoder.temporary()), {first, first + each_word});
   }
-  moves_shadows(emit_access(decoder, store, traits, place, {}, words), Meaning::Operation::store).type = type;
+  moves_shadows(emit_access(decoder, store, traits, place, {}, words), Meaning::Operation::store)
+      .type = type;
 }
 
 void note_poll(Warp& warp, Space space) {
