@@ -4,6 +4,7 @@
 #include "oracle/encoding.h"
 #include "oracle/reference/positions.h"
 #include "prover/normal_form/algebra.h"
+#include "symbolic/case_splits.h"
 #include "symbolic/functions.h"
 
 namespace assay::prover {
@@ -139,7 +140,7 @@ class GraphTerms {
     const Primitive primitive = node.primitive();
     const bool is_real = is_float(node.type);
     switch (primitive) {
-      case Primitive::add: return terms_.add(a, b);
+      case Primitive::add: return with_selection_outside(terms_, terms_.add(a, b));
       case Primitive::sub: return terms_.subtract(a, b);
       case Primitive::mul: return terms_.multiply(a, b);
       case Primitive::div: return is_real ? terms_.divide(a, b) : truncated_quotient(terms_, a, b);
@@ -177,8 +178,8 @@ class GraphTerms {
     const Node& node = *vertex.node;
     const Term term = primitive_term(node, operand(0), operand(1), operand(2));
     if (term == no_term) {
-      throw NoTerm{
-          fmt::format("the graph's {} in {} has no term", name_of(node.primitive()), node.type_name())};
+      throw NoTerm{fmt::format("the graph's {} in {} has no term", name_of(node.primitive()),
+                               node.type_name())};
     }
     return terms_.range(term).is_within({0, 1}) ? term : wrapped(term, node.type);
   }
@@ -218,7 +219,8 @@ class GraphTerms {
     Term sum = Terms::zero;
     for (int64_t k = 0; k < (vertex.node->is_causal() ? std::min(depth, row + 1) : depth); ++k) {
       const Term a = values_[vertex.operands[0]][(batch * rows + row) * depth + k];
-      const Term b = values_[vertex.operands[1]][(batch * depth + k) * columns + position % columns];
+      const Term b =
+          values_[vertex.operands[1]][(batch * depth + k) * columns + position % columns];
       sum = terms_.add(sum, terms_.multiply(a, b));
     }
     return wrapped(sum, vertex.node->type);
@@ -227,11 +229,11 @@ class GraphTerms {
   /// Index number `which` on the line through `place`.
   Term index_at(const Vertex& vertex, const AlongAxis& place, int64_t which) {
     const Extents& indices = vertices_[vertex.operands[1]].shape;
-    const Term index = values_[vertex.operands[1]][indices.size() == 1
-                                                       ? which
-                                                       : place.position(which, indices[vertex.axis()])];
-    if (whole(index) && (*whole(index) < 0 ||
-                         *whole(index) >= vertices_[vertex.operands[0]].shape[vertex.axis()]))
+    const Term index =
+        values_[vertex.operands[1]]
+               [indices.size() == 1 ? which : place.position(which, indices[vertex.axis()])];
+    if (whole(index) &&
+        (*whole(index) < 0 || *whole(index) >= vertices_[vertex.operands[0]].shape[vertex.axis()]))
       throw NoTerm{fmt::format("{} has an index that is out of range", vertex.node->origin)};
     return index;
   }
@@ -251,7 +253,8 @@ class GraphTerms {
         if (whole(index)) return read(operands[0], static_cast<int64_t>(*whole(index)));
         Term chosen = read(operands[0], 0);
         for (int64_t k = 1; k < extent_of(operands[0]); ++k)
-          chosen = terms_.select(terms_.equal(index, terms_.integer(k)), read(operands[0], k), chosen);
+          chosen =
+              terms_.select(terms_.equal(index, terms_.integer(k)), read(operands[0], k), chosen);
         return chosen;
       }
       case Op::scan:
@@ -311,7 +314,8 @@ class GraphTerms {
       case Op::size: return terms_.integer(vertex.size);
       case Op::elementwise: return elementwise(vertex, position);
       case Op::cast:
-        return cast(values_[vertex.operands[0]][position], graph_[node.operands[0]].type, node.type);
+        return cast(values_[vertex.operands[0]][position], graph_[node.operands[0]].type,
+                    node.type);
       case Op::reduce: return reduce(vertex, position);
       case Op::contract: return contract(vertex, position);
       default: return along_axis(vertex, position, earlier);

@@ -1,8 +1,8 @@
 #include "prover/kernel_terms.h"
 
-#include "prover/case_splits.h"
 #include "prover/graph_terms.h"
 #include "prover/library_functions.h"
+#include "symbolic/case_splits.h"
 #include "symbolic/functions.h"
 
 namespace assay::prover {

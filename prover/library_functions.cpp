@@ -26,51 +26,53 @@ struct KnownShape {
   int exponent = 0;  ///< Of `pow`.
 };
 
-// With ASSAY_LOG=debug, the hash of each function of an input that is not here is printed.
+// With ASSAY_LOG=debug, the hash of each shape that is not here is printed, the whole function's
+// last.
 constexpr std::array known_shapes = std::to_array<KnownShape>({
     // libdevice for f32, under nvcc 13.
-    {0xf8f147facca648b4, "tanh"},
-    {0x1c7398f079b1c7ae, "erf"},
-    {0x14ef3ccc86e2e1ac, "log"},
-    {0x16a4761264a1d1bb, "log2"},
-    {0x38e357521fd02260, "log1p"},
-    {0x3b58158a8b96138c, "expm1"},
-    {0x7b32412a00cdfe69, "sinh"},
-    {0x20e2d4f877b77934, "cosh"},
-    {0x12dab6408073ae73, "pow", 2},
-    {0x581fef364fa815cc, "pow", 3},
+    {0x1aa586846f5e3447, "tanh"},
+    {0xfcf6a317e2939f33, "erf"},
+    {0xfe1dcb16a130766a, "log"},
+    {0x334cf49d3e98b5d8, "log2"},
+    {0x40468f7ee74a2f8c, "log1p"},
+    {0xa936a3322c91e309, "expm1"},
+    {0x670a793d5fa5f348, "sinh"},
+    {0xb5ad5e068dbb68e9, "cosh"},
+    {0x882a88d8f3153ad1, "-log"},
+    {0xb7e58b0842735d5b, "pow", 2},
+    {0x40c86cea53e4d078, "pow", 3},
     // For f64, and for f16.
-    {0x312055164b3416f3, "exp"},
-    {0x5a6e27bc166be9b2, "log"},
-    {0x4f111fa6f28dc213, "tanh"},
-    {0x4283ea4914d4f4d3, "erf"},
+    {0xf9f8fe87f9b634a0, "exp"},
+    {0x4d3225d6241c0d9c, "log"},
+    {0x50fa5ec66bd1a9bf, "tanh"},
+    {0x938fd21898ef8e67, "erf"},
     {0x8180fa065c076580, "exp"},
     // For f32 under Triton, where that differs.
-    {0x909a306612833ebe, "tanh"},
-    {0xe5486d915f9b7363, "erf"},
-    {0xd95189a4157e9af7, "expm1"},
-    {0x063cac27a575f75f, "pow", 2},
-    {0x80daf8a4b5a6c9a4, "pow", 3},
+    {0x9baab06dabc40827, "tanh"},
+    {0x41f623b882f831d9, "erf"},
+    {0x782453dc57bb2bc1, "expm1"},
+    {0x84ed34d39157e023, "pow", 2},
+    {0x202a31033b647920, "pow", 3},
     // kernel/math/, for f32.
-    {0x2e60fcad5d782e15, "exp"},
-    {0xc936d9b849631e10, "exp2"},
-    {0x23397ccd147cb1f7, "expm1"},
-    {0x1b781e93c44bd1bf, "log"},
-    {0x0e06c6bcbeaca19b, "log2"},
-    {0x3652fea09750fd1a, "log1p"},
-    {0xe06e4695bd016294, "tanh"},
-    {0xa490d1cb79658d22, "erf"},
-    {0x14e807175d2ec731, "sinh"},
-    {0xe8175062d19ec6cf, "cosh"},
-    {0xa78a5c70d0d89685, "sin"},
-    {0x8541520b4a7f6672, "cos"},
-    {0x7b0f6117b3759bea, "pow", 2},
-    {0xe49336a6efe7fc0e, "pow", 3},
+    {0x5c0db369e9d7a18d, "exp"},
+    {0x41f49c6ed2a94318, "exp2"},
+    {0xbb7d760aa36194f4, "expm1"},
+    {0xe1c17353838831da, "log"},
+    {0xdc042c414e2d970b, "log2"},
+    {0x14ae4acc3fc3b5a3, "log1p"},
+    {0x3d9dba1eb054c09f, "tanh"},
+    {0xba078ee199ba67fb, "erf"},
+    {0xac6f3be050ee0bf6, "sinh"},
+    {0x87c753c0217105ed, "cosh"},
+    {0x64fbb5d2347e741b, "sin"},
+    {0x8e7501a3716ffad0, "cos"},
+    {0xcf01003b8e9233c1, "pow", 2},
+    {0xf12f2cc3c813d0ce, "pow", 3},
     // For f64.
-    {0x27dbf5f90f67161a, "exp"},
-    {0x8ab66eb91212a9a6, "log"},
-    {0x26c16b08c4baf675, "tanh"},
-    {0xf534186310c94f41, "erf"},
+    {0x529e89bf104f123f, "exp"},
+    {0x447b7955c952d6ba, "log"},
+    {0xbc488a331aea9151, "tanh"},
+    {0x9cf5e8d90469d2e2, "erf"},
 });
 
 uint64_t mixed(uint64_t hash, uint64_t word) {
@@ -123,10 +125,8 @@ std::unordered_map<Term, LibraryCall> library_calls(std::span<const TermNode> no
     const TermNode& node = nodes[term];
     if (!needed[term] || node.is_constant) continue;
     std::optional<Term> dominator;
-    size_t varying = 0;
     for (Term operand : node.operands()) {
       if (nodes[operand].is_constant) continue;
-      ++varying;
       rough[term] = std::max(rough[term], rough[operand]);
       for (dominator = dominator.value_or(operand); *dominator != operand && *dominator != 0;)
         *dominator > operand ? *dominator = dominators[*dominator] : operand = dominators[operand];
@@ -134,14 +134,14 @@ std::unordered_map<Term, LibraryCall> library_calls(std::span<const TermNode> no
     dominators[term] = dominator.value_or(0);
     if (node.op == Operator::select || node.op == Operator::equal || node.op == Operator::encoded)
       rough[term] = term;
-    Term argument = varying > 1 || node.op == Operator::multiply ? dominators[term] : 0;
+    Term argument = dominators[term];
     for (int tried = 0; argument != 0 && tried < most_tried_arguments; ++tried) {
       ShapeHash shape(nodes, argument);
       const uint64_t hash = rough[term] > argument ? shape.of(term).value_or(0) : 0;
       const auto* known = std::ranges::find(known_shapes, hash, &KnownShape::hash);
       if (known != known_shapes.end()) calls[term] = {known->name, argument, known->exponent};
       if (hash != 0 && known == known_shapes.end() && shape.size() >= least_library_terms &&
-          nodes[argument].op == Operator::input && strangers.insert(hash).second)
+          strangers.insert(hash).second)
         log_debug(fmt::format("a function of one value, in {} terms, has the shape {:#018x}",
                               shape.size(), hash));
       argument = dominators[argument];

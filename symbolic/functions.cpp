@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "symbolic/case_splits.h"
+
 namespace assay::symbolic {
 namespace {
 
@@ -35,7 +37,7 @@ Term by_exponentials(Terms& terms, std::string_view name, Term a) {
   if (name == "exp2") return exp(terms.multiply(a, log(two)));
   if (name == "expm1") return terms.subtract(exp(a), Terms::one);
   if (name == "log") return log(a);
-  if (name == "log1p") return log(terms.add(a, Terms::one));
+  if (name == "log1p") return log(with_selection_outside(terms, terms.add(a, Terms::one)));
   if (name == "log2" || name == "log10") {
     const Term base = log(terms.integer(name == "log2" ? 2 : 10));
     return terms.divide(log(a), base);

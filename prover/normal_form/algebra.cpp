@@ -69,11 +69,20 @@ Polynomial RealAlgebra::exp(Polynomial p) {
            (kind(power.atom) == AtomKind::variable &&
             terms[words(power.atom)[0]].op == symbolic::Operator::arbitrary);
   };
+  // Another summand may cancel a logarithm just where it has no value, as 1 - c does where c is 1.
+  const auto has_a_value = [&](Atom logarithm) {
+    const auto holds_it = [&](const Summand& each) {
+      return std::ranges::count(powers(each.monomial), logarithm, &Power::atom) > 0;
+    };
+    spend(summands(p).size());
+    return std::ranges::count_if(summands(p), holds_it) == 1 ||
+           signs(words(logarithm)[0]) == positive_sign;
+  };
   Polynomial outside = one;
   std::array<std::vector<Summand>, 2> parts;
   for (const Summand& each : summands(p)) {
     const std::optional<Atom> alone = only_atom(each.monomial);
-    if (alone && kind(*alone) == AtomKind::log) {
+    if (alone && kind(*alone) == AtomKind::log && has_a_value(*alone)) {
       const Rational halves = 2 * rational(each.coefficient);
       if (denominator(halves) == 1 && abs(halves) <= most_extracted_halves) {
         const Atom base = atom(AtomKind::base, {words(*alone)[0]});

@@ -138,8 +138,20 @@ def test_both_arms_of_a_branch_on_data_run(assay):
     assert equality(assay, elementwise(assay, result, body))["status"] == "proved"
 
 
+@full_only
+def test_a_stable_softplus_is_the_plain_one(assay):
+    body = "y = fmaxf(x, 0) + log1pf(expf(-fabsf(x)));"
+    words = elementwise(assay, "log1p(exp(x))", body, values="in -8..8")
+    assert equality(assay, words)["status"] == "proved"
+
+
 def test_integers_are_exact(assay):
-    words = elementwise(assay, "(x >> 4) * (x & 15) + 200", "y = 200 + (x % 16) * (x / 16);", "u8")
+    words = elementwise(
+        assay,
+        "shift_right(x, 4) * bitwise_and(x, 15) + 200",
+        "y = 200 + (x % 16) * (x / 16);",
+        "u8",
+    )
     assert equality(assay, words)["status"] == "proved"
 
 
@@ -181,7 +193,9 @@ def test_an_index_that_a_float_rounds_is_not_in_bounds(assay):
 
 @full_only
 def test_a_special_value_within_the_range_counts_once(assay):
-    words = elementwise(assay, "where(x == 5, 2, 0)", "y = x * 3 == 15;", "i32", "in 0..900 with 5")
+    words = elementwise(
+        assay, "cast(where(x == 5, 2, 0), to=i32)", "y = x * 3 == 15;", "i32", "in 0..900 with 5"
+    )
     assert equality(assay, words)["status"] == "refuted"
 
 
@@ -195,7 +209,9 @@ def test_stores_of_values_without_terms_may_race(assay):
 @full_only
 def test_a_half_that_is_made_of_an_integers_bits_is_that_integer(assay):
     body = "y = __half2int_rn(__ushort_as_half(0x6400 | (x & 15)) - __half(1024));"
-    assert equality(assay, elementwise(assay, "x & 15", body, "u8"))["status"] == "proved"
+    assert (
+        equality(assay, elementwise(assay, "bitwise_and(x, 15)", body, "u8"))["status"] == "proved"
+    )
 
 
 def test_an_online_softmax_that_chooses_its_operands_is_proved(assay):

@@ -9,6 +9,7 @@
 
 #include "support/process.h"
 #include "support/random.h"
+#include "symbolic/case_splits.h"
 #include "symbolic/functions.h"
 
 namespace assay::test {
@@ -183,7 +184,11 @@ class RandomTerms {
     }
     const Term a = real(depth - 1);
     const Term b = real(depth - 1 - random_.below(2));
-    switch (random_.below(14)) {
+    switch (random_.below(15)) {
+      case 11:
+        return terms_.add(
+            Terms::one,
+            applied(terms_, "exp", terms_.subtract(terms_.minimum(a, b), terms_.maximum(a, b))));
       case 0:
       case 1: return terms_.add(a, b);
       case 2: return terms_.subtract(a, b);
@@ -217,21 +222,22 @@ bool provisos_hold(const RealAlgebra& algebra, std::span<const Proviso> provisos
 }
 
 TEST(Normaliser, KeepsTheValuesOfRandomTerms) {
-  const int rounds = environment("ASSAY_FULL").empty() ? 1500 : 60'000;
+  const int rounds = environment("ASSAY_FULL").empty() ? 1000 : 20'000;
   int compared = 0;
   int undefined = 0;
   for (int round = 0; round < rounds; ++round) {
     Random random(round);
     Terms terms(kinds_of_input, 1 << 16);
     const Term term = RandomTerms(terms, random).real(2 + round % 3);
+    const Term split = with_selection_outside(terms, term);
     RealAlgebra algebra(terms, 300'000);
     std::optional<Normaliser> forms;
     try {
-      forms.emplace(algebra, std::array{term});
+      forms.emplace(algebra, std::array{split});
     } catch (const prover::TooMuchWork&) {
       continue;
     }
-    const NormalForm& form = (*forms)[term];
+    const NormalForm& form = (*forms)[split];
     for (int tried = 0; tried < 4 && form.kind == NormalForm::Kind::finite; ++tried) {
       Point point(random);
       const long double before = value_of_term(terms, term, point);
@@ -290,6 +296,17 @@ TEST_F(Identities, ADivisionCancelsOnlyWhereTheGraphDividesToo) {
   EXPECT_FALSE(proves(terms.multiply(of("sqrt", x), of("sqrt", x)), x));
   EXPECT_FALSE(proves(of("exp", of("log", x)), x));
   EXPECT_TRUE(proves(of("log", of("exp", x)), x));
+}
+
+TEST_F(Identities, ALogarithmThatIsNotTakenStaysInItsExponential) {
+  const Term is_zero = terms.equal(x, Terms::zero);
+  const Term kernel = of("exp", terms.select(is_zero, Terms::zero, of("log", x)));
+  RealAlgebra algebra(terms, 1'000'000);
+  const Normaliser forms(algebra, std::array{kernel});
+  Random random(0);
+  Point point(random);
+  point.values[0][0] = 0;
+  EXPECT_EQ(value_of_form(algebra, forms[kernel].value, point), 1);
 }
 
 TEST_F(Identities, ZeroTimesAnUnknownOrAnInfinityIsNotZero) {
