@@ -8,7 +8,7 @@ namespace assay::emulator {
 
 struct Meaning {
   enum class Operation : uint8_t {
-    bits,    ///< Nothing of floats. `Propagation` says how it moves their bits.
+    bits,  ///< Nothing of floats. `Propagation` says how it moves their bits.
     // The handlers of these five move the cells.
     itself,  ///< Copies in bulk, and matrices.
     shuffle,
@@ -24,6 +24,7 @@ struct Meaning {
     integer_quotient,
     integer_remainder,
     integer_dot_product,
+    integer_product,  ///< Of matrices in registers. Its handler makes the terms.
     compare_integers,
     compare,
     classify,  ///< Whether it is finite, NaN or the like.

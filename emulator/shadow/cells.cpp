@@ -153,13 +153,9 @@ Shadowed float_in(const ShadowCell* cells, uint64_t bits, Kind kind) {
 Shadowed operand_in(const GridRun& run, const ShadowCell* cells, uint64_t bits, Kind kind) {
   if (run.symbols == nullptr) return float_in(cells, bits, kind);
   symbolic::Terms& terms = run.symbols->terms;
-  // Which byte of a cell a narrower float has is not told.
-  const bool is_narrow = shadowed_bits(kind) == 0;
-  const SymbolicValue value(cells, bits, is_narrow ? 2 : shadowed_bits(kind) / 8);
-  return {.term = is_narrow && varies(terms, value)
-                      ? terms.unknown("a float of 8 bits or fewer in a matrix instruction")
-                      : float_term(terms, value, kind),
-          .terms = &terms};
+  const std::optional<symbolic::Encoding> encoding = encoding_of(kind);
+  const SymbolicValue value(cells, bits, encoding ? bytes_in(*encoding) : 2);
+  return {.term = float_term(terms, value, kind), .terms = &terms};
 }
 
 void put_float(ShadowCell* cells, uint64_t bits, Kind kind, const Shadowed& number) {

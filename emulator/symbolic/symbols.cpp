@@ -77,6 +77,7 @@ void run_symbolic(Warp& warp, const DecodedInstruction& step, Mask lanes,
       require_only_floats(warp, step, lanes);
       return step.run(warp, step, lanes);
     }
+    if (operation == integer_product) return step.run(warp, step, lanes);
     if (detail.scalar != nullptr) return run_lanewise(warp, step, lanes);
     require_constant_operands(warp, step, lanes);
     step.run(warp, step, lanes);

@@ -10,6 +10,7 @@
 #include "emulator/instructions/arithmetic/lanewise.h"
 #include "emulator/instructions/arithmetic/primitives.h"
 #include "emulator/instructions/matrix/registers.h"
+#include "emulator/symbolic/matrices.h"
 
 namespace assay::emulator {
 namespace {
@@ -226,6 +227,12 @@ void multiply(Warp& warp, const DecodedInstruction& step, Mask lanes) {
     multiply_doubles(warp, step, lanes);
   } else if (detail.matrix.a.is_float()) {
     multiply_floats(warp, detail);
+  } else if (warp.run->symbols != nullptr &&
+             detail.meaning.operation == Meaning::Operation::integer_product) {
+    const auto [a, b, c, d] = operands_of(detail);
+    write_integer_sums(
+        warp, d, detail.matrix.n,
+        integer_product_terms(warp, detail.matrix, a, b, c, detail.mode == saturates));
   } else {
     multiply_integers(warp, detail);
   }
@@ -275,6 +282,8 @@ void emit_product(Decoder& decoder, MatrixShape shape, bool opaque) {
       fragment(decoder, 0, shape.d, words_for(shape.m, shape.n, shape.d), true);
   Detail& detail = decoder.emit(multiply, out, in, Flow::aligned);
   if (shape.a.is_float()) moves_shadows(detail);
+  if (shape.a.is_integer() && shape.a.bits > 1)
+    detail.meaning.operation = Meaning::Operation::integer_product;
   detail.matrix = shape;
   detail.mode = mode;
   if (shape.a == f64) round_last_step(decoder, decoder.rounding().value_or(RoundingMode::nearest));

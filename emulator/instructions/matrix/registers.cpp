@@ -53,8 +53,11 @@ ProductFactor load_factor(const Warp& warp, const DecodedInstruction& step, cons
       loaded.values[row * depth + term] = factor_value(bits, type);
       loaded.spoil(row, undefined_part(warp, spot));
       if (!loaded.shadows.empty()) {
-        loaded.set_shadow(warp, step, row * depth + term,
-                          &cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16], bits);
+        ShadowCells cells = cells_leaving(warp, spot.word, spot.lane);
+        ShadowCell& own = cells[spot.shift / 16];
+        // An element's first byte is its cell's first.
+        if (spot.shift % 16 >= 8) std::swap(own.bytes[0], own.bytes[1]);
+        loaded.set_shadow(warp, step, row * depth + term, &own, bits);
       }
     }
   }
@@ -74,8 +77,9 @@ ProductSums load_sums(const Warp& warp, const Sums& sums, int columns) {
     loaded.bits[index] = bits_at(warp, spot);
     loaded.spoil(index, undefined_part(warp, spot));
     if (loaded.sums.empty()) return;
-    loaded.sums[index].add(operand_in(*warp.run, &cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
-                                    bits_at(warp, spot), sums.type.kind));
+    loaded.sums[index].add(operand_in(*warp.run,
+                                      &cells_leaving(warp, spot.word, spot.lane)[spot.shift / 16],
+                                      bits_at(warp, spot), sums.type.kind));
   });
   return loaded;
 }

@@ -337,6 +337,21 @@ def test_our_own_tiles_and_trees_are_proved(assay, place):
     )
 
 
+@full_only
+@pytest.mark.parametrize(
+    ("kind", "wide", "product"),
+    [("i8", "i32", "matmul(cast(a, to=i32), cast(b, to=i32))"), ("f8e4m3", "f32", "matmul(a, b)")],
+)
+def test_products_of_bytes_on_tensor_cores_are_proved(assay, kind, wide, product):
+    graph = assay.graph(
+        f"input a: {kind}[17, 64]\ninput b: {kind}[64, 24]\nallow narrow_accumulate\n"
+        f"y = {product}\noutput y: {wide}\n"
+    )
+    record = tried(assay, ["check", graph, "--backend", "cuda", "--target", "sm_89"])
+    assert record["steps"][-1]["rule"] == "cuda.matmul.mma"
+    assert_all_proved(record)
+
+
 def test_a_cpu_kernel_has_no_such_proof(assay):
     graph = assay.graph("input x: f32[4]\ny = relu(x)\noutput y\n")
     record = assay.record("check", graph, "--backend", "cpu", "--prove", status=None)
