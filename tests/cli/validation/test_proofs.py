@@ -167,7 +167,8 @@ extern "C" void launch(const float* table, const int* index, float* y, int64_t, 
 
 def test_an_index_is_in_bounds_for_its_whole_declared_range(assay):
     graph = (
-        "dim V = 1..40\ndim T = 1..40\ninput table: f32[V]\ninput index: i32[T] in 0..V-1 with -100\n"
+        "dim V = 1..40\ndim T = 1..40\ninput table: f32[V]\n"
+        "input index: i32[T] in 0..V-1 with -100\n"
         "y = where(index < 0, 0, index_select(table, maximum(index, 0), axis=0))\noutput y\n"
     )
     words = check(assay, graph, GATHER)
@@ -201,7 +202,10 @@ def test_a_special_value_within_the_range_counts_once(assay):
 
 @full_only
 def test_stores_of_values_without_terms_may_race(assay):
-    body = "y = x; __shared__ volatile int seen; const_cast<int&>(seen) = __popc(x) == 32; __syncwarp(__activemask()); y += seen * (n < 0);"
+    body = """__shared__ int seen;
+              seen = __popc(x) == 32;
+              __syncwarp(__activemask());
+              y = x + (n < 0 ? seen : 0);"""
     record = tried(assay, elementwise(assay, "x + 0", body, "i32"))
     assert claims(record)["race_free"]["status"] != "proved"
 
@@ -339,17 +343,30 @@ def test_our_own_tiles_and_trees_are_proved(assay, place):
 
 @full_only
 @pytest.mark.parametrize(
-    ("kind", "wide", "product"),
-    [("i8", "i32", "matmul(cast(a, to=i32), cast(b, to=i32))"), ("f8e4m3", "f32", "matmul(a, b)")],
+    ("kind", "wide", "types"),
+    [("i8", "i32", "s32.s8.s8.s32"), ("f8e4m3", "f32", "f32.e4m3.e4m3.f32")],
 )
-def test_products_of_bytes_on_tensor_cores_are_proved(assay, kind, wide, product):
-    graph = assay.graph(
-        f"input a: {kind}[17, 64]\ninput b: {kind}[64, 24]\nallow narrow_accumulate\n"
-        f"y = {product}\noutput y: {wide}\n"
+def test_products_of_bytes_on_tensor_cores_are_proved(assay, kind, wide, types):
+    source = """#include <cstdint>
+    __global__ void product(const unsigned* a, const unsigned* b, unsigned* y) {
+      const int row = threadIdx.x / 4, word = threadIdx.x % 4, at = 8 * row + word;
+      unsigned* out = y + 8 * row + 2 * word;
+      asm("mma.sync.aligned.m16n8k32.row.col.TYPES "
+          "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%10,%10,%10};"
+          : "=r"(out[0]), "=r"(out[1]), "=r"(out[64]), "=r"(out[65])
+          : "r"(a[at]), "r"(a[at + 64]), "r"(a[at + 4]), "r"(a[at + 68]),
+            "r"(b[at]), "r"(b[at + 4]), "r"(0));
+    }
+    extern "C" void launch(const void* a, const void* b, void* y) {
+      product<<<1, 32>>>((const unsigned*)a, (const unsigned*)b, (unsigned*)y);
+    }"""
+    factors = "cast(a, to=i32), transpose(cast(b, to=i32))" if kind == "i8" else "a, transpose(b)"
+    graph = (
+        f"input a: {kind}[16, 32]\ninput b: {kind}[8, 32]\nallow narrow_accumulate\n"
+        f"y = matmul({factors})\noutput y: {wide}\n"
     )
-    record = tried(assay, ["check", graph, "--backend", "cuda", "--target", "sm_89"])
-    assert record["steps"][-1]["rule"] == "cuda.matmul.mma"
-    assert_all_proved(record)
+    words = check(assay, graph, source.replace("TYPES", types))
+    assert equality(assay, [*words, "--target", "sm_89"])["status"] == "proved"
 
 
 def test_a_cpu_kernel_has_no_such_proof(assay):
