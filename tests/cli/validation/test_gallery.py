@@ -32,6 +32,8 @@ def test_the_gallery(assay, kernel):
     assert record["verdict"] == ("fail" if kernel.fault else "pass"), record["log"]
     if not kernel.fault:
         return
+    claims = [each for step in record["steps"] for each in step["obligations"]]
+    assert "proved" not in {each["status"] for each in claims}
     (finding,) = record["findings"]
     assert finding["kind"] in kernel.kinds, record["log"]
     assert not kernel.allow or finding["permissions"] == [kernel.allow]
