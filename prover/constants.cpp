@@ -14,7 +14,7 @@ namespace {
 using symbolic::Operator;
 using symbolic::Term;
 using symbolic::TermNode;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 constexpr size_t most_graph_constants = 32;
 constexpr int most_twos = 4;
@@ -31,7 +31,7 @@ long double with_precision(long double value, int bits) {
   return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)), exponent - bits);
 }
 
-long double value_within(const Terms& terms, Term term, int depth) {
+long double value_within(const TermTable& terms, Term term, int depth) {
   const TermNode& node = terms[term];
   if (depth == 0) return NAN;
   const auto at = [&](size_t index) { return value_within(terms, node.words[index], depth - 1); };
@@ -52,11 +52,11 @@ long double value_within(const Terms& terms, Term term, int depth) {
 
 }  // namespace
 
-long double approximate_value(const Terms& terms, Term constant) {
+long double approximate_value(const TermTable& terms, Term constant) {
   return value_within(terms, constant, deepest_constant);
 }
 
-std::string constant_text(const Terms& terms, Term constant) {
+std::string constant_text(const TermTable& terms, Term constant) {
   const TermNode& node = terms[constant];
   const auto plain = [&](size_t index) { return constant_text(terms, node.words[index]); };
   const auto tight = [&](size_t index) {
@@ -78,10 +78,11 @@ std::string constant_text(const Terms& terms, Term constant) {
   }
 }
 
-ConstantMatcher::ConstantMatcher(Terms& terms, std::span<const Term> graph_roots, int precision)
+ConstantMatcher::ConstantMatcher(TermTable& terms, std::span<const Term> graph_roots, int precision)
     : terms_(terms), precision_(precision), candidates_(1), changes_of_base_(1) {
   const std::vector<bool> needed = terms_behind(terms.nodes(), graph_roots);
-  for (Term term = 1; term < needed.size() && candidates_.size() < 2 * most_graph_constants; ++term) {
+  for (Term term = 1; term < needed.size() && candidates_.size() < 2 * most_graph_constants;
+       ++term) {
     if (!needed[term] || !terms[term].is_constant || terms[term].op == Operator::number) continue;
     const long double value = approximate_value(terms, term);
     int exponent = 0;
@@ -93,7 +94,8 @@ ConstantMatcher::ConstantMatcher(Terms& terms, std::span<const Term> graph_roots
   changes_of_base_.push_back({log_of_two, false, std::numbers::ln2_v<long double>});
 }
 
-Term ConstantMatcher::product(std::initializer_list<Candidate> factors, int twos, bool is_negative) {
+Term ConstantMatcher::product(std::initializer_list<Candidate> factors, int twos,
+                              bool is_negative) {
   Term made = terms_.integer((is_negative ? -1 : 1) * (1 << std::max(twos, 0)));
   for (const bool divides : {false, true}) {
     for (const Candidate& factor : factors) {
@@ -107,7 +109,8 @@ Term ConstantMatcher::product(std::initializer_list<Candidate> factors, int twos
 Term ConstantMatcher::match(Term constant, bool is_a_threshold) {
   const TermNode node = terms_[constant];
   const long double value = approximate_value(terms_, constant);
-  const int own = node.op == Operator::number ? precision_of(symbolic::Encoding(node.words[2])) : 64;
+  const int own =
+      node.op == Operator::number ? precision_of(symbolic::Encoding(node.words[2])) : 64;
   const int bits = std::min(own, precision_);
   // A short one, such as 0.375, is meant as it is. So is any of 8 bits.
   if (!std::isnormal(value) || own < 8 || with_precision(value, bits / 2) == value) return constant;

@@ -9,13 +9,13 @@
 namespace assay::prover {
 
 /// Of a constant term. NaN if it has no value that is known.
-long double approximate_value(const symbolic::Terms& terms, symbolic::Term constant);
-std::string constant_text(const symbolic::Terms& terms, symbolic::Term constant);
+long double approximate_value(const symbolic::TermTable& terms, symbolic::Term constant);
+std::string constant_text(const symbolic::TermTable& terms, symbolic::Term constant);
 
 class ConstantMatcher {
  public:
   /// `precision` is the graph's working type's, in bits.
-  ConstantMatcher(symbolic::Terms& terms, std::span<const symbolic::Term> graph_roots,
+  ConstantMatcher(symbolic::TermTable& terms, std::span<const symbolic::Term> graph_roots,
                   int precision);
 
   /// Of a number, or of a root, an exponential or a logarithm of one. A threshold must be the
@@ -25,14 +25,14 @@ class ConstantMatcher {
  private:
   /// A constant of the graph, or its reciprocal.
   struct Candidate {
-    symbolic::Term term = symbolic::Terms::one;
+    symbolic::Term term = symbolic::TermTable::one;
     bool is_inverted = false;
     long double value = 1;
   };
 
   symbolic::Term product(std::initializer_list<Candidate> factors, int twos, bool is_negative);
 
-  symbolic::Terms& terms_;
+  symbolic::TermTable& terms_;
   int precision_;
   std::vector<Candidate> candidates_;
   std::vector<Candidate> changes_of_base_;

@@ -59,10 +59,10 @@ std::string FormPrinter::atom_text(Atom atom, int depth) const {
     case AtomKind::function: {
       const auto op = static_cast<symbolic::Operator>(words[2]);
       const bool has_two = op == symbolic::Operator::function && words[1] != RealAlgebra::zero;
-      return fmt::format("{}({}{})",
-                         op == symbolic::Operator::function ? symbolic::function_names[words[3]]
-                                                            : "bitcast",
-                         inner(words[0]), has_two ? ", " + inner(words[1]) : "");
+      return fmt::format(
+          "{}({}{})",
+          op == symbolic::Operator::function ? symbolic::function_names[words[3]] : "bitcast",
+          inner(words[0]), has_two ? ", " + inner(words[1]) : "");
     }
     case AtomKind::is_positive: return '(' + inner(words[0]) + " > 0)";
     case AtomKind::is_zero: return '(' + inner(words[0]) + " == 0)";
@@ -72,20 +72,20 @@ std::string FormPrinter::atom_text(Atom atom, int depth) const {
   return "";
 }
 
-std::string FormPrinter::text(const Summand& summand, int depth) const {
+std::string FormPrinter::text(const Addend& addend, int depth) const {
   std::vector<std::string> above;
   std::string below;
-  for (const Polynomial exponent : algebra_.exponents(summand.monomial)) {
+  for (const Polynomial exponent : algebra_.exponents(addend.monomial)) {
     if (exponent != RealAlgebra::zero) above.push_back("exp(" + text(exponent, depth - 1) + ')');
   }
-  for (const auto [atom, halves] : algebra_.powers(summand.monomial)) {
+  for (const auto [atom, halves] : algebra_.powers(addend.monomial)) {
     std::string factor = (halves % 2 != 0 ? "sqrt" : "") + atom_text(atom, depth);
     const int count = std::abs(halves % 2 != 0 ? halves : halves / 2);
     if (count > 1) factor += fmt::format("^{}", count);
     if (halves > 0) above.push_back(factor);
     if (halves < 0) below += " / " + factor;
   }
-  const Rational& factor = algebra_.rational(summand.coefficient);
+  const Rational& factor = algebra_.rational(addend.coefficient);
   if (above.empty() || abs(factor) != 1) above.insert(above.begin(), shown_rational(abs(factor)));
   return (factor < 0 ? "-" : "") + join(above, " * ") + below;
 }
@@ -94,7 +94,7 @@ std::string FormPrinter::text(Polynomial p, int depth) const {
   if (p == RealAlgebra::zero) return "0";
   if (depth <= 0) return "...";
   std::string made =
-      first_few(algebra_.summands(p), " + ", [&](const Summand& each) { return text(each, depth); });
+      first_few(algebra_.addends(p), " + ", [&](const Addend& each) { return text(each, depth); });
   for (size_t at = 0; (at = made.find("+ -", at)) != std::string::npos;) made.replace(at, 3, "- ");
   return made;
 }
@@ -108,35 +108,36 @@ std::vector<Polynomial> FormPrinter::parts_of(Monomial m) const {
     const AtomKind kind = algebra_.kind(power.atom);
     if (kind == AtomKind::variable || kind == AtomKind::has_value) continue;
     const std::span<const uint32_t> words = algebra_.words(power.atom);
-    parts.insert(parts.end(), words.begin(), kind == AtomKind::function ? words.begin() + 2 : words.end());
+    parts.insert(parts.end(), words.begin(),
+                 kind == AtomKind::function ? words.begin() + 2 : words.end());
   }
   return parts;
 }
 
 std::string FormPrinter::difference_within(Polynomial kernel, Polynomial graph, int depth) const {
-  std::vector<Summand> extra;
-  std::vector<Summand> lacking;
-  const std::span<const Summand> own = algebra_.summands(kernel);
-  const std::span<const Summand> wanted = algebra_.summands(graph);
-  const auto order = [](const Summand& each) { return std::pair(each.monomial, each.coefficient); };
+  std::vector<Addend> extra;
+  std::vector<Addend> lacking;
+  const std::span<const Addend> own = algebra_.addends(kernel);
+  const std::span<const Addend> wanted = algebra_.addends(graph);
+  const auto order = [](const Addend& each) { return std::pair(each.monomial, each.coefficient); };
   std::ranges::set_difference(own, wanted, std::back_inserter(extra), {}, order, order);
   std::ranges::set_difference(wanted, own, std::back_inserter(lacking), {}, order, order);
-  const auto some = [&](const std::vector<Summand>& all) {
+  const auto some = [&](const std::vector<Addend>& all) {
     return text(all[0], shown_depth) +
            (all.size() > 1 ? fmt::format(", and {} more", counted(all.size() - 1, "term")) : "");
   };
   if (extra.empty()) return "lacks " + some(lacking);
   if (lacking.empty()) return "has the extra term " + some(extra);
-  // Two summands that differ in one part, such as a divisor, are told by that part.
+  // Two addends that differ in one part, such as a divisor, are told by that part.
   std::vector<Polynomial> one = parts_of(extra[0].monomial);
   std::vector<Polynomial> other = parts_of(lacking[0].monomial);
   const std::vector<Polynomial> all = one;
   std::erase_if(one, [&](Polynomial p) { return contains(other, p); });
   std::erase_if(other, [&](Polynomial p) { return contains(all, p); });
-  if (one.size() == 1 && other.size() == 1 && depth > 0 && algebra_.summands(other[0]).size() > 1)
+  if (one.size() == 1 && other.size() == 1 && depth > 0 && algebra_.addends(other[0]).size() > 1)
     return fmt::format("has a part, for {}, that {}", text(other[0], 2),
                        difference_within(one[0], other[0], depth - 1));
-  const auto same = std::ranges::find(extra, lacking[0].monomial, &Summand::monomial);
+  const auto same = std::ranges::find(extra, lacking[0].monomial, &Addend::monomial);
   return fmt::format("has {} where the graph has {}",
                      text(same != extra.end() ? *same : extra[0], shown_depth),
                      text(lacking[0], shown_depth));
@@ -160,9 +161,9 @@ std::string FormPrinter::breach(const Proviso& proviso) const {
 std::optional<std::string> FormPrinter::unfollowed(Polynomial p) const {
   std::set<Polynomial> seen = {p};
   for (std::vector<Polynomial> open = {p}; !open.empty();) {
-    const std::span<const Summand> summands = algebra_.summands(open.back());
+    const std::span<const Addend> addends = algebra_.addends(open.back());
     open.pop_back();
-    for (const Summand& each : summands) {
+    for (const Addend& each : addends) {
       for (const Power& power : algebra_.powers(each.monomial)) {
         const std::span<const uint32_t> words = algebra_.words(power.atom);
         const AtomKind kind = algebra_.kind(power.atom);
@@ -173,7 +174,8 @@ std::optional<std::string> FormPrinter::unfollowed(Polynomial p) const {
           return printable(algebra_.terms.texts()[algebra_.terms[words[0]].words[0]], 200);
         if (op == symbolic::Operator::arbitrary) return "an integer that no term follows";
         if (op == symbolic::Operator::encoded) return "arithmetic on a float's bits";
-        if (op == symbolic::Operator::function && symbolic::function_names[words[3]] == "rounded_sum")
+        if (op == symbolic::Operator::function &&
+            symbolic::function_names[words[3]] == "rounded_sum")
           return "a sum that rounds on purpose";
       }
       for (const Polynomial part : parts_of(each.monomial)) {

@@ -25,7 +25,7 @@ class FormPrinter {
 
  private:
   [[nodiscard]] std::string text(Polynomial p, int depth) const;
-  [[nodiscard]] std::string text(const Summand& summand, int depth) const;
+  [[nodiscard]] std::string text(const Addend& addend, int depth) const;
   [[nodiscard]] std::string atom_text(Atom atom, int depth) const;
   [[nodiscard]] std::string variable_text(symbolic::Term term) const;
   /// The polynomials that a monomial is made of.

@@ -17,7 +17,7 @@ using symbolic::Encoding;
 using symbolic::no_term;
 using symbolic::Operator;
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 using TermTensor = std::vector<Term>;
 
 constexpr int64_t most_term_elements = 1 << 24;
@@ -40,7 +40,7 @@ std::vector<bool> nodes_behind(const Graph& graph, const std::vector<NodeId>& ro
 
 class GraphTerms {
  public:
-  GraphTerms(Terms& terms, const ProofProblem& problem)
+  GraphTerms(TermTable& terms, const ProofProblem& problem)
       : terms_(terms), graph_(problem.graph), values_(graph_.nodes.size()) {
     std::set<NodeId> leaves;
     for (size_t number = 0; number < problem.inputs.size(); ++number) {
@@ -100,7 +100,7 @@ class GraphTerms {
   }
 
   Term wrapped(Term term, Type type) {
-    if (type == Type::boolean) return terms_.negation(terms_.equal(term, Terms::zero));
+    if (type == Type::boolean) return terms_.negation(terms_.equal(term, TermTable::zero));
     return is_float(type) ? term : terms_.wrap(term, bit_size(type), is_signed_integer(type));
   }
 
@@ -173,7 +173,7 @@ class GraphTerms {
 
   Term elementwise(const Vertex& vertex, int64_t position) {
     const auto operand = [&](size_t at) {
-      return at < vertex.operands.size() ? values_[vertex.operands[at]][position] : Terms::zero;
+      return at < vertex.operands.size() ? values_[vertex.operands[at]][position] : TermTable::zero;
     };
     const Node& node = *vertex.node;
     const Term term = primitive_term(node, operand(0), operand(1), operand(2));
@@ -195,7 +195,7 @@ class GraphTerms {
                                                              : -HUGE_VAL);
     }
     Term result = values_[vertex.operands[0]][place.position(0, extent)];
-    Term winner = Terms::zero;
+    Term winner = TermTable::zero;
     for (int64_t k = 1; k < extent; ++k) {
       const Term next = values_[vertex.operands[0]][place.position(k, extent)];
       if (reduction == Reduction::argmax) {
@@ -216,7 +216,7 @@ class GraphTerms {
     const int64_t depth = vertices_[vertex.operands[0]].shape.back();
     const int64_t batch = position / columns / rows;
     const int64_t row = position / columns % rows;
-    Term sum = Terms::zero;
+    Term sum = TermTable::zero;
     for (int64_t k = 0; k < (vertex.node->is_causal() ? std::min(depth, row + 1) : depth); ++k) {
       const Term a = values_[vertex.operands[0]][(batch * rows + row) * depth + k];
       const Term b =
@@ -269,7 +269,7 @@ class GraphTerms {
           const Term hits = terms_.equal(index, terms_.integer(place.index));
           held = vertex.node->op == Op::scatter
                      ? terms_.select(hits, read(operands[2], j), held)
-                     : terms_.add(held, terms_.select(hits, read(operands[2], j), Terms::zero));
+                     : terms_.add(held, terms_.select(hits, read(operands[2], j), TermTable::zero));
         }
         return wrapped(held, type);
       }
@@ -333,7 +333,7 @@ class GraphTerms {
     values_[id] = std::move(made);
   }
 
-  Terms& terms_;
+  TermTable& terms_;
   const Graph& graph_;
   std::vector<Vertex> vertices_;  ///< One for each node.
   std::vector<TermTensor> values_;
@@ -365,7 +365,7 @@ std::string lack_of_terms(const Graph& graph, const std::vector<NodeId>& roots,
   return "";
 }
 
-std::vector<std::vector<Term>> graph_terms(Terms& terms, const ProofProblem& problem) {
+std::vector<std::vector<Term>> graph_terms(TermTable& terms, const ProofProblem& problem) {
   GraphTerms all(terms, problem);
   std::vector<std::vector<Term>> outputs;
   outputs.reserve(problem.outputs.size());

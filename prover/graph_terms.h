@@ -11,7 +11,7 @@ struct NoTerm {
 };
 
 /// For each output, in row-major order.
-std::vector<std::vector<symbolic::Term>> graph_terms(symbolic::Terms& terms,
+std::vector<std::vector<symbolic::Term>> graph_terms(symbolic::TermTable& terms,
                                                      const ProofProblem& problem);
 
 }  // namespace assay::prover

@@ -36,7 +36,7 @@ bool is_well_formed(const ProofProblem& problem, Term term) {
   }
 }
 
-Term call_term(symbolic::Terms& terms, const LibraryCall& call, Term argument) {
+Term call_term(symbolic::TermTable& terms, const InlinedFunction& call, Term argument) {
   const bool is_negated = call.name.starts_with('-');
   const Term result =
       applied(terms, call.name.substr(is_negated ? 1 : 0), argument, terms.integer(call.exponent));
@@ -57,7 +57,7 @@ std::vector<Term> roots_of(const ProofProblem& problem) {
 
 }  // namespace
 
-std::vector<std::vector<Term>> kernel_terms(symbolic::Terms& terms, const ProofProblem& problem,
+std::vector<std::vector<Term>> kernel_terms(symbolic::TermTable& terms, const ProofProblem& problem,
                                             ConstantMatcher& matcher,
                                             std::set<std::string>& matched) {
   const std::vector<TermNode>& nodes = problem.nodes;

@@ -8,7 +8,7 @@
 namespace assay::prover {
 
 /// For each output, as `graph_terms` gives them. Each match of a constant goes in `matched`.
-std::vector<std::vector<symbolic::Term>> kernel_terms(symbolic::Terms& terms,
+std::vector<std::vector<symbolic::Term>> kernel_terms(symbolic::TermTable& terms,
                                                       const ProofProblem& problem,
                                                       ConstantMatcher& matcher,
                                                       std::set<std::string>& matched);

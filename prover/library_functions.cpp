@@ -113,9 +113,9 @@ class ShapeHash {
 
 }  // namespace
 
-std::unordered_map<Term, LibraryCall> library_calls(std::span<const TermNode> nodes,
-                                                    const std::vector<bool>& needed) {
-  std::unordered_map<Term, LibraryCall> calls;
+std::unordered_map<Term, InlinedFunction> library_calls(std::span<const TermNode> nodes,
+                                                        const std::vector<bool>& needed) {
+  std::unordered_map<Term, InlinedFunction> calls;
   std::set<uint64_t> strangers;
   // The nearest term that every path from a term to the inputs goes through.
   std::vector<Term> dominators(needed.size());

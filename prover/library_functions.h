@@ -8,14 +8,14 @@
 
 namespace assay::prover {
 
-struct LibraryCall {
+struct InlinedFunction {
   std::string_view name;  ///< With a minus in front, if the compiler has folded one in.
   symbolic::Term argument = symbolic::no_term;
   int exponent = 0;
 };
 
 /// By the term of the result, among those that are `needed`.
-std::unordered_map<symbolic::Term, LibraryCall> library_calls(
+std::unordered_map<symbolic::Term, InlinedFunction> library_calls(
     std::span<const symbolic::TermNode> nodes, const std::vector<bool>& needed);
 
 }  // namespace assay::prover

@@ -73,8 +73,8 @@ class Comparison {
   ProofResult& result_;
 };
 
-void decide(ProofProblem& problem, symbolic::Terms& terms, RealAlgebra& algebra, const Cache& cache,
-            ProofResult& result) {
+void decide(ProofProblem& problem, symbolic::TermTable& terms, RealAlgebra& algebra,
+            const Cache& cache, ProofResult& result) {
   const OutputTerms wanted = graph_terms(terms, problem);
   std::vector<Term> roots;
   for (const std::vector<Term>& output : wanted)
@@ -116,7 +116,7 @@ ProofResult prove_equal(ProofProblem problem, int64_t most_work, const Cache& ca
   for (const ProofOutput& output : problem.outputs)
     ensure(std::ssize(output.terms) == element_count(output.shape), "each element has a term");
   ProofResult result;
-  symbolic::Terms terms(std::move(values), 16 + most_work / term_work / 2);
+  symbolic::TermTable terms(std::move(values), 16 + most_work / term_work / 2);
   RealAlgebra algebra(terms, most_work + 64);
   try {
     decide(problem, terms, algebra, cache, result);

@@ -12,7 +12,7 @@ namespace {
 using kernel::Formula;
 using kernel::RealTerm;
 
-constexpr size_t most_residual_summands = 4000;
+constexpr size_t most_residual_addends = 4000;
 constexpr size_t most_residual_depth = 200;
 constexpr int most_residual_halves = 32;
 /// Most questions take few of Z3's steps. One that is not answered gets the second number.
@@ -48,10 +48,10 @@ class Translation {
   std::vector<symbolic::Term> deciding;
 
   RealTerm polynomial(Polynomial p) {
-    if ((size_ += algebra_.summands(p).size()) > most_residual_summands)
-      throw TooLargeForTheSolver{};
+    size_ += algebra_.addends(p).size();
+    if (size_ > most_residual_addends) throw TooLargeForTheSolver{};
     std::vector<RealTerm> parts;
-    for (const auto [m, c] : algebra_.summands(p)) {
+    for (const auto [m, c] : algebra_.addends(p)) {
       RealTerm product = real_of(algebra_.rational(c));
       std::vector<Formula> conditions;
       for (const Polynomial exponent : algebra_.exponents(m)) {

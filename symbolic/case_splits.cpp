@@ -8,7 +8,7 @@ constexpr int deepest_split = 12;
 /// The value of a term where a comparison is known to hold, or known not to.
 class Cofactor {
  public:
-  Cofactor(Terms& terms, Term comparison, bool holds)
+  Cofactor(TermTable& terms, Term comparison, bool holds)
       : terms_(terms),
         comparison_(comparison),
         lesser_(terms[comparison].words[0]),
@@ -37,7 +37,7 @@ class Cofactor {
   Term choice_in(const TermNode& node) {
     const auto [a, b, c] = node.words;
     if (node.op == Operator::select && a == comparison_) return holds_ ? b : c;
-    if (node.op == Operator::absolute && lesser_ == Terms::zero && a == greater_)
+    if (node.op == Operator::absolute && lesser_ == TermTable::zero && a == greater_)
       return holds_ ? a : terms_.negate(a);
     if (node.op != Operator::maximum) return no_term;
     const auto is_of = [&node](Term one, Term other) {
@@ -49,7 +49,7 @@ class Cofactor {
     return !is_of(higher, lower) ? no_term : holds_ ? higher : lower;
   }
 
-  Terms& terms_;
+  TermTable& terms_;
   Term comparison_;
   Term lesser_;
   Term greater_;
@@ -58,12 +58,12 @@ class Cofactor {
 };
 
 /// The comparison by which the term itself chooses, or else one that is up to `depth` below it.
-Term comparison_in(Terms& terms, Term term, int depth) {
+Term comparison_in(TermTable& terms, Term term, int depth) {
   const TermNode node = terms[term];
   if (node.op == Operator::select)
     return terms[node.words[0]].op == Operator::less ? node.words[0] : no_term;
   if (depth == 0 || node.is_constant) return no_term;
-  if (node.op == Operator::absolute) return terms.less(Terms::zero, node.words[0]);
+  if (node.op == Operator::absolute) return terms.less(TermTable::zero, node.words[0]);
   if (node.op == Operator::maximum && terms[node.words[0]].op != Operator::negate)
     return terms.less(node.words[0], node.words[1]);
   for (const Term operand : node.operands()) {
@@ -74,11 +74,11 @@ Term comparison_in(Terms& terms, Term term, int depth) {
 
 }  // namespace
 
-Term with_selection_outside(Terms& terms, Term term) {
+Term with_selection_outside(TermTable& terms, Term term) {
   const TermNode node = terms[term];
   if (node.is_integer || (node.op != Operator::add && node.op != Operator::multiply)) return term;
   // Where both choices of an operand are 1, it shows no comparison.
-  const int depth = node.op == Operator::add && node.words[0] == Terms::one ? deepest_split : 0;
+  const int depth = node.op == Operator::add && node.words[0] == TermTable::one ? deepest_split : 0;
   for (const Term operand : node.operands()) {
     const Term comparison = comparison_in(terms, operand, depth);
     if (terms[comparison].op != Operator::less) continue;

@@ -8,6 +8,6 @@ namespace assay::symbolic {
 
 /// A sum or a product whose operands choose by one comparison, on their way through an exponential,
 /// as a selection by that comparison. Any other term stays as it is.
-Term with_selection_outside(Terms& terms, Term term);
+Term with_selection_outside(TermTable& terms, Term term);
 
 }  // namespace assay::symbolic

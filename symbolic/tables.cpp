@@ -13,7 +13,7 @@ std::optional<Whole> bitwise_result(uint32_t function, Whole a, Whole b) {
   return function < results.size() ? std::optional(results[function]) : std::nullopt;
 }
 
-bool is_a_leaf(const Terms& terms, const TermNode& node) {
+bool is_a_leaf(const TermTable& terms, const TermNode& node) {
   return node.op != Operator::integer &&
          (arity(node.op) == 0 || node.op == Operator::encoded ||
           !std::ranges::all_of(node.operands(), [&](Term term) { return terms[term].is_integer; }));
@@ -54,7 +54,7 @@ std::optional<Whole> whole_result(const TermNode& node, const std::array<Whole, 
   return WholeRange{result, result}.is_bounded() ? std::optional(result) : std::nullopt;
 }
 
-std::optional<std::vector<Whole>> possible_values(const Terms& terms, Term term, size_t most) {
+std::optional<std::vector<Whole>> possible_values(const TermTable& terms, Term term, size_t most) {
   WholeRange range = terms.range(term);
   std::vector<int64_t> others;
   if (terms[term].op == Operator::input && terms[term].is_integer) {
@@ -71,7 +71,7 @@ std::optional<std::vector<Whole>> possible_values(const Terms& terms, Term term,
   return values;
 }
 
-std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& roots,
+std::optional<TruthTable> tabulate(const TermTable& terms, const std::vector<Term>& roots,
                                    size_t most_rows, size_t& work) {
   TruthTable table;
   std::vector<std::vector<Whole>> choices;

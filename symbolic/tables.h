@@ -13,7 +13,7 @@ Whole floor_quotient(Whole a, Whole b);
 std::optional<Whole> whole_result(const TermNode& node, const std::array<Whole, 3>& operands);
 
 /// In rising order within the range, and then the others. Nothing if there are more than `most`.
-std::optional<std::vector<Whole>> possible_values(const Terms& terms, Term term, size_t most);
+std::optional<std::vector<Whole>> possible_values(const TermTable& terms, Term term, size_t most);
 
 struct TruthTable {
   /// Inputs, and integers that come from reals. Those count as free, so a row may be impossible.
@@ -23,7 +23,7 @@ struct TruthTable {
 };
 
 /// It adds the terms that it visits to `work`.
-std::optional<TruthTable> tabulate(const Terms& terms, const std::vector<Term>& roots,
+std::optional<TruthTable> tabulate(const TermTable& terms, const std::vector<Term>& roots,
                                    size_t most_rows, size_t& work);
 
 }  // namespace assay::symbolic

@@ -52,7 +52,7 @@ WholeRange range_of_bits(int bits, bool is_signed) {
   return {least, least + (Whole{1} << bits) - 1};
 }
 
-Terms::Terms(std::vector<InputValues> inputs, size_t most)
+TermTable::TermTable(std::vector<InputValues> inputs, size_t most)
     : inputs_(std::move(inputs)),
       most_(std::min(most, size_t{1} << term_bits)),
       nodes_(1),
@@ -61,30 +61,32 @@ Terms::Terms(std::vector<InputValues> inputs, size_t most)
   integer(1);
 }
 
-const InputValues& Terms::values_of(Term input) const { return inputs_[nodes_[input].words[0]]; }
+const InputValues& TermTable::values_of(Term input) const {
+  return inputs_[nodes_[input].words[0]];
+}
 
-WholeRange Terms::range(Term term) const {
+WholeRange TermTable::range(Term term) const {
   const TermNode& node = nodes_[term];
   if (node.op == Operator::integer) return {node.integer(), node.integer()};
   const auto found = node.is_integer ? ranges_.find(term) : ranges_.end();
   return found == ranges_.end() ? WholeRange{} : found->second;
 }
 
-uint32_t Terms::text_number(const std::string& text) {
+uint32_t TermTable::text_number(const std::string& text) {
   const auto [entry, is_new] = text_numbers_.try_emplace(text, texts_.size());
   if (is_new) texts_.push_back(text);
   return entry->second;
 }
 
-Term Terms::unknown(const std::string& origin) {
+Term TermTable::unknown(const std::string& origin) {
   return make(Operator::unknown, text_number(origin), size());
 }
 
-Term Terms::arbitrary(int32_t least, int32_t greatest) {
+Term TermTable::arbitrary(int32_t least, int32_t greatest) {
   return make(Operator::arbitrary, least, greatest, size());
 }
 
-Term Terms::integer(Whole value) {
+Term TermTable::integer(Whole value) {
   return intern({Operator::integer,
                  true,
                  true,
@@ -92,7 +94,7 @@ Term Terms::integer(Whole value) {
                   static_cast<uint32_t>(value >> 64)}});
 }
 
-Term Terms::number(double value, Encoding encoding) {
+Term TermTable::number(double value, Encoding encoding) {
   if (std::abs(value) <= 0x1p64 && value == std::floor(value))
     return integer(static_cast<Whole>(value));
   const auto bits = std::bit_cast<uint64_t>(value);
@@ -100,9 +102,11 @@ Term Terms::number(double value, Encoding encoding) {
               static_cast<uint32_t>(encoding));
 }
 
-Term Terms::literal(const std::string& text) { return make(Operator::literal, text_number(text)); }
+Term TermTable::literal(const std::string& text) {
+  return make(Operator::literal, text_number(text));
+}
 
-bool Terms::gives_an_integer(const TermNode& node) const {
+bool TermTable::gives_an_integer(const TermNode& node) const {
   const auto is_integer = [&](Term term) { return nodes_[term].is_integer; };
   switch (node.op) {
     case Operator::input: return inputs_.at(node.words[0]).are_integers;
@@ -125,7 +129,7 @@ bool Terms::gives_an_integer(const TermNode& node) const {
   }
 }
 
-WholeRange Terms::range_of(const TermNode& node) const {
+WholeRange TermTable::range_of(const TermNode& node) const {
   const auto [first, second, third] = node.words;
   const WholeRange a = arity(node.op) > 0 ? range(first) : WholeRange{};
   const WholeRange b = arity(node.op) > 1 ? range(second) : WholeRange{};
@@ -161,7 +165,7 @@ WholeRange Terms::range_of(const TermNode& node) const {
   }
 }
 
-Term Terms::simplified_selection(Term condition, Term a, Term b) {
+Term TermTable::simplified_selection(Term condition, Term a, Term b) {
   const auto is_negation = [&](Term term) {
     const TermNode& node = nodes_[term];
     return node.op == Operator::select && node.words[1] == zero && node.words[2] == one;
@@ -181,7 +185,7 @@ Term Terms::simplified_selection(Term condition, Term a, Term b) {
   return no_term;
 }
 
-Term Terms::simplified(const TermNode& node) {
+Term TermTable::simplified(const TermNode& node) {
   const auto [a, b, c] = node.words;
   if (arity(node.op) == 0) return no_term;
   if (node.op == Operator::select) return simplified_selection(a, b, c);
@@ -222,7 +226,7 @@ Term Terms::simplified(const TermNode& node) {
   return select(first.words[0], taken, make(node.op, first.words[2], b, c));
 }
 
-Term Terms::make(Operator op, uint32_t a, uint32_t b, uint32_t c) {
+Term TermTable::make(Operator op, uint32_t a, uint32_t b, uint32_t c) {
   TermNode node{op, false, false, {a, b, c}};
   if (commutes(node) && a > b) std::swap(node.words[0], node.words[1]);
   if (const Term simpler = simplified(node)) return simpler;
@@ -238,7 +242,7 @@ Term Terms::make(Operator op, uint32_t a, uint32_t b, uint32_t c) {
   return term;
 }
 
-size_t Terms::slot_of(const TermNode& node) const {
+size_t TermTable::slot_of(const TermNode& node) const {
   uint64_t hash = static_cast<uint8_t>(node.op);
   for (const uint32_t word : node.words) hash = std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 29);
   for (size_t slot = hash;; ++slot) {
@@ -248,7 +252,7 @@ size_t Terms::slot_of(const TermNode& node) const {
   }
 }
 
-Term Terms::intern(const TermNode& node) {
+Term TermTable::intern(const TermNode& node) {
   Term& slot = slots_[slot_of(node)];
   if (slot != no_term) return slot;
   if (size() == most_) throw TooManyTerms{};

@@ -108,12 +108,12 @@ struct InputValues {
 /// Thrown when there would be more terms than were allowed.
 struct TooManyTerms {};
 
-class Terms {
+class TermTable {
  public:
   static constexpr Term zero = 1;
   static constexpr Term one = 2;
 
-  Terms(std::vector<InputValues> inputs, size_t most);
+  TermTable(std::vector<InputValues> inputs, size_t most);
 
   const TermNode& operator[](Term term) const { return nodes_[term]; }
   [[nodiscard]] size_t size() const { return nodes_.size(); }

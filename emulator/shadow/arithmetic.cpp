@@ -179,9 +179,9 @@ Shadowed float_result(Warp& warp, const DecodedInstruction& step, int lane, cons
 }
 
 void ShadowSum::add(const Shadowed& left, const Shadowed& right) {
-  if (symbolic::Terms* const terms = left.terms) {
+  if (symbolic::TermTable* const terms = left.terms) {
     const symbolic::Term factor = right.terms != nullptr ? right.term : terms->number(right.value);
-    total_.term = terms->add(total_.terms != nullptr ? total_.term : symbolic::Terms::zero,
+    total_.term = terms->add(total_.terms != nullptr ? total_.term : symbolic::TermTable::zero,
                              terms->multiply(left.term, factor));
     total_.terms = terms;
     return;

@@ -152,7 +152,7 @@ Shadowed float_in(const ShadowCell* cells, uint64_t bits, Kind kind) {
 
 Shadowed operand_in(const GridRun& run, const ShadowCell* cells, uint64_t bits, Kind kind) {
   if (run.symbols == nullptr) return float_in(cells, bits, kind);
-  symbolic::Terms& terms = run.symbols->terms;
+  symbolic::TermTable& terms = run.symbols->terms;
   const std::optional<symbolic::Encoding> encoding = encoding_of(kind);
   const SymbolicValue value(cells, bits, encoding ? bytes_in(*encoding) : 2);
   return {.term = float_term(terms, value, kind), .terms = &terms};

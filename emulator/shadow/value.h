@@ -70,7 +70,7 @@ struct Shadowed {
   bool is_bare = false;  ///< It had no shadow of its own, as a constant has none.
   // In a symbolic run.
   symbolic::Term term = symbolic::no_term;
-  symbolic::Terms* terms = nullptr;
+  symbolic::TermTable* terms = nullptr;
 };
 
 /// A line at which a real value parted from its shadow.

@@ -8,7 +8,7 @@ namespace assay::emulator {
 namespace {
 
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 constexpr size_t most_address_cases = 4096;
 constexpr size_t steps_for_an_address = 16;
@@ -17,7 +17,7 @@ constexpr size_t steps_for_an_address = 16;
 std::optional<SymbolicValue> combined_value(Warp& warp, const DecodedInstruction& step, int lane,
                                             const SymbolicValue& old) {
   const Detail& detail = *step.detail;
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   const auto operation = static_cast<AtomicOperation>(detail.mode);
   if (!varies(terms, old) && varying_lanes(warp, detail.in[1], bit(lane)) == 0) return std::nullopt;
   if (operation == AtomicOperation::compare_and_swap)
@@ -60,16 +60,17 @@ void access_once(Warp& warp, const DecodedInstruction& step, int lane, Term cond
 /// Each address that the lane may have where `condition` holds, and when it has that one.
 std::map<uint64_t, Term> address_cases(Warp& warp, const DecodedInstruction& step, int lane,
                                        Term condition) {
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   const Term address = read_integer(warp, step.detail->in[0], lane, false);
   std::optional<symbolic::TruthTable> table =
       warp.run->symbols->tabulate({condition, address}, most_address_cases);
-  if (!table) table = warp.run->symbols->tabulate({Terms::one, address}, most_address_cases);
+  if (!table) table = warp.run->symbols->tabulate({TermTable::one, address}, most_address_cases);
   if (!table) give_up(warp, step, "has an address that depends on too much of the inputs");
   std::map<uint64_t, Term> cases;
   for (const std::vector<symbolic::Whole>& row : table->rows) {
     if (row[row.size() - 2] == 0) continue;
-    Term& when = cases.try_emplace(static_cast<uint64_t>(row.back()), Terms::zero).first->second;
+    Term& when =
+        cases.try_emplace(static_cast<uint64_t>(row.back()), TermTable::zero).first->second;
     when = table->leaves.size() == 1
                ? terms.either(terms.equal(table->leaves[0], terms.integer(row[0])), when)
                : terms.equal(address, terms.integer(row.back()));
@@ -139,7 +140,7 @@ void access_symbolically(Warp& warp, const DecodedInstruction& step, Mask lanes,
   note_order(warp, step);
   const Mask indirect = varying_lanes(warp, detail.in[0], lanes);
   const bool is_atomic = detail.meaning.operation == Meaning::Operation::atomic;
-  const Mask single = is_atomic || condition != Terms::one ? lanes & ~indirect : 0;
+  const Mask single = is_atomic || condition != TermTable::one ? lanes & ~indirect : 0;
   // Lanes that go one by one are in an order which those of one instruction do not have.
   if (warp.run->settings.lockstep && detail.meaning.operation == Meaning::Operation::store &&
       (single | indirect) != 0)

@@ -7,7 +7,7 @@ namespace assay::emulator {
 namespace {
 
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 using SourceWay = BitSource::Way;
 
 /// Only the first so many operands are moved. The others say how.
@@ -58,7 +58,7 @@ std::optional<BitSources> probe(const Detail& detail, const std::array<uint64_t,
 
 class MovedBits {
  public:
-  MovedBits(Terms& terms, const std::vector<SymbolicValue>& operands, const BitSources& sources,
+  MovedBits(TermTable& terms, const std::vector<SymbolicValue>& operands, const BitSources& sources,
             int bits)
       : terms_(terms), operands_(operands), sources_(sources), bits_(bits) {}
 
@@ -126,7 +126,7 @@ class MovedBits {
   }
 
   Term sum() {
-    Term total = Terms::zero;
+    Term total = TermTable::zero;
     for (int first = 0, end = 0; first < bits_; first = end) {
       const BitSource& start = sources_[first];
       const int length = run_at(first);
@@ -157,7 +157,7 @@ class MovedBits {
     return total;
   }
 
-  Terms& terms_;
+  TermTable& terms_;
   const std::vector<SymbolicValue>& operands_;
   const BitSources& sources_;
   int bits_;

@@ -7,7 +7,7 @@ namespace assay::emulator {
 namespace {
 
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 constexpr size_t most_arms = 64;
 constexpr size_t most_forks = 512;
@@ -85,7 +85,7 @@ class Exploration {
   }
 
   Term all_of(std::span<const Term> conditions) {
-    Term all = Terms::one;
+    Term all = TermTable::one;
     for (const Term condition : conditions) all = terms_.both(all, condition);
     return all;
   }
@@ -108,7 +108,7 @@ class Exploration {
     if (step.guard == zero_row) return true;
     Term guard = read_integer(warp_, {step.guard, zero_row, 1}, lane_, false);
     if (step.negated) guard = terms_.negation(guard);
-    if (terms_[guard].is_constant) return guard == Terms::one;
+    if (terms_[guard].is_constant) return guard == TermTable::one;
     const bool may_pass = is_possible(arm, guard);
     if (!may_pass || !is_possible(arm, terms_.negation(guard))) return may_pass;
     ++forks_;
@@ -231,7 +231,7 @@ class Exploration {
   int lane_;
   bool is_alone_;
   const Code& code_;
-  Terms& terms_;
+  TermTable& terms_;
   std::vector<Arm> arms_;
   std::vector<Arm> forked_;
   HeldRows first_values_;  ///< Of the rows that any arm has written.

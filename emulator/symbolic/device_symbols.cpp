@@ -5,8 +5,9 @@ namespace assay::emulator {
 
 SymbolicTensor symbolic_tensor(std::string_view type, int64_t element_bytes, int64_t bytes) {
   const std::optional<PtxType> as_float =
-      type.starts_with('f') || type == "bf16" ? type_named(type.substr(type.starts_with("f8") ? 2 : 0))
-                                              : std::nullopt;
+      type.starts_with('f') || type == "bf16"
+          ? type_named(type.substr(type.starts_with("f8") ? 2 : 0))
+          : std::nullopt;
   const Kind kind = as_float                ? as_float->kind
                     : type.starts_with('i') ? Kind::signed_integer
                                             : Kind::unsigned_integer;
@@ -20,7 +21,7 @@ void Device::start_symbols(const SymbolSettings& settings) {
 
 void Device::take_as_symbols(Address start, const SymbolicTensor& tensor, uint32_t number) {
   if (tensor.count == 0) return;
-  symbolic::Terms& terms = state_->symbols.value().terms;
+  symbolic::TermTable& terms = state_->symbols.value().terms;
   MemoryRegion& region = state_->memory.holding(start, tensor.count * tensor.element_bytes);
   for (size_t index = 0; index < tensor.count; ++index) {
     const auto offset = static_cast<int64_t>(start - region.address + index * tensor.element_bytes);
@@ -33,7 +34,7 @@ void Device::take_as_symbols(Address start, const SymbolicTensor& tensor, uint32
 
 std::vector<symbolic::Term> Device::terms_at(Address start, const SymbolicTensor& tensor) {
   if (tensor.count == 0) return {};
-  symbolic::Terms& terms = state_->symbols.value().terms;
+  symbolic::TermTable& terms = state_->symbols.value().terms;
   const MemoryRegion& region = state_->memory.holding(start, tensor.count * tensor.element_bytes);
   std::vector<symbolic::Term> found;
   for (size_t index = 0; index < tensor.count; ++index) {
@@ -52,7 +53,8 @@ SymbolicTrace Device::stop_symbols() {
   SymbolicTrace trace{{symbols.terms.nodes().begin(), symbols.terms.nodes().end()},
                       symbols.terms.texts(),
                       symbols.leak,
-                      symbols.order, std::max(symbols.steps, symbols.terms.size())};
+                      symbols.order,
+                      std::max(symbols.steps, symbols.terms.size())};
   state_->symbols.reset();
   stop_shadows();
   return trace;

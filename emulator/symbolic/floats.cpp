@@ -11,7 +11,7 @@ using symbolic::applied;
 using symbolic::no_term;
 using symbolic::Operator;
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 class FloatStep {
  public:
@@ -95,7 +95,7 @@ class FloatStep {
     const symbolic::TermNode negated = terms_[outer.words[at]];
     return is_the_integer(outer.words[1 - at], -1) && negated.op == Operator::negate &&
            terms_[negated.words[0]].op == Operator::maximum &&
-           terms_[negated.words[0]].words[0] == Terms::zero;
+           terms_[negated.words[0]].words[0] == TermTable::zero;
   }
 
   Term fused_sum(Term a, Term b, Term c) {
@@ -166,12 +166,12 @@ class FloatStep {
       case divide: return terms_.divide(a, b);
       case fused: return fused_sum(a, b, c);
       case root: return applied(terms_, "sqrt", a);
-      case reciprocal: return terms_.divide(Terms::one, a);
-      case reciprocal_root: return terms_.divide(Terms::one, applied(terms_, "sqrt", a));
+      case reciprocal: return terms_.divide(TermTable::one, a);
+      case reciprocal_root: return terms_.divide(TermTable::one, applied(terms_, "sqrt", a));
       case minimum: return terms_.minimum(a, b);
       case maximum: return terms_.maximum(a, b);
-      case saturate: return terms_.minimum(terms_.maximum(a, Terms::zero), Terms::one);
-      case rectify: return terms_.maximum(a, Terms::zero);
+      case saturate: return terms_.minimum(terms_.maximum(a, TermTable::zero), TermTable::one);
+      case rectify: return terms_.maximum(a, TermTable::zero);
       case copy_sign: {
         const Term size = applied(terms_, "abs", b);
         const Term below = terms_.negate(size);
@@ -192,8 +192,8 @@ class FloatStep {
   const Detail& detail_;
   const Meaning& meaning_;
   int lane_;
-  Terms& terms_;
-  std::array<Term, 3> in_{Terms::zero, Terms::zero, Terms::zero};
+  TermTable& terms_;
+  std::array<Term, 3> in_{TermTable::zero, TermTable::zero, TermTable::zero};
   bool is_constant_ = true;
 };
 

@@ -8,11 +8,11 @@ namespace {
 using symbolic::applied;
 using symbolic::no_term;
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 /// dp4a and dp2a.
 Term dot_product_term(Warp& warp, const Detail& detail, int lane) {
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   const auto element = [&](size_t operand, int first_byte, PtxType type) {
     const SymbolicValue bytes =
         read_value(warp, detail.in[operand], lane).part(first_byte, type.bits / 8);
@@ -29,12 +29,12 @@ Term dot_product_term(Warp& warp, const Detail& detail, int lane) {
 
 Term arithmetic_term(Warp& warp, const Detail& detail, int lane) {
   using enum Meaning::Operation;
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   const Meaning::Operation operation = detail.meaning.operation;
   if (operation == integer_dot_product) return dot_product_term(warp, detail, lane);
   // The low bits of a sum or a product follow from those of its operands.
   const auto operand = [&](size_t index) {
-    if (index >= detail.in.size()) return Terms::zero;
+    if (index >= detail.in.size()) return TermTable::zero;
     const Operand& in = detail.in[index];
     const bool is_modular = operation >= integer_add && operation <= integer_multiply_add &&
                             in.bits >= detail.out[0].bits;
@@ -72,7 +72,7 @@ Term arithmetic_term(Warp& warp, const Detail& detail, int lane) {
 /// exponent, they make a power of two.
 std::optional<SymbolicValue> power_of_two(Warp& warp, const Detail& detail, int lane) {
   constexpr int64_t origin = 0xc00000;
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   if (!detail.opcode.starts_with("shl") || detail.out[0].bits != 32 ||
       !(read_value(warp, detail.in[1], lane) == SymbolicValue(23, 4)))
     return std::nullopt;
@@ -86,7 +86,7 @@ std::optional<SymbolicValue> power_of_two(Warp& warp, const Detail& detail, int 
 
 }  // namespace
 
-Term compared(Terms& terms, uint64_t outcomes, Term a, Term b, uint32_t step) {
+Term compared(TermTable& terms, uint64_t outcomes, Term a, Term b, uint32_t step) {
   const int set = static_cast<int>(outcomes % 8);
   if (std::popcount(outcomes % 8) == 2) return terms.negation(compared(terms, 7 - set, a, b, step));
   if (set == 0 || set == 7) return terms.integer(set / 7);
@@ -96,7 +96,7 @@ Term compared(Terms& terms, uint64_t outcomes, Term a, Term b, uint32_t step) {
 
 SymbolicValue integer_step_result(Warp& warp, const DecodedInstruction& step, int lane) {
   const Detail& detail = *step.detail;
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   const int size = (detail.out[0].bits + 7) / 8;
   const auto whole_operand = [&](size_t index) {
     SymbolicValue value = read_value(warp, detail.in[index], lane);

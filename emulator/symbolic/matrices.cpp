@@ -7,7 +7,7 @@ namespace assay::emulator {
 std::vector<symbolic::Term> integer_product_terms(const Warp& warp, const MatrixShape& shape,
                                                   const Factor& a, const Factor& b, const Sums& c,
                                                   bool saturates) {
-  symbolic::Terms& terms = warp.run->symbols->terms;
+  symbolic::TermTable& terms = warp.run->symbols->terms;
   const auto elements_of = [&](const Factor& factor) {
     std::vector<symbolic::Term> elements;
     for (int index = 0; index < factor.rows * shape.k; ++index) {

@@ -33,10 +33,11 @@ struct Symbols {
     return table;
   }
   void count_steps(size_t count) {
-    if ((steps += count) > most_steps) throw symbolic::TooManyTerms{};
+    steps += count;
+    if (steps > most_steps) throw symbolic::TooManyTerms{};
   }
 
-  symbolic::Terms terms;
+  symbolic::TermTable terms;
   size_t most_steps;
   size_t steps = 0;
   /// Why the terms say nothing, if the host could have seen a value that has one.
@@ -62,7 +63,7 @@ void note_plain_read(const Warp& warp, const DecodedInstruction& step, const Spa
 
 /// Runs the step, and gives its results their terms. Memory changes only where `condition` holds.
 void run_symbolic(Warp& warp, const DecodedInstruction& step, Mask lanes,
-                  symbolic::Term condition = symbolic::Terms::one);
+                  symbolic::Term condition = symbolic::TermTable::one);
 
 // Its parts. Each of the first three gives a result from the operands, before the step has run.
 /// Nothing where the bits that the step makes are all there is to say.
@@ -72,7 +73,7 @@ SymbolicValue integer_step_result(Warp& warp, const DecodedInstruction& step, in
 /// Nothing unless each bit of the result is a constant or one bit of an operand.
 std::optional<SymbolicValue> moved_bits(Warp& warp, const DecodedInstruction& step, int lane);
 /// `outcomes` has a bit each for less, equal and greater.
-symbolic::Term compared(symbolic::Terms& terms, uint64_t outcomes, symbolic::Term a,
+symbolic::Term compared(symbolic::TermTable& terms, uint64_t outcomes, symbolic::Term a,
                         symbolic::Term b, uint32_t step = 0);
 void access_symbolically(Warp& warp, const DecodedInstruction& step, Mask lanes,
                          symbolic::Term condition);

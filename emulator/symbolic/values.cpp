@@ -12,7 +12,7 @@ namespace {
 using symbolic::Encoding;
 using symbolic::Operator;
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 constexpr size_t most_decoded_selections = 1024;
 
@@ -30,14 +30,14 @@ Kind kind_of(Encoding encoding) {
 }
 
 /// A change of sign leaves a float's lower bytes as they were.
-Term without_sign(const Terms& terms, Term term) {
+Term without_sign(const TermTable& terms, Term term) {
   while (terms[term].op == Operator::negate || terms[term].op == Operator::absolute)
     term = terms[term].words[0];
   return term;
 }
 
 /// A bf16 is the top of an f32, so either may be read as the other. That only rounds.
-Term whole_float(const Terms& terms, const SymbolicValue& value, Encoding wanted) {
+Term whole_float(const TermTable& terms, const SymbolicValue& value, Encoding wanted) {
   const auto family = [](Encoding each) { return each == Encoding::bf16 ? Encoding::f32 : each; };
   const SymbolicByte& top = value.bytes[value.size - 1];
   if (!top.tops_a_float() || family(top.encoding()) != family(wanted)) return symbolic::no_term;
@@ -55,7 +55,7 @@ Term whole_float(const Terms& terms, const SymbolicValue& value, Encoding wanted
 }
 
 /// Within one binade a float rises by a step for each pattern. Kernels convert small integers so.
-Term decoded_linearly(Terms& terms, Term bits, Encoding encoding) {
+Term decoded_linearly(TermTable& terms, Term bits, Encoding encoding) {
   const symbolic::WholeRange range = terms.range(bits);
   const int fraction = format_of(kind_of(encoding)).fraction_bits;
   if (range.least >> fraction != range.greatest >> fraction) return symbolic::no_term;
@@ -68,7 +68,7 @@ Term decoded_linearly(Terms& terms, Term bits, Encoding encoding) {
   return terms.add(rise, terms.number(least));
 }
 
-Term decoded(Terms& terms, Term bits, Encoding encoding, std::map<Term, Term>& known) {
+Term decoded(TermTable& terms, Term bits, Encoding encoding, std::map<Term, Term>& known) {
   const symbolic::TermNode node = terms[bits];
   if (node.op == Operator::integer) {
     const auto pattern = static_cast<uint64_t>(node.integer()) & low_bits(8 * bytes_in(encoding));
@@ -151,7 +151,7 @@ std::optional<Encoding> encoding_of(Kind kind) {
   return found == float_encodings.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool varies(const Terms& terms, const SymbolicValue& value) {
+bool varies(const TermTable& terms, const SymbolicValue& value) {
   return std::any_of(value.bytes.begin(), value.bytes.begin() + value.size,
                      [&](const SymbolicByte& byte) {
                        return !byte.is_constant() && !terms[byte.term].is_constant;
@@ -174,7 +174,7 @@ bool holds_only_floats(const SymbolicValue& value) {
       });
 }
 
-SymbolicValue value_of_term(const Terms& terms, Term term, Encoding encoding, int size) {
+SymbolicValue value_of_term(const TermTable& terms, Term term, Encoding encoding, int size) {
   const bool is_whole = terms[term].op == Operator::integer;
   if (is_whole && encoding == Encoding::integer)
     return {static_cast<uint64_t>(terms[term].integer()) & low_bits(8 * size), size};
@@ -192,9 +192,9 @@ SymbolicValue value_of_term(const Terms& terms, Term term, Encoding encoding, in
   return value;
 }
 
-Term low_bits_term(Terms& terms, const SymbolicValue& value) {
+Term low_bits_term(TermTable& terms, const SymbolicValue& value) {
   if (!varies(terms, value)) return terms.integer(value.bits & low_bits(8 * value.size));
-  Term total = Terms::zero;
+  Term total = TermTable::zero;
   for (int first = 0, end = 1; first < value.size; first = end++) {
     const SymbolicByte& byte = value.bytes[first];
     const auto goes_on = [&] {
@@ -218,7 +218,7 @@ Term low_bits_term(Terms& terms, const SymbolicValue& value) {
   return total;
 }
 
-Term as_held(Terms& terms, Term term, Kind kind) {
+Term as_held(TermTable& terms, Term term, Kind kind) {
   if (!terms[term].is_integer) return term;
   const symbolic::Whole most = symbolic::Whole{2} << format_of(kind).fraction_bits;
   const auto may_move = [&](symbolic::Whole end) {
@@ -230,7 +230,7 @@ Term as_held(Terms& terms, Term term, Kind kind) {
              : term;
 }
 
-Term float_term(Terms& terms, const SymbolicValue& value, Kind kind) {
+Term float_term(TermTable& terms, const SymbolicValue& value, Kind kind) {
   const std::optional<Encoding> encoding = encoding_of(kind);
   if (!encoding) {
     if (varies(terms, value)) return terms.unknown("a float of fewer than 8 bits, or a scale");
@@ -244,10 +244,10 @@ Term float_term(Terms& terms, const SymbolicValue& value, Kind kind) {
   return decoded(terms, low_bits_term(terms, own), *encoding, known);
 }
 
-SymbolicValue selected(Terms& terms, Term condition, const SymbolicValue& a,
+SymbolicValue selected(TermTable& terms, Term condition, const SymbolicValue& a,
                        const SymbolicValue& b) {
-  if (condition == Terms::one || a == b) return a;
-  if (condition == Terms::zero) return b;
+  if (condition == TermTable::one || a == b) return a;
+  if (condition == TermTable::zero) return b;
   SymbolicValue result = a;
   for (int end = a.size, first = 0; end > 0; end = first) {
     const std::optional<Encoding> encoding = float_ending_at(a, b, end);
@@ -274,7 +274,7 @@ SymbolicValue read_value(const Warp& warp, const Operand& operand, int lane) {
 }
 
 Term read_integer(const Warp& warp, const Operand& operand, int lane, bool is_signed) {
-  Terms& terms = warp.run->symbols->terms;
+  TermTable& terms = warp.run->symbols->terms;
   return terms.wrap(low_bits_term(terms, read_value(warp, operand, lane)), operand.bits, is_signed);
 }
 

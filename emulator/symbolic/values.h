@@ -31,21 +31,21 @@ struct SymbolicValue {
 std::optional<symbolic::Encoding> encoding_of(Kind kind);
 
 /// Whether it depends on the inputs, or might.
-bool varies(const symbolic::Terms& terms, const SymbolicValue& value);
+bool varies(const symbolic::TermTable& terms, const SymbolicValue& value);
 /// The lanes in which the operand does. An undefined one that nothing has followed does not.
 Mask varying_lanes(const Warp& warp, const Operand& operand, Mask lanes);
 /// Whether every byte that varies is part of a whole float.
 bool holds_only_floats(const SymbolicValue& value);
 
-SymbolicValue value_of_term(const symbolic::Terms& terms, symbolic::Term term,
+SymbolicValue value_of_term(const symbolic::TermTable& terms, symbolic::Term term,
                             symbolic::Encoding encoding, int size);
 /// An integer whose low bits are the value's. What it has above those means nothing.
-symbolic::Term low_bits_term(symbolic::Terms& terms, const SymbolicValue& value);
+symbolic::Term low_bits_term(symbolic::TermTable& terms, const SymbolicValue& value);
 /// A whole number that such a float may round loses its range, since that may decide an address.
-symbolic::Term as_held(symbolic::Terms& terms, symbolic::Term term, Kind kind);
-symbolic::Term float_term(symbolic::Terms& terms, const SymbolicValue& value, Kind kind);
+symbolic::Term as_held(symbolic::TermTable& terms, symbolic::Term term, Kind kind);
+symbolic::Term float_term(symbolic::TermTable& terms, const SymbolicValue& value, Kind kind);
 /// Floats stay floats, whether they are packed or not.
-SymbolicValue selected(symbolic::Terms& terms, symbolic::Term condition, const SymbolicValue& a,
+SymbolicValue selected(symbolic::TermTable& terms, symbolic::Term condition, const SymbolicValue& a,
                        const SymbolicValue& b);
 
 SymbolicValue read_value(const Warp& warp, const Operand& operand, int lane);

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int greatest_tried_prime = 1000;
 constexpr int most_extracted_halves = 512;
-/// Past so many summands, a selection between values that hold comparisons stays one atom.
+/// Past so many addends, a selection between values that hold comparisons stays one atom.
 constexpr size_t largest_expanded_selection = 64;
 
 /// A positive rational as powers of primes, and of what is left after the small ones.
@@ -31,18 +31,18 @@ std::vector<std::pair<Rational, int>> factors_of(const Rational& value) {
 
 RealAlgebra::Content RealAlgebra::content_of(Polynomial p) {
   if (const auto found = contents_.find(p); found != contents_.end()) return found->second;
-  const Polynomial shift = exponents(summands(p)[0].monomial)[1];
+  const Polynomial shift = exponents(addends(p)[0].monomial)[1];
   const bool is_shared = std::ranges::all_of(
-      summands(p), [&](const Summand& each) { return exponents(each.monomial)[1] == shift; });
+      addends(p), [&](const Addend& each) { return exponents(each.monomial)[1] == shift; });
   Content made{1, is_shared ? shift : zero};
   const Polynomial unshifted = multiply(p, of(monomial({zero, scale(made.shift, -1)}, {})));
-  made.factor = abs(rational(summands(unshifted)[0].coefficient));
+  made.factor = abs(rational(addends(unshifted)[0].coefficient));
   made.rest = scale(unshifted, 1 / made.factor);
   return contents_[p] = made;
 }
 
 Polynomial RealAlgebra::oriented(Polynomial p) {
-  const bool is_rising = rational(summands(p)[0].coefficient) > 0;
+  const bool is_rising = rational(addends(p)[0].coefficient) > 0;
   return is_rising || (signs(p) & negative_sign) == 0 ? p : scale(p, -1);
 }
 
@@ -69,18 +69,18 @@ Polynomial RealAlgebra::exp(Polynomial p) {
            (kind(power.atom) == AtomKind::variable &&
             terms[words(power.atom)[0]].op == symbolic::Operator::arbitrary);
   };
-  // Another summand may cancel a logarithm just where it has no value, as 1 - c does where c is 1.
+  // Another addend may cancel a logarithm just where it has no value, as 1 - c does where c is 1.
   const auto has_a_value = [&](Atom logarithm) {
-    const auto holds_it = [&](const Summand& each) {
+    const auto holds_it = [&](const Addend& each) {
       return std::ranges::count(powers(each.monomial), logarithm, &Power::atom) > 0;
     };
-    spend(summands(p).size());
-    return std::ranges::count_if(summands(p), holds_it) == 1 ||
+    spend(addends(p).size());
+    return std::ranges::count_if(addends(p), holds_it) == 1 ||
            signs(words(logarithm)[0]) == positive_sign;
   };
   Polynomial outside = one;
-  std::array<std::vector<Summand>, 2> parts;
-  for (const Summand& each : summands(p)) {
+  std::array<std::vector<Addend>, 2> parts;
+  for (const Addend& each : addends(p)) {
     const std::optional<Atom> alone = only_atom(each.monomial);
     if (alone && kind(*alone) == AtomKind::log && has_a_value(*alone)) {
       const Rational halves = 2 * rational(each.coefficient);
@@ -102,16 +102,16 @@ Polynomial RealAlgebra::log(Polynomial p) {
     total = add(total, scale(power_of(atom(AtomKind::log, {argument})), times));
   };
   for (const auto& [prime, count] : factors_of(factor)) add_log(constant(prime), count);
-  const auto [first, sign] = summands(rest)[0];
+  const auto [first, sign] = addends(rest)[0];
   const auto is_positive_base = [&](const Power& power) {
     return kind(power.atom) == AtomKind::base &&
            (power.halves % 2 != 0 || signs(words(power.atom)[0]) == positive_sign);
   };
-  if (summands(rest).size() > 1 || sign != 1) {
+  if (addends(rest).size() > 1 || sign != 1) {
     add_log(rest, 1);
     return made;
   }
-  // One summand is positive only if the product of its other factors is.
+  // One addend is positive only if the product of its other factors is.
   std::vector<Power> others;
   for (const Power& power : powers(first)) {
     if (is_positive_base(power)) {
@@ -125,10 +125,10 @@ Polynomial RealAlgebra::log(Polynomial p) {
 }
 
 std::vector<Polynomial> RealAlgebra::members_of_maximum(Polynomial p) {
-  const auto alone = summands(p).size() == 1 ? only_atom(summands(p)[0].monomial) : std::nullopt;
-  if (!alone || kind(*alone) != AtomKind::maximum || rational(summands(p)[0].coefficient) < 0)
+  const auto alone = addends(p).size() == 1 ? only_atom(addends(p)[0].monomial) : std::nullopt;
+  if (!alone || kind(*alone) != AtomKind::maximum || rational(addends(p)[0].coefficient) < 0)
     return {p};
-  const Polynomial factor = constant(rational(summands(p)[0].coefficient));
+  const Polynomial factor = constant(rational(addends(p)[0].coefficient));
   std::vector<Polynomial> members;
   for (const Polynomial member : words(*alone)) members.push_back(multiply(member, factor));
   return members;
@@ -158,13 +158,13 @@ Polynomial RealAlgebra::maximum(Polynomial a, Polynomial b) {
 }
 
 Polynomial RealAlgebra::floor(Polynomial p) {
-  std::vector<Summand> whole;
+  std::vector<Addend> whole;
   Polynomial rest = p;
   // What is whole comes out. Then so does the whole part of a whole monomial's coefficient.
   for (const bool splits : {false, true}) {
-    std::vector<Summand> left;
-    for (const auto [m, c] : summands(rest)) {
-      const Rational part = is_whole(Summand{m, splits ? 1 : c}) ? floor_of(rational(c)) : 0;
+    std::vector<Addend> left;
+    for (const auto [m, c] : addends(rest)) {
+      const Rational part = is_whole(Addend{m, splits ? 1 : c}) ? floor_of(rational(c)) : 0;
       whole.push_back({m, coefficient(part)});
       left.push_back({m, coefficient(rational(c) - part)});
     }
@@ -189,7 +189,7 @@ Polynomial RealAlgebra::is_zero(Polynomial p) {
 }
 
 bool RealAlgebra::has_comparisons(Polynomial p) const {
-  return std::ranges::any_of(summands(p), [&](const Summand& each) {
+  return std::ranges::any_of(addends(p), [&](const Addend& each) {
     return std::ranges::any_of(powers(each.monomial), [&](const Power& power) {
       return kind(power.atom) == AtomKind::is_positive || kind(power.atom) == AtomKind::is_zero;
     });
@@ -203,8 +203,8 @@ Polynomial RealAlgebra::select(Polynomial condition, Polynomial a, Polynomial b)
   // A choice by the sign of the difference is a maximum or a minimum.
   for (const bool is_negated : {false, true}) {
     const Polynomial test = is_negated ? subtract(one, condition) : condition;
-    const auto alone = summands(test).size() == 1 && summands(test)[0].coefficient == 1
-                           ? only_atom(summands(test)[0].monomial)
+    const auto alone = addends(test).size() == 1 && addends(test)[0].coefficient == 1
+                           ? only_atom(addends(test)[0].monomial)
                            : std::nullopt;
     if (!alone || kind(*alone) != AtomKind::is_positive) continue;
     const Polynomial gain = content_of(scale(gap, is_negated ? -1 : 1)).rest;
@@ -212,17 +212,17 @@ Polynomial RealAlgebra::select(Polynomial condition, Polynomial a, Polynomial b)
     if (scale(gain, -1) == words(*alone)[0]) return scale(maximum(scale(a, -1), scale(b, -1)), -1);
   }
   if (has_comparisons(condition) && has_comparisons(gap) &&
-      summands(condition).size() * summands(gap).size() > largest_expanded_selection)
+      addends(condition).size() * addends(gap).size() > largest_expanded_selection)
     return power_of(atom(AtomKind::choice, {condition, a, b}));
   return add(b, multiply(condition, gap));
 }
 
 std::optional<Polynomial> RealAlgebra::shifted_by_maximum(Polynomial p, Polynomial q, Polynomial a,
                                                           Polynomial b) {
-  const auto is_exponential = [&](const Summand& each) {
+  const auto is_exponential = [&](const Addend& each) {
     return exponents(each.monomial) != Exponents{};
   };
-  if (summands(a).size() != summands(b).size() || std::ranges::none_of(summands(a), is_exponential))
+  if (addends(a).size() != addends(b).size() || std::ranges::none_of(addends(a), is_exponential))
     return std::nullopt;
   for (const Polynomial rate : {one, log(constant(2))}) {
     const Polynomial unshifted = multiply(a, exp(multiply(rate, p)));
@@ -236,7 +236,7 @@ Polynomial RealAlgebra::numerator(Polynomial p, const std::function<bool(Polynom
   for (;;) {
     // The latest, since an atom holds only earlier ones.
     std::optional<Atom> divisor;
-    for (const Summand& each : summands(p)) {
+    for (const Addend& each : addends(p)) {
       for (const auto [own, halves] : powers(each.monomial)) {
         if (halves < 0 && kind(own) == AtomKind::base && own > divisor && is_nonzero(words(own)[0]))
           divisor = own;
@@ -244,13 +244,14 @@ Polynomial RealAlgebra::numerator(Polynomial p, const std::function<bool(Polynom
     }
     if (!divisor) return p;
     // It must meet the reciprocals as an atom, before it is multiplied out.
-    std::vector<Summand> parts;
-    for (const auto [m, c] : summands(p)) {
+    std::vector<Addend> parts;
+    for (const auto [m, c] : addends(p)) {
       std::vector<Power> raised(powers(m).begin(), powers(m).end());
       auto place = std::ranges::lower_bound(raised, *divisor, {}, &Power::atom);
       if (place == raised.end() || place->atom != *divisor)
         place = raised.insert(place, {*divisor, 0});
-      if ((place->halves += 2) == 0) raised.erase(place);
+      place->halves += 2;
+      if (place->halves == 0) raised.erase(place);
       parts.push_back({monomial(exponents(m), raised), c});
     }
     p = sum_of(std::move(parts));

@@ -36,10 +36,10 @@ Rational floor_of(const Rational& value);
 
 class RealAlgebra : public PolynomialRing {
  public:
-  RealAlgebra(const symbolic::Terms& own, int64_t most_work)
+  RealAlgebra(const symbolic::TermTable& own, int64_t most_work)
       : PolynomialRing(most_work), terms(own) {}
 
-  const symbolic::Terms& terms;
+  const symbolic::TermTable& terms;
 
   // In bounds.cpp.
   const RationalBounds& bounds(Polynomial p);
@@ -48,7 +48,7 @@ class RealAlgebra : public PolynomialRing {
   /// They must hold for every input.
   void learn_signs(Polynomial p, Signs known);
   bool is_whole(Atom atom);
-  bool is_whole(const Summand& summand);
+  bool is_whole(const Addend& addend);
 
   /// p = factor * exp(shift) * rest. The factor is positive, and the same for every such multiple.
   struct Content {

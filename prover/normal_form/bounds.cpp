@@ -25,8 +25,7 @@ Signs over_all_pairs(Signs a, Signs b, const Rule& rule) {
 /// The ends and the signs each narrow the other.
 RationalBounds tightened(RationalBounds bounds) {
   if (bounds.low) bounds.signs &= signs_of_maximum(sign_of(*bounds.low), any_sign);
-  if (bounds.high && *bounds.high <= 0)
-    bounds.signs &= negative_sign | sign_of(*bounds.high);
+  if (bounds.high && *bounds.high <= 0) bounds.signs &= negative_sign | sign_of(*bounds.high);
   if ((bounds.signs & negative_sign) == 0 && (!bounds.low || *bounds.low < 0)) bounds.low = 0;
   if ((bounds.signs & positive_sign) == 0 && (!bounds.high || *bounds.high > 0)) bounds.high = 0;
   return bounds;
@@ -175,7 +174,8 @@ RationalBounds RealAlgebra::bounds_of_monomial(Monomial m) {
       for (int done = 2; done < halves; done += 2) power = product_bounds(power, own);
     }
     if (halves % 2 != 0 || halves % 4 == 0) power.signs = positive_sign | (own.signs & zero_sign);
-    if (halves < 0) power.signs = (power.signs & ~zero_sign) != 0 ? power.signs & ~zero_sign : any_sign;
+    if (halves < 0)
+      power.signs = (power.signs & ~zero_sign) != 0 ? power.signs & ~zero_sign : any_sign;
     made = product_bounds(made, tightened(power));
   }
   return made;
@@ -184,7 +184,7 @@ RationalBounds RealAlgebra::bounds_of_monomial(Monomial m) {
 const RationalBounds& RealAlgebra::bounds(Polynomial p) {
   if (const auto found = bounds_.find(p); found != bounds_.end()) return found->second;
   RationalBounds total = between(0, 0);
-  for (const auto [m, c] : summands(p)) {
+  for (const auto [m, c] : addends(p)) {
     if (!total.low && !total.high && total.signs == any_sign) break;
     const RationalBounds own =
         product_bounds(bounds_of_monomial(m), between(rational(c), rational(c)));
@@ -212,7 +212,7 @@ bool RealAlgebra::is_whole(Atom atom) {
   const std::span<const uint32_t> own = words(atom);
   const auto are_whole = [&](std::span<const Polynomial> all) {
     return std::ranges::all_of(all, [&](Polynomial p) {
-      return std::ranges::all_of(summands(p), [&](const Summand& each) { return is_whole(each); });
+      return std::ranges::all_of(addends(p), [&](const Addend& each) { return is_whole(each); });
     });
   };
   spend(1);
@@ -225,10 +225,10 @@ bool RealAlgebra::is_whole(Atom atom) {
   }
 }
 
-bool RealAlgebra::is_whole(const Summand& summand) {
-  return denominator(rational(summand.coefficient)) == 1 &&
-         exponents(summand.monomial) == Exponents{} &&
-         std::ranges::all_of(powers(summand.monomial), [&](const Power& power) {
+bool RealAlgebra::is_whole(const Addend& addend) {
+  return denominator(rational(addend.coefficient)) == 1 &&
+         exponents(addend.monomial) == Exponents{} &&
+         std::ranges::all_of(powers(addend.monomial), [&](const Power& power) {
            return power.halves > 0 && is_whole(power.atom);
          });
 }

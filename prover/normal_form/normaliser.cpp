@@ -79,7 +79,7 @@ void Normaliser::choose_merged_terms(std::span<const Term> roots) {
 }
 
 Polynomial Normaliser::expand(Term root) {
-  std::vector<Summand> parts;
+  std::vector<Addend> parts;
   std::vector<std::pair<Term, Polynomial>> open = {{root, RealAlgebra::one}};
   while (!open.empty()) {
     const auto [term, factor] = open.back();

@@ -58,9 +58,10 @@ class Normaliser {
   bool require(NormalForm& form, const NormalForm& operand, Signs allowed);
 
   RealAlgebra& algebra_;
-  const symbolic::Terms& terms_;
+  const symbolic::TermTable& terms_;
   std::vector<NormalForm> forms_;
-  /// Sums and products with one use get no polynomial of their own, so a long sum takes linear time.
+  /// Sums and products with one use get no polynomial of their own, so a long sum takes linear
+  /// time.
   std::vector<bool> is_merged_;
   InternTable<Proviso> provisos_;
   std::unordered_map<uint64_t, uint32_t> unions_;

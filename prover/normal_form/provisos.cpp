@@ -1,5 +1,5 @@
-// Where a term has a value. The normal form of x / x is 1, so a proof must also show that the kernel
-// divides by nothing that may be zero, unless the graph does.
+// Where a term has a value. The normal form of x / x is 1, so a proof must also show that the
+// kernel divides by nothing that may be zero, unless the graph does.
 #include "prover/normal_form/normaliser.h"
 
 namespace assay::prover {
@@ -53,8 +53,8 @@ bool Normaliser::require(NormalForm& form, const NormalForm& operand, Signs allo
   const Polynomial inverse = algebra_.reciprocal(rest);
   std::vector<Power> factors;
   for (const Power& power : algebra_.is_a_unit(rest)
-                                ? algebra_.powers(algebra_.summands(rest)[0].monomial)
-                                : algebra_.powers(algebra_.summands(inverse)[0].monomial)) {
+                                ? algebra_.powers(algebra_.addends(rest)[0].monomial)
+                                : algebra_.powers(algebra_.addends(inverse)[0].monomial)) {
     if (power.halves > 0 || !algebra_.is_a_unit(rest)) factors.push_back(power);
   }
   for (const Power& factor : factors) {

@@ -3,7 +3,7 @@
 namespace assay::prover {
 namespace {
 
-/// What arithmetic on rationals costs, beside one summand's.
+/// What arithmetic on rationals costs, beside one addend's.
 constexpr size_t rational_work = 16;
 constexpr int most_halves = 1 << 20;
 
@@ -22,7 +22,8 @@ PolynomialRing::PolynomialRing(int64_t most_work) : most_work_(most_work) {
 }
 
 void PolynomialRing::spend(size_t work) {
-  if ((work_ += static_cast<int64_t>(work)) > most_work_) throw TooMuchWork{};
+  work_ += static_cast<int64_t>(work);
+  if (work_ > most_work_) throw TooMuchWork{};
 }
 
 Exponents PolynomialRing::exponents(Monomial m) const {
@@ -31,8 +32,8 @@ Exponents PolynomialRing::exponents(Monomial m) const {
 
 std::optional<Rational> PolynomialRing::constant_in(Polynomial p) const {
   if (p == zero) return 0;
-  if (summands(p).size() > 1 || summands(p)[0].monomial != unit) return std::nullopt;
-  return rational(summands(p)[0].coefficient);
+  if (addends(p).size() > 1 || addends(p)[0].monomial != unit) return std::nullopt;
+  return rational(addends(p)[0].coefficient);
 }
 
 std::optional<Atom> PolynomialRing::only_atom(Monomial m) const {
@@ -108,18 +109,19 @@ std::optional<Monomial> PolynomialRing::product_of(Monomial a, Monomial b) {
     if (place == scratch_.end() || place->atom != power.atom) {
       scratch_.insert(place, power);
     } else if (!is_truth_value(power.atom)) {
-      if (std::abs(place->halves += power.halves) > most_halves) throw TooMuchWork{};
+      place->halves += power.halves;
+      if (std::abs(place->halves) > most_halves) throw TooMuchWork{};
       if (place->halves == 0) scratch_.erase(place);
     }
   }
   return monomials_.intern(scratch_);
 }
 
-void PolynomialRing::combine(std::vector<Summand>& parts) {
+void PolynomialRing::combine(std::vector<Addend>& parts) {
   spend(parts.size());
-  std::ranges::sort(parts, {}, &Summand::monomial);
+  std::ranges::sort(parts, {}, &Addend::monomial);
   size_t kept = 0;
-  for (const Summand& part : parts) {
+  for (const Addend& part : parts) {
     if (kept > 0 && parts[kept - 1].monomial == part.monomial) {
       parts[kept - 1].coefficient = combined(parts[kept - 1].coefficient, part.coefficient, false);
     } else {
@@ -127,12 +129,12 @@ void PolynomialRing::combine(std::vector<Summand>& parts) {
     }
   }
   parts.resize(kept);
-  std::erase_if(parts, [](const Summand& part) { return part.coefficient == 0; });
+  std::erase_if(parts, [](const Addend& part) { return part.coefficient == 0; });
 }
 
 bool PolynomialRing::is_a_unit(Polynomial p) const {
-  return summands(p).size() == 1 &&
-         std::ranges::none_of(powers(summands(p)[0].monomial),
+  return addends(p).size() == 1 &&
+         std::ranges::none_of(powers(addends(p)[0].monomial),
                               [&](const Power& power) { return is_truth_value(power.atom); });
 }
 
@@ -142,17 +144,18 @@ int PolynomialRing::spare_power(const Power& power) const {
   return power.halves >> 1;
 }
 
-Polynomial PolynomialRing::sum_of(std::vector<Summand> parts) {
+Polynomial PolynomialRing::sum_of(std::vector<Addend> parts) {
   combine(parts);
-  std::vector<Summand> expanded;
-  const size_t unsettled = std::erase_if(parts, [&](const Summand& part) {
+  std::vector<Addend> expanded;
+  const size_t unsettled = std::erase_if(parts, [&](const Addend& part) {
     const std::span<const Power> all = powers(part.monomial);
     const auto found =
         std::ranges::find_if(all, [&](const Power& power) { return spare_power(power) != 0; });
     if (found == all.end()) return false;
     std::vector<Power> rest(all.begin(), all.end());
     const auto place = rest.begin() + (found - all.begin());
-    if ((place->halves &= 1) == 0) rest.erase(place);
+    place->halves &= 1;
+    if (place->halves == 0) rest.erase(place);
     append_product(expanded, sum_of({{monomial(exponents(part.monomial), rest), part.coefficient}}),
                    raise(words(found->atom)[0], spare_power(*found)));
     return true;
@@ -162,10 +165,10 @@ Polynomial PolynomialRing::sum_of(std::vector<Summand> parts) {
   return sum_of(std::move(parts));
 }
 
-void PolynomialRing::append_product(std::vector<Summand>& parts, Polynomial a, Polynomial b) {
-  spend(summands(a).size() * summands(b).size());
-  for (const Summand& left : summands(a)) {
-    for (const Summand& right : summands(b)) {
+void PolynomialRing::append_product(std::vector<Addend>& parts, Polynomial a, Polynomial b) {
+  spend(addends(a).size() * addends(b).size());
+  for (const Addend& left : addends(a)) {
+    for (const Addend& right : addends(b)) {
       if (parts.size() == parts.capacity() && parts.size() >= 1 << 12) {
         combine(parts);
         parts.reserve(2 * parts.size());
@@ -178,21 +181,21 @@ void PolynomialRing::append_product(std::vector<Summand>& parts, Polynomial a, P
 
 Polynomial PolynomialRing::add(Polynomial a, Polynomial b) {
   if (a == zero || b == zero) return std::max(a, b);
-  std::vector<Summand> parts(summands(a).begin(), summands(a).end());
-  parts.insert(parts.end(), summands(b).begin(), summands(b).end());
+  std::vector<Addend> parts(addends(a).begin(), addends(a).end());
+  parts.insert(parts.end(), addends(b).begin(), addends(b).end());
   return sum_of(std::move(parts));
 }
 
 Polynomial PolynomialRing::multiply(Polynomial a, Polynomial b) {
   if (a == one || b == one) return a == one ? b : a;
-  std::vector<Summand> parts;
+  std::vector<Addend> parts;
   append_product(parts, a, b);
   return sum_of(std::move(parts));
 }
 
 Polynomial PolynomialRing::raise(Polynomial a, int count) {
   if (count < 0) {
-    const auto [own, factor] = summands(a)[0];
+    const auto [own, factor] = addends(a)[0];
     std::vector<Power> inverse(powers(own).begin(), powers(own).end());
     for (Power& power : inverse) power.halves = -power.halves;
     const Exponents negated = {scale(exponents(own)[0], -1), scale(exponents(own)[1], -1)};

@@ -44,11 +44,11 @@ struct Power {
   bool operator==(const Power&) const = default;
 };
 
-struct Summand {
+struct Addend {
   Monomial monomial = 0;
   Coefficient coefficient = 0;
 
-  bool operator==(const Summand&) const = default;
+  bool operator==(const Addend&) const = default;
 };
 
 /// A monomial is the exponential of their sum, times its powers. The second holds what only shifts
@@ -69,7 +69,7 @@ class PolynomialRing {
   [[nodiscard]] int64_t work() const { return work_; }
   void spend(size_t work);
 
-  [[nodiscard]] std::span<const Summand> summands(Polynomial p) const { return polynomials_[p]; }
+  [[nodiscard]] std::span<const Addend> addends(Polynomial p) const { return polynomials_[p]; }
   [[nodiscard]] const Rational& rational(Coefficient c) const { return rationals_[c]; }
   [[nodiscard]] std::span<const Power> powers(Monomial m) const { return monomials_[m].subspan(1); }
   [[nodiscard]] Exponents exponents(Monomial m) const;
@@ -89,16 +89,16 @@ class PolynomialRing {
   Polynomial power_of(Atom atom, int halves = 2);
 
   /// They may be in any order, and repeat.
-  Polynomial sum_of(std::vector<Summand> parts);
-  /// Appends the product's summands, and now and then combines those that it has.
-  void append_product(std::vector<Summand>& parts, Polynomial a, Polynomial b);
+  Polynomial sum_of(std::vector<Addend> parts);
+  /// Appends the product's addends, and now and then combines those that it has.
+  void append_product(std::vector<Addend>& parts, Polynomial a, Polynomial b);
   Polynomial add(Polynomial a, Polynomial b);
   Polynomial subtract(Polynomial a, Polynomial b) { return add(a, scale(b, -1)); }
   Polynomial multiply(Polynomial a, Polynomial b);
   Polynomial scale(Polynomial a, const Rational& factor) { return multiply(a, constant(factor)); }
   /// A negative `count` needs `is_a_unit`.
   Polynomial raise(Polynomial a, int count);
-  /// Whether it is one summand with no truth value in it, so that its reciprocal is one too.
+  /// Whether it is one addend with no truth value in it, so that its reciprocal is one too.
   [[nodiscard]] bool is_a_unit(Polynomial p) const;
 
  private:
@@ -106,7 +106,7 @@ class PolynomialRing {
 
   Coefficient combined(Coefficient a, Coefficient b, bool multiplies);
   std::optional<Monomial> product_of(Monomial a, Monomial b);
-  void combine(std::vector<Summand>& parts);
+  void combine(std::vector<Addend>& parts);
   /// The whole power of a base that is better multiplied out, or 0.
   [[nodiscard]] int spare_power(const Power& power) const;
 
@@ -116,7 +116,7 @@ class PolynomialRing {
   std::map<Rational, Coefficient> coefficients_;
   InternTable<uint32_t> atoms_;
   InternTable<Power> monomials_;  ///< The first of each holds the exponents.
-  InternTable<Summand> polynomials_;
+  InternTable<Addend> polynomials_;
   Memo coefficient_sums_;
   Memo coefficient_products_;
   Memo exponent_sums_;

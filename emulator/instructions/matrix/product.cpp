@@ -149,7 +149,7 @@ std::vector<Shadowed> scaled_shadows(const ProductFactor& factor, const BlockSca
     shadows[index].real *= scale;
     shadows[index].value *= scale;
     if (scales.trust != Trust::sure) shadows[index].trust = Trust::lost;
-    if (symbolic::Terms* terms = shadows[index].terms)
+    if (symbolic::TermTable* terms = shadows[index].terms)
       shadows[index].term = terms->unknown("a block's scale in a matrix instruction");
   }
   return shadows;

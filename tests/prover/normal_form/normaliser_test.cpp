@@ -23,7 +23,7 @@ using prover::Proviso;
 using prover::RealAlgebra;
 using symbolic::Operator;
 using symbolic::Term;
-using symbolic::Terms;
+using symbolic::TermTable;
 
 constexpr int elements_of_each = 3;
 const std::vector<symbolic::InputValues> kinds_of_input = {
@@ -55,7 +55,7 @@ struct Point {
 };
 
 /// NaN where it has no value.
-long double value_of_term(const Terms& terms, Term term, Point& point) {
+long double value_of_term(const TermTable& terms, Term term, Point& point) {
   const symbolic::TermNode& node = terms[term];
   const auto at = [&](size_t index) { return value_of_term(terms, node.words[index], point); };
   if (node.op == Operator::input) return point.values[node.words[0]][node.words[1]];
@@ -117,7 +117,7 @@ long double value_of_form(const RealAlgebra& algebra, Polynomial p, Point& point
     }
   };
   long double total = 0;
-  for (const auto [m, c] : algebra.summands(p)) {
+  for (const auto [m, c] : algebra.addends(p)) {
     const auto [first, second] = algebra.exponents(m);
     long double product =
         algebra.rational(c).convert_to<long double>() * std::exp(of(first) + of(second));
@@ -133,7 +133,7 @@ long double value_of_form(const RealAlgebra& algebra, Polynomial p, Point& point
 
 class RandomTerms {
  public:
-  RandomTerms(Terms& terms, Random& random) : terms_(terms), random_(random) {}
+  RandomTerms(TermTable& terms, Random& random) : terms_(terms), random_(random) {}
 
   Term truth(int depth) {
     const bool of_integers = random_.below(3) == 0;
@@ -187,7 +187,7 @@ class RandomTerms {
     switch (random_.below(15)) {
       case 11:
         return terms_.add(
-            Terms::one,
+            TermTable::one,
             applied(terms_, "exp", terms_.subtract(terms_.minimum(a, b), terms_.maximum(a, b))));
       case 0:
       case 1: return terms_.add(a, b);
@@ -208,7 +208,7 @@ class RandomTerms {
     }
   }
 
-  Terms& terms_;
+  TermTable& terms_;
   Random& random_;
   std::vector<Term> made_;
 };
@@ -227,7 +227,7 @@ TEST(Normaliser, KeepsTheValuesOfRandomTerms) {
   int undefined = 0;
   for (int round = 0; round < rounds; ++round) {
     Random random(round);
-    Terms terms(kinds_of_input, 1 << 16);
+    TermTable terms(kinds_of_input, 1 << 16);
     const Term term = RandomTerms(terms, random).real(2 + round % 3);
     const Term split = with_selection_outside(terms, term);
     RealAlgebra algebra(terms, 300'000);
@@ -260,7 +260,7 @@ TEST(Normaliser, KeepsTheValuesOfRandomTerms) {
 
 class Identities : public testing::Test {
  protected:
-  Terms terms{kinds_of_input, 1 << 16};
+  TermTable terms{kinds_of_input, 1 << 16};
   const Term x = terms.make(Operator::input, 0, 0);
   const Term y = terms.make(Operator::input, 0, 1);
   const Term n = terms.make(Operator::input, 2, 0);
@@ -283,7 +283,7 @@ TEST_F(Identities, AShiftLeavesASoftmaxAlone) {
     return terms.divide(own, terms.add(own, of("exp", terms.subtract(y, second_shift))));
   };
   const Term top = terms.maximum(x, y);
-  EXPECT_TRUE(proves(share(top, top), share(Terms::zero, Terms::zero)));
+  EXPECT_TRUE(proves(share(top, top), share(TermTable::zero, TermTable::zero)));
   EXPECT_TRUE(proves(share(y, y), share(top, top)));
   EXPECT_FALSE(proves(share(top, y), share(top, top)));
 }
@@ -292,15 +292,15 @@ TEST_F(Identities, ADivisionCancelsOnlyWhereTheGraphDividesToo) {
   const Term back = terms.multiply(terms.divide(y, x), x);
   EXPECT_FALSE(proves(back, y));
   EXPECT_TRUE(proves(y, back));
-  EXPECT_TRUE(proves(terms.select(terms.equal(x, Terms::zero), y, back), y));
+  EXPECT_TRUE(proves(terms.select(terms.equal(x, TermTable::zero), y, back), y));
   EXPECT_FALSE(proves(terms.multiply(of("sqrt", x), of("sqrt", x)), x));
   EXPECT_FALSE(proves(of("exp", of("log", x)), x));
   EXPECT_TRUE(proves(of("log", of("exp", x)), x));
 }
 
 TEST_F(Identities, ALogarithmThatIsNotTakenStaysInItsExponential) {
-  const Term is_zero = terms.equal(x, Terms::zero);
-  const Term kernel = of("exp", terms.select(is_zero, Terms::zero, of("log", x)));
+  const Term is_zero = terms.equal(x, TermTable::zero);
+  const Term kernel = of("exp", terms.select(is_zero, TermTable::zero, of("log", x)));
   RealAlgebra algebra(terms, 1'000'000);
   const Normaliser forms(algebra, std::array{kernel});
   Random random(0);
@@ -310,9 +310,9 @@ TEST_F(Identities, ALogarithmThatIsNotTakenStaysInItsExponential) {
 }
 
 TEST_F(Identities, ZeroTimesAnUnknownOrAnInfinityIsNotZero) {
-  EXPECT_FALSE(proves(terms.add(x, terms.multiply(Terms::zero, terms.unknown("a load"))), x));
+  EXPECT_FALSE(proves(terms.add(x, terms.multiply(TermTable::zero, terms.unknown("a load"))), x));
   const Term lowest = terms.number(-HUGE_VAL);
-  EXPECT_FALSE(proves(terms.add(x, terms.multiply(Terms::zero, lowest)), x));
+  EXPECT_FALSE(proves(terms.add(x, terms.multiply(TermTable::zero, lowest)), x));
   EXPECT_TRUE(proves(terms.add(terms.maximum(lowest, x), of("exp", terms.add(lowest, y))), x));
 }
 
@@ -325,10 +325,10 @@ TEST_F(Identities, IntegersWrap) {
 
 TEST_F(Identities, ASmallIntegerHasOneOfItsValues) {
   const Term is_ignored = terms.equal(index, terms.integer(-100));
-  EXPECT_TRUE(
-      proves(terms.select(terms.less(index, Terms::zero), x, y), terms.select(is_ignored, x, y)));
-  EXPECT_FALSE(
-      proves(terms.select(terms.less(index, Terms::one), x, y), terms.select(is_ignored, x, y)));
+  EXPECT_TRUE(proves(terms.select(terms.less(index, TermTable::zero), x, y),
+                     terms.select(is_ignored, x, y)));
+  EXPECT_FALSE(proves(terms.select(terms.less(index, TermTable::one), x, y),
+                      terms.select(is_ignored, x, y)));
 }
 
 }  // namespace
