@@ -2,6 +2,8 @@
 // interpret it.
 #pragma once
 
+#include <string_view>
+
 #include "emulator/ptx/types.h"
 
 namespace assay::emulator {
@@ -57,7 +59,7 @@ struct Meaning {
   Kind to = from;
   bool approximates = false;
   double (*function)(double, double) = nullptr;
-  const char* function_name = nullptr;
+  std::string_view function_name;
 
   [[nodiscard]] bool is_an_access() const {
     return operation >= Operation::load && operation <= Operation::atomic;

@@ -73,10 +73,10 @@ void decode_function(Decoder& decoder) {
   decoder.supported_if(function != functions.end());
   const PtxType type = decoder.type();
   decoder.supported_if(type == f32 || type == f64);
-  decoder.emit(
-      rare(type == f32 ? function->narrow : function->wide)
-          .that_means({Meaning::Operation::library, type.kind, type.kind, false, function->real, function->name.data()}),
-      decoder.result(0, type), sources(decoder, type, function->arguments));
+  decoder.emit(rare(type == f32 ? function->narrow : function->wide)
+                   .that_means({Meaning::Operation::library, type.kind, type.kind, false,
+                                function->real, function->name}),
+               decoder.result(0, type), sources(decoder, type, function->arguments));
 }
 
 }  // namespace
