@@ -66,7 +66,7 @@ const std::string long_product =
 TEST(Check, AcceptsSequentialPairwiseAndSplitSums) {
   for (const auto sum : {sequential_sum, pairwise_sum, split_sum}) {
     const auto dot = [&](const Floats& a, const Floats& b) { return sum(products(a, b)); };
-    for (const uint64_t seed : {0, 1, 2})
+    for (uint64_t seed = 0; seed < (is_full_run() ? 3 : 1); ++seed)
       EXPECT_EQ(check_with(long_product, by_dots(dot), seed).verdict, Verdict::pass);
   }
 }
@@ -77,7 +77,7 @@ TEST(Check, RejectsAProductThatDropsOneTerm) {
       a[dropped] = 0;
       return pairwise_sum(products(a, b));
     };
-    for (const uint64_t seed : {0, 1, 2})
+    for (uint64_t seed = 0; seed < (is_full_run() ? 3 : 1); ++seed)
       EXPECT_EQ(check_with(long_product, by_dots(dot), seed).verdict, Verdict::fail);
   }
 }
@@ -89,7 +89,7 @@ TEST(Check, RejectsTf32UnlessItIsAllowed) {
       for (float& value : b) value = with_bits(value, (which & 2) != 0 ? 11 : 24);
       return pairwise_sum(products(a, b));
     };
-    for (const uint64_t seed : {0, 1, 2})
+    for (uint64_t seed = 0; seed < (is_full_run() ? 3 : 1); ++seed)
       EXPECT_EQ(check_with(long_product, by_dots(dot), seed).verdict, Verdict::fail);
     EXPECT_EQ(check_with(long_product + "\nallow tf32", by_dots(dot)).verdict, Verdict::pass);
   }

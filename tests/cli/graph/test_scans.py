@@ -6,6 +6,7 @@ import pytest
 from assay import Error, check, compile
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from test_exec import FULL
 
 random = np.random.default_rng(0)
 
@@ -78,11 +79,16 @@ def test_mambas_scan_at_8192_steps():
 @pytest.mark.parametrize(
     ("call", "update"),
     [
-        (
+        pytest.param(
             "gated_linear_attention(q, k, v, g)",
             lambda S, k, v, g, b: np.exp(g)[:, None] * S + np.outer(k, v),
+            marks=FULL,
         ),
-        ("delta_rule(q, k, v, b)", lambda S, k, v, g, b: S + b * np.outer(k, v - k @ S)),
+        pytest.param(
+            "delta_rule(q, k, v, b)",
+            lambda S, k, v, g, b: S + b * np.outer(k, v - k @ S),
+            marks=FULL,
+        ),
         (
             "gated_delta_rule(q, k, v, sum(g, axis=3), b)",
             lambda S, k, v, g, b: (T := np.exp(g.sum()) * S) + b * np.outer(k, v - k @ T),

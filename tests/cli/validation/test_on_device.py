@@ -59,7 +59,9 @@ def test_a_gpu_alone_claims_nothing_of_races(assay, gpu):
 
 def test_by_default_a_gpu_joins_the_emulator(assay, gpu):
     record = assay.record(*check(assay), **gpu)
-    assert (record["executed_on"], set(statuses(record).values())) == ("device", {"tested"})
+    found = statuses(record)
+    assert (record["executed_on"], found.pop("matches_oracle")) == ("device", "tested")
+    assert set(found.values()) == {"proved"}
     assert "not run on a GPU" not in record["non_claims"]
     assert assay.record(*check(assay), "--on", "emulator", **gpu)["executed_on"] == "emulator"
     racy = check(assay, "__shared__ volatile int s; s = i; if (s < 0) y[i] = 0;")

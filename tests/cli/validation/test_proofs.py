@@ -5,11 +5,10 @@ import sys
 
 import pytest
 from records import valid
-from test_exec import NVCC
+from test_exec import FULL, NVCC
 
 pytestmark = pytest.mark.skipif(NVCC is None, reason="needs nvcc")
-FULL = bool(os.environ.get("ASSAY_FULL"))
-full_only = pytest.mark.skipif(not FULL, reason="long; set ASSAY_FULL=1")
+IS_FULL = bool(os.environ.get("ASSAY_FULL"))
 
 C_TYPES = {"f32": "float", "f16": "__half", "i32": "int", "u8": "uint8_t"}
 EACH = """#include <cstdint>
@@ -122,7 +121,7 @@ def test_a_difference_that_no_input_confirms_is_unknown_and_no_failure(assay):
         ("x * 2 / 2", "y = x;", "i32"),
         ("x + 0", "y = __float2int_rz(__int2float_rn(x));", "i32"),
         ("where(x > 0, -1, 1) + 0 * x", "y = copysignf(1, -x);", "f32"),
-    ][: None if FULL else 3],
+    ][: None if IS_FULL else 3],
 )
 def test_a_kernel_that_is_wrong_for_few_values_is_never_proved(assay, result, body, kind):
     record = tried(assay, elementwise(assay, result, body, kind))
@@ -138,7 +137,7 @@ def test_both_arms_of_a_branch_on_data_run(assay):
     assert equality(assay, elementwise(assay, result, body))["status"] == "proved"
 
 
-@full_only
+@FULL
 def test_a_stable_softplus_is_the_plain_one(assay):
     body = "y = fmaxf(x, 0) + log1pf(expf(-fabsf(x)));"
     words = elementwise(assay, "log1p(exp(x))", body, values="in -8..8")
@@ -179,7 +178,7 @@ def test_an_index_is_in_bounds_for_its_whole_declared_range(assay):
     assert [each["kind"] for each in strays["findings"]] == ["out_of_bounds"]
 
 
-@full_only
+@FULL
 def test_an_index_that_a_float_rounds_is_not_in_bounds(assay):
     source = GATHER.replace(
         "label + (label == STRAY ? 1000 : 0)", "int(float(__int2half_rn(label)))"
@@ -192,7 +191,7 @@ def test_an_index_that_a_float_rounds_is_not_in_bounds(assay):
     assert "proved" not in {each["status"] for each in claims(record).values()}
 
 
-@full_only
+@FULL
 def test_a_special_value_within_the_range_counts_once(assay):
     words = elementwise(
         assay, "cast(where(x == 5, 2, 0), to=i32)", "y = x * 3 == 15;", "i32", "in 0..900 with 5"
@@ -200,7 +199,7 @@ def test_a_special_value_within_the_range_counts_once(assay):
     assert equality(assay, words)["status"] == "refuted"
 
 
-@full_only
+@FULL
 def test_stores_of_values_without_terms_may_race(assay):
     body = """__shared__ int seen;
               seen = __popc(x) == 32;
@@ -210,7 +209,7 @@ def test_stores_of_values_without_terms_may_race(assay):
     assert claims(record)["race_free"]["status"] != "proved"
 
 
-@full_only
+@FULL
 def test_a_half_that_is_made_of_an_integers_bits_is_that_integer(assay):
     body = "y = __half2int_rn(__ushort_as_half(0x6400 | (x & 15)) - __half(1024));"
     assert (
@@ -296,13 +295,13 @@ def test_the_functions_of_libdevice_are_known(assay):
     assert_all_proved(tried(assay, ["check", graph, "--kernel", "k.cu"]))
 
 
-@full_only
+@FULL
 def test_the_exponential_of_a_half_is_known(assay):
     words = elementwise(assay, "exp(x)", "y = hexp(x);", "f16", "in -4..4\nallow approx, narrow")
     assert equality(assay, words)["status"] == "proved"
 
 
-@full_only
+@FULL
 def test_the_functions_of_triton_are_known(assay):
     pytest.importorskip("triton", reason="needs Triton")
     names = [*FUNCTIONS, "log2", "log1p", "expm1"]
@@ -319,7 +318,7 @@ def test_the_functions_of_triton_are_known(assay):
     assert_all_proved(assay.record(*words, status=None, ASSAY_PYTHON=sys.executable))
 
 
-@pytest.mark.parametrize("kind", ["f32", "f64"][: None if FULL else 1])
+@pytest.mark.parametrize("kind", ["f32", "f64"][: None if IS_FULL else 1])
 def test_our_own_functions_are_known(assay, kind):
     names = FUNCTIONS + ([*MORE_FUNCTIONS, "sin", "cos"] if kind == "f32" else [])
     results = [f"{name}(x)" for name in names] + (list(POWERS) if kind == "f32" else [])
@@ -329,7 +328,7 @@ def test_our_own_functions_are_known(assay, kind):
 
 
 @pytest.mark.parametrize(
-    "place", [["cuda", "sm_80"], ["cuda", "sm_90"], ["hip", "gfx942"]][: None if FULL else 1]
+    "place", [["cuda", "sm_80"], ["cuda", "sm_90"], ["hip", "gfx942"]][: None if IS_FULL else 1]
 )
 def test_our_own_tiles_and_trees_are_proved(assay, place):
     graph = assay.graph(
@@ -341,7 +340,7 @@ def test_our_own_tiles_and_trees_are_proved(assay, place):
     )
 
 
-@full_only
+@FULL
 @pytest.mark.parametrize(
     ("kind", "wide", "types"),
     [("i8", "i32", "s32.s8.s8.s32"), ("f8e4m3", "f32", "f32.e4m3.e4m3.f32")],
