@@ -6,9 +6,9 @@
 #include "support/stopwatch.h"
 #include "support/text.h"
 #include "validation/cases/sweep.h"
-#include "validation/plan_check.h"
 #include "validation/certificates/skips.h"
 #include "validation/first_run.h"
+#include "validation/plan_check.h"
 #include "validation/recording/covered.h"
 #include "validation/recording/execution.h"
 #include "validation/recording/recording.h"
@@ -57,7 +57,8 @@ CheckOptions check_options(const Graph& graph, const api::Options& options, Give
                     .cases = options.cases,
                     .threads = threads_of(options),
                     .full_comparison = options.full_comparison,
- .proof_effort = options.prove ? ProofEffort::thorough : ProofEffort::quick, .needs_proof = options.prove};
+                    .proof_effort = options.prove ? ProofEffort::thorough : ProofEffort::quick,
+                    .needs_proof = options.prove};
   if (options.cases.value_or(1) < 1 || options.cases.value_or(1) > most_cases)
     fail("the number of cases must be from 1 to {}", most_cases);
   made.dims = dims_from(graph, made.inputs, options.dims);

@@ -91,8 +91,9 @@ CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::s
       "--full-comparison", options.full_comparison,
       "Compare every element, even of a large product of residues or before a large run");
   if (name == "check") {
-    command.add_flag("--prove", options.prove,
-                     "Pass only if a GPU's kernel is proved to equal the graph for all input values");
+    command.add_flag(
+        "--prove", options.prove,
+        "Pass only if a GPU's kernel is proved to equal the graph for all input values");
   }
   command.add_option("--threads", options.threads, "By default, one for each core")->type_name("N");
   command

@@ -25,8 +25,9 @@ enum class Claim : uint8_t {
 };
 
 inline constexpr std::array claim_names = {
-    "in_bounds", "written_once",     "aligned",           "no_index_overflow", "terms_taken_once",
-    "race_free", "uniform_barriers", "no_value_overflow", "rewrites_hold",     "matches_oracle", "equals_spec"};
+    "in_bounds",        "written_once",   "aligned",          "no_index_overflow",
+    "terms_taken_once", "race_free",      "uniform_barriers", "no_value_overflow",
+    "rewrites_hold",    "matches_oracle", "equals_spec"};
 
 /// Those that the verifier derives from a kernel's IR.
 inline constexpr std::array kernel_claims = {

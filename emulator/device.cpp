@@ -110,7 +110,8 @@ void Device::copy(Address to, Address from, size_t bytes) {
   // To overwrite an allocation forgets its cells, which a copy within it still needs.
   MemoryRegion staged;
   staged.size = bytes;
-  if (state_->shadows) copy_cells(staged, 0, source, static_cast<int64_t>(from - source.address), bytes);
+  if (state_->shadows)
+    copy_cells(staged, 0, source, static_cast<int64_t>(from - source.address), bytes);
   std::memmove(state_->overwrite(to, bytes), source.data + (from - source.address), bytes);
   set_definedness(to, states, from);
   MemoryRegion& target = state_->memory.holding(to, bytes);
@@ -215,9 +216,9 @@ uint32_t Device::resident_blocks(const PtxKernel& kernel, uint32_t threads,
 
 LaunchReport Device::launch(const PtxKernel& kernel, const GridLaunch& launch) {
   Program& program = state_->loaded(kernel.program);
-  LaunchReport report = launch_kernel(*program.kernels.at(kernel.function), launch, state_->settings,
-                       state_->shadows ? &*state_->shadows : nullptr,
-                       state_->symbols ? &*state_->symbols : nullptr);
+  LaunchReport report = launch_kernel(
+      *program.kernels.at(kernel.function), launch, state_->settings,
+      state_->shadows ? &*state_->shadows : nullptr, state_->symbols ? &*state_->symbols : nullptr);
   state_->show_host_memory();
   return report;
 }

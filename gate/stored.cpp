@@ -22,7 +22,9 @@ std::string weakness_of(const Record& record, const ManifestEntry& entry, const 
                         const CheckOptions& asked) {
   if (record.cases < entry.cases.value_or(0))
     return "it has " + counted(static_cast<size_t>(record.cases), "case");
-  const auto is_quick = [](const StepRecord& step) { return step.proof && !step.proof->is_thorough; };
+  const auto is_quick = [](const StepRecord& step) {
+    return step.proof && !step.proof->is_thorough;
+  };
   if (asked.proof_effort == ProofEffort::thorough && std::ranges::any_of(record.steps, is_quick))
     return "the policy needs a proof, and it was made without --prove";
   const std::optional<SearchRecord>& search = record.kernel->search;

@@ -195,10 +195,11 @@ Task task_for(const ManifestEntry& entry, const UserOptions& options,
   decider->reuses = options.reuses;
   decider->built = built;
   decider->entry.kernel.output_directory = options.output_directory;
-  decider->options = {.seed = entry.seed.value_or(options.check.seed),
-                      .cases = entry.cases ? entry.cases : options.check.cases,
-                      .threads = options.check.threads,
- .proof_effort = entry.policy.needs_a_proof() ? ProofEffort::thorough : ProofEffort::quick};
+  decider->options = {
+      .seed = entry.seed.value_or(options.check.seed),
+      .cases = entry.cases ? entry.cases : options.check.cases,
+      .threads = options.check.threads,
+      .proof_effort = entry.policy.needs_a_proof() ? ProofEffort::thorough : ProofEffort::quick};
   if (harness::is_task(entry.spec)) return task_for_solution(decider);
   decider->specification = read_graph(entry.spec);
   const Graph& graph = decider->specification.graph;

@@ -19,8 +19,8 @@ const std::map<std::string, Folders>& allowed() {
       return folders;
     };
     const Folders base = {"support", "domains", "graph", "contracts"};
-    const Folders all =
-        with(base, {"oracle", "kernel", "planner", "backends", "emulator", "evidence", "formats", "symbolic"});
+    const Folders all = with(base, {"oracle", "kernel", "planner", "backends", "emulator",
+                                    "evidence", "formats", "symbolic"});
     return std::map<std::string, Folders>{
         {"support", {}},
         {"domains", {"support"}},
@@ -31,8 +31,8 @@ const std::map<std::string, Folders>& allowed() {
         {"planner", with(base, {"kernel"})},
         {"backends", with(base, {"kernel", "planner"})},
         {"symbolic", {"support"}},
-{"prover", with(base, {"symbolic", "oracle", "kernel"})},
-{"emulator", {"support", "symbolic"}},
+        {"prover", with(base, {"symbolic", "oracle", "kernel"})},
+        {"emulator", {"support", "symbolic"}},
         {"evidence", {"support", "contracts"}},
         {"formats", base},
         {"runtime", all},

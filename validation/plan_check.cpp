@@ -8,10 +8,12 @@
 
 namespace assay {
 
-std::vector<Tensor> check_plan(Record& record, const Executable& executable, const CheckOptions& options, bool proves) {
+std::vector<Tensor> check_plan(Record& record, const Executable& executable,
+                               const CheckOptions& options, bool proves) {
   std::vector<std::optional<size_t>> steps;
   for (size_t number = 0; number < executable.plan.steps.size(); ++number) {
-    if (proves && executable.plan.steps[number].on_device && executable.execution_target() == ExecutionTarget::emulator)
+    if (proves && executable.plan.steps[number].on_device &&
+        executable.execution_target() == ExecutionTarget::emulator)
       steps.emplace_back(number);
   }
   const std::unique_ptr<Executor> executor = plan_executor(executable, options);

@@ -219,9 +219,10 @@ void add_warp_opcodes(Opcodes& table) {
   table["shfl"] = [](Decoder& decoder) {
     decoder.require({"b32"});
     decoder.supported_if(decoder.has("sync"));
-    moves_shadows(emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
-                                  {decoder.result(0, b32), decoder.partner(0)},
-                                  sources(decoder, b32, 3)), Meaning::Operation::shuffle)
+    moves_shadows(
+        emit_collective(decoder, decoder.take("zero") ? shuffle<true> : shuffle<false>,
+                        {decoder.result(0, b32), decoder.partner(0)}, sources(decoder, b32, 3)),
+        Meaning::Operation::shuffle)
         .mode = decoder.require({"up", "down", "bfly", "idx"});
   };
   table["vote"] = [](Decoder& decoder) {

@@ -1,11 +1,11 @@
 #include "emulator/machine/launch.h"
 
-#include "emulator/symbolic/symbols.h"
 #include <cfenv>
 
 #include "emulator/amd.h"
 #include "emulator/checks/findings.h"
 #include "emulator/machine/sampling.h"
+#include "emulator/symbolic/symbols.h"
 
 namespace assay::emulator {
 namespace {
@@ -329,7 +329,8 @@ uint32_t resident_blocks(const Limits& limits, const PtxKernel& kernel, uint32_t
 }
 
 LaunchReport launch_kernel(DecodedKernel& decoded, const GridLaunch& given,
-                           const DeviceSettings& settings, ShadowValues* shadows, Symbols* symbols) {
+                           const DeviceSettings& settings, ShadowValues* shadows,
+                           Symbols* symbols) {
   if (settings.warp_width != 32 && settings.warp_width != 64) {
     fail("a warp has 32 or 64 lanes, not {}", settings.warp_width);
   }

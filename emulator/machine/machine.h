@@ -251,7 +251,7 @@ struct GridRun {
 
   ShadowValues* shadows = nullptr;
   Symbols* symbols = nullptr;  ///< With these, the cells of `shadows` hold terms.
-  uint64_t name_hash = 0;  ///< Of the kernel.
+  uint64_t name_hash = 0;      ///< Of the kernel.
 
   std::map<Address, uint64_t> most_written_by_a_block;  ///< Bytes, in a sampled launch.
   LaunchReport report;

@@ -212,7 +212,8 @@ StepRecord read_step(const Field& field) {
   };
   const auto proof = [](const Field& each) {
     return ProofRecord{each["sizes"].list(&Field::dims), each["too_large"].list(&Field::dims),
-                       each["thorough"].truth(), each["constants"].texts(), each["seconds"].number()};
+                       each["thorough"].truth(), each["constants"].texts(),
+                       each["seconds"].number()};
   };
   return {.result = field["result"].text(),
           .type = field["type"].text(),
@@ -235,7 +236,7 @@ StepRecord read_step(const Field& field) {
           .agreement = field["overlap_cases"].maybe(agreement),
           .randomised = field["randomised_check"].maybe(randomised),
           .skips = field["skip_certificate"].maybe(read_certificate),
- .proof = field["proof"].maybe(proof)};
+          .proof = field["proof"].maybe(proof)};
 }
 
 ExecutionRecord read_execution(const Field& field) {

@@ -165,7 +165,8 @@ std::vector<std::string> proof_lines(const Record& record) {
     if (step.proof && !step.proof->constants.empty())
       own.push_back("the proof takes " + printable(join(step.proof->constants, "; "), 400));
     for (const Obligation& each : step.obligations) {
-      if (each.claim == Claim::equals_spec && each.status != Status::proved && record.findings.empty())
+      if (each.claim == Claim::equals_spec && each.status != Status::proved &&
+          record.findings.empty())
         own.push_back("not proved: equals_spec: " + each.detail);
     }
     for (const std::string& line : own) {
@@ -177,7 +178,8 @@ std::vector<std::string> proof_lines(const Record& record) {
   std::vector<std::string> lines;
   lines.reserve(results.size());
   for (const auto& [line, names] : results)
-    lines.push_back(names.size() == record.steps.size() ? line : printable(join(names), 100) + ": " + line);
+    lines.push_back(
+        names.size() == record.steps.size() ? line : printable(join(names), 100) + ": " + line);
   return lines;
 }
 
@@ -249,7 +251,8 @@ std::vector<std::string> item_lines(const GateItem& item) {
     if (is_weaker(obligation.status, Status::tested) && is_news)
       add(line, obligation.detail.empty() ? line : obligation.detail);
   }
-  for (const std::string& line : proved_lines(item.obligations)) lines.push_back(line + "; rounding is tested");
+  for (const std::string& line : proved_lines(item.obligations))
+    lines.push_back(line + "; rounding is tested");
   return lines;
 }
 

@@ -133,7 +133,8 @@ Formula is_in(const IntegerTerm& term, const IntegerTerm& first, const IntegerTe
 
 RealTerm real(const std::string& numerator, const std::string& denominator) {
   const bool is_negative = numerator.starts_with('-');
-  const std::string size = fmt::format("(/ {}.0 {}.0)", numerator.substr(is_negative ? 1 : 0), denominator);
+  const std::string size =
+      fmt::format("(/ {}.0 {}.0)", numerator.substr(is_negative ? 1 : 0), denominator);
   return SmtSyntax::atom<RealTerm>(is_negative ? "(- " + size + ')' : size);
 }
 

@@ -100,7 +100,8 @@ bool DeviceSession::run_step(size_t number, const std::vector<Tensor>& values) {
   return launch(number, buffers, workspaces_);
 }
 
-DeviceSession::Copies DeviceSession::copies_for(size_t number, const Leaves& leaves, const Tensor& result) {
+DeviceSession::Copies DeviceSession::copies_for(size_t number, const Leaves& leaves,
+                                                const Tensor& result) {
   const Step& step = executable_.plan.steps[number];
   const auto copied = [&](const Tensor& tensor, size_t value) {
     Memory memory = allocate(tensor.byte_span(), executable_.plan.values[value].alignment);
@@ -108,12 +109,14 @@ DeviceSession::Copies DeviceSession::copies_for(size_t number, const Leaves& lea
     return memory;
   };
   Copies copies;
-  for (const auto& [node, value] : step.reads) copies.operands[node] = copied(leaves.at(node), value);
+  for (const auto& [node, value] : step.reads)
+    copies.operands[node] = copied(leaves.at(node), value);
   copies.result = copied(result, step.writes);
   return copies;
 }
 
-bool DeviceSession::launch_on(const Copies& copies, size_t number, const Leaves& leaves, const Tensor& result) {
+bool DeviceSession::launch_on(const Copies& copies, size_t number, const Leaves& leaves,
+                              const Tensor& result) {
   const Step& step = executable_.plan.steps[number];
   std::vector<Memory> workspaces;
   for (const int64_t bytes : evaluate(workspaces_of(step), dims_))

@@ -31,7 +31,8 @@ class DeviceSession {
   [[nodiscard]] bool run_alone(size_t number, const Leaves& leaves, const Tensor& result);
   /// Its first two parts.
   Copies copies_for(size_t number, const Leaves& leaves, const Tensor& result);
-  [[nodiscard]] bool launch_on(const Copies& copies, size_t number, const Leaves& leaves, const Tensor& result);
+  [[nodiscard]] bool launch_on(const Copies& copies, size_t number, const Leaves& leaves,
+                               const Tensor& result);
   void synchronise();
 
   /// For each step's kernels, what the emulator counted when they last ran.

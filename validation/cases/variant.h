@@ -20,8 +20,9 @@ enum class Variant : uint8_t {
   device,     ///< On a real GPU, where nothing watches it.
 };
 
-inline constexpr std::array variant_names = {"addresses", "plain",    "threads",   "wrapping",
-                                             "traced",    "shadowed", "symbolic", "reference", "device"};
+inline constexpr std::array variant_names = {"addresses", "plain",     "threads",
+                                             "wrapping",  "traced",    "shadowed",
+                                             "symbolic",  "reference", "device"};
 
 constexpr std::string_view name_of(Variant variant) {
   return variant_names[static_cast<size_t>(variant)];

@@ -66,8 +66,8 @@ class PlanExecutor final : public Executor {
     Leaves leaves;
     for (size_t position = 0; position < operands.size(); ++position)
       leaves[own[position].node] = operands[position];
-    return run_step_symbolically(*executable_.accelerator, *session_->device(), *call.step, own, leaves,
-                                 guards.poisoned(own.back(), call.poison), request);
+    return run_step_symbolically(*executable_.accelerator, *session_->device(), *call.step, own,
+                                 leaves, guards.poisoned(own.back(), call.poison), request);
   }
 
   [[nodiscard]] Origin origin() const override { return executable_.options; }

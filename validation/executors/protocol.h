@@ -116,14 +116,15 @@ struct CallRequest {
   bool traces = false;  ///< Asks for its comparisons, and for the bytes that it read.
   bool keeps_shadows = false;
   Nudging nudging;
-  bool calls_reference = false;  ///< In the kernel's place, the PyTorch function of the graph.
+  bool calls_reference = false;      ///< In the kernel's place, the PyTorch function of the graph.
   uint64_t most_symbolic_steps = 0;  ///< If there are any, the call is symbolic.
   std::vector<SymbolRange> symbols;
 
   auto fields() {
     return std::tie(finish, buffers, dims, schedule, at_end, sparse, few_blocks, blocks,
                     walked_bytes, loop_budget, streaming_seconds, candidate, instruction_budget,
-                    returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference, most_symbolic_steps, symbols);
+                    returns_outputs, waivers, traces, keeps_shadows, nudging, calls_reference,
+                    most_symbolic_steps, symbols);
   }
 };
 

@@ -21,8 +21,8 @@ SymbolicRun run_step_symbolically(Accelerator& accelerator, DeviceSession& sessi
     for (size_t position = 0; position + 1 < ports.size(); ++position) {
       const Port& port = ports[position];
       if (request.fixed.contains(position)) continue;
-      device.take_as_symbols(start_of(port, copies.operands.at(port.node).origin), elements_of(port),
-                             position);
+      device.take_as_symbols(start_of(port, copies.operands.at(port.node).origin),
+                             elements_of(port), position);
     }
     const Port& port = ports.back();
     device.poison(start_of(port, copies.result.origin), port.bytes());

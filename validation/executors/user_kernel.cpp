@@ -266,8 +266,7 @@ std::optional<harness::Reply> KernelExecutor::ask(const Case& call, Variant vari
 
 std::vector<Tensor> KernelExecutor::outputs_of(const Case& call, Variant variant,
                                                const std::vector<Tensor>& inputs,
-                                               CaseResult& result,
-                                               harness::CallRequest request) {
+                                               CaseResult& result, harness::CallRequest request) {
   const Ports own = ports(call);
   std::vector<Tensor> outputs(graph_.outputs.size());
   for (size_t position = 0; position < own.size(); ++position) {

@@ -10,7 +10,8 @@ struct ProofSizes {
   bool is_every_size = false;  ///< That the graph has, given the fixed dims.
 };
 
-/// A few small ragged ones. If it `is_thorough`, all where they are few, or else the edge sizes too.
+/// A few small ragged ones. If it `is_thorough`, all where they are few, or else the edge sizes
+/// too.
 ProofSizes proof_sizes(const Graph& graph, const FixedDims& fixed, bool is_thorough);
 
 }  // namespace assay

@@ -13,7 +13,7 @@ struct SymbolicRequest {
 };
 
 struct SymbolicRun {
-  std::string lack;  ///< Why there are no terms, if there are none.
+  std::string lack;         ///< Why there are no terms, if there are none.
   bool is_a_fault = false;  ///< The lack is a finding, on a path that some input might take.
   emulator::SymbolicTrace trace;
   std::vector<std::vector<symbolic::Term>> terms;  ///< By port, for each place in its memory.

@@ -5,7 +5,8 @@
 
 namespace assay {
 
-inline constexpr const char* only_tested_note = "values are tested on these cases, not proved for all";
+inline constexpr const char* only_tested_note =
+    "values are tested on these cases, not proved for all";
 
 /// The record has the check's findings already. A proof's safety replaces what was only tested.
 void record_proofs(Record& record, const Engine& engine, const ProofSearch& proofs);

@@ -78,8 +78,9 @@ PtxType integer_type(Decoder& decoder) {
 }
 
 void emit_sum(Decoder& decoder, Operand out, Operand a, Operand b, bool negative) {
-  const LaneOperation subtraction = out.wide() ? lanewise<difference<uint64_t>>(Propagation::carried)
-                                               : lanewise<difference<uint32_t>>(Propagation::carried);
+  const LaneOperation subtraction = out.wide()
+                                        ? lanewise<difference<uint64_t>>(Propagation::carried)
+                                        : lanewise<difference<uint32_t>>(Propagation::carried);
   decoder.emit(negative     ? subtraction.on_integers(Meaning::Operation::integer_subtract)
                : out.wide() ? primitives().add_wide
                             : primitives().add,
@@ -128,9 +129,9 @@ void emit_wide_product(Decoder& decoder, PtxType type, Operand out,
   if (type.bits == 16) {
     decoder.emit(primitives().multiply_add, out, {a, b, zero});
   } else {
-    const LaneOperation product = type.is_signed()
-                     ? lanewise<wide_product<int32_t, int64_t>>(Propagation::product)
-                     : lanewise<wide_product<uint32_t, uint64_t>>(Propagation::product);
+    const LaneOperation product =
+        type.is_signed() ? lanewise<wide_product<int32_t, int64_t>>(Propagation::product)
+                         : lanewise<wide_product<uint32_t, uint64_t>>(Propagation::product);
     decoder.emit(product.on_integers(Meaning::Operation::integer_multiply_add, type.is_signed()),
                  out, {a, b});
   }
@@ -146,8 +147,10 @@ void decode_product(Decoder& decoder, PtxType type) {
   const Operand addend = adds ? decoder.source(3, whole) : zero;
   const Operand out = decoder.result(0, whole);
 
-  const LaneOperation low_product =
-      out.wide() ? lanewise<long_product_sum>(Propagation::product).on_integers(Meaning::Operation::integer_multiply_add) : primitives().multiply_add;
+  const LaneOperation low_product = out.wide()
+                                        ? lanewise<long_product_sum>(Propagation::product)
+                                              .on_integers(Meaning::Operation::integer_multiply_add)
+                                        : primitives().multiply_add;
   if (part == low && decoder.opcode() != "madc" && !decoder.has("cc")) {
     decoder.emit(low_product, out, {in[0], in[1], addend});
     return;
@@ -193,14 +196,16 @@ void decode_division(Decoder& decoder, PtxType type) {
   for (Operand& operand : in) operand = decoder.extended(operand, type.is_signed());
   const Meaning::Operation meant =
       remainder ? Meaning::Operation::integer_remainder : Meaning::Operation::integer_quotient;
-  decoder.emit(primitive.on_integers(meant, type.is_signed()), decoder.result(0, type), in).type = type;
+  decoder.emit(primitive.on_integers(meant, type.is_signed()), decoder.result(0, type), in).type =
+      type;
 }
 
 template <class Word>
 LaneOperation extreme_of(bool is_maximum) {
   using enum Meaning::Operation;
-  return is_maximum ? lanewise<larger<Word>>().on_integers(integer_maximum, std::is_signed_v<Word>)
-                 : lanewise<smaller<Word>>().on_integers(integer_minimum, std::is_signed_v<Word>);
+  return is_maximum
+             ? lanewise<larger<Word>>().on_integers(integer_maximum, std::is_signed_v<Word>)
+             : lanewise<smaller<Word>>().on_integers(integer_minimum, std::is_signed_v<Word>);
 }
 
 LaneOperation extreme(PtxType type, bool maximum) {
@@ -253,7 +258,8 @@ void decode_dot_product(Decoder& decoder) {
     }
     return total;
   };
-  Detail& detail = decoder.emit(rare(scalar).on_integers(Meaning::Operation::integer_dot_product), decoder.result(0, b32), sources(decoder, b32, 3));
+  Detail& detail = decoder.emit(rare(scalar).on_integers(Meaning::Operation::integer_dot_product),
+                                decoder.result(0, b32), sources(decoder, b32, 3));
   detail.type = {integer_type(decoder).kind, static_cast<uint8_t>(pairs ? 16 : 8)};
   detail.source_type = {integer_type(decoder).kind, 8};
   detail.mode = pairs ? 2 * decoder.require({"lo", "hi"}) : 0;

@@ -93,9 +93,9 @@ void unpack(const Warp& warp, const Detail& detail, Input input, const Source& s
     for (int item = 0; item < each_lane && !lines.numbers.empty(); ++item) {
       const int shift = item * type.bits;
       lines.numbers[lane % count * deepest + lane / count * each_lane + item] =
-          type.bits == 8
-              ? Shadowed{.real = part[item], .value = part[item], .is_bare = true}
-              : operand_in(*warp.run, &cells_leaving(warp, operand, from)[shift / 16], bits >> shift, type.kind);
+          type.bits == 8 ? Shadowed{.real = part[item], .value = part[item], .is_bare = true}
+                         : operand_in(*warp.run, &cells_leaving(warp, operand, from)[shift / 16],
+                                      bits >> shift, type.kind);
     }
     if (has(warp.doubtful(operand), from))
       lines.shadows[lane % count] |= shadow_of(warp, operand, from);
@@ -179,7 +179,8 @@ void multiply_mfma(Warp& warp, const DecodedInstruction& step, Mask lanes) {
       sums[index] = accumulate(detail.type, rows.values[row].data(), columns.values[column].data(),
                                detail.matrix.k, warp.get(sum, lane));
       if (!rows.numbers.empty()) {
-        totals[index].add(operand_in(*warp.run, cells_of(warp, sum, lane).data(), warp.get(sum, lane), held));
+        totals[index].add(
+            operand_in(*warp.run, cells_of(warp, sum, lane).data(), warp.get(sum, lane), held));
         for (int k = 0; k < detail.matrix.k; ++k)
           totals[index].add(rows.numbers[row * deepest + k], columns.numbers[column * deepest + k]);
       }

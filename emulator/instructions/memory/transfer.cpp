@@ -79,7 +79,7 @@ void note_destinations(Warp& warp, const DecodedInstruction& step, const BulkTra
   AsyncAccess access(warp, step, operation);
   for (const TransferPiece& piece : transfer.pieces) {
     const bool is_unchanged = piece.to.region->space == Space::global && !transfer.reduction &&
- warp.run->symbols == nullptr &&
+                              warp.run->symbols == nullptr &&
                               std::memcmp(piece.to.data(), piece.from.data(), piece.bytes) == 0;
     access.write(piece.to, piece.bytes + piece.filled + piece.padding, is_unchanged);
   }
