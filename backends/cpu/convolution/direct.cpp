@@ -331,7 +331,9 @@ Lowered pack_weights(const Region& region, const Target& target, const DirectSch
   WeightPanels weights(out, schedule, Role::output);
   const Index group = out.grid_axis(region.window.groups);
   const Index panel = out.grid_axis(weights.count);
-  out.loop(schedule.tile.vectors, [&](const Index& vector) {
+  // A tile may be wider than a group.
+  const int64_t filled = (schedule.out_channels + out.lanes() - 1) / out.lanes();
+  out.loop(std::min(schedule.tile.vectors, filled), [&](const Index& vector) {
     const Index channel = panel * weights.width + vector * out.lanes();
     epilogue.compute_channel_terms(group * schedule.out_channels + channel,
                                    out.count_at(schedule.out_channels, channel, weights.width));

@@ -48,6 +48,23 @@ output y
     assert result.record.steps[-1].operators == ["mul"]
 
 
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_a_tile_that_is_wider_than_a_group_is_proved(assay, target):
+    graph = assay.graph("""input x: f32[1, 9, 19, 21]
+input w: f32[12, 3, 3, 3]
+input v: f32[12] in 1..2
+y, _mean, _variance = batch_norm(conv2d(x, w, groups=3), v, v)
+output y
+""")
+    record = assay.record(
+        "plan", graph, "--backend", "cpu", "--target", target, "--rule", DIRECT + ".wide"
+    )
+    (step,) = record["steps"]
+    assert {each["name"]: each["status"] for each in step["obligations"]}[
+        "written_once"
+    ] == "proved"
+
+
 def drawn_layer(seed):
     """A graph, and arrays for its weights."""
     draw = random.Random(seed)
