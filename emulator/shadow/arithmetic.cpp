@@ -76,6 +76,14 @@ bool rounds_on_purpose(const Meaning& meaning, const ShadowedOperands& in, doubl
                                                : is_magic(in[0]) || is_magic(in[1]);
 }
 
+/// At a few arguments, `hexp` and its like move a rounded result to its neighbour by adding a flag
+/// times a constant. That is no part of the function.
+bool corrects_a_rounding(const Meaning& meaning, const ShadowedOperands& in) {
+  const auto& [flag, correction, rounded] = in;
+  return meaning.operation == Operation::fused && flag.real == 1 && correction.real != 0 &&
+         std::isfinite(rounded.real) && std::abs(correction.real) <= 8 * error_of(rounded);
+}
+
 double integral_in(RoundingMode rounding, double value) {
   return rounding == RoundingMode::inward ? std::trunc(value)
          : rounding == RoundingMode::down ? std::floor(value)
@@ -169,6 +177,7 @@ Shadowed float_result(Warp& warp, const DecodedInstruction& step, int lane, cons
     return unless(integral_in(detail.rounding, a.real) == integral_in(detail.rounding, a.value));
   // A float of 8 bits or fewer has no shadow, and may be a rounding that the graph does not have.
   if (!is_float) return unless(false);
+  if (corrects_a_rounding(meaning, operands)) return unless(false);
   made.value = over_the_reals(meaning, a.value, b.value, c.value);
   // A directed rounding reduces a library function's argument, and any whole number near it serves.
   if (rounds_on_purpose(meaning, operands, made.real))

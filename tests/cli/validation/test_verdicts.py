@@ -1,7 +1,7 @@
 """A wrong function is told from rounding, and a report says what was observed."""
 
 import pytest
-from test_exec import NVCC
+from test_exec import FULL, NVCC
 from test_kernels import finding, kernel
 
 needs_nvcc = pytest.mark.skipif(NVCC is None, reason="needs nvcc")
@@ -23,9 +23,9 @@ C_TYPES = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
 ALL = "allow tf32, ftz, approx, narrow, narrow_accumulate"
 
 
-def elementwise(assay, kind, result, body, more=""):
+def elementwise(assay, kind, result, body, more="", values="-4..4"):
     (assay.folder / "k.cu").write_text(ELEMENTWISE.format(body=body))
-    graph = f"dim N = 1..200\ninput x: {kind}[N] in -4..4\ny = {result}\noutput y\n{more}"
+    graph = f"dim N = 1..200\ninput x: {kind}[N] in {values}\ny = {result}\noutput y\n{more}"
     return ["check", assay.graph(graph), "--kernel", "k.cu", f"-DREAL={C_TYPES[kind]}"]
 
 
@@ -80,6 +80,18 @@ def test_rounding_is_named_by_its_line(assay):
 )
 def test_code_that_rounds_on_purpose_is_no_false_alarm(assay, result, body):
     assay(*elementwise(assay, "f16", result, body))
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("function", "values"),
+    [("exp", "-2.98..-2.95"), pytest.param("log", "1.005..1.03", marks=FULL)],
+)
+def test_a_library_that_corrects_its_last_place_is_no_false_alarm(assay, function, values):
+    body = f"ys[i] = h{function}(xs[i]) * __half(SCALE);"
+    words = elementwise(assay, "f16", f"{function}(x)", body, ALL, values)
+    assert assay.record(*words, "-DSCALE=1.f")["kernel"]["elements_shadowed"] > 0
+    assert finding(assay, *words, "-DSCALE=1.002f")["cause"] == "function"
 
 
 BY_THE_HOST = """#include <cstdint>
