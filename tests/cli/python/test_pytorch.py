@@ -185,7 +185,9 @@ def test_a_right_triton_kernel_passes(name):
             "mismatch",
             "",
         ),
-        ("matmul", "range(0, K, DEPTH)", "range(0, K, 16)", "mismatch", "DEPTH=32"),
+        pytest.param(
+            "matmul", "range(0, K, DEPTH)", "range(0, K, 16)", "mismatch", "DEPTH=32", marks=FULL
+        ),
         pytest.param("attention", "mixed * fade[:, None]", "mixed", "mismatch", "", marks=FULL),
     ],
 )

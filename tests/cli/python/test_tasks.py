@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from test_exec import FULL
 
 TASK = """import torch
 rows, columns = 4, 128
@@ -64,6 +65,7 @@ def test_a_solution_may_hard_code_the_tasks_sizes(assay, check):
     assay("replay", found["counterexample"])
 
 
+@FULL
 def test_sizes_too_large_to_run_are_sampled(check):
     large = ("--dim", f"rows={1 << 21}")
     assert any("sampl" in each for each in check(solution(), *large)["non_claims"])

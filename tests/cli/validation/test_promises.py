@@ -37,7 +37,7 @@ DIMS = "dim M = 1..6\ndim N = 1..50\n"
 
 @pytest.mark.parametrize(
     "declaration",
-    [pytest.param(each, marks=[FULL] * (at in (0, 3, 6))) for at, each in enumerate(PROMISES)],
+    [pytest.param(each, marks=[FULL] * (at not in (2, 5, 7))) for at, each in enumerate(PROMISES)],
 )
 def test_every_case_keeps_the_promise(declaration, tmp_path):
     def kernel(x, longest=99):
