@@ -77,7 +77,8 @@ bool rounds_on_purpose(const Meaning& meaning, const ShadowedOperands& in, doubl
 }
 
 /// At a few arguments, `hexp` and its like move a rounded result to its neighbour by adding a flag
-/// times a constant. That is no part of the function.
+/// times a constant. That is no part of the function. The exact value is then near a tie, so the
+/// step is about twice the rounding error, or more where the approximation before it is coarse.
 bool corrects_a_rounding(const Meaning& meaning, const ShadowedOperands& in) {
   const auto& [flag, correction, rounded] = in;
   return meaning.operation == Operation::fused && flag.real == 1 && correction.real != 0 &&
